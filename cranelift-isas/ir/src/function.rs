@@ -1,0 +1,205 @@
+//! Functions in SSA form.
+
+use crate::machine::BankId;
+use crate::{Op, Ty};
+use ccgen_model::{Register, index_type};
+
+index_type! {
+    /// A node of a [`Function`], and the value that it computes.
+    Value(u32)
+}
+index_type! {
+    /// A block of a [`Function`].
+    BlockId(u32)
+}
+
+impl Value {
+    /// Stands for an operand that an operation does not have.
+    pub const NONE: Self = Self(u32::MAX);
+}
+
+/// One operation with its operands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Node {
+    /// The operation.
+    pub op: Op,
+    /// The type of its result.
+    pub ty: Ty,
+    /// Its operands, padded with [`Value::NONE`].
+    pub args: [Value; 3],
+    /// A number whose meaning depends on the operation.
+    pub imm: u64,
+}
+
+impl Node {
+    /// The operands that the operation has.
+    pub fn operands(&self) -> impl Iterator<Item = Value> + use<> {
+        self.args.into_iter().take_while(|&value| value != Value::NONE)
+    }
+}
+
+/// A legal function, ready for instruction selection.
+#[derive(Clone, Debug, Default)]
+pub struct Function {
+    /// The nodes, indexed by [`Value`]. Those that no block holds are dead.
+    pub nodes: Vec<Node>,
+    /// The bits of each node's Cranelift source location.
+    pub locations: Vec<u32>,
+    /// The bank in which each node's value is best kept.
+    pub banks: Vec<BankId>,
+    /// The blocks, indexed by [`BlockId`].
+    pub blocks: Vec<Block>,
+    /// The reachable blocks in the order of the final code: the entry first, cold blocks last.
+    pub layout: Vec<BlockId>,
+    /// Where each parameter of the entry block arrives. Nothing jumps to the entry block.
+    pub parameters: Vec<Location>,
+    /// The function's own convention.
+    pub convention: Convention,
+    /// The bytes of arguments that it receives on the stack, rounded to the stack's alignment.
+    pub incoming_bytes: u32,
+    /// The bytes at the stack pointer that the body uses: outgoing arguments, then stack slots.
+    pub frame_bytes: u32,
+    /// The symbols that it refers to.
+    pub symbols: Vec<Symbol>,
+    /// The calls that it makes.
+    pub calls: Vec<Call>,
+    /// Its jump tables. Their blocks have no parameters.
+    pub tables: Vec<Vec<BlockId>>,
+}
+
+/// A basic block.
+#[derive(Clone, Debug, Default)]
+pub struct Block {
+    /// Its `Param` nodes.
+    pub parameters: Vec<Value>,
+    /// Its other nodes in order, constants too. Selection drops the pure ones that it folds away.
+    pub body: Vec<Value>,
+    /// How it ends.
+    pub exit: Exit,
+    /// The bits of the exit's source location.
+    pub exit_location: u32,
+    /// The number of loops around it.
+    pub loop_depth: u8,
+    /// Whether it is expected to run rarely.
+    pub cold: bool,
+}
+
+/// A jump to a block, with the values of its parameters.
+#[derive(Clone, Debug, Default)]
+#[allow(missing_docs)]
+pub struct Edge {
+    pub block: BlockId,
+    pub args: Vec<Value>,
+}
+
+/// The end of a block. Edges may be critical.
+#[derive(Clone, Debug, Default)]
+#[allow(missing_docs)]
+pub enum Exit {
+    Jump(Edge),
+    /// The condition is an `Icmp` or `Fcmp` on which the machine can branch.
+    Branch {
+        condition: Value,
+        taken: Edge,
+        otherwise: Edge,
+    },
+    /// Jumps to `address`, which is that of a block in `Function::tables[table]`.
+    Table {
+        address: Value,
+        table: u32,
+    },
+    Return(Vec<(Register, Value)>),
+    /// Makes `Function::calls[call]` in place of returning.
+    TailCall {
+        call: u32,
+    },
+    /// Makes `Function::calls[call]`. The parameters of `normal` are the call's results, and
+    /// those of each handler the exception's payloads. Nothing else leads to these blocks.
+    TryCall {
+        call: u32,
+        normal: BlockId,
+        handlers: Vec<Handler>,
+    },
+    /// Traps with Cranelift's code.
+    Trap(std::num::NonZeroU8),
+    /// Is never reached.
+    #[default]
+    Unreachable,
+}
+
+/// An entry in the exception table of a call.
+#[derive(Clone, Debug)]
+pub enum Handler {
+    /// Catches exceptions with this tag, or all.
+    Catch(Option<u32>, BlockId),
+    /// The context in which the tags after it are read.
+    Context(Value),
+}
+
+/// Where a register-sized part of an argument travels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Location {
+    /// In a register.
+    Register(Register),
+    /// On the stack, this many bytes into the arguments there.
+    Stack(u32),
+}
+
+/// Who cleans up after a call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Convention {
+    /// The caller owns the stack arguments.
+    #[default]
+    Plain,
+    /// The callee pops the stack arguments, so that it may make tail calls.
+    Tail,
+    /// As `Plain`, and the callee preserves every register.
+    PreserveAll,
+}
+
+/// A call.
+#[derive(Clone, Debug)]
+pub struct Call {
+    /// What is called.
+    pub callee: Callee,
+    /// The callee's convention.
+    pub convention: Convention,
+    /// The arguments.
+    pub args: Vec<(Location, Value)>,
+    /// The registers of the results. Any further results come back through memory.
+    pub results: Vec<Register>,
+    /// The bytes of stack arguments, rounded to the stack's alignment.
+    pub stack_bytes: u32,
+}
+
+/// What a [`Call`] calls.
+#[derive(Clone, Copy, Debug)]
+pub enum Callee {
+    /// `Function::symbols` at this index.
+    Symbol(u32),
+    /// The function at this address.
+    Address(Value),
+}
+
+/// An address that the linker knows.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Symbol {
+    /// What it is called.
+    pub name: SymbolName,
+    /// The distance past it in bytes.
+    pub offset: i64,
+    /// Whether it is in the same object as the function.
+    pub colocated: bool,
+}
+
+/// The name of a [`Symbol`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum SymbolName {
+    /// Cranelift's `UserExternalName`.
+    #[allow(missing_docs)]
+    User { namespace: u32, index: u32 },
+    /// An ELF symbol.
+    Named(String),
+    /// A function that the back end supplies, under this ELF name.
+    Helper(&'static str),
+}

@@ -1,0 +1,253 @@
+//! Types and operations.
+
+use serde::{Deserialize, Serialize};
+
+/// The width of a value. A float is its bits; `I64` exists only on 64-bit machines.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[allow(missing_docs)]
+pub enum Ty {
+    #[default]
+    I32,
+    I64,
+}
+
+impl Ty {
+    /// The width in bits.
+    pub fn bits(self) -> u8 {
+        match self {
+            Self::I32 => 32,
+            Self::I64 => 64,
+        }
+    }
+
+    /// All bits of the type set.
+    pub fn mask(self) -> u64 {
+        u64::MAX >> (64 - self.bits())
+    }
+
+    /// A value of this type, read as signed.
+    pub fn signed(self, value: u64) -> i64 {
+        match self {
+            Self::I32 => (value as i32).into(),
+            Self::I64 => value as i64,
+        }
+    }
+}
+
+/// An integer comparison. The other four are these with their operands swapped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum Cond {
+    Eq,
+    Ne,
+    Slt,
+    Sge,
+    Ult,
+    Uge,
+}
+
+/// A float comparison. Each is the complement of its neighbour; those that start with `U`, and
+/// `Ne`, hold for a NaN. Cranelift's others are these with their operands swapped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum FloatCond {
+    Eq,
+    Ne,
+    Lt,
+    Uge,
+    Le,
+    Ugt,
+    Ord,
+    Uno,
+    One,
+    Ueq,
+}
+
+/// What a load reads, and how it fills the rest of its type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum LoadKind {
+    /// As many bytes as the type has.
+    Full,
+    U8,
+    S8,
+    U16,
+    S16,
+    U32,
+    S32,
+}
+
+/// How much of its value a store writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum StoreKind {
+    /// As many bytes as the type has.
+    Full,
+    Low8,
+    Low16,
+    Low32,
+}
+
+/// The change that an atomic read-modify-write makes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum Rmw {
+    Add,
+    /// Clears the operand's bits.
+    Clear,
+    And,
+    Or,
+    Xor,
+    Swap,
+    Smin,
+    Smax,
+    Umin,
+    Umax,
+}
+
+/// An operation. Unless it says otherwise, it means what Cranelift's of the same name does, and
+/// its operands have the type of its result.
+///
+/// Nothing traps. The count of a shift or rotation must be below the width, a divisor must not be
+/// zero, and signed division and remainder must not be of the least value by -1: the legaliser
+/// masks and checks first, and a rule may give any result for other operands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum Op {
+    /// The constant `imm`, with no bits set past its type.
+    Iconst,
+    /// A block's parameter or, in a rule's pattern, the register operand numbered `imm`.
+    Param,
+    /// In a rule's pattern, the constant operand numbered `imm`. It is placed as constants are,
+    /// but nothing is known of its value.
+    Immediate,
+    /// The address of `Function::symbols[imm]`.
+    Symbol,
+    /// The address of `Function::tables[imm]`.
+    TableAddress,
+    /// The address of the block numbered `imm`.
+    BlockAddress,
+    /// The stack pointer, which is constant in a function's body.
+    StackPointer,
+    /// The address of the arguments that the caller passed on the stack.
+    IncomingArguments,
+    FramePointer,
+    ReturnAddress,
+
+    Iadd,
+    Isub,
+    Imul,
+    Umulhi,
+    Smulhi,
+    Udiv,
+    Sdiv,
+    Urem,
+    Srem,
+    Band,
+    Bor,
+    Bxor,
+    Ishl,
+    Ushr,
+    Sshr,
+    Rotl,
+    Rotr,
+    Smin,
+    Smax,
+    Umin,
+    Umax,
+    Iabs,
+    Clz,
+    Ctz,
+    Cls,
+    Popcnt,
+    Bswap,
+    Bitrev,
+    /// `I32` to `I64`.
+    Uextend,
+    /// `I32` to `I64`.
+    Sextend,
+    /// `I64` to `I32`.
+    Ireduce,
+    /// A change of type that is known to need no instruction.
+    Retype,
+    /// An `I32` that is 0 or 1, from operands of either type.
+    Icmp(Cond),
+    /// An `I32` that is 0 or 1, from operands of either type.
+    Fcmp(FloatCond),
+    /// The first operand is always an `Icmp` or an `Fcmp`.
+    Select,
+
+    Fadd,
+    Fsub,
+    Fmul,
+    Fdiv,
+    Sqrt,
+    Fma,
+    Fneg,
+    Fabs,
+    Fmin,
+    Fmax,
+    Ceil,
+    Floor,
+    Trunc,
+    Nearest,
+    Fpromote,
+    Fdemote,
+    /// From an integer of either type.
+    FcvtFromSint,
+    /// From an integer of either type.
+    FcvtFromUint,
+    /// From a float of either type.
+    FcvtToSintSat,
+    /// From a float of either type.
+    FcvtToUintSat,
+
+    /// Reads at the address in the first operand. `imm` is an [`Access`].
+    Load(LoadKind),
+    /// Writes the first operand, whose type the node has, at the address in the second.
+    Store(StoreKind),
+    /// As `Load`, with zero extension only.
+    AtomicLoad(LoadKind),
+    /// As `Store`.
+    AtomicStore(StoreKind),
+    /// Of an address and an operand; gives the old value, zero-extended.
+    AtomicRmw(Rmw, StoreKind),
+    /// Of an address, the expected value and its replacement; gives the old value, zero-extended.
+    AtomicCas(StoreKind),
+    Fence,
+    GetPinned,
+    SetPinned,
+    /// Makes `Function::calls[imm]`.
+    Call,
+    /// Result number `imm` of the `Call` in the first operand, which it directly follows.
+    CallResult,
+    /// In a rule's pattern, a jump taken if the `Icmp` or `Fcmp` in the first operand holds.
+    Brif,
+}
+
+/// What is known of a memory access; the `imm` of a load, a store or an atomic operation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Access {
+    /// Cranelift's trap code, if the access may fault; then it keeps its order and is never dropped.
+    pub trap: Option<std::num::NonZeroU8>,
+    /// The address is a multiple of the size.
+    pub aligned: bool,
+    /// The memory never changes.
+    pub readonly: bool,
+}
+
+impl From<Access> for u64 {
+    fn from(access: Access) -> u64 {
+        let trap = access.trap.map_or(0, |code| code.get());
+        u64::from(trap) | u64::from(access.aligned) << 8 | u64::from(access.readonly) << 9
+    }
+}
+
+impl From<u64> for Access {
+    fn from(imm: u64) -> Self {
+        let trap = std::num::NonZeroU8::new(imm as u8);
+        Self { trap, aligned: imm >> 8 & 1 == 1, readonly: imm >> 9 & 1 == 1 }
+    }
+}

@@ -1,0 +1,56 @@
+//! The calling convention as it is described. The rule generator checks and completes it.
+
+use crate::{InstructionId, Origin, PseudoId, Register};
+use serde::{Deserialize, Serialize};
+
+/// An application binary interface. Any part may be missing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Abi {
+    pub name: String,
+    pub origin: Origin,
+    pub stack_pointer: Option<Register>,
+    pub frame_pointer: Option<Register>,
+    pub return_address: Option<Register>,
+    /// The global pointer, the thread pointer and any other register that code must leave alone.
+    pub reserved: Vec<Register>,
+    /// The argument registers of all files, in order.
+    pub arguments: Vec<Register>,
+    /// The result registers of all files, in order.
+    pub results: Vec<Register>,
+    pub callee_saved: Vec<Register>,
+    pub caller_saved: Vec<Register>,
+    /// The alignment of the stack pointer in bytes.
+    pub stack_alignment: Option<u32>,
+    /// How values wider than a register are passed.
+    pub wide: WideArguments,
+    /// The register that carries the address of a structure result, if not the first argument's.
+    pub struct_return: Option<Register>,
+    pub call: Option<Callable>,
+    pub ret: Option<Callable>,
+    pub absolute_address: Option<Callable>,
+    pub local_address: Option<Callable>,
+    pub global_address: Option<Callable>,
+    pub constant_sequences: Vec<PseudoId>,
+    pub adjustment_sequences: Vec<PseudoId>,
+}
+
+/// How a value of two registers is passed. By default it takes the next two, or the last one and
+/// the stack, and is aligned to its size on the stack.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WideArguments {
+    /// It starts at an even place in the list of argument registers, and is never split.
+    pub even: bool,
+    /// A register skipped for it is given to a later argument.
+    pub backfill: bool,
+    /// On the stack it is aligned only as a register is.
+    pub packed: bool,
+}
+
+/// An instruction or a pseudo instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum Callable {
+    Instruction(InstructionId),
+    Pseudo(PseudoId),
+}

@@ -1,0 +1,40 @@
+//! Instruction words.
+
+use crate::{Field, FieldValues, Instruction, mask};
+
+impl Field {
+    /// The field's value in an instruction word.
+    pub fn extract(&self, word: u128) -> u64 {
+        let pieces = self.pieces.iter();
+        pieces.fold(0, |value, &(low, length)| value << length | word >> low & mask(length)) as u64
+    }
+
+    /// The bits of an instruction word that give the field this value.
+    pub fn place(&self, value: u64) -> u128 {
+        let mut rest = u128::from(value);
+        self.pieces.iter().rev().fold(0, |word, &(low, length)| {
+            let piece = rest & mask(length);
+            rest >>= length;
+            word | piece << low
+        })
+    }
+}
+
+impl Instruction {
+    /// The instruction word with these fields.
+    pub fn word(&self, fields: &[u64]) -> u128 {
+        let placed = self.fields.iter().zip(fields).map(|(field, &value)| field.place(value));
+        placed.fold(self.fixed_bits, |word, bits| word | bits)
+    }
+
+    /// The fields of an instruction word.
+    pub fn fields_of(&self, word: u128) -> FieldValues {
+        self.fields.iter().map(|field| field.extract(word)).collect()
+    }
+
+    /// Appends the instruction's bytes.
+    pub fn encode(&self, fields: &[u64], big_endian: bool, out: &mut Vec<u8>) {
+        let bytes = &self.word(fields).to_le_bytes()[..usize::from(self.bytes)];
+        if big_endian { out.extend(bytes.iter().rev()) } else { out.extend(bytes) }
+    }
+}

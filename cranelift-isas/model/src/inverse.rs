@@ -1,0 +1,251 @@
+//! From the value of an operand back to the fields that give it.
+
+use crate::{Expr, ExprId, FieldId, Graph, Leaves, mask};
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+/// The most field bits whose combinations are tried one by one.
+const MOST_ENUMERATED_BITS: u32 = 16;
+
+/// Finds the fields for which one or more expressions have given values.
+///
+/// The fields are *packed* into one number, the first of [`Inverse::fields`] lowest.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Inverse {
+    /// The fields that the expressions read, in ascending order, with their widths.
+    pub fields: Vec<(FieldId, u8)>,
+    /// The width of each expression, at most 64.
+    pub widths: Vec<u8>,
+    /// How the fields are found.
+    pub method: Method,
+}
+
+/// How an [`Inverse`] works.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Method {
+    /// Rows of the expressions' values followed by the packed fields, in ascending order.
+    Table(Vec<u64>),
+    /// For a single expression: the first of these that holds the value.
+    Linear(Vec<Linear>),
+}
+
+/// The values `first + step * n` for each `n` of a number of bits, wrapping at the operand's width.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Linear {
+    /// The value when `n` is zero.
+    pub first: u64,
+    /// The distance between values.
+    pub step: u64,
+    /// The packed fields when `n` is zero.
+    pub base: u64,
+    /// For each bit of `n`, lowest first, the bit of the packed fields that it flips.
+    pub flips: Vec<u8>,
+}
+
+impl Linear {
+    fn fields_for(&self, n: u64) -> u64 {
+        let flips = self.flips.iter().enumerate();
+        flips.fold(self.base, |packed, (bit, &flip)| packed ^ (n >> bit & 1) << flip)
+    }
+
+    /// The largest `n`.
+    pub fn last(&self) -> u64 {
+        mask(self.flips.len() as u8) as u64
+    }
+
+    fn solve(&self, value: u64, width: u8) -> Option<u64> {
+        let distance = value.wrapping_sub(self.first) & mask(width) as u64;
+        let n = distance / self.step;
+        (n * self.step == distance && n <= self.last()).then(|| self.fields_for(n))
+    }
+}
+
+/// Evaluates the expressions and the condition for packed fields.
+struct Probe {
+    graph: Graph,
+    values: Vec<ExprId>,
+    condition: Option<ExprId>,
+    fields: Vec<(FieldId, u8)>,
+    scratch: Vec<u128>,
+}
+
+struct Packed<'a>(&'a [(FieldId, u8)], u64);
+
+impl Leaves for Packed<'_> {
+    fn field(&mut self, field: FieldId) -> u128 {
+        unpack(self.0, self.1).find(|found| found.0 == field).map_or(0, |found| found.1.into())
+    }
+}
+
+/// Splits packed fields.
+pub fn unpack(fields: &[(FieldId, u8)], mut packed: u64) -> impl Iterator<Item = (FieldId, u64)> {
+    fields.iter().map(move |&(field, width)| {
+        let value = packed & mask(width) as u64;
+        packed = packed.unbounded_shr(width.into());
+        (field, value)
+    })
+}
+
+impl Probe {
+    fn at(&mut self, packed: u64) -> Option<SmallVec<[u64; 4]>> {
+        self.graph.evaluate_all(&mut Packed(&self.fields, packed), &mut self.scratch);
+        let allowed = self.condition.is_none_or(|condition| self.scratch[condition.index()] != 0);
+        allowed.then(|| self.values.iter().map(|id| self.scratch[id.index()] as u64).collect())
+    }
+
+    fn table(&mut self, bits: u32) -> Method {
+        let mut rows: Vec<_> =
+            (0..1 << bits).filter_map(|packed| Some((self.at(packed)?, packed))).collect();
+        rows.sort_unstable();
+        rows.dedup_by(|later, earlier| later.0 == earlier.0);
+        Method::Table(rows.into_iter().flat_map(|(row, at)| row.into_iter().chain([at])).collect())
+    }
+
+    /// Fits a line to the bits of `free`, with the other bits as in `base`.
+    fn line(&mut self, mut base: u64, free: u64, width: u8) -> Option<Linear> {
+        let wrap = mask(width) as u64;
+        let mut first = self.at(base)?[0];
+        let origin = (base, first);
+        let mut weights = Vec::new();
+        for bit in (0..64).filter(|bit| free >> bit & 1 == 1) {
+            let mut weight = self.at(origin.0 ^ 1 << bit)?[0].wrapping_sub(origin.1) & wrap;
+            // A bit of negative weight counts upwards when it starts set.
+            if weight > wrap / 2 + 1 {
+                base ^= 1 << bit;
+                first = first.wrapping_add(weight) & wrap;
+                weight = weight.wrapping_neg() & wrap;
+            }
+            if weight != 0 {
+                weights.push((weight, bit));
+            }
+        }
+        weights.sort_unstable();
+        let step = weights.first().map_or(1, |lowest| lowest.0);
+        let doubles =
+            weights.iter().enumerate().all(|(n, w)| u128::from(step) << n == u128::from(w.0));
+        let line = Linear { first, step, base, flips: weights.iter().map(|w| w.1).collect() };
+        (doubles && self.confirms(&line, wrap)).then_some(line)
+    }
+
+    fn confirms(&mut self, line: &Linear, wrap: u64) -> bool {
+        let last = line.last();
+        let edges = (0..line.flips.len()).flat_map(|bit| {
+            let one = 1u64 << bit;
+            [one, one - 1, one + 1, !one, one.wrapping_neg()]
+        });
+        let spread = (1..=48u64).map(|n| n.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29));
+        let samples: Vec<u64> =
+            if last < 256 { (0..=last).collect() } else { edges.chain(spread).collect() };
+        samples.into_iter().chain([last]).map(|n| n & last).all(|n| {
+            let expected = line.first.wrapping_add(line.step.wrapping_mul(n)) & wrap;
+            self.at(line.fields_for(n)).is_some_and(|values| values[0] == expected)
+        })
+    }
+
+    /// Fits one line for each setting of the fields that are narrower than the widest.
+    fn lines(&mut self, bits: u32, width: u8) -> Option<Vec<Linear>> {
+        let all = mask(bits as u8) as u64;
+        if let Some(line) = self.line(0, all, width) {
+            return Some(vec![line]);
+        }
+        let widest = (0..self.fields.len()).max_by_key(|&n| self.fields[n].1)?;
+        let low: u32 = self.fields[..widest].iter().map(|field| u32::from(field.1)).sum();
+        let free_bits = self.fields[widest].1;
+        let mode_bits = bits - u32::from(free_bits);
+        if !(1..=6).contains(&mode_bits) || free_bits <= 6 {
+            return None;
+        }
+        let free = (mask(free_bits) as u64) << low;
+        let mut lines = Vec::new();
+        for mode in 0..1u64 << mode_bits {
+            let below = mode & mask(low as u8) as u64;
+            let base = below | (mode >> low).unbounded_shl(low + u32::from(free_bits));
+            match self.line(base, free, width) {
+                Some(line) => lines.push(line),
+                None if [0, 1 << low, free].iter().all(|n| self.at(base | n).is_none()) => {}
+                None => return None,
+            }
+        }
+        Some(lines)
+    }
+
+    /// Fits lines to a wide operand of which the condition allows only a part.
+    fn partial_lines(&mut self, bits: u32, width: u8) -> Option<Vec<Linear>> {
+        let all = mask(bits as u8) as u64;
+        let halves = [(0, all >> 1), (1 << (bits - 1), all >> 1)];
+        let aligned = (1..4).map(|zeros| (0, all >> zeros << zeros));
+        let candidates: Vec<_> = halves.into_iter().chain(aligned).collect();
+        let lines: Vec<_> = candidates
+            .into_iter()
+            .filter_map(|(base, free)| self.line(base, free, width))
+            .collect();
+        (!lines.is_empty()).then_some(lines)
+    }
+}
+
+impl Inverse {
+    /// Inverts `values`, for the fields that satisfy `condition`. The program counter reads as
+    /// zero, so a relative branch target becomes a distance.
+    ///
+    /// There is no inverse if the expressions read machine state, or are both irregular and
+    /// of more than 16 bits of fields.
+    pub fn new(graph: &Graph, values: &[ExprId], condition: Option<ExprId>) -> Option<Self> {
+        let (graph, mut roots) = graph.extract(values.iter().copied().chain(condition));
+        let condition = condition.and_then(|_| roots.pop());
+        let mut fields = Vec::new();
+        for node in &graph.nodes {
+            match node.expr {
+                Expr::Field(field) => fields.push((field, node.width)),
+                Expr::Register(..) | Expr::Memory(_) | Expr::Param(_) => return None,
+                _ => {}
+            }
+        }
+        fields.sort_unstable();
+        fields.dedup();
+        let bits: u32 = fields.iter().map(|field| u32::from(field.1)).sum();
+        let widths: Vec<u8> = roots.iter().map(|&root| graph[root].width).collect();
+        if bits > 64 || widths.iter().any(|&width| width > 64) {
+            return None;
+        }
+        let mut probe = Probe { graph, values: roots, condition, fields, scratch: Vec::new() };
+        let single = if let [width] = widths[..] { Some(width) } else { None };
+        let method = match single.and_then(|width| probe.lines(bits, width)) {
+            Some(lines) => Method::Linear(lines),
+            None if bits <= MOST_ENUMERATED_BITS => probe.table(bits),
+            None => Method::Linear(probe.partial_lines(bits, single?)?),
+        };
+        Some(Self { fields: probe.fields, widths, method })
+    }
+
+    /// The packed fields that give `values`, of which only the expressions' widths count.
+    pub fn solve(&self, values: &[u64]) -> Option<u64> {
+        match &self.method {
+            Method::Linear(lines) => {
+                lines.iter().find_map(|line| line.solve(values[0], self.widths[0]))
+            }
+            Method::Table(rows) => {
+                let wanted: SmallVec<[u64; 4]> =
+                    values.iter().zip(&self.widths).map(|(v, &w)| v & mask(w) as u64).collect();
+                let stride = wanted.len() + 1;
+                let (mut low, mut high) = (0, rows.len() / stride);
+                while low < high {
+                    let middle = low.midpoint(high);
+                    let row = &rows[middle * stride..][..stride];
+                    match row[..wanted.len()].cmp(&wanted) {
+                        std::cmp::Ordering::Less => low = middle + 1,
+                        std::cmp::Ordering::Greater => high = middle,
+                        std::cmp::Ordering::Equal => return Some(row[wanted.len()]),
+                    }
+                }
+                None
+            }
+        }
+    }
+
+    /// Sets an instruction's fields from their packed form.
+    pub fn store(&self, packed: u64, fields: &mut [u64]) {
+        for (field, value) in unpack(&self.fields, packed) {
+            fields[field.index()] = value;
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! The description as a whole.
+
+use crate::{Abi, Instruction, InstructionId, Pipeline, Pseudo, Relocation, index_type};
+use serde::{Deserialize, Serialize};
+
+index_type! {
+    /// A register file of an [`Isa`].
+    FileId(u16)
+}
+
+/// An instruction set with its calling convention. Memory is addressed in bytes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Isa {
+    /// The instruction set's name in the description.
+    pub name: String,
+    /// Where it is defined.
+    pub origin: Origin,
+    /// The width of an address in bits.
+    pub address_width: u8,
+    /// Whether data and instruction words are stored with their highest byte first.
+    pub big_endian: bool,
+    /// The register files. A single register is a file of one.
+    pub files: Vec<RegisterFile>,
+    /// The instructions, in order of definition.
+    pub instructions: Vec<Instruction>,
+    /// The pseudo instructions, compiler instructions and ABI sequences.
+    pub pseudos: Vec<Pseudo>,
+    /// The relocations.
+    pub relocations: Vec<Relocation>,
+    /// The calling convention, if one is described.
+    pub abi: Option<Abi>,
+    /// How instructions issue.
+    pub pipeline: Pipeline,
+    /// What tools outside the processor need to know.
+    pub platform: Platform,
+}
+
+impl std::ops::Index<InstructionId> for Isa {
+    type Output = Instruction;
+
+    fn index(&self, id: InstructionId) -> &Instruction {
+        &self.instructions[id.index()]
+    }
+}
+
+impl std::ops::Index<FileId> for Isa {
+    type Output = RegisterFile;
+
+    fn index(&self, id: FileId) -> &RegisterFile {
+        &self.files[id.index()]
+    }
+}
+
+impl Isa {
+    /// The name by which assembly and messages call a register.
+    pub fn register_name(&self, register: Register) -> &str {
+        &self[register.file].names[usize::from(register.index)][0]
+    }
+}
+
+/// A place in a description.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    /// The file's name, without its folder.
+    pub file: String,
+    /// The line, from 1.
+    pub line: u32,
+    /// The column, from 1.
+    pub column: u32,
+}
+
+/// Registers of one width that are chosen by an index. An index past the end wraps around.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RegisterFile {
+    /// Its name in the description.
+    pub name: String,
+    /// The width of each register in bits.
+    pub width: u8,
+    /// The names of each register, the one to print first. There is at least one for each.
+    pub names: Vec<Vec<String>>,
+    /// The DWARF number of its first register.
+    pub dwarf_base: Option<u16>,
+}
+
+/// One register.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct Register {
+    /// Its file.
+    pub file: FileId,
+    /// Its index there.
+    pub index: u16,
+}
+
+/// Annotated facts about object files, assembly and memory.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Platform {
+    /// The target triple.
+    pub triple: Option<String>,
+    /// The ELF machine number.
+    pub elf_machine: Option<u16>,
+    /// The ELF header's flags.
+    pub elf_flags: u32,
+    /// The ELF relocation for a 32-bit address in data.
+    pub elf_absolute_32: Option<u32>,
+    /// The ELF relocation for a 64-bit address in data.
+    pub elf_absolute_64: Option<u32>,
+    /// The ELF relocation for a 32-bit distance in data.
+    pub elf_relative_32: Option<u32>,
+    /// What starts a comment in assembly.
+    pub comment: Option<String>,
+    /// The start and size of the memory for code.
+    pub code_memory: Option<(u64, u64)>,
+    /// The start and size of the memory for data.
+    pub data_memory: Option<(u64, u64)>,
+    /// An access must be aligned to its size or to this many bytes, whichever is less.
+    pub access_alignment: Option<u8>,
+}

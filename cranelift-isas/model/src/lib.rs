@@ -1,0 +1,48 @@
+//! A checked processor description as plain data.
+//!
+//! The front end produces an [`Isa`]; the rule generator, the back end, the assembler and the
+//! simulator all read it. Macros, types, aliases and functions are gone by this point: what is
+//! left is registers, bit fields and one expression [`Graph`] for each instruction.
+
+mod abi;
+mod encode;
+mod evaluate;
+mod expr;
+mod float;
+mod instruction;
+mod inverse;
+mod isa;
+mod timing;
+
+pub use abi::*;
+pub use evaluate::*;
+pub use expr::*;
+pub use float::*;
+pub use instruction::*;
+pub use inverse::*;
+pub use isa::*;
+pub use timing::*;
+
+/// Declares a typed index.
+#[macro_export]
+#[doc(hidden)]
+macro_rules! index_type {
+    ($(#[$doc:meta])* $name:ident($raw:ty)) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize)]
+        pub struct $name(pub $raw);
+
+        impl $name {
+            /// The index of the item at `position`.
+            pub fn new(position: usize) -> Self {
+                Self(position as $raw)
+            }
+
+            /// The position that this index names.
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    };
+}

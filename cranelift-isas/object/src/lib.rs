@@ -1,0 +1,1 @@
+//! ELF objects and a Cranelift module for ccgen targets.

@@ -1,0 +1,1 @@
+//! Derives instruction selection rules from the behaviour of instructions.

@@ -1,0 +1,1 @@
+//! Reads a VADL processor description into a checked model.

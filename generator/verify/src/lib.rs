@@ -1,0 +1,1 @@
+//! Proves the rules of a ccgen target with Z3.

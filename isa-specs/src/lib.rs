@@ -1,0 +1,1 @@
+//! The processor descriptions that ship with ccgen.

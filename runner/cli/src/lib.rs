@@ -1,0 +1,1 @@
+//! Generates a compiler, assembler, linker and simulator from a processor description.

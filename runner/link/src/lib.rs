@@ -1,0 +1,1 @@
+//! An assembler, disassembler and linker driven by a processor description.

@@ -1,0 +1,1 @@
+//! A simulator driven by a processor description.

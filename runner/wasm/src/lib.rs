@@ -1,0 +1,1 @@
+//! Translates WebAssembly to Cranelift IR for a static image.

@@ -1,0 +1,1 @@
+//! Whole-product tests, campaigns and benchmarks.
