@@ -1,1 +1,10 @@
-//! Whole-product tests, campaigns and benchmarks.
+//! Support for the whole-product tests, campaigns and benchmarks.
+
+pub mod command;
+pub mod environment;
+
+pub use command::{Finished, Run, ccgen};
+pub use environment::{repository, shared, skip, tool};
+
+/// The built-in targets.
+pub const TARGETS: [&str; 6] = ["rv32im", "rv64im", "aarch64", "tricore", "reisc", "ftmx"];

@@ -1,0 +1,23 @@
+//! Campaigns and benchmarks that are too long for the tests: one module a subcommand.
+
+use clap::Parser;
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+/// Long campaigns and benchmarks of ccgen.
+#[derive(Parser)]
+#[command(name = "ccgen-lab")]
+enum Command {
+    /// Acts as the ccgen command, so that a campaign never runs a stale one
+    #[command(hide = true, disable_help_flag = true)]
+    Ccgen {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        words: Vec<OsString>,
+    },
+}
+
+fn main() -> anyhow::Result<ExitCode> {
+    match Command::parse() {
+        Command::Ccgen { words } => Ok(ccgen::main(["ccgen".into()].into_iter().chain(words))),
+    }
+}
