@@ -1,1 +1,101 @@
-//! The processor descriptions that ship with ccgen.
+//! The processor descriptions that ship with ccgen, and the one table of built-in targets.
+//!
+//! ```
+//! let target = ccgen_isa_specs::find("RV32IM").unwrap();
+//! assert_eq!(target.description().name, "rv32im.vadl");
+//! ```
+
+/// A file that is embedded in the binary.
+#[derive(Clone, Copy, Debug)]
+pub struct File {
+    /// Its name within its family's folder.
+    pub name: &'static str,
+    /// Its contents.
+    pub text: &'static str,
+}
+
+/// A built-in target.
+#[derive(Clone, Copy, Debug)]
+pub struct Target {
+    /// The name that `--isa` takes, in lower case.
+    pub name: &'static str,
+    /// One line about it.
+    pub summary: &'static str,
+    /// Its folder within this crate.
+    pub family: &'static str,
+    /// Its description, then what that imports, its start-up assembly and its own rules.
+    pub files: &'static [File],
+    /// The outside program that runs its executables, if there is one.
+    pub emulator: Option<Emulator>,
+}
+
+/// A command that runs an executable, whose path follows the arguments.
+#[derive(Clone, Copy, Debug)]
+pub struct Emulator {
+    /// The program to start.
+    pub program: &'static str,
+    /// The Debian package that has it.
+    pub package: &'static str,
+    /// The arguments before the executable's path.
+    pub arguments: &'static [&'static str],
+    /// Arguments to put first when the executable uses memory at address 0.
+    pub address_zero: &'static [&'static str],
+}
+
+impl Target {
+    /// The file that describes the target.
+    pub fn description(&self) -> &'static File {
+        &self.files[0]
+    }
+
+    /// The contents of one of the target's files.
+    pub fn file(&self, name: &str) -> Option<&'static str> {
+        self.files.iter().find(|file| file.name == name).map(|file| file.text)
+    }
+
+    /// The assembly that defines `_start` and the host calls.
+    pub fn startup(&self) -> Option<&'static str> {
+        self.file(&format!("{}.s", self.name))
+    }
+
+    /// The hand-written ISLE rules.
+    pub fn rules(&self) -> Option<&'static str> {
+        self.file(&format!("{}.isle", self.name))
+    }
+}
+
+/// The built-in target of this name, in any letter case.
+pub fn find(name: &str) -> Option<&'static Target> {
+    TARGETS.iter().find(|target| target.name.eq_ignore_ascii_case(name))
+}
+
+macro_rules! files {
+    ($family:literal: $($name:literal),+) => {
+        &[$(File { name: $name, text: include_str!(concat!("../", $family, "/", $name)) }),+]
+    };
+}
+
+const fn qemu_user(program: &'static str, address_zero: &'static [&'static str]) -> Emulator {
+    Emulator { program, package: "qemu-user", arguments: &[], address_zero }
+}
+
+/// Moves a 64-bit guest's addresses away from the host's unmappable first page.
+const GUEST_BASE: &[&str] = &["-B", "0x100000000"];
+
+/// The built-in targets.
+pub static TARGETS: &[Target] = &[
+    Target {
+        name: "rv32im",
+        summary: "32-bit RISC-V with multiply and divide",
+        family: "riscv",
+        files: files!("riscv": "rv32im.vadl", "riscv.vadl", "rv32im.s"),
+        emulator: Some(qemu_user("qemu-riscv32", &[])),
+    },
+    Target {
+        name: "rv64im",
+        summary: "64-bit RISC-V with multiply and divide",
+        family: "riscv",
+        files: files!("riscv": "rv64im.vadl", "riscv.vadl", "rv64im.s"),
+        emulator: Some(qemu_user("qemu-riscv64", GUEST_BASE)),
+    },
+];

@@ -1,1 +1,3 @@
 //! The code generator that every ccgen target shares.
+
+pub mod helpers;

@@ -1,0 +1,165 @@
+//! Functions that compiled code calls for what its machine lacks.
+//!
+//! Each is integer CLIF, compiled by the same back end as its caller. A float is its bits. A helper
+//! names no other function, but its operations may lower to calls of simpler helpers.
+
+use ccgen_ir::Ty;
+use cranelift_codegen::ir::{AbiParam, Function, Signature, Type, UserFuncName, types};
+use cranelift_codegen::isa::CallConv;
+
+/// An IEEE 754 format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[allow(missing_docs)]
+pub enum Float {
+    F32,
+    F64,
+}
+
+/// The width of an integer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[allow(missing_docs)]
+pub enum Int {
+    I32,
+    I64,
+    I128,
+}
+
+impl Float {
+    /// The integer type that holds the format's bits.
+    pub fn bits_type(self) -> Type {
+        match self {
+            Self::F32 => types::I32,
+            Self::F64 => types::I64,
+        }
+    }
+}
+
+impl Int {
+    /// The CLIF type.
+    pub fn clif_type(self) -> Type {
+        match self {
+            Self::I32 => types::I32,
+            Self::I64 => types::I64,
+            Self::I128 => types::I128,
+        }
+    }
+}
+
+/// A helper. Unless it says otherwise, it does what Cranelift's instruction of that name does.
+///
+/// None traps: the caller rules out a zero divisor, and the least value divided by -1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[allow(missing_docs)]
+pub enum Helper {
+    Fadd(Float),
+    Fsub(Float),
+    Fmul(Float),
+    Fdiv(Float),
+    Sqrt(Float),
+    Fma(Float),
+    Fmin(Float),
+    Fmax(Float),
+    Ceil(Float),
+    Floor(Float),
+    Trunc(Float),
+    Nearest(Float),
+    /// The comparisons give an `i32` that is 0 or 1; it is 0 if either operand is a NaN.
+    Feq(Float),
+    Flt(Float),
+    Fle(Float),
+    /// Less or greater.
+    Fone(Float),
+    /// Neither operand is a NaN.
+    Ford(Float),
+    Fpromote,
+    Fdemote,
+    FromSint(Int, Float),
+    FromUint(Int, Float),
+    ToSintSat(Float, Int),
+    ToUintSat(Float, Int),
+    /// By shifts and additions, for a machine that cannot multiply.
+    Imul(Int),
+    Udiv(Int),
+    Sdiv(Int),
+    Urem(Int),
+    Srem(Int),
+    /// The memory helpers have C's parameters and results.
+    Memcpy,
+    Memmove,
+    Memset,
+    Memcmp,
+}
+
+impl Helper {
+    /// Every helper.
+    pub fn all() -> Vec<Self> {
+        use Helper::*;
+        let ints = [Int::I32, Int::I64, Int::I128];
+        let mut all = vec![Fpromote, Fdemote, Memcpy, Memmove, Memset, Memcmp];
+        for float in [Float::F32, Float::F64] {
+            all.extend([Fadd, Fsub, Fmul, Fdiv, Sqrt, Fma, Fmin, Fmax].map(|op| op(float)));
+            all.extend(
+                [Ceil, Floor, Trunc, Nearest, Feq, Flt, Fle, Fone, Ford].map(|op| op(float)),
+            );
+            for int in ints {
+                all.extend([FromSint(int, float), FromUint(int, float)]);
+                all.extend([ToSintSat(float, int), ToUintSat(float, int)]);
+            }
+        }
+        all.extend(
+            ints.into_iter().flat_map(|int| [Imul, Udiv, Sdiv, Urem, Srem].map(|op| op(int))),
+        );
+        all
+    }
+
+    /// Its ELF symbol, such as `__ccgen_fadd_f32`.
+    pub fn name(self) -> String {
+        let spelt = format!("{self:?}").to_lowercase();
+        let words = spelt.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+        words.fold(String::from("__ccgen"), |name, word| name + "_" + word)
+    }
+
+    /// The helper with this ELF symbol.
+    pub fn named(name: &str) -> Option<Self> {
+        name.starts_with("__ccgen_").then(Self::all)?.into_iter().find(|it| it.name() == name)
+    }
+
+    /// Its signature, in the C convention, on a machine whose registers have the type `word`.
+    pub fn signature(self, word: Ty) -> Signature {
+        use Helper::*;
+        use types::{I32, I64};
+        let size = word_type(word);
+        let uniform = |ty: Type, count: usize| (vec![ty; count], ty);
+        let (parameters, result) = match self {
+            Sqrt(f) | Ceil(f) | Floor(f) | Trunc(f) | Nearest(f) => uniform(f.bits_type(), 1),
+            Fadd(f) | Fsub(f) | Fmul(f) | Fdiv(f) | Fmin(f) | Fmax(f) => uniform(f.bits_type(), 2),
+            Fma(f) => uniform(f.bits_type(), 3),
+            Feq(f) | Flt(f) | Fle(f) | Fone(f) | Ford(f) => (vec![f.bits_type(); 2], I32),
+            Fpromote => (vec![I32], I64),
+            Fdemote => (vec![I64], I32),
+            FromSint(i, f) | FromUint(i, f) => (vec![i.clif_type()], f.bits_type()),
+            ToSintSat(f, i) | ToUintSat(f, i) => (vec![f.bits_type()], i.clif_type()),
+            Imul(i) | Udiv(i) | Sdiv(i) | Urem(i) | Srem(i) => uniform(i.clif_type(), 2),
+            Memcpy | Memmove => uniform(size, 3),
+            Memset => (vec![size, I32, size], size),
+            Memcmp => (vec![size; 3], I32),
+        };
+        Signature {
+            params: parameters.into_iter().map(AbiParam::new).collect(),
+            returns: vec![AbiParam::new(result)],
+            call_conv: CallConv::SystemV,
+        }
+    }
+
+    /// Its body, for a machine whose registers have the type `word`.
+    pub fn build(self, word: Ty) -> Function {
+        Function::with_name_signature(UserFuncName::testcase(self.name()), self.signature(word))
+    }
+}
+
+fn word_type(word: Ty) -> Type {
+    match word {
+        Ty::I32 => types::I32,
+        Ty::I64 => types::I64,
+    }
+}
