@@ -5,6 +5,7 @@
 //! left is registers, bit fields and one expression [`Graph`] for each instruction.
 
 mod abi;
+mod decode;
 mod encode;
 mod evaluate;
 mod expr;
@@ -12,15 +13,20 @@ mod float;
 mod instruction;
 mod inverse;
 mod isa;
+mod patch;
+mod print;
 mod timing;
 
 pub use abi::*;
+pub use decode::*;
 pub use evaluate::*;
 pub use expr::*;
 pub use float::*;
 pub use instruction::*;
 pub use inverse::*;
 pub use isa::*;
+pub use patch::*;
+pub use print::*;
 pub use timing::*;
 
 /// Declares a typed index.
