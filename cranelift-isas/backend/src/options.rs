@@ -1,0 +1,87 @@
+//! What a caller may choose about a compilation.
+
+use ccgen_ir::Ty;
+use ccgen_ir::machine::Machine;
+
+/// What the optimiser aims at.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum OptLevel {
+    /// Cranelift's optimiser does not run.
+    None,
+    /// The fewest executed instructions.
+    #[default]
+    Speed,
+    /// The fewest bytes.
+    Size,
+}
+
+/// How compiled code traps.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Traps {
+    /// With the machine's trap instruction and a [`Trap`](crate::Trap) record. A machine without
+    /// such an instruction makes the call instead.
+    #[default]
+    Instruction,
+    /// By calling [`TRAP_SYMBOL`] with Cranelift's trap code. That function must not return.
+    Call,
+}
+
+/// The function that [`Traps::Call`] calls.
+pub const TRAP_SYMBOL: &str = "__ccgen_trap";
+
+/// The settings of a compilation. Start from [`Options::default`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Options {
+    /// What the optimiser aims at.
+    pub opt_level: OptLevel,
+    /// Whether the code must run at any address.
+    pub pic: bool,
+    /// Whether every call must reach the whole address space.
+    pub far_calls: bool,
+    /// How the code traps.
+    pub traps: Traps,
+    /// Whether every function links its frame into the chain of frame pointers.
+    pub preserve_frame_pointers: bool,
+    /// Whether a register is set aside for `get_pinned_reg` and `set_pinned_reg`.
+    pub pinned_register: bool,
+    /// Whether float instructions that depart from IEEE 754 may be used.
+    pub inexact_floats: bool,
+    /// On a machine with an exposed pipeline, whether to fill bundles and delays. Otherwise each
+    /// instruction issues alone, and every wait is padded.
+    pub schedule: bool,
+    /// Whether Cranelift's verifier checks the input.
+    pub verify: bool,
+    /// Whether regalloc2's checker checks the register allocation.
+    pub check_allocation: bool,
+    /// Whether to fill in [`CompiledFunction::listing`](crate::CompiledFunction::listing).
+    pub listing: bool,
+    /// Whether to fill in [`CompiledFunction::rules`](crate::CompiledFunction::rules).
+    pub log_rules: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            opt_level: OptLevel::default(),
+            pic: false,
+            far_calls: false,
+            traps: Traps::default(),
+            preserve_frame_pointers: false,
+            pinned_register: false,
+            inexact_floats: false,
+            schedule: true,
+            verify: true,
+            check_allocation: false,
+            listing: false,
+            log_rules: false,
+        }
+    }
+}
+
+impl Options {
+    /// Whether the 32-bit entries of a jump table are addresses, and not signed distances from
+    /// the table's start.
+    pub(crate) fn absolute_tables(&self, machine: &Machine) -> bool {
+        machine.word == Ty::I32 && !self.pic
+    }
+}
