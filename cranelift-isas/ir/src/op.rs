@@ -251,3 +251,147 @@ impl From<u64> for Access {
         Self { trap, aligned: imm >> 8 & 1 == 1, readonly: imm >> 9 & 1 == 1 }
     }
 }
+
+impl Cond {
+    /// The comparison that holds exactly when this one does not.
+    pub fn inverse(self) -> Self {
+        match self {
+            Self::Eq => Self::Ne,
+            Self::Ne => Self::Eq,
+            Self::Slt => Self::Sge,
+            Self::Sge => Self::Slt,
+            Self::Ult => Self::Uge,
+            Self::Uge => Self::Ult,
+        }
+    }
+}
+
+impl FloatCond {
+    /// The comparison that holds exactly when this one does not.
+    pub fn inverse(self) -> Self {
+        match self {
+            Self::Eq => Self::Ne,
+            Self::Ne => Self::Eq,
+            Self::Lt => Self::Uge,
+            Self::Uge => Self::Lt,
+            Self::Le => Self::Ugt,
+            Self::Ugt => Self::Le,
+            Self::Ord => Self::Uno,
+            Self::Uno => Self::Ord,
+            Self::One => Self::Ueq,
+            Self::Ueq => Self::One,
+        }
+    }
+}
+
+impl LoadKind {
+    /// The number of bytes that a load of type `ty` reads.
+    pub fn bytes(self, ty: Ty) -> u8 {
+        match self {
+            Self::Full => ty.bits() / 8,
+            Self::U8 | Self::S8 => 1,
+            Self::U16 | Self::S16 => 2,
+            Self::U32 | Self::S32 => 4,
+        }
+    }
+
+    /// Whether it fills the rest of its type with the sign.
+    pub fn is_signed(self) -> bool {
+        matches!(self, Self::S8 | Self::S16 | Self::S32)
+    }
+
+    /// The kind that reads `bytes` bytes into `ty`.
+    pub fn of(bytes: u8, signed: bool, ty: Ty) -> Self {
+        match (bytes, signed) {
+            _ if bytes * 8 >= ty.bits() => Self::Full,
+            (1, false) => Self::U8,
+            (1, true) => Self::S8,
+            (2, false) => Self::U16,
+            (2, true) => Self::S16,
+            (_, false) => Self::U32,
+            (_, true) => Self::S32,
+        }
+    }
+}
+
+impl StoreKind {
+    /// The number of bytes that a store of type `ty` writes.
+    pub fn bytes(self, ty: Ty) -> u8 {
+        match self {
+            Self::Full => ty.bits() / 8,
+            Self::Low8 => 1,
+            Self::Low16 => 2,
+            Self::Low32 => 4,
+        }
+    }
+
+    /// The kind that writes `bytes` bytes of `ty`.
+    pub fn of(bytes: u8, ty: Ty) -> Self {
+        match bytes {
+            _ if bytes * 8 >= ty.bits() => Self::Full,
+            1 => Self::Low8,
+            2 => Self::Low16,
+            _ => Self::Low32,
+        }
+    }
+}
+
+impl Op {
+    /// Whether its first two operands may be swapped.
+    pub fn is_commutative(self) -> bool {
+        use {FloatCond as F, Op::*};
+        matches!(self, Iadd | Imul | Umulhi | Smulhi | Band | Bor | Bxor)
+            || matches!(self, Smin | Smax | Umin | Umax | Fadd | Fmul | Fma | Fmin | Fmax)
+            || matches!(self, Icmp(Cond::Eq | Cond::Ne))
+            || matches!(self, Fcmp(F::Eq | F::Ne | F::Ord | F::Uno | F::One | F::Ueq))
+    }
+
+    /// Whether it depends on its operands alone and changes nothing, so that it may be merged,
+    /// moved and dropped.
+    pub fn is_pure(self) -> bool {
+        use Op::*;
+        !matches!(self, Load(_) | Store(_) | AtomicLoad(_) | AtomicStore(_) | AtomicRmw(..))
+            && !matches!(self, AtomicCas(_) | Fence | GetPinned | SetPinned | Call | CallResult)
+            && self != Brif
+    }
+
+    /// Whether it is an `Icmp` or an `Fcmp`.
+    pub fn is_comparison(self) -> bool {
+        matches!(self, Self::Icmp(_) | Self::Fcmp(_))
+    }
+
+    /// For a comparison, the one that holds exactly when it does not.
+    pub fn inverse(self) -> Option<Self> {
+        match self {
+            Self::Icmp(cond) => Some(Self::Icmp(cond.inverse())),
+            Self::Fcmp(cond) => Some(Self::Fcmp(cond.inverse())),
+            _ => None,
+        }
+    }
+
+    /// Whether its operands are floats.
+    pub fn reads_floats(self) -> bool {
+        use Op::*;
+        matches!(self, Fcmp(_) | FcvtToSintSat | FcvtToUintSat)
+            || self.gives_float() && !matches!(self, FcvtFromSint | FcvtFromUint)
+    }
+
+    /// Whether its result is a float.
+    pub fn gives_float(self) -> bool {
+        use Op::*;
+        matches!(self, Fadd | Fsub | Fmul | Fdiv | Sqrt | Fma | Fneg | Fabs | Fmin | Fmax)
+            || matches!(self, Ceil | Floor | Trunc | Nearest | Fpromote | Fdemote)
+            || matches!(self, FcvtFromSint | FcvtFromUint)
+    }
+
+    /// For an access to memory, the position of the address among its operands.
+    pub fn address_operand(self) -> Option<usize> {
+        match self {
+            Self::Load(_) | Self::AtomicLoad(_) | Self::AtomicRmw(..) | Self::AtomicCas(_) => {
+                Some(0)
+            }
+            Self::Store(_) | Self::AtomicStore(_) => Some(1),
+            _ => None,
+        }
+    }
+}
