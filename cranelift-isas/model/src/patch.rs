@@ -224,3 +224,16 @@ impl Patcher {
         reached
     }
 }
+
+impl Graph {
+    /// The relocation that gives an expression its value, casts aside, and that call's argument.
+    pub fn relocation_in(&self, mut id: ExprId) -> Option<(crate::RelocationId, ExprId)> {
+        loop {
+            match self[id].expr {
+                Expr::Relocated(relocation, argument) => return Some((relocation, argument)),
+                Expr::ZeroExtend(a) | Expr::SignExtend(a) | Expr::Slice(a, 0) => id = a,
+                _ => return None,
+            }
+        }
+    }
+}

@@ -155,3 +155,18 @@ impl Graph {
         found
     }
 }
+
+impl Text {
+    /// Calls `visitor` with this text and every part of it, in order.
+    pub fn visit<'a>(&'a self, visitor: &mut impl FnMut(&'a Text)) {
+        visitor(self);
+        match self {
+            Self::Sequence(parts) => parts.iter().for_each(|part| part.visit(visitor)),
+            Self::Choice { then, otherwise, .. } => {
+                then.visit(visitor);
+                otherwise.visit(visitor);
+            }
+            Self::Literal(_) | Self::Number { .. } | Self::Register { .. } => {}
+        }
+    }
+}

@@ -1,1 +1,12 @@
-//! ELF objects and a Cranelift module for ccgen targets.
+//! ELF objects, and a Cranelift module that makes them, for any ccgen target.
+
+mod contents;
+mod elf;
+mod executable;
+mod format;
+mod numbering;
+
+pub use contents::*;
+pub use elf::ElfError;
+pub use executable::{Executable, PAGE_BYTES, Segment};
+pub use format::Format;

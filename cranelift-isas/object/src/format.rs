@@ -1,0 +1,249 @@
+//! The ways in which a machine's instructions can refer to symbols.
+
+use crate::Patch;
+use ccgen_ir::machine::{Input, Machine, Source};
+use ccgen_model::{
+    Action, Decoder, Expr, ExprId, Fixup, Instruction, InstructionId, Isa, Patcher, RelocationId,
+    Site, Text, mask, signed,
+};
+use rustc_hash::FxHashMap;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+type Use = (InstructionId, Option<RelocationId>);
+
+/// What reading, writing and patching one machine's objects needs.
+pub struct Format<'a> {
+    isa: &'a Isa,
+    /// The operands that the compiler or a pseudo instruction gives to each relocation.
+    known: FxHashMap<Use, Vec<ExprId>>,
+    decoder: OnceLock<Decoder>,
+    patchers: Mutex<FxHashMap<Fixup, Option<Arc<Patcher>>>>,
+    fixups: Mutex<FxHashMap<Use, Arc<[Fixup]>>>,
+}
+
+fn lock<T>(cache: &Mutex<T>) -> MutexGuard<'_, T> {
+    cache.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl<'a> Format<'a> {
+    /// For a description alone. Objects from its compiler need [`Format::for_machine`], since the
+    /// compiler may have made relocations up.
+    pub fn new(isa: &'a Isa) -> Self {
+        Self::with_fixups(isa, Vec::new())
+    }
+
+    /// For a description and the compiler that was derived from it.
+    pub fn for_machine(machine: &'a Machine) -> Self {
+        let glue = &machine.glue;
+        let sequences = (glue.jumps.iter().chain(&glue.calls).chain([&glue.address]))
+            .chain(glue.relative_address.iter().chain(&glue.label_address));
+        let sources = sequences.flatten().flat_map(|step| &step.inputs);
+        let parts = sources.filter_map(|source| match source {
+            Source::Part(fixup) => Some(*fixup),
+            _ => None,
+        });
+        let inputs = machine.forms.iter().flat_map(|form| &form.inputs);
+        let targets = inputs.filter_map(|input| match input {
+            Input::Target(target) => Some(target.fixup),
+            _ => None,
+        });
+        Self::with_fixups(&machine.isa, parts.chain(targets).collect())
+    }
+
+    fn with_fixups(isa: &'a Isa, mut fixups: Vec<Fixup>) -> Self {
+        for pseudo in &isa.pseudos {
+            for step in &pseudo.body {
+                fixups.extend(step.arguments.iter().filter_map(|&(operand, value)| {
+                    let relocation = Some(pseudo.graph.relocation_in(value)?.0);
+                    Some(Fixup { instruction: step.instruction, operand, relocation })
+                }));
+            }
+        }
+        let mut known = FxHashMap::<Use, Vec<ExprId>>::default();
+        for fixup in fixups {
+            let operands = known.entry((fixup.instruction, fixup.relocation)).or_default();
+            if !operands.contains(&fixup.operand) {
+                operands.push(fixup.operand);
+            }
+        }
+        let (patchers, fixups) = Default::default();
+        Self { isa, known, decoder: OnceLock::new(), patchers, fixups }
+    }
+
+    /// The description.
+    pub fn isa(&self) -> &'a Isa {
+        self.isa
+    }
+
+    /// The size of an address in memory and in ELF: 4 or 8.
+    pub fn address_bytes(&self) -> u8 {
+        if self.isa.address_width > 32 { 8 } else { 4 }
+    }
+
+    /// The alignment that keeps every instruction on a boundary of the shortest.
+    pub fn code_alignment(&self) -> u64 {
+        let lengths = self.isa.instructions.iter().fold(16, |all, it| all | it.bytes);
+        1 << lengths.trailing_zeros()
+    }
+
+    /// The description's decoder.
+    pub fn decoder(&self) -> &Decoder {
+        self.decoder.get_or_init(|| Decoder::new(self.isa))
+    }
+
+    /// The patcher for `fixup`, if its operand can be inverted.
+    pub fn patcher(&self, fixup: Fixup) -> Option<Arc<Patcher>> {
+        let make = || Patcher::new(self.isa, fixup).map(Arc::new);
+        lock(&self.patchers).entry(fixup).or_insert_with(make).clone()
+    }
+
+    /// Whether the compiler or a pseudo instruction uses `relocation` in this instruction.
+    pub fn is_known(&self, instruction: InstructionId, relocation: Option<RelocationId>) -> bool {
+        self.known.contains_key(&(instruction, relocation))
+    }
+
+    /// The distinct ways to put `relocation` into an instruction, the customary one first.
+    pub fn fixups(&self, id: InstructionId, relocation: Option<RelocationId>) -> Arc<[Fixup]> {
+        if let Some(found) = lock(&self.fixups).get(&(id, relocation)) {
+            return found.clone();
+        }
+        let instruction = &self.isa[id];
+        let fixup = |operand| Fixup { instruction: id, operand, relocation };
+        let mut found: Vec<Fixup> = Vec::new();
+        let mut filled = 0;
+        let known = self.known.get(&(id, relocation)).map_or(&[][..], Vec::as_slice);
+        for (rank, &operand) in known.iter().chain(&self.guesses(id, relocation)).enumerate() {
+            let fields = instruction.graph.fields_read(operand);
+            let is_new = match rank < known.len() {
+                true => !found.iter().any(|&other| self.act_alike(other, fixup(operand))),
+                false => fields != 0 && fields & filled == 0,
+            };
+            if is_new && self.patcher(fixup(operand)).is_some() {
+                filled |= fields;
+                found.push(fixup(operand));
+            }
+        }
+        lock(&self.fixups).entry((id, relocation)).or_insert(found.into()).clone()
+    }
+
+    /// Likely operands, best first: a target, then the numbers that the text shows, widest first.
+    fn guesses(&self, id: InstructionId, relocation: Option<RelocationId>) -> Vec<ExprId> {
+        let instruction = &self.isa[id];
+        let mut numbers = Vec::new();
+        instruction.assembly.visit(&mut |text| {
+            if let Text::Number { value, .. } = text {
+                numbers.push(*value);
+            }
+        });
+        let field_bits = |operand: ExprId| {
+            let read = instruction.graph.fields_read(operand);
+            let fields = instruction.fields.iter().enumerate();
+            let widths = fields.map(|(n, field)| (read >> n & 1) as u32 * u32::from(field.width()));
+            widths.sum::<u32>()
+        };
+        numbers.sort_by_key(|&operand| std::cmp::Reverse(field_bits(operand)));
+        let Some(relocation) = relocation.map(|id| &self.isa.relocations[id.index()]) else {
+            return [targets(instruction), numbers].concat();
+        };
+        // Text may scale a field that a relocation as wide as that field gives unscaled.
+        let width = relocation.graph[relocation.value].width;
+        let is_scaled = |&number: &ExprId| {
+            let graph = &instruction.graph;
+            let mut fields = graph.reachable([number]).into_iter();
+            let field = fields.find(|&id| matches!(graph[id].expr, Expr::Field(_)));
+            let whole =
+                field.filter(|&id| graph[id].width == width && field_bits(number) == width.into());
+            let drops_low_bits =
+                relocation.value_at(Site::new(1, 0)) == relocation.value_at(Site::new(0, 0));
+            whole.filter(|_| drops_low_bits).unwrap_or(number)
+        };
+        numbers.iter().map(is_scaled).collect()
+    }
+
+    /// Whether two fixups of one instruction set the same fields for a spread of addresses.
+    pub fn act_alike(&self, a: Fixup, b: Fixup) -> bool {
+        if a == b || a.instruction != b.instruction {
+            return a == b;
+        }
+        let (Some(first), Some(second)) = (self.patcher(a), self.patcher(b)) else { return false };
+        let pc = 0x4_0000;
+        let patterns = (0..self.isa.address_width).flat_map(|bit| [1u64 << bit, !0 << bit]);
+        patterns.flat_map(|bits| [bits, bits.wrapping_add(pc)]).all(|symbol| {
+            let site = Site::new(symbol & mask(self.isa.address_width) as u64, pc);
+            let [first, second] = [&first, &second].map(|patcher| {
+                let mut fields = vec![0; self.isa[a.instruction].fields.len()];
+                patcher.fill(self.isa, &mut fields, site).then_some(fields)
+            });
+            first == second
+        })
+    }
+
+    /// The number of bytes that a patch covers.
+    pub fn patch_bytes(&self, patch: Patch) -> usize {
+        match patch {
+            Patch::Instruction(fixup) => self.isa[fixup.instruction].bytes.into(),
+            Patch::Address(bytes) | Patch::Distance(bytes) => bytes.into(),
+        }
+    }
+
+    /// Writes an address at the start of `bytes`, and says whether it fits.
+    pub fn apply(&self, patch: Patch, bytes: &mut [u8], site: Site) -> bool {
+        let address_width = self.isa.address_width;
+        let (value, size) = match patch {
+            Patch::Instruction(fixup) => {
+                return self.patcher(fixup).is_some_and(|it| it.apply(self.isa, bytes, site));
+            }
+            Patch::Address(size) => ((u128::from(site.symbol) & mask(address_width)) as i128, size),
+            Patch::Distance(size) => {
+                (signed(site.symbol.wrapping_sub(site.pc).into(), address_width), size)
+            }
+        };
+        let fits = match patch {
+            Patch::Address(_) => value as u128 <= mask(size * 8),
+            _ => signed(value as u128, size * 8) == value,
+        };
+        let place = bytes.get_mut(..size.into()).filter(|_| fits);
+        place.map(|place| self.store(value as u64, place)).is_some()
+    }
+
+    /// Fills `place`, of at most 8 bytes, with the low bytes of `value` in the machine's order.
+    pub fn store(&self, value: u64, place: &mut [u8]) {
+        place.copy_from_slice(&value.to_le_bytes()[..place.len()]);
+        if self.isa.big_endian {
+            place.reverse();
+        }
+    }
+}
+
+/// The largest expressions of fields alone that an instruction jumps to or adds to its address.
+fn targets(instruction: &Instruction) -> Vec<ExprId> {
+    let graph = &instruction.graph;
+    let stateful = graph.dependents(|leaf| matches!(leaf, Expr::Register(..) | Expr::Memory(_)));
+    let relative = graph.dependents(|leaf| leaf == Expr::Pc);
+    let open = graph.dependents(|leaf| matches!(leaf, Expr::Field(_)));
+    let mut pending = Vec::new();
+    for effect in instruction.effects.iter().rev() {
+        match effect.action {
+            Action::Jump { target } => pending.push((target, true)),
+            Action::Register { value, .. } => pending.insert(0, (value, false)),
+            Action::Memory { address, .. } => pending.insert(0, (address, false)),
+            Action::Raise { .. } => {}
+        }
+    }
+    let mut seen = vec![false; graph.nodes.len()];
+    let mut found = Vec::new();
+    while let Some((id, is_jump)) = pending.pop() {
+        let at = id.index();
+        if std::mem::replace(&mut seen[at], true) || !open[at] || !(is_jump || relative[at]) {
+            continue;
+        }
+        match graph[id].expr {
+            Expr::Select(_, a, b) => pending.extend([(b, is_jump), (a, is_jump)]),
+            _ if !stateful[at] => found.push(id),
+            Expr::Memory(address) => pending.push((address, false)),
+            Expr::ZeroExtend(a) | Expr::SignExtend(a) => pending.push((a, is_jump)),
+            _ => {}
+        }
+    }
+    found
+}

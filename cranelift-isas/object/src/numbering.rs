@@ -1,0 +1,91 @@
+//! ELF relocation numbers: the annotated ones, and private ones for everything else.
+//!
+//! A number does not name the instruction, which is found by decoding the bytes at its offset.
+
+use crate::{Format, Patch};
+use ccgen_model::{Fixup, RelocationId};
+
+const DATA_PATCHES: [Patch; 8] = {
+    use Patch::{Address, Distance};
+    [
+        Address(4),
+        Address(8),
+        Distance(4),
+        Address(2),
+        Address(1),
+        Distance(8),
+        Distance(2),
+        Distance(1),
+    ]
+};
+
+/// How many operands of one instruction each relocation has numbers for.
+const OPERANDS: usize = 3;
+
+impl Format<'_> {
+    /// Private numbers count down from the largest that 32-bit ELF holds, past the annotated ones.
+    fn private_number(&self, rank: usize) -> Option<u32> {
+        let (isa, platform) = (self.isa(), &self.isa().platform);
+        let data = [platform.elf_absolute_32, platform.elf_absolute_64, platform.elf_relative_32];
+        let branches = isa.instructions.iter().map(|it| it.traits.elf_relocation);
+        let functions = isa.relocations.iter().flat_map(|it| &it.elf).map(|entry| entry.1);
+        let mut taken = [false; 256];
+        for number in data.into_iter().chain(branches).flatten().chain(functions) {
+            taken[number.min(256) as usize % 256] = true;
+        }
+        (1..=255).rev().filter(|&number| !taken[number as usize]).nth(rank)
+    }
+
+    /// The number that the description gives to a patch.
+    pub fn annotated_number(&self, patch: Patch) -> Option<u32> {
+        let platform = &self.isa().platform;
+        match patch {
+            Patch::Address(4) => platform.elf_absolute_32,
+            Patch::Address(8) => platform.elf_absolute_64,
+            Patch::Distance(4) => platform.elf_relative_32,
+            Patch::Address(_) | Patch::Distance(_) => None,
+            Patch::Instruction(fixup) => {
+                let instruction = &self.isa()[fixup.instruction];
+                let Some(id) = fixup.relocation else { return instruction.traits.elf_relocation };
+                let numbers = &self.isa().relocations[id.index()].elf;
+                let of = |format| numbers.iter().find(|entry| entry.0.as_ref() == format);
+                of(Some(&instruction.format)).or_else(|| of(None)).map(|entry| entry.1)
+            }
+        }
+    }
+
+    /// The ELF relocation number of a patch.
+    pub fn number(&self, patch: Patch) -> Option<u32> {
+        let Patch::Instruction(fixup) = patch else {
+            let rank = DATA_PATCHES.iter().position(|&other| other == patch)?;
+            return self.annotated_number(patch).or_else(|| self.private_number(rank));
+        };
+        let fixups = self.fixups(fixup.instruction, fixup.relocation);
+        let operand = fixups.iter().take(OPERANDS).position(|&it| self.act_alike(it, fixup))?;
+        let function = fixup.relocation.map_or(0, |id| id.index() + 1);
+        let annotated = self.annotated_number(patch).filter(|_| operand == 0);
+        annotated
+            .or_else(|| self.private_number(DATA_PATCHES.len() + function * OPERANDS + operand))
+    }
+
+    /// The patch that an ELF relocation number means for the instruction or datum at `bytes`.
+    pub fn patch(&self, number: u32, bytes: &[u8]) -> Option<Patch> {
+        let numbered = |patch: &Patch| self.number(*patch) == Some(number);
+        let isa = self.isa();
+        let functions = (0..isa.relocations.len()).map(|index| Some(RelocationId::new(index)));
+        let in_instruction = |id| {
+            let all = [None].into_iter().chain(functions.clone());
+            let fixups = all.flat_map(|relocation| self.fixups(id, relocation).to_vec());
+            let mut fitting: Vec<Fixup> =
+                fixups.filter(|&it| numbered(&Patch::Instruction(it))).collect();
+            fitting.sort_by_key(|it| !self.is_known(id, it.relocation));
+            fitting.first().copied().map(Patch::Instruction)
+        };
+        DATA_PATCHES.into_iter().find(numbered).or_else(|| {
+            // The fields to be filled are still zero, which an encoding's condition may exclude.
+            let mut found: Vec<_> = self.decoder().matches(isa, bytes).collect();
+            found.sort_by_key(|it| !isa[it.instruction].is_selected(&it.fields));
+            found.iter().find_map(|it| in_instruction(it.instruction))
+        })
+    }
+}
