@@ -1,0 +1,40 @@
+; Start-up code. No board is public: the simulator answers the host calls, and elsewhere they fail.
+
+    .text
+    .globl _start
+_start:
+    smvaag.M1 ar9, r10          ; the argument block
+    | smovi __stack_top, r11
+    smvaga.M1 r11, ar9
+    | smovi __ccgen_exit, r63
+    sbr __ccgen_main
+    snop 6
+
+    .globl __ccgen_exit
+__ccgen_exit:
+    sbr __ccgen_exit
+    snop 6
+
+    .globl __ccgen_write
+__ccgen_write:
+    sbr r63
+    | smovi24 -1, r10
+    snop 6
+
+    .globl __ccgen_read
+__ccgen_read:
+    sbr r63
+    | smovi24 -1, r10
+    snop 6
+
+    .globl __ccgen_clock
+__ccgen_clock:
+    sbr r63
+    | smovi24 -1, r10
+    snop 6
+
+    .globl __ccgen_random
+__ccgen_random:
+    sbr r63
+    | smovi24 -1, r10
+    snop 6

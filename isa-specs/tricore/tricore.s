@@ -1,0 +1,100 @@
+# Start-up code and host calls for QEMU's TriCore test board.
+
+    .text
+    .globl _start
+_start:
+    mov.d d4, a10               # the argument block, if a loader left one
+    jnz d4, .Lstack
+    movh d4, hi:.Lno_arguments
+    addi d4, d4, lo:.Lno_arguments
+.Lstack:
+    movh.a a10, hi:__stack_top
+    lea a10, [a10]lo:__stack_top
+    mov d0, 3071                # do not count the call depth
+    mtcr 0xfe04, d0             # PSW
+
+    # Chains 8,192 context save areas from 0x80000000. The last link stays 0.
+    movh.a a2, 32768
+    movh d0, 8
+    mtcr 0xfe38, d0             # FCX
+    mov d1, 8190
+    mov.a a3, d1
+.Lchain:
+    add d0, 1
+    st.w [a2+]64, d0
+    loop a3, .Lchain
+    add d0, -3
+    mtcr 0xfe3c, d0             # LCX
+
+    movh d0, hi:.Ltraps
+    addi d0, d0, lo:.Ltraps
+    mtcr 0xfe24, d0             # BTV
+    isync
+    call __ccgen_main
+
+    .globl __ccgen_exit
+__ccgen_exit:
+    movh.a a2, 61440            # the board's exit device
+    st.w [a2], d4
+    j __ccgen_exit
+
+# The board has no serial port, but QEMU logs the address of each store to nowhere.
+# So a byte is written as a store to 0xe0000000 + 256 * descriptor + byte.
+    .globl __ccgen_write
+__ccgen_write:
+    mov d2, d6
+    mov.a a2, d5
+    sh d4, d4, 8
+    addih d4, d4, 57344
+    mov.a a3, d4
+.Lbyte:
+    jeq d6, 0, .Lwritten
+    ld.bu d0, [a2+]
+    addsc.a a4, a3, d0, 0
+    st.b [a4], d0
+    add d6, -1
+    j .Lbyte
+.Lwritten:
+    ret
+
+# The board has no input, clock or source of randomness.
+    .globl __ccgen_read
+__ccgen_read:
+    mov d2, 0
+    ret
+
+    .globl __ccgen_clock
+__ccgen_clock:
+    mov d2, -1
+    ret
+
+    .globl __ccgen_random
+__ccgen_random:
+    mov d2, -1
+    ret
+
+# Each of the eight classes of hardware trap ends the program as a compiled trap does.
+    .balign 256
+.Ltraps:
+    j .Ltrapped
+    .balign 32
+    j .Ltrapped
+    .balign 32
+    j .Ltrapped
+    .balign 32
+    j .Ltrapped
+    .balign 32
+    j .Ltrapped
+    .balign 32
+    j .Ltrapped
+    .balign 32
+    j .Ltrapped
+    .balign 32
+.Ltrapped:
+    mov d4, 134
+    j __ccgen_exit
+
+    .section .rodata
+    .balign 4
+.Lno_arguments:
+    .long 0, 0, 0
