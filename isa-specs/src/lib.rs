@@ -98,4 +98,25 @@ pub static TARGETS: &[Target] = &[
         files: files!("riscv": "rv64im.vadl", "riscv.vadl", "rv64im.s"),
         emulator: Some(qemu_user("qemu-riscv64", GUEST_BASE)),
     },
+    Target {
+        name: "tricore",
+        summary: "Infineon TriCore 1.6",
+        family: "tricore",
+        files: files!("tricore": "tricore.vadl", "tricore.s"),
+        emulator: None,
+    },
+    Target {
+        name: "reisc",
+        summary: "STMicroelectronics' ReISC, with partly assigned encodings",
+        family: "reisc",
+        files: files!("reisc": "reisc.vadl", "reisc.s"),
+        emulator: None,
+    },
+    Target {
+        name: "ftmx",
+        summary: "The scalar unit of NUDT's FT_MX VLIW DSP, with assigned encodings",
+        family: "ftmx",
+        files: files!("ftmx": "ftmx.vadl", "ftmx.s"),
+        emulator: None,
+    },
 ];
