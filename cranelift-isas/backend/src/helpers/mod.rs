@@ -3,9 +3,24 @@
 //! Each is integer CLIF, compiled by the same back end as its caller. A float is its bits. A helper
 //! names no other function, but its operations may lower to calls of simpler helpers.
 
+// Bit manipulation reads best with Rust's own precedence.
+#![allow(clippy::precedence)]
+
+mod arithmetic;
+mod code;
+mod compare;
+mod convert;
+mod format;
+mod integer;
+mod memory;
+mod quotient;
+
 use ccgen_ir::Ty;
+use ccgen_model::Rounding;
+use code::Code;
 use cranelift_codegen::ir::{AbiParam, Function, Signature, Type, UserFuncName, types};
 use cranelift_codegen::isa::CallConv;
+use format::Format;
 
 /// An IEEE 754 format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -153,7 +168,51 @@ impl Helper {
 
     /// Its body, for a machine whose registers have the type `word`.
     pub fn build(self, word: Ty) -> Function {
-        Function::with_name_signature(UserFuncName::testcase(self.name()), self.signature(word))
+        let name = UserFuncName::testcase(self.name());
+        let code =
+            Code::new(Function::with_name_signature(name, self.signature(word)), word_type(word));
+        self.write(&code);
+        code.finish()
+    }
+
+    fn write(self, c: &Code) {
+        use Helper::*;
+        use integer::Part::{Quotient, Remainder};
+        let format = |float| Format::new(c, float);
+        match self {
+            Fadd(f) => arithmetic::add(format(f), false),
+            Fsub(f) => arithmetic::add(format(f), true),
+            Fmul(f) => arithmetic::multiply(format(f)),
+            Fma(f) => arithmetic::multiply_add(format(f)),
+            Fdiv(f) => quotient::divide(format(f)),
+            Sqrt(f) => quotient::square_root(format(f)),
+            Fmin(f) => compare::extreme(format(f), false),
+            Fmax(f) => compare::extreme(format(f), true),
+            Feq(f) => compare::equal(format(f)),
+            Flt(f) => compare::less(format(f), false),
+            Fle(f) => compare::less(format(f), true),
+            Fone(f) => compare::less_or_greater(format(f)),
+            Ford(f) => compare::ordered(format(f)),
+            Ceil(f) => convert::round(format(f), Rounding::Up),
+            Floor(f) => convert::round(format(f), Rounding::Down),
+            Trunc(f) => convert::round(format(f), Rounding::TowardZero),
+            Nearest(f) => convert::round(format(f), Rounding::NearestEven),
+            Fpromote => convert::reformat(format(Float::F32), format(Float::F64)),
+            Fdemote => convert::reformat(format(Float::F64), format(Float::F32)),
+            FromSint(_, f) => convert::from_integer(format(f), true),
+            FromUint(_, f) => convert::from_integer(format(f), false),
+            ToSintSat(f, i) => convert::to_integer(format(f), i.clif_type(), true),
+            ToUintSat(f, i) => convert::to_integer(format(f), i.clif_type(), false),
+            Imul(_) => integer::multiply(c),
+            Udiv(_) => integer::unsigned(c, Quotient),
+            Urem(_) => integer::unsigned(c, Remainder),
+            Sdiv(_) => integer::signed(c, Quotient),
+            Srem(_) => integer::signed(c, Remainder),
+            Memcpy => memory::copy(c, false),
+            Memmove => memory::copy(c, true),
+            Memset => memory::fill(c),
+            Memcmp => memory::compare(c),
+        }
     }
 }
 
