@@ -306,6 +306,9 @@ pub struct Coverage {
     /// One entry for each rule whose pattern is a single operation, or a single operation on a
     /// comparison or an address.
     pub shapes: Vec<Shape>,
+    /// Each mask for which one instruction computes `bor (band x !mask) k`, for every `k` within
+    /// the mask, zero included.
+    pub inserts: Vec<(Ty, u64)>,
 }
 
 /// An operation that a rule covers, and the operands that it takes.
