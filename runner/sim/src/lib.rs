@@ -1,1 +1,22 @@
 //! A simulator driven by a processor description.
+//!
+//! A block of instructions is translated once: fields become constants, what remains of each
+//! behaviour becomes a few micro-operations on 64-bit slots, and results that nothing reads are
+//! dropped. [`Simulator`] is the bare processor; [`Process`] adds a program's arguments and host
+//! calls.
+
+mod block;
+mod cache;
+mod execute;
+mod fault;
+mod memory;
+mod process;
+mod simulator;
+mod slots;
+mod translate;
+mod uop;
+
+pub use fault::{Cause, Fault};
+pub use memory::Memory;
+pub use process::*;
+pub use simulator::{Counts, Simulator, Stop};

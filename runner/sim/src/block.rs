@@ -1,0 +1,71 @@
+//! Translated code.
+
+use crate::slots::Slot;
+use crate::uop::{Rare, Uop};
+use ccgen_model::InstructionId;
+
+/// Where a block starts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Entry {
+    pub pc: u64,
+    /// Bit `n` is set if an earlier jump may take effect after `n` more cycles.
+    pub jumps_due: u64,
+}
+
+/// Instructions that are entered only at the first and left only after the last.
+pub struct Block {
+    pub uops: Box<[Uop]>,
+    pub test: Test,
+    /// Where control goes if the test fails, and if it holds.
+    pub exits: [Exit; 2],
+    pub runs: u64,
+    pub cycles: u64,
+    pub instructions: Box<[(u64, InstructionId)]>,
+    pub details: Box<Details>,
+}
+
+/// What a block needs only now and then.
+#[derive(Default)]
+pub struct Details {
+    pub entry: Entry,
+    /// The [`Entry::jumps_due`] of its successors.
+    pub jumps_due: u64,
+    pub rare: Vec<Rare>,
+    /// For each micro-operation, the place of its instruction in [`Block::instructions`].
+    pub sources: Vec<u16>,
+    /// For each instruction, the cycle in which it issues.
+    pub issue_cycles: Vec<u64>,
+    /// The slots whose values at entry matter.
+    pub reads: Vec<Slot>,
+    /// The slots that it replaces.
+    pub writes: Vec<Slot>,
+}
+
+/// Compares `slots[a]` with `slots[b] + imm`.
+#[derive(Clone, Copy)]
+pub struct Test {
+    pub comparison: Comparison,
+    pub extra: u8,
+    pub a: Slot,
+    pub b: Slot,
+    pub imm: u64,
+}
+
+#[derive(Clone, Copy)]
+pub enum Comparison {
+    Eq,
+    ULt,
+    SLt,
+}
+
+/// Goes to the address `slots[base] + offset`.
+#[derive(Clone, Copy)]
+pub struct Exit {
+    pub base: Slot,
+    pub offset: u64,
+    /// The address that it last went to, and the number of the block there.
+    pub last: (u64, usize),
+}
+
+/// A block number that is never in use.
+pub const NO_BLOCK: usize = usize::MAX;

@@ -1,0 +1,262 @@
+//! The inner loop.
+
+use crate::block::{Block, Comparison, Entry, NO_BLOCK};
+use crate::slots::{Slot, Slots};
+use crate::translate::MOST_INSTRUCTIONS;
+use crate::uop::{Access, Code, Place, Rare, Uop};
+use crate::{Cause, Memory};
+use ccgen_model::Isa;
+
+/// A block that has run this often is worth translating again with more care.
+pub const HOT: u64 = 2000;
+
+/// The state that a program changes.
+pub struct Core<'a> {
+    pub isa: &'a Isa,
+    pub slots: Box<Slots>,
+    pub memory: Memory,
+    pub instructions: u64,
+    /// The cycle in which the current block started.
+    pub cycles: u64,
+    pub in_flight: Vec<InFlight>,
+    address_mask: u64,
+}
+
+/// A result that may not be read before cycle `arrives`.
+pub struct InFlight {
+    place: Place,
+    address: u64,
+    arrives: u64,
+    writer: u64,
+}
+
+/// How far a block got.
+pub struct Interrupted {
+    /// The number of its instructions that were completed.
+    pub completed: usize,
+    pub cause: Cause,
+}
+
+/// The last block that a chain ran, and what came of it.
+pub struct Reached {
+    pub block: usize,
+    pub outcome: Result<Entry, Interrupted>,
+}
+
+impl<'a> Core<'a> {
+    pub fn new(isa: &'a Isa) -> Self {
+        let slots = vec![0; size_of::<Slots>() / 8].try_into().expect("the length is the array's");
+        Self {
+            isa,
+            slots,
+            memory: Memory::default(),
+            instructions: 0,
+            cycles: 0,
+            in_flight: Vec::new(),
+            address_mask: ccgen_model::mask(isa.address_width) as u64,
+        }
+    }
+
+    /// Runs block `first`, and goes on while the next one is known, not newly hot, and cannot
+    /// take the count of instructions past `limit`.
+    pub fn run_chain(
+        &mut self,
+        blocks: &mut [Block],
+        first: usize,
+        limit: u64,
+        find: impl Fn(Entry) -> Option<usize>,
+    ) -> Reached {
+        let limit = limit.saturating_sub(MOST_INSTRUCTIONS as u64);
+        let mut number = first;
+        loop {
+            let block = &mut blocks[number];
+            if let Err(interrupted) = self.run_uops(block) {
+                return Reached { block: number, outcome: Err(interrupted) };
+            }
+            block.runs += 1;
+            self.instructions += block.instructions.len() as u64;
+            self.cycles = self.cycles.wrapping_add(block.cycles);
+
+            let test = block.test;
+            let a = self.slots[usize::from(test.a)];
+            let b = self.slots[usize::from(test.b)].wrapping_add(test.imm);
+            let side = usize::from(match test.comparison {
+                Comparison::Eq => a == b,
+                Comparison::ULt => a < b,
+                Comparison::SLt => Code::SLt.compute(a, b, test.extra) != 0,
+            });
+            let exit = &mut block.exits[side];
+            let pc = self.slots[usize::from(exit.base)].wrapping_add(exit.offset);
+            if exit.last.0 != pc || exit.last.1 == NO_BLOCK {
+                let entry = Entry { pc, jumps_due: block.details.jumps_due };
+                exit.last = (pc, find(entry).unwrap_or(NO_BLOCK));
+            }
+            if exit.last.1 == NO_BLOCK || self.instructions >= limit || block.runs == HOT {
+                let entry = Entry { pc, jumps_due: block.details.jumps_due };
+                return Reached { block: number, outcome: Ok(entry) };
+            }
+            number = exit.last.1;
+        }
+    }
+
+    #[inline(always)]
+    fn run_uops(&mut self, block: &Block) -> Result<(), Interrupted> {
+        let mut uops = block.uops.iter();
+        while let Some(uop) = uops.next() {
+            let a = self.slots[usize::from(uop.a)];
+            let b = self.slots[usize::from(uop.b)];
+            macro_rules! attempt {
+                ($result:expr) => {
+                    match $result {
+                        Ok(value) => value,
+                        Err(cause) => return Err(interrupted(block, uops.len(), *cause)),
+                    }
+                };
+            }
+            // Naming the code again in each arm lets the compiler specialise `compute` for it.
+            macro_rules! dispatch {
+                ($($arithmetic:ident)*; $($rest:tt)*) => {
+                    match uop.code {
+                        $(Code::$arithmetic => {
+                            Code::$arithmetic.compute(a, b.wrapping_add(uop.imm), uop.extra)
+                        })*
+                        $($rest)*
+                    }
+                };
+            }
+            let result = dispatch! {
+                Add AddSigned32 Sub Mul MulHigh UDiv And Or Xor Shl LShr AShr Rotr Eq ULt SLt Swap;
+                Code::Select => {
+                    let otherwise = self.slots[usize::from(uop.imm as Slot)];
+                    std::hint::select_unpredictable(a != 0, b, otherwise)
+                }
+                Code::Load8 => attempt!(self.load::<1>(uop, a, b)),
+                Code::Load16 => attempt!(self.load::<2>(uop, a, b)),
+                Code::Load32 => attempt!(self.load::<4>(uop, a, b)),
+                Code::Load64 => attempt!(self.load::<8>(uop, a, b)),
+                Code::LoadSigned8 => attempt!(self.load::<1>(uop, a, b)) as i8 as u64,
+                Code::LoadSigned16 => attempt!(self.load::<2>(uop, a, b)) as i16 as u64,
+                Code::LoadSigned32 => attempt!(self.load::<4>(uop, a, b)) as i32 as u64,
+                Code::Store8 => attempt!(self.store::<1>(uop, a, b)),
+                Code::Store16 => attempt!(self.store::<2>(uop, a, b)),
+                Code::Store32 => attempt!(self.store::<4>(uop, a, b)),
+                Code::Store64 => attempt!(self.store::<8>(uop, a, b)),
+                Code::Guard if a != 0 => continue,
+                Code::Guard => {
+                    uops.next();
+                    0
+                }
+                Code::Rare => {
+                    let result = attempt!(self.rare(block, uop, uops.len()));
+                    self.slots[usize::from(uop.d)] = result;
+                    continue;
+                }
+            };
+            self.slots[usize::from(uop.d)] = result & uop.mask;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn load<const N: usize>(&mut self, uop: &Uop, a: u64, b: u64) -> Result<u64, Box<Cause>> {
+        let address = a.wrapping_add(b).wrapping_add(uop.imm) & self.address_mask;
+        match self.memory.load_recent::<N>(address) {
+            Some(found) if address as u8 & uop.extra == 0 => {
+                let mut bytes = [0; 8];
+                bytes[..N].copy_from_slice(found);
+                Ok(u64::from_le_bytes(bytes))
+            }
+            _ => self.load_slowly(address, N, uop.extra),
+        }
+    }
+
+    #[inline(always)]
+    fn store<const N: usize>(&mut self, uop: &Uop, a: u64, value: u64) -> Result<u64, Box<Cause>> {
+        let address = a.wrapping_add(uop.imm) & self.address_mask;
+        match self.memory.store_recent::<N>(address) {
+            Some(found) if address as u8 & uop.extra == 0 => {
+                found.copy_from_slice(&value.to_le_bytes()[..N]);
+            }
+            _ => self.store_slowly(address, value, N, uop.extra)?,
+        }
+        Ok(0)
+    }
+
+    #[cold]
+    fn load_slowly(&mut self, address: u64, size: usize, low_bits: u8) -> Result<u64, Box<Cause>> {
+        check_alignment(address, low_bits)?;
+        let mut bytes = [0; 8];
+        self.memory.read(address, &mut bytes[..size])?;
+        Ok(u64::from_le_bytes(bytes))
+    }
+
+    #[cold]
+    fn store_slowly(
+        &mut self,
+        address: u64,
+        value: u64,
+        size: usize,
+        low_bits: u8,
+    ) -> Result<(), Box<Cause>> {
+        check_alignment(address, low_bits)?;
+        Ok(self.memory.store(address, &value.to_le_bytes()[..size])?)
+    }
+
+    #[inline(never)]
+    fn rare(&mut self, block: &Block, uop: &Uop, uops_left: usize) -> Result<u64, Box<Cause>> {
+        let operands = [uop.a, uop.b, uop.imm as Slot, (uop.imm >> 16) as Slot];
+        let operands @ [guard, address, ..] = operands.map(|slot| self.slots[usize::from(slot)]);
+        match block.details.rare[uop.mask as usize] {
+            Rare::Compute(reference) => return Ok(reference.compute(operands)),
+            _ if guard == 0 => {}
+            Rare::Fail(ref cause) => return Err(cause.clone().into()),
+            Rare::CutShort(cycles) => self.cycles = self.cycles.wrapping_sub(cycles),
+            Rare::Promise(Access { place, cycle }) => {
+                let writer = block.instructions[source(block, uops_left)].0;
+                self.in_flight.retain(|result| result.arrives > self.cycles);
+                let arrives = self.cycles + cycle;
+                self.in_flight.push(InFlight { place, address, arrives, writer });
+            }
+            Rare::Await { access, writing } => self.check_arrived(access, address, writing)?,
+        }
+        Ok(0)
+    }
+
+    fn check_arrived(&self, access: Access, address: u64, writing: bool) -> Result<(), Cause> {
+        let now = self.cycles + access.cycle;
+        let overlaps = |result: &InFlight| match (result.place, access.place) {
+            (Place::Memory(stored), Place::Memory(loaded)) => {
+                address.wrapping_sub(result.address) < stored.into()
+                    || result.address.wrapping_sub(address) < loaded.into()
+            }
+            (one, other) => one == other,
+        };
+        let late = self.in_flight.iter().find(|result| result.arrives > now && overlaps(result));
+        let Some(&InFlight { writer, arrives, .. }) = late else { return Ok(()) };
+        let place = match access.place {
+            Place::Register(register) => format!("`{}`", self.isa.register_name(register)),
+            Place::Memory(_) => format!("the memory at {address:#x}"),
+        };
+        Err(match writing {
+            true => Cause::WritesCollide { place, writer },
+            false => Cause::ReadTooEarly { place, writer, cycles: arrives - now },
+        })
+    }
+}
+
+fn check_alignment(address: u64, low_bits: u8) -> Result<(), Cause> {
+    if address as u8 & low_bits != 0 {
+        return Err(Cause::Misaligned { address, alignment: low_bits + 1 });
+    }
+    Ok(())
+}
+
+/// The instruction of the micro-operation that has `uops_left` after it.
+fn source(block: &Block, uops_left: usize) -> usize {
+    block.details.sources[block.uops.len() - uops_left - 1].into()
+}
+
+#[cold]
+fn interrupted(block: &Block, uops_left: usize, cause: Cause) -> Interrupted {
+    Interrupted { completed: source(block, uops_left), cause }
+}

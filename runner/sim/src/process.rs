@@ -1,0 +1,317 @@
+//! A program in the simulator: its arguments, and the calls that it makes to its host.
+
+use crate::memory::PAGE;
+use crate::{Cause, Fault, Simulator, Stop};
+use ccgen_model::{Decoded, Isa, Register, mask};
+use std::io::{Read, Write};
+
+/// The symbol that start-up code calls with the address of the argument block.
+pub const MAIN_SYMBOL: &str = "__ccgen_main";
+/// The symbol that compiled code calls, with a trap code, in order to trap.
+pub const TRAP_SYMBOL: &str = "__ccgen_trap";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum HostCall {
+    Write,
+    Read,
+    Clock,
+    Random,
+    Exit,
+    Trap,
+    Main,
+}
+
+/// The functions that start-up code supplies on a real machine, and the simulator here.
+pub const HOST_SYMBOLS: [&str; 5] =
+    ["__ccgen_write", "__ccgen_read", "__ccgen_clock", "__ccgen_random", "__ccgen_exit"];
+const HOST_CALLS: [HostCall; 5] =
+    [HostCall::Write, HostCall::Read, HostCall::Clock, HostCall::Random, HostCall::Exit];
+
+const STACK_BYTES: u64 = 8 << 20;
+/// One call moves no more than this; callers of `read` and `write` expect short counts.
+const MOST_TRANSFERRED: u64 = 1 << 20;
+
+/// How the program calls a function whose arguments and result are word-sized integers.
+#[derive(Clone, Debug)]
+pub struct Convention {
+    /// The registers of the first arguments.
+    pub arguments: Vec<Register>,
+    /// The distance from the stack pointer to the other arguments, on entry to a function.
+    pub stack_arguments: u64,
+    /// The register of the result.
+    pub result: Register,
+    /// The stack pointer.
+    pub stack_pointer: Register,
+    /// The code of a function that only returns.
+    pub return_code: Vec<u8>,
+}
+
+/// What a program sees of the world.
+pub struct Host<'a> {
+    /// Its name and arguments.
+    pub arguments: Vec<Vec<u8>>,
+    /// Its environment, as `NAME=value`.
+    pub environment: Vec<Vec<u8>>,
+    /// Its standard input.
+    pub stdin: &'a mut dyn Read,
+    /// Its standard output.
+    pub stdout: &'a mut dyn Write,
+    /// Its standard error.
+    pub stderr: &'a mut dyn Write,
+}
+
+/// How a program ended.
+#[derive(Debug)]
+pub enum Ending {
+    /// It exited with this status.
+    Exit(i32),
+    /// It trapped.
+    Trap {
+        /// Cranelift's trap code.
+        code: u8,
+        /// The address of the last instruction before [`TRAP_SYMBOL`].
+        from: Option<u64>,
+    },
+    /// An instruction could not be carried out.
+    Fault(Fault),
+    /// It reached the limit on instructions.
+    Limit,
+    /// Whoever read its output or its trace has gone.
+    ClosedPipe(std::io::Error),
+}
+
+/// Is told of each instruction before it runs.
+pub type Tracer<'a> = &'a mut dyn FnMut(u64, &Decoded) -> std::io::Result<()>;
+
+/// A loaded program.
+pub struct Process<'a> {
+    simulator: Simulator<'a>,
+    isa: &'a Isa,
+    convention: &'a Convention,
+    host: Host<'a>,
+    calls: Vec<(u64, HostCall)>,
+    argument_block: u64,
+    return_code: u64,
+    started: std::time::Instant,
+}
+
+impl<'a> Process<'a> {
+    /// Prepares to run the program in `simulator`'s memory from its program counter. As under
+    /// Linux, the stack pointer points at the argument count. `symbol` gives a symbol's address.
+    pub fn new(
+        mut simulator: Simulator<'a>,
+        convention: &'a Convention,
+        host: Host<'a>,
+        symbol: impl Fn(&str) -> Option<u64>,
+    ) -> Result<Self, Cause> {
+        let isa = simulator.isa();
+        let others = [(TRAP_SYMBOL, HostCall::Trap), (MAIN_SYMBOL, HostCall::Main)];
+        let named = HOST_SYMBOLS.into_iter().zip(HOST_CALLS).chain(others);
+        let calls: Vec<_> = named.filter_map(|(name, call)| Some((symbol(name)?, call))).collect();
+        simulator.set_breakpoints(calls.iter().map(|call| call.0).collect());
+        let started = std::time::Instant::now();
+        let (argument_block, return_code) = (0, 0);
+        let mut process =
+            Self { simulator, isa, convention, host, calls, argument_block, return_code, started };
+        process.return_code = process.reserve(convention.return_code.len() as u64, false)?;
+        process.simulator.data().write(process.return_code, &convention.return_code)?;
+        process.place_arguments()?;
+        Ok(process)
+    }
+
+    /// The processor, for its counts and its memory.
+    pub fn simulator(&mut self) -> &mut Simulator<'a> {
+        &mut self.simulator
+    }
+
+    fn word_bytes(&self) -> u64 {
+        u64::from(self.isa[self.convention.result.file].width / 8).min(8)
+    }
+
+    fn reserve(&mut self, size: u64, writable: bool) -> Result<u64, Cause> {
+        let end = mask(self.isa.address_width.min(47)) as u64;
+        let start = self.simulator.data().find_room(size, end);
+        let start = start.ok_or(Cause::Unsupported("a program that fills the address space"))?;
+        self.simulator.data().map(start, size, writable);
+        Ok(start)
+    }
+
+    fn place_arguments(&mut self) -> Result<(), Cause> {
+        let word = self.word_bytes();
+        let lists = [&mut self.host.arguments, &mut self.host.environment].map(std::mem::take);
+        // After the two lists and their ends comes an empty auxiliary vector.
+        let words = lists.iter().flatten().count() as u64 + 5;
+        let text: u64 = lists.iter().flatten().map(|text| text.len() as u64 + 1).sum();
+        let size = words * word + text;
+        let mut stack = STACK_BYTES;
+        self.argument_block = loop {
+            match self.reserve(stack + size, true) {
+                Ok(start) => break start + stack,
+                Err(_) if stack > PAGE => stack /= 2,
+                Err(cause) => return Err(cause),
+            }
+        };
+        let mut next_word = self.argument_block;
+        let mut next_text = next_word + words * word;
+        self.write_integer(next_word, lists[0].len() as u64, word)?;
+        for list in lists {
+            for text in list {
+                next_word += word;
+                self.write_integer(next_word, next_text, word)?;
+                self.simulator.data().write(next_text, &text)?;
+                next_text += text.len() as u64 + 1;
+            }
+            next_word += word;
+        }
+        self.simulator.set_register(self.convention.stack_pointer, self.argument_block.into())
+    }
+
+    fn write_integer(&mut self, address: u64, value: u64, size: u64) -> Result<(), Cause> {
+        let bytes = &mut value.to_le_bytes()[..size as usize];
+        if self.isa.big_endian {
+            bytes.reverse();
+        }
+        self.simulator.data().store(address, bytes)
+    }
+
+    fn stack_argument(&self, index: usize) -> u64 {
+        let stack_pointer = self.simulator.register(self.convention.stack_pointer) as u64;
+        let before = (index - self.convention.arguments.len()) as u64 * self.word_bytes();
+        stack_pointer.wrapping_add(self.convention.stack_arguments + before)
+    }
+
+    fn argument(&mut self, index: usize) -> Result<u64, Cause> {
+        if let Some(&register) = self.convention.arguments.get(index) {
+            return Ok(self.simulator.register(register) as u64);
+        }
+        let (address, size) = (self.stack_argument(index), self.word_bytes() as usize);
+        let mut bytes = [0; 8];
+        self.simulator.data().read(address, &mut bytes[..size])?;
+        if self.isa.big_endian {
+            bytes[..size].reverse();
+        }
+        Ok(u64::from_le_bytes(bytes))
+    }
+
+    /// Runs to the end, or until `limit` instructions have been executed.
+    pub fn run(&mut self, limit: u64, mut tracer: Option<Tracer>) -> Ending {
+        loop {
+            // With a tracer, `run` only looks for a breakpoint.
+            let until = if tracer.is_some() { 0 } else { limit };
+            let ending = match self.simulator.run(until) {
+                Err(fault) => Some(Ending::Fault(fault)),
+                Ok(Stop::Breakpoint) => {
+                    let pc = self.simulator.pc();
+                    self.serve(pc).unwrap_or_else(|cause| Some(Ending::Fault(Fault { pc, cause })))
+                }
+                Ok(Stop::Limit) => match &mut tracer {
+                    Some(tracer) if self.simulator.instructions() < limit => self.trace(tracer),
+                    _ => Some(Ending::Limit),
+                },
+            };
+            if let Some(ending) = ending {
+                return ending;
+            }
+        }
+    }
+
+    fn trace(&mut self, tracer: Tracer) -> Option<Ending> {
+        for (pc, decoded) in self.simulator.next_instructions().unwrap_or_default() {
+            if let Err(error) = tracer(pc, &decoded) {
+                return Some(Ending::ClosedPipe(error));
+            }
+        }
+        self.simulator.step().err().map(Ending::Fault)
+    }
+
+    fn serve(&mut self, pc: u64) -> Result<Option<Ending>, Cause> {
+        let place = self.calls.iter().position(|call| call.0 == pc);
+        let place = place.expect("every breakpoint is a host call");
+        let outcome = match self.calls[place].1 {
+            HostCall::Main => return self.enter_main(place).map(|()| None),
+            HostCall::Exit => return Ok(Some(Ending::Exit(self.argument(0)? as i32))),
+            HostCall::Trap => {
+                let (code, from) = (self.argument(0)? as u8, self.simulator.came_from());
+                return Ok(Some(Ending::Trap { code, from }));
+            }
+            HostCall::Write => self.write()?,
+            HostCall::Read => self.read()?,
+            HostCall::Clock => self.clock()?,
+            HostCall::Random => self.random()?,
+        };
+        let result = match outcome {
+            Ok(count) => count as u128,
+            Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => {
+                return Ok(Some(Ending::ClosedPipe(error)));
+            }
+            Err(error) => i128::from(-error.raw_os_error().unwrap_or(1)) as u128,
+        };
+        self.simulator.set_register(self.convention.result, result)?;
+        // The machine's own return undoes whatever its call did.
+        self.simulator.set_pc(self.return_code);
+        Ok(None)
+    }
+
+    /// Start-up code for a board has no arguments to pass, so ours replace whatever it passed.
+    fn enter_main(&mut self, place: usize) -> Result<(), Cause> {
+        self.calls.remove(place);
+        self.simulator.set_breakpoints(self.calls.iter().map(|call| call.0).collect());
+        match self.convention.arguments.first() {
+            Some(&register) => self.simulator.set_register(register, self.argument_block.into()),
+            None => {
+                let stack_pointer = self.convention.stack_pointer;
+                let room = self.simulator.register(stack_pointer).wrapping_sub(64);
+                self.simulator.set_register(stack_pointer, room)?;
+                self.write_integer(self.stack_argument(0), self.argument_block, self.word_bytes())
+            }
+        }
+    }
+
+    fn buffer(&mut self, first: usize) -> Result<(u64, Vec<u8>), Cause> {
+        let (address, length) = (self.argument(first)?, self.argument(first + 1)?);
+        Ok((address, vec![0; length.min(MOST_TRANSFERRED) as usize]))
+    }
+
+    fn fill(&mut self, address: u64, bytes: &[u8]) -> Result<(), Cause> {
+        let mut pages = (0..).map(|page| address.wrapping_add(page * PAGE));
+        let mut chunks = bytes.chunks(PAGE as usize).zip(&mut pages);
+        chunks.try_for_each(|(chunk, address)| self.simulator.data().store(address, chunk))
+    }
+
+    fn write(&mut self) -> Result<std::io::Result<usize>, Cause> {
+        let (address, mut bytes) = self.buffer(1)?;
+        self.simulator.data().read(address, &mut bytes)?;
+        let stream = match self.argument(0)? {
+            1 => &mut self.host.stdout,
+            2 => &mut self.host.stderr,
+            _ => return Ok(Err(std::io::ErrorKind::InvalidInput.into())),
+        };
+        Ok(stream.write_all(&bytes).and_then(|()| stream.flush()).map(|()| bytes.len()))
+    }
+
+    fn read(&mut self) -> Result<std::io::Result<usize>, Cause> {
+        if self.argument(0)? != 0 {
+            return Ok(Err(std::io::ErrorKind::InvalidInput.into()));
+        }
+        let (address, mut bytes) = self.buffer(1)?;
+        let outcome = self.host.stdin.read(&mut bytes);
+        self.fill(address, &bytes[..*outcome.as_ref().unwrap_or(&0)])?;
+        Ok(outcome)
+    }
+
+    fn clock(&mut self) -> Result<std::io::Result<usize>, Cause> {
+        let time = match self.argument(0)? {
+            0 => std::time::UNIX_EPOCH.elapsed().unwrap_or_default(),
+            _ => self.started.elapsed(),
+        };
+        let address = self.argument(1)?;
+        self.write_integer(address, time.as_nanos() as u64, 8).map(|()| Ok(0))
+    }
+
+    fn random(&mut self) -> Result<std::io::Result<usize>, Cause> {
+        let (address, mut bytes) = self.buffer(0)?;
+        let outcome = getrandom::fill(&mut bytes).map_err(std::io::Error::other);
+        self.fill(address, &bytes)?;
+        Ok(outcome.map(|()| bytes.len()))
+    }
+}

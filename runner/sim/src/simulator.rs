@@ -1,0 +1,182 @@
+//! A processor and its memory.
+
+use crate::block::Entry;
+use crate::cache::Cache;
+use crate::execute::{Core, HOT, Interrupted, Reached};
+use crate::slots::State;
+use crate::translate::{MOST_INSTRUCTIONS, Processor};
+use crate::{Cause, Fault, Memory};
+use ccgen_model::{Decoded, InstructionId, Isa, Register, mask};
+
+/// A processor whose registers start as zero, with no memory mapped.
+///
+/// Code in writable memory is decoded each time that it runs, which is slow.
+pub struct Simulator<'a> {
+    core: Core<'a>,
+    cache: Cache<'a>,
+    next: Entry,
+    came_from: Option<u64>,
+}
+
+/// Why [`Simulator::run`] returned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// The next instruction is at a breakpoint.
+    Breakpoint,
+    /// The limit on instructions was reached.
+    Limit,
+}
+
+/// What has been executed.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    /// The number of instructions.
+    pub instructions: u64,
+    /// The number of cycles, as the description's timing gives them.
+    pub cycles: u64,
+    /// Each instruction that ran: its address, what it is, and how often. Sorted by address.
+    pub by_address: Vec<(u64, InstructionId, u64)>,
+}
+
+impl<'a> Simulator<'a> {
+    /// A processor as `isa` describes it.
+    pub fn new(isa: &'a Isa) -> Self {
+        Self { core: Core::new(isa), cache: Cache::new(Processor::new(isa)), next: Entry::default(), came_from: None }
+    }
+
+    /// The address of the next instruction.
+    pub fn pc(&self) -> u64 {
+        self.next.pc
+    }
+
+    pub(crate) fn isa(&self) -> &'a Isa {
+        self.core.isa
+    }
+
+    /// The address of the last instruction that ran.
+    pub(crate) fn came_from(&self) -> Option<u64> {
+        self.came_from
+    }
+
+    /// Continues at `pc`, with every delayed result arrived and no jump pending.
+    pub fn set_pc(&mut self, pc: u64) {
+        self.next = Entry { pc, jumps_due: 0 };
+        self.core.in_flight.clear();
+    }
+
+    /// A register's content. After [`Self::run`] it is exact at a breakpoint; at the limit or a
+    /// fault, a register that the program would not have read again may be out of date.
+    pub fn register(&self, register: Register) -> u128 {
+        let half = |state| {
+            self.cache.layout.find(state).map_or(0, |slot| self.core.slots[usize::from(slot)])
+        };
+        u128::from(half(State::High(register))) << 64 | u128::from(half(State::Low(register)))
+    }
+
+    /// Sets a register to the low bits of `value`.
+    pub fn set_register(&mut self, register: Register, value: u128) -> Result<(), Cause> {
+        let width = self.core.isa[register.file].width;
+        let value = value & mask(width);
+        self.core.slots[usize::from(self.cache.layout.slot(State::Low(register))?)] = value as u64;
+        if width > 64 {
+            let slot = self.cache.layout.slot(State::High(register))?;
+            self.core.slots[usize::from(slot)] = (value >> 64) as u64;
+        }
+        Ok(())
+    }
+
+    /// The memory. Code that was translated is forgotten, since it may be about to change.
+    pub fn memory_mut(&mut self) -> &mut Memory {
+        self.cache.clear();
+        &mut self.core.memory
+    }
+
+    /// The memory, for a caller that leaves code alone.
+    pub(crate) fn data(&mut self) -> &mut Memory {
+        &mut self.core.memory
+    }
+
+    /// Sets the addresses before which [`Self::run`] stops.
+    pub fn set_breakpoints(&mut self, addresses: Vec<u64>) {
+        self.cache.clear();
+        self.cache.breakpoints = addresses;
+    }
+
+    /// The instructions that issue next, with their addresses: one, or a bundle.
+    pub fn next_instructions(&mut self) -> Result<Vec<(u64, Decoded)>, Fault> {
+        let bundle = self.cache.processor.fetch_bundle(&mut self.core.memory, self.next.pc)?;
+        Ok(bundle.into_iter().map(|fetched| (fetched.pc, fetched.decoded)).collect())
+    }
+
+    /// Executes one instruction, or one bundle.
+    pub fn step(&mut self) -> Result<(), Fault> {
+        let memory = &mut self.core.memory;
+        if !memory.is_writable(self.next.pc) {
+            let block = self.cache.block(memory, self.next, true)?;
+            return self.run_chain(block, 0).map(drop);
+        }
+        let block = self.cache.translate(memory, self.next, true)?;
+        let outcome = self.run_chain(block, 0);
+        self.cache.discard_last();
+        outcome.map(drop)
+    }
+
+    /// Runs to a breakpoint, or until `limit` instructions have been executed in all.
+    pub fn run(&mut self, limit: u64) -> Result<Stop, Fault> {
+        loop {
+            if self.cache.breakpoints.contains(&self.next.pc) {
+                return Ok(Stop::Breakpoint);
+            }
+            let left = limit.saturating_sub(self.core.instructions);
+            if left == 0 {
+                return Ok(Stop::Limit);
+            }
+            if left <= MOST_INSTRUCTIONS as u64 || self.core.memory.is_writable(self.next.pc) {
+                self.step()?;
+                continue;
+            }
+            let first = self.cache.block(&mut self.core.memory, self.next, false)?;
+            let last = self.run_chain(first, limit)?;
+            if self.cache.blocks[last].runs == HOT {
+                self.cache.improve(&mut self.core.memory, last);
+            }
+        }
+    }
+
+    /// Returns the last block that ran.
+    fn run_chain(&mut self, first: usize, limit: u64) -> Result<usize, Fault> {
+        let Cache { blocks, chained, .. } = &mut self.cache;
+        let find = |entry| chained.get(&entry).copied();
+        let Reached { block, outcome } = self.core.run_chain(blocks, first, limit, find);
+        match outcome {
+            Ok(next) => {
+                self.next = next;
+self.came_from = self.cache.blocks[block].instructions.last().map(|last| last.0);
+                Ok(block)
+            }
+            Err(Interrupted { completed, cause }) => {
+                self.cache.count_partly(block, completed);
+                self.core.instructions += completed as u64;
+                self.core.cycles += self.cache.blocks[block].details.issue_cycles[completed];
+                self.next.pc = self.cache.blocks[block].instructions[completed].0;
+                Err(Fault { pc: self.next.pc, cause })
+            }
+        }
+    }
+
+    /// The number of instructions executed so far.
+    pub fn instructions(&self) -> u64 {
+        self.core.instructions
+    }
+
+    /// What has been executed so far.
+    pub fn counts(&self) -> Counts {
+        let mut runs: Vec<_> = self.cache.runs().collect();
+        runs.sort_unstable();
+        let total = |same: &[((u64, InstructionId), u64)]| {
+            (same[0].0.0, same[0].0.1, same.iter().map(|run| run.1).sum())
+        };
+        let by_address = runs.chunk_by(|a, b| a.0 == b.0).map(total).collect();
+        Counts { instructions: self.core.instructions, cycles: self.core.cycles, by_address }
+    }
+}

@@ -1,0 +1,241 @@
+//! From values to micro-operations: drops what is dead, folds addresses and the branch's
+//! comparison into their users, and gives each value a slot.
+
+use super::values::{FALSE, Kind, Node, TRUE, Value, Values};
+use crate::Cause;
+use crate::block::{Block, Comparison, Details, Exit, NO_BLOCK, Test};
+use crate::slots::{FIRST_STATE, Slot, ZERO};
+use crate::uop::{Code, Uop};
+
+pub const TOO_LARGE: Cause = Cause::Unsupported("a behaviour of over 16,000 operations");
+
+/// What must hold when a block ends.
+pub struct Ending<'a> {
+    pub taken: Value,
+    pub exits: [Value; 2],
+    pub written: Vec<(Slot, Value)>,
+    pub dead: &'a [Slot],
+}
+
+/// An operand for `a`, and one for `b` plus a constant.
+type Operands = (Value, Value, u64);
+
+pub fn allocate(mut values: Values, ending: Ending, address_mask: u64) -> Result<Block, Cause> {
+    let Ending { mut taken, mut exits, mut written, dead } = ending;
+    let writes = written.iter().map(|write| write.0).collect();
+    written.retain(|write| !dead.contains(&write.0));
+    while let Some(inner) = values.negated(taken) {
+        taken = inner;
+        exits.reverse();
+    }
+    let results = written.iter().map(|write| write.1);
+    let mut uses = count_uses(&values.nodes, results.chain(exits).chain([taken]));
+    let (comparison, extra, [left, right]) = fold_comparison(&values.nodes, &mut uses, taken);
+    let addresses = fold_addresses(&values.nodes, &mut uses, address_mask);
+
+    // The ending is worked out after the slots are written, so it needs copies of old contents.
+    let [left, right, exits @ ..] = [left, right, exits[0], exits[1]].map(|value| {
+        let Value::Node(index) = value else { return value };
+        let Node { kind, mask, .. } = values.nodes[index];
+        if !written.iter().any(|write| kind == Kind::Input(write.0)) {
+            return value;
+        }
+        uses.push(1);
+        values.push(Kind::Code(Code::Add), &[value, FALSE], 0, mask)
+    });
+
+    let mut emitter = Emitter::new(&values.nodes, &uses, &addresses, &written);
+    for (index, node) in values.nodes.iter().enumerate().filter(|node| uses[node.0] > 0) {
+        emitter.emit(index, node, addresses.get(index).copied().flatten(), address_mask)?;
+    }
+    for &(slot, value) in &written {
+        let from = emitter.slot(value)?;
+        if from != slot {
+            emitter.push(Uop { d: slot, a: from, ..COPY });
+        }
+    }
+    let (a, (b, imm)) = (emitter.slot(left)?, emitter.slot_or_constant(right));
+    let exits = exits.map(|exit| {
+        let (base, offset) = emitter.slot_or_constant(exit);
+        Exit { base, offset, last: (offset, NO_BLOCK) }
+    });
+    let Emitter { uops, sources, reads, .. } = emitter;
+    let details =
+        Details { rare: values.rare, sources, reads, writes, ..Details::default() };
+    Ok(Block {
+        uops: uops.into(),
+        test: Test { comparison, extra, a, b, imm },
+        exits,
+        runs: 0,
+        cycles: 0,
+        instructions: Box::default(),
+        details: Box::new(details),
+    })
+}
+
+fn node_index(value: Value) -> Option<usize> {
+    if let Value::Node(index) = value { Some(index) } else { None }
+}
+
+/// How often each node is read by what is live. A node with an effect counts as read.
+fn count_uses(nodes: &[Node], roots: impl Iterator<Item = Value>) -> Vec<u32> {
+    let mut uses: Vec<u32> = nodes.iter().map(|node| node.kept.into()).collect();
+    roots.filter_map(node_index).for_each(|root| uses[root] += 1);
+    for (index, node) in nodes.iter().enumerate().rev() {
+        if uses[index] > 0 {
+            node.operands.into_iter().filter_map(node_index).for_each(|read| uses[read] += 1);
+        }
+    }
+    uses
+}
+
+fn fold_comparison(nodes: &[Node], uses: &mut [u32], taken: Value) -> (Comparison, u8, [Value; 2]) {
+    if let Some(index) = node_index(taken).filter(|&index| uses[index] == 1) {
+        let Node { kind, operands: [a, b, ..], extra, .. } = nodes[index];
+        let comparison = match kind {
+            Kind::Code(Code::Eq) => Some(Comparison::Eq),
+            Kind::Code(Code::ULt) => Some(Comparison::ULt),
+            Kind::Code(Code::SLt) => Some(Comparison::SLt),
+            _ => None,
+        };
+        if let Some(comparison) = comparison {
+            uses[index] = 0;
+            return (comparison, extra, [a, b]);
+        }
+    }
+    (Comparison::ULt, 0, [FALSE, taken])
+}
+
+/// For each load or store, the sum that it takes over from its address's node.
+fn fold_addresses(nodes: &[Node], uses: &mut [u32], address_mask: u64) -> Vec<Option<Operands>> {
+    let fold = |node: &Node| {
+        let Kind::Code(code) = node.kind else { return None };
+        let index = node_index(node.operands[0]).filter(|_| code.is_load() || code.is_store())?;
+        let Node { kind, operands: [a, b, ..], mask, .. } = nodes[index];
+        let folded = match b {
+            _ if kind != Kind::Code(Code::Add) || mask != address_mask || uses[index] != 1 => None,
+            Value::Const(offset) => Some((a, node.operands[1], offset)),
+            _ => code.is_load().then_some((a, b, 0)),
+        }?;
+        uses[index] = 0;
+        Some(folded)
+    };
+    nodes.iter().map(fold).collect()
+}
+
+const COPY: Uop = Uop { code: Code::Add, extra: 0, d: ZERO, a: ZERO, b: ZERO, imm: 0, mask: u64::MAX };
+
+struct Emitter {
+    uops: Vec<Uop>,
+    sources: Vec<u16>,
+    reads: Vec<Slot>,
+    /// The slot of each node, or `ZERO` while it has none.
+    slots: Vec<Slot>,
+    last_temporary: Slot,
+    instruction: u16,
+}
+
+impl Emitter {
+    /// A slot's new content is computed into it, unless the old one is still to be read.
+    fn new(
+        nodes: &[Node],
+        uses: &[u32],
+        addresses: &[Option<Operands>],
+        written: &[(Slot, Value)],
+    ) -> Self {
+        let mut last_read = rustc_hash::FxHashMap::default();
+        for (index, node) in nodes.iter().enumerate().filter(|node| uses[node.0] > 0) {
+            let folded = addresses.get(index).copied().flatten().map(|(a, b, _)| [a, b]);
+            let operands = node.operands.into_iter().chain(folded.into_iter().flatten());
+            for operand in operands.filter_map(node_index) {
+                if let Kind::Input(slot) = nodes[operand].kind {
+                    last_read.insert(slot, index);
+                }
+            }
+        }
+        let mut slots = vec![ZERO; nodes.len()];
+        for &(slot, value) in written {
+            if let Some(index) = node_index(value)
+                && last_read.get(&slot).is_none_or(|&last| last <= index)
+            {
+                slots[index] = slot;
+            }
+        }
+        let (uops, sources, reads) = Default::default();
+        Self { uops, sources, reads, slots, last_temporary: ZERO, instruction: 0 }
+    }
+
+    fn push(&mut self, uop: Uop) {
+        self.uops.push(uop);
+        self.sources.push(self.instruction);
+    }
+
+    fn temporary(&mut self) -> Result<Slot, Cause> {
+        self.last_temporary += 1;
+        if self.last_temporary < FIRST_STATE { Ok(self.last_temporary) } else { Err(TOO_LARGE) }
+    }
+
+    fn slot_or_constant(&self, value: Value) -> (Slot, u64) {
+        match value {
+            Value::Const(constant) => (ZERO, constant),
+            Value::Node(index) => (self.slots[index], 0),
+        }
+    }
+
+    fn slot(&mut self, value: Value) -> Result<Slot, Cause> {
+        match self.slot_or_constant(value) {
+            (slot, 0) => Ok(slot),
+            (_, imm) => {
+                let d = self.temporary()?;
+                self.push(Uop { d, imm, ..COPY });
+                Ok(d)
+            }
+        }
+    }
+
+    fn emit(
+        &mut self,
+        index: usize,
+        node: &Node,
+        address: Option<Operands>,
+        address_mask: u64,
+    ) -> Result<(), Cause> {
+        let Node { kind, operands: [first, second, third, fourth], extra, mut mask, .. } = *node;
+        self.instruction = node.instruction;
+        let mut guard = TRUE;
+        let (code, a, (b, imm)) = match kind {
+            Kind::Input(slot) => {
+                self.slots[index] = slot;
+                self.reads.push(slot);
+                return Ok(());
+            }
+            Kind::Rare(number) => {
+                mask = number as u64;
+                let more = u64::from(self.slot(fourth)?) << 16 | u64::from(self.slot(third)?);
+                (Code::Rare, self.slot(first)?, (self.slot(second)?, more))
+            }
+            Kind::Code(Code::Select) => {
+                (Code::Select, self.slot(first)?, (self.slot(second)?, self.slot(third)?.into()))
+            }
+            Kind::Code(code) if code.is_arithmetic() => {
+                (code, self.slot(first)?, self.slot_or_constant(second))
+            }
+            Kind::Code(code) => {
+                let (base, other, offset) = address.unwrap_or((first, second, 0));
+                let (a, more) = self.slot_or_constant(base);
+                guard = third;
+                (code, a, (self.slot(other)?, offset.wrapping_add(more) & address_mask))
+            }
+        };
+        if self.slots[index] == ZERO {
+            self.slots[index] = self.temporary()?;
+        }
+        let d = self.slots[index];
+        if guard != TRUE {
+            let a = self.slot(guard)?;
+            self.push(Uop { code: Code::Guard, d, a, ..COPY });
+        }
+        self.push(Uop { code, extra, d, a, b, imm, mask });
+        Ok(())
+    }
+}

@@ -1,0 +1,195 @@
+//! One instruction's behaviour, with its fields and address known.
+
+use super::bits::Bits;
+use super::values::{FALSE, TRUE, Value, low_bits};
+use super::{Fetched, Translator};
+use crate::Cause;
+use crate::slots::FIRST_STATE;
+use crate::uop::{Code, Place, Reference};
+use ccgen_model::{Action, Expr, ExprId, FileId, Instruction, Node, Register, mask};
+
+/// An index that depends on a register is compared with each possible one.
+const MOST_CANDIDATES: usize = 1024;
+
+/// An effect whose operands have been read.
+pub enum Change {
+    Register { register: Register, low: u8, width: u8, value: Bits },
+    Memory { address: Value, bytes: u8, value: Bits },
+    Jump(Value),
+}
+
+pub struct Behaviour<'t, 'a> {
+    block: &'t mut Translator<'a>,
+    fetched: &'t Fetched,
+    instruction: &'a Instruction,
+    /// Each expression's value, and the condition without which it was not really read.
+    known: Vec<Option<(Bits, Value)>>,
+    /// Whether the expression in hand has a read that happens only under its condition.
+    conditional: bool,
+}
+
+impl<'t, 'a> Behaviour<'t, 'a> {
+    pub(super) fn new(block: &'t mut Translator<'a>, fetched: &'t Fetched) -> Self {
+        let instruction = &block.isa[fetched.decoded.instruction];
+        let known = vec![None; instruction.graph.nodes.len()];
+        Self { block, fetched, instruction, known, conditional: false }
+    }
+
+    /// What the instruction changes, each with its guard.
+    pub fn changes(mut self) -> Result<Vec<(Value, Change)>, Cause> {
+        let instruction = self.instruction;
+        if let Some(condition) = instruction.undefined_when {
+            let undefined = self.value(condition, TRUE)?.low;
+            self.block.fail_if(undefined, || Cause::Undefined(instruction.name.clone()));
+        }
+        // An exception comes before any memory fault of the instruction that raises it.
+        for effect in &instruction.effects {
+            if let Action::Raise { name } = &effect.action {
+                let guard = self.guard(effect.guard)?;
+                self.block.fail_if(guard, || Cause::Exception(name.clone()));
+            }
+        }
+        let mut changes = Vec::new();
+        for effect in &instruction.effects {
+            let guard = self.guard(effect.guard)?;
+            match effect.action {
+                _ if guard == FALSE => {}
+                Action::Register { file, index, low, value } => {
+                    let width = instruction.graph[value].width;
+                    let value = self.value(value, guard)?;
+                    for (chosen, register) in self.candidates(file, index, guard)? {
+                        let guard = self.block.values.both(guard, chosen);
+                        changes.push((guard, Change::Register { register, low, width, value }));
+                    }
+                }
+                Action::Memory { address, value } => {
+                    let bytes = instruction.graph[value].width / 8;
+                    let address = self.value(address, guard)?.low;
+                    let value = self.value(value, guard)?;
+                    changes.push((guard, Change::Memory { address, bytes, value }));
+                }
+                Action::Jump { target } => {
+                    changes.push((guard, Change::Jump(self.value(target, guard)?.low)));
+                }
+                Action::Raise { .. } => {}
+            }
+        }
+        Ok(changes)
+    }
+
+    fn guard(&mut self, guard: Option<ExprId>) -> Result<Value, Cause> {
+        guard.map_or(Ok(TRUE), |guard| Ok(self.value(guard, TRUE)?.low))
+    }
+
+    /// The registers that an index may name, each with the condition that it does.
+    fn candidates(
+        &mut self,
+        file: FileId,
+        index: ExprId,
+        when: Value,
+    ) -> Result<smallvec::SmallVec<[(Value, Register); 1]>, Cause> {
+        let count = self.block.isa[file].names.len();
+        let register = |index| Register { file, index: index as u16 };
+        let index = self.value(index, when)?;
+        if let Some(index) = index.as_constant() {
+            return Ok([(TRUE, register((index % count as u128) as usize))].into());
+        }
+        if count > MOST_CANDIDATES || index.high != FALSE {
+            return Err(Cause::Unsupported("a computed index into over 1024 registers"));
+        }
+        let values = &mut self.block.values;
+        let index = values.remainder(index.low, Value::Const(count as u64), u64::MAX);
+        let is = |at| (values.op(Code::Eq, index, Value::Const(at as u64), 1), register(at));
+        Ok((0..count).map(is).collect())
+    }
+
+    /// The value of an expression that matters only `when` a condition is set.
+    fn value(&mut self, id: ExprId, when: Value) -> Result<Bits, Cause> {
+        if let Some((bits, valid)) = self.known[id.index()]
+            && (valid == TRUE || valid == when)
+        {
+            self.conditional |= valid != TRUE;
+            return Ok(bits);
+        }
+        if self.block.values.nodes.len() > usize::from(FIRST_STATE) {
+            return Err(super::allocate::TOO_LARGE);
+        }
+        let outer = std::mem::replace(&mut self.conditional, false);
+        let bits = self.compute(self.instruction.graph[id], when)?;
+        self.known[id.index()] = Some((bits, if self.conditional { when } else { TRUE }));
+        self.conditional |= outer;
+        Ok(bits)
+    }
+
+    fn compute(&mut self, Node { expr, width }: Node, when: Value) -> Result<Bits, Cause> {
+        let graph = &self.instruction.graph;
+        Ok(match expr {
+            Expr::Const(constant) => Bits::constant(constant),
+            Expr::Field(field) => Value::Const(self.fetched.decoded.fields[field.index()]).into(),
+            Expr::Pc => Bits::constant(u128::from(self.fetched.pc) & mask(width)),
+            Expr::Param(_) | Expr::Relocated(..) => FALSE.into(),
+            Expr::Register(file, index) => self.register(file, index, when)?,
+            Expr::Memory(address) => self.load(address, width / 8, width, when)?,
+            Expr::Unary(op, a) => {
+                let a = self.value(a, when)?;
+                self.block.values.unary(op, a, width)
+            }
+            Expr::Binary(op, a, b) => {
+                let (left, right) = (self.value(a, when)?, self.value(b, when)?);
+                self.block.values.binary(op, left, right, graph[a].width)
+            }
+            Expr::Slice(a, low) => {
+                let a = self.value(a, when)?;
+                self.block.values.slice(a, low, width)
+            }
+            Expr::Concat(high, low) => {
+                let (upper, lower) = (self.value(high, when)?, self.value(low, when)?);
+                self.block.values.place(lower, upper, graph[low].width)
+            }
+            Expr::ZeroExtend(a) => self.value(a, when)?,
+            Expr::SignExtend(a) => match graph[a].expr {
+                Expr::Memory(address) => self.load(address, graph[a].width / 8, width, when)?,
+                _ => {
+                    let narrow = self.value(a, when)?;
+                    self.block.values.sign_extend(narrow, graph[a].width, width)
+                }
+            },
+            Expr::Select(condition, yes, no) => self.select(condition, yes, no, when)?,
+            Expr::Float(op, [a, b, c]) => {
+                let [x, y, z] = [self.value(a, when)?, self.value(b, when)?, self.value(c, when)?];
+                let float = Reference::Float { op, from: graph[a].width, to: width };
+                let operands = [x.low, y.low, z.low, FALSE];
+                self.block.values.reference(float, operands, low_bits(width)).into()
+            }
+        })
+    }
+
+    fn select(&mut self, test: ExprId, yes: ExprId, no: ExprId, when: Value) -> Result<Bits, Cause> {
+        let holds = self.value(test, when)?.low;
+        if let Value::Const(holds) = holds {
+            return self.value(if holds != 0 { yes } else { no }, when);
+        }
+        let fails = self.block.values.not(holds);
+        let [if_yes, if_no] = [holds, fails].map(|arm| self.block.values.both(when, arm));
+        let (yes, no) = (self.value(yes, if_yes)?, self.value(no, if_no)?);
+        Ok(self.block.values.choose(holds, yes, no))
+    }
+
+    fn register(&mut self, file: FileId, index: ExprId, when: Value) -> Result<Bits, Cause> {
+        let mut value = FALSE.into();
+        for (chosen, register) in self.candidates(file, index, when)? {
+            let read = self.block.values.both(when, chosen);
+            self.conditional |= self.block.check_read(read, Place::Register(register), FALSE);
+            let content = self.block.read_register(register)?;
+            value = self.block.values.choose(chosen, content, value);
+        }
+        Ok(value)
+    }
+
+    fn load(&mut self, address: ExprId, bytes: u8, width: u8, when: Value) -> Result<Bits, Cause> {
+        let address = self.value(address, when)?.low;
+        self.conditional = true;
+        self.block.check_read(when, Place::Memory(bytes), address);
+        Ok(self.block.load(when, address, (bytes, width), self.instruction))
+    }
+}
