@@ -61,7 +61,8 @@ impl<'a> Cache<'a> {
         let mut dead = self.blocks[number].details.writes.clone();
         dead.retain(|&slot| self.is_dead_after(memory, number, slot));
         let entry = self.blocks[number].details.entry;
-        let request = Request { entry, one_bundle: false, breakpoints: &self.breakpoints, dead: &dead };
+        let request =
+            Request { entry, one_bundle: false, breakpoints: &self.breakpoints, dead: &dead };
         if let Ok(better) = self.processor.translate(memory, &mut self.layout, &request) {
             self.blocks[number] = Block { runs: self.blocks[number].runs, ..better };
         }

@@ -41,7 +41,12 @@ pub struct Counts {
 impl<'a> Simulator<'a> {
     /// A processor as `isa` describes it.
     pub fn new(isa: &'a Isa) -> Self {
-        Self { core: Core::new(isa), cache: Cache::new(Processor::new(isa)), next: Entry::default(), came_from: None }
+        Self {
+            core: Core::new(isa),
+            cache: Cache::new(Processor::new(isa)),
+            next: Entry::default(),
+            came_from: None,
+        }
     }
 
     /// The address of the next instruction.
@@ -151,7 +156,7 @@ impl<'a> Simulator<'a> {
         match outcome {
             Ok(next) => {
                 self.next = next;
-self.came_from = self.cache.blocks[block].instructions.last().map(|last| last.0);
+                self.came_from = self.cache.blocks[block].instructions.last().map(|last| last.0);
                 Ok(block)
             }
             Err(Interrupted { completed, cause }) => {

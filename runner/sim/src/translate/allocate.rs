@@ -60,8 +60,7 @@ pub fn allocate(mut values: Values, ending: Ending, address_mask: u64) -> Result
         Exit { base, offset, last: (offset, NO_BLOCK) }
     });
     let Emitter { uops, sources, reads, .. } = emitter;
-    let details =
-        Details { rare: values.rare, sources, reads, writes, ..Details::default() };
+    let details = Details { rare: values.rare, sources, reads, writes, ..Details::default() };
     Ok(Block {
         uops: uops.into(),
         test: Test { comparison, extra, a, b, imm },
@@ -123,7 +122,8 @@ fn fold_addresses(nodes: &[Node], uses: &mut [u32], address_mask: u64) -> Vec<Op
     nodes.iter().map(fold).collect()
 }
 
-const COPY: Uop = Uop { code: Code::Add, extra: 0, d: ZERO, a: ZERO, b: ZERO, imm: 0, mask: u64::MAX };
+const COPY: Uop =
+    Uop { code: Code::Add, extra: 0, d: ZERO, a: ZERO, b: ZERO, imm: 0, mask: u64::MAX };
 
 struct Emitter {
     uops: Vec<Uop>,

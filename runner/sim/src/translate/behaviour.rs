@@ -164,7 +164,13 @@ impl<'t, 'a> Behaviour<'t, 'a> {
         })
     }
 
-    fn select(&mut self, test: ExprId, yes: ExprId, no: ExprId, when: Value) -> Result<Bits, Cause> {
+    fn select(
+        &mut self,
+        test: ExprId,
+        yes: ExprId,
+        no: ExprId,
+        when: Value,
+    ) -> Result<Bits, Cause> {
         let holds = self.value(test, when)?.low;
         if let Value::Const(holds) = holds {
             return self.value(if holds != 0 { yes } else { no }, when);

@@ -75,7 +75,8 @@ impl Values {
 
     /// `base` with its `width` bits from `at` upwards replaced by `a`.
     pub fn insert(&mut self, base: Bits, a: Bits, at: u8, width: u8) -> Bits {
-        let cleared = self.halves(Code::And, base, Bits::constant(!(ccgen_model::mask(width) << at)));
+        let cleared =
+            self.halves(Code::And, base, Bits::constant(!(ccgen_model::mask(width) << at)));
         self.place(cleared, a, at)
     }
 

@@ -11,9 +11,9 @@ mod state;
 mod values;
 
 use crate::block::{Block, Entry};
+use crate::memory::PAGE;
 use crate::slots::{Layout, Slot, State};
 use crate::uop::{Code, Rare};
-use crate::memory::PAGE;
 use crate::{Cause, Fault, Memory};
 use behaviour::{Behaviour, Change};
 use ccgen_model::{Decoded, Decoder, InstructionId, Isa, Placed};
@@ -80,7 +80,8 @@ impl<'a> Processor<'a> {
         while let Some(name) = &self.isa.pipeline.bundle_field
             && let Ok(next) = self.fetch(memory, self.after(&bundle[bundle.len() - 1]))
         {
-            let mut fields = self.isa[next.decoded.instruction].fields.iter().zip(&next.decoded.fields);
+            let mut fields =
+                self.isa[next.decoded.instruction].fields.iter().zip(&next.decoded.fields);
             if !fields.any(|(field, &value)| field.name == *name && value != 0) {
                 break;
             }
@@ -116,7 +117,7 @@ impl<'a> Processor<'a> {
                 || translator.instructions.len() + MOST_IN_BUNDLE > MOST_INSTRUCTIONS
                 || translator.values.nodes.len() > ENOUGH_VALUES
                 || translator.always_fails
-|| translator.cut_short > 0
+                || translator.cut_short > 0
                 || request.breakpoints.contains(&pc)
                 || translator.instructions.iter().any(|earlier| earlier.0 == pc)
                 || memory.is_writable(pc);
@@ -127,7 +128,9 @@ impl<'a> Processor<'a> {
             }
         };
         let exits = [Value::Const(pc), target];
-        translator.finish(request, taken, exits).map_err(|cause| Fault { pc: request.entry.pc, cause })
+        translator
+            .finish(request, taken, exits)
+            .map_err(|cause| Fault { pc: request.entry.pc, cause })
     }
 }
 
@@ -166,12 +169,12 @@ impl<'a> Translator<'a> {
             current: FxHashMap::default(),
             written: Vec::new(),
             instructions: Vec::new(),
-issue_cycles: Vec::new(),
+            issue_cycles: Vec::new(),
             cycle: 0,
             jumps: Vec::new(),
             hazards: Hazards::new(processor.delays),
             always_fails: false,
-cut_short: 0,
+            cut_short: 0,
         }
     }
 
@@ -194,7 +197,7 @@ cut_short: 0,
             let instruction = &isa[decoded.instruction];
             self.values.instruction = self.instructions.len() as u16;
             self.instructions.push((pc, decoded.instruction));
-self.issue_cycles.push(self.cycle);
+            self.issue_cycles.push(self.cycle);
             if let Some(count) = instruction.timing.cycles {
                 let mut leaves = Placed { fields: &decoded.fields, pc };
                 cycles = cycles.max(instruction.graph.evaluate(count, &mut leaves) as u32);
@@ -265,7 +268,7 @@ self.issue_cycles.push(self.cycle);
         let now = self.cycle;
         for Jump { taken, target, due } in self.jumps.extract_if(.., |jump| jump.due <= now) {
             if due < now {
-self.cut_short = self.cut_short.max(now - due);
+                self.cut_short = self.cut_short.max(now - due);
                 self.values.effect(Rare::CutShort(now - due), &[taken], true);
             }
             destination = match any {
@@ -277,7 +280,12 @@ self.cut_short = self.cut_short.max(now - due);
         (any, destination)
     }
 
-    fn finish(mut self, request: &Request, taken: Value, exits: [Value; 2]) -> Result<Block, Cause> {
+    fn finish(
+        mut self,
+        request: &Request,
+        taken: Value,
+        exits: [Value; 2],
+    ) -> Result<Block, Cause> {
         let mut jumps_due = 0;
         for Jump { mut taken, mut target, due } in std::mem::take(&mut self.jumps) {
             let left = (due - self.cycle) as u8;
@@ -296,7 +304,7 @@ self.cut_short = self.cut_short.max(now - due);
         let mut block = allocate::allocate(self.values, ending, low_bits(self.isa.address_width))?;
         block.cycles = self.cycle;
         block.instructions = self.instructions.into();
-block.details.issue_cycles = self.issue_cycles;
+        block.details.issue_cycles = self.issue_cycles;
         block.details.entry = request.entry;
         block.details.jumps_due = jumps_due;
         Ok(block)

@@ -43,7 +43,8 @@ impl Hazards {
 
 pub fn check_slots(isa: &Isa, bundle: &[Fetched]) -> Result<(), Fault> {
     for (kind, (name, available)) in isa.pipeline.slots.iter().enumerate() {
-        let uses = |member: &&Fetched| isa[member.decoded.instruction].timing.slot == Some(kind as u8);
+        let uses =
+            |member: &&Fetched| isa[member.decoded.instruction].timing.slot == Some(kind as u8);
         if let Some(extra) = bundle.iter().filter(uses).nth((*available).into()) {
             let cause = Cause::SlotOverused { slot: name.clone(), available: *available };
             return Err(Fault { pc: extra.pc, cause });
@@ -82,11 +83,18 @@ impl Translator<'_> {
         }
     }
 
-    fn require_arrived(&mut self, guard: Value, access: Access, address: Value, writing: bool) -> bool {
+    fn require_arrived(
+        &mut self,
+        guard: Value,
+        access: Access,
+        address: Value,
+        writing: bool,
+    ) -> bool {
         let Hazards { delays, promises } = &self.hazards;
         let is_memory = |place| matches!(place, Place::Memory(_));
         // What an earlier block issued may still be on its way.
-        let mut needed = access.cycle < if is_memory(access.place) { delays.store } else { delays.result };
+        let mut needed =
+            access.cycle < if is_memory(access.place) { delays.store } else { delays.result };
         for &(Access { place, cycle }, node) in promises {
             let overlaps = place == access.place || is_memory(place) && is_memory(access.place);
             if overlaps && cycle > access.cycle {

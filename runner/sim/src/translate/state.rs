@@ -120,8 +120,12 @@ impl Translator<'_> {
             let (code, width) =
                 if at_once { (SIGNED_LOADS[size], width) } else { (LOADS[size], piece.bytes * 8) };
             let operands = [self.address_of(&piece, start), FALSE, guard];
-            let value =
-                self.values.push(Kind::Code(code), &operands, piece.misaligned_bits, low_bits(width));
+            let value = self.values.push(
+                Kind::Code(code),
+                &operands,
+                piece.misaligned_bits,
+                low_bits(width),
+            );
             let value = self.in_memory_order(&piece, value);
             whole = self.values.place(whole, value.into(), piece.low);
         }
