@@ -99,6 +99,16 @@ pub static TARGETS: &[Target] = &[
         emulator: Some(qemu_user("qemu-riscv64", GUEST_BASE)),
     },
     Target {
+        name: "aarch64",
+        summary: "64-bit Arm with floats and atomics",
+        family: "aarch64",
+        files: files!("aarch64":
+            "aarch64.vadl", "state.vadl", "arithmetic.vadl", "bits.vadl", "control.vadl",
+            "float.vadl", "memory.vadl", "aarch64.s"
+        ),
+        emulator: Some(qemu_user("qemu-aarch64", GUEST_BASE)),
+    },
+    Target {
         name: "tricore",
         summary: "Infineon TriCore 1.6",
         family: "tricore",
