@@ -1,1 +1,53 @@
-//! Translates WebAssembly to Cranelift IR for a static image.
+//! Translates WebAssembly to Cranelift IR for one static image, which needs no operating system,
+//! memory management unit or allocator.
+//!
+//! [`Program::new`] validates a module and plans the image. [`Program::define`] then compiles it
+//! into any [`cranelift_module::Module`]; or [`Program::declare`] yields the functions one at a
+//! time, so that they can be compiled in parallel.
+//!
+//! ```
+//! use ccgen_wasm::{Options, Program, Target};
+//! use cranelift_codegen::ir::types::I32;
+//!
+//! let program = Program::new(b"\0asm\x01\0\0\0", Options::new(Target::new(I32)))?;
+//! assert!(program.c_header().contains("int32_t wasm_init(void);"));
+//! # Ok::<(), ccgen_wasm::Error>(())
+//! ```
+
+mod access;
+mod bounds;
+mod constant;
+mod data;
+mod emitter;
+mod error;
+mod header;
+mod layout;
+mod module;
+mod names;
+mod options;
+mod plan;
+mod program;
+mod runtime;
+mod survey;
+mod translate;
+mod trap;
+mod unwind;
+
+pub use error::Error;
+pub use module::{ExportType, Provided, Size, ValueType, export_type};
+pub use options::{Entry, Goal, Invocation, MemoryMode, Options, Target};
+pub use program::{Declared, Import, Program};
+pub use trap::trap_name;
+
+/// The section that holds wasm's memory. It has no bytes in the file, and start-up code need not
+/// clear it.
+pub const MEMORY_SECTION: &str = ".noinit.wasm";
+
+/// Where [`Entry::Invoke`] leaves its results, as little-endian 64-bit numbers.
+pub const RESULTS_SYMBOL: &str = "__ccgen_results";
+
+/// The most bytes that a memory may have. Address arithmetic relies on this bound.
+pub const MAX_MEMORY_BYTES: u64 = 1 << 30;
+
+/// The most elements that a module's tables may start with, in all.
+pub const MAX_TABLE_ELEMENTS: u64 = 10_000_000;

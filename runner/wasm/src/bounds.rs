@@ -1,0 +1,177 @@
+//! Bounds checks: as few as are exact, and mostly one branch each.
+//!
+//! Accesses are grouped by the root of their address, `root + k + offset`. A memory is far smaller
+//! than 2^31 bytes, so two accesses from one root are both in bounds exactly if the span from the
+//! first to the last is. A memory never shrinks, so what a check proves holds wherever it dominates.
+
+use crate::access::{Access, address_operand, constant, split_address, upper_bound};
+use crate::emitter::Place;
+use crate::plan::Plan;
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::dominator_tree::DominatorTree;
+use cranelift_codegen::flowgraph::ControlFlowGraph;
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::types::I32;
+use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, Opcode, TrapCode, Value};
+use rustc_hash::FxHashMap;
+
+/// An address that is this far from the memory's end passes for every span up to this size, so one
+/// register serves all checks. Any other address gets an exact check, out of line.
+pub const GUARD: i64 = 1024;
+
+/// How many earlier checks of a root are searched for one that dominates.
+const MAX_SEARCHED: usize = 16;
+
+/// The bytes from `root + start`, which wraps, up to `root + end`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Span {
+    start: i64,
+    end: i64,
+}
+
+impl Span {
+    fn join(self, other: Self) -> Self {
+        Self { start: self.start.min(other.start), end: self.end.max(other.end) }
+    }
+}
+
+struct Check {
+    before: Inst,
+    block: Block,
+    root: Value,
+    span: Span,
+    /// What is known to be in bounds after it.
+    proved: Span,
+    safe_limit: Option<Value>,
+}
+
+pub fn check(plan: &Plan, function: &mut Function, accesses: &[Access], size: Place) {
+    if accesses.is_empty() {
+        return;
+    }
+    // Splitting a block costs as much as its tail is long, so the last check goes in first.
+    for check in choose(plan, function, accesses).iter().rev() {
+        let mut cursor = FuncCursor::new(function).at_inst(check.before);
+        cursor.set_srcloc(cursor.func.srcloc(check.before));
+        insert(plan, &mut cursor, check, size);
+    }
+}
+
+fn choose(plan: &Plan, function: &Function, accesses: &[Access]) -> Vec<Check> {
+    let dfg = &function.dfg;
+    let by_inst: FxHashMap<_, _> = accesses.iter().map(|access| (access.inst, access)).collect();
+    let tree = DominatorTree::with_function(function, &ControlFlowGraph::with_function(function));
+    let mut checks: Vec<Check> = Vec::new();
+    let mut by_root: FxHashMap<Value, Vec<usize>> = FxHashMap::default();
+    for &block in tree.cfg_rpo() {
+        // The checks from here on can still take in later accesses: nothing between can be seen.
+        let mut first_open = checks.len();
+        for inst in function.layout.block_insts(block) {
+            if let Some(access) = by_inst.get(&inst)
+                && let Some((root, span)) = unproved_span(plan, function, access)
+            {
+                let earlier = by_root.entry(root).or_default();
+                let mut recent = earlier.iter().rev().take(MAX_SEARCHED).copied();
+                let known = recent.find(|&index| tree.block_dominates(checks[index].block, block));
+                let proved = known.map_or(span, |index| checks[index].proved.join(span));
+                match known {
+                    Some(index) if checks[index].proved == proved => {}
+                    Some(index) if index >= first_open => {
+                        checks[index].span = checks[index].span.join(span);
+                        checks[index].proved = proved;
+                    }
+                    _ => {
+                        earlier.push(checks.len());
+                        let safe_limit = access.safe_limit.map(|limit| dfg.resolve_aliases(limit));
+                        checks.push(Check { before: inst, block, root, span, proved, safe_limit });
+                    }
+                }
+            }
+            if is_visible(plan, function, inst) {
+                first_open = checks.len();
+            }
+        }
+    }
+    checks
+}
+
+/// What an access touches, unless it is certain to be within the initial memory.
+fn unproved_span(plan: &Plan, function: &Function, access: &Access) -> Option<(Value, Span)> {
+    let dfg = &function.dfg;
+    let (address, reach) = (address_operand(dfg, access.inst), access.offset + access.bytes);
+    if upper_bound(dfg, address) + reach <= plan.layout.initial_bytes as i64 {
+        return None;
+    }
+    let (root, start) = split_address(dfg, address);
+    Some((root, Span { start, end: start + reach }))
+}
+
+/// Whether it could be told that a later trap had been moved to before this instruction.
+fn is_visible(plan: &Plan, function: &Function, inst: Inst) -> bool {
+    let opcode = function.dfg.insts[inst].opcode();
+    match opcode {
+        Opcode::Udiv | Opcode::Sdiv | Opcode::Urem | Opcode::Srem => {
+            constant(&function.dfg, function.dfg.inst_args(inst)[1]).is_none_or(|y| y <= 0)
+        }
+        // When a trap ends the program, what was stored last is lost with it.
+        _ if opcode.can_store() => plan.returns_traps(),
+        _ => opcode.is_call() || opcode.can_trap(),
+    }
+}
+
+fn insert(plan: &Plan, cursor: &mut FuncCursor, check: &Check, size: Place) {
+    let Check { root, span, .. } = *check;
+    let length = span.end - span.start;
+    if length > plan.layout.capacity_bytes as i64 {
+        let always = cursor.ins().iconst(I32, 1);
+        cursor.ins().trapnz(always, TrapCode::HEAP_OUT_OF_BOUNDS);
+        return;
+    }
+    let Some(limit) = check.safe_limit else { return exact(plan, cursor, check, size) };
+    if length > GUARD {
+        if !plan.layout.memory_grows() || length > plan.layout.initial_bytes as i64 {
+            return exact(plan, cursor, check, size);
+        }
+        let last = cursor.ins().iadd_imm_s(limit, GUARD - length);
+        return trap_past(cursor, check, last);
+    }
+    let is_near_root = span.start >= 0 && span.end <= GUARD;
+    let tested = if is_near_root { root } else { cursor.ins().iadd_imm_s(root, span.start) };
+    let is_safe = cursor.ins().icmp(IntCC::UnsignedLessThan, tested, limit);
+    let (doubt, rest) = (cursor.func.dfg.make_block(), cursor.func.dfg.make_block());
+    cursor.ins().brif(is_safe, rest, &[], doubt, &[]);
+    cursor.func.layout.split_block(rest, check.before);
+    cursor.func.layout.append_block(doubt);
+    cursor.func.layout.set_cold(doubt);
+    cursor.goto_bottom(doubt);
+    exact(plan, cursor, check, size);
+    cursor.ins().jump(rest, &[]);
+}
+
+fn exact(plan: &Plan, cursor: &mut FuncCursor, check: &Check, size: Place) {
+    let (length, initial) = (check.span.end - check.span.start, plan.layout.initial_bytes as i64);
+    // Out of line, a constant would be hoisted from loops and take a register there.
+    let is_inline = check.safe_limit.is_none() || length > GUARD;
+    if is_inline && !plan.layout.memory_grows() {
+        let last = cursor.ins().iconst(I32, initial - length);
+        return trap_past(cursor, check, last);
+    }
+    let state = size.anchor.value(cursor.ins(), plan.pointer());
+    let size = cursor.ins().load(I32, size.flags, state, size.offset);
+    if length > initial {
+        let is_too_long = cursor.ins().icmp_imm_u(IntCC::UnsignedLessThan, size, length);
+        cursor.ins().trapnz(is_too_long, TrapCode::HEAP_OUT_OF_BOUNDS);
+    }
+    let last = cursor.ins().iadd_imm_s(size, -length);
+    trap_past(cursor, check, last);
+}
+
+/// Traps if the span starts after `last`.
+fn trap_past(cursor: &mut FuncCursor, check: &Check, last: Value) {
+    let start = match check.span.start {
+        0 => check.root,
+        start => cursor.ins().iadd_imm_s(check.root, start),
+    };
+    let is_outside = cursor.ins().icmp(IntCC::UnsignedGreaterThan, start, last);
+    cursor.ins().trapnz(is_outside, TrapCode::HEAP_OUT_OF_BOUNDS);
+}

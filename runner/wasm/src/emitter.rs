@@ -1,0 +1,385 @@
+//! A function builder that knows the image: its symbols, its state and its pinned register.
+
+use crate::layout::{Field, Pinned};
+use crate::plan::{Datum, Plan, Routine};
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::types::{I32, I64};
+use cranelift_codegen::ir::{
+    AliasRegionData, Block, BlockArg, Endianness, ExtFuncData, ExternalName, FuncRef, Function,
+    GlobalValue, GlobalValueData, InstBuilder, MemFlagsData, TrapCode, Type, UserExternalName,
+    Value,
+};
+use cranelift_codegen::isa::{CallConv, TargetFrontendConfig};
+use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
+use cranelift_module::{DataId, FuncId};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use std::ops::{Deref, DerefMut};
+use target_lexicon::PointerWidth;
+
+pub type Values = SmallVec<[Value; 4]>;
+
+/// Each symbol's number in the `Module`, and whether the image defines it.
+#[derive(Default)]
+pub struct Symbols {
+    pub routines: FxHashMap<Routine, (FuncId, bool)>,
+    pub data: FxHashMap<Datum, (DataId, bool)>,
+}
+
+/// Parts of the machine's memory that never overlap.
+#[derive(Clone, Copy, Debug)]
+pub enum Region {
+    Memory,
+    Tables,
+    /// The memory's size, which only calls change.
+    Size,
+    State,
+}
+
+/// An address that is at hand anywhere in a function.
+#[derive(Clone, Copy)]
+pub enum Anchor {
+    Value(Value),
+    Symbol(GlobalValue),
+    Constant(u64),
+}
+
+impl Anchor {
+    pub fn value<'f>(self, at: impl InstBuilder<'f>, word: Type) -> Value {
+        match self {
+            Self::Value(value) => value,
+            Self::Symbol(symbol) => at.symbol_value(word, symbol),
+            Self::Constant(address) => at.iconst(word, address as i64),
+        }
+    }
+}
+
+/// Where a field of the state is.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub anchor: Anchor,
+    pub offset: i32,
+    pub flags: MemFlagsData,
+}
+
+pub struct Emitter<'a> {
+    pub plan: &'a Plan<'a>,
+    pub builder: FunctionBuilder<'a>,
+    pub parameters: Values,
+    symbols: &'a Symbols,
+    functions: FxHashMap<Routine, FuncRef>,
+    data: FxHashMap<(Datum, i64), GlobalValue>,
+    /// The pinned register, where it holds an address.
+    pinned: Option<Value>,
+}
+
+impl<'a> Deref for Emitter<'a> {
+    type Target = FunctionBuilder<'a>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.builder
+    }
+}
+
+impl DerefMut for Emitter<'_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.builder
+    }
+}
+
+impl<'a> Emitter<'a> {
+    /// Starts the entry block of an empty function.
+    pub fn new(
+        plan: &'a Plan<'a>,
+        symbols: &'a Symbols,
+        function: &'a mut Function,
+        context: &'a mut FunctionBuilderContext,
+    ) -> Self {
+        let mut builder = FunctionBuilder::new(function, context);
+        let entry = builder.create_block();
+        builder.append_block_params_for_function_params(entry);
+        builder.switch_to_block(entry);
+        builder.seal_block(entry);
+        let parameters = builder.block_params(entry).into();
+        let (functions, data) = Default::default();
+        Self { plan, builder, parameters, symbols, functions, data, pinned: None }
+    }
+
+    pub fn finish(mut self) {
+        let is_wide = self.plan.options.target.is_wide();
+        self.seal_all_blocks();
+        self.builder.finalize(TargetFrontendConfig {
+            default_call_conv: CallConv::SystemV,
+            pointer_width: if is_wide { PointerWidth::U64 } else { PointerWidth::U32 },
+            page_size_align_log2: 12,
+        });
+    }
+
+    pub fn word_type(&self) -> Type {
+        self.plan.pointer()
+    }
+
+    pub fn int(&mut self, value: u32) -> Value {
+        self.ins().iconst(I32, i64::from(value))
+    }
+
+    pub fn word(&mut self, value: i64) -> Value {
+        let ty = self.word_type();
+        self.constant(ty, value as u64)
+    }
+
+    /// The value of any type that has these bits.
+    pub fn constant(&mut self, ty: Type, bits: u64) -> Value {
+        use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
+        match (ty.is_float(), ty.bits()) {
+            (true, 32) => self.ins().f32const(Ieee32::with_bits(bits as u32)),
+            (true, _) => self.ins().f64const(Ieee64::with_bits(bits)),
+            (false, 32) => self.int(bits as u32),
+            (false, _) => self.ins().iconst(ty, bits as i64),
+        }
+    }
+
+    /// An unsigned `i32` as a word.
+    pub fn widen(&mut self, value: Value) -> Value {
+        if self.word_type() == I64 { self.ins().uextend(I64, value) } else { value }
+    }
+
+    /// An `i32` that is not negative as a word, by the extension that costs nothing.
+    pub fn widen_small(&mut self, value: Value) -> Value {
+        let target = &self.plan.options.target;
+        if target.is_wide() && target.sign_extends {
+            self.ins().sextend(I64, value)
+        } else {
+            self.widen(value)
+        }
+    }
+
+    /// The low 32 bits of a word.
+    pub fn narrow(&mut self, word: Value) -> Value {
+        if self.word_type() == I64 { self.ins().ireduce(I32, word) } else { word }
+    }
+
+    pub fn function_ref(&mut self, routine: Routine) -> FuncRef {
+        let function = &mut *self.builder.func;
+        *self.functions.entry(routine).or_insert_with(|| {
+            let (id, colocated) = self.symbols.routines[&routine];
+            let name = user_name(function, 0, id.as_u32());
+            let signature = function.import_signature(self.plan.signature(routine));
+            function.import_function(ExtFuncData { name, signature, colocated, patchable: false })
+        })
+    }
+
+    pub fn call(&mut self, routine: Routine, arguments: &[Value]) -> Values {
+        let callee = self.function_ref(routine);
+        let call = self.ins().call(callee, arguments);
+        self.inst_results(call).into()
+    }
+
+    pub fn symbol(&mut self, datum: Datum, offset: i64) -> GlobalValue {
+        let function = &mut *self.builder.func;
+        *self.data.entry((datum, offset)).or_insert_with(|| {
+            let (id, colocated) = self.symbols.data[&datum];
+            let (name, offset) = (user_name(function, 1, id.as_u32()), offset.into());
+            let symbol = GlobalValueData::Symbol { name, offset, colocated, tls: false };
+            function.create_global_value(symbol)
+        })
+    }
+
+    pub fn address_of(&mut self, datum: Datum, offset: i64) -> Value {
+        let (symbol, word) = (self.symbol(datum, offset), self.word_type());
+        self.ins().symbol_value(word, symbol)
+    }
+
+    /// The flags of an aligned access, in the machine's byte order, that cannot fault.
+    pub fn flags(&mut self, region: Region) -> MemFlagsData {
+        let description = ["memory", "tables", "size", "state"][region as usize].into();
+        let data = AliasRegionData { user_id: region as u32, description };
+        MemFlagsData::trusted().with_alias_region(Some(self.func.dfg.alias_regions.insert(data)))
+    }
+
+    /// The flags of an access to wasm's memory that is known to be within bounds.
+    pub fn memory_flags(&mut self, aligned: bool) -> MemFlagsData {
+        let region = self.flags(Region::Memory).alias_region();
+        let flags = if aligned { MemFlagsData::trusted() } else { MemFlagsData::new() };
+        self.little_endian(flags.with_notrap().with_alias_region(region))
+    }
+
+    pub fn little_endian(&self, flags: MemFlagsData) -> MemFlagsData {
+        match self.plan.options.target.endianness {
+            Endianness::Little => flags,
+            Endianness::Big => flags.with_endianness(Endianness::Little),
+        }
+    }
+
+    /// The symbol and offset at which the state ends.
+    pub fn state_end(&self) -> (Datum, i64) {
+        let layout = &self.plan.layout;
+        let datum = if layout.state_before_memory { Datum::Memory } else { Datum::State };
+        (datum, layout.state_bytes.into())
+    }
+
+    fn unpinned_state(&mut self) -> Anchor {
+        let (datum, offset) = self.state_end();
+        Anchor::Symbol(self.symbol(datum, offset))
+    }
+
+    fn unpinned_memory(&mut self) -> Anchor {
+        match self.plan.options.memory_base {
+            Some(base) if !self.has_foreign_memory() => Anchor::Constant(base),
+            _ if self.plan.layout.state_before_memory => self.unpinned_state(),
+            _ => Anchor::Symbol(self.symbol(Datum::Memory, 0)),
+        }
+    }
+
+    fn reach(&mut self, anchor: Anchor) -> Value {
+        let word = self.word_type();
+        anchor.value(self.ins(), word)
+    }
+
+    fn has_foreign_memory(&self) -> bool {
+        self.plan.wasm.memory.as_ref().is_some_and(|memory| memory.foreign.is_some())
+    }
+
+    /// Reads the pinned register at the start of a function that is entered with it set.
+    pub fn read_pinned_address(&mut self) {
+        if matches!(self.plan.layout.pinned, Some(Pinned::Memory | Pinned::State)) {
+            let word = self.word_type();
+            self.pinned = Some(self.ins().get_pinned_reg(word));
+        }
+    }
+
+    /// Sets the pinned register at an entry of the image.
+    pub fn set_up_pinned(&mut self) {
+        let value = match self.plan.layout.pinned {
+            None => return,
+            Some(Pinned::Memory) => self.unpinned_memory(),
+            Some(Pinned::State) => self.unpinned_state(),
+            Some(Pinned::Global(global)) => {
+                let value = self.load_field(I32, Field::Global(global));
+                Anchor::Value(self.widen_small(value))
+            }
+        };
+        let value = self.reach(value);
+        self.ins().set_pinned_reg(value);
+    }
+
+    /// The address of wasm's memory, unless that is 0 or there is none.
+    pub fn memory_base(&mut self) -> Option<Anchor> {
+        self.plan.wasm.memory.as_ref()?;
+        if self.plan.options.memory_base == Some(0) && !self.has_foreign_memory() {
+            return None;
+        }
+        let pinned = self.pinned.filter(|_| self.plan.layout.pinned == Some(Pinned::Memory));
+        Some(pinned.map_or_else(|| self.unpinned_memory(), Anchor::Value))
+    }
+
+    /// The machine's address of a place in wasm's memory.
+    pub fn memory_address(&mut self, address: Value) -> Value {
+        let address = self.widen_small(address);
+        let base = self.memory_base().map(|base| self.reach(base));
+        base.map_or(address, |base| self.ins().iadd(base, address))
+    }
+
+    pub fn field(&mut self, field: Field) -> Place {
+        let layout = &self.plan.layout;
+        let is_pinned = layout.state_before_memory || layout.pinned == Some(Pinned::State);
+        let pinned = self.pinned.filter(|_| is_pinned);
+        let anchor = pinned.map_or_else(|| self.unpinned_state(), Anchor::Value);
+        let is_size = matches!(field, Field::MemorySize | Field::SafeLimit);
+        let flags = self.flags(if is_size { Region::Size } else { Region::State });
+        Place { anchor, offset: layout.fields[&field], flags }
+    }
+
+    pub fn load_field(&mut self, ty: Type, field: Field) -> Value {
+        let Place { anchor, offset, flags } = self.field(field);
+        let address = self.reach(anchor);
+        self.ins().load(ty, flags, address, offset)
+    }
+
+    pub fn store_field(&mut self, field: Field, value: Value) {
+        let Place { anchor, offset, flags } = self.field(field);
+        let address = self.reach(anchor);
+        self.ins().store(flags, value, address, offset);
+    }
+
+    pub fn memory_size(&mut self) -> Value {
+        if self.plan.layout.memory_grows() {
+            self.load_field(I32, Field::MemorySize)
+        } else {
+            self.int(self.plan.layout.initial_bytes as u32)
+        }
+    }
+
+    /// Whether `length` items from `start` pass the end of `size` items. All are unsigned.
+    pub fn is_outside(&mut self, start: Value, length: Value, size: Value) -> Value {
+        let too_long = self.ins().icmp(IntCC::UnsignedGreaterThan, length, size);
+        let last_start = self.ins().isub(size, length);
+        let too_late = self.ins().icmp(IntCC::UnsignedGreaterThan, start, last_start);
+        self.ins().bor(too_long, too_late)
+    }
+
+    pub fn trap_if(&mut self, condition: IntCC, x: Value, y: Value, code: TrapCode) {
+        let holds = self.ins().icmp(condition, x, y);
+        self.ins().trapnz(holds, code);
+    }
+
+    /// Traps unless `length` items from `start` are among the first `size`.
+    pub fn check_range(&mut self, start: Value, length: Value, size: Value, code: TrapCode) {
+        self.trap_if(IntCC::UnsignedGreaterThan, length, size, code);
+        let last_start = self.ins().isub(size, length);
+        self.trap_if(IntCC::UnsignedGreaterThan, start, last_start, code);
+    }
+
+    pub fn jump(&mut self, block: Block, arguments: &[Value]) {
+        self.ins().jump(block, &block_arguments(arguments));
+    }
+
+    /// Goes to `block` if `condition` holds, and else on in a new block.
+    pub fn branch(&mut self, condition: Value, block: Block, arguments: &[Value]) {
+        let next = self.create_block();
+        self.ins().brif(condition, block, &block_arguments(arguments), next, &[]);
+        self.seal_block(next);
+        self.switch_to_block(next);
+    }
+
+    /// Runs `body`, which must end its last block, if `condition` holds.
+    pub fn leave_if(&mut self, condition: Value, body: impl FnOnce(&mut Self)) {
+        let (then, next) = (self.create_block(), self.create_block());
+        self.ins().brif(condition, then, &[], next, &[]);
+        self.switch_to_block(then);
+        body(self);
+        self.switch_to_block(next);
+    }
+
+    /// A loop over `N` values, tested at its top and its bottom. Gives their last state.
+    pub fn repeat<const N: usize>(
+        &mut self,
+        start: [Value; N],
+        goes_on: impl Fn(&mut Self, [Value; N]) -> Value,
+        body: impl FnOnce(&mut Self, [Value; N]) -> [Value; N],
+    ) -> [Value; N] {
+        let (head, end) = (self.create_block(), self.create_block());
+        let types = start.map(|value| self.func.dfg.value_type(value));
+        let test = |emitter: &mut Self, state: [Value; N]| {
+            let (condition, state) = (goes_on(emitter, state), block_arguments(&state));
+            emitter.ins().brif(condition, head, &state, end, &state);
+        };
+        let state = types.map(|ty| self.append_block_param(head, ty));
+        let last = types.map(|ty| self.append_block_param(end, ty));
+        test(self, start);
+        self.switch_to_block(head);
+        let next = body(self, state);
+        test(self, next);
+        self.switch_to_block(end);
+        last
+    }
+}
+
+pub fn block_arguments(values: &[Value]) -> SmallVec<[BlockArg; 4]> {
+    values.iter().map(|&value| value.into()).collect()
+}
+
+fn user_name(function: &mut Function, namespace: u32, index: u32) -> ExternalName {
+    let name = UserExternalName { namespace, index };
+    ExternalName::user(function.declare_imported_user_function(name))
+}

@@ -1,0 +1,154 @@
+//! A module that is ready to compile.
+
+use crate::emitter::{Emitter, Symbols};
+use crate::module::Code;
+use crate::names::{Names, foreign_datum};
+use crate::plan::{Plan, Routine};
+use crate::{Entry, Error, Options, ValueType, data, header, runtime, translate, unwind};
+use crate::layout::Field;
+use cranelift_codegen::Context;
+use cranelift_codegen::ir::{Function, UserFuncName};
+use cranelift_frontend::FunctionBuilderContext;
+use cranelift_module::{FuncId, Linkage, Module};
+
+/// A valid module, and the plan of its image.
+pub struct Program<'a> {
+    plan: Plan<'a>,
+    names: Names,
+}
+
+/// An import that is an undefined symbol of the image.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Import {
+    /// The module that it comes from.
+    pub module: String,
+    /// Its name there.
+    pub name: String,
+    /// Its name in C.
+    pub symbol: String,
+}
+
+impl<'a> Program<'a> {
+    /// Validates a binary module, and finds what the entry needs of it.
+    pub fn new(wasm: &'a [u8], options: Options) -> Result<Self, Error> {
+        let plan = Plan::new(wasm, options)?;
+        Ok(Self { names: Names::new(&plan), plan })
+    }
+
+    /// Whether the code needs Cranelift's `enable_pinned_reg`.
+    pub fn uses_pinned_register(&self) -> bool {
+        self.plan.layout.pinned.is_some()
+    }
+
+    /// Whether the image is one for C to call, with no `__ccgen_main`.
+    pub fn is_library(&self) -> bool {
+        self.plan.is_library()
+    }
+
+    /// The bytes that are set aside for wasm's memory.
+    pub fn memory_bytes(&self) -> u64 {
+        self.plan.layout.capacity_bytes
+    }
+
+    /// The types of what [`Entry::Invoke`] leaves at [`RESULTS_SYMBOL`](crate::RESULTS_SYMBOL).
+    pub fn results(&self) -> Vec<ValueType> {
+        match self.plan.options.entry {
+            Entry::Invoke(_) => self.plan.wasm.export_type(self.plan.used_exports[0]).results,
+            _ => Vec::new(),
+        }
+    }
+
+    /// The imports that the firmware has to supply. Functions that cannot run are not among them.
+    pub fn imports(&self) -> Vec<Import> {
+        let functions = self.names.routines.iter().filter_map(|(&routine, symbol)| {
+            let Routine::Foreign(index) = routine else { return None };
+            let Code::Foreign(origin) = self.plan.wasm.functions[index as usize].code else {
+                return None;
+            };
+            Some((origin, symbol))
+        });
+        let data = (self.names.data.iter())
+            .filter_map(|(&datum, symbol)| Some((foreign_datum(&self.plan, datum)?, symbol)));
+        (functions.chain(data))
+            .map(|((module, name), symbol)| Import {
+                module: module.into(),
+                name: name.into(),
+                symbol: symbol.name.clone(),
+            })
+            .collect()
+    }
+
+    /// C declarations of the imports and, for a library, of the exports and the trap codes.
+    pub fn c_header(&self) -> String {
+        header::write(&self.plan, &self.names)
+    }
+
+    /// Declares every symbol in `module`, and defines the data.
+    pub fn declare(&self, module: &mut dyn Module) -> Result<Declared<'_>, Error> {
+        let mut symbols = Symbols::default();
+        let (mut functions, mut routines) = (Vec::new(), Vec::new());
+        for (&routine, symbol) in &self.names.routines {
+            let signature = self.plan.signature(routine);
+            let id = module.declare_function(&symbol.name, symbol.linkage, &signature)?;
+            symbols.routines.insert(routine, (id, symbol.linkage.is_final()));
+            if symbol.linkage != Linkage::Import {
+                functions.push(id);
+                routines.push(routine);
+            }
+        }
+        for (&datum, symbol) in &self.names.data {
+            let writable = data::is_writable(&self.plan, datum);
+            let id = module.declare_data(&symbol.name, symbol.linkage, writable, false)?;
+            symbols.data.insert(datum, (id, symbol.linkage.is_final()));
+            if symbol.linkage != Linkage::Import {
+                module.define_data(id, &data::describe(&self.plan, &symbols, datum))?;
+            }
+        }
+        Ok(Declared { plan: &self.plan, symbols, functions, routines })
+    }
+
+    /// Declares and defines the whole image in `module`.
+    pub fn define(&self, module: &mut dyn Module) -> Result<(), Error> {
+        let declared = self.declare(module)?;
+        for (index, &id) in declared.functions().iter().enumerate() {
+            module.define_function(id, &mut Context::for_function(declared.translate(index)?))?;
+        }
+        Ok(())
+    }
+}
+
+/// A program whose functions remain to be defined. It can be shared between threads.
+pub struct Declared<'a> {
+    plan: &'a Plan<'a>,
+    symbols: Symbols,
+    functions: Vec<FuncId>,
+    routines: Vec<Routine>,
+}
+
+impl Declared<'_> {
+    /// The functions to define.
+    pub fn functions(&self) -> &[FuncId] {
+        &self.functions
+    }
+
+    /// The IR of `self.functions()[index]`. Its source locations are offsets in the binary.
+    pub fn translate(&self, index: usize) -> Result<Function, Error> {
+        let routine = self.routines[index];
+        let name = UserFuncName::user(0, self.functions[index].as_u32());
+        let mut function = Function::with_name_signature(name, self.plan.signature(routine));
+        let mut context = FunctionBuilderContext::new();
+        let mut emitter = Emitter::new(self.plan, &self.symbols, &mut function, &mut context);
+ let trap_field = self.plan.returns_traps().then(|| emitter.field(Field::Trap));
+        if let Routine::Function(index) = routine
+            && let Code::Body(body) = &self.plan.wasm.functions[index as usize].code
+        {
+            translate::function(emitter, index, body)?.resolve(self.plan, &mut function);
+        } else {
+            runtime::build(emitter, routine);
+        }
+        if let (Some(field), Routine::Function(_) | Routine::Instantiate) = (trap_field, routine) {
+            unwind::return_traps(&mut function, field, self.plan.pointer());
+        }
+        Ok(function)
+    }
+}

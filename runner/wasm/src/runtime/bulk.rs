@@ -1,0 +1,148 @@
+//! Copying, filling and growing. Callers have checked the ranges.
+
+use crate::Goal;
+use crate::bounds::GUARD;
+use crate::emitter::Emitter;
+use crate::layout::{Field, PAGE_BITS, REFERENCE};
+use crate::plan::Routine;
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::types::{I8, I32};
+use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Type, Value};
+
+/// The words that one turn of a fast loop moves.
+const UNROLLED: i32 = 4;
+
+/// A number of items of one type, moved together.
+type Chunk = (Type, i32);
+
+fn chunk_bytes((ty, count): Chunk) -> i64 {
+    i64::from(ty.bytes()) * i64::from(count)
+}
+
+/// `(destination, source, bytes)`; the ranges may overlap.
+pub fn copy(e: &mut Emitter) {
+    let [to, from, bytes] = e.parameters[..] else { unreachable!("the signature is fixed") };
+    let (to_end, from_end) = (e.ins().iadd(to, bytes), e.ins().iadd(from, bytes));
+    let distance = e.ins().isub(to, from);
+    let overtakes = e.ins().icmp(IntCC::UnsignedLessThan, distance, bytes);
+    e.leave_if(overtakes, |e| sweep(e, [to_end, from_end], to, -1, copy_chunk));
+    sweep(e, [to, from], to_end, 1, copy_chunk);
+}
+
+fn copy_chunk(e: &mut Emitter, [to, from]: [Value; 2], (ty, count): Chunk, offset: i32) {
+    let offsets = (0..count).map(|index| offset + index * ty.bytes() as i32);
+    let flags = chunk_flags(e);
+    let items: Vec<_> = offsets.map(|at| (at, e.ins().load(ty, flags, from, at))).collect();
+    for (at, item) in items {
+        e.ins().store(flags, item, to, at);
+    }
+}
+
+/// `(destination, byte, bytes)`.
+pub fn fill(e: &mut Emitter) {
+    let [to, byte, bytes] = e.parameters[..] else { unreachable!("the signature is fixed") };
+    let (end, byte) = (e.ins().iadd(to, bytes), e.ins().band_imm_u(byte, 0xff));
+    let mut pattern = e.widen(byte);
+    for shift in [8, 16, 32].into_iter().filter(|&shift| shift < e.plan.pointer().bits()) {
+        let copy = e.ins().ishl_imm_u(pattern, i64::from(shift));
+        pattern = e.ins().bor(pattern, copy);
+    }
+    sweep(e, [to], end, 1, |e, [to], (ty, count), offset| {
+        let (item, flags) = (if ty == I8 { e.ins().ireduce(I8, byte) } else { pattern }, chunk_flags(e));
+        for index in 0..count {
+            e.ins().store(flags, item, to, offset + index * ty.bytes() as i32);
+        }
+    });
+}
+
+fn chunk_flags(e: &Emitter) -> MemFlagsData {
+    let may_be_unaligned = e.plan.options.target.unaligned_access;
+    if may_be_unaligned { MemFlagsData::new().with_notrap() } else { MemFlagsData::trusted() }
+}
+
+/// Moves the pointers together until the first is at `end`, by the largest chunks that their
+/// alignment allows, and returns. `transfer` gets the chunk's offset from the pointers.
+fn sweep<const N: usize>(
+    e: &mut Emitter,
+    mut pointers: [Value; N],
+    end: Value,
+    direction: i64,
+    transfer: impl Fn(&mut Emitter, [Value; N], Chunk, i32),
+) {
+    let (word, options) = (e.word_type(), &e.plan.options);
+    let advance = |e: &mut Emitter, pointers: [Value; N], chunk| {
+        let step = direction * chunk_bytes(chunk);
+        transfer(e, pointers, chunk, step.min(0) as i32);
+        pointers.map(|pointer| e.ins().iadd_imm_s(pointer, step))
+    };
+    let run = |e: &mut Emitter, pointers: [Value; N], stop: Value, chunk| {
+        let goes_on = |e: &mut Emitter, at: [Value; N]| e.ins().icmp(IntCC::NotEqual, at[0], stop);
+        e.repeat(pointers, goes_on, |e, at| advance(e, at, chunk))
+    };
+    let fast = options.goal == Goal::Speed;
+    if fast && !options.target.unaligned_access {
+        let goes_on = |e: &mut Emitter, at: [Value; N]| {
+            let low = e.ins().band_imm_u(at[0], i64::from(word.bytes() - 1));
+            let is_unaligned = e.ins().icmp_imm_u(IntCC::NotEqual, low, 0);
+            let has_more = e.ins().icmp(IntCC::NotEqual, at[0], end);
+            e.ins().band(is_unaligned, has_more)
+        };
+        pointers = e.repeat(pointers, goes_on, |e, at| advance(e, at, (I8, 1)));
+    }
+    let chunks = if fast { &[(word, UNROLLED), (word, 1)][..] } else { &[(word, 1)] };
+    for &chunk in chunks {
+        let (low, high) = if direction > 0 { (pointers[0], end) } else { (end, pointers[0]) };
+        let left = e.ins().isub(high, low);
+        let mut whole = e.ins().band_imm_s(left, -chunk_bytes(chunk));
+        if !options.target.unaligned_access {
+            let all = pointers.into_iter().reduce(|x, y| e.ins().bor(x, y)).unwrap_or(end);
+            let (low, none) = (e.ins().band_imm_u(all, i64::from(word.bytes() - 1)), e.word(0));
+            whole = e.ins().select(low, none, whole);
+        }
+        let stop = match direction {
+            1 => e.ins().iadd(pointers[0], whole),
+            _ => e.ins().isub(pointers[0], whole),
+        };
+        pointers = run(e, pointers, stop, chunk);
+    }
+    run(e, pointers, end, (I8, 1));
+    e.ins().return_(&[]);
+}
+
+/// `(destination, reference, count)`.
+pub fn fill_references(e: &mut Emitter) {
+    let [to, reference, count] = e.parameters[..] else { unreachable!("the signature is fixed") };
+    let (left, flags) = (|_: &mut Emitter, [_, left]: [Value; 2]| left, MemFlagsData::trusted());
+    e.repeat([to, count], left, |e, [at, left]| {
+        e.ins().store(flags, reference, at, 0);
+        [e.ins().iadd_imm_u(at, REFERENCE), e.ins().iadd_imm_s(left, -1)]
+    });
+    e.ins().return_(&[]);
+}
+
+/// `memory.grow`.
+pub fn grow(e: &mut Emitter) {
+    let (plan, pages) = (e.plan, e.parameters[0]);
+    e.read_pinned_address();
+    let (size, capacity) = (e.memory_size(), e.int(plan.layout.capacity_bytes as u32));
+    let room = e.ins().isub(capacity, size);
+    let room = e.ins().ushr_imm_u(room, PAGE_BITS);
+    let is_too_much = e.ins().icmp(IntCC::UnsignedGreaterThan, pages, room);
+    e.leave_if(is_too_much, |e| {
+        let failure = e.ins().iconst(I32, -1);
+        e.ins().return_(&[failure]);
+    });
+    let added = e.ins().ishl_imm_u(pages, PAGE_BITS);
+    let grown = e.ins().iadd(size, added);
+    e.store_field(Field::MemorySize, grown);
+    if plan.is_checked() {
+        let limit = e.ins().iadd_imm_s(grown, -GUARD);
+        e.store_field(Field::SafeLimit, limit);
+    }
+    if plan.clears_memory() {
+        let arguments = [e.memory_address(size), e.int(0), e.widen_small(added)];
+        e.call(Routine::Fill, &arguments);
+    }
+    let old_pages = e.ins().ushr_imm_u(size, PAGE_BITS);
+    e.ins().return_(&[old_pages]);
+}

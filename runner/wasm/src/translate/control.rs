@@ -1,0 +1,215 @@
+//! Structured control flow to blocks.
+
+use super::Translator;
+use crate::emitter::{Values, block_arguments};
+use crate::module::ValueType;
+use crate::{Error, trap};
+use cranelift_codegen::ir::{Block, InstBuilder, JumpTableData, Type};
+use smallvec::{SmallVec, smallvec};
+use wasmparser::{BlockType, BrTable, Operator};
+
+type Types = SmallVec<[Type; 4]>;
+
+/// An open construct.
+pub struct Frame {
+    kind: Kind,
+    /// Where a branch to it goes. Until there is such a branch, its end needs no block.
+    label: Option<Block>,
+    /// What such a branch carries.
+    carried: Types,
+    /// The height of the stack under its parameters.
+    height: usize,
+    in_loop: bool,
+}
+
+enum Kind {
+    Block,
+    Loop,
+    /// The first arm of an `if`, with the block and the parameters of the second.
+    Then(Block, Values),
+}
+
+impl Translator<'_> {
+    /// Translates an operator, if it is one of control flow.
+    pub(super) fn control(&mut self, operator: &Operator) -> Result<bool, Error> {
+        match *operator {
+            Operator::Unreachable => {
+                self.e.ins().trap(trap::UNREACHABLE);
+                self.dead = Some(0);
+            }
+            Operator::Block { blockty } => {
+                let (parameters, results) = self.block_type(blockty);
+                self.open(Kind::Block, parameters.len(), results);
+            }
+            Operator::Loop { blockty } => {
+                let (parameters, _) = self.block_type(blockty);
+                self.open(Kind::Loop, parameters.len(), parameters);
+                self.jump(0);
+                self.enter_label(self.frames.len() - 1);
+            }
+            Operator::If { blockty } => self.open_if(blockty),
+            Operator::Else => self.second_arm(),
+            Operator::End => self.close(),
+            Operator::Br { relative_depth } => self.jump(relative_depth),
+            Operator::BrIf { relative_depth } => {
+                let (condition, holds) = self.pop_condition();
+                let (label, values) = self.edge(relative_depth);
+                let (taken, next) = (block_arguments(&values), self.e.create_block());
+                if holds {
+                    self.e.ins().brif(condition, label, &taken, next, &[]);
+                } else {
+                    self.e.ins().brif(condition, next, &[], label, &taken);
+                }
+                self.e.seal_block(next);
+                self.e.switch_to_block(next);
+            }
+            Operator::BrTable { ref targets } => self.branch_table(targets)?,
+            Operator::Return => match self.inlined_frame {
+                Some(frame) => self.jump((self.frames.len() - 1 - frame) as u32),
+                None => {
+                    let results = self.pop_many(self.frames[0].carried.len());
+                    self.e.ins().return_(&results);
+                    self.dead = Some(0);
+                }
+            },
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    /// Passes over an operator that cannot be reached.
+    pub(super) fn skip(&mut self, operator: &Operator) {
+        match (operator, self.dead.unwrap_or(0)) {
+            (Operator::Block { .. } | Operator::Loop { .. } | Operator::If { .. }, depth) => {
+                self.dead = Some(depth + 1);
+            }
+            (Operator::Else, 0) => self.second_arm(),
+            (Operator::End, 0) => self.close(),
+            (Operator::End, depth) => self.dead = Some(depth - 1),
+            _ => {}
+        }
+    }
+
+    pub(super) fn open_body(&mut self, function: u32) {
+        let results = types(&self.e.plan.wasm.function_type(function).results);
+        self.open(Kind::Block, 0, results);
+    }
+
+    pub(super) fn in_loop(&self) -> bool {
+        self.frames.last().is_some_and(|frame| frame.in_loop)
+    }
+
+    fn block_type(&self, ty: BlockType) -> (Types, Types) {
+        match ty {
+            BlockType::Empty => Default::default(),
+            BlockType::Type(ty) => (Types::new(), smallvec![ValueType::of(ty).clif()]),
+            BlockType::FuncType(index) => {
+                let ty = &self.e.plan.wasm.types[index as usize];
+                (types(&ty.parameters), types(&ty.results))
+            }
+        }
+    }
+
+    fn open(&mut self, kind: Kind, parameters: usize, carried: Types) {
+        let in_loop = self.in_loop() || matches!(kind, Kind::Loop);
+        let height = self.stack.len() - parameters;
+        self.frames.push(Frame { kind, label: None, carried, height, in_loop });
+    }
+
+    fn open_if(&mut self, ty: BlockType) {
+        let (condition, holds) = self.pop_condition();
+        let (parameters, results) = self.block_type(ty);
+        let (first, second) = (self.e.create_block(), self.e.create_block());
+        let (nonzero, zero) = if holds { (first, second) } else { (second, first) };
+        self.e.ins().brif(condition, nonzero, &[], zero, &[]);
+        self.e.seal_block(first);
+        self.e.seal_block(second);
+        self.e.switch_to_block(first);
+        let values = self.stack[self.stack.len() - parameters.len()..].into();
+        self.open(Kind::Then(second, values), parameters.len(), results);
+    }
+
+    /// Does nothing unless the first arm of an `if` is open.
+    fn second_arm(&mut self) {
+        let top = self.frames.len() - 1;
+        let Kind::Then(second, ref parameters) = self.frames[top].kind else { return };
+        let parameters = parameters.clone();
+        if self.dead.is_none() {
+            self.jump(0);
+        }
+        self.frames[top].kind = Kind::Block;
+        self.stack.truncate(self.frames[top].height);
+        self.stack.extend(parameters);
+        self.e.switch_to_block(second);
+        self.dead = None;
+    }
+
+    fn close(&mut self) {
+        self.second_arm();
+        let top = self.frames.len() - 1;
+        if let Some(label) = self.frames[top].label {
+            if !matches!(self.frames[top].kind, Kind::Loop) {
+                if self.dead.is_none() {
+                    self.jump(0);
+                }
+                self.enter_label(top);
+            }
+            self.e.seal_block(label);
+        }
+        self.frames.pop();
+    }
+
+    fn enter_label(&mut self, frame: usize) {
+        let Frame { label, height, .. } = self.frames[frame];
+        let label = label.expect("something jumps here");
+        self.e.switch_to_block(label);
+        self.stack.truncate(height);
+        self.stack.extend(self.e.block_params(label));
+        self.dead = None;
+    }
+
+    /// The block and the arguments of a branch.
+    fn edge(&mut self, depth: u32) -> (Block, Values) {
+        let index = self.frames.len() - 1 - depth as usize;
+        let Frame { label, carried, .. } = &mut self.frames[index];
+        let label = *label.get_or_insert_with(|| {
+            let block = self.e.create_block();
+            for &ty in carried.iter() {
+                self.e.append_block_param(block, ty);
+            }
+            block
+        });
+        (label, self.stack[self.stack.len() - carried.len()..].into())
+    }
+
+    fn jump(&mut self, depth: u32) {
+        let (label, values) = self.edge(depth);
+        self.e.jump(label, &values);
+        self.dead = Some(0);
+    }
+
+    /// Each distinct target gets a block that passes the arguments, so that the table's size is not
+    /// multiplied by the number of live locals.
+    fn branch_table(&mut self, table: &BrTable) -> Result<(), Error> {
+        let index = self.pop();
+        let mut stubs = std::collections::BTreeMap::new();
+        let mut stub = |depth| {
+            let block = *stubs.entry(depth).or_insert_with(|| self.e.create_block());
+            self.e.func.dfg.block_call(block, &[])
+        };
+        let cases: Vec<_> = table.targets().map(|d| d.map(&mut stub)).collect::<Result<_, _>>()?;
+        let jump_table = JumpTableData::new(stub(table.default()), &cases);
+        let jump_table = self.e.create_jump_table(jump_table);
+        self.e.ins().br_table(index, jump_table);
+        for (depth, stub) in stubs {
+            self.e.seal_block(stub);
+            self.e.switch_to_block(stub);
+            self.jump(depth);
+        }
+        Ok(())
+    }
+}
+
+fn types(list: &[ValueType]) -> Types {
+    list.iter().map(|ty| ty.clif()).collect()
+}

@@ -1,0 +1,160 @@
+//! A function's operators to IR.
+
+mod call;
+mod control;
+mod memory;
+mod numeric;
+pub mod storage;
+
+use crate::access::{Access, Accesses};
+use crate::emitter::{Emitter, Values};
+use crate::layout::Field;
+use crate::module::ValueType;
+use crate::{Error, Goal, unwind};
+use control::Frame;
+use cranelift_codegen::ir::types::I32;
+use cranelift_codegen::ir::{InstBuilder, SigRef, SourceLoc, Value};
+use cranelift_frontend::Variable;
+use rustc_hash::FxHashMap;
+use wasmparser::{FunctionBody, Operator};
+
+/// Builds a function that has a body. Its loads and stores remain to be resolved.
+pub fn function(mut emitter: Emitter, index: u32, body: &FunctionBody) -> Result<Accesses, Error> {
+    let plan = emitter.plan;
+    emitter.set_srcloc(SourceLoc::new(body.range().start as u32));
+    emitter.read_pinned_address();
+    unwind::limit_stack(&mut emitter, index);
+    let has_limit =
+        plan.is_checked() && plan.options.goal == Goal::Speed && plan.layout.initial_bytes > 0;
+    let mut translator = Translator {
+        safe_limit: has_limit.then(|| emitter.declare_var(I32)),
+        e: emitter,
+        function: index,
+        stack: Vec::new(),
+        frames: Vec::new(),
+        locals: Vec::new(),
+        inlined_frame: None,
+        dead: None,
+        accesses: Vec::new(),
+        signatures: FxHashMap::default(),
+    };
+    translator.reload_safe_limit();
+    let parameters = translator.e.parameters.clone();
+    translator.body(index, body, &parameters)?;
+    if translator.dead.is_none() {
+        translator.e.builder.ins().return_(&translator.stack);
+    }
+    let Translator { mut e, accesses, .. } = translator;
+    let accesses = Accesses { all: accesses, base: e.memory_base(), size: e.field(Field::MemorySize) };
+    e.finish();
+    Ok(accesses)
+}
+
+/// Whether an operator on values or on a place in memory can trap.
+pub fn may_trap(operator: &Operator) -> bool {
+    memory::transfer(operator).is_some() || numeric::partial(operator).is_some()
+}
+
+struct Translator<'a> {
+    e: Emitter<'a>,
+    function: u32,
+    stack: Vec<Value>,
+    frames: Vec<Frame>,
+    locals: Vec<Variable>,
+    /// The frame that `return` leaves, while another function's body is being inlined.
+    inlined_frame: Option<usize>,
+    /// In code that cannot be reached, the number of constructs that were opened in it.
+    dead: Option<u32>,
+    /// [`Field::SafeLimit`], if checks use it.
+    safe_limit: Option<Variable>,
+    accesses: Vec<Access>,
+    signatures: FxHashMap<u32, SigRef>,
+}
+
+impl Translator<'_> {
+    /// Translates a body at the present place, and leaves its results on the stack.
+    fn body(&mut self, index: u32, body: &FunctionBody, arguments: &[Value]) -> Result<(), Error> {
+        let outer_locals = std::mem::take(&mut self.locals);
+        for &argument in arguments {
+            self.add_local(argument);
+        }
+        for declaration in body.get_locals_reader()? {
+            let (count, ty) = declaration?;
+            let zero = self.e.constant(ValueType::of(ty).clif(), 0);
+            (0..count).for_each(|_| self.add_local(zero));
+        }
+        self.open_body(index);
+        for item in body.get_operators_reader()?.into_iter_with_offsets() {
+            let (operator, offset) = item?;
+            self.e.set_srcloc(SourceLoc::new(offset as u32));
+            if self.dead.is_some() {
+                self.skip(&operator);
+            } else {
+                self.operator(operator, offset)?;
+            }
+        }
+        self.locals = outer_locals;
+        Ok(())
+    }
+
+    fn add_local(&mut self, value: Value) {
+        let ty = self.e.func.dfg.value_type(value);
+        let local = self.e.declare_var(ty);
+        self.e.def_var(local, value);
+        self.locals.push(local);
+    }
+
+    fn operator(&mut self, operator: Operator, offset: u64) -> Result<(), Error> {
+        use Operator::*;
+        match operator {
+            Nop => {}
+            Drop => drop(self.pop()),
+            LocalGet { local_index } => {
+                let value = self.e.use_var(self.locals[local_index as usize]);
+                self.stack.push(value);
+            }
+            LocalSet { local_index } | LocalTee { local_index } => {
+                let value = self.pop();
+                self.e.def_var(self.locals[local_index as usize], value);
+                self.stack.extend(matches!(operator, LocalTee { .. }).then_some(value));
+            }
+            Select | TypedSelect { .. } => {
+                let (condition, holds) = self.pop_condition();
+                let [x, y] = self.pop_array();
+                let (x, y) = if holds { (x, y) } else { (y, x) };
+                self.stack.push(self.e.ins().select(condition, x, y));
+            }
+            Call { function_index } => self.call(function_index)?,
+            ReturnCall { function_index } => self.tail_call(function_index),
+            CallIndirect { type_index, table_index } => self.call_indirect(type_index, table_index),
+            ReturnCallIndirect { type_index, table_index } => {
+                self.tail_call_indirect(type_index, table_index);
+            }
+            _ if self.numeric(&operator) || self.transfer(&operator) => {}
+            _ if self.control(&operator)? || self.storage(&operator) => {}
+            _ => return Err(Error::Unsupported { offset, message: format!("{operator:?}") }),
+        }
+        Ok(())
+    }
+
+    fn pop(&mut self) -> Value {
+        self.stack.pop().expect("the function is valid")
+    }
+
+    fn pop_array<const N: usize>(&mut self) -> [Value; N] {
+        let values = self.pop_many(N);
+        std::array::from_fn(|index| values[index])
+    }
+
+    fn pop_many(&mut self, count: usize) -> Values {
+        self.stack.drain(self.stack.len() - count..).collect()
+    }
+
+    /// Loading anew after each call keeps the value current, and out of callee-saved registers.
+    fn reload_safe_limit(&mut self) {
+        if let Some(variable) = self.safe_limit {
+            let limit = self.e.load_field(I32, Field::SafeLimit);
+            self.e.def_var(variable, limit);
+        }
+    }
+}

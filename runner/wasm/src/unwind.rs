@@ -1,0 +1,107 @@
+//! The stack's limit, and traps that return to the entry.
+//!
+//! Nothing portable jumps across frames. So such a trap stores its code and returns, and each
+//! caller tests for a code after each call.
+
+use crate::emitter::{Emitter, Place};
+use crate::layout::Field;
+use crate::plan::Datum;
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::types::{F32, F64, I32};
+use cranelift_codegen::ir::{
+    Block, Function, GlobalValueData, InstBuilder, InstructionData, MemFlagsData, Opcode, TrapCode,
+    Type,
+};
+use std::collections::BTreeMap;
+
+/// The stack under the limit, for helpers, host calls and the report of the trap.
+pub const STACK_RESERVE: i64 = 1024;
+
+/// Stands for a trap whose code is stored already.
+const PASSED_ON: TrapCode = TrapCode::unwrap_user(100);
+
+/// Makes a checked function trap rather than overrun the stack.
+pub fn limit_stack(e: &mut Emitter, function: u32) {
+    let (plan, word) = (e.plan, e.word_type());
+    if !plan.is_checked() {
+        return;
+    }
+    if !plan.returns_traps() {
+        e.func.stack_limit = Some(e.symbol(Datum::StackBottom, STACK_RESERVE));
+        return;
+    }
+    let (state, end) = e.state_end();
+    let (base, offset) = (e.symbol(state, end), plan.layout.fields[&Field::StackLimit].into());
+    let flags = e.func.dfg.mem_flags.insert_unchecked(MemFlagsData::trusted());
+    let limit = GlobalValueData::Load { base, offset, global_type: word, flags };
+    e.func.stack_limit = Some(e.create_global_value(limit));
+
+    // The back end's check is exact but cannot return, so callers stop short of it. Only the back
+    // end knows the size of a frame; this allows twice what the callee's locals could need.
+    let summary = &plan.survey.functions[&function];
+    let callees = summary.calls.iter().map(|(callee, _)| callee).chain(&summary.tail_calls);
+    let indirect = summary.calls_indirectly.then_some(plan.most_referenced_locals);
+    let locals = callees.map(|callee| plan.survey.functions[callee].locals).chain(indirect);
+    if let Some(locals) = locals.max() {
+        let limit = e.load_field(word, Field::StackLimit);
+        let needed = e.ins().iadd_imm_u(limit, STACK_RESERVE + 16 * i64::from(locals));
+        let pointer = e.ins().get_stack_pointer(word);
+        e.trap_if(IntCC::UnsignedLessThan, pointer, needed, TrapCode::STACK_OVERFLOW);
+    }
+}
+
+impl Emitter<'_> {
+    /// Returns at once if the call before this trapped.
+    pub fn pass_on_trap(&mut self) {
+        if self.plan.returns_traps() {
+            let code = self.load_field(I32, Field::Trap);
+            self.ins().trapnz(code, PASSED_ON);
+        }
+    }
+}
+
+/// Replaces each trap instruction with a jump to a block that stores its code and returns.
+pub fn return_traps(function: &mut Function, field: Place, word: Type) {
+    let mut exits: BTreeMap<_, Block> = BTreeMap::new();
+    let blocks: Vec<_> = function.layout.blocks().collect();
+    for block in blocks {
+        let insts: Vec<_> = function.layout.block_insts(block).collect();
+        for inst in insts.into_iter().rev() {
+            let data = function.dfg.insts[inst];
+            let (InstructionData::Trap { code, .. } | InstructionData::CondTrap { code, .. }) = data
+            else {
+                continue;
+            };
+            let exit = *exits.entry(code.as_raw()).or_insert_with(|| function.dfg.make_block());
+            let InstructionData::CondTrap { opcode, arg, .. } = data else {
+                function.replace(inst).jump(exit, &[]);
+                continue;
+            };
+            let rest = function.dfg.make_block();
+            let next = function.layout.next_inst(inst).expect("a block ends in a terminator");
+            function.layout.split_block(rest, next);
+            let (nonzero, zero) = if opcode == Opcode::Trapnz { (exit, rest) } else { (rest, exit) };
+            function.replace(inst).brif(arg, nonzero, &[], zero, &[]);
+        }
+    }
+    let results: Vec<_> = function.signature.returns.iter().map(|ty| ty.value_type).collect();
+    let mut cursor = FuncCursor::new(function);
+    for (code, exit) in exits {
+        cursor.func.layout.append_block(exit);
+        cursor.func.layout.set_cold(exit);
+        cursor.goto_bottom(exit);
+        if code != PASSED_ON.as_raw() {
+            let code = cursor.ins().iconst(I32, i64::from(code.get()));
+            let state = field.anchor.value(cursor.ins(), word);
+            cursor.ins().store(field.flags, code, state, field.offset);
+        }
+        let zero = |&ty: &Type| match ty {
+            F32 => cursor.ins().f32const(0.0),
+            F64 => cursor.ins().f64const(0.0),
+            _ => cursor.ins().iconst(ty, 0),
+        };
+        let zeros: Vec<_> = results.iter().map(zero).collect();
+        cursor.ins().return_(&zeros);
+    }
+}
