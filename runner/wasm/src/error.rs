@@ -30,7 +30,9 @@ pub enum Error {
     )]
     Component,
     /// The file is an object that a linker has yet to make into a module.
-    #[error("this is an unlinked WebAssembly object; link it with `wasm-ld`, or build without `-c`")]
+    #[error(
+        "this is an unlinked WebAssembly object; link it with `wasm-ld`, or build without `-c`"
+    )]
     Unlinked,
     /// An import does not match what the image supplies for it.
     #[error("the import {module:?} {name:?} has an incompatible type")]

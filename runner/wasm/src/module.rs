@@ -189,8 +189,9 @@ impl<'a> Wasm<'a> {
                 for import in imports.into_imports() {
                     let wasmparser::Import { module, name, ty } = import?;
                     let provided = provided.get(&(module.into(), name.into()));
-                    self.import((module, name), ty, provided).ok_or_else(|| {
-                        Error::ImportType { module: module.into(), name: name.into() }
+                    self.import((module, name), ty, provided).ok_or_else(|| Error::ImportType {
+                        module: module.into(),
+                        name: name.into(),
                     })?;
                 }
             }
@@ -279,10 +280,9 @@ impl<'a> Wasm<'a> {
             TypeRef::Func(index) => {
                 let ty = &self.types[index as usize];
                 let code = match provided {
-                    Some(Provided::Function(parameters)) => {
-                        (*parameters == ty.parameters && ty.results.is_empty())
-                            .then_some(Code::Nothing)?
-                    }
+                    Some(Provided::Function(parameters)) => (*parameters == ty.parameters
+                        && ty.results.is_empty())
+                    .then_some(Code::Nothing)?,
                     Some(_) => return None,
                     None if at.0 == wasi::MODULE => Code::Wasi(wasi::Call::find(at.1, ty)?),
                     None => Code::Foreign(at),

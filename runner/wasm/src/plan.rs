@@ -208,7 +208,11 @@ impl<'a> Plan<'a> {
                 data.insert(Datum::Table(table));
             }
             if is_called {
-                data.insert(if is_constant { Datum::TableCode(table) } else { Datum::ReferenceCode });
+                data.insert(if is_constant {
+                    Datum::TableCode(table)
+                } else {
+                    Datum::ReferenceCode
+                });
             }
         }
         let foreign = (0..).zip(&self.wasm.globals).filter(|(_, global)| global.foreign.is_some());

@@ -1,11 +1,11 @@
 //! A module that is ready to compile.
 
 use crate::emitter::{Emitter, Symbols};
+use crate::layout::Field;
 use crate::module::Code;
 use crate::names::{Names, foreign_datum};
 use crate::plan::{Plan, Routine};
 use crate::{Entry, Error, Options, ValueType, data, header, runtime, translate, unwind};
-use crate::layout::Field;
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::{Function, UserFuncName};
 use cranelift_frontend::FunctionBuilderContext;
@@ -138,7 +138,7 @@ impl Declared<'_> {
         let mut function = Function::with_name_signature(name, self.plan.signature(routine));
         let mut context = FunctionBuilderContext::new();
         let mut emitter = Emitter::new(self.plan, &self.symbols, &mut function, &mut context);
- let trap_field = self.plan.returns_traps().then(|| emitter.field(Field::Trap));
+        let trap_field = self.plan.returns_traps().then(|| emitter.field(Field::Trap));
         if let Routine::Function(index) = routine
             && let Code::Body(body) = &self.plan.wasm.functions[index as usize].code
         {

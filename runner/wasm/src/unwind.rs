@@ -69,7 +69,8 @@ pub fn return_traps(function: &mut Function, field: Place, word: Type) {
         let insts: Vec<_> = function.layout.block_insts(block).collect();
         for inst in insts.into_iter().rev() {
             let data = function.dfg.insts[inst];
-            let (InstructionData::Trap { code, .. } | InstructionData::CondTrap { code, .. }) = data
+            let (InstructionData::Trap { code, .. } | InstructionData::CondTrap { code, .. }) =
+                data
             else {
                 continue;
             };
@@ -81,7 +82,8 @@ pub fn return_traps(function: &mut Function, field: Place, word: Type) {
             let rest = function.dfg.make_block();
             let next = function.layout.next_inst(inst).expect("a block ends in a terminator");
             function.layout.split_block(rest, next);
-            let (nonzero, zero) = if opcode == Opcode::Trapnz { (exit, rest) } else { (rest, exit) };
+            let (nonzero, zero) =
+                if opcode == Opcode::Trapnz { (exit, rest) } else { (rest, exit) };
             function.replace(inst).brif(arg, nonzero, &[], zero, &[]);
         }
     }

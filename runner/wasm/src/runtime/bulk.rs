@@ -48,7 +48,8 @@ pub fn fill(e: &mut Emitter) {
         pattern = e.ins().bor(pattern, copy);
     }
     sweep(e, [to], end, 1, |e, [to], (ty, count), offset| {
-        let (item, flags) = (if ty == I8 { e.ins().ireduce(I8, byte) } else { pattern }, chunk_flags(e));
+        let (item, flags) =
+            (if ty == I8 { e.ins().ireduce(I8, byte) } else { pattern }, chunk_flags(e));
         for index in 0..count {
             e.ins().store(flags, item, to, offset + index * ty.bytes() as i32);
         }

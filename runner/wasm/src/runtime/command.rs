@@ -35,9 +35,12 @@ pub fn main(e: &mut Emitter) {
 /// For each trap its code, the length of its message, and the message. The code 0 ends the list
 /// and stands for any other.
 pub fn trap_messages() -> Vec<u8> {
-    let named = TRAPS.iter().map(|(code, _, name)| (code.as_raw().get(), format!("trap: {name}\n")));
+    let named =
+        TRAPS.iter().map(|(code, _, name)| (code.as_raw().get(), format!("trap: {name}\n")));
     (named.chain([(0, "trap\n".into())]))
-        .flat_map(|(code, message)| [code, message.len() as u8].into_iter().chain(message.into_bytes()))
+        .flat_map(|(code, message)| {
+            [code, message.len() as u8].into_iter().chain(message.into_bytes())
+        })
         .collect()
 }
 

@@ -52,7 +52,8 @@ impl Emitter<'_> {
     /// The address of a new buffer on the stack.
     pub fn buffer(&mut self, bytes: u32) -> Value {
         let word = self.word_type();
-        let slot = StackSlotData::new(StackSlotKind::ExplicitSlot, bytes, word.bytes().ilog2() as u8);
+        let slot =
+            StackSlotData::new(StackSlotKind::ExplicitSlot, bytes, word.bytes().ilog2() as u8);
         let slot = self.create_sized_stack_slot(slot);
         self.ins().stack_addr(word, slot, 0)
     }

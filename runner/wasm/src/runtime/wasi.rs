@@ -139,7 +139,8 @@ impl Call {
             Action::Status => {
                 fail_above(e, p[0], LAST_STREAM, Errno::BadFile);
                 let [kind, read, write, none] =
-                    [CHARACTER_DEVICE, RIGHT_TO_READ, RIGHT_TO_WRITE, 0].map(|n| e.constant(I64, n));
+                    [CHARACTER_DEVICE, RIGHT_TO_READ, RIGHT_TO_WRITE, 0]
+                        .map(|n| e.constant(I64, n));
                 let rights = e.ins().select(p[0], write, read);
                 put(e, p[1], &[kind, rights, none]);
             }

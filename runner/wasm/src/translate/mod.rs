@@ -45,7 +45,8 @@ pub fn function(mut emitter: Emitter, index: u32, body: &FunctionBody) -> Result
         translator.e.builder.ins().return_(&translator.stack);
     }
     let Translator { mut e, accesses, .. } = translator;
-    let accesses = Accesses { all: accesses, base: e.memory_base(), size: e.field(Field::MemorySize) };
+    let accesses =
+        Accesses { all: accesses, base: e.memory_base(), size: e.field(Field::MemorySize) };
     e.finish();
     Ok(accesses)
 }
