@@ -7,6 +7,7 @@ mod backend;
 mod code;
 mod compiled;
 mod error;
+mod finish;
 pub mod helpers;
 mod options;
 pub mod rules;

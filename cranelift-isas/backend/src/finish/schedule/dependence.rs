@@ -1,0 +1,123 @@
+//! How far apart two operations must issue.
+
+use super::region::Op;
+use crate::finish::facts::Access;
+use ccgen_model::Register;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+/// An access whose base is known as a value, whichever register holds it.
+#[derive(Clone, Copy)]
+pub(super) struct Located {
+    value: Option<u32>,
+    /// It goes through the stack pointer, and nothing else reaches the frame.
+    is_private: bool,
+    access: Access,
+}
+
+impl Located {
+    /// The same access, at an address of which nothing is known.
+    pub fn anywhere(self) -> Self {
+        Self { value: None, ..self }
+    }
+
+    fn may_overlap(&self, other: &Self) -> bool {
+        match self.value.is_some() && self.value == other.value {
+            true => self.access.overlaps(&other.access),
+            false => self.is_private == other.is_private,
+        }
+    }
+}
+
+/// Follows copies and constant offsets through straight code.
+pub(super) struct Addresses {
+    values: FxHashMap<Register, (u32, i64)>,
+    count: u32,
+    /// The stack pointer, if it is the only way to the frame.
+    private: Option<Register>,
+}
+
+impl Addresses {
+    pub fn new(private: Option<Register>) -> Self {
+        Self { values: FxHashMap::default(), count: 0, private }
+    }
+
+    fn value(&mut self, register: Register) -> (u32, i64) {
+        self.count += 1;
+        *self.values.entry(register).or_insert((self.count, 0))
+    }
+
+    /// Where the next operation accesses memory.
+    pub fn step(&mut self, op: &Op) -> SmallVec<[Located; 1]> {
+        let facts = op.facts();
+        let located = facts.accesses.iter().map(|&access| {
+            let value = access.base.map(|base| self.value(base));
+            let offset = access.offset.wrapping_add(value.map_or(0, |value| value.1));
+            let is_private = access.base.is_some() && access.base == self.private;
+            Located { value: value.map(|it| it.0), is_private, access: Access { offset, ..access } }
+        });
+        let located = located.collect();
+        let sums: SmallVec<[_; 2]> =
+            facts.sums.iter().map(|sum| (sum.0, self.value(sum.1), sum.2)).collect();
+        if facts.opaque {
+            self.values.clear();
+        }
+        for register in &facts.writes {
+            self.values.remove(register);
+        }
+        for (register, (value, offset), more) in sums {
+            self.values.insert(register, (value, offset.wrapping_add(more)));
+        }
+        located
+    }
+}
+
+/// The rows by which `later` must follow `earlier`, if their order matters. A bundle reads all
+/// that it needs before it writes, so 0 lets the two issue together.
+pub(super) fn distance(
+    (earlier, earlier_places): (&Op, &[Located]),
+    (later, later_places): (&Op, &[Located]),
+    stack_pointer: Register,
+) -> Option<usize> {
+    let (first, second) = (earlier.facts(), later.facts());
+    let mut rows = None;
+    let mut need = |least: usize| rows = rows.max(Some(least));
+    if first.opaque || second.opaque {
+        need(earlier.latency);
+    } else if earlier.is_barrier || later.is_barrier {
+        need(1);
+    }
+    for register in &first.writes {
+        if second.reads.contains(register) {
+            need(earlier.latency);
+        } else if second.writes.contains(register) {
+            need((earlier.latency + 1).saturating_sub(later.latency).max(1));
+        }
+    }
+    if second.writes.iter().any(|register| first.reads.contains(register)) {
+        need(0);
+    }
+    for a in earlier_places {
+        for b in later_places.iter().filter(|b| a.may_overlap(b)) {
+            match (a.access.writes, b.access.writes) {
+                (true, false) => need(earlier.latency),
+                (true, true) => need((earlier.latency + 1).saturating_sub(later.latency).max(1)),
+                (false, true) => need(0),
+                (false, false) => {}
+            }
+        }
+    }
+    // A trap sees the stores before it and none after, and the frame that its record describes.
+    let moves_stack = |op: &Op| op.facts().writes.contains(&stack_pointer);
+    let shows = |op: &Op| op.inst.trap.is_some() || op.facts().stores() || moves_stack(op);
+    if earlier.inst.trap.is_some() && shows(later) || later.inst.trap.is_some() && shows(earlier) {
+        need(1);
+    }
+    // An interrupt may overwrite whatever lies below the stack pointer.
+    if moves_stack(earlier) && !second.accesses.is_empty() {
+        need(earlier.latency);
+    } else if moves_stack(later) && !first.accesses.is_empty() {
+        need(0);
+    }
+    rows
+}

@@ -1,0 +1,181 @@
+//! The list scheduler. It takes a region one branch at a time: places the operations before the
+//! branch, longest chain first, and then the branch so that its window ends as they do.
+
+use super::Scheduler;
+use super::dependence::{Addresses, distance};
+use super::region::{Op, Path, Region, Row};
+use super::tables::Predicate;
+use crate::code::Label;
+use std::ops::Range;
+
+/// The last branch that was placed.
+#[derive(Clone, Copy)]
+struct Window {
+    op: usize,
+    row: usize,
+    /// The first row after it.
+    end: usize,
+    /// What holds if the branch is not taken.
+    not_taken: Option<Predicate>,
+}
+
+struct List<'a> {
+    scheduler: &'a Scheduler<'a>,
+    ops: Vec<Op>,
+    /// For each operation, the earlier ones that it depends on, with the distance.
+    before: Vec<Vec<(usize, usize)>>,
+    row_of: Vec<usize>,
+    region: Region,
+    window: Option<Window>,
+}
+
+impl Scheduler<'_> {
+    pub(super) fn list_schedule(&self, labels: Vec<Label>, ops: Vec<Op>, private: bool) -> Region {
+        let pointer = self.machine.convention.stack_pointer;
+        let mut addresses = Addresses::new(private.then_some(pointer));
+        let places: Vec<_> = ops.iter().map(|op| addresses.step(op)).collect();
+        let at = |index: usize| (&ops[index], &places[index][..]);
+        let edges = |later| {
+            (0..later).filter_map(move |it| Some((it, distance(at(it), at(later), pointer)?)))
+        };
+        let before = (0..ops.len()).map(|later| edges(later).collect()).collect();
+        let region = Region { labels, rows: Vec::new() };
+        let row_of = vec![0; ops.len()];
+        List { scheduler: self, ops, before, row_of, region, window: None }.run()
+    }
+}
+
+impl List<'_> {
+    fn run(mut self) -> Region {
+        let heights = self.heights();
+        let mut start = 0;
+        while start < self.ops.len() {
+            let control = (start..self.ops.len()).find(|&index| self.ops[index].is_control());
+            let body = start..control.unwrap_or(self.ops.len());
+            // No operation is higher than one that it depends on, and the sort is stable.
+            let mut order: Vec<usize> = body.clone().collect();
+            order.sort_by_key(|&index| std::cmp::Reverse(heights[index]));
+            order.into_iter().for_each(|index| self.place(index));
+            if let Some(control) = control {
+                self.place_control(control, body.clone());
+                self.sink_condition(control, body.clone());
+            }
+            start = body.end + 1;
+        }
+        self.region
+    }
+
+    /// For each operation, the rows from it to the end of its longest chain.
+    fn heights(&self) -> Vec<usize> {
+        let mut heights: Vec<usize> = self.ops.iter().map(|op| op.latency + op.delay).collect();
+        let mut next_control = 0;
+        for index in (0..self.ops.len()).rev() {
+            if self.ops[index].is_control() {
+                heights[index] += next_control;
+                next_control = heights[index];
+            }
+            for &(earlier, rows) in &self.before[index] {
+                heights[earlier] = heights[earlier].max(heights[index] + rows);
+            }
+        }
+        heights
+    }
+
+    /// The first row in which the operands of an operation are ready.
+    fn ready(&self, index: usize) -> usize {
+        self.before[index].iter().map(|&(it, rows)| self.row_of[it] + rows).max().unwrap_or(0)
+    }
+
+    fn floor(&self) -> usize {
+        self.window.map_or(0, |window| window.end)
+    }
+
+    /// The operation as it can issue in `row`.
+    fn fitted(&self, index: usize, row: usize) -> Option<Op> {
+        let (op, present) = (&self.ops[index], self.region.ops_at(row));
+        let Some(window) = self.window.filter(|window| row < window.end) else {
+            return self.scheduler.fit(present, op, None);
+        };
+        let predicate = window.not_taken?;
+        let is_last = row + 1 == window.end;
+        if !self.scheduler.fits_delay(&self.ops[window.op], op)
+            || !is_last && self.scheduler.writes_predicate(op, predicate)
+        {
+            return None;
+        }
+        Some(Op { path: Path::NotTaken, ..self.scheduler.fit(present, op, Some(predicate))? })
+    }
+
+    fn place(&mut self, index: usize) {
+        let mut row = self.ready(index).max(self.window.map_or(0, |window| window.row));
+        let op = loop {
+            match self.fitted(index, row) {
+                Some(op) => break op,
+                None => row += 1,
+            }
+        };
+        self.region.row_mut(row).ops.push(op);
+        self.row_of[index] = row;
+    }
+
+    fn place_control(&mut self, index: usize, body: Range<usize>) {
+        let control = &self.ops[index];
+        let delay = control.delay;
+        let mut row = self.ready(index).max(self.floor());
+        for (earlier, op) in self.ops[..index].iter().enumerate() {
+            let at = self.row_of[earlier];
+            let arrival = if control.leaves() { op.pending_rows() } else { 0 };
+            let may_follow = self.scheduler.fits_delay(control, op);
+            row = row.max((at + arrival).saturating_sub(delay)).max(if may_follow {
+                0
+            } else {
+                at + 1
+            });
+        }
+        let fit = |row| self.scheduler.fit(self.region.ops_at(row), control, None);
+        let mut op = fit(row);
+        if op.is_none() {
+            row += 1;
+            op = fit(row);
+        }
+        if op.is_none() {
+            // A row of its own stretches every distance, and the window moves with what follows.
+            self.region.rows.insert(row, Row::default());
+            body.for_each(|it| self.row_of[it] += usize::from(self.row_of[it] >= row));
+        }
+        let not_taken = self.scheduler.tables.predicate(&control.inst).flatten().map(|it| !it);
+        // A branch that changes its own condition leaves nothing to predicate on.
+        let not_taken = not_taken.filter(|&it| !self.scheduler.writes_predicate(control, it));
+        let arrival = if control.leaves() { control.pending_rows() } else { 0 };
+        self.region.row_mut(row).ops.push(op.unwrap_or_else(|| control.clone()));
+        self.region.row_mut(row + delay.max(arrival));
+        self.row_of[index] = row;
+        self.window = Some(Window { op: index, row, end: row + delay + 1, not_taken });
+    }
+
+    /// Computes a branch's condition as late as it can be. Until then its register holds the
+    /// condition of the branch that led here, so that the rows above can be copied to that window.
+    fn sink_condition(&mut self, control: usize, body: Range<usize>) {
+        let Some(window) = self.window else { return };
+        let Some(predicate) = window.not_taken else { return };
+        let writes = |&it: &usize| self.scheduler.writes_predicate(&self.ops[it], predicate);
+        let Some(index) = body.rev().find(writes) else { return };
+        let limit = |later: usize| {
+            let edge = self.before[later].iter().find(|edge| edge.0 == index)?;
+            Some(self.row_of[later] - edge.1)
+        };
+        let (from, op) = (self.row_of[index], &self.ops[index]);
+        let latest = (index + 1..=control).filter_map(limit).min().unwrap_or(from);
+        let is_it = |it: &Op| std::sync::Arc::ptr_eq(&it.known, &op.known);
+        let position =
+            self.region.ops_at(from).iter().position(|it| is_it(it) && it.path == Path::Both);
+        let fit = |row| Some((row, self.scheduler.fit(self.region.ops_at(row), op, None)?));
+        if let Some(position) = position
+            && let Some((row, op)) = (from + 1..=latest).rev().find_map(fit)
+        {
+            self.region.rows[from].ops.remove(position);
+            self.region.rows[row].ops.push(op);
+            self.row_of[index] = row;
+        }
+    }
+}

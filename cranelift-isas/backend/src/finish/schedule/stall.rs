@@ -1,0 +1,122 @@
+//! Stalls for the results that are still on their way when control enters a region.
+
+use super::region::{Op, Path, Region, Row};
+use super::target_of;
+use crate::code::Flow;
+use ccgen_model::Register;
+
+/// For each register, or for memory, the rows until it may be used.
+#[derive(Clone, Default)]
+struct Pending(Vec<(Option<Register>, usize)>);
+
+impl Pending {
+    /// Says whether that is later than was known.
+    fn raise(&mut self, place: Option<Register>, rows: usize) -> bool {
+        match self.0.iter_mut().find(|it| it.0 == place) {
+            Some(known) if known.1 >= rows => return false,
+            Some(known) => known.1 = rows,
+            None => self.0.push((place, rows)),
+        }
+        true
+    }
+
+    fn merge(&mut self, other: &Self) -> bool {
+        other.0.iter().fold(false, |grew, it| self.raise(it.0, it.1) | grew)
+    }
+
+    fn pass(&mut self, rows: usize) {
+        self.0.retain_mut(|it| {
+            it.1 = it.1.saturating_sub(rows);
+            it.1 > 0
+        });
+    }
+
+    fn issue(&mut self, op: &Op) {
+        let registers = op.facts().writes.iter().copied().map(Some);
+        for place in registers.chain(op.facts().stores().then_some(None)) {
+            self.raise(place, op.latency);
+        }
+    }
+
+    /// The rows that `op` must wait.
+    fn wait(&self, op: &Op) -> usize {
+        let facts = op.facts();
+        let rows = self.0.iter().map(|&(place, rows)| match place {
+            _ if facts.opaque => rows,
+            Some(register) if facts.reads.contains(&register) => rows,
+            Some(register) if facts.writes.contains(&register) => {
+                (rows + 1).saturating_sub(op.latency)
+            }
+            None if facts.loads() => rows,
+            None if facts.stores() => (rows + 1).saturating_sub(op.latency),
+            _ => 0,
+        });
+        let leaving =
+            self.0.iter().filter(|_| op.leaves()).map(|it| it.1.saturating_sub(op.delay + 1));
+        rows.chain(leaving).max().unwrap_or(0)
+    }
+}
+
+/// Sets every row's stall. A label's state only grows and is bounded, so this ends.
+pub(super) fn insert(regions: &mut [Region], labels: usize) {
+    let mut at_label = vec![Pending::default(); labels];
+    loop {
+        let mut grew = false;
+        let mut incoming = Pending::default();
+        for region in &mut *regions {
+            for label in &region.labels {
+                incoming.merge(&at_label[label.index()]);
+            }
+            incoming = walk(&mut region.rows, incoming, &mut at_label, &mut grew);
+        }
+        if !grew {
+            return;
+        }
+    }
+}
+
+/// Stalls `rows` for what comes from elsewhere, and gives what is pending when they fall through.
+/// Their own results are already timed.
+fn walk(
+    rows: &mut [Row],
+    mut foreign: Pending,
+    at_label: &mut [Pending],
+    grew: &mut bool,
+) -> Pending {
+    let mut own = Pending::default();
+    let mut start = 0;
+    while start < rows.len() {
+        for label in &rows[start].labels {
+            foreign.merge(&at_label[label.index()]);
+        }
+        // Nothing can be put inside a window, so its first row stalls for all.
+        let control = rows[start].control().map(|op| (op.delay, op.inst.flow, target_of(&op.inst)));
+        let end = start + 1 + control.map_or(0, |control| control.0);
+        let waits = rows[start..end].iter().enumerate().flat_map(|(later, row)| {
+            let foreign = &foreign;
+            row.ops.iter().map(move |op| foreign.wait(op).saturating_sub(later))
+        });
+        let stall = waits.max().unwrap_or(0);
+        rows[start].stall = stall;
+        foreign.pass(stall + end - start);
+        own.pass(stall);
+        let after = |mut pending: Pending, skipped: Path| {
+            for row in &rows[start..end] {
+                row.ops.iter().filter(|op| op.path != skipped).for_each(|op| pending.issue(op));
+                pending.pass(1);
+            }
+            pending
+        };
+        if let Some((_, _, Some(label))) = control {
+            *grew |= at_label[label.index()].merge(&after(own.clone(), Path::NotTaken));
+            *grew |= at_label[label.index()].merge(&foreign);
+        }
+        own = after(own, Path::Taken);
+        if control.is_some_and(|control| control.1 != Flow::Branch) {
+            (own, foreign) = <_>::default();
+        }
+        start = end;
+    }
+    foreign.merge(&own);
+    foreign
+}
