@@ -143,7 +143,9 @@ impl Known {
                 let extend = |bits| Ty::I32.signed(bits) as u64;
                 Self::bits(ty, extend(a.zeros), extend(a.ones)).with_signs(a.signs + 32)
             }
-            Op::Ireduce => Self::bits(ty, a.zeros, a.ones).with_signs(a.signs.saturating_sub(32)),
+            Op::Ireduce | Op::Retype => {
+                Self::bits(ty, a.zeros, a.ones).with_signs(a.signs.saturating_sub(32))
+            }
             Op::Load(kind) | Op::AtomicLoad(kind) => loaded(kind),
             Op::AtomicRmw(_, kind) | Op::AtomicCas(kind) => {
                 Self::fitting(ty, kind.bytes(ty) * 8, false)

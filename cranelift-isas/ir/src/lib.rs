@@ -6,6 +6,7 @@
 
 mod builder;
 mod evaluate;
+pub mod expand;
 mod function;
 mod known;
 pub mod machine;

@@ -1,0 +1,215 @@
+//! Recipes for arithmetic, logic and changes of width.
+
+use super::Expander;
+use super::plan::{Recipe, Site};
+use crate::Op::{self, *};
+use crate::machine::Extension;
+use crate::{Cond, Ty, Value, low_bits};
+
+pub(super) fn recipes(op: Op) -> &'static [Recipe] {
+    match op {
+        Iadd => &[|e, s| {
+            let negated = e.subtracted_from(0, s.y);
+            e.native(Isub, s.x, negated)
+        }],
+        Isub => &[|e, s| {
+            let inverted = e.not(s.x);
+            let sum = e.binary(Iadd, inverted, s.y);
+            e.not(sum)
+        }],
+        Band | Bor => &[de_morgan, logic_by_sum, logic_by_xor],
+        Bxor => &[complement, xor_by_difference, xor_by_masking],
+        Umulhi => &[high_product_by_halves, high_product_of_other_sign],
+        Smulhi => &[high_product_of_other_sign],
+        Urem | Srem => &[remainder],
+        Sdiv => &[signed_quotient],
+        Udiv => &[unsigned_quotient],
+        Smin | Smax | Umin | Umax => &[extreme],
+        Iabs => &[magnitude_by_sign, magnitude_by_select],
+        Uextend | Sextend | Ireduce => &[resized_by_shifts, resized_by_mask, resized_by_bias],
+        _ => &[],
+    }
+}
+
+fn dual(op: Op) -> Op {
+    if op == Band { Bor } else { Band }
+}
+
+fn de_morgan(e: &mut Expander, s: Site) -> Value {
+    let (x, y) = (e.not(s.x), e.not(s.y));
+    let inverted = e.binary(dual(s.op), x, y);
+    e.not(inverted)
+}
+
+fn logic_by_sum(e: &mut Expander, s: Site) -> Value {
+    let (sum, other) = (e.binary(Iadd, s.x, s.y), e.binary(dual(s.op), s.x, s.y));
+    e.binary(Isub, sum, other)
+}
+
+fn logic_by_xor(e: &mut Expander, s: Site) -> Value {
+    let (differing, other) = (e.binary(Bxor, s.x, s.y), e.binary(dual(s.op), s.x, s.y));
+    e.binary(Bxor, differing, other)
+}
+
+fn complement(e: &mut Expander, s: Site) -> Value {
+    match e.graph.as_constant(s.y) {
+        Some(k) if k == s.ty.mask() => e.subtracted_from(k, s.x),
+        _ => e.fail(s.op, s.ty),
+    }
+}
+
+fn xor_by_difference(e: &mut Expander, s: Site) -> Value {
+    let (either, both) = (e.binary(Bor, s.x, s.y), e.binary(Band, s.x, s.y));
+    e.binary(Isub, either, both)
+}
+
+fn xor_by_masking(e: &mut Expander, s: Site) -> Value {
+    let (either, both) = (e.binary(Bor, s.x, s.y), e.binary(Band, s.x, s.y));
+    let not_both = e.not(both);
+    e.binary(Band, either, not_both)
+}
+
+fn high_product_by_halves(e: &mut Expander, s: Site) -> Value {
+    let half = s.bits() / 2;
+    let split =
+        |e: &mut Expander, v| (e.with(Band, v, low_bits(half as u32)), e.with(Ushr, v, half));
+    let multiply_add = |e: &mut Expander, a, b, addend| {
+        let product = e.binary(Imul, a, b);
+        e.binary(Iadd, product, addend)
+    };
+    let ((x_low, x_high), (y_low, y_high)) = (split(e, s.x), split(e, s.y));
+    let lowest = e.binary(Imul, x_low, y_low);
+    let carry = e.with(Ushr, lowest, half);
+    let first = multiply_add(e, x_high, y_low, carry);
+    let (first_low, first_high) = split(e, first);
+    let second = multiply_add(e, x_low, y_high, first_low);
+    let second_high = e.with(Ushr, second, half);
+    let highest = multiply_add(e, x_high, y_high, first_high);
+    e.binary(Iadd, highest, second_high)
+}
+
+/// The two high products differ by each operand for which the other is negative.
+fn high_product_of_other_sign(e: &mut Expander, s: Site) -> Value {
+    let (other, correct) = if s.op == Smulhi { (Umulhi, Isub) } else { (Smulhi, Iadd) };
+    let product = e.binary(other, s.x, s.y);
+    [(s.x, s.y), (s.y, s.x)].into_iter().fold(product, |product, (a, b)| {
+        let sign = e.with(Sshr, a, s.bits() - 1);
+        let term = e.binary(Band, sign, b);
+        e.binary(correct, product, term)
+    })
+}
+
+fn remainder(e: &mut Expander, s: Site) -> Value {
+    let quotient = e.binary(if s.op == Urem { Udiv } else { Sdiv }, s.x, s.y);
+    let product = e.binary(Imul, quotient, s.y);
+    e.binary(Isub, s.x, product)
+}
+
+/// `x`, negated if `sign` is all ones.
+fn with_sign(e: &mut Expander, x: Value, sign: Value) -> Value {
+    let flipped = e.binary(Bxor, x, sign);
+    e.binary(Isub, flipped, sign)
+}
+
+fn signed_quotient(e: &mut Expander, s: Site) -> Value {
+    let (x, y) = (e.unary(Iabs, s.x), e.unary(Iabs, s.y));
+    let (quotient, signs) = (e.binary(Udiv, x, y), e.binary(Bxor, s.x, s.y));
+    let sign = e.with(Sshr, signs, s.bits() - 1);
+    with_sign(e, quotient, sign)
+}
+
+/// Half the dividend has no sign, and twice its quotient is at most one short.
+fn unsigned_quotient(e: &mut Expander, s: Site) -> Value {
+    let (half, zero) = (e.with(Ushr, s.x, 1), e.constant(s.ty, 0));
+    let halved = e.binary(Sdiv, half, s.y);
+    let doubled = e.with(Ishl, halved, 1);
+    let estimate = e.select(Icmp(Cond::Slt), s.y, zero, zero, doubled);
+    let product = e.binary(Imul, estimate, s.y);
+    let rest = e.binary(Isub, s.x, product);
+    let short = e.binary(Icmp(Cond::Uge), rest, s.y);
+    let short = e.resize(short, s.ty, Uextend);
+    e.binary(Iadd, estimate, short)
+}
+
+fn extreme(e: &mut Expander, s: Site) -> Value {
+    let below = Icmp(if matches!(s.op, Smin | Smax) { Cond::Slt } else { Cond::Ult });
+    let (yes, no) = if matches!(s.op, Smin | Umin) { (s.x, s.y) } else { (s.y, s.x) };
+    e.select(below, s.x, s.y, yes, no)
+}
+
+fn magnitude_by_sign(e: &mut Expander, s: Site) -> Value {
+    let sign = e.with(Sshr, s.x, s.bits() - 1);
+    with_sign(e, s.x, sign)
+}
+
+fn magnitude_by_select(e: &mut Expander, s: Site) -> Value {
+    let (negated, zero) = (e.subtracted_from(0, s.x), e.constant(s.ty, 0));
+    e.select(Icmp(Cond::Slt), s.x, zero, negated, s.x)
+}
+
+/// Changes a width by `extend`, which gets an `I64` and whether to copy bit 31 upwards.
+fn resized(e: &mut Expander, s: Site, extend: fn(&mut Expander, Value, bool) -> Value) -> Value {
+    if s.op != Ireduce {
+        let wide = e.resize(s.x, Ty::I64, e.plan.free_extension());
+        return extend(e, wide, s.op == Sextend);
+    }
+    let wide = extend(e, s.x, e.plan.narrow == Extension::Sign);
+    e.retype(wide)
+}
+
+fn resized_by_shifts(e: &mut Expander, s: Site) -> Value {
+    resized(e, s, |e, wide, signed| {
+        let raised = e.with(Ishl, wide, 32);
+        e.with(if signed { Sshr } else { Ushr }, raised, 32)
+    })
+}
+
+fn resized_by_mask(e: &mut Expander, s: Site) -> Value {
+    resized(e, s, |e, wide, signed| match signed {
+        true => e.fail(Sextend, Ty::I64),
+        false => e.with(Band, wide, low_bits(32)),
+    })
+}
+
+fn resized_by_bias(e: &mut Expander, s: Site) -> Value {
+    resized(e, s, |e, wide, signed| {
+        let bias = u64::from(signed) << 31;
+        let biased = e.with(Iadd, wide, bias);
+        let low = e.with(Band, biased, low_bits(32));
+        e.with(Isub, low, bias)
+    })
+}
+
+/// An `I32` operation, done on 64 bits.
+pub(super) fn widened(e: &mut Expander, s: Site) -> Value {
+    let free = e.plan.free_extension();
+    let extension = match s.on.unwrap_or(s.op) {
+        _ if s.from != Ty::I32 || e.plan.word != Ty::I64 => return e.fail(s.op, s.ty),
+        Ushr | Udiv | Urem | Umulhi | Popcnt | Clz | FcvtFromUint => Uextend,
+        Sshr | Sdiv | Srem | Smulhi | Smin | Smax | Iabs | Cls | FcvtFromSint => Sextend,
+        Icmp(Cond::Slt | Cond::Sge) => Sextend,
+        Iadd | Isub | Imul | Band | Bor | Bxor | Ishl | Umin | Umax | Icmp(_) => free,
+        Bswap | Bitrev => free,
+        _ => return e.fail(s.op, s.ty),
+    };
+    let x = e.resize(s.x, Ty::I64, extension);
+    let y = match s.op {
+        _ if s.y == Value::NONE => s.y,
+        Ushr | Sshr => e.resize(s.y, Ty::I64, free),
+        _ => e.resize(s.y, Ty::I64, extension),
+    };
+    let wide = match s.op {
+        Brif | Icmp(_) => return e.compared(s, s.on.unwrap_or(s.op), x, y),
+        FcvtFromUint | FcvtFromSint => return e.operation(FcvtFromSint, s.ty, &[x]),
+        Umulhi | Smulhi => e.binary(Imul, x, y),
+        _ => e.binary(s.op, x, y),
+    };
+    let wide = match s.op {
+        Umulhi | Smulhi | Bswap | Bitrev => {
+            e.with(if free == Sextend { Sshr } else { Ushr }, wide, 32)
+        }
+        Clz | Cls => e.with(Isub, wide, 32),
+        _ => wide,
+    };
+    e.resize(wide, Ty::I32, free)
+}

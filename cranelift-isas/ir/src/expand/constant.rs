@@ -1,0 +1,203 @@
+//! Builds any constant from those that instructions hold.
+
+use super::Expander;
+use super::plan::{INSTRUCTION, Key, Plan};
+use crate::machine::Extension;
+use crate::{Known, Node, Op, Ty, Value, low_bits};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+#[derive(Clone, Copy)]
+enum Step {
+    Immediate(Op, u64),
+    /// With a constant that one rule loads.
+    Register(Op, u64),
+    Double,
+    /// Replaces the bits of a mask.
+    Insert(u64, u64),
+}
+
+/// A constant that one rule loads, and what is then done to it. One register holds every result.
+#[derive(Clone)]
+struct Steps {
+    first: u64,
+    then: SmallVec<[Step; 2]>,
+    cost: u32,
+}
+
+impl Steps {
+    fn and(mut self, (step, cost): (Step, u32)) -> Self {
+        self.then.push(step);
+        self.cost += cost;
+        self
+    }
+}
+
+fn sign_extended(k: u64, bits: u32) -> u64 {
+    ((k << (64 - bits)) as i64 >> (64 - bits)) as u64
+}
+
+fn best(options: impl IntoIterator<Item = Option<Steps>>) -> Option<Steps> {
+    options.into_iter().flatten().min_by_key(|steps| steps.cost)
+}
+
+struct Search<'a> {
+    plan: &'a Plan,
+    ty: Ty,
+    /// `None` also while a constant is being searched for, which ends cycles.
+    found: FxHashMap<u64, Option<Steps>>,
+}
+
+impl Search<'_> {
+    fn direct(&self, k: u64) -> Option<Steps> {
+        let first = k & self.ty.mask();
+        let cost = self.plan.immediate_cost(Key::plain(Op::Iconst, self.ty), first)?;
+        Some(Steps { first, then: SmallVec::new(), cost })
+    }
+
+    fn step(&self, op: Op, k: u64) -> Option<(Step, u32)> {
+        let (key, k) = (Key::plain(op, self.ty), k & self.ty.mask());
+        if let Some(cost) = self.plan.immediate_cost(key, k) {
+            return Some((Step::Immediate(op, k), cost));
+        }
+        // The second register that this takes counts against it.
+        Some((Step::Register(op, k), self.plan.register_cost(key)? + self.direct(k)?.cost + 1))
+    }
+
+    fn doubled(&self, mut steps: Steps, mut count: u32) -> Option<Steps> {
+        while count > 0 {
+            let shift = (1..=count).rev().find_map(|n| Some((n, self.step(Op::Ishl, n.into())?)));
+            let add =
+                || Some((Step::Double, self.plan.register_cost(Key::plain(Op::Iadd, self.ty))?));
+            let (done, step) = shift.or_else(|| Some((1, add()?)))?;
+            (steps, count) = (steps.and(step), count - done);
+        }
+        Some(steps)
+    }
+
+    fn by_inserts(&self, k: u64) -> Option<Steps> {
+        let masks = || self.plan.inserts.iter().filter(|it| it.0 == self.ty).map(|it| it.1);
+        let starts = masks().flat_map(|mask| [k & mask, k | !mask]);
+        best(starts.map(|start| {
+            let mut steps = self.direct(start)?;
+            let mut value = steps.first;
+            for mask in masks() {
+                if (value ^ k) & mask != 0 {
+                    steps = steps.and((Step::Insert(mask, k & mask), INSTRUCTION));
+                    value = value & !mask | k & mask;
+                }
+            }
+            (value == k).then_some(steps)
+        }))
+    }
+
+    /// A constant whose last step, if it has any, is a left shift.
+    fn shifted(&mut self, k: u64) -> Option<Steps> {
+        let (ty, k) = (self.ty, k & self.ty.mask());
+        let direct = self.direct(k);
+        if direct.is_some() || k == 0 || k & 1 == 1 {
+            return direct;
+        }
+        let zeros = k.trailing_zeros();
+        let signed = |n| (ty.signed(k) >> n) as u64 & ty.mask();
+        let at_once = (1..=zeros).rev().find_map(|n| self.doubled(self.direct(signed(n))?, n));
+        at_once.or_else(|| {
+            let starts = [signed(zeros), k >> zeros].map(|start| self.any(start));
+            self.doubled(best(starts)?, zeros)
+        })
+    }
+
+    /// A constant whose last step supplies its low bits.
+    fn with_low_bits(&mut self, k: u64) -> Option<Steps> {
+        let forms = [(Op::Iadd, true), (Op::Iadd, false), (Op::Bor, false), (Op::Bxor, true)];
+        let mut options = Vec::new();
+        for (op, signed) in forms {
+            for needs_register in [false, true] {
+                let widest = (1..u32::from(self.ty.bits())).rev().find_map(|bits| {
+                    let low = if signed { sign_extended(k, bits) } else { k & low_bits(bits) };
+                    let step = self.step(op, low).filter(|_| low != 0)?;
+                    (matches!(step.0, Step::Register(..)) == needs_register).then_some((low, step))
+                });
+                let Some((low, step)) = widest else { continue };
+                let rest = if op == Op::Iadd { k.wrapping_sub(low) } else { k ^ low };
+                let steps = self.shifted(rest).map(|steps| steps.and(step));
+                if steps.as_ref().is_some_and(|steps| steps.cost <= 2 * INSTRUCTION) {
+                    return steps;
+                }
+                options.push(steps);
+            }
+        }
+        best(options)
+    }
+
+    fn any(&mut self, k: u64) -> Option<Steps> {
+        if let Some(direct) = self.direct(k).filter(|steps| steps.cost <= INSTRUCTION) {
+            return Some(direct);
+        }
+        if let Some(found) = self.found.get(&k) {
+            return found.clone();
+        }
+        self.found.insert(k, None);
+        let mut steps = best([self.direct(k), self.by_inserts(k)]);
+        if steps.as_ref().is_none_or(|steps| steps.then.is_empty()) {
+            let unused = k.leading_zeros() + u32::from(self.ty.bits()) - 64;
+            let lowered = |fill: u64| {
+                let start =
+                    self.direct(k.unbounded_shl(unused) | fill).filter(|_| k != 0 && unused > 0)?;
+                Some(start.and(self.step(Op::Ushr, unused.into())?))
+            };
+            let inverted = self.direct(!k).zip(self.step(Op::Bxor, !0)).map(|(a, b)| a.and(b));
+            let short = best([steps, lowered(0), lowered(low_bits(unused)), inverted]);
+            steps = best([self.with_low_bits(k), self.shifted(k), short]);
+        }
+        self.found.insert(k, steps.clone());
+        steps
+    }
+}
+
+impl Expander<'_> {
+    /// Legal nodes for a constant, and their cost.
+    pub(super) fn build_constant(&mut self, ty: Ty, k: u64) -> (Value, u32) {
+        match self.plan.immediate_cost(Key::plain(Op::Iconst, ty), k) {
+            Some(0) => return (self.immediate(ty, k), 0),
+            Some(INSTRUCTION) => return (self.constant(ty, k), INSTRUCTION),
+            _ if self.planning => return (self.constant(ty, k), 2 * INSTRUCTION),
+            _ => {}
+        }
+        if let Some(&built) = self.constants.get(&(ty, k)) {
+            return built;
+        }
+        let plan = self.plan;
+        let Some(steps) = (Search { plan, ty, found: FxHashMap::default() }).any(k) else {
+            if ty == plan.word {
+                return (self.fail(Op::Iconst, ty), 0);
+            }
+            let wide = if plan.narrow == Extension::Sign { ty.signed(k) as u64 } else { k };
+            let (wide, cost) = self.build_constant(plan.word, wide);
+            return (self.retype(wide), cost);
+        };
+        let mut value = self.loaded(ty, steps.first);
+        for step in steps.then {
+            let (op, operands) = match step {
+                Step::Immediate(op, k) => (op, [value, self.immediate(ty, k)]),
+                Step::Register(op, k) => (op, [value, self.loaded(ty, k)]),
+                Step::Double => (Op::Iadd, [value, value]),
+                Step::Insert(mask, bits) => {
+                    let kept = self.immediate(ty, !mask & ty.mask());
+                    (Op::Bor, [self.part(Op::Band, ty, &[value, kept]), self.immediate(ty, bits)])
+                }
+            };
+            value = self.graph.exact(Node::new(op, ty, &operands, 0));
+        }
+        self.graph.assume(value, Known::constant(ty, k));
+        self.constants.insert((ty, k), (value, steps.cost));
+        (value, steps.cost)
+    }
+
+    fn loaded(&mut self, ty: Ty, k: u64) -> Value {
+        match self.plan.immediate_cost(Key::plain(Op::Iconst, ty), k) {
+            Some(0) => self.immediate(ty, k),
+            _ => self.constant(ty, k),
+        }
+    }
+}

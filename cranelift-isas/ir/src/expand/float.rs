@@ -1,0 +1,56 @@
+//! Recipes for float operations. What has none calls a helper.
+
+use super::Expander;
+use super::plan::{Recipe, Site};
+use crate::FloatCond::{self, *};
+use crate::Op::{self, *};
+use crate::{Ty, Value};
+
+pub(super) fn recipes(op: Op) -> &'static [Recipe] {
+    match op {
+        Fneg => &[|e, s| e.with(Bxor, s.x, s.sign())],
+        Fabs => &[|e, s| e.with(Band, s.x, !s.sign())],
+        Fadd | Fsub => &[|e, s| {
+            let negated = e.unary(Fneg, s.y);
+            e.binary(if s.op == Fadd { Fsub } else { Fadd }, s.x, negated)
+        }],
+        Fmin | Fmax => &[extreme],
+        FcvtToSintSat | FcvtToUintSat => &[narrow_conversion],
+        Fcmp(Ord) => &[|e, s| joined(e, Band, (Eq, s.x, s.x), (Eq, s.y, s.y))],
+        Fcmp(One) => &[|e, s| joined(e, Bor, (Lt, s.x, s.y), (Lt, s.y, s.x))],
+        Fcmp(Eq) => &[|e, s| joined(e, Band, (Le, s.x, s.y), (Le, s.y, s.x))],
+        Fcmp(Le) => &[|e, s| joined(e, Bor, (Lt, s.x, s.y), (Eq, s.x, s.y))],
+        Fcmp(Lt) => &[|e, s| joined(e, Band, (Le, s.x, s.y), (Ne, s.x, s.y))],
+        _ => &[],
+    }
+}
+
+type Test = (FloatCond, Value, Value);
+
+fn joined(e: &mut Expander, join: Op, first: Test, second: Test) -> Value {
+    let [first, second] = [first, second].map(|(cond, x, y)| e.binary(Fcmp(cond), x, y));
+    e.binary(join, first, second)
+}
+
+fn extreme(e: &mut Expander, s: Site) -> Value {
+    // Equal operands differ at most in the sign of zero; a sum passes a NaN on, made quiet.
+    let (merge, first, second) = if s.op == Fmin { (Bor, s.x, s.y) } else { (Band, s.y, s.x) };
+    let (merged, nan) = (e.binary(merge, s.x, s.y), e.binary(Fadd, s.x, s.y));
+    let neither = e.select(Fcmp(Eq), s.x, s.y, merged, nan);
+    let not_below = e.select(Fcmp(Lt), s.y, s.x, second, neither);
+    e.select(Fcmp(Lt), s.x, s.y, first, not_below)
+}
+
+fn narrow_conversion(e: &mut Expander, s: Site) -> Value {
+    if s.ty == e.plan.word {
+        return e.fail(s.op, s.ty);
+    }
+    let wide = e.operation(FcvtToSintSat, Ty::I64, &[s.x]);
+    let (least, most): (i64, i64) = match s.op {
+        FcvtToSintSat => (i32::MIN.into(), i32::MAX.into()),
+        _ => (0, u32::MAX.into()),
+    };
+    let raised = e.with(Smax, wide, least as u64);
+    let clamped = e.with(Smin, raised, most as u64);
+    e.resize(clamped, Ty::I32, Uextend)
+}

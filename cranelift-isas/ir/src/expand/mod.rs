@@ -1,0 +1,86 @@
+//! Supplies the operations that a machine lacks, from those that it has.
+//!
+//! A [`Plan`] chooses the cheapest recipe for each missing operation. Every recipe costs more than
+//! each operation that it uses, so no operation expands to itself. An [`Expander`] follows the plan.
+
+mod arithmetic;
+mod bits;
+mod compare;
+mod constant;
+mod expander;
+mod float;
+mod memory;
+mod operand;
+mod plan;
+
+pub use expander::Expander;
+pub use plan::{Plan, Supply};
+
+use crate::machine::Machine;
+use crate::{Cond, LoadKind, Op, StoreKind, Ty};
+
+/// An operation that programs need, and that can in no way be supplied.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Missing {
+    /// The operation.
+    pub op: Op,
+    /// Its type; for a comparison or a branch, that of the values compared.
+    pub ty: Ty,
+    /// What would supply it.
+    pub help: &'static str,
+}
+
+/// The operations from which all others, and the helpers, are built.
+const ESSENTIAL: [(Op, &str); 10] = [
+    (Op::Iadd, "an addition of two registers would do"),
+    (Op::Isub, "a subtraction would do; so would a complement or an exclusive or"),
+    (Op::Band, "a bitwise and would do; so would a bitwise or"),
+    (Op::Bor, "a bitwise or would do; so would a bitwise and"),
+    (Op::Bxor, "an exclusive or would do; so would a subtraction with a bitwise and, or or"),
+    (Op::Ishl, "a left shift would do; so would an addition and a conditional branch"),
+    (Op::Ushr, "any right shift or rotation would do, even by one bit only"),
+    (Op::Sshr, "any right shift or rotation would do, even by one bit only"),
+    (Op::Icmp(Cond::Ult), "a branch on any comparison of a register would do"),
+    (Op::Icmp(Cond::Eq), "a branch on any comparison of a register would do"),
+];
+
+/// What keeps a machine from compiling every program. Operations that are missing only because an
+/// earlier one is may be listed too.
+pub fn missing(machine: &Machine) -> Vec<Missing> {
+    let plan = Plan::new(machine, false);
+    let ty = machine.word;
+    let mut expander = Expander::new(&plan, 0);
+    let x = expander.opaque(ty);
+    let mut missing = Vec::new();
+    let mut require = |op, help, attempt: &dyn Fn(&mut Expander)| {
+        attempt(&mut expander);
+        if expander.take_failure().is_some() {
+            missing.push(Missing { op, ty, help });
+        }
+    };
+    require(Op::Iconst, "a way to load zero, and to add or load one, would do", &|e| {
+        for pattern in [0, 1, !0, 1 << 31, 1 << 63, 0x9e37_79b9_7f4a_7c15, 0x5555_5555_5555_5555] {
+            let constant = e.constant(ty, pattern);
+            e.register(constant);
+        }
+    });
+    require(Op::Load(LoadKind::Full), "a load of a whole register would do", &|e| {
+        e.load(LoadKind::Full, ty, x, 0, memory::ALIGNED);
+    });
+    require(Op::Store(StoreKind::Full), "a store of a whole register would do", &|e| {
+        e.store(StoreKind::Full, x, x, 0, memory::ALIGNED);
+    });
+    require(Op::Brif, "a branch on any comparison of a register would do", &|e| {
+        let y = e.opaque(ty);
+        for cond in [Cond::Eq, Cond::Slt, Cond::Ult] {
+            e.condition(Op::Icmp(cond), x, y);
+        }
+    });
+    for (op, help) in ESSENTIAL {
+        require(op, help, &|e| {
+            let y = e.opaque(ty);
+            e.binary(op, x, y);
+        });
+    }
+    missing
+}

@@ -1,0 +1,114 @@
+//! Cheaper ways to apply a constant that no instruction holds.
+//!
+//! Apart from multiplication, which no other recipe rests on, these use only operations that rules
+//! cover, so they cannot lead back to themselves.
+
+use super::Expander;
+use super::plan::{Recipe, Site};
+use crate::Op::*;
+use crate::{Cond, Value};
+
+impl Expander<'_> {
+    /// The operation at `site`, whose second operand is the constant `k`.
+    pub(super) fn with_constant_operand(&mut self, site: Site, k: u64) -> Value {
+        let others: &[Recipe] = match site.comparison() {
+            _ if self.plan.immediate_cost(site.key(), k).is_some() => &[],
+            Iadd => &[subtraction, two_additions],
+            Band => &[mask_by_shifts],
+            Imul => &[product_by_shifts],
+            Icmp(Cond::Slt | Cond::Sge | Cond::Ult | Cond::Uge) => &[turned_round],
+            _ => &[],
+        };
+        if others.is_empty() {
+            return self.planned(site);
+        }
+        let planned: Recipe = |e, s| e.planned(s);
+        match site.op {
+            // Additions are quicker than a multiplication of the same cost.
+            Imul => self.cheapest(site, others.iter().copied().chain([planned])),
+            _ => self.cheapest(site, [planned].into_iter().chain(others.iter().copied())),
+        }
+    }
+}
+
+fn constant(e: &Expander, s: Site) -> u64 {
+    e.graph[s.y].imm
+}
+
+fn subtraction(e: &mut Expander, s: Site) -> Value {
+    e.native_with(Isub, s.x, constant(e, s).wrapping_neg())
+}
+
+fn two_additions(e: &mut Expander, s: Site) -> Value {
+    let k = s.ty.signed(constant(e, s));
+    let fits = |part: i64| e.plan.immediate_cost(s.key(), part as u64 & s.ty.mask()).is_some();
+    let lows =
+        [12, 16, 8].into_iter().flat_map(|n| [k & ((1 << n) - 1), k << (64 - n) >> (64 - n)]);
+    let mut firsts = [k / 2].into_iter().chain(lows).chain([-(k.wrapping_neg() & 0xfff)]);
+    match firsts.find(|&first| fits(first) && fits(k.wrapping_sub(first))) {
+        Some(first) => {
+            let partly = e.native_with(Iadd, s.x, k.wrapping_sub(first) as u64);
+            e.native_with(Iadd, partly, first as u64)
+        }
+        None => e.fail(s.op, s.ty),
+    }
+}
+
+fn mask_by_shifts(e: &mut Expander, s: Site) -> Value {
+    let k = constant(e, s);
+    let (low, ones) = (u64::from(k.trailing_zeros()), u64::from(k.count_ones()));
+    if (k >> low).trailing_ones() != k.count_ones() {
+        return e.fail(s.op, s.ty);
+    }
+    let high = s.bits() - low - ones;
+    if high == 0 {
+        let lowered = e.native_with(Ushr, s.x, low);
+        return e.native_with(Ishl, lowered, low);
+    }
+    let (source, skipped) = match e.graph.as_with_constant(Ushr, s.x) {
+        _ if low != 0 => return e.fail(s.op, s.ty),
+        Some((source, count)) if count < high => (source, count),
+        _ => (s.x, 0),
+    };
+    let raised = e.native_with(Ishl, source, high - skipped);
+    if skipped != 0 && !e.plan.covers_constant(s.ty, k) {
+        e.refund_instruction();
+    }
+    e.native_with(Ushr, raised, high)
+}
+
+/// Sums shifted copies for the constant's digits in the signed binary form that has the fewest.
+fn product_by_shifts(e: &mut Expander, s: Site) -> Value {
+    let mut rest = i128::from(s.ty.signed(constant(e, s)));
+    let mut terms = Vec::new();
+    while rest != 0 {
+        let place = rest.trailing_zeros();
+        let negative = rest >> place & 3 == 3 && rest >> place != 3;
+        rest += if negative { 1 << place } else { -1 << place };
+        terms.push((negative, u64::from(place)));
+    }
+    terms.sort_unstable();
+    let zero = e.constant(s.ty, 0);
+    terms.into_iter().filter(|term| term.1 < s.bits()).fold(zero, |sum, (negative, place)| {
+        let term = e.with(Ishl, s.x, place);
+        e.binary(if negative { Isub } else { Iadd }, sum, term)
+    })
+}
+
+/// `x < k` is `k - 1 >= x`, which may suit the machine's comparisons or a zero register.
+fn turned_round(e: &mut Expander, s: Site) -> Value {
+    let (Icmp(cond), k) = (s.comparison(), constant(e, s)) else { return e.fail(s.op, s.ty) };
+    if k == if matches!(cond, Cond::Slt | Cond::Sge) { s.sign() } else { 0 } {
+        return e.fail(s.op, s.ty);
+    }
+    let (inverse, below) = (Icmp(cond.inverse()), e.constant(s.from, k.wrapping_sub(1)));
+    let (op, on) = if s.op == Brif { (Brif, Some(inverse)) } else { (inverse, None) };
+    let mut site = Site { op, on, x: below, y: s.x, ..s };
+    let free = e.plan.free_extension();
+    let keeps_order = free == Sextend || matches!(cond, Cond::Ult | Cond::Uge);
+    if s.from != e.plan.word && keeps_order && e.plan.register_cost(site.key()).is_none() {
+        site.from = e.plan.word;
+        (site.x, site.y) = (e.resize(site.x, site.from, free), e.resize(site.y, site.from, free));
+    }
+    e.by_rule(site).unwrap_or_else(|| e.fail(s.op, s.ty))
+}
