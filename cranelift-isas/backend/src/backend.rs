@@ -1,36 +1,164 @@
-//! The handle through which functions are compiled.
+//! The handle through which functions are compiled, and the order of the phases.
 
+use crate::allocate::{allocate, scratch};
+use crate::finish::Finisher;
+use crate::frame::Allocated;
+use crate::helpers::Helper;
+use crate::legalise::Legaliser;
+use crate::registers::Registers;
 use crate::rules::Rules;
+use crate::select::Selector;
+use crate::snippets::Snippets;
+use crate::writer::{Stop, Writer};
 use crate::{CompiledFunction, Error, Machine, Options, Reason};
-use cranelift_codegen::ir::Function;
+use crate::{arrange::arrange, encode::encode, expand::expand, layout::lay_out};
+use ccgen_ir::machine::{Input, Target};
+use ccgen_ir::{Function, Op};
+use ccgen_model::{Fixup, Isa, Register};
+use regalloc2::PRegSet;
+use rustc_hash::FxHashMap;
 use std::sync::Arc;
+
+/// The most registers that a function sets aside for frame code and far jumps.
+const MOST_SCRATCH: u32 = 4;
 
 /// A code generator for one machine. Clones share their tables.
 #[derive(Clone)]
-pub struct Backend {
-    machine: Arc<Machine>,
-    _rules: Arc<dyn Rules>,
+pub struct Backend(Arc<Tables>);
+
+/// What is worked out once for a machine.
+pub(crate) struct Tables {
+    pub machine: Arc<Machine>,
+    pub rules: Arc<dyn Rules>,
+    pub registers: Registers,
+    pub legaliser: Legaliser,
+    pub finisher: Finisher,
+    pub snippets: Snippets,
+    /// The operands that name a place in the code.
+    pub targets: FxHashMap<Fixup, Target>,
+    /// The largest power of two that divides the length of every instruction.
+    pub alignment: u32,
+}
+
+impl std::fmt::Debug for Backend {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("Backend").field(&self.isa().name).finish()
+    }
 }
 
 impl Backend {
     /// Joins a machine with the rules that were generated for it.
     pub fn new(machine: Arc<Machine>, rules: Arc<dyn Rules>) -> Self {
-        Self { machine, _rules: rules }
+        let inputs = machine.forms.iter().flat_map(|form| &form.inputs);
+        let targets = inputs.filter_map(|input| match input {
+            Input::Target(target) => Some((target.fixup, target.clone())),
+            _ => None,
+        });
+        let lengths = machine.isa.instructions.iter().map(|instruction| instruction.bytes);
+        Self(Arc::new(Tables {
+            rules,
+            registers: Registers::new(&machine),
+            legaliser: Legaliser::new(&machine),
+            finisher: Finisher::new(&machine),
+            snippets: Snippets::default(),
+            targets: targets.collect(),
+            alignment: 1 << lengths.fold(16, |all, bytes| all | bytes).trailing_zeros(),
+            machine,
+        }))
     }
 
     /// The machine's tables.
     pub fn machine(&self) -> &Arc<Machine> {
-        &self.machine
+        &self.0.machine
     }
 
     /// The machine's description.
-    pub fn isa(&self) -> &ccgen_model::Isa {
-        &self.machine.isa
+    pub fn isa(&self) -> &Isa {
+        &self.0.machine.isa
+    }
+
+    /// The register that [`Options::pinned_register`] sets aside, if the machine can spare one.
+    pub fn pinned_register(&self) -> Option<Register> {
+        self.0.registers.pinned
     }
 
     /// Optimises and compiles a function.
-    pub fn compile(&self, function: &Function, _: &Options) -> Result<CompiledFunction, Error> {
-        let reason = Reason::Unsupported("instruction selection is not written yet".into());
-        Err(Error { function: function.name.to_string(), reason })
+    pub fn compile(
+        &self,
+        function: &cranelift_codegen::ir::Function,
+        options: &Options,
+    ) -> Result<CompiledFunction, Error> {
+        let tables = &*self.0;
+        let legal = tables.legaliser.legalise(function, &tables.machine, options);
+        let compiled = legal.and_then(|legal| tables.compile(legal, options));
+        compiled.map_err(|reason| Error { function: function.name.to_string(), reason })
+    }
+
+    /// Compiles one of the [`CompiledFunction::helpers`], which may refer to others in turn.
+    pub fn compile_helper(&self, name: &str, options: &Options) -> Result<CompiledFunction, Error> {
+        let reason = || Reason::Unsupported("there is no such helper".into());
+        let helper =
+            Helper::named(name).ok_or_else(|| Error { function: name.into(), reason: reason() })?;
+        self.compile(&helper.build(self.0.machine.word), options)
+    }
+}
+
+impl Tables {
+    fn compile(
+        &self,
+        mut function: Function,
+        options: &Options,
+    ) -> Result<CompiledFunction, Reason> {
+        let (frame_pointer, reserved) = self.reserve(&function, options)?;
+        let (code, rules) = Selector::new(self, options, reserved, &mut function).function()?;
+        // Few functions need a scratch register, so one is set aside only once that shows.
+        let mut spare = PRegSet::empty();
+        loop {
+            let output = allocate(&self.registers, options, &code, reserved | spare)?;
+            let (function, code, output) = (&function, &code, &output);
+            let allocated =
+                Allocated { function, code, output, scratch: spare, reserved, frame_pointer };
+            match self.emit(allocated, options) {
+                Ok(compiled) => return Ok(CompiledFunction { rules, ..compiled }),
+                Err(Stop::Failed(reason)) => return Err(reason),
+                Err(Stop::Scratch(wanted)) => {
+                    let more = scratch(&self.registers, code, wanted, reserved | spare);
+                    spare.union_from(more.filter(|_| spare.len() < MOST_SCRATCH).ok_or_else(
+                        || {
+                            Reason::Unsupported(
+                                "no register is left for its frame or a far jump".into(),
+                            )
+                        },
+                    )?);
+                }
+            }
+        }
+    }
+
+    /// The frame pointer, if the function keeps one, and all that the allocator may not use.
+    fn reserve(
+        &self,
+        function: &Function,
+        options: &Options,
+    ) -> Result<(Option<Register>, PRegSet), Reason> {
+        let uses = |wanted: fn(Op) -> bool| function.nodes.iter().any(|node| wanted(node.op));
+        let mut frame_pointer = None;
+        if options.preserve_frame_pointers || uses(|op| op == Op::FramePointer) {
+            let missing = || Reason::Unsupported("the ABI names no frame pointer".into());
+            frame_pointer = Some(self.machine.convention.frame_pointer.ok_or_else(missing)?);
+        }
+        let pins =
+            options.pinned_register || uses(|op| matches!(op, Op::GetPinned | Op::SetPinned));
+        let pinned = self.registers.pinned.filter(|_| pins);
+        Ok((frame_pointer, self.registers.set(frame_pointer.iter().chain(&pinned))))
+    }
+
+    fn emit(&self, allocated: Allocated<'_>, options: &Options) -> Result<CompiledFunction, Stop> {
+        let mut expanded = expand(self, options, allocated)?;
+        let mut writer = Writer::new(self, options, allocated.scratch);
+        let mut code = arrange(&mut writer, &mut expanded, allocated.code.tables.clone())?;
+        self.finisher.tidy(&self.machine, &mut code, options);
+        let placed = lay_out(&mut writer, code)?;
+        Ok(encode(self, options, &placed, &expanded.records))
     }
 }

@@ -28,7 +28,7 @@ impl Code {
     }
 }
 
-/// Instructions that are entered only at the top. Branches and calls may stand anywhere in them.
+/// Instructions that are entered only at the top. Branches may stand anywhere in them.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Block {
     pub label: Label,
@@ -79,8 +79,8 @@ pub(crate) enum Flow {
     Branch,
     /// To a label: that of its reference or, if it jumps through a register, any.
     Jump,
-    /// To a function, and back. The number is that of the call site, if it is recorded.
-    Call(Option<u32>),
+    /// To a function, and back to the next block: a call ends its block.
+    Call,
     /// Out of the function: a return, a tail call or a trap.
     Leave,
 }

@@ -27,3 +27,9 @@ pub enum Reason {
     #[error("internal error: {0}")]
     Internal(String),
 }
+
+impl Reason {
+    pub(crate) fn internal(message: impl Into<String>) -> Self {
+        Self::Internal(message.into())
+    }
+}

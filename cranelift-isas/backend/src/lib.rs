@@ -3,14 +3,27 @@
 //! A [`Backend`] is a machine's tables and its selection rules. It comes from a generated crate,
 //! or from `ccgen_emit::load`, and compiles Cranelift functions to [`CompiledFunction`]s.
 
+mod allocate;
+mod arrange;
 mod backend;
 mod code;
 mod compiled;
+mod encode;
 mod error;
+mod expand;
 mod finish;
+mod frame;
+mod glue;
 pub mod helpers;
+mod layout;
+mod legalise;
 mod options;
+mod registers;
 pub mod rules;
+mod select;
+mod snippets;
+mod vcode;
+mod writer;
 
 pub use backend::Backend;
 pub use ccgen_ir::machine::Machine;

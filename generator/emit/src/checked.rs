@@ -1,0 +1,167 @@
+//! Parsing and type-checking rule files with `cranelift-isle`.
+
+use crate::{HandWritten, PRELUDE};
+use cranelift_isle::ast::{Def, TypeValue};
+use cranelift_isle::error::Error;
+use cranelift_isle::lexer::{Lexer, Pos};
+use cranelift_isle::sema::{TermEnv, TermId, TypeEnv};
+use cranelift_isle::trie_again::RuleSet;
+use cranelift_isle::{overlap, parser, recursion, trie_again};
+
+/// The position of the hand-written file among the sources.
+pub(crate) const HAND_WRITTEN: usize = 2;
+
+/// The deepest nesting of parentheses in a hand-written file.
+const DEEPEST_NESTING: usize = 100;
+/// The most errors that one message shows.
+const MOST_ERRORS: usize = 10;
+/// The most characters of a source line that a message shows.
+const LONGEST_EXCERPT: usize = 200;
+
+/// The prelude, the generated file and perhaps a hand-written one, each with its name.
+pub(crate) struct Sources<'a>(Vec<(&'a str, &'a str)>);
+
+/// Rules that passed the checks.
+pub(crate) struct Checked {
+    pub types: TypeEnv,
+    pub terms: TermEnv,
+    pub rules: Vec<(TermId, RuleSet)>,
+}
+
+impl<'a> Sources<'a> {
+    pub fn new(generated: &'a str, hand_written: Option<&'a HandWritten>) -> Self {
+        let mut files = vec![("prelude.isle", PRELUDE), ("rules.isle", generated)];
+        files.extend(hand_written.map(|file| (&*file.name, &*file.text)));
+        Self(files)
+    }
+
+    pub fn texts(&self) -> impl Iterator<Item = &'a str> {
+        self.0.iter().map(|file| file.1)
+    }
+
+    /// Checks the files. The generated rules are held to ISLE's rule on overlaps only if `strict`
+    /// or beside hand-written ones, as that check is slow.
+    pub fn check(&self, strict: bool) -> Result<Checked, String> {
+        let report = |errors: Vec<Error>| self.report(&errors);
+        let mut definitions = Vec::new();
+        for (file, text) in self.texts().enumerate() {
+            if file == HAND_WRITTEN {
+                self.check_nesting(text)?;
+            }
+            let parsed = Lexer::new(file, text).and_then(parser::parse);
+            let parsed = parsed.map_err(|error| report(vec![error]))?;
+            if file == HAND_WRITTEN {
+                parsed.iter().try_for_each(|definition| self.check_allowed(definition))?;
+            }
+            definitions.extend(parsed);
+        }
+        let mut types = TypeEnv::from_ast(&definitions).map_err(report)?;
+        let terms = TermEnv::from_ast(&mut types, &definitions, true).map_err(report)?;
+        let (rules, mut errors) = trie_again::build(&terms);
+        if strict || self.0.len() > HAND_WRITTEN {
+            errors = overlap::check(&terms).err().unwrap_or_default();
+        }
+        // To override a generated rule is to shadow it.
+        errors.retain(|error| match error {
+            Error::ShadowedError { shadowed, .. } => {
+                shadowed.iter().any(|span| span.from.file == HAND_WRITTEN)
+            }
+            _ => true,
+        });
+        if !errors.is_empty() {
+            return Err(report(errors));
+        }
+        recursion::check(&rules, &terms).map_err(report)?;
+        Ok(Checked { types, terms, rules })
+    }
+
+    fn check_nesting(&self, text: &str) -> Result<(), String> {
+        let (mut depth, mut offset) = (0usize, 0);
+        for line in text.split_inclusive('\n') {
+            let code = line.split(";;").next().unwrap_or(line);
+            for (column, byte) in code.bytes().enumerate() {
+                depth = (depth + usize::from(matches!(byte, b'(' | b'@')))
+                    .saturating_sub(usize::from(byte == b')'));
+                if depth > DEEPEST_NESTING {
+                    let message = format!("parentheses nest more than {DEEPEST_NESTING} deep");
+                    return Err(
+                        self.at(Pos { file: HAND_WRITTEN, offset: offset + column }, &message)
+                    );
+                }
+            }
+            offset += line.len();
+        }
+        Ok(())
+    }
+
+    /// Refuses what would need Rust code of the user's own.
+    fn check_allowed(&self, definition: &Def) -> Result<(), String> {
+        use cranelift_isle::ast::Extern::{Const, Constructor, Extractor};
+        let (pos, message) = match definition {
+            Def::Extern(Const { pos, .. } | Constructor { pos, .. } | Extractor { pos, .. }) => {
+                (pos, "a rule file cannot declare anything `extern`")
+            }
+            Def::Decl(decl) if decl.multi => {
+                (&decl.pos, "a rule file cannot declare `multi` terms")
+            }
+            Def::Type(ty) if ty.is_extern || !matches!(ty.ty, TypeValue::Enum(..)) => {
+                (&ty.pos, "the only types that a rule file can declare are enums")
+            }
+            _ => return Ok(()),
+        };
+        Err(self.at(*pos, message))
+    }
+
+    fn report(&self, errors: &[Error]) -> String {
+        let messages = errors.iter().take(MOST_ERRORS).map(|error| {
+            let (mut places, message) = match error {
+                Error::IoError { context, .. } => return context.clone(),
+                Error::ParseError { msg, span }
+                | Error::TypeError { msg, span }
+                | Error::UnreachableError { msg, span }
+                | Error::RecursionError { msg, span } => (vec![span.from], &**msg),
+                Error::OverlapError { rules, .. } => (
+                    rules.iter().map(|span| span.from).collect(),
+                    "this rule overlaps another of its priority; write `(rule 1 ...)` to go first",
+                ),
+                Error::ShadowedError { shadowed, mask } => (
+                    shadowed.iter().chain([mask]).map(|span| span.from).collect(),
+                    "this rule never fires, as one of higher priority matches all that it does",
+                ),
+            };
+            // The user's own line comes first.
+            let own = places.iter().position(|pos| pos.file == HAND_WRITTEN).unwrap_or(0);
+            let first = self.at(places.remove(own), message);
+            match places.into_iter().max() {
+                Some(other) => format!("{first}\n   = the other is at {}", self.place(other).0),
+                None => first,
+            }
+        });
+        messages.collect::<Vec<_>>().join("\n")
+    }
+
+    /// The name of a position, its line of text, and its column.
+    fn place(&self, pos: Pos) -> (String, &str, usize) {
+        let (name, text) = self.0[pos.file];
+        let before = &text[..text.floor_char_boundary(pos.offset)];
+        let start = before.rfind('\n').map_or(0, |end| end + 1);
+        let (line, column) = (before.matches('\n').count() + 1, before[start..].chars().count());
+        (
+            format!("{name}:{line}:{}", column + 1),
+            text[start..].lines().next().unwrap_or(""),
+            column,
+        )
+    }
+
+    /// A message with the source line that it is about.
+    pub fn at(&self, pos: Pos, message: &str) -> String {
+        let plain = |text: &str| -> String {
+            let characters = text.chars().take(LONGEST_EXCERPT);
+            characters.map(|c| if c.is_control() { ' ' } else { c }).collect()
+        };
+        let (place, line, column) = self.place(pos);
+        let (message, place, line) = (plain(message), plain(&place), plain(line));
+        let mark = " ".repeat(column.min(LONGEST_EXCERPT));
+        format!("{message}\n  --> {place}\n   | {line}\n   | {mark}^")
+    }
+}
