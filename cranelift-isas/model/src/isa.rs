@@ -114,6 +114,10 @@ pub struct Platform {
     pub code_memory: Option<(u64, u64)>,
     /// The start and size of the memory for data.
     pub data_memory: Option<(u64, u64)>,
+    /// The start and size of memory that the linker leaves to the start-up code.
+    pub scratch_memory: Option<(u64, u64)>,
+    /// How deep calls may nest, on a machine whose calls use up something other than the stack.
+    pub call_depth: Option<u32>,
     /// An access must be aligned to its size or to this many bytes, whichever is less.
     pub access_alignment: Option<u8>,
 }
