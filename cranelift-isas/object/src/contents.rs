@@ -1,6 +1,7 @@
 //! An object file in memory.
 
-use ccgen_model::Fixup;
+use crate::Format;
+use ccgen_model::{Fixup, Site};
 use std::ops::Range;
 
 const FIXED_PREFIX: &str = ".at.0x";
@@ -230,6 +231,33 @@ impl Symbol {
 }
 
 impl Object {
+    /// Adds a temporary label, and returns its index.
+    pub fn add_label(&mut self, section: usize, offset: u64) -> usize {
+        let name = format!(".L{}", self.symbols.len());
+        self.symbols.push(Symbol {
+            name,
+            place: Place::Section(section, offset),
+            ..Symbol::default()
+        });
+        self.symbols.len() - 1
+    }
+
+    /// Fills in the branches to local symbols of their own section, which need no linker.
+    pub(crate) fn resolve_local_distances(&mut self, format: &Format) {
+        for (index, Section { references, bytes, .. }) in self.sections.iter_mut().enumerate() {
+            references.retain(|reference| {
+                let symbol = &self.symbols[reference.symbol];
+                let Place::Section(home, offset) = symbol.place else { return true };
+                let target = offset.wrapping_add_signed(reference.addend);
+                let place = &mut bytes[reference.offset as usize..];
+                !(home == index
+                    && symbol.binding == Binding::Local
+                    && format.is_distance(reference.patch)
+                    && format.apply(reference.patch, place, Site::new(target, reference.offset)))
+            });
+        }
+    }
+
     /// The first section called `name`.
     pub fn section(&self, name: &str) -> Option<&Section> {
         self.sections.iter().find(|section| section.name == name)

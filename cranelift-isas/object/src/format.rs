@@ -178,6 +178,17 @@ impl<'a> Format<'a> {
         })
     }
 
+    /// Whether a patch depends only on how far away the symbol is.
+    pub fn is_distance(&self, patch: Patch) -> bool {
+        match patch {
+            Patch::Instruction(fixup) => {
+                self.patcher(fixup).is_some_and(|it| it.is_distance(self.isa))
+            }
+            Patch::Address(_) => false,
+            Patch::Distance(_) => true,
+        }
+    }
+
     /// The number of bytes that a patch covers.
     pub fn patch_bytes(&self, patch: Patch) -> usize {
         match patch {

@@ -4,9 +4,11 @@ mod contents;
 mod elf;
 mod executable;
 mod format;
+mod module;
 mod numbering;
 
 pub use contents::*;
 pub use elf::ElfError;
 pub use executable::{Executable, PAGE_BYTES, Segment};
 pub use format::Format;
+pub use module::{ElfModule, Placement, Product};
