@@ -237,3 +237,12 @@ impl Graph {
         }
     }
 }
+
+impl crate::Instruction {
+    /// The bits of the instruction word that an expression reads.
+    pub fn bits_read(&self, operand: ExprId) -> u128 {
+        let read = self.graph.fields_read(operand);
+        let fields = self.fields.iter().enumerate().filter(|field| read >> field.0 & 1 == 1);
+        fields.fold(0, |bits, (_, field)| bits | field.place(u64::MAX))
+    }
+}

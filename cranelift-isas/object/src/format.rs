@@ -4,7 +4,7 @@ use crate::Patch;
 use ccgen_ir::machine::{Input, Machine, Source};
 use ccgen_model::{
     Action, Decoder, Expr, ExprId, Fixup, Instruction, InstructionId, Isa, Patcher, RelocationId,
-    Site, Text, mask, signed,
+    RelocationKind, Site, Text, mask, signed, unpack,
 };
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -16,6 +16,7 @@ pub struct Format<'a> {
     isa: &'a Isa,
     /// The operands that the compiler or a pseudo instruction gives to each relocation.
     known: FxHashMap<Use, Vec<ExprId>>,
+    nop: Vec<u8>,
     decoder: OnceLock<Decoder>,
     patchers: Mutex<FxHashMap<Fixup, Option<Arc<Patcher>>>>,
     fixups: Mutex<FxHashMap<Use, Arc<[Fixup]>>>,
@@ -47,7 +48,18 @@ impl<'a> Format<'a> {
             Input::Target(target) => Some(target.fixup),
             _ => None,
         });
-        Self::with_fixups(&machine.isa, parts.chain(targets).collect())
+        let mut nop = Vec::new();
+        for step in glue.nop.iter().flatten() {
+            let form = &machine.forms[step.form.index()];
+            let mut fields = form.fields.clone();
+            for (input, source) in form.inputs.iter().zip(&step.inputs) {
+                if let (Input::Immediate(widths), &Source::Fields(packed)) = (input, source) {
+                    unpack(widths, packed).for_each(|(field, value)| fields[field.index()] = value);
+                }
+            }
+            machine.isa[form.instruction].encode(&fields, machine.isa.big_endian, &mut nop);
+        }
+        Self { nop, ..Self::with_fixups(&machine.isa, parts.chain(targets).collect()) }
     }
 
     fn with_fixups(isa: &'a Isa, mut fixups: Vec<Fixup>) -> Self {
@@ -67,7 +79,7 @@ impl<'a> Format<'a> {
             }
         }
         let (patchers, fixups) = Default::default();
-        Self { isa, known, decoder: OnceLock::new(), patchers, fixups }
+        Self { isa, known, nop: Vec::new(), decoder: OnceLock::new(), patchers, fixups }
     }
 
     /// The description.
@@ -84,6 +96,17 @@ impl<'a> Format<'a> {
     pub fn code_alignment(&self) -> u64 {
         let lengths = self.isa.instructions.iter().fold(16, |all, it| all | it.bytes);
         1 << lengths.trailing_zeros()
+    }
+
+    /// Code that does nothing, if the compiler has found any.
+    pub fn nop(&self) -> Option<&[u8]> {
+        Some(&self.nop[..]).filter(|nop| !nop.is_empty())
+    }
+
+    /// The kind of the relocation function that a patch applies, if it has one.
+    pub fn function_kind(&self, patch: Patch) -> Option<RelocationKind> {
+        let Patch::Instruction(fixup) = patch else { return None };
+        fixup.relocation.map(|id| self.isa.relocations[id.index()].kind)
     }
 
     /// The description's decoder.
@@ -135,12 +158,7 @@ impl<'a> Format<'a> {
                 numbers.push(*value);
             }
         });
-        let field_bits = |operand: ExprId| {
-            let read = instruction.graph.fields_read(operand);
-            let fields = instruction.fields.iter().enumerate();
-            let widths = fields.map(|(n, field)| (read >> n & 1) as u32 * u32::from(field.width()));
-            widths.sum::<u32>()
-        };
+        let field_bits = |operand| instruction.bits_read(operand).count_ones();
         numbers.sort_by_key(|&operand| std::cmp::Reverse(field_bits(operand)));
         let Some(relocation) = relocation.map(|id| &self.isa.relocations[id.index()]) else {
             return [targets(instruction), numbers].concat();

@@ -1,6 +1,11 @@
 //! An assembler, a disassembler and a static linker, each driven by a processor description.
 
+mod assembler;
+mod disassembler;
 mod linker;
+mod syntax;
 
+pub use assembler::{AssemblyError, AssemblyErrors, assemble};
 pub use ccgen_object::{Executable, Format, Object, Segment};
+pub use disassembler::{disassemble, disassemble_executable};
 pub use linker::{Input, LinkError, LinkErrors, LinkOptions, Region, link, raw_image};

@@ -103,13 +103,7 @@ fn readable_number(format: &Format, patch: Patch, bytes: &[u8]) -> Option<u32> {
     let number = format.number(patch).filter(|&it| it < 256 || format.address_bytes() == 8)?;
     let is_faithful = match (patch, format.patch(number, bytes)?) {
         (Patch::Instruction(ours), Patch::Instruction(read)) => {
-            let bits = |fixup: ccgen_model::Fixup| {
-                let instruction = &format.isa()[fixup.instruction];
-                let read = instruction.graph.fields_read(fixup.operand);
-                let fields =
-                    instruction.fields.iter().enumerate().filter(|it| read >> it.0 & 1 == 1);
-                fields.fold(0, |all, (_, field)| all | field.place(u64::MAX))
-            };
+            let bits = |it: ccgen_model::Fixup| format.isa()[it.instruction].bits_read(it.operand);
             bits(ours) == bits(read)
         }
         (ours, read) => ours == read,

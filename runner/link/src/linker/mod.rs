@@ -111,10 +111,7 @@ pub fn raw_image(executable: &Executable) -> Result<Vec<u8>, LinkError> {
 }
 
 fn uses_offset_table(format: &Format, reference: &Reference) -> bool {
-    let Patch::Instruction(fixup) = reference.patch else { return false };
-    fixup
-        .relocation
-        .is_some_and(|id| format.isa().relocations[id.index()].kind == RelocationKind::GlobalOffset)
+    format.function_kind(reference.patch) == Some(RelocationKind::GlobalOffset)
 }
 
 /// The symbol of the table entry that holds each address.
