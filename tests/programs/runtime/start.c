@@ -1,0 +1,44 @@
+/* Entry, output and exit: by WASI, or by Linux's system calls. */
+#include "libc.h"
+
+int main(void);
+
+#ifdef __wasm__
+#define WASI(name) __attribute__((import_module("wasi_snapshot_preview1"), import_name(name)))
+
+struct vector {
+  const char *bytes;
+  size_t count;
+};
+WASI("fd_write") int fd_write(int file, const struct vector *vectors, size_t count, size_t *done);
+WASI("proc_exit") _Noreturn void proc_exit(int status);
+
+void write_out(const char *bytes, size_t count) {
+  size_t done;
+  fd_write(1, &(struct vector){bytes, count}, 1, &done);
+}
+
+void exit(int status) { proc_exit(status); }
+#else
+static void system_call(long number, long x, long y, long z) {
+#ifdef __riscv
+  register long n __asm__("a7") = number, a __asm__("a0") = x;
+  register long b __asm__("a1") = y, c __asm__("a2") = z;
+  __asm__ volatile("ecall" : "+r"(a) : "r"(n), "r"(b), "r"(c) : "memory");
+#else
+  register long n __asm__("x8") = number, a __asm__("x0") = x;
+  register long b __asm__("x1") = y, c __asm__("x2") = z;
+  __asm__ volatile("svc 0" : "+r"(a) : "r"(n), "r"(b), "r"(c) : "memory");
+#endif
+}
+
+void write_out(const char *bytes, size_t count) { system_call(64, 1, (long)bytes, count); }
+
+void exit(int status) {
+  for (;;) system_call(93, status, 0, 0);
+}
+#endif
+
+void abort(void) { exit(134); }
+
+void _start(void) { exit(main()); }
