@@ -65,7 +65,12 @@ pub(crate) fn arrange(
         }
         blocks.push(Block { label: piece.label, insts: std::mem::take(&mut writer.insts) });
     }
-    Ok(Code { blocks, tables, labels: expanded.labels })
+    let handlers = expanded.records.sites.iter().flat_map(|site| &site.handlers);
+    let handlers = handlers.filter_map(|handler| match *handler {
+        SiteHandler::Catch(_, label) => Some(label),
+        SiteHandler::Context(_) => None,
+    });
+    Ok(Code { blocks, tables, handlers: handlers.collect(), labels: expanded.labels })
 }
 
 /// Sends every reference to an empty piece on to where that leads, and drops the piece.

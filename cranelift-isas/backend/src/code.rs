@@ -17,6 +17,8 @@ pub(crate) struct Code {
     pub blocks: Vec<Block>,
     /// Each jump table's own label, and its entries.
     pub tables: Vec<(Label, Vec<Label>)>,
+    /// The labels that exceptions are caught at, which no instruction names.
+    pub handlers: Vec<Label>,
     /// The number of labels in use.
     pub labels: u32,
 }

@@ -9,7 +9,7 @@ use crate::vcode::{Kind, Reg, Slot, VCode, span};
 use crate::writer::{Applied, Stop, Writer};
 use crate::{FrameState, Reason};
 use ccgen_ir::machine::{Input, Link};
-use ccgen_ir::{Convention, Function};
+use ccgen_ir::{Convention, Function, Op};
 use ccgen_model::Register;
 use regalloc2::{Edit, OperandKind, Output, PRegSet, SpillSlot};
 
@@ -108,7 +108,12 @@ impl Frame {
         let align = |bytes| round(bytes, i64::from(convention.stack_alignment).max(word));
         let bottom = round(entry_depth + growth, word) + saved.len() as i64 * word;
         let spills = round(function.frame_bytes.into(), word);
-        let needed = bottom + output.num_spillslots as i64 * word + spills;
+        let mut needed = bottom + output.num_spillslots as i64 * word + spills;
+        // A check of the stack must also bound whatever else the machine's calls use up.
+        let checks_stack = || function.nodes.iter().any(|node| node.op == Op::StackPointer);
+        if calls && machine.isa.platform.call_depth.is_some() && checks_stack() {
+            needed = needed.max(ccgen_model::STACK_BYTES_PER_CALL.into());
+        }
         let depth = if needed == entry_depth && !calls { needed } else { align(needed) };
         if depth > MOST_BYTES {
             return Err(Reason::TooLarge(format!("its frame is over {MOST_BYTES} bytes")));

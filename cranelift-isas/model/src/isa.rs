@@ -93,6 +93,10 @@ pub struct Register {
     pub index: u16,
 }
 
+/// The least stack that a call takes in checked code, on a machine with a
+/// [`Platform::call_depth`]. The stack is then made small enough to run out first.
+pub const STACK_BYTES_PER_CALL: u32 = 64;
+
 /// Annotated facts about object files, assembly and memory.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Platform {

@@ -25,7 +25,8 @@ impl Finisher {
     pub fn short_branch(&self, machine: &Machine, inst: &Inst) -> Option<(Inst, &Inverse)> {
         let isa = &machine.isa;
         let reference = inst.reference.filter(|it| it.fixup.relocation.is_none())?;
-        if isa[inst.instruction].bytes <= self.least_bytes {
+        // The bundles are settled by now, and another instruction may not fit in.
+        if isa[inst.instruction].bytes <= self.least_bytes || isa.pipeline.bundle_field.is_some() {
             return None;
         }
         let found = self.shorter(isa, inst, false)?;

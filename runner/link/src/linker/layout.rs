@@ -239,6 +239,9 @@ impl Layout {
             .iter()
             .map(|it| it.size().saturating_add(it.alignment));
         let spare = data.memory.end.saturating_sub(later.fold(data.next, u64::saturating_add));
+        let per_call = u64::from(ccgen_model::STACK_BYTES_PER_CALL);
+        let useful = isa.platform.call_depth.map_or(u64::MAX, |depth| u64::from(depth) * per_call);
+        let spare = spare.min(useful);
         let fitting =
             spare.clamp(LEAST_STACK_BYTES, DEFAULT_STACK_BYTES) / BLOCK_ALIGNMENT * BLOCK_ALIGNMENT;
         let asked =

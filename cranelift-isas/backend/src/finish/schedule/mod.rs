@@ -50,11 +50,12 @@ fn target_of(inst: &Inst) -> Option<Label> {
     label_of(inst).filter(|_| direct && matches!(inst.flow, Flow::Branch | Flow::Jump))
 }
 
-/// For each label, how many instructions and table entries name it.
+/// For each label, how many instructions, table entries and call sites name it.
 fn count_uses(code: &Code) -> Vec<u32> {
     let mut uses = vec![0; code.labels as usize];
     let insts = code.blocks.iter().flat_map(|block| &block.insts);
     let entries = code.tables.iter().flat_map(|table| table.1.iter().copied());
+    let entries = entries.chain(code.handlers.iter().copied());
     insts.filter_map(label_of).chain(entries).for_each(|label| uses[label.index()] += 1);
     uses
 }
