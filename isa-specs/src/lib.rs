@@ -40,6 +40,28 @@ pub struct Emulator {
     pub arguments: &'static [&'static str],
     /// Arguments to put first when the executable uses memory at address 0.
     pub address_zero: &'static [&'static str],
+    /// For a board without a serial port: the address from which the start-up code writes each
+    /// byte, as a store to `256 * descriptor + byte` that the emulator rejects and logs.
+    pub logged_console: Option<u64>,
+}
+
+impl Emulator {
+    /// The program's standard output and error, given the emulator's own.
+    pub fn streams(&self, mut stdout: Vec<u8>, stderr: Vec<u8>) -> (Vec<u8>, Vec<u8>) {
+        let Some(console) = self.logged_console else { return (stdout, stderr) };
+        let mut errors = Vec::new();
+        for line in String::from_utf8_lossy(&stderr).split_inclusive('\n') {
+            let address = line.strip_prefix("Invalid write at addr 0x").and_then(|rest| {
+                u64::from_str_radix(rest.split_once(',')?.0, 16).ok()?.checked_sub(console)
+            });
+            match address.map(|address| (address >> 8, address as u8)) {
+                Some((1, byte)) => stdout.push(byte),
+                Some((2, byte)) => errors.push(byte),
+                _ => errors.extend(line.bytes()),
+            }
+        }
+        (stdout, errors)
+    }
 }
 
 impl Target {
@@ -76,7 +98,7 @@ macro_rules! files {
 }
 
 const fn qemu_user(program: &'static str, address_zero: &'static [&'static str]) -> Emulator {
-    Emulator { program, package: "qemu-user", arguments: &[], address_zero }
+    Emulator { program, package: "qemu-user", arguments: &[], address_zero, logged_console: None }
 }
 
 /// Moves a 64-bit guest's addresses away from the host's unmappable first page.
@@ -113,7 +135,25 @@ pub static TARGETS: &[Target] = &[
         summary: "Infineon TriCore 1.6",
         family: "tricore",
         files: files!("tricore": "tricore.vadl", "tricore.s"),
-        emulator: None,
+        emulator: Some(Emulator {
+            program: "qemu-system-tricore",
+            package: "qemu-system-misc",
+            arguments: &[
+                "-M",
+                "tricore_testboard",
+                "-cpu",
+                "tc27x",
+                "-display",
+                "none",
+                "-monitor",
+                "none",
+                "-d",
+                "guest_errors",
+                "-kernel",
+            ],
+            address_zero: &[],
+            logged_console: Some(0xe000_0000),
+        }),
     },
     Target {
         name: "reisc",
