@@ -22,6 +22,7 @@ mod registers;
 pub mod rules;
 mod select;
 mod snippets;
+mod triple;
 mod vcode;
 mod writer;
 
@@ -29,5 +30,7 @@ pub use backend::Backend;
 pub use ccgen_ir::machine::Machine;
 pub use ccgen_ir::{Symbol, SymbolName};
 pub use compiled::*;
+pub use cranelift_codegen;
 pub use error::{Error, Reason};
 pub use options::*;
+pub use triple::runs_on;

@@ -7,6 +7,11 @@ pub use crate::select::Selector;
 pub use ccgen_ir::machine::{BankId, FormId, ImmediateId};
 pub use ccgen_ir::{Cond, FloatCond, LoadKind, Op, Rmw, StoreKind, Ty};
 
+/// Reads the tables that a generated crate holds.
+pub fn machine(json: &str) -> Result<crate::Machine, String> {
+    serde_json::from_str(json).map_err(|error| error.to_string())
+}
+
 /// A machine's selection rules.
 pub trait Rules: Send + Sync {
     /// Runs the first rule of `entry` that matches `value`, and gives its result.

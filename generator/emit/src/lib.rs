@@ -4,9 +4,11 @@ mod checked;
 mod declarations;
 mod interpreter;
 mod load;
+mod package;
 
 pub use declarations::declarations;
 pub use load::*;
+pub use package::{Dependency, Package, WriteError};
 
 /// The ISLE terms that every machine's rules are written in.
 pub const PRELUDE: &str = include_str!("prelude.isle");
