@@ -18,6 +18,7 @@ struct Parts {
     span: Option<Span>,
     related: Vec<(Span, String)>,
     help: Option<String>,
+    unsupported: bool,
 }
 
 /// The outcome of a step that can find an error.
@@ -35,6 +36,17 @@ impl Problem {
     /// Stands for an error that has been reported already.
     pub fn reported() -> Self {
         Self::default()
+    }
+
+    /// A construct that is valid VADL, but has no meaning in the model.
+    pub fn unsupported(span: Span, what: &str) -> Self {
+        let mut problem = Self::new(span, format!("{what} is not supported"));
+        problem.0.unsupported = true;
+        problem
+    }
+
+    pub fn is_unsupported(&self) -> bool {
+        self.0.unsupported
     }
 
     pub fn related(mut self, span: Span, label: impl Into<String>) -> Self {
@@ -84,6 +96,10 @@ impl Problems {
 
     pub fn failed(&self) -> bool {
         !self.errors.is_empty()
+    }
+
+    pub fn has_enough_warnings(&self) -> bool {
+        self.warnings.len() >= limits::MESSAGES
     }
 
     /// Whether no further error would be kept, so that looking for more is a waste.

@@ -2,18 +2,25 @@
 //!
 //! The phases are the lexer, the parser (which expands macros and follows imports) and the
 //! elaborator (which resolves names and types, and builds one graph for each instruction).
-#![allow(dead_code)]
 
+mod annotations;
+mod builder;
 mod diagnostics;
+mod elaborate;
 mod encoding;
+mod lexer;
 mod limits;
+mod overlap;
+mod parser;
 mod source;
+mod syntax;
 
 pub use diagnostics::{Diagnostics, Message};
 pub use encoding::{TextError, decode_text};
 
 use ccgen_model::Isa;
-use source::Store;
+use diagnostics::{Problem, Problems};
+use source::{Sources, Store};
 use std::path::{Path, PathBuf};
 
 /// A description that has no errors.
@@ -51,8 +58,36 @@ pub fn template(name: &str, bits: u8, big_endian: bool) -> String {
     format!("// {name} {bits} {big_endian}\n")
 }
 
-fn load(_: Store, _: &Path, _: Option<&str>) -> Result<Loaded, Diagnostics> {
-    let mut problems = diagnostics::Problems::default();
-    problems.error(diagnostics::Problem::unplaced("the parser is not written yet"));
-    Err(Diagnostics::new(problems, Default::default()))
+fn load(store: Store, path: &Path, abi: Option<&str>) -> Result<Loaded, Diagnostics> {
+    let (mut sources, mut problems) = (Sources::default(), Problems::default());
+    let isa = on_large_stack(|| {
+        let syntax = parser::parse(store, path, &mut sources, &mut problems);
+        if problems.failed() {
+            return Err(Problem::reported());
+        }
+        elaborate::elaborate(&syntax, &sources, abi, &mut problems)
+    });
+    let isa = isa.map_err(|problem| problems.error(problem)).ok().filter(|_| !problems.failed());
+    let mut files: Vec<PathBuf> = Vec::new();
+    for file in &sources.files {
+        if !files.contains(&file.path) {
+            files.push(file.path.clone());
+        }
+    }
+    let diagnostics = Diagnostics::new(problems, sources);
+    match isa {
+        Some(isa) => Ok(Loaded { isa, warnings: diagnostics, files }),
+        None => Err(diagnostics),
+    }
+}
+
+/// The phases recurse as deeply as a description nests, whatever stack the caller has.
+fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T, Problem> + Send) -> Result<T, Problem> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(limits::STACK_BYTES);
+        let running = thread.spawn_scoped(scope, work);
+        let running =
+            running.map_err(|why| Problem::unplaced(format!("cannot start a thread: {why}")))?;
+        running.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }

@@ -15,14 +15,6 @@ pub struct Span {
     pub expansion: u32,
 }
 
-impl Span {
-    /// From the start of this to the end of `other`, if they are in the same text.
-    pub fn to(self, other: Span) -> Span {
-        let joins = (self.file, self.expansion) == (other.file, other.expansion);
-        if joins && other.end > self.end { Span { end: other.end, ..self } } else { self }
-    }
-}
-
 /// One file's text.
 #[derive(Clone, Debug)]
 pub struct File {

@@ -1,0 +1,109 @@
+//! The annotations that are known, and what each may stand before.
+
+use crate::syntax::Body;
+
+/// The kinds of definition that take annotations.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Site {
+    Isa,
+    Memory,
+    Register,
+    Counter,
+    Instruction,
+    Encoding,
+    Relocation,
+    Abi,
+    Convention,
+    FloatType,
+    Other,
+}
+
+impl Site {
+    pub fn of(body: &Body) -> Self {
+        match body {
+            Body::Isa { .. } => Self::Isa,
+            Body::Memory { .. } => Self::Memory,
+            Body::Register(_) | Body::Alias { .. } => Self::Register,
+            Body::Counter { .. } => Self::Counter,
+            Body::Instruction { .. } => Self::Instruction,
+            Body::Encoding(_) => Self::Encoding,
+            Body::Relocation { .. } => Self::Relocation,
+            Body::Abi { .. } => Self::Abi,
+            Body::Convention(_) => Self::Convention,
+            Body::FloatType => Self::FloatType,
+            _ => Self::Other,
+        }
+    }
+}
+
+const MANY: usize = usize::MAX;
+
+/// Each annotation's words, its site, and the least and the most values that it takes.
+pub const KNOWN: &[(&str, Site, usize, usize)] = &[
+    ("triple", Site::Isa, 1, 1),
+    ("elf machine", Site::Isa, 1, 1),
+    ("elf flags", Site::Isa, 1, 1),
+    ("elf absolute32", Site::Isa, 1, 1),
+    ("elf absolute64", Site::Isa, 1, 1),
+    ("elf relative32", Site::Isa, 1, 1),
+    ("comment string", Site::Isa, 1, 1),
+    ("code memory", Site::Isa, 2, 2),
+    ("data memory", Site::Isa, 2, 2),
+    ("scratch memory", Site::Isa, 2, 2),
+    ("call depth", Site::Isa, 1, 1),
+    ("issue slot", Site::Isa, 2, 2),
+    ("bundle field", Site::Isa, 1, 1),
+    ("big endian", Site::Memory, 0, 1),
+    ("little endian", Site::Memory, 0, 1),
+    ("alignment", Site::Memory, 1, 1),
+    ("zero", Site::Register, 1, MANY),
+    ("const", Site::Register, 1, MANY),
+    ("overwrite source", Site::Register, 1, 1),
+    ("dwarf", Site::Register, 1, 1),
+    ("name prefix", Site::Register, 1, 1),
+    ("preferred alias", Site::Register, 0, 0),
+    ("current", Site::Counter, 0, 0),
+    ("next", Site::Counter, 0, 0),
+    ("next next", Site::Counter, 0, 0),
+    ("undefined when", Site::Instruction, 1, 1),
+    ("require", Site::Instruction, 1, 1),
+    ("trap", Site::Instruction, 0, 0),
+    ("fence", Site::Instruction, 0, 0),
+    ("atomic", Site::Instruction, 0, 0),
+    ("inexact float", Site::Instruction, 0, 0),
+    ("assigned encoding", Site::Instruction, 0, 0),
+    ("alignment", Site::Instruction, 1, 1),
+    ("elf relocation", Site::Instruction, 1, 1),
+    ("latency", Site::Instruction, 1, 1),
+    ("delay cycles", Site::Instruction, 1, 1),
+    ("slot", Site::Instruction, 1, 1),
+    ("cycles", Site::Instruction, 1, 1),
+    ("select when", Site::Encoding, 1, 1),
+    ("assigned encoding", Site::Encoding, 0, 0),
+    ("absolute", Site::Relocation, 0, 0),
+    ("relative", Site::Relocation, 0, 0),
+    ("paired", Site::Relocation, 0, 0),
+    ("global offset", Site::Relocation, 0, 0),
+    ("elf relocation", Site::Relocation, 1, 2),
+    ("syntax", Site::Relocation, 2, 2),
+    ("even pairs", Site::Abi, 0, 0),
+    ("backfill", Site::Abi, 0, 0),
+    ("packed stack", Site::Abi, 0, 0),
+    ("reserved", Site::Abi, 1, MANY),
+    ("struct return", Site::Abi, 1, 1),
+    ("alignment", Site::Convention, 1, 1),
+    ("IEEE", Site::FloatType, 1, 1),
+];
+
+/// The known annotation with these words, however they are spaced and capitalised.
+pub fn lookup(words: &str) -> Option<&'static str> {
+    let letters = |text| str::bytes(text).filter(|&b| b != b' ').map(|b| b.to_ascii_lowercase());
+    KNOWN.iter().map(|known| known.0).find(|known| letters(known).eq(letters(words)))
+}
+
+/// Whether these words are an annotation of OpenVADL's that says nothing which we need.
+pub fn is_irrelevant(words: &str) -> bool {
+    matches!(words, "operation" | "skip pruning" | "add operands")
+        || words.ends_with("status register")
+        || words.contains("fe flag")
+}

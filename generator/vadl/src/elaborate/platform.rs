@@ -1,0 +1,94 @@
+//! What annotations say of the machine as a whole.
+
+use super::Elaborator;
+use super::names::contents;
+use crate::builder::Reset;
+use crate::diagnostics::Checked;
+use crate::syntax::{Definition, Tree};
+
+impl Elaborator<'_> {
+    /// An instruction set's annotations override those of its bases.
+    pub(super) fn platform(&mut self) {
+        for id in self.names.lineage.clone() {
+            self.attempt(id, |this| {
+                this.env.scope = contents(this.syntax, id);
+                this.object_format(this.definition(id))?;
+                this.pipeline(this.definition(id))
+            });
+        }
+        if let Some(id) = self.memory {
+            self.attempt(id, |this| this.memory_traits(this.definition(id)));
+        }
+    }
+
+    fn object_format(&mut self, isa: &Definition) -> Checked<()> {
+        let base = self.isa.platform.clone();
+        self.isa.platform = ccgen_model::Platform {
+            triple: self.annotated_string(isa, "triple")?.or(base.triple),
+            elf_machine: self.annotated_number(isa, "elf machine")?.or(base.elf_machine),
+            elf_flags: self.annotated_number(isa, "elf flags")?.unwrap_or(base.elf_flags),
+            elf_absolute_32: self.annotated_number(isa, "elf absolute32")?.or(base.elf_absolute_32),
+            elf_absolute_64: self.annotated_number(isa, "elf absolute64")?.or(base.elf_absolute_64),
+            elf_relative_32: self.annotated_number(isa, "elf relative32")?.or(base.elf_relative_32),
+            comment: self
+                .annotated_string(isa, "comment string")?
+                .filter(|mark| !mark.is_empty())
+                .or(base.comment),
+            code_memory: self.region(isa, "code memory")?.or(base.code_memory),
+            data_memory: self.region(isa, "data memory")?.or(base.data_memory),
+            scratch_memory: self.region(isa, "scratch memory")?.or(base.scratch_memory),
+            call_depth: self.annotated_number(isa, "call depth")?.or(base.call_depth),
+            ..base
+        };
+        Ok(())
+    }
+
+    fn region(&mut self, isa: &Definition, name: &'static str) -> Checked<Option<(u64, u64)>> {
+        let Some(&[first, second]) = self.annotations(isa, name).last() else { return Ok(None) };
+        let (start, size): (u64, u64) = (self.bounded(first)?, self.bounded(second)?);
+        if size == 0 || u128::from(start) + u128::from(size) > 1 << self.isa.address_width {
+            return Err(self.fault(second, "this memory is empty, or ends past the last address"));
+        }
+        Ok(Some((start, size)))
+    }
+
+    fn pipeline(&mut self, isa: &Definition) -> Checked<()> {
+        for values in self.annotations(isa, "issue slot") {
+            let &[name, count] = values else { continue };
+            let slot: (String, u8) = (self.string(name)?, self.bounded(count)?);
+            let slots = &mut self.isa.pipeline.slots;
+            slots.retain(|other| other.0 != slot.0);
+            if slot.1 == 0 || slots.len() >= crate::limits::LIST {
+                return Err(
+                    self.fault(count, "a bundle has 1 to 255 kinds of slot, and 1 to 255 of each")
+                );
+            }
+            slots.push(slot);
+        }
+        if let Some(field) = self.annotated_string(isa, "bundle field")? {
+            self.isa.pipeline.bundle_field = Some(field);
+        }
+        Ok(())
+    }
+
+    fn memory_traits(&mut self, memory: &Definition) -> Checked<()> {
+        self.isa.platform.access_alignment = self.annotated_alignment(memory)?;
+        for (name, is_big) in [("big endian", true), ("little endian", false)] {
+            if let Some(condition) = self.annotations(memory, name).last() {
+                let holds =
+                    condition.first().map_or(Ok(true), |&tree| self.holds_at_reset(tree))?;
+                self.isa.big_endian = holds == is_big;
+            }
+        }
+        Ok(())
+    }
+
+    fn holds_at_reset(&mut self, tree: Tree) -> Checked<bool> {
+        let condition = self.condition(tree)?;
+        if self.build.value(condition).is_none() {
+            let problem = self.fault(tree, "the byte order can change while a program runs");
+            self.problems.warn(problem.help("it is taken as it is when all registers are zero"));
+        }
+        Ok(self.build.graph.evaluate(condition, &mut Reset) != 0)
+    }
+}

@@ -1,0 +1,397 @@
+//! The declarations of registers, aliases, the program counter and memory.
+
+use super::Elaborator;
+use super::meanings::Meaning;
+use super::places::{Location, Place};
+use super::values::{Declared, Type, Value};
+use crate::diagnostics::{Checked, Problem};
+use crate::limits;
+use crate::syntax::{Body, Definition, DefinitionId, Kind, Operator, RegisterType, Tree};
+use ccgen_model::{BinaryOp, ExprId, FileId, RegisterFile};
+use std::rc::Rc;
+
+/// How a name for storage is indexed, and where its bits are.
+pub struct Shape {
+    /// The number of elements, unless it takes no index.
+    pub count: Option<u32>,
+    pub element: Type,
+    pub source: Source,
+    /// The index and the value of each element that is a constant.
+    pub constants: Vec<(u128, u128)>,
+}
+
+pub enum Source {
+    File(FileId),
+    /// A place, in which `*` is the index. With a flag, writes extend: by their sign if it is set.
+    Alias(Tree, Option<bool>),
+    /// The bits of another, cut differently; element 0 is lowest.
+    Recut(DefinitionId, Option<bool>),
+    /// With the number of instructions that a plain read is ahead.
+    Counter(u8),
+    /// With the type of an address.
+    Memory(Type),
+}
+
+/// The bits of an index among `count` elements.
+pub fn index_width(count: u32) -> u8 {
+    (count.max(2) - 1).ilog2() as u8 + 1
+}
+
+impl Elaborator<'_> {
+    /// Declares the register files in order, and finds the memory and the program counter.
+    pub(super) fn declare_state(&mut self) -> Checked<()> {
+        let (mut counter, mut counter_width) = (None, None);
+        for (id, definition) in self.members() {
+            match definition.body {
+                Body::Register(_) => drop(self.attempt(id, |this| this.shape_of(id))),
+                Body::Memory { .. } => self.memory = self.memory.or(Some(id)),
+                Body::Counter { .. } => counter = counter.or(Some(id)),
+                _ => {}
+            }
+        }
+        let lacks = |what: &str, example: &str| {
+            Problem::new(
+                self.definition(self.names.isa).name.span,
+                format!("`{}` has no {what}", self.isa.name),
+            )
+            .help(format!("declare one, as in `{example}`"))
+        };
+        let no_counter = lacks("program counter", "program counter PC : Bits<32>");
+        if let Some(id) = counter {
+            counter_width = Some(self.shape_of(id)?.element.width);
+            if let Body::Counter { target: Some(target), .. } = self.definition(id).body {
+                let register = self.inside(id, |this| this.fixed_register(target))?;
+                self.counter_register = Some((register, id));
+            }
+        }
+        self.isa.address_width =
+            match self.memory.map(|id| self.shape_of(id)).transpose()?.as_deref() {
+                Some(Shape { source: Source::Memory(address), .. }) => address.width,
+                _ => counter_width.ok_or(no_counter)?,
+            };
+        Ok(())
+    }
+
+    pub(super) fn shape_of(&mut self, id: DefinitionId) -> Checked<Rc<Shape>> {
+        match self.meaning(id)? {
+            Meaning::Storage(shape) => Ok(shape),
+            _ => Err(Problem::new(self.definition(id).name.span, "this is not a register")),
+        }
+    }
+
+    pub(super) fn shape(&mut self, id: DefinitionId) -> Checked<Shape> {
+        let definition = self.definition(id);
+        let fault = |text: &str| Err(Problem::new(definition.name.span, text));
+        let (count, element, source) = match definition.body {
+            _ if self.syntax.scopes[definition.scope].parent.is_none() => {
+                return fault("this belongs inside an instruction set");
+            }
+            Body::Register(ty) => {
+                let (count, element) = self.register_type(ty)?;
+                (count, element, Source::File(self.add_file(definition, count, element)?))
+            }
+            Body::Alias { ty, target } => self.alias(definition, ty, target)?,
+            Body::Counter { ty, target } => {
+                let element = match (ty, target) {
+                    (Some(ty), _) => self.sized_type(ty)?,
+                    (None, Some(target)) => self.place(target)?.ty,
+                    (None, None) => return fault("this needs a type"),
+                };
+                let ahead = ["next next", "next"]
+                    .iter()
+                    .position(|name| self.is_annotated(definition, name));
+                (None, element, Source::Counter(ahead.map_or(0, |position| 2 - position as u8)))
+            }
+            Body::Memory { address, cell } => {
+                let (address, element) = (self.sized_type(address)?, self.sized_type(cell)?);
+                if self.memory == Some(id) && element.width != 8 {
+                    return Err(self
+                        .fault(cell, "memory must be addressed in bytes")
+                        .help("write `Bits<8>`"));
+                }
+                (None, element, Source::Memory(address))
+            }
+            _ => return fault("this is not a register"),
+        };
+        if matches!(source, Source::Memory(Type { width: 65.., .. }))
+            || matches!(source, Source::Counter(_)) && element.width > 64
+        {
+            return fault("an address has at most 64 bits");
+        }
+        let constants = self.constant_elements(definition, count, element)?;
+        Ok(Shape { count, element, source, constants })
+    }
+
+    fn register_type(&mut self, ty: RegisterType) -> Checked<(Option<u32>, Type)> {
+        let (count, element, tree) = match (ty.index, self.syntax.parts(ty.element)) {
+            (Some(index), _) => {
+                (1i128 << self.sized_type(index)?.width.min(100), ty.element, index)
+            }
+            (None, (Kind::Sized, &[element, count]))
+                if matches!(self.declared(element)?, Declared::Sized(_)) =>
+            {
+                (self.number(count)?, element, count)
+            }
+            _ => return Ok((None, self.sized_type(ty.element)?)),
+        };
+        if !(1..=limits::FILE_REGISTERS.into()).contains(&count) {
+            return Err(
+                self.fault(tree, format!("a file has 1 to {} registers", limits::FILE_REGISTERS))
+            );
+        }
+        Ok((Some(count as u32), self.sized_type(element)?))
+    }
+
+    fn add_file(
+        &mut self,
+        definition: &Definition,
+        count: Option<u32>,
+        element: Type,
+    ) -> Checked<FileId> {
+        let count = count.unwrap_or(1) as usize;
+        self.charge(definition.name.span, self.isa.files.len() / 8)?;
+        let total = count + self.isa.files.iter().map(|file| file.names.len()).sum::<usize>();
+        if total > limits::REGISTERS {
+            return Err(Problem::new(
+                definition.name.span,
+                format!("there are over {} registers", limits::REGISTERS),
+            ));
+        }
+        let dwarf_base = self.annotated_number(definition, "dwarf")?;
+        let name = self.spelling(definition.name.symbol).to_owned();
+        self.isa.files.push(RegisterFile {
+            name,
+            width: element.width,
+            names: vec![Vec::new(); count],
+            dwarf_base,
+        });
+        Ok(FileId::new(self.isa.files.len() - 1))
+    }
+
+    fn alias(
+        &mut self,
+        definition: &Definition,
+        ty: Option<RegisterType>,
+        target: Tree,
+    ) -> Checked<(Option<u32>, Type, Source)> {
+        let extends = self.annotation_value(definition, "overwrite source").map(|how| {
+            match self.syntax.name(how).map(|name| self.spelling(name.symbol)) {
+                Some(how @ ("zero" | "sign")) => Ok(how == "sign"),
+                _ => Err(self.fault(how, "expected `zero` or `sign`")),
+            }
+        });
+        let extends = extends.transpose()?;
+        let declared = ty.map(|ty| self.register_type(ty)).transpose()?;
+        if let Some(other) = self.storage(target) {
+            let shape = self.shape_of(other)?;
+            let (count, element) = declared.unwrap_or((shape.count, shape.element));
+            let bits =
+                |count: Option<u32>, element: Type| count.unwrap_or(1) * u32::from(element.width);
+            let (wide, narrow) =
+                (element.width.max(shape.element.width), element.width.min(shape.element.width));
+            let narrows = count == shape.count && element.width == narrow;
+            let recuts =
+                bits(count, element) == bits(shape.count, shape.element) && wide % narrow == 0;
+            if matches!(shape.source, Source::Memory(_)) || !narrows && !recuts {
+                return Err(
+                    self.fault(target, "these registers do not have the bits of the alias's type")
+                );
+            }
+            return Ok((count, element, Source::Recut(other, extends)));
+        }
+        let count = self.starred_count(target)?;
+        let index = self.build.constant(0, index_width(count.unwrap_or(1)));
+        let found = self.with_star(index, |this| this.place(target))?.ty;
+        match declared.unwrap_or((count, found)) {
+            (wanted, element) if wanted == count && element.width == found.width => {
+                Ok((count, element, Source::Alias(target, extends)))
+            }
+            _ => Err(self.fault(target, format!("this is {found}, which is not the alias's type"))),
+        }
+    }
+
+    /// The size of the file that `*` indexes in an alias's target.
+    fn starred_count(&mut self, mut target: Tree) -> Checked<Option<u32>> {
+        while let &[inner, ref arguments @ ..] = self.syntax.children(target) {
+            if let (Some(file), &[index]) = (self.storage(inner), arguments)
+                && self.syntax.kind(index) == Kind::Every
+            {
+                return Ok(self.shape_of(file)?.count);
+            }
+            self.steps += 1;
+            target = inner;
+        }
+        Ok(None)
+    }
+
+    fn with_star<T>(&mut self, index: ExprId, run: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.frame.star.replace(index);
+        let result = run(self);
+        self.frame.star = outer;
+        result
+    }
+
+    /// Reads `[zero : R(0)]` and `[const : R(1) = 1]`.
+    fn constant_elements(
+        &mut self,
+        definition: &Definition,
+        count: Option<u32>,
+        element: Type,
+    ) -> Checked<Vec<(u128, u128)>> {
+        let mut constants = Vec::new();
+        let zeros = self.annotations(definition, "zero").flatten().map(|&tree| (tree, false));
+        for (tree, has_value) in
+            zeros.chain(self.annotations(definition, "const").flatten().map(|&tree| (tree, true)))
+        {
+            let (register, value) = match (has_value, self.syntax.parts(tree)) {
+                (false, _) => (tree, self.build.constant(0, element.width)),
+                (true, (Kind::Binary(Operator::Equal), &[register, value])) => {
+                    (register, self.evaluate_as(value, element)?)
+                }
+                _ => return Err(self.fault(tree, "expected a register, `=` and its value")),
+            };
+            let own = Kind::Name(definition.name.symbol);
+            let index = match (self.syntax.parts(register), count) {
+                ((Kind::Call, &[file, index]), Some(count)) if self.syntax.kind(file) == own => {
+                    self.index(index, count)?
+                }
+                ((kind, _), None) if kind == own => self.build.constant(0, 1),
+                _ => {
+                    let name = self.spelling(definition.name.symbol);
+                    return Err(self.fault(register, format!("expected a register of `{name}`")));
+                }
+            };
+            let known = self.build.value(index).zip(self.build.value(value));
+            constants.push(known.ok_or_else(|| self.fault(tree, "this must be a constant"))?);
+            if constants.len() > limits::LIST {
+                return Err(
+                    self.fault(tree, format!("over {} registers are constants", limits::LIST))
+                );
+            }
+        }
+        Ok(constants)
+    }
+
+    /// An index among `count` registers. A narrower one reaches the first of them.
+    pub(super) fn index(&mut self, tree: Tree, count: u32) -> Checked<ExprId> {
+        let ty = Type::bits(index_width(count));
+        if let (Kind::Every, Some(index)) = (self.syntax.kind(tree), self.frame.star) {
+            return Ok(self.build.resize(index, ty.width, false));
+        }
+        match self.evaluate(tree)? {
+            value if value.any_constant(&|index| !(0..count.into()).contains(&index)) => {
+                Err(self.fault(tree, format!("the registers are numbered 0 to {}", count - 1)))
+            }
+            Value::Typed(index) if index.ty.width < ty.width => {
+                Ok(self.build.resize(index.id, ty.width, false))
+            }
+            value => self.convert(value, ty, tree),
+        }
+    }
+
+    /// A tree that must be a place.
+    pub(super) fn place(&mut self, tree: Tree) -> Checked<Location> {
+        if let Some(location) = self.locate(tree)? {
+            return Ok(location);
+        }
+        self.evaluate(tree)?;
+        Err(self.fault(tree, "this is a value, not a register, memory or the program counter"))
+    }
+
+    /// The element of a register definition at an index.
+    pub(super) fn element(
+        &mut self,
+        id: DefinitionId,
+        index: ExprId,
+        tree: Tree,
+    ) -> Checked<Location> {
+        let shape = self.shape_of(id)?;
+        // The high price keeps a chain of aliases from making a place too deep to walk.
+        self.charge(self.syntax.span(tree), 16 * shape.constants.len().saturating_sub(1))?;
+        let width = shape.element.width;
+        let mut place = match shape.source {
+            Source::File(file) => self.register(file, index),
+            Source::Alias(target, extends) => {
+                let found =
+                    self.inside(id, |this| this.with_star(index, |this| this.place(target)))?;
+                extending(found.place, extends)
+            }
+            Source::Recut(other, extends) => {
+                extending(self.inside(id, |this| this.recut(&shape, other, index, tree))?, extends)
+            }
+            Source::Counter(ahead) => Place::Counter { ahead, width },
+            Source::Memory(_) => return Err(self.fault(tree, "memory needs an address")),
+        };
+        for &(fixed, value) in &shape.constants {
+            let (when, value) =
+                (self.build.equals(index, fixed), self.build.constant(value, width));
+            place = self.either(when, Place::Constant(value), place);
+        }
+        Ok(Location { place, ty: shape.element })
+    }
+
+    fn register(&mut self, file: FileId, index: ExprId) -> Place {
+        self.frame.indexed.push((file, index));
+        let place = Place::Register { file, index };
+        let Some((counter, id)) = self.counter_register.filter(|found| found.0.file == file) else {
+            return place;
+        };
+        let ahead = match self.shape_of(id).as_deref() {
+            Ok(&Shape { source: Source::Counter(ahead), .. }) => ahead,
+            _ => 0,
+        };
+        let when = self.build.equals(index, counter.index.into());
+        self.either(when, Place::Counter { ahead, width: self.isa[file].width }, place)
+    }
+
+    fn recut(
+        &mut self,
+        shape: &Shape,
+        other: DefinitionId,
+        index: ExprId,
+        tree: Tree,
+    ) -> Checked<Place> {
+        let source = self.shape_of(other)?;
+        let (width, theirs) = (shape.element.width, source.element.width);
+        if shape.count == source.count {
+            let whole = self.element(other, index, tree)?.place;
+            return Ok(if width == theirs { whole } else { whole.pieces(&[(0, width)]) });
+        }
+        let their_index = index_width(source.count.unwrap_or(1));
+        if width >= theirs {
+            let (ratio, mut parts) = (width / theirs, Vec::new());
+            let (index, scale) = (
+                self.build.resize(index, their_index, false),
+                self.build.constant(ratio.into(), their_index),
+            );
+            let first = self.build.binary(BinaryOp::Mul, index, scale);
+            for offset in (0..ratio).rev() {
+                let offset = self.build.constant(offset.into(), their_index);
+                let index = self.build.binary(BinaryOp::Add, first, offset);
+                parts.push((self.element(other, index, tree)?.place, theirs));
+            }
+            return Ok(Place::Joined(parts));
+        }
+        let (index, ratio) =
+            (self.build.resize(index, 24, false), self.build.constant((theirs / width).into(), 24));
+        let (outer, lane) = (
+            self.build.binary(BinaryOp::UDiv, index, ratio),
+            self.build.binary(BinaryOp::URem, index, ratio),
+        );
+        let outer = self.build.resize(outer, their_index, false);
+        let whole = self.element(other, outer, tree)?.place;
+        Ok((1..theirs / width).fold(whole.clone().pieces(&[(0, width)]), |otherwise, number| {
+            let when = self.build.equals(lane, number.into());
+            self.either(when, whole.clone().pieces(&[(number * width, width)]), otherwise)
+        }))
+    }
+}
+
+fn extending(place: Place, extends: Option<bool>) -> Place {
+    match (place, extends) {
+        (Place::Part { of, low, width }, Some(signed)) => {
+            Place::Extending { of, low, width, signed }
+        }
+        (place, _) => place,
+    }
+}
