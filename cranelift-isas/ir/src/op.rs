@@ -337,6 +337,16 @@ impl StoreKind {
 }
 
 impl Op {
+    /// Its name in ISLE, which is also Cranelift's where that has the operation.
+    pub fn name(self) -> String {
+        let mut name = String::new();
+        for letter in format!("{self:?}").chars().take_while(|&letter| letter != '(') {
+            name.extend((letter.is_ascii_uppercase() && !name.is_empty()).then_some('_'));
+            name.push(letter.to_ascii_lowercase());
+        }
+        name
+    }
+
     /// Whether its first two operands may be swapped.
     pub fn is_commutative(self) -> bool {
         use {FloatCond as F, Op::*};

@@ -134,8 +134,10 @@ impl Probe {
             [one, one - 1, one + 1, !one, one.wrapping_neg()]
         });
         let spread = (1..=48u64).map(|n| n.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29));
+        // A condition may leave single holes, which samples would miss.
+        let few = if self.condition.is_some() { 1 << MOST_ENUMERATED_BITS } else { 256 };
         let samples: Vec<u64> =
-            if last < 256 { (0..=last).collect() } else { edges.chain(spread).collect() };
+            if last < few { (0..=last).collect() } else { edges.chain(spread).collect() };
         samples.into_iter().chain([last]).map(|n| n & last).all(|n| {
             let expected = line.first.wrapping_add(line.step.wrapping_mul(n)) & wrap;
             self.at(line.fields_for(n)).is_some_and(|values| values[0] == expected)

@@ -3,6 +3,7 @@
 mod checked;
 mod declarations;
 mod interpreter;
+pub mod isle;
 mod load;
 mod package;
 

@@ -2,6 +2,8 @@
 
 use crate::checked::Sources;
 use ccgen_backend::{Backend, Machine};
+use ccgen_model::Isa;
+use ccgen_rules::{Derived, Gap};
 use std::sync::Arc;
 
 /// A file of rules that adds to the derived ones, or overrides them.
@@ -22,4 +24,35 @@ pub fn interpret(
     let sources = Sources::new(isle, hand_written);
     let rules = crate::interpreter::flatten(&machine, &sources, &sources.check(false)?)?;
     Ok(Backend::new(machine, Arc::new(rules)))
+}
+
+/// A back end, with what it was made from.
+#[non_exhaustive]
+pub struct Loaded {
+    /// The back end.
+    pub backend: Backend,
+    /// The machine, its rules and the generator's report.
+    pub derived: Derived,
+    /// The declarations and derived rules, which follow the [`PRELUDE`](crate::PRELUDE).
+    pub isle: String,
+}
+
+/// Why there is no back end.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum LoadError {
+    /// The description lacks something.
+    #[error("{}", .0.iter().map(Gap::to_string).collect::<Vec<_>>().join("\n\nerror: "))]
+    Gaps(Vec<Gap>),
+    /// The hand-written rules have errors, rendered here.
+    #[error("{0}")]
+    Rules(String),
+}
+
+/// Derives the rules of a description, and makes a back end that interprets them.
+pub fn load(isa: Isa, hand_written: Option<&HandWritten>) -> Result<Loaded, LoadError> {
+    let derived = ccgen_rules::derive(&isa).map_err(LoadError::Gaps)?;
+    let isle = crate::declarations(&derived.machine) + &crate::isle::rules(&derived);
+    let machine = Arc::new(derived.machine.clone());
+    let backend = interpret(machine, &isle, hand_written).map_err(LoadError::Rules)?;
+    Ok(Loaded { backend, derived, isle })
 }

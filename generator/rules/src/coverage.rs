@@ -1,0 +1,108 @@
+//! Tells the legaliser which operations have rules.
+
+use crate::pattern::Pattern;
+use crate::rule::Rule;
+use ccgen_ir::machine::{BankId, Coverage, Right, Shape};
+use ccgen_ir::{Node, Op, Ty, Value};
+use rustc_hash::FxHashSet;
+
+fn right(rule: &Rule, value: Value) -> Option<Right> {
+    if value == Value::NONE {
+        return Some(Right::Any);
+    }
+    let node = rule.pattern[value];
+    match (node.op, &rule.constants[..]) {
+        (Op::Param, _) => Some(Right::Any),
+        (Op::Iconst, _) => Some(Right::Constant(node.imm)),
+        (Op::Immediate, [constants]) if constants.leaves.len() == 1 => {
+            Some(Right::Immediate(constants.kind))
+        }
+        _ => None,
+    }
+}
+
+/// Whether each register operand appears once, so that the rule takes any values.
+fn is_general(pattern: &Pattern) -> bool {
+    let mut used = FxHashSet::default();
+    pattern.nodes.iter().flat_map(Node::operands).all(|operand| used.insert(operand))
+}
+
+fn shape(rule: &Rule) -> Option<Shape> {
+    let (pattern, top) = (&rule.pattern, rule.pattern.top());
+    let in_register = |value: &Value| *value == Value::NONE || pattern[*value].op == Op::Param;
+    let plain = |node: Node| {
+        (in_register(&node.args[0]) && in_register(&node.args[2]))
+            .then(|| right(rule, node.args[1]))?
+    };
+    let first_ty = |node: Node| node.operands().next().map_or(node.ty, |first| pattern[first].ty);
+    let (mut op, mut on, mut operand_ty) = (top.op, None, first_ty(top));
+    let right = match top.op {
+        Op::Iconst | Op::Immediate => {
+            op = Op::Iconst;
+            right(rule, pattern.root())?
+        }
+        Op::Brif | Op::Select => {
+            let comparison = pattern[top.args[0]];
+            (on, operand_ty) = (Some(comparison.op), first_ty(comparison));
+            plain(comparison).filter(|_| top.args[1..].iter().all(in_register))?
+        }
+        Op::Load(_) | Op::Store(_) | Op::AtomicLoad(_) | Op::AtomicStore(_) => {
+            let at = top.op.address_operand()?;
+            top.args[..at].iter().all(in_register).then_some(())?;
+            match pattern[top.args[at]] {
+                Node { op: Op::Param, .. } => Right::Constant(0),
+                sum @ Node { op: Op::Iadd, .. } => plain(sum)?,
+                _ => return None,
+            }
+        }
+        _ => plain(top)?,
+    };
+    // A rule that waits for an operand to be in some other bank covers nothing.
+    let unconditional =
+        rule.operands.iter().all(|operand| !operand.at_home || operand.bank == rule.bank);
+    let (ty, bank, cost) = (top.ty, rule.bank, rule.code.len() as u8);
+    (is_general(pattern) && unconditional).then_some(Shape {
+        op,
+        ty,
+        operand_ty,
+        on,
+        right,
+        bank,
+        cost,
+        inexact_float: rule.inexact_float,
+    })
+}
+
+/// The bits that a rule replaces with any constant.
+fn inserted(rule: &Rule) -> Option<(Ty, u64)> {
+    let ops = rule.pattern.nodes.iter().map(|node| node.op);
+    (ops.eq([Op::Param, Op::Iconst, Op::Band, Op::Immediate, Op::Bor])
+        && rule.bank == BankId::GENERAL)
+        .then_some(())?;
+    let ty = rule.pattern.top().ty;
+    let mask = !rule.pattern.nodes[1].imm & ty.mask();
+    let takes = |value| rule.constants[0].encoder.solve(&[value]).is_some();
+    [0, mask, mask & mask.wrapping_neg()].into_iter().all(takes).then_some((ty, mask))
+}
+
+pub fn coverage(rules: &[Rule]) -> Coverage {
+    let mut seen = FxHashSet::default();
+    let shapes = rules.iter().filter_map(shape).filter(|shape| seen.insert(shape.clone()));
+    let mut shapes: Vec<Shape> = shapes.collect();
+    let stores_zero = |rule: &Rule| {
+        let top = rule.pattern.top();
+        matches!(top.op, Op::Store(_))
+            && matches!(rule.pattern[top.args[0]], Node { op: Op::Iconst, imm: 0, .. })
+    };
+    // Where a register reads as zero, most uses of zero need no instruction.
+    if rules.iter().any(stores_zero) {
+        let is_zero = |shape: &&mut Shape| {
+            (shape.op, shape.right, shape.bank) == (Op::Iconst, Right::Constant(0), BankId::GENERAL)
+        };
+        shapes.iter_mut().filter(is_zero).for_each(|shape| shape.cost = 0);
+    }
+    let mut inserts: Vec<_> = rules.iter().filter_map(inserted).collect();
+    inserts.sort_unstable();
+    inserts.dedup();
+    Coverage { shapes, inserts }
+}

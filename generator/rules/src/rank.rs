@@ -1,0 +1,184 @@
+//! Chooses among the rules: drops those that others beat, adds the other spellings of each
+//! pattern, and orders what is left.
+
+use crate::catalogue::{Catalogue, INSTRUCTION};
+use crate::inverses::includes;
+use crate::pattern::{Pattern, is_constant};
+use crate::rule::{Operand, Rule};
+use ccgen_ir::machine::{BankId, Extension, Input, Target};
+use ccgen_ir::{Op, Value};
+use ccgen_model::Method;
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+
+/// No pattern gets more spellings than this.
+const MOST_SPELLINGS: usize = 8;
+
+type Key = (Pattern, Vec<Operand>, BankId);
+
+fn key(rule: &Rule) -> Key {
+    (rule.pattern.clone(), rule.operands.clone(), rule.bank)
+}
+
+/// Whether `wide` takes every set of constants that `narrow` does.
+fn takes_all(wide: &Rule, narrow: &Rule) -> bool {
+    wide.constants.iter().all(|group| {
+        let same = narrow.constants.iter().find(|other| other.leaves == group.leaves);
+        same.is_some_and(|other| {
+            group.encoder == other.encoder || includes(&group.encoder, &other.encoder)
+        })
+    })
+}
+
+/// The number of bytes that a target operand spans, as a power of two.
+pub fn span(target: &Target) -> u32 {
+    match &target.reach.method {
+        Method::Linear(lines) => {
+            lines.first().map_or(0, |line| line.flips.len() as u32 + line.step.ilog2())
+        }
+        Method::Table(_) => 0,
+    }
+}
+
+/// The same tree with commutative operands swapped, or a choice turned round.
+fn respellings(rule: &Rule) -> Vec<Rule> {
+    let pattern = &rule.pattern;
+    let mut found = Vec::new();
+    for (at, node) in pattern.nodes.iter().enumerate() {
+        if node.op.is_commutative() && !is_constant(pattern[node.args[1]].op) {
+            found.push(pattern.edited(|nodes| nodes[at].args.swap(0, 1)));
+        }
+        if node.op == Op::Select
+            && let Some(inverse) = pattern[node.args[0]].op.inverse()
+            && pattern.nodes.iter().filter(|user| user.args.contains(&node.args[0])).count() == 1
+        {
+            found.push(pattern.edited(|nodes| {
+                nodes[at].args.swap(1, 2);
+                nodes[node.args[0].index()].op = inverse;
+            }));
+        }
+    }
+    found.into_iter().filter_map(|pattern| rule.with_pattern(pattern)).collect()
+}
+
+/// Whether the operand can only be in the bank where the rule reads it: a float, or an address.
+fn belongs(pattern: &Pattern, operand: Value, under_address: bool, at: Value) -> bool {
+    let node = pattern[at];
+    node.operands().enumerate().any(|(position, child)| {
+        let address = under_address || node.op.address_operand() == Some(position);
+        (child == operand && (address || node.op.reads_floats()))
+            || belongs(pattern, operand, address, child)
+    })
+}
+
+impl Catalogue {
+    pub fn target(&self, rule: &Rule) -> Option<&Target> {
+        let mut inputs = self[rule.code.last()?.form].inputs.iter();
+        inputs.find_map(|input| if let Input::Target(target) = input { Some(target) } else { None })
+    }
+
+    /// What a rule costs, then how short its reach is, then its size. A branch that must often be
+    /// lengthened, or that only the linker can aim, costs more.
+    fn price(&self, rule: &Rule) -> (i32, Reverse<u32>, u32) {
+        let (cost, bytes) = self.expense(&rule.code);
+        let target = self.target(rule);
+        let awkward = target
+            .map_or(0, |target| 4 * i32::from(!target.relative) + 3 * i32::from(span(target) < 8));
+        (
+            cost + awkward + 64 * i32::from(rule.inexact_float),
+            Reverse(target.map_or(0, span)),
+            bytes,
+        )
+    }
+
+    /// The rules that no other with the same pattern beats.
+    pub fn cheapest(&self, mut rules: Vec<Rule>) -> Vec<Rule> {
+        rules.sort_by_cached_key(|rule| self.price(rule));
+        let mut kept: Vec<Rule> = Vec::new();
+        let mut rivals: FxHashMap<Key, Vec<usize>> = FxHashMap::default();
+        for rule in rules {
+            let rivals = rivals.entry(key(&rule)).or_default();
+            if !rivals.iter().any(|&rival| takes_all(&kept[rival], &rule)) {
+                rivals.push(kept.len());
+                kept.push(rule);
+            }
+        }
+        kept
+    }
+
+    /// What the pattern would cost one operation at a time.
+    fn worth(&self, rule: &Rule) -> i32 {
+        let free = if self.machine.narrow == Extension::Sign { Op::Sextend } else { Op::Uextend };
+        let nodes = rule.pattern.nodes.iter().map(|node| match node.op {
+            Op::Param => 0,
+            op if op == free => 1,
+            Op::Iconst | Op::Immediate => INSTRUCTION - 1,
+            Op::Imul | Op::Umulhi | Op::Smulhi => INSTRUCTION + 3,
+            Op::Udiv | Op::Sdiv | Op::Urem | Op::Srem => INSTRUCTION + 6,
+            _ => INSTRUCTION,
+        });
+        nodes.sum::<i32>()
+            + INSTRUCTION * rule.operands.iter().filter(|operand| operand.at_home).count() as i32
+    }
+
+    /// Keeps a rule from pulling values into another bank merely because it could compute there.
+    fn guard_banks(rules: &mut [Rule]) {
+        let mut siblings: FxHashMap<(Pattern, BankId), Vec<Vec<Operand>>> = FxHashMap::default();
+        for rule in rules.iter() {
+            siblings
+                .entry((rule.pattern.clone(), rule.bank))
+                .or_default()
+                .push(rule.operands.clone());
+        }
+        for rule in rules {
+            let siblings = &siblings[&(rule.pattern.clone(), rule.bank)];
+            let has_result = !matches!(rule.pattern.top().op, Op::Store(_) | Op::Brif);
+            for (at, node) in
+                rule.pattern.nodes.iter().enumerate().filter(|entry| entry.1.op == Op::Param)
+            {
+                let number = node.imm as usize;
+                let operand = &mut rule.operands[number];
+                let alternative =
+                    siblings.iter().any(|other| other[number].bank == BankId::GENERAL);
+                let needed = belongs(&rule.pattern, Value::new(at), false, rule.pattern.root())
+                    || (has_result && operand.bank == rule.bank);
+                operand.at_home = operand.bank != BankId::GENERAL && (alternative || !needed);
+            }
+        }
+    }
+
+    /// The rules to ship, grouped by operation, each with a priority of its own in its group.
+    pub fn rank(&self, rules: Vec<Rule>) -> Vec<Rule> {
+        let mut all = Vec::new();
+        for rule in self.cheapest(rules) {
+            let mut spellings = vec![rule];
+            for next in 0..MOST_SPELLINGS {
+                for other in spellings.get(next).map(respellings).unwrap_or_default() {
+                    if spellings.len() < MOST_SPELLINGS
+                        && spellings.iter().all(|known| key(known) != key(&other))
+                    {
+                        spellings.push(other);
+                    }
+                }
+            }
+            all.extend(spellings);
+        }
+        let mut rules = self.cheapest(all);
+        Self::guard_banks(&mut rules);
+        let group = |rule: &Rule| {
+            let top = rule.pattern.top();
+            let op = if top.op == Op::Immediate { Op::Iconst } else { top.op };
+            let has_result = !matches!(op, Op::Store(_) | Op::Brif);
+            let tested = (op == Op::Brif).then(|| rule.pattern[top.args[0]].op);
+            (op, tested, top.ty, Some(rule.bank).filter(|_| has_result))
+        };
+        rules.sort_by_cached_key(|rule| {
+            let (cost, reach, bytes) = self.price(rule);
+            (group(rule), cost - self.worth(rule), reach, bytes)
+        });
+        for rivals in rules.chunk_by_mut(|a, b| group(a) == group(b)) {
+            rivals.iter_mut().zip(0..).for_each(|(rule, place)| rule.priority = -place);
+        }
+        rules
+    }
+}

@@ -1,0 +1,228 @@
+//! Bottom up: each behaviour that is a tree of IR operations becomes a rule.
+
+use crate::behaviour::Behaviour;
+use crate::catalogue::Catalogue;
+use crate::confirm::{RECOGNISED, TRANSLATED};
+use crate::inverses::{over_group, sample};
+use crate::lift::{FLAGS_PARAM, Fill, Lifter};
+use crate::pattern::{Pattern, is_constant};
+use crate::rule::{Constants, Operand, Rule};
+use ccgen_ir::machine::{BankId, Extension, FormId, Input, Source, Step, Yield};
+use ccgen_ir::{Op, StoreKind, Ty, Value};
+use ccgen_model::{Expr, ExprId};
+use rayon::prelude::*;
+
+/// No program has a tree of more operations than this often enough to pay for its rule.
+const LARGEST_TREE: usize = 8;
+
+/// How the registers of a 64-bit machine are read.
+#[derive(Clone, Copy, PartialEq)]
+enum View {
+    /// As the behaviour does: the low half of a register is an `I32`.
+    Natural,
+    /// Each as an `I64`.
+    Whole,
+    /// Each as an `I32`, in the form in which the machine holds those.
+    Narrow,
+}
+
+impl Catalogue {
+    /// The rule for one form, whose pattern is the lifter's tree at `root`.
+    pub fn rule_for(&self, id: FormId, lifter: &mut Lifter, root: Value) -> Option<Rule> {
+        let pattern = Pattern::of(lifter.builder.nodes(), root);
+        let banks =
+            self.registers(id).map(|input| Operand { bank: self.bank(input), at_home: false });
+        let mut rule = Rule { operands: banks.collect(), ..Rule::default() };
+        let mut inputs = Vec::new();
+        for (at, input) in self[id].inputs.iter().enumerate() {
+            inputs.push(match input {
+                Input::Register(_) => Source::Operand(at as u8),
+                // The flag writer's step is put before this one later.
+                Input::Flags => Source::Step(0),
+                Input::Target(_) => Source::Target,
+                Input::Immediate(group) => {
+                    let set = group.iter().fold(0u128, |set, field| set | 1 << field.0.0);
+                    let within = |id: ExprId| lifter.terms.reads(id).fields & set != 0;
+                    let leaves = pattern.leaves(Op::Immediate).map(|leaf| leaf as u8);
+                    let leaves: Vec<u8> =
+                        leaves.filter(|&n| within(lifter.constants[usize::from(n)])).collect();
+                    let values: Vec<_> =
+                        leaves.iter().map(|&n| lifter.constants[usize::from(n)]).collect();
+                    // An expression across two groups cannot be encoded in either.
+                    if values.iter().any(|&value| lifter.terms.reads(value).fields & !set != 0) {
+                        return None;
+                    }
+                    let conditions: Vec<_> =
+                        lifter.constraints.iter().copied().filter(|&c| within(c)).collect();
+                    let condition = lifter.terms.all(conditions);
+                    let encoder =
+                        over_group(self.inverses.get(&lifter.terms, &values, condition)?, group);
+                    let any = sample(&encoder, &mut fastrand::Rng::with_seed(0))?;
+                    if leaves.is_empty() {
+                        Source::Fields(any[0])
+                    } else {
+                        rule.constants.push(Constants {
+                            kind: Default::default(),
+                            leaves,
+                            encoder,
+                        });
+                        Source::Immediate(rule.constants.len() as u8 - 1)
+                    }
+                }
+            });
+        }
+        let encoded: usize = rule.constants.iter().map(|group| group.leaves.len()).sum();
+        if pattern.size() > LARGEST_TREE || encoded != pattern.leaves(Op::Immediate).count() {
+            return None;
+        }
+        // The flags are an operand that no step reads, until a writer takes their place.
+        rule.operands.resize(usize::from(FLAGS_PARAM) + 1, Operand::default());
+        let first = rule.operands[0].bank;
+        rule.bank = if self[id].yields == Yield::Register { self.result_bank(id)? } else { first };
+        if matches!(pattern.top().op, Op::Store(_))
+            && pattern[pattern.top().args[0]].op != Op::Param
+        {
+            rule.bank = BankId::GENERAL;
+        }
+        rule.inexact_float = self.instruction(id).traits.inexact_float;
+        rule.code = vec![Step { form: id, inputs }];
+        rule.with_pattern(pattern)
+    }
+
+    fn lift(&self, id: FormId, behaviour: &Behaviour, ty: Ty, view: View) -> Option<Rule> {
+        let word = self.machine.word;
+        let mut lifter = Lifter::new(behaviour.terms.clone(), behaviour.constraints.clone(), word);
+        lifter.whole_registers = view == View::Whole;
+        let mut main = [behaviour
+            .result
+            .or(behaviour.store.map(|s| s.value))
+            .or(behaviour.jump.and_then(|j| j.0))?];
+        if view == View::Narrow {
+            lifter.terms.substitute(&mut main, |terms, id| {
+                let register = matches!(terms[id].expr, Expr::Param(_)) && terms[id].width == 64;
+                let low = register.then(|| terms.slice(id, 0, 32))?;
+                Some(terms.resize(low, 64, self.machine.narrow == Extension::Sign))
+            });
+        }
+        let root = match (behaviour.store, behaviour.jump) {
+            (Some(store), _) => {
+                let bytes = lifter.terms[main[0]].width / 8;
+                let kind = StoreKind::of(bytes, ty);
+                (store.guard.is_none() && behaviour.result.is_none() && kind.bytes(ty) == bytes)
+                    .then_some(())?;
+                let operands = [
+                    lifter.value(main[0], ty, Fill::Any)?,
+                    lifter.value(store.address, word, Fill::Any)?,
+                ];
+                lifter.builder.node(Op::Store(kind), ty, &operands, 0)
+            }
+            (None, Some(_)) => {
+                let form = &self[id];
+                let plain = form.outputs.is_empty() && !form.stores;
+                (plain && matches!(form.inputs.last(), Some(Input::Target(_)))).then_some(())?;
+                let condition = lifter.condition(main[0])?;
+                lifter.builder.node(Op::Brif, Ty::I32, &[condition], 0)
+            }
+            (None, None) if lifter.terms[main[0]].width < ty.bits() => return None,
+            (None, None) => lifter.value(main[0], ty, Fill::Any)?,
+        };
+        self.rule_for(id, &mut lifter, root)
+    }
+
+    /// The rules that translate a behaviour, unconfirmed.
+    pub fn translations(&self, id: FormId, behaviour: &Behaviour) -> Vec<Rule> {
+        let ways: &[(Ty, View)] = match (self.machine.word, self[id].loads) {
+            (Ty::I32, _) => &[(Ty::I32, View::Natural)],
+            (Ty::I64, true) => &[(Ty::I64, View::Natural), (Ty::I32, View::Natural)],
+            (Ty::I64, false) => &[
+                (Ty::I64, View::Natural),
+                (Ty::I64, View::Whole),
+                (Ty::I32, View::Natural),
+                (Ty::I32, View::Narrow),
+            ],
+        };
+        let mut rules: Vec<Rule> = Vec::new();
+        for rule in ways.iter().filter_map(|&(ty, view)| self.lift(id, behaviour, ty, view)) {
+            if rules.iter().all(|known| known.pattern != rule.pattern) {
+                rules.push(rule);
+            }
+        }
+        rules
+    }
+
+    /// Whether a program could hold this pattern after simplification.
+    pub fn is_useful(&self, pattern: &Pattern) -> bool {
+        let free = if self.machine.narrow == Extension::Sign { Op::Sextend } else { Op::Uextend };
+        let uses = |at: usize| {
+            pattern.nodes.iter().flat_map(|n| n.operands()).filter(|a| a.index() == at).count()
+        };
+        pattern.top().op != free
+            && pattern.nodes.iter().enumerate().all(|(at, node)| {
+                let left = node.operands().next().map(|a| pattern[a]);
+                match (node.op, left) {
+                    (Op::Load(_), _) => uses(at) <= 1,
+                    (Op::Isub | Op::Store(_), _) => true,
+                    (Op::Select | Op::Brif, Some(left)) => left.op.is_comparison(),
+                    (_, Some(left)) => left.op != Op::Iconst || left.imm != 0,
+                    _ => true,
+                }
+            })
+    }
+
+    /// The rule, and those for constants and equal registers that make it another operation.
+    pub fn specialised(&self, rule: Rule) -> Vec<Rule> {
+        let mut rules = vec![rule];
+        let shape = |rule: &Rule| -> Vec<Op> {
+            rule.pattern.nodes.iter().map(|node| node.op).filter(|&op| !is_constant(op)).collect()
+        };
+        let mut next = 0;
+        while let Some(rule) = rules.get(next).filter(|_| next < 24).cloned() {
+            next += 1;
+            let leaves = rule.pattern.leaves(Op::Immediate);
+            let pins = leaves.flat_map(|leaf| [0, 1, u64::MAX].map(|value| (leaf as u8, value)));
+            let pinned = pins.filter_map(|(leaf, value)| rule.pinned(leaf, value));
+            let count = rule.operands.len() as u8;
+            let pairs = (0..count).flat_map(|b| (0..b).map(move |a| (a, b)));
+            let tied = pairs.filter_map(|(a, b)| rule.tied(a, b));
+            let is_simple = |rule: &Rule| {
+                let repeats = |node: &ccgen_ir::Node| {
+                    node.args[0] == node.args[1] && node.args[0] != Value::NONE
+                };
+                rule.pattern.size() <= 1 && !rule.pattern.nodes.iter().any(repeats)
+            };
+            for variant in pinned.chain(tied.filter(is_simple)) {
+                if shape(&variant) != shape(&rule)
+                    && rules.iter().all(|known| known.pattern != variant.pattern)
+                {
+                    rules.push(variant);
+                }
+            }
+        }
+        rules.retain(|rule| self.is_useful(&rule.pattern));
+        rules
+    }
+
+    /// The rules of the forms that need no flags.
+    pub fn match_trees(&self) -> Vec<Rule> {
+        let plain = |&id: &FormId| {
+            let form = &self[id];
+            form.yields != Yield::Flags
+                && !form.inputs.contains(&Input::Flags)
+                && self.is_allocatable_form(id)
+                && !self.instruction(id).traits.atomic
+        };
+        let ids: Vec<FormId> = self.ids().filter(plain).collect();
+        let rules_of = |&id: &FormId| -> Vec<Rule> {
+            let all = self
+                .translations(id, self.behaviour(id))
+                .into_iter()
+                .flat_map(|rule| self.specialised(rule));
+            let confirmed = |rule: &Rule| {
+                let compares = rule.pattern.nodes.iter().any(|node| node.op.is_comparison());
+                self.confirm(rule, if compares { RECOGNISED } else { TRANSLATED })
+            };
+            all.filter(confirmed).collect()
+        };
+        ids.par_iter().flat_map_iter(rules_of).collect()
+    }
+}
