@@ -36,30 +36,6 @@ impl Input {
 
     /// The contents as text with `\n` line ends, however an editor encoded it.
     pub fn text(&self) -> Result<String> {
-        let text = match self.bytes.as_slice() {
-            [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-            [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-            all @ [1..0x80, 0, 1..0x80, 0, ..] => utf16(all, u16::from_le_bytes),
-            all @ [0, 1..0x80, 0, 1..0x80, ..] => utf16(all, u16::from_be_bytes),
-            [0xef, 0xbb, 0xbf, rest @ ..] | rest => Some(utf8_or_latin1(rest)),
-        };
-        match text {
-            Some(text) if !text.contains('\0') => {
-                Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
-            }
-            _ => bail!("`{}` is not text in UTF-8, UTF-16 or Latin-1", self.name),
-        }
-    }
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<String> {
-    let (pairs, []) = bytes.as_chunks() else { return None };
-    char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
-}
-
-fn utf8_or_latin1(bytes: &[u8]) -> String {
-    match str::from_utf8(bytes) {
-        Ok(text) => text.to_owned(),
-        Err(_) => bytes.iter().copied().map(char::from).collect(),
+        ccgen_vadl::decode_text(&self.bytes).with_context(|| format!("cannot read `{}`", self.name))
     }
 }

@@ -1,8 +1,11 @@
 //! Results and messages: whole files or none, and nothing that a terminal would obey.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
+use ccgen_vadl::Diagnostics;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
 use std::io::{ErrorKind, IsTerminal, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 /// Writes to standard output. Unlike `print!`, it does not panic on a closed pipe.
@@ -22,14 +25,18 @@ pub fn note(message: impl std::fmt::Display) {
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
-        let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if reorders || character.is_control() && !matches!(character, '\n' | '\t') {
+        if is_obeyed(character) {
             shown.extend(character.escape_unicode());
         } else {
             shown.push(character);
         }
     }
     shown
+}
+
+fn is_obeyed(character: char) -> bool {
+    let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    reorders || character.is_control() && !matches!(character, '\n' | '\t')
 }
 
 /// Whether a new file may be run.
@@ -48,6 +55,27 @@ pub fn write(path: Option<&Path>, bytes: &[u8], permission: Permission) -> Resul
         Some(path) => replace(path, bytes, permission)
             .with_context(|| format!("cannot write `{}`", path.display())),
     }
+}
+
+/// Fails if writing to `path` would destroy one of the command's own inputs.
+pub fn refuse_to_replace<'a>(
+    path: Option<&Path>,
+    inputs: impl IntoIterator<Item = &'a PathBuf>,
+) -> Result<()> {
+    let Some(path) = path.filter(|path| path.is_file()) else { return Ok(()) };
+    let real = path.canonicalize().ok();
+    if real.is_some() && inputs.into_iter().any(|input| input.canonicalize().ok() == real) {
+        bail!("`{}` is an input, and would be overwritten", path.display());
+    }
+    Ok(())
+}
+
+/// Fails if binary output would go to a terminal.
+pub fn refuse_terminal(path: Option<&Path>) -> Result<()> {
+    if path.is_none_or(|path| path == Path::new("-")) && std::io::stdout().is_terminal() {
+        bail!("the output is binary\n  = help: name a file with `-o`, or redirect it");
+    }
+    Ok(())
 }
 
 fn replace(path: &Path, bytes: &[u8], permission: Permission) -> std::io::Result<()> {
@@ -75,10 +103,64 @@ pub(crate) fn fail(error: &anyhow::Error) -> ExitCode {
         // The status of a process that SIGPIPE ended: the reader has seen all that it wants.
         return ExitCode::from(141);
     }
-    let message = printable(&format!("{error:#}"));
-    let message = message.strip_prefix("error: ").unwrap_or(&message).trim_end();
-    let coloured = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    let label = if coloured { "\x1b[1;31merror\x1b[0m" } else { "error" };
-    let _ = writeln!(std::io::stderr(), "{label}: {message}");
+    if let Some(problems) = error.downcast_ref::<Diagnostics>() {
+        diagnostics(problems);
+    } else {
+        self::error(format!("{error:#}"));
+    }
     ExitCode::FAILURE
+}
+
+fn is_coloured() -> bool {
+    std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty())
+}
+
+/// Shows a description's errors and warnings.
+pub fn diagnostics(problems: &Diagnostics) {
+    let _ = std::io::stderr().write_all(problems.render(is_coloured()).as_bytes());
+}
+
+/// Shows an error.
+pub fn error(message: impl std::fmt::Display) {
+    labelled("error", 31, &message.to_string());
+}
+
+/// Shows a warning.
+pub fn warning(message: impl std::fmt::Display) {
+    labelled("warning", 33, &message.to_string());
+}
+
+fn labelled(label: &str, colour: u8, message: &str) {
+    let message = printable(message.strip_prefix("error: ").unwrap_or(message).trim_end());
+    let label = if is_coloured() { format!("\x1b[1;{colour}m{label}\x1b[0m") } else { label.into() };
+    let _ = writeln!(std::io::stderr(), "{label}: {message}");
+}
+
+/// A bar on a terminal's standard error, if there are at least `worth_showing` steps.
+pub fn progress(activity: &'static str, steps: usize, worth_showing: usize) -> ProgressBar {
+    if steps < worth_showing {
+        return ProgressBar::hidden();
+    }
+    let style = ProgressStyle::with_template("{prefix} [{bar:30}] {pos}/{len}");
+    let style = style.expect("the template is valid").progress_chars("=> ");
+    let bar = ProgressBar::new(steps as u64).with_style(style).with_prefix(activity);
+    bar.with_finish(ProgressFinish::AndClear)
+}
+
+/// A JSON document: the members of `value`, after the version of its format.
+pub fn json(value: &impl Serialize) -> Result<String> {
+    #[derive(Serialize)]
+    struct Versioned<T> {
+        format_version: u32,
+        #[serde(flatten)]
+        value: T,
+    }
+    // Outside strings JSON has none of the characters that a terminal obeys, and inside it may
+    // escape any.
+    let text = serde_json::to_string_pretty(&Versioned { format_version: 1, value })?;
+    let escape = |character: char| match is_obeyed(character) {
+        true => format!("\\u{:04x}", u32::from(character)),
+        false => character.into(),
+    };
+    Ok(text.chars().chain(['\n']).map(escape).collect())
 }

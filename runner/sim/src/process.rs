@@ -87,7 +87,7 @@ pub type Tracer<'a> = &'a mut dyn FnMut(u64, &Decoded) -> std::io::Result<()>;
 pub struct Process<'a> {
     simulator: Simulator<'a>,
     isa: &'a Isa,
-    convention: &'a Convention,
+    convention: Convention,
     host: Host<'a>,
     calls: Vec<(u64, HostCall)>,
     argument_block: u64,
@@ -100,7 +100,7 @@ impl<'a> Process<'a> {
     /// Linux, the stack pointer points at the argument count. `symbol` gives a symbol's address.
     pub fn new(
         mut simulator: Simulator<'a>,
-        convention: &'a Convention,
+        convention: Convention,
         host: Host<'a>,
         symbol: impl Fn(&str) -> Option<u64>,
     ) -> Result<Self, Cause> {
@@ -113,8 +113,8 @@ impl<'a> Process<'a> {
         let (argument_block, return_code) = (0, 0);
         let mut process =
             Self { simulator, isa, convention, host, calls, argument_block, return_code, started };
-        process.return_code = process.reserve(convention.return_code.len() as u64, false)?;
-        process.simulator.data().write(process.return_code, &convention.return_code)?;
+        process.return_code = process.reserve(process.convention.return_code.len() as u64, false)?;
+        process.simulator.data().write(process.return_code, &process.convention.return_code)?;
         process.place_arguments()?;
         Ok(process)
     }

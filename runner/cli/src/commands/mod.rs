@@ -1,9 +1,14 @@
 //! The command line: one module a subcommand, each with an `Args` and a `run`.
 
 mod completions;
+mod isas;
+mod lower;
+mod run;
+mod test;
 
 use crate::output;
-use clap::{Parser, Subcommand};
+use crate::settings::STACK_BYTES;
+use clap::{CommandFactory, Parser, Subcommand};
 use std::ffi::OsString;
 use std::process::ExitCode;
 
@@ -18,12 +23,20 @@ struct CommandLine {
 
 #[derive(Subcommand)]
 enum Command {
+    Isas(isas::Args),
+    Lower(lower::Args),
+    Run(run::Args),
+    Test(test::Args),
     Completions(completions::Args),
 }
 
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Isas(args) => isas::run(args),
+            Self::Lower(args) => lower::run(args),
+            Self::Run(args) => run::run(args),
+            Self::Test(args) => test::run(args),
             Self::Completions(args) => completions::run(args),
         }
     }
@@ -31,5 +44,16 @@ impl Command {
 
 /// Runs a command line, whose first word is the program's name, and returns its exit status.
 pub fn main(words: impl IntoIterator<Item = OsString>) -> ExitCode {
-    CommandLine::parse_from(words).command.run().unwrap_or_else(|error| output::fail(&error))
+    let command = CommandLine::parse_from(words).command;
+    let worker = std::thread::Builder::new().name("ccgen".into()).stack_size(STACK_BYTES);
+    let finished = worker.spawn(|| command.run()).map(|worker| worker.join());
+    let outcome = finished.map_err(anyhow::Error::from).and_then(|joined| {
+        joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    });
+    outcome.unwrap_or_else(|error| output::fail(&error))
+}
+
+/// Ends the process as any other bad command line does.
+fn usage_error(message: &str) -> ! {
+    CommandLine::command().error(clap::error::ErrorKind::ArgumentConflict, message).exit()
 }

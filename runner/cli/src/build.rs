@@ -1,0 +1,236 @@
+//! From parsed programs to objects and executables.
+
+use crate::clif::{ClifFile, ClifFunction};
+use crate::messages::at_line;
+use crate::settings::{MemoryMode, Opt, Settings};
+use crate::target::Target;
+use anyhow::{Context, Result, anyhow, bail};
+use ccgen_backend::{OptLevel, Options, Traps};
+use ccgen_ir::machine::Extension;
+use ccgen_link::{Input, LinkOptions};
+use ccgen_object::{ElfModule, Executable, Object};
+use ccgen_wasm::{Goal, Program};
+use cranelift_codegen::ir::Endianness;
+use cranelift_module::{DataDescription, FuncId, FuncOrDataId, Linkage, Module, ModuleError};
+use std::collections::HashMap;
+
+/// A machine with fewer general registers cannot spare one for wasm's memory or stack.
+const REGISTERS_TO_PIN_ONE: usize = 12;
+
+/// What the code is compiled for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// An object for any linker.
+    Object {
+        /// Whether it must run at any address.
+        pic: bool,
+    },
+    /// An ELF executable within the description's memory map.
+    Executable,
+    /// An image in ROM, whose start-up code initialises its data.
+    Rom,
+    /// An executable for the simulator, which no board's size binds.
+    Simulation,
+}
+
+/// A way of compiling.
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub struct Build<'a> {
+    pub target: &'a Target,
+    pub settings: &'a Settings,
+    pub purpose: Purpose,
+}
+
+/// Data that may hold the addresses of functions, each at an offset.
+#[derive(Default)]
+pub(crate) struct Data {
+    pub writable: bool,
+    pub symbol: &'static str,
+    pub bytes: Vec<u8>,
+    pub addresses: Vec<(usize, String)>,
+}
+
+/// The back end's own error, without the module's wrapping.
+fn unwrapped(error: ModuleError) -> anyhow::Error {
+    match error {
+        ModuleError::Backend(inner) => inner,
+        other => other.into(),
+    }
+}
+
+impl Build<'_> {
+    fn options(&self) -> Options {
+        let Settings { opt, inexact_floats, no_schedule, check_allocation, .. } = *self.settings;
+        Options {
+            opt_level: match opt {
+                Opt::None => OptLevel::None,
+                Opt::Speed => OptLevel::Speed,
+                Opt::Size => OptLevel::Size,
+            },
+            pic: self.purpose == Purpose::Object { pic: true },
+            traps: Traps::Call,
+            inexact_floats,
+            schedule: !no_schedule,
+            check_allocation,
+            ..Options::default()
+        }
+    }
+
+    fn link_options(&self) -> LinkOptions {
+        let base = self.settings.memory_base;
+        LinkOptions {
+            unbounded: self.purpose == Purpose::Simulation,
+            rom: self.purpose == Purpose::Rom,
+            section_addresses: Vec::from_iter(base.map(|at| (ccgen_wasm::MEMORY_SECTION.into(), at))),
+            host_stubs: ccgen_sim::HOST_SYMBOLS.map(String::from).into(),
+            ..LinkOptions::default()
+        }
+    }
+
+    fn module<'m>(&self, options: Options) -> ElfModule<'m> {
+        let mut module = ElfModule::new(self.target.backend.clone(), options);
+        if !matches!(self.purpose, Purpose::Object { .. }) {
+            module.set_placement(self.link_options().placement(&self.target.format()));
+        }
+        module
+    }
+
+    /// An object with the given functions, which are `file`'s or a driver's.
+    pub(crate) fn compile_clif(
+        &self,
+        file: &ClifFile,
+        functions: &[&ClifFunction],
+        data: Vec<Data>,
+    ) -> Result<Object> {
+        let mut options = self.options();
+        options.preserve_frame_pointers = file.preserve_frame_pointers;
+        options.pinned_register = functions.iter().any(|function| function.uses_pinned_register());
+        if matches!(self.purpose, Purpose::Object { .. }) {
+            options.traps = Traps::Instruction;
+        }
+        let mut module = self.module(options);
+        let mut ids = Vec::new();
+        for ClifFunction { symbol, ir, .. } in functions {
+            ids.push(module.declare_function(symbol, Linkage::Export, &ir.signature)?);
+        }
+        for item in data {
+            define_data(&mut module, item)?;
+        }
+        let progress = crate::output::progress("compiling", ids.len(), 200);
+        let build = |id: FuncId| {
+            progress.inc(1);
+            anyhow::Ok(functions[id.as_u32() as usize].ir.clone())
+        };
+        let mut module: ElfModule = module;
+        let defined = module.define_functions(ids, build);
+        defined.and_then(|()| module.into_object()).map_err(unwrapped).map_err(|error| {
+            let failed = error.downcast_ref::<ccgen_backend::Error>();
+            match failed.and_then(|failed| file.position(&failed.function)) {
+                Some(index) => {
+                    at_line(&file.name, &file.text, file.functions[index].line, &error.to_string())
+                }
+                None => error.context(format!("in `{}`", file.name)),
+            }
+        })
+    }
+
+    /// An object with all of a file's functions.
+    pub fn clif_object(&self, file: &ClifFile) -> Result<Object> {
+        self.compile_clif(file, &Vec::from_iter(&file.functions), Vec::new())
+    }
+
+    /// The options for translating WebAssembly, for the caller to choose the entry in.
+    pub fn wasm_options(&self) -> ccgen_wasm::Options {
+        let machine = self.target.backend.machine();
+        let isa = &machine.isa;
+        let mut alignments = isa.instructions.iter().map(|it| it.traits.alignment);
+        let needs_alignment = |bytes: Option<u8>| bytes.is_some_and(|bytes| bytes > 1);
+        let mut options = ccgen_wasm::Options::new(ccgen_wasm::Target {
+            pointer: self.target.pointer(),
+            endianness: if isa.big_endian { Endianness::Big } else { Endianness::Little },
+            sign_extends: machine.narrow == Extension::Sign,
+            unaligned_access: !needs_alignment(isa.platform.access_alignment)
+                && !alignments.any(needs_alignment),
+            pinned_register: machine.banks[0].allocatable.len() >= REGISTERS_TO_PIN_ONE,
+        });
+        options.memory = match self.settings.memory {
+            MemoryMode::Checked => ccgen_wasm::MemoryMode::Checked,
+            MemoryMode::Flat => ccgen_wasm::MemoryMode::Flat,
+        };
+        options.goal = match self.settings.opt {
+            Opt::None => Goal::None,
+            Opt::Speed => Goal::Speed,
+            Opt::Size => Goal::Size,
+        };
+        // A board's memory also holds the stack and the tables.
+        let board = isa.platform.data_memory.filter(|_| self.purpose != Purpose::Simulation);
+        options.memory_limit = self.settings.max_memory.or(board.map(|(_, size)| size / 4 * 3));
+        options.memory_base = self.settings.memory_base;
+        options.zeroed_by_loader = matches!(self.purpose, Purpose::Executable | Purpose::Simulation);
+        options
+    }
+
+    /// An object with a module's functions and data.
+    pub fn wasm_object(&self, program: &Program) -> Result<Object> {
+        let pinned_register = program.uses_pinned_register();
+        let options = Options { pinned_register, verify: cfg!(debug_assertions), ..self.options() };
+        let mut module = self.module(options);
+        let declared = program.declare(&mut module)?;
+        let places: HashMap<FuncId, usize> = declared.functions().iter().copied().zip(0..).collect();
+        let progress = crate::output::progress("compiling", places.len(), 200);
+        let mut module: ElfModule = module;
+        let defined = module.define_functions(declared.functions().iter().copied(), |id| {
+            progress.inc(1);
+            declared.translate(places[&id])
+        });
+        defined.and_then(|()| module.into_object()).map_err(unwrapped)
+    }
+
+    /// An executable of a module. `name` is for messages.
+    pub fn wasm_executable(&self, name: &str, program: &Program) -> Result<Executable> {
+        if program.is_library() {
+            bail!(
+                "`{name}` does not export `_start`, so it is not a program\n  = help: call an \
+                 export with `ccgen run --invoke NAME`, or make an object with `--emit obj`"
+            );
+        }
+        if let Some(import) = program.imports().first() {
+            bail!(
+                "`{name}` imports `{}` from `{}`, which nothing supplies\n  = help: use `--emit \
+                 obj`, and link with code that defines `{}`",
+                import.name,
+                import.module,
+                import.symbol
+            );
+        }
+        self.link(name, self.wasm_object(program).with_context(|| format!("in `{name}`"))?)
+    }
+
+    /// Links an object with the target's start-up code.
+    pub fn link(&self, name: &str, object: Object) -> Result<Executable> {
+        let format = self.target.format();
+        let mut inputs = Vec::new();
+        if let Some(startup) = &self.target.startup {
+            let object = ccgen_link::assemble(&format, &startup.name, &startup.text)?;
+            inputs.push(Input { name: startup.name.clone(), object });
+        }
+        inputs.push(Input { name: name.into(), object });
+        Ok(ccgen_link::link(&format, inputs, &self.link_options())?)
+    }
+}
+
+fn define_data(module: &mut ElfModule, item: Data) -> Result<()> {
+    let mut data = DataDescription::new();
+    data.set_align(8);
+    data.define(item.bytes.into());
+    for (offset, name) in item.addresses {
+        let Some(FuncOrDataId::Func(function)) = module.get_name(&name) else {
+            return Err(anyhow!("data refers to `{name}`, which is not a function"));
+        };
+        let function = module.declare_func_in_data(function, &mut data);
+        data.write_function_addr(offset as u32, function);
+    }
+    let id = module.declare_data(item.symbol, Linkage::Export, item.writable, false)?;
+    Ok(module.define_data(id, &data)?)
+}

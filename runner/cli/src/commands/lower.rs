@@ -1,0 +1,150 @@
+//! `ccgen lower`.
+
+use crate::build::{Build, Purpose};
+use crate::clif::{ClifFile, driver};
+use crate::input::Input;
+use crate::output::{self, Permission};
+use crate::settings::Settings;
+use crate::source::Source;
+use crate::target::TargetArgs;
+use anyhow::{Context, Result, bail};
+use ccgen_object::{ElfModule, Executable, Object};
+use ccgen_wasm::Program;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+/// Compiles CLIF or WebAssembly
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  ccgen lower --isa rv32im add.clif\n  \
+                        ccgen lower --isa aarch64 program.wasm --emit exe -o program")]
+pub struct Args {
+    #[command(flatten)]
+    target: TargetArgs,
+    /// A .clif, .wasm or .wat file, or - for standard input
+    input: PathBuf,
+    /// Where to write [default: standard output]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// What to write
+    #[arg(long, value_enum, default_value = "asm")]
+    emit: Emit,
+    /// Make assembly or an object that runs at any address
+    #[arg(long)]
+    pic: bool,
+    /// Also write the C declarations of a WebAssembly module's imports and exports
+    #[arg(long, value_name = "FILE")]
+    header: Option<PathBuf>,
+    /// The start of a WebAssembly library's C names
+    #[arg(long, value_name = "NAME", default_value = "wasm")]
+    prefix: String,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, PartialEq, Eq)]
+enum Emit {
+    /// Assembly, which `ccgen asm` accepts
+    Asm,
+    /// A relocatable ELF object
+    Obj,
+    /// A static ELF executable
+    Exe,
+    /// The bytes of a ROM
+    Bin,
+    /// The Cranelift IR that the back end is given
+    Clif,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let purpose = match args.emit {
+        Emit::Asm | Emit::Obj | Emit::Clif => Purpose::Object { pic: args.pic },
+        _ if args.pic => super::usage_error("`--pic` needs `--emit asm` or `--emit obj`"),
+        Emit::Exe => Purpose::Executable,
+        Emit::Bin => Purpose::Rom,
+    };
+    output::refuse_to_replace(args.output.as_deref(), [&args.input, &args.target.isa.clone().into()])?;
+    args.settings.start_threads()?;
+    let input = Input::read(&args.input)?;
+    let name = input.name.clone();
+    let source = Source::parse(input)?;
+    let build = Build { target: &args.target.target()?, settings: &args.settings, purpose };
+    let (bytes, header) = match source {
+        Source::Clif(_) if args.header.is_some() => bail!("`--header` needs WebAssembly"),
+        Source::Clif(file) => (lower_clif(build, &file, args.emit)?, None),
+        Source::Wasm(wasm) => {
+            let options = ccgen_wasm::Options { prefix: args.prefix, ..build.wasm_options() };
+            let program = Program::new(&wasm, options).with_context(|| format!("in `{name}`"))?;
+            let header = args.header.map(|path| (path, program.c_header()));
+            (lower_wasm(build, &name, &program, args.emit)?, header)
+        }
+        Source::Elf(_) => bail!(
+            "`{name}` is an ELF file, which is compiled already\n  = help: `ccgen run`, `ccgen \
+             disasm` and `ccgen link` take one"
+        ),
+    };
+    if matches!(args.emit, Emit::Obj | Emit::Exe | Emit::Bin) {
+        output::refuse_terminal(args.output.as_deref())?;
+    }
+    let permission = if args.emit == Emit::Exe { Permission::Executable } else { Permission::Data };
+    if let Some((path, text)) = header {
+        output::write(Some(&path), text.as_bytes(), Permission::Data)?;
+    }
+    output::write(args.output.as_deref(), &bytes, permission)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn lower_clif(build: Build, file: &ClifFile, emit: Emit) -> Result<Vec<u8>> {
+    match emit {
+        Emit::Asm | Emit::Obj => write_object(build, &build.clif_object(file)?, emit),
+        Emit::Exe | Emit::Bin => {
+            let executable = driver::program(build, file)?;
+            if !driver::has_entry(file) {
+                output::warning(format!("`{}` has no `%main`, so the program only exits", file.name));
+            }
+            write_executable(build, &executable, emit)
+        }
+        Emit::Clif => {
+            // Compiling is what finds out whether the IR is valid.
+            build.clif_object(file)?;
+            Ok(Vec::from_iter(file.functions.iter().map(|it| it.ir.to_string())).join("\n").into())
+        }
+    }
+}
+
+fn lower_wasm(build: Build, name: &str, program: &Program, emit: Emit) -> Result<Vec<u8>> {
+    match emit {
+        Emit::Asm | Emit::Obj => {
+            let object = build.wasm_object(program).with_context(|| format!("in `{name}`"))?;
+            write_object(build, &object, emit)
+        }
+        Emit::Exe | Emit::Bin => write_executable(build, &build.wasm_executable(name, program)?, emit),
+        Emit::Clif => wasm_as_clif(build, program).map(String::into_bytes),
+    }
+}
+
+fn wasm_as_clif(build: Build, program: &Program) -> Result<String> {
+    use cranelift_module::Module;
+    let mut module = ElfModule::new(build.target.backend.clone(), Default::default());
+    let declared = program.declare(&mut module)?;
+    let mut text = String::new();
+    for (index, &id) in declared.functions().iter().enumerate() {
+        let symbol = module.declarations().get_function_decl(id).linkage_name(id);
+        text += &format!("; {}\n{}\n", symbol.escape_debug(), declared.translate(index)?);
+    }
+    Ok(text)
+}
+
+fn write_object(build: Build, object: &Object, emit: Emit) -> Result<Vec<u8>> {
+    let format = build.target.format();
+    Ok(match emit {
+        Emit::Asm => ccgen_link::disassemble(&format, object).into_bytes(),
+        _ => object.to_elf(&format)?,
+    })
+}
+
+fn write_executable(build: Build, executable: &Executable, emit: Emit) -> Result<Vec<u8>> {
+    Ok(match emit {
+        Emit::Bin => ccgen_link::raw_image(executable)?,
+        _ => executable.to_elf(&build.target.format())?,
+    })
+}

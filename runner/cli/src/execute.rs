@@ -1,0 +1,66 @@
+//! Running an executable to its end and keeping its output, in the simulator or an emulator.
+
+use crate::build::Purpose;
+use crate::emulator;
+use crate::simulate::{self, OnTrap, Report};
+use crate::target::Target;
+use anyhow::Result;
+use ccgen_isa_specs::Emulator;
+use ccgen_object::Executable;
+use ccgen_sim::{Ending, Host};
+
+/// Where executables run.
+#[derive(Clone, Copy, Debug)]
+pub enum Executor {
+    /// In the simulator, for at most this many instructions.
+    Simulator(u64),
+    /// Under an outside program.
+    Emulator(Emulator),
+}
+
+/// What a program left behind.
+#[derive(Clone, Debug)]
+pub struct Captured {
+    /// Its standard output.
+    pub stdout: Vec<u8>,
+    /// Its standard error.
+    pub stderr: Vec<u8>,
+    /// Its exit status, if it exited.
+    pub status: Option<i32>,
+    /// How it ended, in words.
+    pub ending: String,
+    /// What it cost, if it was simulated.
+    pub report: Option<Report>,
+}
+
+impl Executor {
+    /// What executables must be built for.
+    pub fn purpose(self) -> Purpose {
+        match self {
+            Self::Simulator(_) => Purpose::Simulation,
+            Self::Emulator(_) => Purpose::Executable,
+        }
+    }
+
+    /// Runs an executable with no input and no argument but its name.
+    pub fn run(self, target: &Target, executable: &Executable, on_trap: OnTrap) -> Result<Captured> {
+        let limit = match self {
+            Self::Simulator(limit) => limit,
+            Self::Emulator(emulator) => return emulator::run(target, emulator, executable),
+        };
+        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        let host = Host {
+            arguments: vec![b"program".into()],
+            environment: Vec::new(),
+            stdin: &mut std::io::empty(),
+            stdout: &mut stdout,
+            stderr: &mut stderr,
+        };
+        let mut process = simulate::load(target, executable, host, on_trap)?;
+        let ending = process.run(limit, None);
+        let report = Report::new(target.backend.isa(), executable, &process.simulator().counts());
+        let status = if let Ending::Exit(status) = ending { Some(status) } else { None };
+        let ending = simulate::describe(&ending, executable);
+        Ok(Captured { stdout, stderr, status, ending, report: Some(report) })
+    }
+}

@@ -1,0 +1,139 @@
+//! What `--isa` names: a description, and the compiler that is made from it.
+
+use crate::input::Input;
+use crate::{messages, output};
+use anyhow::{Result, anyhow, bail};
+use ccgen_backend::Backend;
+use ccgen_emit::{HandWritten, LoadError};
+use ccgen_isa_specs::{Emulator, TARGETS};
+use ccgen_model::Isa;
+use ccgen_object::Format;
+use ccgen_vadl::Diagnostics;
+use std::path::Path;
+
+/// The options that choose a target.
+#[derive(clap::Args, Clone, Debug)]
+pub struct TargetArgs {
+    /// A built-in target (see `ccgen isas`), or a .vadl file
+    #[arg(long, value_name = "NAME|FILE")]
+    pub isa: String,
+    /// The ABI section to use, if the description has several
+    #[arg(long, value_name = "NAME")]
+    pub abi: Option<String>,
+}
+
+impl TargetArgs {
+    /// Reads the description.
+    pub fn description(&self) -> Result<Description> {
+        Description::load(&self.isa, self.abi.as_deref())
+    }
+
+    /// Makes the compiler.
+    pub fn target(&self) -> Result<Target> {
+        Target::load(&self.isa, self.abi.as_deref())
+    }
+}
+
+/// A file that goes with a description.
+#[derive(Clone, Debug)]
+pub struct Companion {
+    /// The name by which messages call it.
+    pub name: String,
+    /// Its contents.
+    pub text: String,
+}
+
+/// A checked description, with the files beside it.
+pub struct Description {
+    /// The built-in target's name, or the file's without its extension.
+    pub name: String,
+    /// The model.
+    pub isa: Isa,
+    /// What is doubtful in it.
+    pub warnings: Diagnostics,
+    /// Its start-up assembly.
+    pub startup: Option<Companion>,
+    /// Its hand-written rules.
+    pub rules: Option<Companion>,
+}
+
+/// A compiler, and what it takes to run its programs.
+pub struct Target {
+    /// The built-in target's name, or the file's without its extension.
+    pub name: String,
+    /// The compiler.
+    pub backend: Backend,
+    /// Its start-up assembly.
+    pub startup: Option<Companion>,
+    /// The outside program that runs its executables.
+    pub emulator: Option<Emulator>,
+}
+
+fn built_in_companion(target: &ccgen_isa_specs::Target, extension: &str) -> Option<Companion> {
+    let name = format!("{}.{extension}", target.name);
+    Some(Companion { text: target.file(&name)?.to_owned(), name })
+}
+
+fn companion(description: &Path, extension: &str) -> Result<Option<Companion>> {
+    let spellings = [extension.to_owned(), extension.to_uppercase()];
+    let mut paths = spellings.into_iter().map(|spelling| description.with_extension(spelling));
+    let Some(path) = paths.find(|path| path.is_file() && path != description) else {
+        return Ok(None);
+    };
+    let input = Input::read(&path)?;
+    Ok(Some(Companion { text: input.text()?, name: input.name }))
+}
+
+fn unknown_target(name: &str) -> anyhow::Error {
+    let names = || TARGETS.iter().map(|target| target.name);
+    let list = || format!("the built-in targets are {}", Vec::from_iter(names()).join(", "));
+    let help = messages::did_you_mean(name, names()).unwrap_or_else(list);
+    anyhow!("`{name}` is neither a built-in target nor a file\n  = help: {help}")
+}
+
+impl Description {
+    /// Reads a built-in description or a file. An error in it is a [`Diagnostics`].
+    pub fn load(isa: &str, abi: Option<&str>) -> Result<Self> {
+        let path = Path::new(isa);
+        let (name, loaded, [startup, rules]) = if let Some(target) = ccgen_isa_specs::find(isa) {
+            let files = Vec::from_iter(target.files.iter().map(|file| (file.name, file.text)));
+            let loaded = ccgen_vadl::load_files(target.description().name, &files, abi)?;
+            (target.name.into(), loaded, ["s", "isle"].map(|it| built_in_companion(target, it)))
+        } else if path.extension().is_none() && !path.exists() {
+            bail!(unknown_target(isa));
+        } else {
+            let loaded = ccgen_vadl::load_path(path, abi)?;
+            let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+            (name, loaded, [companion(path, "s")?, companion(path, "isle")?])
+        };
+        Ok(Self { name, isa: loaded.isa, warnings: loaded.warnings, startup, rules })
+    }
+
+    /// Derives the rules. An error in doing so is a [`LoadError`].
+    pub fn derive(&self) -> Result<ccgen_emit::Loaded, LoadError> {
+        let rules = self.rules.clone().map(|Companion { name, text }| HandWritten { name, text });
+        ccgen_emit::load(self.isa.clone(), rules.as_ref())
+    }
+}
+
+impl Target {
+    /// Makes the compiler for a built-in target or a description's file, and shows any warnings.
+    pub fn load(isa: &str, abi: Option<&str>) -> Result<Self> {
+        let description = Description::load(isa, abi)?;
+        output::diagnostics(&description.warnings);
+        let backend = description.derive()?.backend;
+        let emulator = ccgen_isa_specs::find(isa).and_then(|target| target.emulator);
+        Ok(Self { name: description.name, backend, startup: description.startup, emulator })
+    }
+
+    /// How its objects are written.
+    pub fn format(&self) -> Format<'_> {
+        Format::for_machine(self.backend.machine())
+    }
+
+    /// The type of an address.
+    pub fn pointer(&self) -> cranelift_codegen::ir::Type {
+        use cranelift_codegen::ir::types::{I32, I64};
+        if self.backend.machine().word.bits() == 64 { I64 } else { I32 }
+    }
+}
