@@ -10,7 +10,7 @@ use ccgen_ir::machine::Extension;
 use ccgen_link::{Input, LinkOptions};
 use ccgen_object::{ElfModule, Executable, Object};
 use ccgen_wasm::{Goal, Program};
-use cranelift_codegen::ir::Endianness;
+use cranelift_codegen::ir::{Endianness, Function};
 use cranelift_module::{DataDescription, FuncId, FuncOrDataId, Linkage, Module, ModuleError};
 use std::collections::HashMap;
 
@@ -51,12 +51,21 @@ pub(crate) struct Data {
     pub addresses: Vec<(usize, String)>,
 }
 
-/// The back end's own error, without the module's wrapping.
-fn unwrapped(error: ModuleError) -> anyhow::Error {
-    match error {
+/// Compiles the functions that `translate` builds, and finishes the module.
+fn compile(
+    module: ElfModule,
+    ids: &[FuncId],
+    translate: impl Fn(FuncId) -> Result<Function> + Send + Sync,
+) -> Result<Object> {
+    let unwrapped = |error| match error {
         ModuleError::Backend(inner) => inner,
         other => other.into(),
-    }
+    };
+    let progress = crate::output::progress("compiling", ids.len(), 200);
+    let counted = |id| translate(id).inspect(|_| progress.inc(1));
+    let mut module: ElfModule = module;
+    module.define_functions(ids.iter().copied(), counted).map_err(unwrapped)?;
+    module.into_object().map_err(unwrapped)
 }
 
 impl Build<'_> {
@@ -82,7 +91,9 @@ impl Build<'_> {
         LinkOptions {
             unbounded: self.purpose == Purpose::Simulation,
             rom: self.purpose == Purpose::Rom,
-            section_addresses: Vec::from_iter(base.map(|at| (ccgen_wasm::MEMORY_SECTION.into(), at))),
+            section_addresses: Vec::from_iter(
+                base.map(|at| (ccgen_wasm::MEMORY_SECTION.into(), at)),
+            ),
             host_stubs: ccgen_sim::HOST_SYMBOLS.map(String::from).into(),
             ..LinkOptions::default()
         }
@@ -117,22 +128,20 @@ impl Build<'_> {
         for item in data {
             define_data(&mut module, item)?;
         }
-        let progress = crate::output::progress("compiling", ids.len(), 200);
-        let build = |id: FuncId| {
-            progress.inc(1);
-            anyhow::Ok(functions[id.as_u32() as usize].ir.clone())
-        };
-        let mut module: ElfModule = module;
-        let defined = module.define_functions(ids, build);
-        defined.and_then(|()| module.into_object()).map_err(unwrapped).map_err(|error| {
-            let failed = error.downcast_ref::<ccgen_backend::Error>();
-            match failed.and_then(|failed| file.position(&failed.function)) {
-                Some(index) => {
-                    at_line(&file.name, &file.text, file.functions[index].line, &error.to_string())
+        compile(module, &ids, |id| Ok(functions[id.as_u32() as usize].ir.clone())).map_err(
+            |error| {
+                let failed = error.downcast_ref::<ccgen_backend::Error>();
+                match failed.and_then(|failed| file.position(&failed.function)) {
+                    Some(index) => at_line(
+                        &file.name,
+                        &file.text,
+                        file.functions[index].line,
+                        &error.to_string(),
+                    ),
+                    None => error.context(format!("in `{}`", file.name)),
                 }
-                None => error.context(format!("in `{}`", file.name)),
-            }
-        })
+            },
+        )
     }
 
     /// An object with all of a file's functions.
@@ -167,7 +176,8 @@ impl Build<'_> {
         let board = isa.platform.data_memory.filter(|_| self.purpose != Purpose::Simulation);
         options.memory_limit = self.settings.max_memory.or(board.map(|(_, size)| size / 4 * 3));
         options.memory_base = self.settings.memory_base;
-        options.zeroed_by_loader = matches!(self.purpose, Purpose::Executable | Purpose::Simulation);
+        options.zeroed_by_loader =
+            matches!(self.purpose, Purpose::Executable | Purpose::Simulation);
         options
     }
 
@@ -177,14 +187,9 @@ impl Build<'_> {
         let options = Options { pinned_register, verify: cfg!(debug_assertions), ..self.options() };
         let mut module = self.module(options);
         let declared = program.declare(&mut module)?;
-        let places: HashMap<FuncId, usize> = declared.functions().iter().copied().zip(0..).collect();
-        let progress = crate::output::progress("compiling", places.len(), 200);
-        let mut module: ElfModule = module;
-        let defined = module.define_functions(declared.functions().iter().copied(), |id| {
-            progress.inc(1);
-            declared.translate(places[&id])
-        });
-        defined.and_then(|()| module.into_object()).map_err(unwrapped)
+        let places: HashMap<FuncId, usize> =
+            declared.functions().iter().copied().zip(0..).collect();
+        compile(module, declared.functions(), |id| Ok(declared.translate(places[&id])?))
     }
 
     /// An executable of a module. `name` is for messages.

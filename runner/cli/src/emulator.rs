@@ -15,20 +15,23 @@ const TIME_LIMIT: Duration = Duration::from_secs(120);
 /// The target's emulator, once it is known to be installed.
 pub fn find(target: &Target) -> Result<Emulator> {
     let name = &target.name;
-    let emulator = target.emulator.ok_or_else(|| {
-        anyhow!("no emulator is known for `{name}`\n  = help: use `--on sim`")
-    })?;
+    let emulator = target
+        .emulator
+        .ok_or_else(|| anyhow!("no emulator is known for `{name}`\n  = help: use `--on sim`"))?;
     let Emulator { program, package, .. } = emulator;
     match Command::new(program).arg("--version").stdin(Stdio::null()).output() {
         Ok(_) => Ok(emulator),
-        Err(error) => Err(anyhow!("cannot run `{program}`: {error}\n  = help: install `{package}`")),
+        Err(error) => {
+            Err(anyhow!("cannot run `{program}`: {error}\n  = help: install `{package}`"))
+        }
     }
 }
 
 /// Runs an executable with no arguments and no input.
 pub fn run(target: &Target, emulator: Emulator, executable: &Executable) -> Result<Captured> {
     let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
-    let [program, stdout, stderr] = ["program", "stdout", "stderr"].map(|it| folder.path().join(it));
+    let [program, stdout, stderr] =
+        ["program", "stdout", "stderr"].map(|it| folder.path().join(it));
     output::write(Some(&program), &executable.to_elf(&target.format())?, Permission::Executable)?;
     let mut command = Command::new(emulator.program);
     if executable.segments().iter().any(|segment| segment.address < 16 * PAGE_BYTES) {

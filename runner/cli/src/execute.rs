@@ -43,24 +43,40 @@ impl Executor {
     }
 
     /// Runs an executable with no input and no argument but its name.
-    pub fn run(self, target: &Target, executable: &Executable, on_trap: OnTrap) -> Result<Captured> {
-        let limit = match self {
-            Self::Simulator(limit) => limit,
-            Self::Emulator(emulator) => return emulator::run(target, emulator, executable),
-        };
-        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
-        let host = Host {
-            arguments: vec![b"program".into()],
-            environment: Vec::new(),
-            stdin: &mut std::io::empty(),
-            stdout: &mut stdout,
-            stderr: &mut stderr,
-        };
-        let mut process = simulate::load(target, executable, host, on_trap)?;
-        let ending = process.run(limit, None);
-        let report = Report::new(target.backend.isa(), executable, &process.simulator().counts());
-        let status = if let Ending::Exit(status) = ending { Some(status) } else { None };
-        let ending = simulate::describe(&ending, executable);
-        Ok(Captured { stdout, stderr, status, ending, report: Some(report) })
+    pub fn run(
+        self,
+        target: &Target,
+        executable: &Executable,
+        on_trap: OnTrap,
+    ) -> Result<Captured> {
+        match self {
+            Self::Simulator(limit) => simulate(target, executable, &[], limit, on_trap),
+            Self::Emulator(emulator) => emulator::run(target, emulator, executable),
+        }
     }
+}
+
+/// Simulates at most `limit` instructions of an executable that has no input.
+pub fn simulate(
+    target: &Target,
+    executable: &Executable,
+    arguments: &[String],
+    limit: u64,
+    on_trap: OnTrap,
+) -> Result<Captured> {
+    let words = ["program"].into_iter().chain(arguments.iter().map(String::as_str));
+    let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+    let host = Host {
+        arguments: words.map(Vec::from).collect(),
+        environment: Vec::new(),
+        stdin: &mut std::io::empty(),
+        stdout: &mut stdout,
+        stderr: &mut stderr,
+    };
+    let mut process = simulate::load(target, executable, host, on_trap)?;
+    let ending = process.run(limit, None);
+    let report = Report::new(target.backend.isa(), executable, &process.simulator().counts());
+    let status = if let Ending::Exit(status) = ending { Some(status) } else { None };
+    let ending = simulate::describe(&ending, executable);
+    Ok(Captured { stdout, stderr, status, ending, report: Some(report) })
 }

@@ -8,6 +8,7 @@ use std::path::Path;
 const MAX_BYTES: u64 = 256 << 20;
 
 /// A file's contents, with the name by which messages call it.
+#[derive(Clone)]
 pub struct Input {
     /// The path as given, or `<stdin>`.
     pub name: String,

@@ -7,6 +7,7 @@ use serde::Serialize;
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use tempfile::NamedTempFile;
 
 /// Writes to standard output. Unlike `print!`, it does not panic on a closed pipe.
 pub fn print(bytes: impl AsRef<[u8]>) -> Result<()> {
@@ -84,6 +85,22 @@ fn replace(path: &Path, bytes: &[u8], permission: Permission) -> std::io::Result
         return std::fs::write(path, bytes);
     }
     let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    staged(&path, bytes, permission)?.persist(&path).map(drop).map_err(|failure| failure.error)
+}
+
+/// Writes a file whole or not at all, and fails if something of that name exists.
+pub fn create(path: &Path, bytes: &[u8]) -> Result<()> {
+    let file = staged(path, bytes, Permission::Data);
+    match file.and_then(|file| file.persist_noclobber(path).map_err(|failure| failure.error)) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+            bail!("`{}` exists already, and is left as it is", path.display())
+        }
+        created => created.map(drop).with_context(|| format!("cannot write `{}`", path.display())),
+    }
+}
+
+/// A temporary file beside `path`, which is removed unless it is given its name.
+fn staged(path: &Path, bytes: &[u8], permission: Permission) -> std::io::Result<NamedTempFile> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
     let mut builder = tempfile::Builder::new();
     #[cfg(unix)]
@@ -93,7 +110,7 @@ fn replace(path: &Path, bytes: &[u8], permission: Permission) -> std::io::Result
     }));
     let mut file = builder.tempfile_in(folder.unwrap_or(Path::new(".")))?;
     file.as_file_mut().write_all(bytes)?;
-    file.persist(&path).map(drop).map_err(|failure| failure.error)
+    Ok(file)
 }
 
 /// Reports an error that ends the command, and gives the exit status.
@@ -132,7 +149,8 @@ pub fn warning(message: impl std::fmt::Display) {
 
 fn labelled(label: &str, colour: u8, message: &str) {
     let message = printable(message.strip_prefix("error: ").unwrap_or(message).trim_end());
-    let label = if is_coloured() { format!("\x1b[1;{colour}m{label}\x1b[0m") } else { label.into() };
+    let label =
+        if is_coloured() { format!("\x1b[1;{colour}m{label}\x1b[0m") } else { label.into() };
     let _ = writeln!(std::io::stderr(), "{label}: {message}");
 }
 

@@ -1,8 +1,9 @@
 //! Any input as something that the simulator can run.
 
 use crate::build::Build;
-use crate::clif::{ClifFile, driver, values};
+use crate::clif::{Assertion, ClifFile, driver, values};
 use crate::input::Input;
+use crate::messages::at_line;
 use crate::source::Source;
 use anyhow::{Context, Result, bail};
 use ccgen_model::Isa;
@@ -15,6 +16,15 @@ use cranelift_codegen::ir::{Type, types};
 /// The name of a function, and its arguments as they were typed.
 pub type TypedCall<'a> = (&'a str, &'a [String]);
 
+/// What to do with CLIF that has no `%main`, when no function is named.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum WithoutMain {
+    /// Give an error.
+    Refuse,
+    /// Make the calls of its `; run:` lines.
+    RunAssertions,
+}
+
 /// An executable, and the results that it leaves at [`RESULTS_SYMBOL`].
 pub struct Runnable {
     /// The executable.
@@ -26,13 +36,28 @@ pub struct Runnable {
 
 impl Runnable {
     /// Builds a whole program, or one that makes a single call.
-    pub fn build(build: Build, input: Input, call: Option<TypedCall>) -> Result<Self> {
+    pub fn build(
+        build: Build,
+        input: Input,
+        call: Option<TypedCall>,
+        without_main: WithoutMain,
+    ) -> Result<Self> {
         let name = input.name.clone();
         match Source::parse(input)? {
+            Source::Clif(file)
+                if without_main == WithoutMain::RunAssertions
+                    && call.is_none()
+                    && !driver::has_entry(&file)
+                    && !file.assertions().is_empty() =>
+            {
+                Self::from_assertions(build, &file)
+            }
             Source::Clif(file) => Self::from_clif(build, &file, call),
             Source::Wasm(wasm) => Self::from_wasm(build, &name, &wasm, call),
             Source::Elf(_) if call.is_some() => {
-                bail!("`--invoke` needs CLIF or WebAssembly: `{name}` does not hold its functions' types")
+                bail!(
+                    "`--invoke` needs CLIF or WebAssembly: `{name}` does not hold its functions' types"
+                )
             }
             Source::Elf(elf) => {
                 let loaded = Executable::from_elf(&build.target.format(), &elf);
@@ -61,8 +86,21 @@ impl Runnable {
         let signature = &file.functions[function].ir.signature;
         let arguments = &values::parse_arguments(name, &values::types(&signature.params), words)?;
         let calls = [driver::Call { function, arguments }];
-        let executable = driver::Caller::build(build, file, &calls, driver::Results::Kept)?.executable;
+        let executable =
+            driver::Caller::build(build, file, &calls, driver::Results::Kept)?.executable;
         Ok(Self { executable, results: values::types(&signature.returns), native_order: true })
+    }
+
+    fn from_assertions(build: Build, file: &ClifFile) -> Result<Self> {
+        let assertions = file.assertions();
+        let mut calls = Vec::new();
+        for Assertion { line, function, command } in &assertions {
+            let placed = |message: &String| at_line(&file.name, &file.text, *line, message);
+            calls.push(driver::Call::of(*function, command.as_ref().map_err(placed)?));
+        }
+        Ok(Self::whole(
+            driver::Caller::build(build, file, &calls, driver::Results::Kept)?.executable,
+        ))
     }
 
     fn from_wasm(build: Build, name: &str, wasm: &[u8], call: Option<TypedCall>) -> Result<Self> {

@@ -51,9 +51,8 @@ pub fn load<'a>(
     let mut simulator = Simulator::new(isa);
     simulator.set_pc(executable.entry);
     let memory = simulator.memory_mut();
-    // Start-up code for a board may use RAM that no section covers.
-    if isa.platform.data_memory.is_some() {
-        memory.map_the_rest();
+    if let Some((start, size)) = isa.platform.scratch_memory {
+        memory.map(start, size, true);
     }
     for segment in executable.segments() {
         memory.map(segment.address, segment.size, segment.writable);
@@ -141,6 +140,12 @@ impl Report {
         let [by_instruction, by_function] =
             by_name.map(|sums| sums.into_iter().map(|(name, sum)| (name.into(), sum)).collect());
         let Counts { instructions, cycles, .. } = *counts;
-        Self { instructions, cycles, code_bytes: executable.code_bytes(), by_instruction, by_function }
+        Self {
+            instructions,
+            cycles,
+            code_bytes: executable.code_bytes(),
+            by_instruction,
+            by_function,
+        }
     }
 }

@@ -38,7 +38,9 @@ impl Source {
         }
         ClifFile::parse(name, &text).map(Self::Clif).map_err(|error| match other_language(&text) {
             Some((what, help)) => {
-                anyhow::anyhow!("`{name}` looks like {what}, not CLIF or WebAssembly\n  = help: {help}")
+                anyhow::anyhow!(
+                    "`{name}` looks like {what}, not CLIF or WebAssembly\n  = help: {help}"
+                )
             }
             None => error,
         })
@@ -53,7 +55,8 @@ pub fn is_wat(text: &str) -> bool {
 }
 
 fn wat_to_binary(name: &str, text: &str) -> Result<Vec<u8>> {
-    let encode = || wast::parser::parse::<wast::Wat>(&wast::parser::ParseBuffer::new(text)?)?.encode();
+    let encode =
+        || wast::parser::parse::<wast::Wat>(&wast::parser::ParseBuffer::new(text)?)?.encode();
     encode().map_err(|error: wast::Error| {
         let (line, _) = error.span().linecol_in(text);
         at_line(name, text, line + 1, &error.message())
@@ -73,7 +76,8 @@ fn other_language(text: &str) -> Option<(&'static str, String)> {
         Some(("LLVM IR", format!("compile it to WebAssembly first: {MAKE_WASM}")))
     } else if starts(&[".text", ".globl", ".global", ".section"]) {
         Some(("assembly", "use `ccgen asm` and `ccgen link`".into()))
-    } else if starts(&["#include", "#define", "int ", "void ", "static ", "unsigned ", "typedef "]) {
+    } else if starts(&["#include", "#define", "int ", "void ", "static ", "unsigned ", "typedef "])
+    {
         Some(("C source", format!("compile it to WebAssembly first: {MAKE_WASM}")))
     } else if starts(&["fn ", "pub fn "]) {
         Some(("Rust source", "compile it first: rustc --target wasm32-wasip1 -O program.rs".into()))

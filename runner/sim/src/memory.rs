@@ -11,7 +11,6 @@ const MOST_GIB: usize = 8;
 /// The memory of a [`Simulator`](crate::Simulator). It is mapped in pages of 4 KiB.
 pub struct Memory {
     regions: Vec<Region>,
-    rest_is_mapped: bool,
     /// Where in `bytes` each touched page is.
     pages: FxHashMap<u64, usize>,
     bytes: Vec<u8>,
@@ -37,8 +36,7 @@ impl Default for Memory {
     fn default() -> Self {
         let none = Recent { readable: NO_PAGE, writable: NO_PAGE, start: 0 };
         let recent = Box::new([none; RECENT_PAGES]);
-        let (regions, rest_is_mapped, pages, bytes) = Default::default();
-Self { regions, rest_is_mapped, pages, bytes, recent }
+        Self { regions: Vec::new(), pages: FxHashMap::default(), bytes: Vec::new(), recent }
     }
 }
 
@@ -49,11 +47,6 @@ impl Memory {
             let pages = start / PAGE..=start.saturating_add(size - 1) / PAGE;
             self.regions.push(Region { pages, writable });
         }
-    }
-
-    /// Makes every page that no mapping covers writable memory.
-    pub fn map_the_rest(&mut self) {
-        self.rest_is_mapped = true;
     }
 
     /// Copies memory into `bytes`.
@@ -80,13 +73,7 @@ impl Memory {
 
     /// Whether the program may write at `address`.
     pub(crate) fn is_writable(&self, address: u64) -> bool {
-        self.permission(address) == Some(true)
-    }
-
-    /// Whether the page at `address` is writable, if it exists.
-    fn permission(&self, address: u64) -> Option<bool> {
-        let covering = self.regions.iter().filter(|at| at.pages.contains(&(address / PAGE)));
-        covering.map(|region| region.writable).max().or(self.rest_is_mapped.then_some(true))
+        self.regions.iter().any(|at| at.writable && at.pages.contains(&(address / PAGE)))
     }
 
     /// The start of the highest `size` free bytes below `end` with a free page on either side.
@@ -157,7 +144,7 @@ impl Memory {
     }
 
     fn allocate(&mut self, address: u64) -> Result<usize, Cause> {
-        if self.permission(address).is_none() {
+        if !self.regions.iter().any(|region| region.pages.contains(&(address / PAGE))) {
             return Err(Cause::Unmapped(address));
         }
         let start = self.bytes.len();

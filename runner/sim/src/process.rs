@@ -113,7 +113,8 @@ impl<'a> Process<'a> {
         let (argument_block, return_code) = (0, 0);
         let mut process =
             Self { simulator, isa, convention, host, calls, argument_block, return_code, started };
-        process.return_code = process.reserve(process.convention.return_code.len() as u64, false)?;
+        process.return_code =
+            process.reserve(process.convention.return_code.len() as u64, false)?;
         process.simulator.data().write(process.return_code, &process.convention.return_code)?;
         process.place_arguments()?;
         Ok(process)

@@ -13,6 +13,7 @@ use ccgen_sim::{MAIN_SYMBOL, TRAP_SYMBOL};
 use ccgen_wasm::RESULTS_SYMBOL;
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::{Signature, Type, types};
+use cranelift_reader::RunCommand;
 use std::collections::BTreeSet;
 
 const CALLS_SYMBOL: &str = "__ccgen_calls";
@@ -26,6 +27,14 @@ pub struct Call<'a> {
     pub function: usize,
     /// Its arguments.
     pub arguments: &'a [DataValue],
+}
+
+impl<'a> Call<'a> {
+    /// The call that a `run` or `print` line makes.
+    pub fn of(function: usize, command: &'a RunCommand) -> Self {
+        let (RunCommand::Run(invocation, ..) | RunCommand::Print(invocation)) = command;
+        Self { function, arguments: &invocation.args }
+    }
 }
 
 /// What becomes of a call's results, which are stored as cells at [`RESULTS_SYMBOL`].
@@ -67,14 +76,17 @@ impl Caller {
             records.push(table.bytes.len());
             table.addresses.push((table.bytes.len(), format!("__ccgen_thunk_{}", call.function)));
             table.bytes.extend([0; CELL]);
-            call.arguments.iter().for_each(|it| values::write_cells(it, big_endian, &mut table.bytes));
+            call.arguments
+                .iter()
+                .for_each(|it| values::write_cells(it, big_endian, &mut table.bytes));
         }
         records.push(table.bytes.len());
         table.bytes.extend([0; CELL]);
         let sizes = called.iter().map(|&index| output_bytes(&file.functions[index].ir.signature));
         let bytes = vec![0; sizes.max().unwrap_or(1)];
         let results = Data { symbol: RESULTS_SYMBOL, bytes, writable: true, ..Data::default() };
-        let executable = link_with(build, file, file.reachable(called), text, vec![table, results])?;
+        let executable =
+            link_with(build, file, file.reachable(called), text, vec![table, results])?;
         let mut caller = Self { executable, records, big_endian };
         caller.start_at(0);
         Ok(caller)
@@ -168,18 +180,23 @@ fn call_main(signature: &Signature, pointer: Type) -> Result<String> {
             let words = format!("v3 = iconst.{pointer} {size}\n v4 = iadd v0, v3");
             (format!("v1 = load.{pointer} notrap aligned v0\n {count}\n {words}"), "v2, v4")
         }
-        _ => bail!("`%main` must take nothing, or a count and a pointer\n  = help: use `--invoke main`"),
+        _ => bail!(
+            "`%main` must take nothing, or a count and a pointer\n  = help: use `--invoke main`"
+        ),
     };
     let call = match values::types(&signature.returns)[..] {
         [] => format!("call fn1({arguments})\n v9 = iconst.{pointer} 0"),
-        [ty] if ty.is_int() => format!("v8 = call fn1({arguments})\n{}", resize("v9", "v8", ty, pointer)),
+        [ty] if ty.is_int() => {
+            format!("v8 = call fn1({arguments})\n{}", resize("v9", "v8", ty, pointer))
+        }
         _ => bail!("`%main` must return nothing, or one integer\n  = help: use `--invoke main`"),
     };
     Ok(entry(pointer, &format!("fn1 = colocated %main{signature}"), &format!("{setup}\n{call}")))
 }
 
 fn call_loop(pointer: Type) -> String {
-    let declarations = format!("gv0 = symbol colocated %{CALLS_SYMBOL}\n sig1 = ({pointer}) -> {pointer}");
+    let declarations =
+        format!("gv0 = symbol colocated %{CALLS_SYMBOL}\n sig1 = ({pointer}) -> {pointer}");
     let start = resize("v3", "v2", types::I32, pointer);
     let body = format!(
         "   v1 = symbol_value.{pointer} gv0

@@ -106,7 +106,8 @@ impl ClifFile {
                 }
                 let named = call.split_once('(').map(|it| it.0.trim().trim_start_matches('%'));
                 let function = named.and_then(|name| self.position(name)).unwrap_or(above);
-                let command = values::parse_command(comment, &self.functions[function].ir.signature);
+                let command =
+                    values::parse_command(comment, &self.functions[function].ir.signature);
                 found.push(Assertion { line: *line, function, command });
             }
         }
@@ -125,7 +126,9 @@ impl ClifFile {
                     _ => None,
                 });
                 let symbol = |name: &ExternalName| name.display(None).to_string();
-                pending.extend(callees.chain(symbols).filter_map(|it| self.position(&symbol(it)[1..])));
+                pending.extend(
+                    callees.chain(symbols).filter_map(|it| self.position(&symbol(it)[1..])),
+                );
             }
         }
         reached
@@ -149,7 +152,9 @@ impl ClifFunction {
         let dfg = &self.ir.dfg;
         let addresses = self.instructions().filter_map(|inst| match dfg.insts[inst] {
             Load { arg, .. } | LoadNoOffset { arg, .. } => Some(arg),
-            Store { args: [_, address], .. } | StoreNoOffset { args: [_, address], .. } => Some(address),
+            Store { args: [_, address], .. } | StoreNoOffset { args: [_, address], .. } => {
+                Some(address)
+            }
             AtomicRmw { .. } | AtomicCas { .. } | CallIndirect { .. } | TryCallIndirect { .. } => {
                 dfg.inst_args(inst).first().copied()
             }
@@ -159,9 +164,11 @@ impl ClifFunction {
             _ => None,
         });
         let parameters = self.ir.signature.params.iter();
-        let contexts = parameters.filter(|parameter| parameter.purpose == ArgumentPurpose::VMContext);
+        let contexts =
+            parameters.filter(|parameter| parameter.purpose == ArgumentPurpose::VMContext);
         let valid = addresses.filter(|&value| dfg.value_is_valid(value));
-        let mut types = valid.map(|value| dfg.value_type(value)).chain(contexts.map(|it| it.value_type));
+        let mut types =
+            valid.map(|value| dfg.value_type(value)).chain(contexts.map(|it| it.value_type));
         types.find(|&ty| ty != pointer && ty.is_int() && matches!(ty.bits(), 32 | 64))
     }
 }

@@ -64,7 +64,8 @@ pub fn read_cells(types: &[Type], bytes: &[u8], big_endian: bool) -> Vec<DataVal
     let mut stored = bytes.chunks(CELL);
     let mut read = |ty: Type| {
         let mut whole = [0; 16];
-        for ((ty, cell), half) in cells(ty).into_iter().zip(&mut stored).zip(whole.chunks_mut(CELL)) {
+        for ((ty, cell), half) in cells(ty).into_iter().zip(&mut stored).zip(whole.chunks_mut(CELL))
+        {
             half.copy_from_slice(cell);
             if big_endian {
                 half[..ty.bytes() as usize].reverse();
@@ -94,8 +95,12 @@ pub fn parse_arguments(name: &str, types: &[Type], words: &[String]) -> Result<V
 /// An integer may be signed or unsigned, and any number decimal or hexadecimal.
 fn parse_value(word: &str, ty: Type) -> Option<DataValue> {
     match ty {
-        types::F32 => word.parse().map(Ieee32::with_float).or(word.parse()).ok().map(DataValue::F32),
-        types::F64 => word.parse().map(Ieee64::with_float).or(word.parse()).ok().map(DataValue::F64),
+        types::F32 => {
+            word.parse().map(Ieee32::with_float).or(word.parse()).ok().map(DataValue::F32)
+        }
+        types::F64 => {
+            word.parse().map(Ieee64::with_float).or(word.parse()).ok().map(DataValue::F64)
+        }
         _ if ty.is_int() => {
             let digits = word.strip_prefix('-').unwrap_or(word).to_lowercase().replace('_', "");
             let hex = digits.strip_prefix("0x").map(|hex| u128::from_str_radix(hex, 16));

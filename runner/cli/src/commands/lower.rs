@@ -62,7 +62,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Emit::Exe => Purpose::Executable,
         Emit::Bin => Purpose::Rom,
     };
-    output::refuse_to_replace(args.output.as_deref(), [&args.input, &args.target.isa.clone().into()])?;
+    output::refuse_to_replace(
+        args.output.as_deref(),
+        [&args.input, &args.target.isa.clone().into()],
+    )?;
     args.settings.start_threads()?;
     let input = Input::read(&args.input)?;
     let name = input.name.clone();
@@ -99,7 +102,10 @@ fn lower_clif(build: Build, file: &ClifFile, emit: Emit) -> Result<Vec<u8>> {
         Emit::Exe | Emit::Bin => {
             let executable = driver::program(build, file)?;
             if !driver::has_entry(file) {
-                output::warning(format!("`{}` has no `%main`, so the program only exits", file.name));
+                output::warning(format!(
+                    "`{}` has no `%main`, so the program only exits",
+                    file.name
+                ));
             }
             write_executable(build, &executable, emit)
         }
@@ -117,7 +123,9 @@ fn lower_wasm(build: Build, name: &str, program: &Program, emit: Emit) -> Result
             let object = build.wasm_object(program).with_context(|| format!("in `{name}`"))?;
             write_object(build, &object, emit)
         }
-        Emit::Exe | Emit::Bin => write_executable(build, &build.wasm_executable(name, program)?, emit),
+        Emit::Exe | Emit::Bin => {
+            write_executable(build, &build.wasm_executable(name, program)?, emit)
+        }
         Emit::Clif => wasm_as_clif(build, program).map(String::into_bytes),
     }
 }

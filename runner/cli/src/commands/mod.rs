@@ -1,8 +1,10 @@
 //! The command line: one module a subcommand, each with an `Args` and a `run`.
 
+mod compare;
 mod completions;
 mod isas;
 mod lower;
+mod new;
 mod run;
 mod test;
 
@@ -27,6 +29,8 @@ enum Command {
     Lower(lower::Args),
     Run(run::Args),
     Test(test::Args),
+    Compare(compare::Args),
+    New(new::Args),
     Completions(completions::Args),
 }
 
@@ -37,6 +41,8 @@ impl Command {
             Self::Lower(args) => lower::run(args),
             Self::Run(args) => run::run(args),
             Self::Test(args) => test::run(args),
+            Self::Compare(args) => compare::run(args),
+            Self::New(args) => new::run(args),
             Self::Completions(args) => completions::run(args),
         }
     }
@@ -47,9 +53,9 @@ pub fn main(words: impl IntoIterator<Item = OsString>) -> ExitCode {
     let command = CommandLine::parse_from(words).command;
     let worker = std::thread::Builder::new().name("ccgen".into()).stack_size(STACK_BYTES);
     let finished = worker.spawn(|| command.run()).map(|worker| worker.join());
-    let outcome = finished.map_err(anyhow::Error::from).and_then(|joined| {
-        joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    });
+    let outcome = finished
+        .map_err(anyhow::Error::from)
+        .and_then(|joined| joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
     outcome.unwrap_or_else(|error| output::fail(&error))
 }
 

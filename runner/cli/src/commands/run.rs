@@ -4,7 +4,7 @@ use crate::build::{Build, Purpose};
 use crate::clif::driver::TRAP_STATUS;
 use crate::input::Input;
 use crate::output::{self, Permission};
-use crate::program::Runnable;
+use crate::program::{Runnable, WithoutMain};
 use crate::settings::{Settings, parse_size};
 use crate::simulate::{self, Functions, OnTrap, Report};
 use crate::target::TargetArgs;
@@ -57,14 +57,17 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    output::refuse_to_replace(args.report.as_deref(), [&args.input, &args.target.isa.clone().into()])?;
+    output::refuse_to_replace(
+        args.report.as_deref(),
+        [&args.input, &args.target.isa.clone().into()],
+    )?;
     args.settings.start_threads()?;
     let input = Input::read(&args.input)?;
     let target = &args.target.target()?;
     let build = Build { target, settings: &args.settings, purpose: Purpose::Simulation };
     let words = Vec::from_iter(args.arguments.iter().map(|it| it.to_string_lossy().into_owned()));
     let call = args.invoke.as_deref().map(|name| (name, words.as_slice()));
-    let runnable = Runnable::build(build, input, call)?;
+    let runnable = Runnable::build(build, input, call, WithoutMain::Refuse)?;
     let executable = &runnable.executable;
 
     let bytes = |word: &OsString| word.as_encoded_bytes().to_vec();

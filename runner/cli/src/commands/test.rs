@@ -15,7 +15,9 @@ use std::process::ExitCode;
 
 /// Runs the `; run:` lines of .clif files and the directives of .wast files
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  ccgen test --isa my.vadl\n  ccgen test --isa rv32im tests/ --on qemu")]
+#[command(
+    after_help = "Examples:\n  ccgen test --isa my.vadl\n  ccgen test --isa rv32im tests/ --on qemu"
+)]
 pub struct Args {
     #[command(flatten)]
     target: TargetArgs,
@@ -96,7 +98,8 @@ fn read_all(paths: &[PathBuf]) -> Result<Vec<Input>> {
     for path in paths {
         let before = files.len();
         if path.is_dir() {
-            search(path, &mut files).with_context(|| format!("cannot read `{}`", path.display()))?;
+            search(path, &mut files)
+                .with_context(|| format!("cannot read `{}`", path.display()))?;
         } else {
             files.push(path.clone());
         }
@@ -150,11 +153,15 @@ impl Summary {
                 Verdict::Skipped(reason) => ("skipped", reason),
                 Verdict::Printed(results) => ("printed", results),
             };
-            let more = if lines.len() > 1 { format!(" and {} more", lines.len() - 1) } else { "".into() };
+            let more =
+                if lines.len() > 1 { format!(" and {} more", lines.len() - 1) } else { "".into() };
             let line = format!("{label} {file}:{}{more}: {reason}", lines[0]);
             text += &output::printable(&line.replace('\n', "\n    "));
             text.push('\n');
         }
-        text + &format!("{} passed, {} failed, {} skipped\n", self.passed, self.failed, self.skipped)
+        text + &format!(
+            "{} passed, {} failed, {} skipped\n",
+            self.passed, self.failed, self.skipped
+        )
     }
 }

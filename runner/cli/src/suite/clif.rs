@@ -16,11 +16,6 @@ struct Case {
 }
 
 impl Case {
-    fn call(&self) -> Call<'_> {
-        let (RunCommand::Run(invocation, ..) | RunCommand::Print(invocation)) = &self.command;
-        Call { function: self.function, arguments: &invocation.args }
-    }
-
     fn judge(&self, results: &[DataValue]) -> Verdict {
         let shown = DisplayDataValues(results);
         let (comparison, expected) = match &self.command {
@@ -72,7 +67,8 @@ pub fn run(bench: Bench, file: &ClifFile) -> Result<Vec<Outcome>> {
 /// Adds an outcome for every case, or for none.
 fn run_cases(bench: Bench, file: &ClifFile, cases: &[&Case], all: &mut Vec<Outcome>) -> Result<()> {
     let target = bench.build.target;
-    let calls: Vec<Call> = cases.iter().map(|case| case.call()).collect();
+    let calls: Vec<Call> =
+        cases.iter().map(|case| Call::of(case.function, &case.command)).collect();
     let mut caller = Caller::build(bench.build, file, &calls, driver::Results::Written)?;
     let mut outcomes = Vec::new();
     while outcomes.len() < cases.len() {
@@ -86,7 +82,11 @@ fn run_cases(bench: Bench, file: &ClifFile, cases: &[&Case], all: &mut Vec<Outco
                 outcomes.push((case.line, Verdict::Failed(reason)));
                 break;
             };
-            let results = values::read_cells(&values::types(&signature.returns), bytes, target.backend.isa().big_endian);
+            let results = values::read_cells(
+                &values::types(&signature.returns),
+                bytes,
+                target.backend.isa().big_endian,
+            );
             outcomes.push((case.line, case.judge(&results)));
         }
     }

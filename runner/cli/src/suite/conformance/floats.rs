@@ -46,7 +46,8 @@ fn holds(op: FloatOp, a: u128, b: u128, ty: Type) -> bool {
 }
 
 fn compute(op: FloatOp, operands: [u128; 3], from: Type, to: Type) -> Option<u128> {
-    let result = evaluate_float(op, operands.map(|bits| bits as u64), width(from), width(to)).into();
+    let result =
+        evaluate_float(op, operands.map(|bits| bits as u64), width(from), width(to)).into();
     (to.is_int() || holds(FloatOp::Eq, result, result, to)).then_some(result)
 }
 
@@ -80,7 +81,8 @@ fn sheet(ty: Type) -> Sheet {
     let sign = 1 << (ty.bits() - 1);
     sheet.add("fneg", ([ty], ty), "v1 = fneg v0\nreturn v1", each(&values), |[a]| Some(a ^ sign));
     sheet.add("fabs", ([ty], ty), "v1 = fabs v0\nreturn v1", each(&values), |[a]| Some(a & !sign));
-    let (body, copied) = ("v2 = fcopysign v0, v1\nreturn v2", |[a, b]: [u128; 2]| Some(a & !sign | b & sign));
+    let (body, copied) =
+        ("v2 = fcopysign v0, v1\nreturn v2", |[a, b]: [u128; 2]| Some(a & !sign | b & sign));
     sheet.add("fcopysign", ([ty; 2], ty), body, pairs(&values, &values[..2]), copied);
 
     for (name, when) in CONDITIONS {

@@ -26,7 +26,16 @@ pub fn width(ty: Type) -> u8 {
 
 pub fn edges(ty: Type) -> Vec<u128> {
     let top = 1 << (ty.bits() - 1);
-    let all = [0, 1, !0, top, top - 1, 1 << (ty.bits() / 2 - 1), u128::from(ty.bits() / 2 + 5), MIXED_BITS];
+    let all = [
+        0,
+        1,
+        !0,
+        top,
+        top - 1,
+        1 << (ty.bits() / 2 - 1),
+        u128::from(ty.bits() / 2 + 5),
+        MIXED_BITS,
+    ];
     all.map(|value| value & mask(width(ty))).into()
 }
 
@@ -78,7 +87,8 @@ fn unary(name: &str, a: u128, width: u8) -> u128 {
 }
 
 fn compare(name: &str, a: u128, b: u128, width: u8) -> bool {
-    let order = if name.starts_with('s') { signed(a, width).cmp(&signed(b, width)) } else { a.cmp(&b) };
+    let order =
+        if name.starts_with('s') { signed(a, width).cmp(&signed(b, width)) } else { a.cmp(&b) };
     match name.trim_start_matches(['s', 'u']) {
         "eq" => order.is_eq(),
         "ne" => order.is_ne(),
@@ -93,7 +103,9 @@ fn between_registers(ty: Type) -> Sheet {
     let (mut sheet, values, bits) = (Sheet::new(format!("arithmetic-{ty}")), edges(ty), width(ty));
     for name in &BINARY[..if ty == I128 { FIRST_NARROW_ONLY } else { BINARY.len() }] {
         let body = format!("v2 = {name} v0, v1\nreturn v2");
-        sheet.add(name, ([ty; 2], ty), &body, pairs(&values, &values), |[a, b]| binary(name, a, b, bits));
+        sheet.add(name, ([ty; 2], ty), &body, pairs(&values, &values), |[a, b]| {
+            binary(name, a, b, bits)
+        });
     }
     for name in UNARY.into_iter().filter(|&name| name != "bswap" || ty != I8) {
         let body = format!("v1 = {name} v0\nreturn v1");
@@ -106,7 +118,13 @@ fn between_registers(ty: Type) -> Sheet {
             let extend = |[a]: [u128; 1]| {
                 Some(if name == "sextend" { signed(a, bits) as u128 } else { a & mask(bits) })
             };
-            sheet.add(&format!("{name}_{wider}"), ([wider], wider), &body, each(&edges(wider)), extend);
+            sheet.add(
+                &format!("{name}_{wider}"),
+                ([wider], wider),
+                &body,
+                each(&edges(wider)),
+                extend,
+            );
         }
     }
     sheet
@@ -139,7 +157,8 @@ fn with_constants(ty: Type) -> Sheet {
     }
     for (turn, name) in CONDITIONS.into_iter().enumerate() {
         for (number, k) in share(turn).chain([(CONSTANTS.len(), 0)]) {
-            let ((k, start), (usage, ending)) = (constant(k), USES_OF_A_CONDITION[(number + turn) % 3]);
+            let ((k, start), (usage, ending)) =
+                (constant(k), USES_OF_A_CONDITION[(number + turn) % 3]);
             let body = format!("{start}v5 = icmp {name} v0, v1\n{ending}");
             let mut values = edges(ty);
             values.extend([k.wrapping_sub(1), k, k + 1].map(|near| near & mask(bits)));
@@ -147,7 +166,8 @@ fn with_constants(ty: Type) -> Sheet {
             sheet.add(&format!("{name}_{number}"), ([ty], I8), &body, each(&values), expected);
         }
     }
-    let powers = [7, 11, 12, 15, 16, 20, 23, 31, 32, 47, 63].into_iter().filter(|&power| power < bits);
+    let powers =
+        [7, 11, 12, 15, 16, 20, 23, 31, 32, 47, 63].into_iter().filter(|&power| power < bits);
     let near_powers = powers.flat_map(|power| [1 << power, (1 << power) - 1, !(1 << power)]);
     for value in near_powers.chain([MIXED_BITS, 0x5555_5555_5555_5555, 0xffff_0000_ffff_0000]) {
         let value = value & mask(bits);

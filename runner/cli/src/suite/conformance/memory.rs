@@ -34,14 +34,26 @@ fn sheet(order: &str) -> Sheet {
                 let body = format!("{start}v5 = {load}{size}.i64 {flags} {place}\nreturn v5");
                 let body = body.replace("load32.i64", "load32");
                 let expected = |[old, ..]: [u128; 3]| {
-                    Some(if load == "sload" { signed(old >> low, bits) as u128 } else { old >> low & mask(bits) })
+                    Some(if load == "sload" {
+                        signed(old >> low, bits) as u128
+                    } else {
+                        old >> low & mask(bits)
+                    })
                 };
-                sheet.add(&format!("{load}{size}_{number}"), signature, &body, arguments(), expected);
+                sheet.add(
+                    &format!("{load}{size}_{number}"),
+                    signature,
+                    &body,
+                    arguments(),
+                    expected,
+                );
             }
             let store = if ty == I64 { "store".into() } else { format!("istore{size}") };
-            let body = format!("{start}{store} {flags} v1, {place}\nv5 = load.i64 {flags} v3\nreturn v5");
-            let expected =
-                |[old, new, _]: [u128; 3]| Some(old & !(mask(bits) << low) | (new & mask(bits)) << low);
+            let body =
+                format!("{start}{store} {flags} v1, {place}\nv5 = load.i64 {flags} v3\nreturn v5");
+            let expected = |[old, new, _]: [u128; 3]| {
+                Some(old & !(mask(bits) << low) | (new & mask(bits)) << low)
+            };
             sheet.add(&format!("{store}_{number}"), signature, &body, arguments(), expected);
         }
     }

@@ -60,8 +60,10 @@ impl Sheet {
             let Some(answer) = expected(bits).map(|it| values::from_bits(it, result)) else {
                 continue;
             };
-            let given: [_; N] = std::array::from_fn(|at| values::from_bits(bits[at], parameters[at]));
-            let given = given.iter().map(|it| DisplayDataValues(std::slice::from_ref(it)).to_string());
+            let given: [_; N] =
+                std::array::from_fn(|at| values::from_bits(bits[at], parameters[at]));
+            let given =
+                given.iter().map(|it| DisplayDataValues(std::slice::from_ref(it)).to_string());
             let given = Vec::from_iter(given).join(", ");
             self.text += &format!("; run: %{name}({given}) == {answer}\n");
         }
