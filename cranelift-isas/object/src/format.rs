@@ -169,8 +169,8 @@ impl<'a> Format<'a> {
             let graph = &instruction.graph;
             let mut fields = graph.reachable([number]).into_iter();
             let field = fields.find(|&id| matches!(graph[id].expr, Expr::Field(_)));
-            let whole =
-                field.filter(|&id| graph[id].width == width && field_bits(number) == width.into());
+            let whole = field
+                .filter(|&id| graph[id].width == width && field_bits(number) == u32::from(width));
             let drops_low_bits =
                 relocation.value_at(Site::new(1, 0)) == relocation.value_at(Site::new(0, 0));
             whole.filter(|_| drops_low_bits).unwrap_or(number)

@@ -4,7 +4,7 @@ use crate::input::Input;
 use crate::{messages, output};
 use anyhow::{Result, anyhow, bail};
 use ccgen_backend::Backend;
-use ccgen_emit::HandWritten;
+use ccgen_emit::{HandWritten, LoadError};
 use ccgen_isa_specs::{Emulator, TARGETS};
 use ccgen_model::Isa;
 use ccgen_object::Format;
@@ -110,9 +110,9 @@ impl Description {
     }
 
     /// Derives the rules. An error in doing so is a [`LoadError`].
-    pub fn derive(&self) -> Result<Backend> {
+    pub fn derive(&self) -> Result<ccgen_emit::Loaded, LoadError> {
         let rules = self.rules.clone().map(|Companion { name, text }| HandWritten { name, text });
-        bail!("ccgen_emit::load has not landed: {rules:?}")
+        ccgen_emit::load(self.isa.clone(), rules.as_ref())
     }
 }
 
@@ -121,7 +121,7 @@ impl Target {
     pub fn load(isa: &str, abi: Option<&str>) -> Result<Self> {
         let description = Description::load(isa, abi)?;
         output::diagnostics(&description.warnings);
-        let backend = description.derive()?;
+        let backend = description.derive()?.backend;
         let emulator = ccgen_isa_specs::find(isa).and_then(|target| target.emulator);
         Ok(Self { name: description.name, backend, startup: description.startup, emulator })
     }
