@@ -14,9 +14,11 @@ mod overlap;
 mod parser;
 mod source;
 mod syntax;
+mod template;
 
 pub use diagnostics::{Diagnostics, Message};
 pub use encoding::{TextError, decode_text};
+pub use template::template;
 
 use ccgen_model::Isa;
 use diagnostics::{Problem, Problems};
@@ -36,7 +38,17 @@ pub struct Loaded {
 
 /// Reads the description at `path`. `abi` chooses among several ABI sections.
 pub fn load_path(path: &Path, abi: Option<&str>) -> Result<Loaded, Diagnostics> {
-    load(Store::Disk, path, abi)
+    load_path_with_library(path, &[], abi)
+}
+
+/// Like [`load_path`]. An import that is not beside its file is taken from `library`, which pairs
+/// file names with their text.
+pub fn load_path_with_library(
+    path: &Path,
+    library: &[(&str, &str)],
+    abi: Option<&str>,
+) -> Result<Loaded, Diagnostics> {
+    load(Store::Disk(library), path, abi)
 }
 
 /// Reads the description `root` from `files`, which pairs paths with their text.
@@ -53,11 +65,6 @@ pub fn load_text(name: &str, text: &str) -> Result<Loaded, Diagnostics> {
     load_files(name, &[(name, text)], None)
 }
 
-/// A small, commented description of a 32- or 64-bit machine, for a user to start from.
-pub fn template(name: &str, bits: u8, big_endian: bool) -> String {
-    format!("// {name} {bits} {big_endian}\n")
-}
-
 fn load(store: Store, path: &Path, abi: Option<&str>) -> Result<Loaded, Diagnostics> {
     let (mut sources, mut problems) = (Sources::default(), Problems::default());
     let isa = on_large_stack(|| {
@@ -70,7 +77,7 @@ fn load(store: Store, path: &Path, abi: Option<&str>) -> Result<Loaded, Diagnost
     let isa = isa.map_err(|problem| problems.error(problem)).ok().filter(|_| !problems.failed());
     let mut files: Vec<PathBuf> = Vec::new();
     for file in &sources.files {
-        if !files.contains(&file.path) {
+        if !files.contains(&file.path) && !file.path.starts_with(source::LIBRARY) {
             files.push(file.path.clone());
         }
     }

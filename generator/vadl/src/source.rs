@@ -66,34 +66,45 @@ impl Sources {
     }
 }
 
+/// The folder in which the library's files appear.
+pub const LIBRARY: &str = "<built-in>";
+
+/// Paths with their text.
+pub type Texts<'a> = &'a [(&'a str, &'a str)];
+
 /// Where files come from.
 #[derive(Clone, Copy)]
 pub enum Store<'a> {
-    Disk,
-    Memory(&'a [(&'a str, &'a str)]),
+    /// With a library, for imports that are not on the disk.
+    Disk(Texts<'a>),
+    Memory(Texts<'a>),
 }
 
 impl<'a> Store<'a> {
     /// A name that is the same for every path to one file, if that file exists.
     pub fn identify(self, path: &Path) -> Option<PathBuf> {
-        match self {
-            Self::Disk => path.canonicalize().ok().filter(|found| !found.is_dir()),
-            Self::Memory(_) => self.held(path).map(|_| tidy(path)),
+        match (self.held(path), self) {
+            (Some(_), _) => Some(tidy(path)),
+            (None, Self::Disk(_)) => path.canonicalize().ok().filter(|found| found.is_file()),
+            (None, Self::Memory(_)) => None,
         }
     }
 
     fn held(self, path: &Path) -> Option<&'a str> {
-        let Self::Memory(files) = self else { return None };
-        let path = tidy(path);
+        let (files, path) = match self {
+            Self::Disk(library) => (library, tidy(path.strip_prefix(LIBRARY).ok()?)),
+            Self::Memory(files) => (files, tidy(path)),
+        };
         files.iter().find(|file| tidy(Path::new(file.0)) == path).map(|file| file.1)
     }
 
     /// A file's text, or why there is none. At most `room` bytes are accepted.
     pub fn read(self, path: &Path, room: usize) -> Result<String, String> {
         let mut bytes = Vec::new();
-        match self {
-            Self::Memory(_) => bytes.extend(self.held(path).ok_or("no such file")?.bytes()),
-            Self::Disk => {
+        match (self.held(path), self) {
+            (Some(text), _) => bytes.extend(text.bytes()),
+            (None, Self::Memory(_)) => return Err("no such file".to_owned()),
+            (None, Self::Disk(_)) => {
                 let file = std::fs::File::open(path).map_err(|error| error.to_string())?;
                 let read = file.take(room as u64 + 1).read_to_end(&mut bytes);
                 read.map_err(|error| error.to_string())?;

@@ -4,7 +4,7 @@ use super::{BRACES, Cursor, PARENS, Parser};
 use crate::diagnostics::{Checked, Problem};
 use crate::lexer::{Lexeme, Token, number, tokenise};
 use crate::limits;
-use crate::source::{Span, Store};
+use crate::source::{LIBRARY, Span, Store};
 use crate::syntax::{Body, Kind, Name, Scope, ScopeId, Symbol, Tree};
 use rustc_hash::FxHashMap;
 use std::path::{Path, PathBuf};
@@ -152,7 +152,11 @@ impl Parser<'_> {
         let importer = &self.sources.files[self.cursor.file as usize].path;
         let folder = importer.parent().unwrap_or(Path::new(""));
         let paths = ["", ".vadl", ".VADL"].map(|suffix| folder.join(format!("{written}{suffix}")));
-        let found = paths.iter().find_map(|path| Some((path, self.files.store.identify(path)?)));
+        let in_library = Path::new(LIBRARY).join(format!("{written}.vadl"));
+        let found = paths
+            .iter()
+            .chain([&in_library])
+            .find_map(|path| Some((path, self.files.store.identify(path)?)));
         let (path, identity) = found.ok_or_else(|| {
             Problem::new(span, format!("there is no file `{}`", paths[1].display()))
                 .help("an import is looked up beside the file that has it")
