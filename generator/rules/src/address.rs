@@ -232,7 +232,11 @@ impl Catalogue {
             Input::Flags => None,
         };
         let inputs = form.inputs.iter().map(source).collect::<Option<_>>()?;
-        Some(Step { form: self.vary(id, |form| form.fields.clone_from(fields)), inputs })
+        let mut fields = fields.clone();
+        for field in self.operands(id).filter_map(|operand| operand.field) {
+            fields[field.index()] = form.fields[field.index()];
+        }
+        Some(Step { form: self.vary(id, |form| form.fields = fields), inputs })
     }
 
     /// The ABI's sequence, if it does give every address.

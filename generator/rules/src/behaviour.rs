@@ -7,7 +7,7 @@ use crate::inverses::Inverses;
 use crate::terms::{Terms, fields_in};
 use ccgen_ir::machine::{BankId, Class, Form, Input, Machine, Target, Yield};
 use ccgen_model::{
-    Action, BinaryOp, Expr, ExprId, FieldId, FieldValues, FileId, Fixup, Method, Placed, Register,
+    Action, BinaryOp, Expr, ExprId, FieldId, FieldValues, FileId, Fixup, Graph, Text, Method, Placed, Register,
     UnaryOp,
 };
 
@@ -165,6 +165,22 @@ fn membership(terms: &mut Terms, field: FieldId, width: u8, values: &[u16]) -> E
     }
     let top = terms.slice(field, 7, 1);
     terms.make(Expr::Select(top, high, low), 1)
+}
+
+/// The fields in the order in which assembly shows them, which is that of a form's operands.
+fn print_order(text: &Text, graph: &Graph, fields: &mut Vec<FieldId>) {
+    match text {
+        Text::Literal(_) => {}
+        Text::Number { value, .. } | Text::Register { index: value, .. } => {
+            for id in graph.reachable([*value]) {
+                if let Expr::Field(field) = graph[id].expr {
+                    fields.push(field);
+                }
+            }
+        }
+        Text::Sequence(parts) => parts.iter().for_each(|part| print_order(part, graph, fields)),
+        Text::Choice { then, otherwise, .. } => [then, otherwise].iter().for_each(|part| print_order(part, graph, fields)),
+    }
 }
 
 /// Gathers field sets that overlap.
@@ -340,6 +356,10 @@ impl<'a> Merged<'a> {
         let mut ids: Vec<ExprId> = roots.iter().map(|root| **root).collect();
         let (mut read, state): (Vec<Place>, Vec<Place>) =
             self.registers_read(&ids).into_iter().partition(in_bank);
+
+        let mut printed = Vec::new();
+        print_order(&instruction.assembly, &instruction.graph, &mut printed);
+        read.sort_by_key(|place| printed.iter().position(|field| self.terms.reads(place.1).fields >> field.0 & 1 == 1));
 
         let mut outputs: Vec<Place> = self.writes.iter().map(|w| w.0).filter(in_bank).collect();
         if let Some(at) = primary.and_then(|n| outputs.iter().position(|&o| o == self.writes[n].0))

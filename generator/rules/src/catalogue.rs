@@ -177,9 +177,12 @@ impl Catalogue {
             + i32::from(timing.result_delay.min(2))
     }
 
-    /// Orders sequences by cost, then by size.
+    /// Orders sequences by cost, then by size, then by how plain their forms are.
     pub fn expense(&self, code: &[Step]) -> (i32, u32) {
-        let bytes = code.iter().map(|step| u32::from(self.instruction(step.form).bytes));
+        let bytes = code.iter().map(|step| {
+            let unusual = self.behaviour(step.form).settled.len() + usize::from(self[step.form].writes_flags);
+            u32::from(self.instruction(step.form).bytes) << 8 | unusual as u32
+        });
         (code.iter().map(|step| self.cost(step.form)).sum(), bytes.sum())
     }
 }

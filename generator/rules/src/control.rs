@@ -7,6 +7,7 @@ use crate::rank::span;
 use crate::world::World;
 use ccgen_ir::machine::{Form, FormId, Input, Link, Sequence, Source, Step, Yield};
 use ccgen_model::{Callable, Expr, FieldValues, InstructionId, Register};
+use std::cmp::Reverse;
 
 const CALLER: u64 = 0x1_2340;
 const CALLEE: u64 = 0x5_6780;
@@ -52,9 +53,20 @@ impl Catalogue {
     fn shortest_first(&self, ids: &mut [FormId]) {
         ids.sort_by_key(|&id| match self[id].inputs.last() {
             Some(Input::Target(target)) => {
-                (!target.relative, self.instruction(id).bytes, span(target))
+                {(!target.relative, self.instruction(id).bytes, Reverse(span(target)))}
             }
-            _ => (false, self.instruction(id).bytes, 0),
+            _ => (false, self.instruction(id).bytes, Reverse(0)),
+        });
+    }
+
+    /// Drops each form that reaches no further than a shorter one.
+    fn keep_longer_reaches(&self, ids: &mut Vec<FormId>) {
+        let mut furthest = None;
+        ids.retain(|&id| {
+            let Some(Input::Target(target)) = self[id].inputs.last() else { return false };
+            let further = Some(span(target)) > furthest;
+            furthest = furthest.max(Some(span(target)));
+            further
         });
     }
 
@@ -234,7 +246,7 @@ impl Catalogue {
         self.shortest_first(&mut all);
         let (mut direct, through): (Vec<_>, Vec<_>) =
             all.into_iter().partition(|&id| self.has_target(id));
-        direct.dedup_by_key(|id| self[*id].instruction);
+        self.keep_longer_reaches(&mut direct);
         let through = through
             .into_iter()
             .min_by_key(|&id| (self.cost(id), returns.contains(&self[id].instruction)));
@@ -333,9 +345,9 @@ impl Catalogue {
             let held =
                 if let Link::Register(register) = linkage.link { Some(register) } else { None };
             calls.retain(|&call| self.linkage(call, ret, held, stack).as_ref() == Some(&linkage));
-            let (direct, through): (Vec<_>, Vec<_>) =
-                calls.into_iter().partition(|&id| self.has_target(id));
+            let (mut direct, through): (Vec<_>, Vec<_>) = calls.into_iter().partition(|&id| self.has_target(id));
             let through = through.into_iter().min_by_key(|&id| self.cost(id));
+ self.keep_longer_reaches(&mut direct);
             if through.is_none() && (held.is_none() || !linkage.saved.is_empty()) {
                 let help = "a call like the direct one, to the address in a register, would do";
                 return Err(Gap::cannot(&self.machine.isa, "call_indirect").help(help));

@@ -7,9 +7,10 @@ use crate::inverses::{over_group, sample};
 use crate::lift::{FLAGS_PARAM, Fill, Lifter};
 use crate::pattern::{Pattern, is_constant};
 use crate::rule::{Constants, Operand, Rule};
+use crate::terms::Terms;
 use ccgen_ir::machine::{BankId, Extension, FormId, Input, Source, Step, Yield};
 use ccgen_ir::{Op, StoreKind, Ty, Value};
-use ccgen_model::{Expr, ExprId};
+use ccgen_model::{BinaryOp, Expr, ExprId};
 use rayon::prelude::*;
 
 /// No program has a tree of more operations than this often enough to pay for its rule.
@@ -24,6 +25,16 @@ enum View {
     Whole,
     /// Each as an `I32`, in the form in which the machine holds those.
     Narrow,
+}
+
+/// Whether a value is a 32-bit operation made wider, which programs write with an `I32`.
+fn extends_arithmetic(terms: &Terms, id: ExprId) -> bool {
+    matches!(terms[id].expr, Expr::ZeroExtend(a) | Expr::SignExtend(a)
+        if terms[a].width == 32 && !matches!(terms[a].expr, Expr::Slice(..)) && !terms.is_static(a))
+}
+
+fn divides(op: Op) -> bool {
+    matches!(op, Op::Udiv | Op::Sdiv | Op::Urem | Op::Srem)
 }
 
 impl Catalogue {
@@ -110,10 +121,9 @@ impl Catalogue {
                 let kind = StoreKind::of(bytes, ty);
                 (store.guard.is_none() && behaviour.result.is_none() && kind.bytes(ty) == bytes)
                     .then_some(())?;
-                let operands = [
-                    lifter.value(main[0], ty, Fill::Any)?,
-                    lifter.value(store.address, word, Fill::Any)?,
-                ];
+                let address = lifter.value(store.address, word, Fill::Any)?;
+                lifter.whole_registers = true;
+                let operands = [lifter.value(main[0], ty, Fill::Any)?, address];
                 lifter.builder.node(Op::Store(kind), ty, &operands, 0)
             }
             (None, Some(_)) => {
@@ -124,6 +134,7 @@ impl Catalogue {
                 lifter.builder.node(Op::Brif, Ty::I32, &[condition], 0)
             }
             (None, None) if lifter.terms[main[0]].width < ty.bits() => return None,
+            (None, None) if view == View::Whole && extends_arithmetic(&lifter.terms, main[0]) => return None,
             (None, None) => lifter.value(main[0], ty, Fill::Any)?,
         };
         self.rule_for(id, &mut lifter, root)
@@ -131,7 +142,7 @@ impl Catalogue {
 
     /// The rules that translate a behaviour, unconfirmed.
     pub fn translations(&self, id: FormId, behaviour: &Behaviour) -> Vec<Rule> {
-        let ways: &[(Ty, View)] = match (self.machine.word, self[id].loads) {
+        let ways: &[(Ty, View)] = match (self.machine.word, self[id].loads || self[id].stores) {
             (Ty::I32, _) => &[(Ty::I32, View::Natural)],
             (Ty::I64, true) => &[(Ty::I64, View::Natural), (Ty::I32, View::Natural)],
             (Ty::I64, false) => &[
@@ -161,6 +172,8 @@ impl Catalogue {
                 let left = node.operands().next().map(|a| pattern[a]);
                 match (node.op, left) {
                     (Op::Load(_), _) => uses(at) <= 1,
+                    // A program checks its divisor by branching, never by selecting.
+                    (op, _) if divides(op) && pattern.nodes.iter().any(|n| n.op == Op::Select) => false,
                     (Op::Isub | Op::Store(_), _) => true,
                     (Op::Select | Op::Brif, Some(left)) => left.op.is_comparison(),
                     (_, Some(left)) => left.op != Op::Iconst || left.imm != 0,
@@ -179,7 +192,9 @@ impl Catalogue {
         while let Some(rule) = rules.get(next).filter(|_| next < 24).cloned() {
             next += 1;
             let leaves = rule.pattern.leaves(Op::Immediate);
-            let pins = leaves.flat_map(|leaf| [0, 1, u64::MAX].map(|value| (leaf as u8, value)));
+            let ones_matter = rule.pattern.nodes.iter().any(|node| node.op.is_comparison() || node.op == Op::Imul);
+            let values = &[0, u64::MAX, 1][..2 + usize::from(ones_matter)];
+            let pins = leaves.flat_map(|leaf| values.iter().map(move |&value| (leaf as u8, value)));
             let pinned = pins.filter_map(|(leaf, value)| rule.pinned(leaf, value));
             let count = rule.operands.len() as u8;
             let pairs = (0..count).flat_map(|b| (0..b).map(move |a| (a, b)));
@@ -221,6 +236,12 @@ impl Catalogue {
                 let compares = rule.pattern.nodes.iter().any(|node| node.op.is_comparison());
                 self.confirm(rule, if compares { RECOGNISED } else { TRANSLATED })
             };
+            // A divider is too slow to be used for its edge cases.
+            let is_divider = self.instruction(id).graph.nodes.iter().any(|node| {
+                matches!(node.expr, Expr::Binary(BinaryOp::UDiv | BinaryOp::SDiv | BinaryOp::URem | BinaryOp::SRem, _, by)
+                    if !matches!(self.instruction(id).graph[by].expr, Expr::Const(_)))
+            });
+            let all = all.filter(|rule| !is_divider || rule.pattern.nodes.iter().any(|node| divides(node.op)));
             all.filter(confirmed).collect()
         };
         ids.par_iter().flat_map_iter(rules_of).collect()
