@@ -7,8 +7,8 @@ use crate::inverses::Inverses;
 use crate::terms::{Terms, fields_in};
 use ccgen_ir::machine::{BankId, Class, Form, Input, Machine, Target, Yield};
 use ccgen_model::{
-    Action, BinaryOp, Expr, ExprId, FieldId, FieldValues, FileId, Fixup, Graph, Text, Method, Placed, Register,
-    UnaryOp,
+    Action, BinaryOp, Expr, ExprId, FieldId, FieldValues, FileId, Fixup, Graph, Method, Placed,
+    Register, Text, UnaryOp,
 };
 
 /// What a form does. Register input `n` is `Param(n)`; other state is read as in the model.
@@ -179,7 +179,9 @@ fn print_order(text: &Text, graph: &Graph, fields: &mut Vec<FieldId>) {
             }
         }
         Text::Sequence(parts) => parts.iter().for_each(|part| print_order(part, graph, fields)),
-        Text::Choice { then, otherwise, .. } => [then, otherwise].iter().for_each(|part| print_order(part, graph, fields)),
+        Text::Choice { then, otherwise, .. } => {
+            [then, otherwise].iter().for_each(|part| print_order(part, graph, fields))
+        }
     }
 }
 
@@ -359,7 +361,9 @@ impl<'a> Merged<'a> {
 
         let mut printed = Vec::new();
         print_order(&instruction.assembly, &instruction.graph, &mut printed);
-        read.sort_by_key(|place| printed.iter().position(|field| self.terms.reads(place.1).fields >> field.0 & 1 == 1));
+        read.sort_by_key(|place| {
+            printed.iter().position(|field| self.terms.reads(place.1).fields >> field.0 & 1 == 1)
+        });
 
         let mut outputs: Vec<Place> = self.writes.iter().map(|w| w.0).filter(in_bank).collect();
         if let Some(at) = primary.and_then(|n| outputs.iter().position(|&o| o == self.writes[n].0))
@@ -475,7 +479,21 @@ pub fn drafts(
         (None, _) if merged.writes.is_empty() => Ok(vec![draft(Yield::Effect, None)?]),
         (None, _) => {
             let for_results = results.into_iter().map(|n| draft(Yield::Register, Some(n)));
-            for_results.chain(flags.first().map(|_| draft(Yield::Flags, None))).collect()
+            let mut all: Vec<Draft> = for_results
+                .chain(flags.first().map(|_| draft(Yield::Flags, None)))
+                .collect::<Result<_, _>>()?;
+            // A load may fault, so a form that makes one is used only for what it loads.
+            let reads_memory = |draft: &Draft| {
+                draft
+                    .behaviour
+                    .terms
+                    .graph
+                    .nodes
+                    .iter()
+                    .any(|node| matches!(node.expr, Expr::Memory(_)))
+            };
+            all.retain(|draft| !draft.form.loads || reads_memory(draft));
+            Ok(all)
         }
     }
 }

@@ -114,10 +114,13 @@ impl Case {
     pub fn settle(&mut self, terms: &mut Terms, field: FieldId, value: u16) -> bool {
         self.settled.push((field, value.into()));
         self.domains[field.index()] = Some(vec![value]);
-        self.rewrite(terms, true, |terms, id| {
+        let possible = self.rewrite(terms, true, |terms, id| {
             (terms[id].expr == Expr::Field(field))
                 .then(|| terms.constant(value.into(), terms[id].width))
-        })
+        });
+        // A constraint on two fields may now be one on a single field.
+        let constraints = std::mem::take(&mut self.constraints);
+        possible && constraints.into_iter().all(|constraint| self.require(terms, constraint, true))
     }
 
     /// The narrow field that is all that `id` reads.

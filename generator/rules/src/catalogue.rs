@@ -180,7 +180,8 @@ impl Catalogue {
     /// Orders sequences by cost, then by size, then by how plain their forms are.
     pub fn expense(&self, code: &[Step]) -> (i32, u32) {
         let bytes = code.iter().map(|step| {
-            let unusual = self.behaviour(step.form).settled.len() + usize::from(self[step.form].writes_flags);
+            let unusual =
+                self.behaviour(step.form).settled.len() + usize::from(self[step.form].writes_flags);
             u32::from(self.instruction(step.form).bytes) << 8 | unusual as u32
         });
         (code.iter().map(|step| self.cost(step.form)).sum(), bytes.sum())

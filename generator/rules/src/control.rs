@@ -53,7 +53,7 @@ impl Catalogue {
     fn shortest_first(&self, ids: &mut [FormId]) {
         ids.sort_by_key(|&id| match self[id].inputs.last() {
             Some(Input::Target(target)) => {
-                {(!target.relative, self.instruction(id).bytes, Reverse(span(target)))}
+                (!target.relative, self.instruction(id).bytes, Reverse(span(target)))
             }
             _ => (false, self.instruction(id).bytes, Reverse(0)),
         });
@@ -345,9 +345,10 @@ impl Catalogue {
             let held =
                 if let Link::Register(register) = linkage.link { Some(register) } else { None };
             calls.retain(|&call| self.linkage(call, ret, held, stack).as_ref() == Some(&linkage));
-            let (mut direct, through): (Vec<_>, Vec<_>) = calls.into_iter().partition(|&id| self.has_target(id));
+            let (mut direct, through): (Vec<_>, Vec<_>) =
+                calls.into_iter().partition(|&id| self.has_target(id));
             let through = through.into_iter().min_by_key(|&id| self.cost(id));
- self.keep_longer_reaches(&mut direct);
+            self.keep_longer_reaches(&mut direct);
             if through.is_none() && (held.is_none() || !linkage.saved.is_empty()) {
                 let help = "a call like the direct one, to the address in a register, would do";
                 return Err(Gap::cannot(&self.machine.isa, "call_indirect").help(help));

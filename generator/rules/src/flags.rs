@@ -7,9 +7,10 @@ use crate::pattern::{Pattern, is_constant};
 use crate::rule::Rule;
 use crate::terms::Terms;
 use ccgen_ir::machine::{FormId, Input, Source, Yield};
-use ccgen_ir::{Builder, Cond, Op, Value};
+use ccgen_ir::{Builder, Cond, Op, Ty, Value};
 use ccgen_model::{Expr, ExprId, Graph, Register};
 use rayon::prelude::*;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A rule with a hole where its form tests the flags.
 struct Reader {
@@ -110,7 +111,7 @@ impl Catalogue {
             .ids()
             .filter(|&id| self[id].yields == Yield::Flags && self.is_allocatable_form(id))
             .collect();
-        let discarding: rustc_hash::FxHashSet<_> = all
+        let discarding: FxHashSet<_> = all
             .iter()
             .filter(|&&id| self[id].outputs.is_empty())
             .map(|&id| self[id].instruction)
@@ -134,39 +135,83 @@ impl Catalogue {
         for (test, rule) in writers.collect::<Vec<_>>() {
             by_test[test].push(rule);
         }
-        let by_test: Vec<_> = by_test.into_iter().map(|rules| self.cheapest(rules)).collect();
+        // A comparison was only recognised by its values, so it is tested hard, but just once.
+        let sound = |(test, writers): (usize, Vec<Rule>)| {
+            let mut own: Vec<&Reader> =
+                readers.iter().filter(|reader| reader.test == test).collect();
+            own.sort_by_key(|reader| {
+                (reader.rule.pattern.top().op != Op::Brif, reader.rule.pattern.size())
+            });
+            let holds = |writer: &Rule| {
+                let mut composed = own.iter().take(3).filter_map(|reader| compose(writer, reader));
+                composed.any(|rule| self.confirm(&rule, RECOGNISED))
+            };
+            self.cheapest(
+                writers
+                    .into_iter()
+                    .filter(|writer| writer.pattern.size() <= 2 && holds(writer))
+                    .collect(),
+            )
+        };
+        let by_test: Vec<Vec<Rule>> = by_test.into_par_iter().enumerate().map(sound).collect();
+        let mut best = FxHashMap::default();
+        for writer in by_test.iter().flatten() {
+            let known = best.entry(family(writer)).or_insert(0);
+            *known = breadth(writer).max(*known);
+        }
         let of_reader = |reader: &Reader| -> Vec<Rule> {
-            let writers =
-                by_test[reader.test].iter().filter(|writer| worth_composing(writer, reader));
-            writers.filter_map(|writer| compose(writer, reader)).collect()
+            let wanted = |writer: &&Rule| {
+                worth_composing(writer, reader, breadth(writer) == best[&family(writer)])
+            };
+            by_test[reader.test]
+                .iter()
+                .filter(wanted)
+                .filter_map(|writer| compose(writer, reader))
+                .collect()
         };
-        let composed = readers
-            .par_iter()
-            .flat_map_iter(of_reader)
-            .filter(|rule| self.is_useful(&rule.pattern));
-        let confirmed = |rule: &Rule| {
-            let simple = matches!(rule.pattern.top().op, Op::Brif) || rule.pattern.size() <= 2;
-            self.confirm(rule, if simple { RECOGNISED } else { 4 * TRANSLATED })
-        };
-        // A rule that fails must not have displaced a dearer one that holds.
-        let composed = composed.filter(|rule| self.confirm(rule, TRANSLATED)).collect();
-        self.cheapest(composed).into_par_iter().filter(confirmed).collect()
+        let composed = readers.par_iter().flat_map_iter(of_reader);
+        composed
+            .filter(|rule| self.is_useful(&rule.pattern) && self.confirm(rule, TRANSLATED))
+            .collect()
     }
 }
 
+/// What a comparison tests, at which type, and whether against a constant.
+fn family(writer: &Rule) -> (Op, Ty, usize, bool) {
+    let (pattern, top) = (&writer.pattern, writer.pattern.top());
+    (top.op, pattern[top.args[0]].ty, pattern.size(), is_constant(pattern[top.args[1]].op))
+}
+
+/// How many of the commonest constants a comparison takes.
+fn breadth(writer: &Rule) -> usize {
+    let [constants] = &writer.constants[..] else { return 0 };
+    let common = [0, 1, 2, 7, 100, u64::MAX].into_iter().filter(|_| constants.leaves.len() == 1);
+    common.filter(|&value| constants.encoder.solve(&[value]).is_some()).count()
+}
+
 /// Every product would be thousands of rules. Branches take every comparison, plain selects the
-/// plain comparisons, and other readers only integer ones of their own width.
-fn worth_composing(writer: &Rule, reader: &Reader) -> bool {
+/// broadest of each family, and other readers only integer ones of their own width.
+fn worth_composing(writer: &Rule, reader: &Reader, is_broadest: bool) -> bool {
     let pattern = &reader.rule.pattern;
     let top = pattern.top();
     let arms_are_registers =
         top.args[1..].iter().all(|&a| a == Value::NONE || !is_constant(pattern[a].op));
+    let extends = pattern.nodes.iter().any(|node| {
+        matches!(node.op, Op::Uextend | Op::Sextend | Op::Band)
+            || (node.ty, node.imm) == (Ty::I64, u32::MAX.into())
+    });
     match top.op {
-        Op::Brif => writer.pattern.size() <= 3,
+        Op::Brif => true,
         _ if !compares_leaves(writer) => false,
         Op::Icmp(_) => true,
+        _ if !is_broadest => false,
         Op::Select if pattern.size() == 2 && arms_are_registers => true,
-        _ => matches!(writer.pattern.top().op, Op::Icmp(_)) && writer.pattern.nodes[0].ty == top.ty,
+        _ => {
+            matches!(writer.pattern.top().op, Op::Icmp(_))
+                && writer.pattern.nodes[0].ty == top.ty
+                && !extends
+                && pattern.nodes.iter().filter(|node| node.op != Op::Param).count() <= 5
+        }
     }
 }
 

@@ -9,11 +9,6 @@ use crate::terms::Terms;
 use ccgen_ir::Ty;
 use ccgen_ir::machine::{BankId, Form, Sequence, Source, Step, Transfer, Yield};
 
-/// How many registers a case leaves open: the conventional no-op has the fewest.
-fn case_size(split: &Split, case: usize) -> usize {
-    split.cases[case].domains.iter().flatten().count()
-}
-
 impl Catalogue {
     /// Fills in the copies from the rules whose pattern is a bare operand.
     pub fn find_copies(&mut self, mut rules: Vec<Rule>) {
@@ -105,7 +100,9 @@ impl Catalogue {
             let rank = (
                 instruction.timing.cycles.is_none(),
                 instruction.bytes,
-                instruction.timing.result_delay, instruction.fields.len(), case_size(split, case));
+                instruction.timing.result_delay,
+                instruction.fields.len() < 2,
+            );
             (known && !touches_memory && instruction.timing.branch_delay == 0)
                 .then_some((rank, split, case))
         });

@@ -156,6 +156,12 @@ impl Catalogue {
         let probes = operands.probes();
         let registers =
             probes.map(|row| row.map(|v| held(&self.machine, operands.bank, operands.ty, v, 0)));
+        // One more row, outside every precondition, tells apart forms that agree on the probes.
+        let registers = [
+            &registers[..],
+            &[registers[0].map(|value| !value & u128::from(self.machine.word.mask()))],
+        ]
+        .concat();
         let mut scratch = Vec::new();
         let mut run = |code: &[Step], row: usize| {
             let start = Start { operands: &registers[row], ..Start::default() };
@@ -205,7 +211,7 @@ impl Catalogue {
                 let plain = self[step.form].yields == Yield::Register && !reads_flags(step);
                 let fed = self.fed(step, &leaves).into_iter().filter(|_| plain);
                 let print: Vec<_> =
-                    fed.flat_map(|step| [0, 1].map(|row| run(&[step.clone()], row))).collect();
+                    fed.flat_map(|step| [0, 1, 4].map(|row| run(&[step.clone()], row))).collect();
                 !plain || (!print.is_empty() && seen.insert((print, self.result_bank(step.form))))
             });
             simple.truncate(MOST_PAIRED);

@@ -134,7 +134,9 @@ impl Catalogue {
                 lifter.builder.node(Op::Brif, Ty::I32, &[condition], 0)
             }
             (None, None) if lifter.terms[main[0]].width < ty.bits() => return None,
-            (None, None) if view == View::Whole && extends_arithmetic(&lifter.terms, main[0]) => return None,
+            (None, None) if view == View::Whole && extends_arithmetic(&lifter.terms, main[0]) => {
+                return None;
+            }
             (None, None) => lifter.value(main[0], ty, Fill::Any)?,
         };
         self.rule_for(id, &mut lifter, root)
@@ -173,7 +175,9 @@ impl Catalogue {
                 match (node.op, left) {
                     (Op::Load(_), _) => uses(at) <= 1,
                     // A program checks its divisor by branching, never by selecting.
-                    (op, _) if divides(op) && pattern.nodes.iter().any(|n| n.op == Op::Select) => false,
+                    (op, _) if divides(op) && pattern.nodes.iter().any(|n| n.op == Op::Select) => {
+                        false
+                    }
                     (Op::Isub | Op::Store(_), _) => true,
                     (Op::Select | Op::Brif, Some(left)) => left.op.is_comparison(),
                     (_, Some(left)) => left.op != Op::Iconst || left.imm != 0,
@@ -192,7 +196,11 @@ impl Catalogue {
         while let Some(rule) = rules.get(next).filter(|_| next < 24).cloned() {
             next += 1;
             let leaves = rule.pattern.leaves(Op::Immediate);
-            let ones_matter = rule.pattern.nodes.iter().any(|node| node.op.is_comparison() || node.op == Op::Imul);
+            let ones_matter = rule
+                .pattern
+                .nodes
+                .iter()
+                .any(|node| node.op.is_comparison() || node.op == Op::Imul);
             let values = &[0, u64::MAX, 1][..2 + usize::from(ones_matter)];
             let pins = leaves.flat_map(|leaf| values.iter().map(move |&value| (leaf as u8, value)));
             let pinned = pins.filter_map(|(leaf, value)| rule.pinned(leaf, value));
@@ -241,7 +249,9 @@ impl Catalogue {
                 matches!(node.expr, Expr::Binary(BinaryOp::UDiv | BinaryOp::SDiv | BinaryOp::URem | BinaryOp::SRem, _, by)
                     if !matches!(self.instruction(id).graph[by].expr, Expr::Const(_)))
             });
-            let all = all.filter(|rule| !is_divider || rule.pattern.nodes.iter().any(|node| divides(node.op)));
+            let all = all.filter(|rule| {
+                !is_divider || rule.pattern.nodes.iter().any(|node| divides(node.op))
+            });
             all.filter(confirmed).collect()
         };
         ids.par_iter().flat_map_iter(rules_of).collect()
