@@ -1,0 +1,188 @@
+//! Branches, jump tables, traps and selections.
+
+use super::{Parts, Translator};
+use crate::legalise::program::jump;
+use ccgen_ir::{Access, BlockId, Cond, Edge, Exit, LoadKind, Op, Ty, Value};
+use cranelift_codegen::ir::{self as clif, BlockArg, InstructionData, Opcode, TrapCode};
+use rustc_hash::FxHashMap;
+
+pub(super) fn plain(block: BlockId) -> Edge {
+    Edge { block, args: Vec::new() }
+}
+
+impl Translator<'_> {
+    /// Translates a branch or a trap. Gives `false` for any other instruction.
+    pub(super) fn control(&mut self, data: &InstructionData) -> bool {
+        match *data {
+            InstructionData::Jump { destination, .. } => {
+                let edge = self.edge(destination, &[], &[]);
+                self.finish(Exit::Jump(edge));
+            }
+            InstructionData::Brif { arg, blocks, .. } => {
+                let [taken, otherwise] = blocks.map(|call| self.edge(call, &[], &[]));
+                let condition = self.truth(arg);
+                self.branch(condition, taken, otherwise);
+            }
+            InstructionData::BranchTable { arg, table, .. } => self.branch_table(arg, table),
+            InstructionData::Trap { code, .. } => self.finish(Exit::Trap(code.as_raw())),
+            InstructionData::CondTrap { opcode, arg, code } => {
+                let truth = self.truth(arg);
+                let condition = self.with(Op::Bxor, truth, (opcode == Opcode::Trapz).into());
+                self.trap_if(condition, code);
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    pub(super) fn edge(&self, call: clif::BlockCall, results: &[Parts], payloads: &[Parts]) -> Edge {
+        let pool = &self.source.dfg.value_lists;
+        let args = call.args(pool).flat_map(|arg| match arg {
+            BlockArg::Value(value) => self.get(value),
+            BlockArg::TryCallRet(n) => results[n as usize].clone(),
+            BlockArg::TryCallExn(n) => payloads[n as usize].clone(),
+        });
+        Edge { block: self.block(call.block(pool)), args: args.collect() }
+    }
+
+    /// The comparison that holds if a value is not zero.
+    pub(super) fn truth(&mut self, value: clif::Value) -> Value {
+        let parts = self.extended(self.type_of(value), &self.get(value), false);
+        let any = parts[1..].iter().fold(parts[0], |any, &part| self.op(Op::Bor, any, part));
+        self.with(Op::Icmp(Cond::Ne), any, 0)
+    }
+
+    fn selects_natively(&self) -> bool {
+        self.target.plan.has_select()
+    }
+
+    /// Ends the block with a branch on a comparison or a constant.
+    pub(super) fn branch(&mut self, condition: Value, taken: Edge, otherwise: Edge) {
+        self.branch_within(condition, taken, otherwise, 3);
+    }
+
+    /// A selection between comparisons, as wide ones are, becomes up to `depth` levels of branches.
+    fn branch_within(&mut self, condition: Value, taken: Edge, otherwise: Edge, depth: u8) {
+        let graph = &self.program.graph;
+        if let Some(holds) = graph.as_constant(condition) {
+            return self.finish(Exit::Jump(if holds != 0 { taken } else { otherwise }));
+        }
+        let tested = |cond| graph.as_with_constant(Op::Icmp(cond), condition).map(|it| (cond, it));
+        if let Some((cond, (value, 0))) = tested(Cond::Ne).or_else(|| tested(Cond::Eq))
+            && graph[value].op == Op::Select
+            && graph.known(value).most(graph[value].ty) == 1
+            && depth > 0
+            && !self.selects_natively()
+        {
+            let [first, yes, no] = graph[value].args;
+            let blocks = [self.next_block(), self.next_block()];
+            self.branch_within(first, plain(blocks[0]), plain(blocks[1]), 0);
+            for (block, arm) in blocks.into_iter().zip([yes, no]) {
+                self.current = block;
+                let second = self.with(Op::Icmp(cond), arm, 0);
+                self.branch_within(second, taken.clone(), otherwise.clone(), depth - 1);
+            }
+            return;
+        }
+        self.finish(Exit::Branch { condition, taken, otherwise });
+    }
+
+    pub(super) fn trap_block(&mut self, code: TrapCode) -> BlockId {
+        if let Some(&block) = self.traps.get(&(code, self.location)) {
+            return block;
+        }
+        let (block, current) = (self.new_block(true), self.current);
+        self.traps.insert((code, self.location), block);
+        self.current = block;
+        self.finish(Exit::Trap(code.as_raw()));
+        self.current = current;
+        block
+    }
+
+    /// Traps if `condition`, which is 0 or 1, holds.
+    pub(super) fn trap_if(&mut self, condition: Value, code: TrapCode) {
+        let condition = self.with(Op::Icmp(Cond::Ne), condition, 0);
+        if self.as_number(condition) != Some(0) {
+            let (trap, next) = (self.trap_block(code), self.next_block());
+            self.branch(condition, plain(trap), plain(next));
+            self.current = next;
+        }
+    }
+
+    /// Gives `usual`, or what `rare` computes out of line if `condition` holds.
+    pub(super) fn rarely(
+        &mut self,
+        condition: Value,
+        usual: &[Value],
+        imm: u64,
+        rare: impl FnOnce(&mut Self) -> Parts,
+    ) -> Parts {
+        let (aside, join) = (self.new_block(true), self.next_block());
+        self.branch(condition, plain(aside), Edge { block: join, args: usual.to_vec() });
+        self.current = aside;
+        let args = rare(self).to_vec();
+        self.finish(jump(join, args));
+        self.current = join;
+        usual.iter().map(|&part| self.program.parameter(join, self.ty(part), imm)).collect()
+    }
+
+    /// Where selection takes a branch, all the parts share one.
+    pub(super) fn select(&mut self, condition: Value, yes: &[Value], no: &[Value]) -> Parts {
+        let differing = yes.iter().zip(no).filter(|(yes, no)| yes != no).count();
+        if differing < 2 || self.as_number(condition).is_some() || self.selects_natively() {
+            return yes.iter().zip(no).map(|(&yes, &no)| self.choose(condition, yes, no)).collect();
+        }
+        let condition = self.with(Op::Icmp(Cond::Ne), condition, 0);
+        let [first, second, join] = [(); 3].map(|()| self.next_block());
+        self.branch(condition, plain(first), plain(second));
+        for (block, args) in [(first, yes), (second, no)] {
+            self.current = block;
+            self.finish(jump(join, args.to_vec()));
+        }
+        self.current = join;
+        yes.iter().map(|&part| self.program.parameter(join, self.ty(part), 0)).collect()
+    }
+
+    fn branch_table(&mut self, index: clif::Value, table: clif::JumpTable) {
+        let table = &self.source.dfg.jump_tables[table];
+        let index = self.get(index)[0];
+        let (default, inside) = (self.edge(table.default_block(), &[], &[]), self.next_block());
+        let outside = self.with(Op::Icmp(Cond::Uge), index, table.as_slice().len() as u64);
+        self.branch(outside, default, plain(inside));
+        let (mut stubs, mut entries) = (FxHashMap::default(), Vec::new());
+        for &call in table.as_slice() {
+            let edge = self.edge(call, &[], &[]);
+            entries.push(*stubs.entry((edge.block, edge.args.clone())).or_insert_with(|| {
+                self.current = self.new_block(self.program.function.blocks[edge.block.index()].cold);
+                self.finish(Exit::Jump(edge));
+                self.current
+            }));
+        }
+        self.current = inside;
+        match entries[..] {
+            [] => {}
+            [first, ..] if stubs.len() == 1 => self.finish(jump(first, Vec::new())),
+            [first, second] => {
+                let is_first = self.with(Op::Icmp(Cond::Eq), index, 0);
+                self.branch(is_first, plain(first), plain(second));
+            }
+            _ => self.jump_through_table(index, entries),
+        }
+    }
+
+    fn jump_through_table(&mut self, index: Value, entries: Vec<BlockId>) {
+        let table = self.program.function.tables.len() as u32;
+        self.program.function.tables.push(entries);
+        let start = self.leaf(Op::TableAddress, table.into());
+        let index = self.resize(index, self.word, self.target.plan.free_extension() == Op::Sextend);
+        let offset = self.with(Op::Ishl, index, 2);
+        let entry = self.op(Op::Iadd, start, offset);
+        let access = Access { trap: None, aligned: true, readonly: true };
+        let kind = if self.word == Ty::I32 { LoadKind::Full } else { LoadKind::S32 };
+        let mut address = self.effect(Op::Load(kind), self.word, &[entry], access.into());
+        if !self.target.options.absolute_tables(self.target.machine) {
+            address = self.op(Op::Iadd, start, address);
+        }
+        self.finish(Exit::Table { address, table });
+    }
+}

@@ -1,0 +1,191 @@
+//! Float instructions. Those on more than a register are calls of helpers.
+
+use super::integer::helper_width;
+use super::{Parts, Translator};
+use crate::Reason;
+use crate::helpers::{Float, Helper, Int};
+use ccgen_ir::Op::{self, *};
+use ccgen_ir::{Cond, FloatCond, Ty, Value};
+use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
+use cranelift_codegen::ir::{self as clif, Opcode, TrapCode, Type, types};
+use smallvec::{SmallVec, smallvec};
+
+/// The helper for an operation whose result has `to` bits and whose operands have `from`.
+pub(in crate::legalise) fn helper_for(op: Op, to: u32, from: u32) -> Option<Helper> {
+    let float = |bits| if bits == 32 { Float::F32 } else { Float::F64 };
+    let int = |bits: u32| Type::int(bits as u16).map_or(Int::I128, helper_width);
+    let on_floats = match op {
+        Fadd => Helper::Fadd,
+        Fsub => Helper::Fsub,
+        Fmul => Helper::Fmul,
+        Fdiv => Helper::Fdiv,
+        Sqrt => Helper::Sqrt,
+        Fma => Helper::Fma,
+        Fmin => Helper::Fmin,
+        Fmax => Helper::Fmax,
+        Ceil => Helper::Ceil,
+        Floor => Helper::Floor,
+        Trunc => Helper::Trunc,
+        Nearest => Helper::Nearest,
+        Fcmp(FloatCond::Eq) => Helper::Feq,
+        Fcmp(FloatCond::Lt) => Helper::Flt,
+        Fcmp(FloatCond::Le) => Helper::Fle,
+        Fcmp(FloatCond::One) => Helper::Fone,
+        Fcmp(FloatCond::Ord) => Helper::Ford,
+        Fpromote => return Some(Helper::Fpromote),
+        Fdemote => return Some(Helper::Fdemote),
+        FcvtFromSint => return Some(Helper::FromSint(int(from), float(to))),
+        FcvtFromUint => return Some(Helper::FromUint(int(from), float(to))),
+        FcvtToSintSat => return Some(Helper::ToSintSat(float(from), int(to))),
+        FcvtToUintSat => return Some(Helper::ToUintSat(float(from), int(to))),
+        Imul => return Some(Helper::Imul(int(to))),
+        Udiv => return Some(Helper::Udiv(int(to))),
+        Sdiv => return Some(Helper::Sdiv(int(to))),
+        Urem => return Some(Helper::Urem(int(to))),
+        Srem => return Some(Helper::Srem(int(to))),
+        _ => return None,
+    };
+    Some(on_floats(float(from)))
+}
+
+/// The bits of the float `2^power`, or of infinity if the format has no such number.
+fn power_of_two(ty: Type, power: u32) -> u128 {
+    let (bias, fraction) = if ty == types::F32 { (127, 23) } else { (1023, 52) };
+    u128::from(bias + power.min(bias + 1)) << fraction
+}
+
+impl Translator<'_> {
+    /// Translates a float instruction other than a comparison. Gives `None` for any other.
+    pub(super) fn float(&mut self, opcode: Opcode, ty: Type, args: &[clif::Value]) -> Result<Option<Parts>, Reason> {
+        let mut operands: SmallVec<[Parts; 3]> = args.iter().map(|&arg| self.get(arg)).collect();
+        let Some(from) = args.first().map(|&arg| self.type_of(arg)) else { return Ok(None) };
+        let op = match opcode {
+            Opcode::Fadd => Fadd,
+            Opcode::Fsub => Fsub,
+            Opcode::Fmul => Fmul,
+            Opcode::Fdiv => Fdiv,
+            Opcode::Sqrt => Sqrt,
+            Opcode::Fma => Fma,
+            Opcode::Fmin => Fmin,
+            Opcode::Fmax => Fmax,
+            Opcode::Ceil => Ceil,
+            Opcode::Floor => Floor,
+            Opcode::Trunc => Trunc,
+            Opcode::Nearest => Nearest,
+            Opcode::Fpromote => Fpromote,
+            Opcode::Fdemote => Fdemote,
+            Opcode::Fneg | Opcode::Fabs | Opcode::Fcopysign => {
+                return Ok(Some(self.change_sign(opcode, &operands)));
+            }
+            Opcode::FcvtFromSint | Opcode::FcvtFromUint => {
+                let signed = opcode == Opcode::FcvtFromSint;
+                operands[0] = self.extended(from, &operands[0], signed);
+                if signed { FcvtFromSint } else { FcvtFromUint }
+            }
+            Opcode::FcvtToSint | Opcode::FcvtToUint | Opcode::FcvtToSintSat | Opcode::FcvtToUintSat => {
+                let signed = matches!(opcode, Opcode::FcvtToSint | Opcode::FcvtToSintSat);
+                let traps = matches!(opcode, Opcode::FcvtToSint | Opcode::FcvtToUint);
+                if traps {
+                    self.check_range(from, &operands[0], ty, signed);
+                }
+                let op = if signed { FcvtToSintSat } else { FcvtToUintSat };
+                let value = self.float_operation(op, ty, from, &operands)?;
+                return Ok(Some(if traps { value } else { self.saturated(ty, value, signed) }));
+            }
+            _ => return Ok(None),
+        };
+        self.float_operation(op, ty, from, &operands).map(Some)
+    }
+
+    fn float_operation(&mut self, op: Op, ty: Type, from: Type, operands: &[Parts]) -> Result<Parts, Reason> {
+        let (part, count) = self.split(ty);
+        let is_wide = count > 1 || operands[0].len() > 1;
+        match helper_for(op, ty.bits().max(32), from.bits().max(32)).filter(|_| is_wide) {
+            Some(helper) => self.call_helper(helper, operands),
+            None => {
+                let operands: Parts = operands.iter().map(|parts| parts[0]).collect();
+                Ok(smallvec![self.node(op, part, &operands)])
+            }
+        }
+    }
+
+    fn saturated(&mut self, ty: Type, value: Parts, signed: bool) -> Parts {
+        match ty.bits() {
+            32.. => value,
+            bits if signed => {
+                let lowered = self.with(Smin, value[0], (1 << (bits - 1)) - 1);
+                smallvec![self.with(Smax, lowered, !0 << (bits - 1))]
+            }
+            bits => smallvec![self.with(Umin, value[0], (1 << bits) - 1)],
+        }
+    }
+
+    fn change_sign(&mut self, opcode: Opcode, operands: &[Parts]) -> Parts {
+        let mut parts = operands[0].clone();
+        let (top, is_whole) = (parts.len() - 1, parts.len() == 1);
+        let sign = 1 << (self.ty(parts[top]).bits() - 1);
+        parts[top] = match opcode {
+            Opcode::Fneg if is_whole => self.unary(Fneg, parts[top]),
+            Opcode::Fabs if is_whole => self.unary(Fabs, parts[top]),
+            Opcode::Fneg => self.with(Bxor, parts[top], sign),
+            Opcode::Fabs => self.with(Band, parts[top], !sign),
+            _ => {
+                let (magnitude, sign) = (self.with(Band, parts[top], !sign), self.with(Band, operands[1][top], sign));
+                self.op(Bor, magnitude, sign)
+            }
+        };
+        parts
+    }
+
+    /// Traps unless the float, with its fraction dropped, fits the integer type. Floats of one sign
+    /// are ordered as their bits are, so this needs no float operation.
+    fn check_range(&mut self, from: Type, x: &[Value], to: Type, signed: bool) {
+        let bits = from.as_int();
+        let is_at_least = |this: &mut Self, x: &[Value], limit: u128| {
+            let limit = this.constant(bits, limit);
+            this.compare(IntCC::UnsignedGreaterThanOrEqual, bits, x, &limit)
+        };
+        let (sign, infinity) = (1u128 << (from.bits() - 1), power_of_two(from, 1024));
+        let power = to.bits() - u32::from(signed);
+        let limit = power_of_two(from, power);
+        // The magnitude of the first negative float that is too small: 1, or `2^power + 1` rounded up.
+        let fraction: u32 = if from == types::F32 { 23 } else { 52 };
+        let negative_limit = if signed { limit + (1 << fraction.saturating_sub(power)) } else { power_of_two(from, 0) };
+        let mask = self.constant(bits, sign - 1);
+        let magnitude = self.each(Band, x, &mask);
+        let is_unusual = is_at_least(self, if signed { &magnitude } else { x }, limit);
+        self.rarely(is_unusual, &[], 0, |this| {
+            let is_nan = is_at_least(this, &magnitude, infinity + 1);
+            this.trap_if(is_nan, TrapCode::BAD_CONVERSION_TO_INTEGER);
+            let is_positive = this.with(Icmp(Cond::Sge), x[x.len() - 1], 0);
+            this.trap_if(is_positive, TrapCode::INTEGER_OVERFLOW);
+            let is_too_small = is_at_least(this, &magnitude, negative_limit);
+            this.trap_if(is_too_small, TrapCode::INTEGER_OVERFLOW);
+            Parts::new()
+        });
+    }
+
+    pub(super) fn compare_floats(&mut self, cond: FloatCC, x: clif::Value, y: clif::Value) -> Result<Parts, Reason> {
+        use FloatCC::*;
+        let (cond, swapped, negated) = match cond {
+            Equal => (FloatCond::Eq, false, false),
+            NotEqual => (FloatCond::Eq, false, true),
+            Ordered => (FloatCond::Ord, false, false),
+            Unordered => (FloatCond::Ord, false, true),
+            OrderedNotEqual => (FloatCond::One, false, false),
+            UnorderedOrEqual => (FloatCond::One, false, true),
+            LessThan => (FloatCond::Lt, false, false),
+            LessThanOrEqual => (FloatCond::Le, false, false),
+            GreaterThan => (FloatCond::Lt, true, false),
+            GreaterThanOrEqual => (FloatCond::Le, true, false),
+            UnorderedOrGreaterThanOrEqual => (FloatCond::Lt, false, true),
+            UnorderedOrGreaterThan => (FloatCond::Le, false, true),
+            UnorderedOrLessThanOrEqual => (FloatCond::Lt, true, true),
+            UnorderedOrLessThan => (FloatCond::Le, true, true),
+        };
+        let operands = (if swapped { [y, x] } else { [x, y] }).map(|value| self.get(value));
+        let holds = self.float_operation(Fcmp(cond), types::I32, self.type_of(x), &operands)?[0];
+        self.program.graph.assume(holds, ccgen_ir::Known::fitting(Ty::I32, 1, false));
+        Ok(smallvec![self.with(Bxor, holds, negated.into())])
+    }
+}

@@ -1,0 +1,233 @@
+//! Stack slots, symbols and the special registers.
+
+use super::{Parts, Translator};
+use crate::helpers::{Float, Helper, Library};
+use crate::legalise::program::helper_symbol;
+use crate::{Machine, Reason};
+use ccgen_ir::{Cond, Known, Op, Symbol, SymbolName, Ty, Value};
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::{
+    self as clif, ArgumentPurpose, ExternalName, GlobalValueData, InstructionData, LibCall, Opcode,
+    TrapCode, Type,
+};
+use smallvec::smallvec;
+
+const MOST_FRAME_BYTES: u64 = 1 << 30;
+
+/// The bytes at the stack pointer: outgoing arguments, then slots.
+pub(super) struct Frame {
+    /// The bytes left for outgoing arguments below the slots.
+    reserved: u32,
+    /// The bytes of outgoing arguments that the calls so far need.
+    pub outgoing: u32,
+    end: u64,
+    slots: SecondaryMap<clif::StackSlot, u64>,
+}
+
+impl Frame {
+    pub fn new(reserved: u32) -> Self {
+        Self { reserved, outgoing: 0, end: reserved.into(), slots: SecondaryMap::new() }
+    }
+
+    pub fn allocate(&mut self, bytes: u64, alignment: u64) -> u64 {
+        let start = self.end.next_multiple_of(alignment);
+        self.end = start + bytes;
+        start
+    }
+
+    /// The size, or `None` if the outgoing arguments overlap a slot.
+    pub fn bytes(&self) -> Result<Option<u32>, Reason> {
+        match self.end {
+            end if end > MOST_FRAME_BYTES => Err(Reason::TooLarge("its stack slots take over 1 GiB".into())),
+            end if end == self.reserved.into() => Ok(Some(self.outgoing)),
+            end => Ok((self.outgoing <= self.reserved).then_some(end as u32)),
+        }
+    }
+}
+
+/// The stack that a helper for an operation on registers may need for its up to three arguments.
+pub(super) fn helper_argument_bytes(machine: &Machine) -> u32 {
+    let registers = machine.convention.arguments.first().map_or(0, Vec::len) as u32;
+    let bytes = 3u32.saturating_sub(registers) * u32::from(machine.word.bits() / 8);
+    bytes.next_multiple_of(machine.convention.stack_alignment.max(1))
+}
+
+pub(super) fn library_helper(call: LibCall) -> Option<Helper> {
+    use {Float::*, Library::*};
+    Some(match call {
+        LibCall::CeilF32 => Helper::Library(Ceil, F32),
+        LibCall::CeilF64 => Helper::Library(Ceil, F64),
+        LibCall::FloorF32 => Helper::Library(Floor, F32),
+        LibCall::FloorF64 => Helper::Library(Floor, F64),
+        LibCall::TruncF32 => Helper::Library(Trunc, F32),
+        LibCall::TruncF64 => Helper::Library(Trunc, F64),
+        LibCall::NearestF32 => Helper::Library(Nearest, F32),
+        LibCall::NearestF64 => Helper::Library(Nearest, F64),
+        LibCall::FmaF32 => Helper::Library(Fma, F32),
+        LibCall::FmaF64 => Helper::Library(Fma, F64),
+        LibCall::Memcpy => Helper::Memcpy,
+        LibCall::Memmove => Helper::Memmove,
+        LibCall::Memset => Helper::Memset,
+        LibCall::Memcmp => Helper::Memcmp,
+        _ => return None,
+    })
+}
+
+impl Translator<'_> {
+    fn stack_alignment(&self) -> u64 {
+        self.target.machine.convention.stack_alignment.max(1).into()
+    }
+
+    /// Small slots come first, where short offsets reach them.
+    pub(super) fn lay_out_slots(&mut self) {
+        let mut slots: Vec<_> = self.source.sized_stack_slots.iter().collect();
+        slots.sort_by_key(|(_, data)| data.size);
+        let (most, word) = (self.stack_alignment(), u64::from(self.word.bits() / 8));
+        for (slot, data) in slots {
+            let alignment = 1u64 << data.align_shift.min(40);
+            let slack = alignment.saturating_sub(most);
+            let natural = if data.size >= 8 { 8 } else { word };
+            let bytes = u64::from(data.size) + slack;
+            self.frame.slots[slot] = self.frame.allocate(bytes, alignment.max(natural).min(most));
+        }
+    }
+
+    pub(super) fn stack_address(&mut self, offset: u64) -> Value {
+        let pointer = self.leaf(Op::StackPointer, 0);
+        let known = Known { zeros: self.stack_alignment() - 1, ..Known::NOTHING };
+        self.program.graph.assume(pointer, known);
+        self.with(Op::Iadd, pointer, offset)
+    }
+
+    fn slot_address(&mut self, slot: clif::StackSlot, offset: i64) -> Value {
+        let alignment = 1u64 << self.source.sized_stack_slots[slot].align_shift.min(40);
+        let mut start = self.stack_address(self.frame.slots[slot]);
+        if alignment > self.stack_alignment() {
+            let raised = self.with(Op::Iadd, start, alignment - 1);
+            start = self.with(Op::Band, raised, alignment.wrapping_neg());
+        }
+        self.with(Op::Iadd, start, offset as u64)
+    }
+
+    pub(super) fn symbol_index(&mut self, symbol: Symbol) -> u32 {
+        let all = &mut self.program.function.symbols;
+        *self.symbols.entry(symbol).or_insert_with_key(|symbol| {
+            all.push(symbol.clone());
+            all.len() as u32 - 1
+        })
+    }
+
+    pub(super) fn symbol(&mut self, name: &ExternalName, offset: i64, colocated: bool) -> Result<u32, Reason> {
+        let name = match name {
+            ExternalName::User(reference) => {
+                let undeclared = || Reason::Invalid(format!("`{reference}` is not declared"));
+                let user = self.source.params.user_named_funcs().get(*reference).ok_or_else(undeclared)?;
+                SymbolName::User { namespace: user.namespace, index: user.index }
+            }
+            ExternalName::TestCase(name) => SymbolName::Named(String::from_utf8_lossy(name.raw()).into()),
+            ExternalName::LibCall(call) if let Some(helper) = library_helper(*call) => {
+                return Ok(self.symbol_index(Symbol { offset, ..helper_symbol(helper) }));
+            }
+            _ => return Err(Reason::Unsupported(format!("`{}` is not supported", name.display(None)))),
+        };
+        Ok(self.symbol_index(Symbol { name, offset, colocated }))
+    }
+
+    fn global_value(&mut self, global: clif::GlobalValue) -> Result<Value, Reason> {
+        let source = self.source;
+        let base_of = |data: &&GlobalValueData| match **data {
+            GlobalValueData::Load { base, .. } | GlobalValueData::IAddImm { base, .. } => {
+                Some(&source.global_values[base])
+            }
+            _ => None,
+        };
+        let chain = std::iter::successors(Some(&source.global_values[global]), base_of);
+        let chain: Vec<_> = chain.take(source.global_values.len()).collect();
+        let mut value = Value::NONE;
+        for &data in chain.iter().rev() {
+            value = match *data {
+                GlobalValueData::VMContext => {
+                    let missing = || Reason::Invalid("it has no `vmctx` parameter".into());
+                    self.get(source.special_param(ArgumentPurpose::VMContext).ok_or_else(missing)?)[0]
+                }
+                GlobalValueData::Symbol { ref name, offset, colocated, tls: false } => {
+                    let index = self.symbol(name, offset.bits(), colocated)?;
+                    self.leaf(Op::Symbol, index.into())
+                }
+                GlobalValueData::Load { offset, global_type, flags, .. } if value != Value::NONE => {
+                    let flags = source.dfg.mem_flags[flags];
+                    let base = self.resize(value, self.word, false);
+                    self.read(global_type, false, flags, base, offset.into())[0]
+                }
+                GlobalValueData::IAddImm { offset, .. } if value != Value::NONE => {
+                    self.with(Op::Iadd, value, offset.bits() as u64)
+                }
+                _ => return Err(Reason::Unsupported(format!("`{global} = {data}` is not supported"))),
+            };
+        }
+        Ok(self.resize(value, self.word, false))
+    }
+
+    pub(super) fn check_stack_limit(&mut self) -> Result<(), Reason> {
+        /// A leaf with no more values than this spills at most 2 KiB.
+        const SMALL: usize = 128;
+        let source = self.source;
+        let Some(limit) = source.stack_limit else { return Ok(()) };
+        let mut insts = source.layout.blocks().flat_map(|block| source.layout.block_insts(block));
+        let is_small_leaf = source.sized_stack_slots.is_empty()
+            && !insts.any(|inst| source.dfg.insts[inst].opcode().is_call())
+            && source.layout.blocks().map(|block| {
+                source.dfg.num_block_params(block) + source.layout.block_insts(block).count()
+            }).sum::<usize>() <= SMALL;
+        if !is_small_leaf {
+            let (limit, pointer) = (self.global_value(limit)?, self.stack_address(0));
+            let below = self.op(Op::Icmp(Cond::Ult), pointer, limit);
+            self.trap_if(below, TrapCode::STACK_OVERFLOW);
+        }
+        Ok(())
+    }
+
+    /// Translates what gives an address, or touches a special register.
+    pub(super) fn special(&mut self, data: &InstructionData, ty: Type) -> Result<Option<Parts>, Reason> {
+        let source = self.source;
+        let pinned = matches!(data.opcode(), Opcode::GetPinnedReg | Opcode::SetPinnedReg);
+        if pinned && !self.target.options.pinned_register {
+            let message = format!("`{}` needs the option that sets a register aside", data.opcode());
+            return Err(Reason::Unsupported(message));
+        }
+        let address = match (*data, data.opcode()) {
+            (InstructionData::StackAddr { stack_slot, offset, .. }, _) => {
+                self.slot_address(stack_slot, offset.into())
+            }
+            (InstructionData::UnaryGlobalValue { global_value, .. }, Opcode::SymbolValue) => {
+                self.global_value(global_value)?
+            }
+            (InstructionData::FuncAddr { func_ref, .. }, _) => {
+                let callee = &source.dfg.ext_funcs[func_ref];
+                let index = self.symbol(&callee.name, 0, callee.colocated)?;
+                self.leaf(Op::Symbol, index.into())
+            }
+            (InstructionData::ExceptionHandlerAddress { block, imm, .. }, _) => {
+                let handler = self.handler_block(block, imm.bits() as usize);
+                self.leaf(Op::BlockAddress, handler.0.into())
+            }
+            (InstructionData::Unary { arg, .. }, Opcode::SetPinnedReg) => {
+                let value = self.resize(self.get(arg)[0], self.word, false);
+                self.effect(Op::SetPinned, self.word, &[value], 0);
+                return Ok(Some(smallvec![]));
+            }
+            (_, Opcode::GetPinnedReg) => self.effect(Op::GetPinned, self.word, &[], 0),
+            (_, Opcode::GetStackPointer) => self.stack_address(0),
+            (_, Opcode::GetFramePointer) => self.leaf(Op::FramePointer, 0),
+            (_, Opcode::GetReturnAddress) => self.leaf(Op::ReturnAddress, 0),
+            (_, Opcode::Fence) => {
+                self.fence();
+                return Ok(Some(smallvec![]));
+            }
+            (_, Opcode::Nop | Opcode::SequencePoint | Opcode::Debugtrap) => return Ok(Some(smallvec![])),
+            _ => return Ok(None),
+        };
+        let word = if self.word == Ty::I32 { clif::types::I32 } else { clif::types::I64 };
+        Ok(Some(self.convert(word, &[address], ty, false)))
+    }
+}

@@ -1,0 +1,295 @@
+//! Integer instructions.
+
+use super::{Parts, Translator};
+use crate::Reason;
+use crate::helpers::{Helper, Int};
+use crate::legalise::program::GUARD;
+use ccgen_ir::Op::{self, *};
+use ccgen_ir::expand::Supply;
+use ccgen_ir::{Cond, Ty, Value};
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{self as clif, Opcode, TrapCode, Type, types};
+use smallvec::smallvec;
+
+pub(super) fn helper_width(ty: Type) -> Int {
+    match ty.bits() {
+        ..=32 => Int::I32,
+        64 => Int::I64,
+        _ => Int::I128,
+    }
+}
+
+impl Translator<'_> {
+    /// Translates an integer instruction with one result. Gives `None` for any other.
+    pub(super) fn integer(&mut self, opcode: Opcode, ty: Type, args: &[clif::Value]) -> Result<Option<Parts>, Reason> {
+        let Some(&first) = args.first().filter(|_| ty != types::INVALID) else { return Ok(None) };
+        let (from, x) = (self.type_of(first), self.get(first));
+        let [y, z] = [1, 2].map(|n| args.get(n).map_or(Parts::new(), |&arg| self.get(arg)));
+        Ok(Some(match opcode {
+            Opcode::Iadd => self.sum(Iadd, &x, &y),
+            Opcode::Isub => self.sum(Isub, &x, &y),
+            Opcode::Ineg => self.negated(ty, &x),
+            Opcode::Imul => self.multiply(ty, &x, &y)?,
+            Opcode::Umulhi | Opcode::Smulhi => self.high_half(ty, &x, &y, opcode == Opcode::Smulhi),
+            Opcode::Udiv => self.divide(Udiv, ty, args)?,
+            Opcode::Sdiv => self.divide(Sdiv, ty, args)?,
+            Opcode::Urem => self.divide(Urem, ty, args)?,
+            Opcode::Srem => self.divide(Srem, ty, args)?,
+            Opcode::Band => self.each(Band, &x, &y),
+            Opcode::Bor => self.each(Bor, &x, &y),
+            Opcode::Bxor => self.each(Bxor, &x, &y),
+            Opcode::Bnot => x.iter().map(|&part| self.with(Bxor, part, !0)).collect(),
+            Opcode::Ishl => self.shift(Ishl, ty, &x, y[0]),
+            Opcode::Ushr => self.shift(Ushr, ty, &x, y[0]),
+            Opcode::Sshr => self.shift(Sshr, ty, &x, y[0]),
+            Opcode::Rotl => self.shift(Rotl, ty, &x, y[0]),
+            Opcode::Rotr => self.shift(Rotr, ty, &x, y[0]),
+            Opcode::Smin => self.extreme(Smin, IntCC::SignedLessThan, ty, &x, &y),
+            Opcode::Smax => self.extreme(Smax, IntCC::SignedGreaterThan, ty, &x, &y),
+            Opcode::Umin => self.extreme(Umin, IntCC::UnsignedLessThan, ty, &x, &y),
+            Opcode::Umax => self.extreme(Umax, IntCC::UnsignedGreaterThan, ty, &x, &y),
+            Opcode::Iabs => self.magnitude(ty, &x),
+            Opcode::Clz => self.count(Clz, ty, &x),
+            Opcode::Ctz => self.count(Ctz, ty, &x),
+            Opcode::Cls => self.count(Cls, ty, &x),
+            Opcode::Popcnt => self.count(Popcnt, ty, &x),
+            Opcode::Bswap => self.reversed(Bswap, ty, &x),
+            Opcode::Bitrev => self.reversed(Bitrev, ty, &x),
+            Opcode::Uextend | Opcode::Ireduce => self.convert(from, &x, ty, false),
+            Opcode::Sextend => self.convert(from, &x, ty, true),
+            Opcode::Iconcat => self.joined(from, ty, &x, &y),
+            Opcode::Bmask => self.mask(first, ty),
+            Opcode::Bitselect => self.blend(&x, &y, &z),
+            // A branch would let the processor run ahead with the wrong value.
+            Opcode::SelectSpectreGuard if !self.target.plan.has_select() => {
+                let mask = self.mask(first, ty.as_int());
+                self.blend(&mask, &y, &z)
+            }
+            Opcode::Select | Opcode::SelectSpectreGuard => {
+                let condition = self.truth(first);
+                self.select(condition, &y, &z)
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    fn negated(&mut self, ty: Type, x: &[Value]) -> Parts {
+        let zero = self.constant(ty, 0);
+        self.sum(Isub, &zero, x)
+    }
+
+    fn mask(&mut self, condition: clif::Value, ty: Type) -> Parts {
+        let ((part, count), truth) = (self.split(ty), self.truth(condition));
+        let (zero, bit) = (self.number(part, 0), self.resize(truth, part, false));
+        smallvec![self.op(Isub, zero, bit); count]
+    }
+
+    fn blend(&mut self, mask: &[Value], set: &[Value], clear: &[Value]) -> Parts {
+        let differing = self.each(Bxor, set, clear);
+        let changes = self.each(Band, &differing, mask);
+        self.each(Bxor, clear, &changes)
+    }
+
+    fn multiply(&mut self, ty: Type, x: &[Value], y: &[Value]) -> Result<Parts, Reason> {
+        let is_constant = |parts: &[Value]| parts.iter().all(|&part| self.as_number(part).is_some());
+        let by_helper = self.target.plan.supply(Imul, self.word, self.word) == Some(Supply::Helper);
+        if x.len() > 1 && by_helper && !is_constant(x) && !is_constant(y) {
+            return self.call_helper(Helper::Imul(helper_width(ty)), &[x.into(), y.into()]);
+        }
+        Ok(self.product(x, y, x.len()))
+    }
+
+    fn high_half(&mut self, ty: Type, x: &[Value], y: &[Value], signed: bool) -> Parts {
+        if ty.bits() >= 32 {
+            return self.high_product(x, y, signed);
+        }
+        let (x, y) = (self.extended(ty, x, signed), self.extended(ty, y, signed));
+        let product = self.op(Imul, x[0], y[0]);
+        smallvec![self.with(if signed { Sshr } else { Ushr }, product, ty.bits().into())]
+    }
+
+    fn equals(&mut self, ty: Type, x: &[Value], k: u128) -> Value {
+        let k = self.constant(ty, k);
+        self.compare(IntCC::Equal, ty, x, &k)
+    }
+
+    /// Traps where a division must, and gives a divisor that meets the operation's precondition.
+    fn checked_divisor(&mut self, op: Op, ty: Type, x: &[Value], y: &[Value]) -> Parts {
+        let is_zero = self.equals(ty, y, 0);
+        self.trap_if(is_zero, TrapCode::INTEGER_DIVISION_BY_ZERO);
+        let signed = matches!(op, Sdiv | Srem);
+        let is_minus_one = if signed { self.equals(ty, y, !0) } else { self.number(Ty::I32, 0) };
+        if [is_zero, is_minus_one].iter().all(|&test| self.as_number(test) == Some(0)) {
+            return y.into();
+        }
+        self.rarely(is_minus_one, y, GUARD, |this| {
+            if op != Sdiv {
+                return this.constant(if ty.bits() < 32 { types::I32 } else { ty }, 1);
+            }
+            let is_least = this.equals(ty, x, 1 << (ty.bits() - 1));
+            this.trap_if(is_least, TrapCode::INTEGER_OVERFLOW);
+            y.into()
+        })
+    }
+
+    fn divide(&mut self, op: Op, ty: Type, args: &[clif::Value]) -> Result<Parts, Reason> {
+        let signed = matches!(op, Sdiv | Srem);
+        let [x, y] = [0, 1].map(|n| self.extended(ty, &self.get(args[n]), signed));
+        // The checks of a quotient cover the remainder's, which can then share its division.
+        let key = (signed, args[0], args[1]);
+        let y = match self.divisors.get(&key) {
+            Some(checked) => checked.clone(),
+            None => self.checked_divisor(op, ty, &x, &y),
+        };
+        if op != Srem {
+            self.divisors.insert(key, y.clone());
+        }
+        let helper = match op {
+            _ if x.len() == 1 => return Ok(smallvec![self.op(op, x[0], y[0])]),
+            Udiv => Helper::Udiv,
+            Sdiv => Helper::Sdiv,
+            Urem => Helper::Urem,
+            _ => Helper::Srem,
+        };
+        self.call_helper(helper(helper_width(ty)), &[x, y])
+    }
+
+    pub(super) fn shift(&mut self, op: Op, ty: Type, x: &[Value], count: Value) -> Parts {
+        let free = self.target.plan.free_extension() == Sextend;
+        let count = self.resize(count, self.ty(x[0]), free);
+        if x.len() > 1 {
+            return self.shift_parts(op, x, count);
+        }
+        let bits = u64::from(ty.bits());
+        let count = self.with(Band, count, bits - 1);
+        let x = if op == Ishl { x[0] } else { self.extended(ty, x, op == Sshr)[0] };
+        if bits >= 32 || !matches!(op, Rotl | Rotr) {
+            return smallvec![self.op(op, x, count)];
+        }
+        let width = self.number(Ty::I32, bits);
+        let rest = self.op(Isub, width, count);
+        let (up, down) = if op == Rotl { (count, rest) } else { (rest, count) };
+        let (raised, lowered) = (self.op(Ishl, x, up), self.op(Ushr, x, down));
+        smallvec![self.op(Bor, raised, lowered)]
+    }
+
+    pub(super) fn extreme(&mut self, op: Op, first_if: IntCC, ty: Type, x: &[Value], y: &[Value]) -> Parts {
+        if x.len() > 1 {
+            let condition = self.compare(first_if, ty, x, y);
+            return self.select(condition, x, y);
+        }
+        let [x, y] = [x, y].map(|parts| self.extended(ty, parts, matches!(op, Smin | Smax))[0]);
+        smallvec![self.op(op, x, y)]
+    }
+
+    fn magnitude(&mut self, ty: Type, x: &[Value]) -> Parts {
+        let x = self.extended(ty, x, true);
+        if let [x] = x[..] {
+            return smallvec![self.unary(Iabs, x)];
+        }
+        let (negated, is_negative) = (self.negated(ty, &x), self.with(Icmp(Cond::Slt), x[x.len() - 1], 0));
+        self.select(is_negative, &negated, &x)
+    }
+
+    fn count(&mut self, op: Op, ty: Type, x: &[Value]) -> Parts {
+        let (part, unused) = (self.ty(x[0]), u64::from(32u32.saturating_sub(ty.bits())));
+        let x = self.extended(ty, x, op == Cls);
+        let count = match op {
+            Popcnt => x.iter().fold(self.number(part, 0), |total, &part| {
+                let count = self.unary(Popcnt, part);
+                self.op(Iadd, total, count)
+            }),
+            Ctz if unused > 0 => {
+                let stopped = self.with(Bor, x[0], 1 << ty.bits());
+                self.unary(Ctz, stopped)
+            }
+            Cls if x.len() > 1 => {
+                let sign = self.sign_of(&x);
+                let positive = self.each(Bxor, &x, &[sign; 4]);
+                let zeros = self.zeros(Clz, &positive);
+                self.with(Isub, zeros, 1)
+            }
+            _ => {
+                let count = self.zeros(op, &x);
+                self.with(Isub, count, unused)
+            }
+        };
+        let mut parts = self.constant(ty, 0);
+        parts[0] = count;
+        parts
+    }
+
+    /// The bytes or the bits in reverse order.
+    pub(super) fn reversed(&mut self, op: Op, ty: Type, x: &[Value]) -> Parts {
+        match (op, ty.bits()) {
+            (Bswap, 8) => x.into(),
+            (Bswap, 16) if !self.target.plan.covers(Bswap, Ty::I32) => {
+                let eight = self.number(Ty::I32, 8);
+                self.shift(Rotr, ty, x, eight)
+            }
+            (_, bits) => (x.iter().rev().map(|&part| {
+                let reversed = self.unary(op, part);
+                self.with(Ushr, reversed, 32u32.saturating_sub(bits).into())
+            }))
+            .collect(),
+        }
+    }
+
+    fn joined(&mut self, half: Type, ty: Type, low: &[Value], high: &[Value]) -> Parts {
+        if self.split(ty).1 > 1 {
+            return low.iter().chain(high).copied().collect();
+        }
+        let [low, high] = [low, high].map(|parts| self.convert(half, parts, ty, false)[0]);
+        let high = self.with(Ishl, high, half.bits().into());
+        smallvec![self.op(Bor, low, high)]
+    }
+
+    pub(super) fn halves(&mut self, value: clif::Value) -> [Parts; 2] {
+        let (parts, bits) = (self.get(value), self.type_of(value).bits());
+        let [whole] = parts[..] else {
+            let (low, high) = parts.split_at(parts.len() / 2);
+            return [low.into(), high.into()];
+        };
+        let high = self.with(Ushr, whole, (bits / 2).into());
+        [whole, high].map(|half| smallvec![self.resize(half, Ty::I32, false)])
+    }
+
+    /// The result of an instruction that reports overflow, and the report.
+    pub(super) fn overflowing(&mut self, opcode: Opcode, ty: Type, args: &[clif::Value]) -> (Parts, Value) {
+        use Opcode as O;
+        let signed = matches!(opcode, O::SaddOverflow | O::SsubOverflow | O::SmulOverflow)
+            || matches!(opcode, O::SaddOverflowCin | O::SsubOverflowBin);
+        let op = match opcode {
+            O::UmulOverflow | O::SmulOverflow => Imul,
+            O::UaddOverflow | O::SaddOverflow | O::UaddOverflowCin | O::SaddOverflowCin => Iadd,
+            _ => Isub,
+        };
+        let [x, y] = [0, 1].map(|n| self.extended(ty, &self.get(args[n]), signed));
+        let carry = match args.get(2) {
+            Some(&carry) => self.truth(carry),
+            None => self.number(Ty::I32, 0),
+        };
+        let carry = self.resize(carry, self.ty(x[0]), false);
+        let (result, carry) = match op {
+            Imul => (self.product(&x, &y, x.len()), carry),
+            _ => self.sum_with_carry(op, &x, &y, carry),
+        };
+        let overflow = if ty.bits() < 32 {
+            let cut = self.extended(ty, &result, signed);
+            self.op(Icmp(Cond::Ne), result[0], cut[0])
+        } else if op == Imul {
+            let high = self.high_product(&x, &y, signed);
+            let fill = if signed { self.sign_of(&result) } else { self.number(self.ty(x[0]), 0) };
+            self.compare(IntCC::NotEqual, ty, &high, &[fill; 4][..high.len()])
+        } else if signed {
+            let [x, y, total] = [&x, &y, &result].map(|parts| parts[parts.len() - 1]);
+            let changed = self.op(Bxor, x, total);
+            let could = self.op(Bxor, y, if op == Iadd { total } else { x });
+            let both = self.op(Band, changed, could);
+            self.with(Icmp(Cond::Slt), both, 0)
+        } else {
+            self.resize(carry, Ty::I32, false)
+        };
+        (result, overflow)
+    }
+}

@@ -1,0 +1,271 @@
+//! Translates Cranelift IR into operations on register-sized values.
+//!
+//! A value wider than a register becomes several parts. An `i8` or `i16` is an `I32` whose upper
+//! bits mean nothing, and is extended where they would matter.
+
+mod atomic;
+mod call;
+mod control;
+mod float;
+mod frame;
+mod integer;
+mod memory;
+mod wide;
+
+use super::Target;
+use super::abi::{self, Layout};
+use super::program::{Program, jump};
+use crate::Reason;
+use ccgen_ir::{Block, BlockId, Builder, Exit, Function, Node, Op, Symbol, Ty, Value};
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::{self as clif, InstructionData, Opcode, TrapCode, Type};
+use cranelift_codegen::traversals::Dfs;
+pub(super) use float::helper_for;
+use frame::Frame;
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+
+/// The register-sized parts of a value, the least significant first.
+type Parts = SmallVec<[Value; 4]>;
+
+struct Translator<'a> {
+    target: Target<'a>,
+    word: Ty,
+    source: &'a clif::Function,
+    signature: &'a Layout,
+    program: Program,
+    values: SecondaryMap<clif::Value, Parts>,
+    blocks: SecondaryMap<clif::Block, Option<BlockId>>,
+    current: BlockId,
+    location: u32,
+    frame: Frame,
+    /// Where this function leaves the results that no register holds.
+    result_area: Value,
+    symbols: FxHashMap<Symbol, u32>,
+    traps: FxHashMap<(TrapCode, u32), BlockId>,
+    handlers: FxHashMap<(clif::Block, usize), BlockId>,
+    /// The divisors checked in this CLIF block, by operation and operands.
+    divisors: FxHashMap<(bool, clif::Value, clif::Value), Parts>,
+}
+
+pub(super) fn translate(source: &clif::Function, target: Target) -> Result<Program, Reason> {
+    let signature = abi::lay_out(&source.signature, target.machine)?;
+    let mut outgoing = frame::helper_argument_bytes(target.machine);
+    loop {
+        let nodes = source.dfg.num_insts() * 3 / 2;
+        let mut translator = Translator {
+            target,
+            word: target.machine.word,
+            source,
+            signature: &signature,
+            program: Program { graph: Builder::for_program(nodes), function: Function::default() },
+            values: SecondaryMap::with_capacity(source.dfg.num_values()),
+            blocks: SecondaryMap::new(),
+            current: BlockId(0),
+            location: clif::SourceLoc::default().bits(),
+            frame: Frame::new(outgoing),
+            result_area: Value::NONE,
+            symbols: FxHashMap::default(),
+            traps: FxHashMap::default(),
+            handlers: FxHashMap::default(),
+            divisors: FxHashMap::default(),
+        };
+        translator.body()?;
+        // Slots lie above the outgoing arguments, whose size is known only now.
+        match translator.frame.bytes()? {
+            Some(bytes) => {
+                translator.program.function.frame_bytes = bytes;
+                return Ok(translator.program);
+            }
+            None => outgoing = translator.frame.outgoing,
+        }
+    }
+}
+
+impl Translator<'_> {
+    fn body(&mut self) -> Result<(), Reason> {
+        let source = self.source;
+        let order: Vec<_> = Dfs::new().post_order_iter(source).collect();
+        self.current = self.new_block(false);
+        for &block in order.iter().rev() {
+            self.blocks[block] = Some(self.new_block(source.layout.is_cold(block)));
+        }
+        for (position, &block) in order.iter().rev().enumerate() {
+            let id = self.block(block);
+            if position == 0 {
+                self.lay_out_slots();
+                self.receive_parameters(block);
+                self.check_stack_limit()?;
+                self.finish(jump(id, Vec::new()));
+            } else {
+                for &parameter in source.dfg.block_params(block) {
+                    self.values[parameter] = self.parameters(id, self.type_of(parameter));
+                }
+            }
+            self.current = id;
+            self.divisors.clear();
+            for inst in source.layout.block_insts(block) {
+                self.location = source.srcloc(inst).bits();
+                self.instruction(inst, block)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn instruction(&mut self, inst: clif::Inst, block: clif::Block) -> Result<(), Reason> {
+        use InstructionData as Data;
+        let source = self.source;
+        let (data, args) = (&source.dfg.insts[inst], source.dfg.inst_args(inst));
+        let (opcode, results) = (data.opcode(), source.dfg.inst_results(inst));
+        if opcode.is_call() || opcode == Opcode::Return {
+            return self.call_or_return(inst, block);
+        }
+        let ty = results.first().map_or(clif::types::INVALID, |&result| self.type_of(result));
+        let parts = match *data {
+            _ if self.control(data) => return Ok(()),
+            Data::UnaryImm { imm, .. } => Some(self.constant(ty, imm.bits() as u128)),
+            Data::UnaryIeee32 { imm, .. } => Some(self.constant(ty, imm.bits().into())),
+            Data::UnaryIeee64 { imm, .. } => Some(self.constant(ty, imm.bits().into())),
+            Data::IntCompare { cond, args: [x, y], .. } => {
+                Some(smallvec![self.compare(cond, self.type_of(x), &self.get(x), &self.get(y))])
+            }
+            Data::FloatCompare { cond, args: [x, y], .. } => Some(self.compare_floats(cond, x, y)?),
+            Data::IntAddTrap { args: [x, y], code, .. } => {
+                let (sum, carry) = self.overflowing(Opcode::UaddOverflow, ty, &[x, y]);
+                self.trap_if(carry, code);
+                Some(sum)
+            }
+            Data::Load { arg, flags, offset, .. } => self.load(opcode, ty, flags, arg, offset.into()),
+            Data::Store { args: [value, address], flags, offset, .. } => {
+                self.store(opcode, flags, value, address, offset.into());
+                return Ok(());
+            }
+            Data::LoadNoOffset { opcode: Opcode::Bitcast, arg, .. } => Some(self.get(arg)),
+            Data::LoadNoOffset { flags, .. }
+            | Data::StoreNoOffset { flags, .. }
+            | Data::AtomicRmw { flags, .. }
+            | Data::AtomicCas { flags, .. } => Some(self.atomic(data, ty, flags, args)),
+            Data::Binary { .. } | Data::Ternary { .. } if results.len() == 2 => {
+                let (value, overflow) = self.overflowing(opcode, ty, args);
+                self.values[results[1]] = smallvec![overflow];
+                Some(value)
+            }
+            Data::Unary { opcode: Opcode::Isplit, arg } => {
+                let [low, high] = self.halves(arg);
+                self.values[results[1]] = high;
+                Some(low)
+            }
+            _ => match self.integer(opcode, ty, args)? {
+                Some(parts) => Some(parts),
+                None => match self.float(opcode, ty, args)? {
+                    Some(parts) => Some(parts),
+                    None => self.special(data, ty)?,
+                },
+            },
+        };
+        let unsupported = || {
+            Reason::Unsupported(format!("`{}` is not supported", source.dfg.display_inst(inst)))
+        };
+        let parts = parts.ok_or_else(unsupported)?;
+        if let Some(&result) = results.first() {
+            self.values[result] = parts;
+        }
+        Ok(())
+    }
+
+    fn type_of(&self, value: clif::Value) -> Type {
+        self.source.dfg.value_type(value)
+    }
+
+    fn get(&self, value: clif::Value) -> Parts {
+        Parts::from_slice(&self.values[self.source.dfg.resolve_aliases(value)])
+    }
+
+    fn split(&self, ty: Type) -> (Ty, usize) {
+        abi::split(ty, self.word)
+    }
+
+    fn block(&self, block: clif::Block) -> BlockId {
+        self.blocks[block].expect("a reachable block leads only to reachable ones")
+    }
+
+    fn new_block(&mut self, cold: bool) -> BlockId {
+        let blocks = &mut self.program.function.blocks;
+        blocks.push(Block { cold, ..Block::default() });
+        BlockId::new(blocks.len() - 1)
+    }
+
+    /// A new block that is as cold as the current one.
+    fn next_block(&mut self) -> BlockId {
+        self.new_block(self.program.function.blocks[self.current.index()].cold)
+    }
+
+    fn parameters(&mut self, block: BlockId, ty: Type) -> Parts {
+        let (ty, count) = self.split(ty);
+        (0..count).map(|_| self.program.parameter(block, ty, 0)).collect()
+    }
+
+    fn finish(&mut self, exit: Exit) {
+        let block = &mut self.program.function.blocks[self.current.index()];
+        (block.exit, block.exit_location) = (exit, self.location);
+    }
+
+    fn effect(&mut self, op: Op, ty: Ty, operands: &[Value], imm: u64) -> Value {
+        let value = self.program.graph.unique(Node::new(op, ty, operands, imm));
+        let function = &mut self.program.function;
+        function.blocks[self.current.index()].body.push(value);
+        function.locations.resize(value.index() + 1, self.location);
+        value
+    }
+
+    fn ty(&self, value: Value) -> Ty {
+        self.program.graph[value].ty
+    }
+
+    fn node(&mut self, op: Op, ty: Ty, operands: &[Value]) -> Value {
+        self.program.graph.node(op, ty, operands, 0)
+    }
+
+    fn leaf(&mut self, op: Op, imm: u64) -> Value {
+        self.program.graph.node(op, self.word, &[], imm)
+    }
+
+    fn number(&mut self, ty: Ty, value: u64) -> Value {
+        self.program.graph.constant(ty, value)
+    }
+
+    fn as_number(&self, value: Value) -> Option<u64> {
+        self.program.graph.as_constant(value)
+    }
+
+    fn op(&mut self, op: Op, x: Value, y: Value) -> Value {
+        self.program.graph.binary(op, x, y)
+    }
+
+    fn with(&mut self, op: Op, x: Value, k: u64) -> Value {
+        self.program.graph.with_constant(op, x, k)
+    }
+
+    fn unary(&mut self, op: Op, x: Value) -> Value {
+        self.node(op, self.ty(x), &[x])
+    }
+
+    fn choose(&mut self, condition: Value, yes: Value, no: Value) -> Value {
+        self.node(Op::Select, self.ty(yes), &[condition, yes, no])
+    }
+
+    /// One part as a `ty`, with or without its sign.
+    fn resize(&mut self, x: Value, ty: Ty, signed: bool) -> Value {
+        match (self.ty(x), ty) {
+            (Ty::I32, Ty::I64) => self.node(if signed { Op::Sextend } else { Op::Uextend }, ty, &[x]),
+            (Ty::I64, Ty::I32) => self.node(Op::Ireduce, ty, &[x]),
+            _ => x,
+        }
+    }
+
+    fn constant(&mut self, ty: Type, value: u128) -> Parts {
+        let value = value & u128::MAX >> (128 - ty.bits());
+        let (ty, count) = self.split(ty);
+        (0..count).map(|n| self.number(ty, (value >> (n * usize::from(ty.bits()))) as u64)).collect()
+    }
+}

@@ -1,0 +1,242 @@
+//! Integer arithmetic on any number of parts. With one part each is the plain operation.
+
+use super::{Parts, Translator};
+use ccgen_ir::Op::{self, *};
+use ccgen_ir::{Cond, Ty, Value, low_bits};
+use cranelift_codegen::ir::Type;
+use cranelift_codegen::ir::condcodes::IntCC;
+use smallvec::smallvec;
+
+impl Translator<'_> {
+    fn part_bits(&self, parts: &[Value]) -> u64 {
+        self.ty(parts[0]).bits().into()
+    }
+
+    /// The same value with meaningful upper bits.
+    pub(super) fn extended(&mut self, ty: Type, parts: &[Value], signed: bool) -> Parts {
+        match ty.bits() {
+            32.. => Parts::from_slice(parts),
+            bits if signed => {
+                let raised = self.with(Ishl, parts[0], (32 - bits).into());
+                smallvec![self.with(Sshr, raised, (32 - bits).into())]
+            }
+            bits => smallvec![self.with(Band, parts[0], low_bits(bits))],
+        }
+    }
+
+    /// A part that is all ones if the value is negative, and otherwise zero.
+    pub(super) fn sign_of(&mut self, parts: &[Value]) -> Value {
+        self.with(Sshr, parts[parts.len() - 1], self.part_bits(parts) - 1)
+    }
+
+    /// Extends or reduces a value.
+    pub(super) fn convert(&mut self, from: Type, parts: &[Value], to: Type, signed: bool) -> Parts {
+        let (ty, count) = self.split(to);
+        let mut parts = if to.bits() > from.bits() { self.extended(from, parts, signed) } else { parts.into() };
+        parts.truncate(count);
+        parts[0] = self.resize(parts[0], ty, signed);
+        if parts.len() < count {
+            let fill = if signed { self.sign_of(&parts) } else { self.number(ty, 0) };
+            parts.resize(count, fill);
+        }
+        parts
+    }
+
+    pub(super) fn each(&mut self, op: Op, x: &[Value], y: &[Value]) -> Parts {
+        x.iter().zip(y).map(|(&x, &y)| self.op(op, x, y)).collect()
+    }
+
+    /// Whether `x < y` without a sign, as a number of their type.
+    fn carry(&mut self, x: Value, y: Value) -> Value {
+        let below = self.op(Icmp(Cond::Ult), x, y);
+        self.resize(below, self.ty(x), false)
+    }
+
+    /// Adds or subtracts, with a carry or borrow in that is 0 or 1. Also gives the one out.
+    pub(super) fn sum_with_carry(&mut self, op: Op, x: &[Value], y: &[Value], mut carry: Value) -> (Parts, Value) {
+        let mut parts = Parts::new();
+        for (&x, &y) in x.iter().zip(y) {
+            let partial = self.op(op, x, y);
+            let total = self.op(op, partial, carry);
+            parts.push(total);
+            let (first, second) = match op {
+                Iadd => {
+                    // Against a constant, the other operand need not stay in its register.
+                    let kept = if self.as_number(x).is_some() { x } else { y };
+                    (self.carry(partial, kept), self.carry(total, carry))
+                }
+                _ => (self.carry(x, y), self.carry(partial, carry)),
+            };
+            carry = self.op(Bor, first, second);
+        }
+        (parts, carry)
+    }
+
+    pub(super) fn sum(&mut self, op: Op, x: &[Value], y: &[Value]) -> Parts {
+        match (x, y) {
+            (&[x], &[y]) => smallvec![self.op(op, x, y)],
+            (&[_, x_high], &[_, y_high]) => {
+                let zero = self.number(self.ty(x_high), 0);
+                let (low, carry) = self.sum_with_carry(op, &x[..1], &y[..1], zero);
+                let high = self.op(op, x_high, y_high);
+                smallvec![low[0], self.op(op, high, carry)]
+            }
+            _ => {
+                let zero = self.number(self.ty(x[0]), 0);
+                self.sum_with_carry(op, x, y, zero).0
+            }
+        }
+    }
+
+    /// Whether the upper of two parts only repeats the sign of the lower.
+    fn is_sign_extended(&self, parts: &[Value]) -> bool {
+        let (graph, &[low, high]) = (&self.program.graph, parts) else { return false };
+        let (ty, top) = (graph[low].ty, self.part_bits(parts) - 1);
+        let sign = |value| graph.as_with_constant(Sshr, value);
+        match graph.as_constant(high) {
+            Some(0) => graph.known(low).non_negative(ty),
+            Some(k) => k == ty.mask() && graph.known(low).ones >> top == 1,
+            None => sign(high).is_some_and(|(of, count)| {
+                count == top && (of == low || sign(low).is_some_and(|inner| inner.0 == of))
+            }),
+        }
+    }
+
+    /// The lowest `count` parts of the unsigned product.
+    pub(super) fn product(&mut self, x: &[Value], y: &[Value], count: usize) -> Parts {
+        let zero = self.number(self.ty(x[0]), 0);
+        let unsigned = x.last() == Some(&zero) && y.last() == Some(&zero);
+        if count == 2 && !unsigned && self.is_sign_extended(x) && self.is_sign_extended(y) {
+            return smallvec![self.op(Imul, x[0], y[0]), self.op(Smulhi, x[0], y[0])];
+        }
+        let mut total: Parts = smallvec![zero; count];
+        for (row, &factor) in y.iter().enumerate() {
+            let mut carry = zero;
+            for (place, &part) in (row..count).zip(x) {
+                let mut low = self.op(Imul, part, factor);
+                let is_last = place + 1 == count;
+                let mut high = if is_last { zero } else { self.op(Umulhi, part, factor) };
+                for addend in [total[place], carry] {
+                    low = self.op(Iadd, low, addend);
+                    if !is_last {
+                        let overflow = self.carry(low, addend);
+                        high = self.op(Iadd, high, overflow);
+                    }
+                }
+                (total[place], carry) = (low, high);
+            }
+            if let Some(next) = total.get_mut(row + x.len()) {
+                *next = carry;
+            }
+        }
+        total
+    }
+
+    pub(super) fn high_product(&mut self, x: &[Value], y: &[Value], signed: bool) -> Parts {
+        if let (&[x], &[y]) = (x, y) {
+            return smallvec![self.op(if signed { Smulhi } else { Umulhi }, x, y)];
+        }
+        let mut high = Parts::from_slice(&self.product(x, y, 2 * x.len())[x.len()..]);
+        for (a, b) in [(x, y), (y, x)].into_iter().filter(|_| signed) {
+            let sign = self.sign_of(a);
+            let excess = self.each(Band, b, &[sign; 4]);
+            high = self.sum(Isub, &high, &excess);
+        }
+        high
+    }
+
+    /// A shift or a rotation of several parts, by a count of their type that is not yet masked.
+    pub(super) fn shift_parts(&mut self, op: Op, x: &[Value], count: Value) -> Parts {
+        let (bits, ty, length) = (self.part_bits(x), self.ty(x[0]), x.len());
+        let leftwards = matches!(op, Ishl | Rotl);
+        let (forward, back) = if leftwards { (Ishl, Ushr) } else { (Ushr, Ishl) };
+        let within = self.with(Band, count, bits - 1);
+        let inverted = self.with(Bxor, count, !0);
+        let rest = self.with(Band, inverted, bits - 1);
+        // The part from which bits arrive in part `n`, when they come `distance` parts.
+        let source = |n: usize, distance: usize| {
+            let from = if leftwards { n.wrapping_sub(distance) } else { n + distance };
+            Some(if matches!(op, Rotl | Rotr) { from % length } else { from }).filter(|&it| it < length)
+        };
+        let mut parts = Parts::new();
+        for n in 0..length {
+            parts.push(match source(n, 1) {
+                Some(neighbour) => {
+                    // Two steps, as a count of the whole width is not allowed.
+                    let entering = self.with(back, x[neighbour], 1);
+                    let (kept, entering) = (self.op(forward, x[n], within), self.op(back, entering, rest));
+                    self.op(Bor, kept, entering)
+                }
+                None => self.op(op, x[n], within),
+            });
+        }
+        let fill = if op == Sshr { self.sign_of(x) } else { self.number(ty, 0) };
+        for distance in [1, 2].into_iter().filter(|&distance| distance < length) {
+            let moved: Parts = (0..length).map(|n| source(n, distance).map_or(fill, |it| parts[it])).collect();
+            let bit = self.with(Band, count, bits * distance as u64);
+            let wanted = self.with(Icmp(Cond::Ne), bit, 0);
+            parts = self.select(wanted, &moved, &parts);
+        }
+        parts
+    }
+
+    /// Leading or trailing zeros, as one part.
+    pub(super) fn zeros(&mut self, op: Op, x: &[Value]) -> Value {
+        let bits = self.part_bits(x);
+        let mut parts = Parts::from_slice(x);
+        if op == Ctz {
+            parts.reverse();
+        }
+        // The first part that is not zero is found first, so that only one is counted.
+        let mut skipped = self.number(self.ty(x[0]), bits * (x.len() as u64 - 1));
+        let mut counted = parts[0];
+        for (position, &part) in parts.iter().enumerate().skip(1) {
+            let before = self.number(self.ty(part), bits * (x.len() - 1 - position) as u64);
+            let has_bits = self.with(Icmp(Cond::Ne), part, 0);
+            let chosen = self.select(has_bits, &[part, before], &[counted, skipped]);
+            (counted, skipped) = (chosen[0], chosen[1]);
+        }
+        let count = self.unary(op, counted);
+        self.op(Iadd, count, skipped)
+    }
+
+    fn is_less(&mut self, x: &[Value], y: &[Value], signed: bool) -> Value {
+        let mut less = self.number(Ty::I32, 0);
+        for (position, (&a, &b)) in x.iter().zip(y).enumerate() {
+            let cond = if signed && position + 1 == x.len() { Cond::Slt } else { Cond::Ult };
+            less = match self.as_number(less) {
+                Some(0) => self.op(Icmp(cond), a, b),
+                Some(_) => self.op(Icmp(cond.inverse()), b, a),
+                None => {
+                    let (same, here) = (self.op(Icmp(Cond::Eq), a, b), self.op(Icmp(cond), a, b));
+                    self.choose(same, less, here)
+                }
+            };
+        }
+        less
+    }
+
+    /// A comparison, as an `I32` that is 0 or 1.
+    pub(super) fn compare(&mut self, cond: IntCC, ty: Type, x: &[Value], y: &[Value]) -> Value {
+        use IntCC::*;
+        let signed = cond != cond.unsigned();
+        let (x, y) = (self.extended(ty, x, signed), self.extended(ty, y, signed));
+        let (x, y, negated) = match cond {
+            Equal | NotEqual => {
+                let op = Icmp(if cond == Equal { Cond::Eq } else { Cond::Ne });
+                if x.len() == 1 {
+                    return self.op(op, x[0], y[0]);
+                }
+                let differences = self.each(Bxor, &x, &y);
+                let any = differences[1..].iter().fold(differences[0], |any, &it| self.op(Bor, any, it));
+                return self.with(op, any, 0);
+            }
+            SignedLessThan | UnsignedLessThan => (x, y, false),
+            SignedGreaterThanOrEqual | UnsignedGreaterThanOrEqual => (x, y, true),
+            SignedGreaterThan | UnsignedGreaterThan => (y, x, false),
+            SignedLessThanOrEqual | UnsignedLessThanOrEqual => (y, x, true),
+        };
+        let less = self.is_less(&x, &y, signed);
+        self.with(Icmp(if negated { Cond::Eq } else { Cond::Ne }), less, 0)
+    }
+}
