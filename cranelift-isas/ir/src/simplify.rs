@@ -105,7 +105,7 @@ impl Builder {
                 let total = self.constant(ty, first.wrapping_add(k));
                 self.binary(Isub, total, negated)
             }
-            Imul if k == ty.mask() => {
+            Imul | Sdiv if k == ty.mask() => {
                 let zero = self.constant(ty, 0);
                 self.binary(Isub, zero, x)
             }

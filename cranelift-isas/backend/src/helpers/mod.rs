@@ -12,6 +12,7 @@ mod compare;
 mod convert;
 mod format;
 mod integer;
+mod library;
 mod memory;
 mod quotient;
 
@@ -21,6 +22,7 @@ use code::Code;
 use cranelift_codegen::ir::{AbiParam, Function, Signature, Type, UserFuncName, types};
 use cranelift_codegen::isa::CallConv;
 use format::Format;
+pub use library::Library;
 
 /// An IEEE 754 format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -103,6 +105,8 @@ pub enum Helper {
     Memmove,
     Memset,
     Memcmp,
+    /// As C has it, with floats in the registers that the convention gives them.
+    Library(Library, Float),
 }
 
 impl Helper {
@@ -116,6 +120,7 @@ impl Helper {
             all.extend(
                 [Ceil, Floor, Trunc, Nearest, Feq, Flt, Fle, Fone, Ford].map(|op| op(float)),
             );
+            all.extend(library::Library::ALL.map(|it| Library(it, float)));
             for int in ints {
                 all.extend([FromSint(int, float), FromUint(int, float)]);
                 all.extend([ToSintSat(float, int), ToUintSat(float, int)]);
@@ -158,6 +163,7 @@ impl Helper {
             Memcpy | Memmove => uniform(size, 3),
             Memset => (vec![size, I32, size], size),
             Memcmp => (vec![size; 3], I32),
+            Library(function, f) => function.types(f),
         };
         Signature {
             params: parameters.into_iter().map(AbiParam::new).collect(),
@@ -169,8 +175,11 @@ impl Helper {
     /// Its body, for a machine whose registers have the type `word`.
     pub fn build(self, word: Ty) -> Function {
         let name = UserFuncName::testcase(self.name());
-        let code =
-            Code::new(Function::with_name_signature(name, self.signature(word)), word_type(word));
+        let empty = Function::with_name_signature(name, self.signature(word));
+        if let Self::Library(function, _) = self {
+            return function.write(empty);
+        }
+        let code = Code::new(empty, word_type(word));
         self.write(&code);
         code.finish()
     }
@@ -212,6 +221,7 @@ impl Helper {
             Memmove => memory::copy(c, true),
             Memset => memory::fill(c),
             Memcmp => memory::compare(c),
+            Library(..) => unreachable!("it is not integer code"),
         }
     }
 }

@@ -48,7 +48,8 @@ struct Assigner<'a> {
 
 impl<'a> Assigner<'a> {
     fn new(machine: &'a Machine, lists: &[Vec<Register>]) -> Self {
-        let list = |bank| lists.get(bank).into_iter().flat_map(|list: &Vec<_>| list.iter().copied());
+        let list =
+            |bank| lists.get(bank).into_iter().flat_map(|list: &Vec<_>| list.iter().copied());
         let registers = (0..machine.banks.len().max(1)).map(|bank| list(bank).map(Some).collect());
         Self { machine, registers: registers.collect(), stack: 0 }
     }
@@ -92,7 +93,8 @@ impl<'a> Assigner<'a> {
         let bank = if usable(bank) { bank } else { BankId::GENERAL };
         self.register(bank).unwrap_or_else(|| {
             let word = self.word_bytes();
-            let padding = if self.machine.isa.big_endian { word - u32::from(ty.bits() / 8) } else { 0 };
+            let padding =
+                if self.machine.isa.big_endian { word - u32::from(ty.bits() / 8) } else { 0 };
             Location::Stack(self.memory(word, word) + padding)
         })
     }
@@ -164,23 +166,33 @@ pub(super) fn lay_out(signature: &Signature, machine: &Machine) -> Result<Layout
     let results: Vec<_> = signature.returns.iter().map(|result| returned.value(result)).collect();
     let mut struct_return = rules.struct_return.map(Location::Register);
     if let Some(register) = rules.struct_return {
-        let is_wanted = returned.stack > 0 || signature.uses_special_param(ArgumentPurpose::StructReturn);
-        let taken = arguments.registers.iter_mut().flatten().filter(|it| is_wanted && **it == Some(register));
+        let is_wanted =
+            returned.stack > 0 || signature.uses_special_param(ArgumentPurpose::StructReturn);
+        let taken = arguments
+            .registers
+            .iter_mut()
+            .flatten()
+            .filter(|it| is_wanted && **it == Some(register));
         taken.for_each(|place| *place = None);
     }
     let result_area = (returned.stack > 0).then(|| {
         let place = struct_return.take();
-        (place.unwrap_or_else(|| arguments.single(machine.address_bank, machine.word)), returned.stack)
+        (
+            place.unwrap_or_else(|| arguments.single(machine.address_bank, machine.word)),
+            returned.stack,
+        )
     });
-    let mut locate = |parameter: &AbiParam| {
-        match struct_return.take_if(|_| parameter.purpose == ArgumentPurpose::StructReturn) {
-            Some(place) => smallvec![place],
-            None => arguments.value(parameter),
-        }
+    let mut locate = |parameter: &AbiParam| match struct_return
+        .take_if(|_| parameter.purpose == ArgumentPurpose::StructReturn)
+    {
+        Some(place) => smallvec![place],
+        None => arguments.value(parameter),
     };
     let parameters = signature.params.iter().map(&mut locate).collect();
     if arguments.stack.max(returned.stack) > MOST_BYTES {
-        return Err(Reason::TooLarge("a call passes more than 1 MiB of arguments or results".into()));
+        return Err(Reason::TooLarge(
+            "a call passes more than 1 MiB of arguments or results".into(),
+        ));
     }
     let stack_bytes = arguments.stack.next_multiple_of(rules.stack_alignment.max(1));
     Ok(Layout { convention, is_public, parameters, results, result_area, stack_bytes })

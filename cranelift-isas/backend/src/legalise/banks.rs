@@ -45,13 +45,19 @@ pub(super) fn assign(function: &mut Function, cfg: &Cfg, machine: &Machine) {
         let block = &function.blocks[id.index()];
         block.body.iter().for_each(|&value| election.node(value, &function.calls));
         for edge in edges(&block.exit) {
-            for (&parameter, &arg) in function.blocks[edge.block.index()].parameters.iter().zip(&edge.args) {
+            for (&parameter, &arg) in
+                function.blocks[edge.block.index()].parameters.iter().zip(&edge.args)
+            {
                 election.join(parameter, arg);
             }
         }
         match &block.exit {
-            Exit::Return(results) => results.iter().for_each(|it| election.vote_for_place(it.1, Location::Register(it.0))),
-            Exit::TailCall { call } | Exit::TryCall { call, .. } => election.call(&function.calls[*call as usize]),
+            Exit::Return(results) => results
+                .iter()
+                .for_each(|it| election.vote_for_place(it.1, Location::Register(it.0))),
+            Exit::TailCall { call } | Exit::TryCall { call, .. } => {
+                election.call(&function.calls[*call as usize])
+            }
             _ => {}
         }
     }
@@ -98,7 +104,11 @@ impl Election<'_> {
     /// The operand of a sum that looks more like a pointer than like an index.
     fn base(&self, sum: &Node) -> Value {
         let likeness = |value: &Value| match self.nodes[value.index()].op {
-            Op::Symbol | Op::TableAddress | Op::StackPointer | Op::IncomingArguments | Op::GetPinned => 3,
+            Op::Symbol
+            | Op::TableAddress
+            | Op::StackPointer
+            | Op::IncomingArguments
+            | Op::GetPinned => 3,
             Op::Param | Op::Load(LoadKind::Full) | Op::CallResult | Op::Iadd => 2,
             Op::Iconst => 0,
             _ => 1,
@@ -113,13 +123,20 @@ impl Election<'_> {
             work.extend(accesses.filter_map(|node| Some(node.args[node.op.address_operand()?])));
             for edge in edges(&block.exit) {
                 let parameters = &function.blocks[edge.block.index()].parameters;
-                parameters.iter().zip(&edge.args).for_each(|(it, &arg)| arguments.push(it.index(), arg));
+                parameters
+                    .iter()
+                    .zip(&edge.args)
+                    .for_each(|(it, &arg)| arguments.push(it.index(), arg));
             }
         }
         while let Some(value) = work.pop() {
             if !std::mem::replace(&mut self.is_pointer[value.index()], true) {
                 let node = &self.nodes[value.index()];
-                work.extend(arguments.iter(value.index()).chain((node.op == Op::Iadd).then(|| self.base(node))));
+                work.extend(
+                    arguments
+                        .iter(value.index())
+                        .chain((node.op == Op::Iadd).then(|| self.base(node))),
+                );
             }
         }
     }
@@ -129,7 +146,9 @@ impl Election<'_> {
         let [x, y, z] = node.args;
         match node.op {
             Op::Iconst | Op::Symbol | Op::TableAddress | Op::BlockAddress => {}
-            Op::StackPointer | Op::FramePointer | Op::IncomingArguments => self.vote(value, machine.address_bank),
+            Op::StackPointer | Op::FramePointer | Op::IncomingArguments => {
+                self.vote(value, machine.address_bank)
+            }
             Op::Call => self.call(&calls[node.imm as usize]),
             Op::CallResult => {
                 let call = &calls[self.nodes[x.index()].imm as usize];
@@ -152,14 +171,18 @@ impl Election<'_> {
                 self.vote(value, bank(op.gives_float()));
                 for (position, operand) in node.operands().enumerate() {
                     let is_address = op.address_operand() == Some(position);
-                    self.vote(operand, if is_address { machine.address_bank } else { bank(op.reads_floats()) });
+                    self.vote(
+                        operand,
+                        if is_address { machine.address_bank } else { bank(op.reads_floats()) },
+                    );
                 }
             }
         }
     }
 
     fn winners(mut self) -> Vec<BankId> {
-        let leaders: Vec<_> = (0..self.nodes.len()).map(|index| self.leader(Value::new(index))).collect();
+        let leaders: Vec<_> =
+            (0..self.nodes.len()).map(|index| self.leader(Value::new(index))).collect();
         for (index, &leader) in leaders.iter().enumerate().filter(|it| it.0 != *it.1) {
             let votes = self.votes[index];
             self.votes[leader].iter_mut().zip(votes).for_each(|(total, votes)| *total += votes);
@@ -167,7 +190,9 @@ impl Election<'_> {
         let winner = |(node, leader): (&Node, usize)| {
             let (votes, banks) = (self.votes[leader], &self.machine.banks);
             let fitting = (1..banks.len()).filter(|&bank| banks[bank].ty >= node.ty);
-            BankId::new(fitting.fold(0, |best, bank| if votes[bank] > votes[best] { bank } else { best }))
+            BankId::new(
+                fitting.fold(0, |best, bank| if votes[bank] > votes[best] { bank } else { best }),
+            )
         };
         self.nodes.iter().zip(leaders).map(winner).collect()
     }

@@ -17,7 +17,11 @@ struct Splitter<'a> {
     symbols: FxHashMap<crate::helpers::Helper, u32>,
 }
 
-pub(super) fn expand(placed: &mut Placed, blocks: &[BlockId], target: Target) -> Result<(), Reason> {
+pub(super) fn expand(
+    placed: &mut Placed,
+    blocks: &[BlockId],
+    target: Target,
+) -> Result<(), Reason> {
     let Placed { function, late } = placed;
     let uses = if late.contains(&Late::Branch) { count_uses(function, blocks) } else { Vec::new() };
     let mut splitter = Splitter { function, late, target, uses, symbols: FxHashMap::default() };
@@ -34,7 +38,11 @@ fn count_uses(function: &mut Function, blocks: &[BlockId]) -> Vec<u32> {
         }
     }
     for block in blocks {
-        super::program::exit_values(&mut function.blocks[block.index()].exit, &mut function.calls, &mut count);
+        super::program::exit_values(
+            &mut function.blocks[block.index()].exit,
+            &mut function.calls,
+            &mut count,
+        );
     }
     uses
 }
@@ -61,10 +69,13 @@ impl Splitter<'_> {
         let node = function.nodes[value.index()];
         let from = function.nodes[node.args[0].index()].ty;
         let missing = || Reason::Internal(format!("no helper computes `{:?}`", node.op));
-        let helper = helper_for(node.op, node.ty.bits().into(), from.bits().into()).ok_or_else(missing)?;
+        let helper =
+            helper_for(node.op, node.ty.bits().into(), from.bits().into()).ok_or_else(missing)?;
         let layout = abi::lay_out(&helper.signature(machine.word), machine)?;
         let Location::Register(result) = layout.results[0][0] else {
-            return Err(Reason::Unsupported("the calling convention has no result register".into()));
+            return Err(Reason::Unsupported(
+                "the calling convention has no result register".into(),
+            ));
         };
         let symbol = *self.symbols.entry(helper).or_insert_with(|| {
             function.symbols.push(helper_symbol(helper));
@@ -93,7 +104,10 @@ impl Splitter<'_> {
         let (mut wanted, mut taken) = (vec![root], Vec::new());
         for position in (body.len().saturating_sub(WINDOW)..body.len()).rev() {
             let value = body[position];
-            if nodes[value.index()].op.is_pure() && wanted.contains(&value) && self.uses[value.index()] == 1 {
+            if nodes[value.index()].op.is_pure()
+                && wanted.contains(&value)
+                && self.uses[value.index()] == 1
+            {
                 wanted.extend(nodes[value.index()].operands());
                 taken.push(body.remove(position));
             }
@@ -108,12 +122,19 @@ impl Splitter<'_> {
         self.function.nodes[value.index()] = Node::new(Op::Param, ty, &[], 0);
         let join = BlockId::new(self.function.blocks.len());
         let block = &mut self.function.blocks[head.index()];
-        let (exit, exit_location, cold) = (std::mem::take(&mut block.exit), block.exit_location, block.cold);
+        let (exit, exit_location, cold) =
+            (std::mem::take(&mut block.exit), block.exit_location, block.cold);
         let rest = Block { parameters: vec![value], exit, exit_location, cold, ..Block::default() };
         self.function.blocks.push(rest);
         let [taken, otherwise] = [yes, no].map(|arm| {
             let (body, exit) = (self.take_private(head, arm), jump(join, vec![arm]));
-            self.function.blocks.push(Block { body, exit, exit_location, cold, ..Block::default() });
+            self.function.blocks.push(Block {
+                body,
+                exit,
+                exit_location,
+                cold,
+                ..Block::default()
+            });
             Edge { block: BlockId::new(self.function.blocks.len() - 1), args: Vec::new() }
         });
         self.function.blocks[head.index()].exit = Exit::Branch { condition, taken, otherwise };

@@ -175,9 +175,11 @@ impl Cfg {
     fn find_loops(&mut self, order: &[BlockId]) {
         // For each block, one that stands for a loop around it, or itself.
         let mut leaders: Vec<_> = (0..self.blocks.len()).map(BlockId::new).collect();
-        let mut work = Vec::new();
+        let mut work: Vec<BlockId> = Vec::new();
         for &header in order.iter().rev() {
-            work.extend(self[header].predecessors.iter().filter(|&&from| self.dominates(header, from)));
+            work.extend(
+                self[header].predecessors.iter().filter(|&&from| self.dominates(header, from)),
+            );
             if !work.is_empty() {
                 self[header].header = Some(header);
             }
@@ -200,7 +202,8 @@ impl Cfg {
         for &block in order {
             let is_header = self[block].header == Some(block);
             let around = if is_header { self[block].outer } else { self[block].header };
-            self[block].loop_depth = around.map_or(0, |it| self[it].loop_depth) + u32::from(is_header);
+            self[block].loop_depth =
+                around.map_or(0, |it| self[it].loop_depth) + u32::from(is_header);
         }
     }
 

@@ -27,7 +27,9 @@ impl Facts {
         let mut demanded = vec![0; count];
         for &id in &cfg.order {
             for edge in edges(&function.blocks[id.index()].exit) {
-                for (parameter, &arg) in function.blocks[edge.block.index()].parameters.iter().zip(&edge.args) {
+                for (parameter, &arg) in
+                    function.blocks[edge.block.index()].parameters.iter().zip(&edge.args)
+                {
                     arguments.push(parameter.index(), arg);
                 }
             }
@@ -36,7 +38,9 @@ impl Facts {
             for &effect in &block.body {
                 let node = &graph[effect];
                 if node.op == Op::Call {
-                    call_operands(&mut function.calls[node.imm as usize], |value| roots.push(*value));
+                    call_operands(&mut function.calls[node.imm as usize], |value| {
+                        roots.push(*value)
+                    });
                 }
                 if !is_plain_load(node) && node.op != Op::GetPinned {
                     demanded[effect.index()] = node.ty.mask();
@@ -61,7 +65,11 @@ impl Facts {
     pub fn lasting(&self, value: Value, ty: Ty) -> Known {
         let (known, demanded) = (self.known[value.index()], self.demanded[value.index()]);
         let top = (demanded << (64 - ty.bits())).leading_ones() as u8;
-        Known { zeros: known.zeros & demanded, ones: known.ones & demanded, signs: known.signs.min(top).max(1) }
+        Known {
+            zeros: known.zeros & demanded,
+            ones: known.ones & demanded,
+            signs: known.signs.min(top).max(1),
+        }
     }
 }
 
@@ -112,8 +120,10 @@ fn spread_demand(graph: &Builder, arguments: &Lists<Value>, demanded: &mut [u64]
 /// Keeps only facts of the kind that programs mean to hold: alignment, and fitting a narrower type.
 fn coarsened(known: Known, ty: Ty) -> Known {
     let fits = |needed: u32| [8, 16, 31, 32].into_iter().find(|&bits| u32::from(bits) >= needed);
-    let unsigned = fits(64 - known.most(ty).leading_zeros()).map(|bits| Known::fitting(ty, bits, false));
-    let signed = fits((ty.bits() - known.signs + 1).into()).map(|bits| Known::fitting(ty, bits, true));
+    let unsigned =
+        fits(64 - known.most(ty).leading_zeros()).map(|bits| Known::fitting(ty, bits, false));
+    let signed =
+        fits((ty.bits() - known.signs + 1).into()).map(|bits| Known::fitting(ty, bits, true));
     let high = unsigned.unwrap_or(Known::NOTHING);
     let signs = high.signs.max(signed.map_or(1, |it| it.signs)).min(known.signs);
     Known { zeros: high.zeros | low_bits(known.zeros.trailing_ones()), ones: 0, signs }
@@ -121,7 +131,8 @@ fn coarsened(known: Known, ty: Ty) -> Known {
 
 fn known_bits(graph: &Builder, arguments: &Lists<Value>, demanded: &[u64]) -> Vec<Known> {
     let nodes = graph.nodes();
-    let certain = || (0..nodes.len()).map(|index| graph.known(Value::new(index))).collect::<Vec<_>>();
+    let certain =
+        || (0..nodes.len()).map(|index| graph.known(Value::new(index))).collect::<Vec<_>>();
     let mut known = certain();
     // The last sweep in which each value changed, from 1.
     let mut changed = vec![0u8; nodes.len()];
@@ -130,7 +141,9 @@ fn known_bits(graph: &Builder, arguments: &Lists<Value>, demanded: &[u64]) -> Ve
         for (index, node) in nodes.iter().enumerate().filter(|it| demanded[it.0] != 0) {
             let new = if node.op == Op::Param {
                 let seen = arguments.iter(index).filter(|arg| sweep > 1 || arg.index() < index);
-                let Some(merged) = seen.map(|arg| known[arg.index()]).reduce(Known::either) else { continue };
+                let Some(merged) = seen.map(|arg| known[arg.index()]).reduce(Known::either) else {
+                    continue;
+                };
                 match merged.either(known[index]) {
                     _ if sweep == 1 => merged,
                     same if same == known[index] => continue,

@@ -11,7 +11,8 @@ use ccgen_ir::{BlockId, Exit, Function};
 fn spread_cold(function: &mut Function, cfg: &Cfg) {
     function.blocks[0].cold = false;
     for &id in &cfg.order[1..] {
-        let is_fatal = matches!(function.blocks[id.index()].exit, Exit::Trap(_) | Exit::Unreachable);
+        let is_fatal =
+            matches!(function.blocks[id.index()].exit, Exit::Trap(_) | Exit::Unreachable);
         let mut sources = cfg[id].predecessors.iter().filter(|&&from| !cfg.dominates(id, from));
         let is_cold = is_fatal || sources.all(|from| function.blocks[from.index()].cold);
         let block = &mut function.blocks[id.index()];
@@ -33,7 +34,8 @@ fn candidates(function: &Function, cfg: &Cfg, target: Target) -> Vec<(f64, Block
         let chances = cfg.chances(function, from);
         // A branch needs a jump only if neither way falls through, and then on its rarer way.
         let saved = if count == 2 { chances[0].min(chances[1]) } else { 1.0 };
-        let frequency = if target.options.opt_level == OptLevel::Size { 1.0 } else { cfg[from].frequency };
+        let frequency =
+            if target.options.opt_level == OptLevel::Size { 1.0 } else { cfg[from].frequency };
         for (&to, chance) in cfg[from].successors.iter().zip(chances).take(count) {
             let is_back = cfg[to].position <= cfg[from].position;
             if function.blocks[to.index()].cold == block.cold && !(is_back && count == 2) {
@@ -64,7 +66,8 @@ pub(super) fn lay_out(function: &mut Function, cfg: &Cfg, target: Target) {
     }
     let chain = |first: BlockId| std::iter::successors(Some(first), |block| next[block.index()]);
     let ranks = loop_order(cfg, count);
-    let mut firsts: Vec<_> = cfg.order.iter().copied().filter(|it| !has_previous[it.index()]).collect();
+    let mut firsts: Vec<_> =
+        cfg.order.iter().copied().filter(|it| !has_previous[it.index()]).collect();
     firsts.sort_by_cached_key(|&first| {
         (function.blocks[first.index()].cold, chain(first).map(|it| ranks[it.index()]).min())
     });

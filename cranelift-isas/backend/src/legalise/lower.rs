@@ -28,7 +28,11 @@ pub(super) fn check(expander: &mut Expander) -> Result<(), Reason> {
     Err(Reason::Unsupported(format!("no instructions of this machine can supply `{operation}`")))
 }
 
-pub(super) fn lower<'a>(program: Program, cfg: &Cfg, target: Target<'a>) -> Result<Lowered<'a>, Reason> {
+pub(super) fn lower<'a>(
+    program: Program,
+    cfg: &Cfg,
+    target: Target<'a>,
+) -> Result<Lowered<'a>, Reason> {
     let Program { graph: old, mut function } = program;
     let count = old.nodes().len();
     let expander = Expander::new(target.plan, count * 5 / 4);
@@ -53,7 +57,9 @@ pub(super) fn lower<'a>(program: Program, cfg: &Cfg, target: Target<'a>) -> Resu
         block.parameters.iter_mut().for_each(|value| *value = lowerer.values[value.index()]);
         for effect in std::mem::take(&mut block.body) {
             if old[effect].op == Op::Call {
-                call_operands(&mut function.calls[old[effect].imm as usize], |it| lowerer.in_register(it));
+                call_operands(&mut function.calls[old[effect].imm as usize], |it| {
+                    lowerer.in_register(it)
+                });
             }
             for position in effects[effect.index()].clone() {
                 let new = lowerer.expander.effects[position as usize];
@@ -61,7 +67,9 @@ pub(super) fn lower<'a>(program: Program, cfg: &Cfg, target: Target<'a>) -> Resu
                 block.body.push(new);
             }
         }
-        edges_mut(&mut block.exit).flat_map(|edge| &mut edge.args).for_each(|it| lowerer.in_register(it));
+        edges_mut(&mut block.exit)
+            .flat_map(|edge| &mut edge.args)
+            .for_each(|it| lowerer.in_register(it));
         match &mut block.exit {
             Exit::Branch { condition, .. } => *condition = lowerer.condition(*condition),
             exit => exit_operands(exit, &mut function.calls, |it| lowerer.in_register(it)),
@@ -99,7 +107,8 @@ impl Lowerer<'_, '_> {
             }
             for (position, operand) in node.operands().enumerate() {
                 let is_part = node.op == Op::Select && position == 0
-                    || node.op.address_operand() == Some(position) && old.as_with_constant(Op::Iadd, operand).is_some();
+                    || node.op.address_operand() == Some(position)
+                        && old.as_with_constant(Op::Iadd, operand).is_some();
                 let whole = if is_part { old[operand].args } else { [operand; 3] };
                 for value in whole.into_iter().filter(|&value| value != Value::NONE) {
                     needed[value.index()] = true;
@@ -121,13 +130,14 @@ impl Lowerer<'_, '_> {
     fn condition(&mut self, comparison: Value) -> Value {
         let Node { op, args: [x, y, _], .. } = self.old[comparison];
         self.expander.condition(op, self.get(x), self.get(y))
-
     }
 
     /// An address as a base and an offset.
     fn address(&self, address: Value, op: Op, ty: Ty) -> (Value, u64) {
         match self.old.as_with_constant(Op::Iadd, address) {
-            Some((base, k)) if !self.needed[address.index()] || self.target.plan.holds_offset(op, ty, k) => {
+            Some((base, k))
+                if !self.needed[address.index()] || self.target.plan.holds_offset(op, ty, k) =>
+            {
                 (self.get(base), k)
             }
             _ => (self.get(address), 0),
@@ -137,12 +147,15 @@ impl Lowerer<'_, '_> {
     fn node(&mut self, value: Value) -> Value {
         let Node { op, ty, args, imm } = self.old[value];
         let mut operands = args.map(|arg| self.get(arg));
-        let address = op.address_operand().map(|position| (position, self.address(args[position], op, ty)));
+        let address =
+            op.address_operand().map(|position| (position, self.address(args[position], op, ty)));
         let e = &mut self.expander;
         let new = match (op, address) {
             (Op::Iconst, _) => return e.constant(ty, imm),
             (Op::Param, _) => e.opaque(ty),
-            (Op::Load(kind), Some((_, (base, offset)))) => e.load(kind, ty, base, offset, imm.into()),
+            (Op::Load(kind), Some((_, (base, offset)))) => {
+                e.load(kind, ty, base, offset, imm.into())
+            }
             (Op::Store(kind), Some((_, (base, offset)))) => {
                 e.store(kind, operands[0], base, offset, imm.into());
                 return Value::NONE;

@@ -61,7 +61,12 @@ struct Orderer<'a> {
     stack: Vec<(Value, bool)>,
 }
 
-pub(super) fn order(expander: &Expander, mut function: Function, homes: &Homes, cfg: &Cfg) -> Placed {
+pub(super) fn order(
+    expander: &Expander,
+    mut function: Function,
+    homes: &Homes,
+    cfg: &Cfg,
+) -> Placed {
     let count = expander.graph.nodes().len();
     let mut orderer = Orderer {
         expander,
@@ -185,7 +190,8 @@ impl Orderer<'_> {
             self.homes.heights[value.index()] <= 1
                 && graph[**value].operands().any(|it| graph[it].op == Op::Param)
         };
-        let mut steps: SmallVec<[Value; 8]> = edges(exit).flat_map(|edge| &edge.args).filter(is_step).copied().collect();
+        let mut steps: SmallVec<[Value; 8]> =
+            edges(exit).flat_map(|edge| &edge.args).filter(is_step).copied().collect();
         steps.sort_unstable();
         for &value in floating.iter().chain(loads) {
             let has_user = self.users.iter(value.index()).next().is_some();
@@ -224,7 +230,8 @@ impl Orderer<'_> {
             let leaves = self.leaves(value);
             let dies = |leaf: &Value| {
                 self.homes.last_use[leaf.index()] == self.block
-                    && self.remaining[leaf.index()] as usize == leaves.iter().filter(|it| *it == leaf).count()
+                    && self.remaining[leaf.index()] as usize
+                        == leaves.iter().filter(|it| *it == leaf).count()
             };
             if leaves.iter().all(|leaf| !self.pending[leaf.index()]) && leaves.iter().any(dies) {
                 self.emit(value);
@@ -329,13 +336,15 @@ impl Orderer<'_> {
                 let node = self.renamed(node);
                 self.push(node)
             }
-            (Kind::Constant(cost), instance) => match instance.filter(|&it| self.is_at_hand(it, cost)) {
-                Some(instance) => instance.value,
-                None => {
-                    let node = self.renamed(node);
-                    self.define(old, node, Some(self.calls_made))
+            (Kind::Constant(cost), instance) => {
+                match instance.filter(|&it| self.is_at_hand(it, cost)) {
+                    Some(instance) => instance.value,
+                    None => {
+                        let node = self.renamed(node);
+                        self.define(old, node, Some(self.calls_made))
+                    }
                 }
-            },
+            }
             (_, instance) => instance.expect("a node is placed above all its users").value,
         }
     }

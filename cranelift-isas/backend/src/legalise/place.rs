@@ -60,7 +60,12 @@ struct Placer<'a> {
 }
 
 /// The values in registers that a node reads, through its parts.
-pub(super) fn leaves(expander: &Expander, kinds: &[Kind], value: Value, found: &mut SmallVec<[Value; 4]>) {
+pub(super) fn leaves(
+    expander: &Expander,
+    kinds: &[Kind],
+    value: Value,
+    found: &mut SmallVec<[Value; 4]>,
+) {
     for operand in expander.graph[value].operands() {
         match kinds[operand.index()] {
             Kind::Part => leaves(expander, kinds, operand, found),
@@ -75,9 +80,11 @@ fn classify(expander: &Expander) -> Vec<Kind> {
     for (index, node) in expander.graph.nodes().iter().enumerate() {
         let cost = |value: Value| match kinds[value.index()] {
             Kind::Constant(cost) => Some(cost),
-            Kind::Part => expander.graph[value].operands().try_fold(0u8, |total, it| match kinds[it.index()] {
-                Kind::Constant(cost) => Some(total.saturating_add(cost)),
-                _ => (expander.graph[it].op == Op::Iconst).then_some(total),
+            Kind::Part => expander.graph[value].operands().try_fold(0u8, |total, it| {
+                match kinds[it.index()] {
+                    Kind::Constant(cost) => Some(total.saturating_add(cost)),
+                    _ => (expander.graph[it].op == Op::Iconst).then_some(total),
+                }
             }),
             _ => None,
         };
@@ -92,7 +99,9 @@ fn classify(expander: &Expander) -> Vec<Kind> {
             _ if node.args[0] == Value::NONE => Kind::Constant(1),
             _ => {
                 let total = node.operands().try_fold(1u8, |total, it| total.checked_add(cost(it)?));
-                total.filter(|&total| is_cheap && total <= 16).map_or(Kind::Floating, Kind::Constant)
+                total
+                    .filter(|&total| is_cheap && total <= 16)
+                    .map_or(Kind::Floating, Kind::Constant)
             }
         });
     }
@@ -114,7 +123,8 @@ pub(super) fn place(lowered: Lowered, cfg: &Cfg, target: Target) -> Placed {
             }
         };
         exit_values(&mut block.exit, &mut function.calls, &mut pass);
-        for node in block.body.iter().map(|&it| &expander.graph[it]).filter(|it| it.op == Op::Call) {
+        for node in block.body.iter().map(|&it| &expander.graph[it]).filter(|it| it.op == Op::Call)
+        {
             call_operands(&mut function.calls[node.imm as usize], &mut pass);
             if let Some(header) = cfg[id].header.filter(|_| !block.cold) {
                 has_call[header.index()] = true;
@@ -130,7 +140,13 @@ pub(super) fn place(lowered: Lowered, cfg: &Cfg, target: Target) -> Placed {
         expander: &expander,
         function: &function,
         cfg,
-        homes: Homes { kinds, nodes, constants, last_use: vec![BlockId(0); count], heights: vec![0; count] },
+        homes: Homes {
+            kinds,
+            nodes,
+            constants,
+            last_use: vec![BlockId(0); count],
+            heights: vec![0; count],
+        },
         earliest,
         frees: vec![0; count],
         uses,
@@ -159,8 +175,10 @@ impl Placer<'_> {
         let kept = kept.filter(|register| register.file == bank.file).count() as i32;
         for header in self.headers().rev() {
             let has_call = self.has_call[header.index()];
-            let registers = if has_call { kept - 1 } else { bank.allocatable.len() as i32 - TEMPORARIES };
-            self.room[header.index()] = registers - self.function.blocks[header.index()].parameters.len() as i32;
+            let registers =
+                if has_call { kept - 1 } else { bank.allocatable.len() as i32 - TEMPORARIES };
+            self.room[header.index()] =
+                registers - self.function.blocks[header.index()].parameters.len() as i32;
             if let Some(outer) = self.cfg[header].outer {
                 self.has_call[outer.index()] |= has_call;
             }
@@ -169,10 +187,12 @@ impl Placer<'_> {
 
     fn look_forwards(&mut self) {
         let nodes = self.expander.graph.nodes();
-        let mut users: Vec<_> = (0..nodes.len()).map(|it| self.uses.iter(it).take(2).count() as u8).collect();
+        let mut users: Vec<_> =
+            (0..nodes.len()).map(|it| self.uses.iter(it).take(2).count() as u8).collect();
         for (index, node) in nodes.iter().enumerate().rev() {
             if users[index] > 0 && node.op.is_pure() {
-                node.operands().for_each(|it| users[it.index()] = users[it.index()].saturating_add(1));
+                node.operands()
+                    .for_each(|it| users[it.index()] = users[it.index()].saturating_add(1));
             }
         }
         for (index, node) in nodes.iter().enumerate().filter(|it| users[it.0] > 0) {
@@ -222,7 +242,8 @@ impl Placer<'_> {
     }
 
     fn choose(&mut self, value: Value, users: &[BlockId]) -> SmallVec<[BlockId; 8]> {
-        let mut blocks: SmallVec<[_; 8]> = users.iter().map(|&it| self.hoisted(value, it)).collect();
+        let mut blocks: SmallVec<[_; 8]> =
+            users.iter().map(|&it| self.hoisted(value, it)).collect();
         self.prune(&mut blocks);
         let total: f64 = blocks.iter().map(|&block| self.frequency(block)).sum();
         let (first, last) = (blocks[0], blocks[blocks.len() - 1]);
@@ -257,7 +278,8 @@ impl Placer<'_> {
         if cfg[last].loop_depth <= cfg[blocks[0]].loop_depth {
             self.homes.last_use[index] = last;
         }
-        let mut loops: SmallVec<[_; 8]> = users.iter().filter_map(|&block| cfg[block].header).collect();
+        let mut loops: SmallVec<[_; 8]> =
+            users.iter().filter_map(|&block| cfg[block].header).collect();
         loops.sort_unstable();
         loops.dedup();
         for header in loops.into_iter().filter(|&header| !cfg.dominates(header, blocks[0])) {
@@ -277,7 +299,11 @@ impl Placer<'_> {
         users.dedup();
         for blocks in users.chunk_by(|a, b| cfg[*a].header == cfg[*b].header) {
             let Some(header) = cfg[blocks[0]].header else { continue };
-            let runs = blocks.iter().map(|&block| self.frequency(block)).sum::<f64>().min(self.frequency(header));
+            let runs = blocks
+                .iter()
+                .map(|&block| self.frequency(block))
+                .sum::<f64>()
+                .min(self.frequency(header));
             // Across calls the register must itself be saved and restored.
             let overhead = if self.has_call[header.index()] { 2.0 } else { 0.0 };
             let cost = f64::from(cost);
@@ -299,10 +325,12 @@ impl Placer<'_> {
         let mut held = rustc_hash::FxHashSet::default();
         for &(_, value, innermost) in &self.wishes {
             let mut home = None;
-            for header in std::iter::successors(Some(innermost), |&inner| cfg[inner].outer).take(16) {
+            for header in std::iter::successors(Some(innermost), |&inner| cfg[inner].outer).take(16)
+            {
                 let preheader = cfg[header].dominator;
                 let is_worth = |home: BlockId| {
-                    !self.has_call[header.index()] && cfg[preheader].frequency * 2.0 < cfg[home].frequency
+                    !self.has_call[header.index()]
+                        && cfg[preheader].frequency * 2.0 < cfg[home].frequency
                 };
                 if held.contains(&(value, header)) {
                     home = None;

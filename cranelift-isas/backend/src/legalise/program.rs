@@ -84,7 +84,11 @@ pub(super) fn call_operands(call: &mut Call, mut visit: impl FnMut(&mut Value)) 
 }
 
 /// Visits what an exit reads itself, which leaves out the arguments of its edges.
-pub(super) fn exit_operands(exit: &mut Exit, calls: &mut [Call], mut visit: impl FnMut(&mut Value)) {
+pub(super) fn exit_operands(
+    exit: &mut Exit,
+    calls: &mut [Call],
+    mut visit: impl FnMut(&mut Value),
+) {
     match exit {
         Exit::Branch { condition: value, .. } | Exit::Table { address: value, .. } => visit(value),
         Exit::Return(results) => results.iter_mut().for_each(|(_, value)| visit(value)),
@@ -135,7 +139,8 @@ impl<T: Copy> Lists<T> {
     /// The items of a list, the latest first.
     pub fn iter(&self, list: usize) -> impl Iterator<Item = T> {
         let link = |index: u32| self.links.get(index as usize);
-        std::iter::successors(link(self.heads[list]), move |previous| link(previous.1)).map(|it| it.0)
+        std::iter::successors(link(self.heads[list]), move |previous| link(previous.1))
+            .map(|it| it.0)
     }
 
     pub fn pop(&mut self, list: usize) -> Option<T> {

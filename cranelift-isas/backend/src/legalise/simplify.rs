@@ -72,7 +72,8 @@ impl Rebuilder<'_> {
         let (load, signed, bits) = match node.op {
             Op::Uextend | Op::Sextend => (node.args[0], node.op == Op::Sextend, 32),
             Op::Sshr
-                if let Some((raised, count @ (16 | 24))) = old.as_with_constant(Op::Sshr, value)
+                if let Some((raised, count @ (16 | 24))) =
+                    old.as_with_constant(Op::Sshr, value)
                     && let Some((load, up)) = old.as_with_constant(Op::Ishl, raised)
                     && up == count
                     && node.ty == Ty::I32
@@ -102,7 +103,8 @@ impl Rebuilder<'_> {
             Op::Param => self.parameter(value),
             Op::Load(_) if let Some(&(kind, user)) = self.extended.get(&value) => {
                 self.stays[index] = true;
-                let load = self.new.unique(Node { op: Op::Load(kind), ty: self.old[user].ty, ..node });
+                let load =
+                    self.new.unique(Node { op: Op::Load(kind), ty: self.old[user].ty, ..node });
                 self.values[user.index()] = load;
                 load
             }
@@ -151,7 +153,9 @@ impl Rebuilder<'_> {
     fn without_needless_bits(&mut self, node: Node, demanded: u64) -> Option<Value> {
         let [x, y, _] = node.args;
         match (node.op, self.new.as_constant(y)) {
-            (Op::Band, Some(k)) => (demanded & !k & self.new.known(x).most(node.ty) == 0).then_some(x),
+            (Op::Band, Some(k)) => {
+                (demanded & !k & self.new.known(x).most(node.ty) == 0).then_some(x)
+            }
             (Op::Bor | Op::Bxor, Some(k)) => (demanded & k == 0).then_some(x),
             (Op::Sshr, Some(n)) if demanded & !node.ty.mask().unbounded_shr(n as u32) == 0 => {
                 self.new.as_with_constant(Op::Ishl, x).filter(|it| it.1 == n).map(|it| it.0)
@@ -187,11 +191,16 @@ impl Rebuilder<'_> {
                 if self.old[*effect].op == Op::Call {
                     call_operands(&mut function.calls[self.old[*effect].imm as usize], rename);
                 }
-                function.locations[self.values[effect.index()].index()] = old_locations[effect.index()];
+                function.locations[self.values[effect.index()].index()] =
+                    old_locations[effect.index()];
                 rename(effect);
             }
             // What no edge defines has a fixed place among the parameters, used or not.
-            if block.parameters.first().is_some_and(|it| self.facts.arguments.iter(it.index()).next().is_none()) {
+            if block
+                .parameters
+                .first()
+                .is_some_and(|it| self.facts.arguments.iter(it.index()).next().is_none())
+            {
                 fixed.push(id);
             } else {
                 block.parameters.retain(|parameter| self.stays[parameter.index()]);
@@ -217,7 +226,8 @@ fn fold_branches(program: &mut Program, cfg: &Cfg) -> bool {
     for id in cfg.tree_order() {
         let graph = &program.graph;
         if let [from] = cfg[id].predecessors[..]
-            && let Exit::Branch { condition, taken, .. } = &program.function.blocks[from.index()].exit
+            && let Exit::Branch { condition, taken, .. } =
+                &program.function.blocks[from.index()].exit
         {
             let Node { op, args: [x, y, _], .. } = graph[*condition];
             let op = if taken.block == id { Some(op) } else { op.inverse() };

@@ -20,7 +20,9 @@ pub(super) fn legalise(mut function: Function, plan: &Plan) -> Result<Function, 
         let value = match node.op {
             Op::Param => expander.opaque(node.ty),
             Op::Iconst => expander.constant(node.ty, node.imm),
-            Op::Load(kind) => expander.load(kind, node.ty, address(0).0, address(0).1, node.imm.into()),
+            Op::Load(kind) => {
+                expander.load(kind, node.ty, address(0).0, address(0).1, node.imm.into())
+            }
             Op::Store(kind) => {
                 expander.store(kind, get(0), address(1).0, address(1).1, node.imm.into());
                 Value::NONE

@@ -34,13 +34,15 @@ pub(super) fn prepare_loops(program: &mut Program) -> Cfg {
     let before = program.function.blocks.len();
     let mut preheaders = vec![None; before];
     for &header in cfg.order.iter().filter(|&&block| cfg[block].header == Some(block)) {
-        let mut entries = cfg[header].predecessors.iter().filter(|&&from| !cfg.dominates(header, from));
+        let mut entries =
+            cfg[header].predecessors.iter().filter(|&&from| !cfg.dominates(header, from));
         let is_ready = entries.next().is_some_and(|&from| cfg[from].successors.len() == 1);
         if !is_ready || entries.next().is_some() {
             let block = &program.function.blocks[header.index()];
             let (parameters, cold) = (block.parameters.clone(), block.cold);
             let preheader = add_block(&mut program.function, Exit::Unreachable, cold);
-            let args = parameters.iter().map(|&it| program.parameter(preheader, program.graph[it].ty, 0));
+            let args =
+                parameters.iter().map(|&it| program.parameter(preheader, program.graph[it].ty, 0));
             let exit = jump(header, args.collect());
             program.function.blocks[preheader.index()].exit = exit;
             preheaders[header.index()] = Some(preheader);
@@ -54,7 +56,11 @@ pub(super) fn prepare_loops(program: &mut Program) -> Cfg {
             if let Some(preheader) = preheaders[to.index()].filter(|_| !cfg.dominates(to, from)) {
                 edge.block = preheader;
             }
-            if !edge.args.is_empty() && cfg[from].successors.len() > 1 && cfg.leaves_loop(from, to) && !cfg.dominates(to, from) {
+            if !edge.args.is_empty()
+                && cfg[from].successors.len() > 1
+                && cfg.leaves_loop(from, to)
+                && !cfg.dominates(to, from)
+            {
                 let cold = function.blocks[to.index()].cold;
                 let block = add_block(function, Exit::Jump(std::mem::take(edge)), cold);
                 *edge = Edge { block, args: Vec::new() };
@@ -98,7 +104,9 @@ pub(super) fn remove_empty_blocks(function: &mut Function) {
     let cfg = Cfg::edges_only(function);
     forward_arguments(function, &cfg);
     let onward = |blocks: &[Block], id: BlockId| match &blocks[id.index()] {
-        Block { exit: Exit::Jump(edge), body, parameters, .. } if body.is_empty() && parameters.is_empty() => {
+        Block { exit: Exit::Jump(edge), body, parameters, .. }
+            if body.is_empty() && parameters.is_empty() =>
+        {
             Some(edge.clone())
         }
         _ => None,
@@ -108,13 +116,17 @@ pub(super) fn remove_empty_blocks(function: &mut Function) {
         let is_jump = matches!(exit, Exit::Jump(_));
         for edge in edges_mut(&mut exit) {
             // A block that passes arguments is where a branch's copies go, so it stays.
-            if let Some(next) = onward(&function.blocks, edge.block).filter(|it| is_jump || it.args.is_empty() || cfg[edge.block].predecessors.len() == 1) {
+            if let Some(next) = onward(&function.blocks, edge.block).filter(|it| {
+                is_jump || it.args.is_empty() || cfg[edge.block].predecessors.len() == 1
+            }) {
                 *edge = next;
             }
         }
         if let Exit::Table { table, .. } = exit {
             for entry in &mut function.tables[table as usize] {
-                *entry = onward(&function.blocks, *entry).filter(|it| it.args.is_empty()).map_or(*entry, |it| it.block);
+                *entry = onward(&function.blocks, *entry)
+                    .filter(|it| it.args.is_empty())
+                    .map_or(*entry, |it| it.block);
             }
         }
         function.blocks[id.index()].exit = exit;

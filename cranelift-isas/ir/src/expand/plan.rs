@@ -70,6 +70,7 @@ pub struct Plan {
     pub(super) big_endian: bool,
     pub(super) alignment: u8,
     pub(super) inserts: Vec<(Ty, u64)>,
+    has_select: bool,
     shapes: FxHashMap<Key, Vec<(Right, u8)>>,
     immediates: Vec<Inverse>,
     /// By operation and, where it has recipes of its own, constant second operand.
@@ -99,6 +100,7 @@ impl Plan {
             big_endian: machine.isa.big_endian,
             alignment: machine.isa.platform.access_alignment.unwrap_or(1).max(1),
             inserts: machine.coverage.inserts.clone(),
+            has_select: shapes.keys().any(|key| key.op == Op::Select),
             shapes,
             immediates: machine.immediates.iter().map(|it| it.encoder.clone()).collect(),
             ways: FxHashMap::default(),
@@ -132,6 +134,23 @@ impl Plan {
     /// Whether some rule covers `op` of type `ty`, whatever its operands must be.
     pub fn covers(&self, op: Op, ty: Ty) -> bool {
         self.shapes.contains_key(&Key::plain(op, ty))
+    }
+
+    /// Whether any rule selects between two integers without a branch.
+    pub fn has_select(&self) -> bool {
+        self.has_select
+    }
+
+    /// Whether a rule for the access `op` adds this offset to a register.
+    pub fn holds_offset(&self, op: Op, ty: Ty, offset: u64) -> bool {
+        self.immediate_cost(Key::plain(op, ty), offset & self.word.mask()).is_some()
+    }
+
+    /// Whether a load is better off adding this offset than a second register.
+    pub fn prefers_offset(&self, offset: i64) -> bool {
+        let op = Op::Load(crate::LoadKind::Full);
+        self.register_cost(Key::plain(op, self.word)).is_none()
+            && self.holds_offset(op, self.word, offset as u64)
     }
 
     /// Whether one rule loads this constant.

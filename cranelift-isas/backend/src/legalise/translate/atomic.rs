@@ -20,12 +20,20 @@ struct Cell {
 
 impl Translator<'_> {
     pub(super) fn fence(&mut self) {
-        if let Some(ty) = [Ty::I32, Ty::I64].into_iter().find(|&ty| self.target.plan.covers(Op::Fence, ty)) {
+        if let Some(ty) =
+            [Ty::I32, Ty::I64].into_iter().find(|&ty| self.target.plan.covers(Op::Fence, ty))
+        {
             self.effect(Op::Fence, ty, &[], 0);
         }
     }
 
-    pub(super) fn atomic(&mut self, data: &InstructionData, ty: Type, flags: clif::MemFlags, args: &[clif::Value]) -> Parts {
+    pub(super) fn atomic(
+        &mut self,
+        data: &InstructionData,
+        ty: Type,
+        flags: clif::MemFlags,
+        args: &[clif::Value],
+    ) -> Parts {
         let flags = self.source.dfg.mem_flags[flags].with_aligned();
         if let InstructionData::StoreNoOffset { args: [value, address], .. } = *data {
             let cell = Cell { ty: self.type_of(value), flags, address: self.address(address) };
@@ -35,7 +43,9 @@ impl Translator<'_> {
         let cell = Cell { ty, flags, address: self.address(args[0]) };
         match *data {
             InstructionData::AtomicRmw { op, .. } => self.modify(cell, op, &self.get(args[1])),
-            InstructionData::AtomicCas { .. } => self.exchange(cell, &self.get(args[1]), &self.get(args[2])),
+            InstructionData::AtomicCas { .. } => {
+                self.exchange(cell, &self.get(args[1]), &self.get(args[2]))
+            }
             _ => self.atomic_load(cell),
         }
     }
@@ -49,14 +59,22 @@ impl Translator<'_> {
 
     /// Converts between a value and its bytes as the machine reads them.
     fn in_memory_order(&mut self, cell: Cell, parts: &[Value]) -> Parts {
-        if self.is_swapped(cell.flags) { self.reversed(Op::Bswap, cell.ty, parts) } else { parts.into() }
+        if self.is_swapped(cell.flags) {
+            self.reversed(Op::Bswap, cell.ty, parts)
+        } else {
+            parts.into()
+        }
     }
 
     fn by_instruction(&mut self, cell: Cell, (op, ty): (Op, Ty), values: &[&[Value]]) -> Parts {
         let mut operands: Parts = smallvec![cell.address];
         for parts in values {
             let parts = self.in_memory_order(cell, parts);
-            let value = if matches!(op, Op::AtomicCas(_)) { self.extended(cell.ty, &parts, false)[0] } else { parts[0] };
+            let value = if matches!(op, Op::AtomicCas(_)) {
+                self.extended(cell.ty, &parts, false)[0]
+            } else {
+                parts[0]
+            };
             operands.push(self.resize(value, ty, false));
         }
         if matches!(op, Op::AtomicStore(_)) {
@@ -75,7 +93,9 @@ impl Translator<'_> {
     }
 
     fn atomic_load(&mut self, cell: Cell) -> Parts {
-        if let Some(op) = self.covered(cell, |bytes, ty| Op::AtomicLoad(LoadKind::of(bytes, false, ty))) {
+        if let Some(op) =
+            self.covered(cell, |bytes, ty| Op::AtomicLoad(LoadKind::of(bytes, false, ty)))
+        {
             return self.by_instruction(cell, op, &[]);
         }
         self.fence();
@@ -83,7 +103,8 @@ impl Translator<'_> {
     }
 
     fn atomic_store(&mut self, cell: Cell, value: &[Value]) {
-        if let Some(op) = self.covered(cell, |bytes, ty| Op::AtomicStore(StoreKind::of(bytes, ty))) {
+        if let Some(op) = self.covered(cell, |bytes, ty| Op::AtomicStore(StoreKind::of(bytes, ty)))
+        {
             self.by_instruction(cell, op, &[value]);
             return;
         }
@@ -101,7 +122,11 @@ impl Translator<'_> {
             return self.by_instruction(cell, op, &[expected, new]);
         }
         let old = self.ordered_load(cell);
-        let (matches, store, done) = (self.compare(IntCC::Equal, cell.ty, &old, expected), self.next_block(), self.next_block());
+        let (matches, store, done) = (
+            self.compare(IntCC::Equal, cell.ty, &old, expected),
+            self.next_block(),
+            self.next_block(),
+        );
         self.branch(matches, plain(store), plain(done));
         self.current = store;
         self.atomic_store(cell, new);
@@ -117,7 +142,9 @@ impl Translator<'_> {
             AtomicRmwOp::And => self.each(Op::Band, old, x),
             AtomicRmwOp::Or => self.each(Op::Bor, old, x),
             AtomicRmwOp::Xor => self.each(Op::Bxor, old, x),
-            AtomicRmwOp::Nand => self.each(Op::Band, old, x).iter().map(|&it| self.with(Op::Bxor, it, !0)).collect(),
+            AtomicRmwOp::Nand => {
+                self.each(Op::Band, old, x).iter().map(|&it| self.with(Op::Bxor, it, !0)).collect()
+            }
             AtomicRmwOp::Xchg => x.into(),
             AtomicRmwOp::Umin => self.extreme(Op::Umin, IntCC::UnsignedLessThan, ty, old, x),
             AtomicRmwOp::Umax => self.extreme(Op::Umax, IntCC::UnsignedGreaterThan, ty, old, x),
@@ -140,7 +167,9 @@ impl Translator<'_> {
             AtomicRmwOp::Smax => &[Rmw::Smax],
             AtomicRmwOp::Nand => &[],
         };
-        let covered = |&change| self.covered(cell, |bytes, ty| Op::AtomicRmw(change, StoreKind::of(bytes, ty)));
+        let covered = |&change| {
+            self.covered(cell, |bytes, ty| Op::AtomicRmw(change, StoreKind::of(bytes, ty)))
+        };
         let native = changes.iter().find_map(covered)?;
         let zero = self.number(self.ty(x[0]), 0);
         let operand = match (op, native.0) {

@@ -27,9 +27,14 @@ impl Translator<'_> {
     /// value, nor extend a float.
     fn arriving_type(&self, value: &AbiParam, place: Location, layout: &Layout) -> Ty {
         let machine = self.target.machine;
-        let in_general = matches!(place, Location::Register(it) if it.file == machine.banks[0].file);
+        let in_general =
+            matches!(place, Location::Register(it) if it.file == machine.banks[0].file);
         let is_loose = machine.narrow == Extension::Zero || value.value_type.is_float();
-        if layout.is_public && in_general && is_loose { self.word } else { self.split(value.value_type).0 }
+        if layout.is_public && in_general && is_loose {
+            self.word
+        } else {
+            self.split(value.value_type).0
+        }
     }
 
     pub(super) fn receive_parameters(&mut self, entry: clif::Block) {
@@ -81,7 +86,8 @@ impl Translator<'_> {
                 (0..count).fold(self.number(self.word, 0), |value, n| {
                     let byte = self.read(types::I8, false, flags, from, (offset + n).into())[0];
                     let byte = self.resize(byte, self.word, false);
-                    let place = if self.target.machine.isa.big_endian { word.bytes() - 1 - n } else { n };
+                    let place =
+                        if self.target.machine.isa.big_endian { word.bytes() - 1 - n } else { n };
                     let byte = self.with(Op::Ishl, byte, u64::from(place) * 8);
                     self.op(Op::Bor, value, byte)
                 })
@@ -117,7 +123,9 @@ impl Translator<'_> {
             }
             call.args.push((place, result_area));
         }
-        for ((parameter, places), parts) in signature.params.iter().zip(&layout.parameters).zip(args) {
+        for ((parameter, places), parts) in
+            signature.params.iter().zip(&layout.parameters).zip(args)
+        {
             match (parameter.purpose, places[0]) {
                 (ArgumentPurpose::StructArgument(bytes), Location::Stack(start)) => {
                     self.copy_structure(parts[0], bytes, start, &mut call);
@@ -164,10 +172,17 @@ impl Translator<'_> {
         results
     }
 
-    fn call(&mut self, callee: Callee, signature: &Signature, args: &[Parts]) -> Result<Vec<Parts>, Reason> {
+    fn call(
+        &mut self,
+        callee: Callee,
+        signature: &Signature,
+        args: &[Parts],
+    ) -> Result<Vec<Parts>, Reason> {
         let prepared = self.prepare(callee, signature, args, false)?;
         let call = self.effect(Op::Call, Ty::I32, &[], prepared.index.into());
-        Ok(self.results(&prepared, signature, |this, ty, n| this.effect(Op::CallResult, ty, &[call], n)))
+        Ok(self.results(&prepared, signature, |this, ty, n| {
+            this.effect(Op::CallResult, ty, &[call], n)
+        }))
     }
 
     pub(super) fn call_helper(&mut self, helper: Helper, args: &[Parts]) -> Result<Parts, Reason> {
@@ -218,25 +233,34 @@ impl Translator<'_> {
             };
             self.current = self.handler_block(block, count);
             count += 1;
-            let payloads = [(); 2].map(|()| self.parameters(self.current, self.part_type(self.word)));
+            let payloads =
+                [(); 2].map(|()| self.parameters(self.current, self.part_type(self.word)));
             self.finish(Exit::Jump(self.edge(target, &[], &payloads)));
             handlers.push(Handler::Catch(tag, self.current));
         }
         self.current = normal;
         let signature = &source.dfg.signatures[table.signature()];
-        let results = self.results(&call, signature, |this, ty, _| this.program.parameter(normal, ty, 0));
+        let results =
+            self.results(&call, signature, |this, ty, _| this.program.parameter(normal, ty, 0));
         self.finish(Exit::Jump(self.edge(*table.normal_return(), &results, &[])));
         self.current = from;
         self.finish(Exit::TryCall { call: call.index, normal, handlers });
     }
 
-    pub(super) fn call_or_return(&mut self, inst: clif::Inst, block: clif::Block) -> Result<(), Reason> {
+    pub(super) fn call_or_return(
+        &mut self,
+        inst: clif::Inst,
+        block: clif::Block,
+    ) -> Result<(), Reason> {
         let dfg = &self.source.dfg;
         let data = &dfg.insts[inst];
         let mut args: Vec<_> = dfg.inst_args(inst).iter().map(|&arg| self.get(arg)).collect();
         let Some(signature) = dfg.call_signature(inst).map(|it| &dfg.signatures[it]) else {
             if data.opcode() != Opcode::Return {
-                return Err(Reason::Unsupported(format!("`{}` is not supported", dfg.display_inst(inst))));
+                return Err(Reason::Unsupported(format!(
+                    "`{}` is not supported",
+                    dfg.display_inst(inst)
+                )));
             }
             self.leave(&args);
             return Ok(());
@@ -258,7 +282,9 @@ impl Translator<'_> {
             let call = self.prepare(callee, signature, &args, true)?.index;
             self.finish(Exit::TailCall { call });
         } else {
-            for (&result, parts) in dfg.inst_results(inst).iter().zip(self.call(callee, signature, &args)?) {
+            for (&result, parts) in
+                dfg.inst_results(inst).iter().zip(self.call(callee, signature, &args)?)
+            {
                 self.values[result] = parts;
             }
         }

@@ -35,7 +35,12 @@ impl Translator<'_> {
         true
     }
 
-    pub(super) fn edge(&self, call: clif::BlockCall, results: &[Parts], payloads: &[Parts]) -> Edge {
+    pub(super) fn edge(
+        &self,
+        call: clif::BlockCall,
+        results: &[Parts],
+        payloads: &[Parts],
+    ) -> Edge {
         let pool = &self.source.dfg.value_lists;
         let args = call.args(pool).flat_map(|arg| match arg {
             BlockArg::Value(value) => self.get(value),
@@ -153,7 +158,8 @@ impl Translator<'_> {
         for &call in table.as_slice() {
             let edge = self.edge(call, &[], &[]);
             entries.push(*stubs.entry((edge.block, edge.args.clone())).or_insert_with(|| {
-                self.current = self.new_block(self.program.function.blocks[edge.block.index()].cold);
+                self.current =
+                    self.new_block(self.program.function.blocks[edge.block.index()].cold);
                 self.finish(Exit::Jump(edge));
                 self.current
             }));

@@ -56,7 +56,12 @@ fn power_of_two(ty: Type, power: u32) -> u128 {
 
 impl Translator<'_> {
     /// Translates a float instruction other than a comparison. Gives `None` for any other.
-    pub(super) fn float(&mut self, opcode: Opcode, ty: Type, args: &[clif::Value]) -> Result<Option<Parts>, Reason> {
+    pub(super) fn float(
+        &mut self,
+        opcode: Opcode,
+        ty: Type,
+        args: &[clif::Value],
+    ) -> Result<Option<Parts>, Reason> {
         let mut operands: SmallVec<[Parts; 3]> = args.iter().map(|&arg| self.get(arg)).collect();
         let Some(from) = args.first().map(|&arg| self.type_of(arg)) else { return Ok(None) };
         let op = match opcode {
@@ -82,7 +87,10 @@ impl Translator<'_> {
                 operands[0] = self.extended(from, &operands[0], signed);
                 if signed { FcvtFromSint } else { FcvtFromUint }
             }
-            Opcode::FcvtToSint | Opcode::FcvtToUint | Opcode::FcvtToSintSat | Opcode::FcvtToUintSat => {
+            Opcode::FcvtToSint
+            | Opcode::FcvtToUint
+            | Opcode::FcvtToSintSat
+            | Opcode::FcvtToUintSat => {
                 let signed = matches!(opcode, Opcode::FcvtToSint | Opcode::FcvtToSintSat);
                 let traps = matches!(opcode, Opcode::FcvtToSint | Opcode::FcvtToUint);
                 if traps {
@@ -97,7 +105,13 @@ impl Translator<'_> {
         self.float_operation(op, ty, from, &operands).map(Some)
     }
 
-    fn float_operation(&mut self, op: Op, ty: Type, from: Type, operands: &[Parts]) -> Result<Parts, Reason> {
+    fn float_operation(
+        &mut self,
+        op: Op,
+        ty: Type,
+        from: Type,
+        operands: &[Parts],
+    ) -> Result<Parts, Reason> {
         let (part, count) = self.split(ty);
         let is_wide = count > 1 || operands[0].len() > 1;
         match helper_for(op, ty.bits().max(32), from.bits().max(32)).filter(|_| is_wide) {
@@ -130,7 +144,8 @@ impl Translator<'_> {
             Opcode::Fneg => self.with(Bxor, parts[top], sign),
             Opcode::Fabs => self.with(Band, parts[top], !sign),
             _ => {
-                let (magnitude, sign) = (self.with(Band, parts[top], !sign), self.with(Band, operands[1][top], sign));
+                let (magnitude, sign) =
+                    (self.with(Band, parts[top], !sign), self.with(Band, operands[1][top], sign));
                 self.op(Bor, magnitude, sign)
             }
         };
@@ -150,7 +165,11 @@ impl Translator<'_> {
         let limit = power_of_two(from, power);
         // The magnitude of the first negative float that is too small: 1, or `2^power + 1` rounded up.
         let fraction: u32 = if from == types::F32 { 23 } else { 52 };
-        let negative_limit = if signed { limit + (1 << fraction.saturating_sub(power)) } else { power_of_two(from, 0) };
+        let negative_limit = if signed {
+            limit + (1 << fraction.saturating_sub(power))
+        } else {
+            power_of_two(from, 0)
+        };
         let mask = self.constant(bits, sign - 1);
         let magnitude = self.each(Band, x, &mask);
         let is_unusual = is_at_least(self, if signed { &magnitude } else { x }, limit);
@@ -165,7 +184,12 @@ impl Translator<'_> {
         });
     }
 
-    pub(super) fn compare_floats(&mut self, cond: FloatCC, x: clif::Value, y: clif::Value) -> Result<Parts, Reason> {
+    pub(super) fn compare_floats(
+        &mut self,
+        cond: FloatCC,
+        x: clif::Value,
+        y: clif::Value,
+    ) -> Result<Parts, Reason> {
         use FloatCC::*;
         let (cond, swapped, negated) = match cond {
             Equal => (FloatCond::Eq, false, false),
@@ -185,7 +209,9 @@ impl Translator<'_> {
         };
         let operands = (if swapped { [y, x] } else { [x, y] }).map(|value| self.get(value));
         let holds = self.float_operation(Fcmp(cond), types::I32, self.type_of(x), &operands)?[0];
-        self.program.graph.assume(holds, ccgen_ir::Known::fitting(Ty::I32, 1, false));
+        if self.program.graph[holds].op == CallResult {
+            self.program.graph.assume(holds, ccgen_ir::Known::fitting(Ty::I32, 1, false));
+        }
         Ok(smallvec![self.with(Bxor, holds, negated.into())])
     }
 }

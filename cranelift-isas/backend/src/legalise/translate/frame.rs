@@ -38,8 +38,10 @@ impl Frame {
     /// The size, or `None` if the outgoing arguments overlap a slot.
     pub fn bytes(&self) -> Result<Option<u32>, Reason> {
         match self.end {
-            end if end > MOST_FRAME_BYTES => Err(Reason::TooLarge("its stack slots take over 1 GiB".into())),
-            end if end == self.reserved.into() => Ok(Some(self.outgoing)),
+            end if end > MOST_FRAME_BYTES => {
+                Err(Reason::TooLarge("its stack slots take over 1 GiB".into()))
+            }
+            end if end == u64::from(self.reserved) => Ok(Some(self.outgoing)),
             end => Ok((self.outgoing <= self.reserved).then_some(end as u32)),
         }
     }
@@ -117,18 +119,31 @@ impl Translator<'_> {
         })
     }
 
-    pub(super) fn symbol(&mut self, name: &ExternalName, offset: i64, colocated: bool) -> Result<u32, Reason> {
+    pub(super) fn symbol(
+        &mut self,
+        name: &ExternalName,
+        offset: i64,
+        colocated: bool,
+    ) -> Result<u32, Reason> {
         let name = match name {
             ExternalName::User(reference) => {
                 let undeclared = || Reason::Invalid(format!("`{reference}` is not declared"));
-                let user = self.source.params.user_named_funcs().get(*reference).ok_or_else(undeclared)?;
+                let user =
+                    self.source.params.user_named_funcs().get(*reference).ok_or_else(undeclared)?;
                 SymbolName::User { namespace: user.namespace, index: user.index }
             }
-            ExternalName::TestCase(name) => SymbolName::Named(String::from_utf8_lossy(name.raw()).into()),
+            ExternalName::TestCase(name) => {
+                SymbolName::Named(String::from_utf8_lossy(name.raw()).into())
+            }
             ExternalName::LibCall(call) if let Some(helper) = library_helper(*call) => {
                 return Ok(self.symbol_index(Symbol { offset, ..helper_symbol(helper) }));
             }
-            _ => return Err(Reason::Unsupported(format!("`{}` is not supported", name.display(None)))),
+            _ => {
+                return Err(Reason::Unsupported(format!(
+                    "`{}` is not supported",
+                    name.display(None)
+                )));
+            }
         };
         Ok(self.symbol_index(Symbol { name, offset, colocated }))
     }
@@ -148,13 +163,16 @@ impl Translator<'_> {
             value = match *data {
                 GlobalValueData::VMContext => {
                     let missing = || Reason::Invalid("it has no `vmctx` parameter".into());
-                    self.get(source.special_param(ArgumentPurpose::VMContext).ok_or_else(missing)?)[0]
+                    self.get(source.special_param(ArgumentPurpose::VMContext).ok_or_else(missing)?)
+                        [0]
                 }
                 GlobalValueData::Symbol { ref name, offset, colocated, tls: false } => {
                     let index = self.symbol(name, offset.bits(), colocated)?;
                     self.leaf(Op::Symbol, index.into())
                 }
-                GlobalValueData::Load { offset, global_type, flags, .. } if value != Value::NONE => {
+                GlobalValueData::Load { offset, global_type, flags, .. }
+                    if value != Value::NONE =>
+                {
                     let flags = source.dfg.mem_flags[flags];
                     let base = self.resize(value, self.word, false);
                     self.read(global_type, false, flags, base, offset.into())[0]
@@ -162,7 +180,11 @@ impl Translator<'_> {
                 GlobalValueData::IAddImm { offset, .. } if value != Value::NONE => {
                     self.with(Op::Iadd, value, offset.bits() as u64)
                 }
-                _ => return Err(Reason::Unsupported(format!("`{global} = {data}` is not supported"))),
+                _ => {
+                    return Err(Reason::Unsupported(format!(
+                        "`{global} = {data}` is not supported"
+                    )));
+                }
             };
         }
         Ok(self.resize(value, self.word, false))
@@ -176,9 +198,14 @@ impl Translator<'_> {
         let mut insts = source.layout.blocks().flat_map(|block| source.layout.block_insts(block));
         let is_small_leaf = source.sized_stack_slots.is_empty()
             && !insts.any(|inst| source.dfg.insts[inst].opcode().is_call())
-            && source.layout.blocks().map(|block| {
-                source.dfg.num_block_params(block) + source.layout.block_insts(block).count()
-            }).sum::<usize>() <= SMALL;
+            && source
+                .layout
+                .blocks()
+                .map(|block| {
+                    source.dfg.num_block_params(block) + source.layout.block_insts(block).count()
+                })
+                .sum::<usize>()
+                <= SMALL;
         if !is_small_leaf {
             let (limit, pointer) = (self.global_value(limit)?, self.stack_address(0));
             let below = self.op(Op::Icmp(Cond::Ult), pointer, limit);
@@ -188,11 +215,16 @@ impl Translator<'_> {
     }
 
     /// Translates what gives an address, or touches a special register.
-    pub(super) fn special(&mut self, data: &InstructionData, ty: Type) -> Result<Option<Parts>, Reason> {
+    pub(super) fn special(
+        &mut self,
+        data: &InstructionData,
+        ty: Type,
+    ) -> Result<Option<Parts>, Reason> {
         let source = self.source;
         let pinned = matches!(data.opcode(), Opcode::GetPinnedReg | Opcode::SetPinnedReg);
         if pinned && !self.target.options.pinned_register {
-            let message = format!("`{}` needs the option that sets a register aside", data.opcode());
+            let message =
+                format!("`{}` needs the option that sets a register aside", data.opcode());
             return Err(Reason::Unsupported(message));
         }
         let address = match (*data, data.opcode()) {
@@ -224,7 +256,9 @@ impl Translator<'_> {
                 self.fence();
                 return Ok(Some(smallvec![]));
             }
-            (_, Opcode::Nop | Opcode::SequencePoint | Opcode::Debugtrap) => return Ok(Some(smallvec![])),
+            (_, Opcode::Nop | Opcode::SequencePoint | Opcode::Debugtrap) => {
+                return Ok(Some(smallvec![]));
+            }
             _ => return Ok(None),
         };
         let word = if self.word == Ty::I32 { clif::types::I32 } else { clif::types::I64 };

@@ -21,7 +21,12 @@ pub(super) fn helper_width(ty: Type) -> Int {
 
 impl Translator<'_> {
     /// Translates an integer instruction with one result. Gives `None` for any other.
-    pub(super) fn integer(&mut self, opcode: Opcode, ty: Type, args: &[clif::Value]) -> Result<Option<Parts>, Reason> {
+    pub(super) fn integer(
+        &mut self,
+        opcode: Opcode,
+        ty: Type,
+        args: &[clif::Value],
+    ) -> Result<Option<Parts>, Reason> {
         let Some(&first) = args.first().filter(|_| ty != types::INVALID) else { return Ok(None) };
         let (from, x) = (self.type_of(first), self.get(first));
         let [y, z] = [1, 2].map(|n| args.get(n).map_or(Parts::new(), |&arg| self.get(arg)));
@@ -91,7 +96,8 @@ impl Translator<'_> {
     }
 
     fn multiply(&mut self, ty: Type, x: &[Value], y: &[Value]) -> Result<Parts, Reason> {
-        let is_constant = |parts: &[Value]| parts.iter().all(|&part| self.as_number(part).is_some());
+        let is_constant =
+            |parts: &[Value]| parts.iter().all(|&part| self.as_number(part).is_some());
         let by_helper = self.target.plan.supply(Imul, self.word, self.word) == Some(Supply::Helper);
         if x.len() > 1 && by_helper && !is_constant(x) && !is_constant(y) {
             return self.call_helper(Helper::Imul(helper_width(ty)), &[x.into(), y.into()]);
@@ -173,7 +179,14 @@ impl Translator<'_> {
         smallvec![self.op(Bor, raised, lowered)]
     }
 
-    pub(super) fn extreme(&mut self, op: Op, first_if: IntCC, ty: Type, x: &[Value], y: &[Value]) -> Parts {
+    pub(super) fn extreme(
+        &mut self,
+        op: Op,
+        first_if: IntCC,
+        ty: Type,
+        x: &[Value],
+        y: &[Value],
+    ) -> Parts {
         if x.len() > 1 {
             let condition = self.compare(first_if, ty, x, y);
             return self.select(condition, x, y);
@@ -187,7 +200,8 @@ impl Translator<'_> {
         if let [x] = x[..] {
             return smallvec![self.unary(Iabs, x)];
         }
-        let (negated, is_negative) = (self.negated(ty, &x), self.with(Icmp(Cond::Slt), x[x.len() - 1], 0));
+        let (negated, is_negative) =
+            (self.negated(ty, &x), self.with(Icmp(Cond::Slt), x[x.len() - 1], 0));
         self.select(is_negative, &negated, &x)
     }
 
@@ -255,7 +269,12 @@ impl Translator<'_> {
     }
 
     /// The result of an instruction that reports overflow, and the report.
-    pub(super) fn overflowing(&mut self, opcode: Opcode, ty: Type, args: &[clif::Value]) -> (Parts, Value) {
+    pub(super) fn overflowing(
+        &mut self,
+        opcode: Opcode,
+        ty: Type,
+        args: &[clif::Value],
+    ) -> (Parts, Value) {
         use Opcode as O;
         let signed = matches!(opcode, O::SaddOverflow | O::SsubOverflow | O::SmulOverflow)
             || matches!(opcode, O::SaddOverflowCin | O::SsubOverflowBin);

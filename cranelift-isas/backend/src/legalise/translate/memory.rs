@@ -12,7 +12,8 @@ pub(super) fn access(flags: MemFlagsData) -> Access {
 impl Translator<'_> {
     /// Whether an access has the byte order that the machine does not.
     pub(super) fn is_swapped(&self, flags: MemFlagsData) -> bool {
-        let native = if self.target.machine.isa.big_endian { Endianness::Big } else { Endianness::Little };
+        let native =
+            if self.target.machine.isa.big_endian { Endianness::Big } else { Endianness::Little };
         flags.endianness(native) != native
     }
 
@@ -28,7 +29,14 @@ impl Translator<'_> {
     }
 
     /// Loads a value. One narrower than 32 bits is extended.
-    pub(super) fn read(&mut self, ty: Type, signed: bool, flags: MemFlagsData, base: Value, offset: i64) -> Parts {
+    pub(super) fn read(
+        &mut self,
+        ty: Type,
+        signed: bool,
+        flags: MemFlagsData,
+        base: Value,
+        offset: i64,
+    ) -> Parts {
         let (part, count) = self.split(ty);
         let kind = LoadKind::of(ty.bytes() as u8, signed, part);
         let parts: Parts = (0..count)
@@ -44,8 +52,16 @@ impl Translator<'_> {
         self.extended(ty, &swapped, signed)
     }
 
-    pub(super) fn write(&mut self, ty: Type, parts: &[Value], flags: MemFlagsData, base: Value, offset: i64) {
-        let parts = if self.is_swapped(flags) { self.reversed(Op::Bswap, ty, parts) } else { parts.into() };
+    pub(super) fn write(
+        &mut self,
+        ty: Type,
+        parts: &[Value],
+        flags: MemFlagsData,
+        base: Value,
+        offset: i64,
+    ) {
+        let parts =
+            if self.is_swapped(flags) { self.reversed(Op::Bswap, ty, parts) } else { parts.into() };
         let (part, count) = self.split(ty);
         let kind = StoreKind::of(ty.bytes() as u8, part);
         // The last bytes go first, so that a store across the end of memory changes nothing.
@@ -57,7 +73,14 @@ impl Translator<'_> {
         }
     }
 
-    pub(super) fn load(&mut self, opcode: Opcode, ty: Type, flags: clif::MemFlags, address: clif::Value, offset: i64) -> Option<Parts> {
+    pub(super) fn load(
+        &mut self,
+        opcode: Opcode,
+        ty: Type,
+        flags: clif::MemFlags,
+        address: clif::Value,
+        offset: i64,
+    ) -> Option<Parts> {
         let (stored, signed) = match opcode {
             Opcode::Load => (ty, false),
             Opcode::Uload8 | Opcode::Sload8 => (types::I8, opcode == Opcode::Sload8),
@@ -70,7 +93,14 @@ impl Translator<'_> {
         Some(self.convert(stored, &parts, ty, signed))
     }
 
-    pub(super) fn store(&mut self, opcode: Opcode, flags: clif::MemFlags, value: clif::Value, address: clif::Value, offset: i64) {
+    pub(super) fn store(
+        &mut self,
+        opcode: Opcode,
+        flags: clif::MemFlags,
+        value: clif::Value,
+        address: clif::Value,
+        offset: i64,
+    ) {
         let ty = self.type_of(value);
         let stored = match opcode {
             Opcode::Istore8 => types::I8,
@@ -78,7 +108,8 @@ impl Translator<'_> {
             Opcode::Istore32 => types::I32,
             _ => ty,
         };
-        let (parts, base) = (self.convert(ty, &self.get(value), stored, false), self.address(address));
+        let (parts, base) =
+            (self.convert(ty, &self.get(value), stored, false), self.address(address));
         self.write(stored, &parts, self.source.dfg.mem_flags[flags], base, offset);
     }
 }

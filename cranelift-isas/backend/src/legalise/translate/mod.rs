@@ -135,7 +135,9 @@ impl Translator<'_> {
                 self.trap_if(carry, code);
                 Some(sum)
             }
-            Data::Load { arg, flags, offset, .. } => self.load(opcode, ty, flags, arg, offset.into()),
+            Data::Load { arg, flags, offset, .. } => {
+                self.load(opcode, ty, flags, arg, offset.into())
+            }
             Data::Store { args: [value, address], flags, offset, .. } => {
                 self.store(opcode, flags, value, address, offset.into());
                 return Ok(());
@@ -163,9 +165,8 @@ impl Translator<'_> {
                 },
             },
         };
-        let unsupported = || {
-            Reason::Unsupported(format!("`{}` is not supported", source.dfg.display_inst(inst)))
-        };
+        let unsupported =
+            || Reason::Unsupported(format!("`{}` is not supported", source.dfg.display_inst(inst)));
         let parts = parts.ok_or_else(unsupported)?;
         if let Some(&result) = results.first() {
             self.values[result] = parts;
@@ -257,7 +258,9 @@ impl Translator<'_> {
     /// One part as a `ty`, with or without its sign.
     fn resize(&mut self, x: Value, ty: Ty, signed: bool) -> Value {
         match (self.ty(x), ty) {
-            (Ty::I32, Ty::I64) => self.node(if signed { Op::Sextend } else { Op::Uextend }, ty, &[x]),
+            (Ty::I32, Ty::I64) => {
+                self.node(if signed { Op::Sextend } else { Op::Uextend }, ty, &[x])
+            }
             (Ty::I64, Ty::I32) => self.node(Op::Ireduce, ty, &[x]),
             _ => x,
         }
@@ -266,6 +269,8 @@ impl Translator<'_> {
     fn constant(&mut self, ty: Type, value: u128) -> Parts {
         let value = value & u128::MAX >> (128 - ty.bits());
         let (ty, count) = self.split(ty);
-        (0..count).map(|n| self.number(ty, (value >> (n * usize::from(ty.bits()))) as u64)).collect()
+        (0..count)
+            .map(|n| self.number(ty, (value >> (n * usize::from(ty.bits()))) as u64))
+            .collect()
     }
 }

@@ -32,7 +32,8 @@ impl Translator<'_> {
     /// Extends or reduces a value.
     pub(super) fn convert(&mut self, from: Type, parts: &[Value], to: Type, signed: bool) -> Parts {
         let (ty, count) = self.split(to);
-        let mut parts = if to.bits() > from.bits() { self.extended(from, parts, signed) } else { parts.into() };
+        let mut parts =
+            if to.bits() > from.bits() { self.extended(from, parts, signed) } else { parts.into() };
         parts.truncate(count);
         parts[0] = self.resize(parts[0], ty, signed);
         if parts.len() < count {
@@ -53,7 +54,13 @@ impl Translator<'_> {
     }
 
     /// Adds or subtracts, with a carry or borrow in that is 0 or 1. Also gives the one out.
-    pub(super) fn sum_with_carry(&mut self, op: Op, x: &[Value], y: &[Value], mut carry: Value) -> (Parts, Value) {
+    pub(super) fn sum_with_carry(
+        &mut self,
+        op: Op,
+        x: &[Value],
+        y: &[Value],
+        mut carry: Value,
+    ) -> (Parts, Value) {
         let mut parts = Parts::new();
         for (&x, &y) in x.iter().zip(y) {
             let partial = self.op(op, x, y);
@@ -156,7 +163,8 @@ impl Translator<'_> {
         // The part from which bits arrive in part `n`, when they come `distance` parts.
         let source = |n: usize, distance: usize| {
             let from = if leftwards { n.wrapping_sub(distance) } else { n + distance };
-            Some(if matches!(op, Rotl | Rotr) { from % length } else { from }).filter(|&it| it < length)
+            Some(if matches!(op, Rotl | Rotr) { from % length } else { from })
+                .filter(|&it| it < length)
         };
         let mut parts = Parts::new();
         for n in 0..length {
@@ -164,7 +172,8 @@ impl Translator<'_> {
                 Some(neighbour) => {
                     // Two steps, as a count of the whole width is not allowed.
                     let entering = self.with(back, x[neighbour], 1);
-                    let (kept, entering) = (self.op(forward, x[n], within), self.op(back, entering, rest));
+                    let (kept, entering) =
+                        (self.op(forward, x[n], within), self.op(back, entering, rest));
                     self.op(Bor, kept, entering)
                 }
                 None => self.op(op, x[n], within),
@@ -172,7 +181,8 @@ impl Translator<'_> {
         }
         let fill = if op == Sshr { self.sign_of(x) } else { self.number(ty, 0) };
         for distance in [1, 2].into_iter().filter(|&distance| distance < length) {
-            let moved: Parts = (0..length).map(|n| source(n, distance).map_or(fill, |it| parts[it])).collect();
+            let moved: Parts =
+                (0..length).map(|n| source(n, distance).map_or(fill, |it| parts[it])).collect();
             let bit = self.with(Band, count, bits * distance as u64);
             let wanted = self.with(Icmp(Cond::Ne), bit, 0);
             parts = self.select(wanted, &moved, &parts);
@@ -228,7 +238,8 @@ impl Translator<'_> {
                     return self.op(op, x[0], y[0]);
                 }
                 let differences = self.each(Bxor, &x, &y);
-                let any = differences[1..].iter().fold(differences[0], |any, &it| self.op(Bor, any, it));
+                let any =
+                    differences[1..].iter().fold(differences[0], |any, &it| self.op(Bor, any, it));
                 return self.with(op, any, 0);
             }
             SignedLessThan | UnsignedLessThan => (x, y, false),
