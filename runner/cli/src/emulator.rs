@@ -42,7 +42,7 @@ pub fn run(target: &Target, emulator: Emulator, executable: &Executable) -> Resu
     command.stdin(Stdio::null()).stdout(File::create(&stdout)?).stderr(File::create(&stderr)?);
     let child = command.spawn().with_context(|| format!("cannot run `{}`", emulator.program))?;
     let status = wait(child)?;
-    let (stdout, stderr) = (std::fs::read(stdout)?, std::fs::read(stderr)?);
+    let (stdout, stderr) = emulator.streams(std::fs::read(stdout)?, std::fs::read(stderr)?);
     let ending = match status {
         None => format!("the program did not end within {} seconds", TIME_LIMIT.as_secs()),
         Some(status) => format!("`{}` ended with {status}", emulator.program),
