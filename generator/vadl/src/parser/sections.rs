@@ -72,7 +72,9 @@ impl Parser<'_> {
             if self.cursor.at >= error {
                 let aligned =
                     || self.indentation().is_some_and(|found| depth <= 0 || found <= column);
-                if starts && aligned() || depth <= 0 && self.at("}") {
+                let misspelt =
+                    || matches!(self.peek(), Lexeme::Name(_)) && self.indentation() == Some(column);
+                if starts && aligned() || depth <= 0 && misspelt() || depth <= 0 && self.at("}") {
                     return;
                 }
             }

@@ -1,0 +1,14 @@
+//! The language, construct by construct.
+
+mod abi;
+mod annotations;
+mod builtins;
+mod definitions;
+mod diagnostics;
+mod expressions;
+mod files;
+mod limits;
+mod macros;
+mod mutation;
+mod statements;
+mod support;
