@@ -102,7 +102,9 @@ impl Description {
         } else if path.extension().is_none() && !path.exists() {
             bail!(unknown_target(isa));
         } else {
-            let loaded = ccgen_vadl::load_path(path, abi)?;
+            let built_in = TARGETS.iter().flat_map(|target| target.files);
+            let library = Vec::from_iter(built_in.map(|file| (file.name, file.text)));
+            let loaded = ccgen_vadl::load_path_with_library(path, &library, abi)?;
             let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
             (name, loaded, [companion(path, "s")?, companion(path, "isle")?])
         };
