@@ -2,6 +2,10 @@
 
 pub mod command;
 pub mod environment;
+pub mod helper_oracle;
+pub mod instruction_oracle;
+pub mod random_clif;
+pub mod targets;
 
 pub use command::{Finished, Run, ccgen};
 pub use environment::{repository, shared, skip, tool};

@@ -1,3 +1,9 @@
 //! Tests of the whole product, one module a topic, in one binary so that it is linked once.
 
+mod aarch64_forms;
+mod arithmetic;
+mod branch_ranges;
 mod help;
+mod instruction_oracles;
+mod random_clif;
+mod renaming;

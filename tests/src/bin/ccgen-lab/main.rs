@@ -1,5 +1,8 @@
 //! Campaigns and benchmarks that are too long for the tests: one module a subcommand.
 
+mod arithmetic;
+mod random_clif;
+
 use clap::Parser;
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -8,6 +11,10 @@ use std::process::ExitCode;
 #[derive(Parser)]
 #[command(name = "ccgen-lab")]
 enum Command {
+    /// Compares every float and wide-integer operation with the host's
+    Arithmetic(arithmetic::Args),
+    /// Compares random CLIF functions with Cranelift's interpreter and back ends
+    RandomClif(random_clif::Args),
     /// Acts as the ccgen command, so that a campaign never runs a stale one
     #[command(hide = true, disable_help_flag = true)]
     Ccgen {
@@ -18,6 +25,8 @@ enum Command {
 
 fn main() -> anyhow::Result<ExitCode> {
     match Command::parse() {
+        Command::Arithmetic(args) => arithmetic::run(args),
+        Command::RandomClif(args) => random_clif::run(args),
         Command::Ccgen { words } => Ok(ccgen::main(["ccgen".into()].into_iter().chain(words))),
     }
 }

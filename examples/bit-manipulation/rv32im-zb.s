@@ -1,0 +1,1 @@
+../../isa-specs/riscv/rv32im.s

@@ -1,0 +1,55 @@
+//! Seeded random CLIF programs, for comparing ccgen with Cranelift's interpreter and back ends.
+
+mod campaign;
+mod expression;
+mod program;
+mod text;
+mod upstream;
+
+pub use campaign::{Failure, Subject, programs};
+pub use program::Program;
+pub use upstream::Upstream;
+
+use crate::instruction_oracle::random_bits;
+use cranelift_codegen::data_value::DataValue;
+use cranelift_codegen::ir::{Type, types};
+use cranelift_interpreter::environment::FunctionStore;
+use cranelift_interpreter::interpreter::{Interpreter, InterpreterState};
+use cranelift_interpreter::step::ControlFlow;
+
+/// The number of argument lists with which each program runs.
+pub const RUNS: usize = 3;
+
+impl Program {
+    /// The arguments of each run.
+    pub fn arguments(&self) -> [[i64; 3]; RUNS] {
+        let rng = &mut fastrand::Rng::with_seed(!self.seed);
+        [(); RUNS].map(|()| [(); 3].map(|()| random_bits(rng, 64) as i64))
+    }
+
+    /// The result of each run, according to `cranelift-interpreter`.
+    pub fn interpret(&self) -> [i64; RUNS] {
+        let text = self.clif(types::I64);
+        let functions = cranelift_reader::parse_functions(&text)
+            .unwrap_or_else(|error| panic!("{error}\n{text}"));
+        let mut store = FunctionStore::default();
+        functions.iter().for_each(|function| store.add(function.name.to_string(), function));
+        self.arguments().map(|arguments| {
+            let state = InterpreterState::default().with_function_store(store.clone());
+            match Interpreter::new(state)
+                .call_by_name(&format!("%{}", self.entry()), &arguments.map(DataValue::I64))
+            {
+                Ok(ControlFlow::Return(values)) if let [DataValue::I64(sum)] = values[..] => sum,
+                other => panic!("the interpreter gave {other:?} for\n{text}"),
+            }
+        })
+    }
+
+    /// The program as a run test that expects the interpreter's results.
+    pub fn run_test(&self, pointer: Type) -> String {
+        let runs = self.arguments().into_iter().zip(self.interpret());
+        let lines = runs
+            .map(|([a, b, c], sum)| format!("; run: %{}({a}, {b}, {c}) == {sum}\n", self.entry()));
+        self.clif(pointer) + &lines.collect::<String>()
+    }
+}

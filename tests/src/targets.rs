@@ -1,0 +1,78 @@
+//! The built-in targets: their models, and ways to run their executables.
+
+use crate::{Run, ccgen, tool};
+use ccgen_model::Isa;
+use cranelift_codegen::ir::Type;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use tempfile::{NamedTempFile, TempPath};
+
+/// The model of a built-in target, or of the description at a path.
+pub fn model(target: &str) -> Isa {
+    let loaded = match ccgen_isa_specs::find(target) {
+        Some(target) => {
+            let files: Vec<_> = target.files.iter().map(|file| (file.name, file.text)).collect();
+            ccgen_vadl::load_files(files[0].0, &files, None)
+        }
+        None => ccgen_vadl::load_path(Path::new(target), None),
+    };
+    loaded.unwrap_or_else(|error| panic!("{error}")).isa
+}
+
+/// The CLIF type of a target's addresses.
+pub fn pointer_type(target: &str) -> Type {
+    Type::int(model(target).address_width.into()).expect("32 or 64 bits")
+}
+
+/// The standard output of a command that must succeed, which need not be text.
+pub fn output(command: &mut Command) -> Vec<u8> {
+    let output = command.output().unwrap();
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{command:?}: {}\n{errors}", output.status);
+    output.stdout
+}
+
+/// A target, and the simulator or the emulator for its executables.
+#[derive(Clone, Debug)]
+pub struct Runner {
+    /// What `--isa` takes.
+    pub target: String,
+    emulator: Option<(PathBuf, &'static [&'static str])>,
+}
+
+impl Runner {
+    /// Runs executables with `ccgen run`.
+    pub fn simulator(target: &str) -> Self {
+        Self { target: target.to_owned(), emulator: None }
+    }
+
+    /// Runs them with the emulator of the built-in target `like`, if that is installed.
+    pub fn emulator(target: &str, like: &str) -> Option<Self> {
+        let emulator = ccgen_isa_specs::find(like)?.emulator?;
+        Some(Self {
+            target: target.to_owned(),
+            emulator: Some((tool(emulator.program)?, emulator.arguments)),
+        })
+    }
+
+    /// Compiles a program that defines `__ccgen_main`.
+    pub fn executable(&self, clif: &str) -> TempPath {
+        let [source, executable] = [(); 2].map(|()| NamedTempFile::new().unwrap().into_temp_path());
+        std::fs::write(&source, clif).unwrap();
+        let lower = ["lower", "--isa", &self.target, "--emit", "exe"];
+        ccgen().args(lower).arg(&source).arg("-o").arg(&executable).succeeds();
+        executable
+    }
+
+    /// The command that runs an executable.
+    pub fn command(&self, executable: &Path) -> Command {
+        let mut command =
+            self.emulator.as_ref().map_or_else(ccgen, |emulator| Command::new(&emulator.0));
+        match &self.emulator {
+            Some((_, arguments)) => command.args(*arguments),
+            None => command.args(["run", "--isa", &self.target]),
+        };
+        command.arg(executable);
+        command
+    }
+}
