@@ -1,12 +1,22 @@
 //! Compares ccgen with Cranelift's interpreter and back ends on random functions.
 
+use ccgen_backend::{OptLevel, Options};
 use ccgen_tests::TARGETS;
 use ccgen_tests::random_clif::{Program, Subject, Upstream, programs};
+use ccgen_tests::targets::{model, pointer_type};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 /// The programs in one run of `ccgen test`.
 const BATCH: usize = 100;
+/// The optimisation levels that batches take in turn.
+const LEVELS: [(&str, OptLevel); 4] = [
+    ("speed", OptLevel::Speed),
+    ("none", OptLevel::None),
+    ("speed", OptLevel::Speed),
+    ("size", OptLevel::Size),
+];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,15 +32,17 @@ pub struct Args {
     /// The failures after which a target is given up
     #[arg(long, default_value_t = 3)]
     most_failures: usize,
-    /// Where shrunk failures are written
+    /// Where shrunk failures and the lists of idle rules are written
     #[arg(long, default_value = "target/random-clif")]
-    failures: PathBuf,
+    output: PathBuf,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (programs, mut clean) = (programs(args.seed, args.functions), true);
+    std::fs::create_dir_all(&args.output)?;
     for target in &args.isa {
-        let subjects = ["speed", "none", "speed", "size"].map(|level| {
+        let name = std::path::Path::new(target).file_stem().unwrap_or_default().display();
+        let subjects = LEVELS.map(|(level, _)| {
             let upstream = Upstream::new(target);
             let place = if upstream.is_some() { "qemu" } else { "sim" };
             Subject::new(target, &["--opt", level, "--on", place], upstream)
@@ -39,9 +51,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         for (batch, subject) in programs.chunks(BATCH).zip(subjects.iter().cycle()) {
             functions += batch.iter().map(Program::function_count).sum::<usize>();
             let Some(failure) = subject.first_failure(batch) else { continue };
-            let name = std::path::Path::new(target).file_stem().unwrap_or_default().display();
-            let path = args.failures.join(format!("{name}-{}.clif", failure.seed));
-            std::fs::create_dir_all(&args.failures)?;
+            let path = args.output.join(format!("{name}-{}.clif", failure.seed));
             std::fs::write(&path, failure.clif)?;
             println!("{target}: see {}", path.display());
             failures += 1;
@@ -51,6 +61,31 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
         println!("{target}: {functions} functions, {failures} batches with a difference");
         clean &= failures == 0;
+        let (idle, rules) = idle_rules(target, &programs)?;
+        let path = args.output.join(format!("{name}-idle-rules.txt"));
+        std::fs::write(&path, idle.concat())?;
+        println!("{target}: {} of {rules} rules never fired; see {}", idle.len(), path.display());
     }
     Ok(if clean { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// The derived rules that no program uses, each with its line's number, and the number of all rules.
+fn idle_rules(target: &str, programs: &[Program]) -> anyhow::Result<(Vec<String>, usize)> {
+    let loaded =
+        ccgen_emit::load(model(target), None).map_err(|error| anyhow::anyhow!("{error:?}"))?;
+    let (pointer, mut fired) = (pointer_type(target), BTreeSet::new());
+    for (batch, &(_, opt_level)) in programs.chunks(BATCH).zip(LEVELS.iter().cycle()) {
+        let options = Options { opt_level, log_rules: true, verify: false, ..Options::default() };
+        let text: String = batch.iter().map(|program| program.clif(pointer)).collect();
+        for function in cranelift_reader::parse_functions(&text)? {
+            // A function that does not compile has been reported already.
+            let compiled = loaded.backend.compile(&function, &options);
+            fired
+                .extend(compiled.iter().flat_map(|compiled| &compiled.rules).map(|rule| rule.line));
+        }
+    }
+    let rules: Vec<_> =
+        (1..).zip(loaded.isle.lines()).filter(|(_, text)| text.starts_with("(rule")).collect();
+    let idle = rules.iter().filter(|(line, _)| !fired.contains(line));
+    Ok((idle.map(|(line, text)| format!("{line}: {text}\n")).collect(), rules.len()))
 }
