@@ -2,6 +2,7 @@
 
 mod contents;
 mod elf;
+mod embed;
 mod executable;
 mod format;
 mod module;
@@ -9,6 +10,7 @@ mod numbering;
 
 pub use contents::*;
 pub use elf::ElfError;
+pub use embed::Target;
 pub use executable::{Executable, PAGE_BYTES, Segment};
 pub use format::Format;
 pub use module::{ElfModule, Placement, Product};

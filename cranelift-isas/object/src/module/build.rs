@@ -4,9 +4,9 @@ use super::{Code, ElfModule, Item, backend_error, frames};
 use crate::{Binding, Format, Object, Patch, Place, Reference, Section, SectionKind};
 use crate::{Symbol, SymbolKind};
 use anyhow::anyhow;
-use ccgen_backend::{CompiledFunction, RelocationKind, RelocationTarget};
-use ccgen_model::RelocationKind as Function;
-use ccgen_model::mask;
+use ccgen_backend::{CompiledFunction, RelocationTarget};
+use ccgen_model::{RelocationKind, mask};
+use crate::embed::patch_of;
 use cranelift_codegen::binemit::Reloc;
 use cranelift_module::{DataDescription, DataId, Init, Linkage, ModuleError, ModuleReloc};
 use cranelift_module::{ModuleRelocTarget, ModuleResult};
@@ -16,12 +16,14 @@ use rustc_hash::FxHashMap;
 const MOST_STORED_ZEROS: usize = 1 << 16;
 const MOST_ALIGNMENT: u64 = 1 << 24;
 const CODE: usize = 0;
+const RELOCATED_CONSTANTS: &str = ".data.rel.ro";
 
 struct Builder<'m, 'a> {
     module: &'m ElfModule<'a>,
     format: Format<'m>,
     object: Object,
     symbols: FxHashMap<Item, usize>,
+    labels: FxHashMap<(usize, u64), usize>,
 }
 
 pub(super) fn object(module: &ElfModule) -> ModuleResult<Object> {
@@ -29,7 +31,7 @@ pub(super) fn object(module: &ElfModule) -> ModuleResult<Object> {
     let code =
         Section { alignment: format.code_alignment(), ..Section::new(".text", SectionKind::Code) };
     let object = Object { sections: vec![code], symbols: Vec::new() };
-    let mut builder = Builder { module, format, object, symbols: FxHashMap::default() };
+    let mut builder = Builder { module, format, object, symbols: FxHashMap::default(), labels: FxHashMap::default() };
     for (item, code) in &module.code {
         builder.define(item.clone(), CODE, code.alignment(), code.bytes(), code.bytes().len())?;
     }
@@ -61,6 +63,22 @@ pub(super) fn object(module: &ElfModule) -> ModuleResult<Object> {
     frames::describe(&mut object, &format, module.backend.machine(), &described)
         .map_err(backend_error)?;
     Ok(object)
+}
+
+/// For each relocation that is paired, the offset of the latest first part with its target.
+pub(crate) fn partners(format: &Format, function: &CompiledFunction) -> ModuleResult<Vec<Option<u32>>> {
+    let kind = |relocation| format.function_kind(patch_of(relocation));
+    let found = function.relocations.iter().enumerate().map(|(index, second)| {
+        if kind(second) != Some(RelocationKind::Paired) {
+            return Ok(None);
+        }
+        let mut earlier = function.relocations[..index].iter();
+        let first = earlier.rfind(|it| {
+            it.target == second.target && matches!(kind(it), Some(RelocationKind::Relative | RelocationKind::GlobalOffset))
+        });
+        Ok(Some(first.ok_or_else(|| backend_error(anyhow!("a paired relocation has no first part")))?.offset))
+    });
+    found.collect()
 }
 
 impl Builder<'_, '_> {
@@ -123,17 +141,41 @@ impl Builder<'_, '_> {
             _ => SectionKind::Data,
         };
         let customary =
-            if is_relocated && !writable { ".data.rel.ro" } else { kind.default_name() };
+            if is_relocated && !writable { RELOCATED_CONSTANTS } else { kind.default_name() };
         let name = data.custom_section.as_deref().unwrap_or(customary);
-        let sections = &mut self.object.sections;
-        let index = sections.iter().position(|it| it.name == name && it.kind == kind);
-        let index = index.unwrap_or_else(|| {
-            sections.push(Section::new(name, kind));
-            sections.len() - 1
-        });
+        let index = self.section(name, kind);
         // Compiled code assumes natural alignment, and some machines trap without it.
         let natural = (size as u64).clamp(1, 8).next_power_of_two();
         self.define(Item::Data(id), index, data.align.unwrap_or(natural), bytes, size)
+    }
+
+    fn section(&mut self, name: &str, kind: SectionKind) -> usize {
+        let sections = &mut self.object.sections;
+        sections.iter().position(|it| it.name == name && it.kind == kind).unwrap_or_else(|| {
+            sections.push(Section::new(name, kind));
+            sections.len() - 1
+        })
+    }
+
+    fn define_slot(&mut self, slot: &Item, of: &Item) -> ModuleResult<usize> {
+        let (section, size) = (self.section(RELOCATED_CONSTANTS, SectionKind::Data), self.module.stand_in.pointer_bytes());
+        self.define(slot.clone(), section, size.into(), &[], size.into())?;
+        let (offset, symbol) = (self.place(slot).1, self.symbol(of.clone())?);
+        let reference = Reference { offset, patch: Patch::Address(size), symbol, addend: 0, partner: None };
+        self.object.sections[section].references.push(reference);
+        Ok(self.symbols[slot])
+    }
+
+    /// The symbol by which code refers to an item. A linker that makes a shared library refuses
+    /// a distance to a name that it exports, so such code uses a label there instead.
+    fn symbol_for_code(&mut self, item: Item) -> ModuleResult<usize> {
+        let symbol = self.symbol(item)?;
+        Ok(match self.object.symbols[symbol] {
+            Symbol { binding: Binding::Global, place: Place::Section(section, offset), .. } if self.module.options.pic => {
+                *self.labels.entry((section, offset)).or_insert_with(|| self.object.add_label(section, offset))
+            }
+            _ => symbol,
+        })
     }
 
     fn place(&self, defined: &Item) -> (usize, u64) {
@@ -146,6 +188,9 @@ impl Builder<'_, '_> {
     fn symbol(&mut self, item: Item) -> ModuleResult<usize> {
         if let Some(&index) = self.symbols.get(&item) {
             return Ok(index);
+        }
+        if let Item::Slot(of) = &item {
+            return self.define_slot(&item, of);
         }
         let name = self.module.name(&item);
         let binding = match self.module.linkage(&item) {
@@ -160,48 +205,20 @@ impl Builder<'_, '_> {
 
     fn refer_from_code(&mut self, own: &Item, function: &CompiledFunction) -> ModuleResult<()> {
         let start = self.place(own).1;
-        let mut labels = FxHashMap::default();
-        let mut first_parts = FxHashMap::default();
-        for relocation in &function.relocations {
-            let offset = start + u64::from(relocation.offset);
+        for (relocation, partner) in function.relocations.iter().zip(partners(&self.format, function)?) {
             let (symbol, addend) = match relocation.target {
                 RelocationTarget::Local(to) => {
-                    let label = || self.object.add_label(CODE, start + u64::from(to));
-                    (*labels.entry(to).or_insert_with(label), 0)
+                    let to = start + u64::from(to);
+                    (*self.labels.entry((CODE, to)).or_insert_with(|| self.object.add_label(CODE, to)), 0)
                 }
                 RelocationTarget::Symbol(_) => {
                     let (item, addend) = self.module.resolve(own, &relocation.target)?;
-                    (self.symbol(item)?, addend)
+                    (self.symbol_for_code(item)?, addend)
                 }
             };
-            let (patch, function) = match relocation.kind {
-                RelocationKind::Instruction(fixup) => (Patch::Instruction(fixup), fixup.relocation),
-                RelocationKind::Address32 => (Patch::Address(4), None),
-            };
-            let mut partner = None;
-            match function.map(|id| self.format.isa().relocations[id.index()].kind) {
-                Some(Function::Paired) => {
-                    let lost =
-                        || anyhow!("a relocation in `{}` has no first part", self.module.name(own));
-                    partner = Some(
-                        *first_parts
-                            .get(&(symbol, addend))
-                            .ok_or_else(lost)
-                            .map_err(backend_error)?,
-                    );
-                }
-                Some(Function::Relative | Function::GlobalOffset) => {
-                    first_parts.insert((symbol, addend), offset);
-                }
-                _ => {}
-            }
-            self.object.sections[CODE].references.push(Reference {
-                offset,
-                patch,
-                symbol,
-                addend,
-                partner,
-            });
+            let (offset, patch) = (start + u64::from(relocation.offset), patch_of(relocation));
+            let partner = partner.map(|at| start + u64::from(at));
+            self.object.sections[CODE].references.push(Reference { offset, patch, symbol, addend, partner });
         }
         Ok(())
     }

@@ -3,7 +3,9 @@
 mod build;
 mod frames;
 mod reach;
+mod slots;
 
+pub(crate) use build::partners;
 pub use reach::Placement;
 
 use crate::{Format, Object};
@@ -11,7 +13,7 @@ use anyhow::anyhow;
 use ccgen_backend::helpers::Helper;
 use ccgen_backend::{Backend, CompiledFunction, Options, RelocationTarget, SymbolName};
 use cranelift_codegen::control::ControlPlane;
-use cranelift_codegen::ir::{Function, Signature};
+use cranelift_codegen::ir::{ExternalName, Function, Signature};
 use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::{Context, settings};
 use cranelift_module::{
@@ -33,6 +35,8 @@ enum Item {
     Data(DataId),
     /// A name that was never declared.
     Foreign(String),
+    /// The word that holds another item's address.
+    Slot(Box<Item>),
 }
 
 enum Code<'a> {
@@ -82,12 +86,12 @@ impl Product {
     }
 }
 
-fn backend_error(error: impl Into<anyhow::Error>) -> ModuleError {
+pub(crate) fn backend_error(error: impl Into<anyhow::Error>) -> ModuleError {
     ModuleError::Backend(error.into())
 }
 
 /// One of Cranelift's own ISAs with the machine's pointer width and byte order.
-fn stand_in(backend: &Backend) -> OwnedTargetIsa {
+pub(crate) fn stand_in(backend: &Backend) -> OwnedTargetIsa {
     let order = if backend.isa().big_endian { "be" } else { "" };
     let name = format!("pulley{}{order}", backend.machine().word.bits());
     let builder = isa::lookup_by_name(&name).expect("the `pulley` feature is on");
@@ -169,7 +173,11 @@ impl<'a> ElfModule<'a> {
         let options = Options { far_calls, ..self.options.clone() };
         let compile = |(item, source): (Item, Source<'a>)| {
             let id = if let Item::Function(id) = item { id } else { FuncId::from_u32(0) };
-            let compiled = self.backend.compile(&source(id).map_err(backend_error)?, &options);
+            let mut function = source(id).map_err(backend_error)?;
+            if options.pic {
+                slots::route_through_slots(&mut function, self.stand_in.pointer_type(), |function, name| self.outside_name(function, name));
+            }
+            let compiled = self.backend.compile(&function, &options);
             let named = |error| ccgen_backend::Error { function: self.name(&item), ..error };
             let function = Box::new(compiled.map_err(|error| backend_error(named(error)))?);
             Ok((item, Code::Compiled { function, source, far_calls }))
@@ -181,6 +189,19 @@ impl<'a> ElfModule<'a> {
         };
         self.code.extend(results.into_iter().collect::<ModuleResult<Vec<_>>>()?);
         Ok(())
+    }
+
+    /// The name of a symbol, if its definition may be in another shared library.
+    fn outside_name(&self, function: &Function, name: &ExternalName) -> Option<String> {
+        let item = match name {
+            &ExternalName::User(reference) => {
+                let name = function.params.user_named_funcs().get(reference)?;
+                self.user_item(name.namespace, name.index).ok()?
+            }
+            ExternalName::TestCase(name) => self.named_item(str::from_utf8(name.raw()).ok()?),
+            ExternalName::LibCall(_) | ExternalName::KnownSymbol(_) => return None,
+        };
+        (!self.linkage(&item).is_final()).then(|| self.name(&item))
     }
 
     fn add_helpers(&mut self) -> ModuleResult<()> {
@@ -241,7 +262,10 @@ impl<'a> ElfModule<'a> {
         match self.declarations.get_name(name) {
             Some(FuncOrDataId::Func(id)) => Item::Function(id),
             Some(FuncOrDataId::Data(id)) => Item::Data(id),
-            None => Item::Foreign(name.to_owned()),
+            None => match name.strip_prefix(slots::SLOT_PREFIX) {
+                Some(name) => Item::Slot(Box::new(self.named_item(name))),
+                None => Item::Foreign(name.to_owned()),
+            },
         }
     }
 
@@ -251,6 +275,7 @@ impl<'a> ElfModule<'a> {
             &Item::Data(id) => self.declarations.get_data_decl(id).linkage_name(id).into(),
             Item::Helper(helper) => helper.name(),
             Item::Foreign(name) => name.clone(),
+            Item::Slot(item) => format!("{}.address", self.name(item)),
         }
     }
 
@@ -258,7 +283,7 @@ impl<'a> ElfModule<'a> {
         match item {
             &Item::Function(id) => self.declarations.get_function_decl(id).linkage,
             &Item::Data(id) => self.declarations.get_data_decl(id).linkage,
-            Item::Helper(_) => Linkage::Local,
+            Item::Helper(_) | Item::Slot(_) => Linkage::Local,
             Item::Foreign(_) => Linkage::Import,
         }
     }
@@ -267,7 +292,7 @@ impl<'a> ElfModule<'a> {
         let is_defined = match item {
             Item::Function(id) => self.code.contains_key(&self.user_item(0, id.as_u32())?),
             Item::Data(id) => self.user_item(1, id.as_u32()).map(|_| self.data.contains_key(id))?,
-            Item::Helper(_) | Item::Foreign(_) => false,
+            Item::Helper(_) | Item::Foreign(_) | Item::Slot(_) => false,
         };
         if !self.linkage(item).is_definable() {
             return Err(ModuleError::InvalidImportDefinition(self.name(item)));

@@ -55,7 +55,7 @@ impl<'a> ElfModule<'a> {
             let (item, addend) = self.resolve(own, &relocation.target)?;
             let targets = match offsets.get(&item).filter(|_| self.linkage(&item).is_final()) {
                 Some(offset) => [offset.wrapping_add_signed(addend); 2],
-                None if matches!(item, Item::Data(_)) => return Ok(false),
+                None if matches!(item, Item::Data(_) | Item::Slot(_)) => return Ok(false),
                 None => [other.wrapping_neg(), size.next_multiple_of(16) + other],
             };
             let instruction = &isa[fixup.instruction];
