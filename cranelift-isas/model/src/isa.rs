@@ -112,6 +112,8 @@ pub struct Platform {
     pub elf_absolute_64: Option<u32>,
     /// The ELF relocation for a 32-bit distance in data.
     pub elf_relative_32: Option<u32>,
+    /// ELF relocation numbers, each with the name of its variant of Cranelift's `Reloc`.
+    pub cranelift_relocations: Vec<(u32, String)>,
     /// What starts a comment in assembly.
     pub comment: Option<String>,
     /// The start and size of the memory for code.

@@ -210,7 +210,8 @@ impl<'a> Format<'a> {
     /// Whether a patch stays right when its section and its symbol move together.
     pub fn is_movable(&self, patch: Patch) -> bool {
         let kind = self.function_kind(patch);
-        self.is_distance(patch) || matches!(kind, Some(RelocationKind::Relative | RelocationKind::Paired))
+        self.is_distance(patch)
+            || matches!(kind, Some(RelocationKind::Relative | RelocationKind::Paired))
     }
 
     /// The number of bytes that a patch covers.

@@ -9,6 +9,7 @@ mod module;
 mod numbering;
 
 pub use contents::*;
+pub use cranelift_module;
 pub use elf::ElfError;
 pub use embed::Target;
 pub use executable::{Executable, PAGE_BYTES, Segment};

@@ -46,6 +46,7 @@ pub const KNOWN: &[(&str, Site, usize, usize)] = &[
     ("elf absolute32", Site::Isa, 1, 1),
     ("elf absolute64", Site::Isa, 1, 1),
     ("elf relative32", Site::Isa, 1, 1),
+    ("cranelift relocation", Site::Isa, 2, 2),
     ("comment string", Site::Isa, 1, 1),
     ("code memory", Site::Isa, 2, 2),
     ("data memory", Site::Isa, 2, 2),

@@ -30,5 +30,6 @@ pub mod source;
 pub mod suite;
 #[doc(hidden)]
 pub mod target;
+mod toolchain;
 
 pub use commands::main;

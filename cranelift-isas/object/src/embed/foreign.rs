@@ -14,24 +14,48 @@ impl Target {
     /// Compiles `function` and defines it in `module`, with any helpers that are not there yet.
     ///
     /// This stands in for [`Module::define_function`], which would use the module's own ISA.
-    pub fn define_in(&self, module: &mut dyn Module, id: FuncId, function: &Function, options: &Options) -> ModuleResult<()> {
+    pub fn define_in(
+        &self,
+        module: &mut dyn Module,
+        id: FuncId,
+        function: &Function,
+        options: &Options,
+    ) -> ModuleResult<()> {
         let format = self.format();
         let options = self.expressible(&format, options);
-        let mut pending = vec![(id, self.backend.compile(function, &options).map_err(backend_error)?)];
+        let mut pending =
+            vec![(id, self.backend.compile(function, &options).map_err(backend_error)?)];
         while let Some((id, compiled)) = pending.pop() {
             for name in compiled.helpers() {
-                let Some(helper) = Helper::named(name).filter(|_| module.get_name(name).is_none()) else { continue };
+                let Some(helper) = Helper::named(name).filter(|_| module.get_name(name).is_none())
+                else {
+                    continue;
+                };
                 let signature = helper.signature(self.backend.machine().word);
                 let declared = module.declare_function(name, Linkage::Local, &signature)?;
-                pending.push((declared, self.backend.compile_helper(name, &options).map_err(backend_error)?));
+                pending.push((
+                    declared,
+                    self.backend.compile_helper(name, &options).map_err(backend_error)?,
+                ));
             }
             let relocations = self.module_relocations(&format, module, id, &compiled)?;
-            module.define_function_bytes(id, compiled.alignment.into(), &compiled.bytes, &relocations)?;
+            module.define_function_bytes(
+                id,
+                compiled.alignment.into(),
+                &compiled.bytes,
+                &relocations,
+            )?;
         }
         Ok(())
     }
 
-    fn module_relocations(&self, format: &Format, module: &dyn Module, id: FuncId, compiled: &CompiledFunction) -> ModuleResult<Vec<ModuleReloc>> {
+    fn module_relocations(
+        &self,
+        format: &Format,
+        module: &dyn Module,
+        id: FuncId,
+        compiled: &CompiledFunction,
+    ) -> ModuleResult<Vec<ModuleReloc>> {
         let named = |name: &str| match module.get_name(name) {
             Some(FuncOrDataId::Func(id)) => Ok(id.into()),
             Some(FuncOrDataId::Data(id)) => Ok(id.into()),

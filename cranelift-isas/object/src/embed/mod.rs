@@ -48,8 +48,8 @@ impl Target {
 
     /// Whether `triple` has this architecture, with any extensions and any operating system.
     pub fn serves(&self, triple: &Triple) -> bool {
-        let family = |it: &Triple| (std::mem::discriminant(&it.architecture), it.pointer_width(), it.endianness());
-        self.triple().is_some_and(|own| own.pointer_width().is_ok() && family(&own) == family(triple))
+        let own = self.backend.isa().platform.triple.as_deref();
+        own.is_some_and(|own| ccgen_backend::runs_on(own, triple))
     }
 
     fn format(&self) -> Format<'_> {
@@ -73,6 +73,9 @@ impl Target {
         let is_unnamed = inputs.any(|input| {
             matches!(input, ccgen_ir::machine::Input::Target(it) if self.reloc(format, Patch::Instruction(it.fixup)).is_none())
         });
-        Options { far_calls: options.far_calls || is_unnamed && !self.relocations.is_empty(), ..options.clone() }
+        Options {
+            far_calls: options.far_calls || is_unnamed && !self.relocations.is_empty(),
+            ..options.clone()
+        }
     }
 }

@@ -4,7 +4,9 @@ use super::text_section::TextSection;
 use super::{Target, patch_of};
 use crate::module::{partners, stand_in};
 use crate::{Format, Patch};
-use ccgen_backend::{CompiledFunction, ExceptionHandler, OptLevel, Options, RelocationTarget, SymbolName};
+use ccgen_backend::{
+    CompiledFunction, ExceptionHandler, OptLevel, Options, RelocationTarget, SymbolName,
+};
 use ccgen_model::Site;
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::control::ControlPlane;
@@ -27,8 +29,14 @@ pub(super) const UNNAMED_BRANCH: Reloc = Reloc::PulleyPcRel;
 /// An ISA builder takes a plain function, which finds its target here.
 static REGISTERED: RwLock<Vec<Target>> = RwLock::new(Vec::new());
 
-static NO_SETTINGS: Template =
-    Template { name: "ccgen", descriptors: &[], enumerators: &[], hash_table: &[u16::MAX], defaults: &[], presets: &[] };
+static NO_SETTINGS: Template = Template {
+    name: "ccgen",
+    descriptors: &[],
+    enumerators: &[],
+    hash_table: &[u16::MAX],
+    defaults: &[],
+    presets: &[],
+};
 
 fn registered(triple: &Triple) -> Option<Target> {
     let targets = REGISTERED.read().unwrap_or_else(PoisonError::into_inner);
@@ -37,10 +45,14 @@ fn registered(triple: &Triple) -> Option<Target> {
 
 fn lookup(triple: &Triple) -> Option<isa::Builder> {
     registered(triple)?;
-    Some(isa::Builder::new(triple.clone(), settings::Builder::new(&NO_SETTINGS), |triple, flags, _| {
-        let target = registered(&triple).ok_or_else(|| unsupported(&triple))?;
-        Ok(target.adapter(Some(triple), flags))
-    }))
+    Some(isa::Builder::new(
+        triple.clone(),
+        settings::Builder::new(&NO_SETTINGS),
+        |triple, flags, _| {
+            let target = registered(&triple).ok_or_else(|| unsupported(&triple))?;
+            Ok(target.adapter(Some(triple), flags))
+        },
+    ))
 }
 
 fn unsupported(why: impl fmt::Display) -> CodegenError {
@@ -102,7 +114,11 @@ enum Event {
 
 impl Adapter {
     /// Appends the helpers to a function, as a runtime has none, and fills in what refers to them.
-    fn with_helpers(&self, format: &Format, function: CompiledFunction) -> CodegenResult<CompiledFunction> {
+    fn with_helpers(
+        &self,
+        format: &Format,
+        function: CompiledFunction,
+    ) -> CodegenResult<CompiledFunction> {
         let mut whole = function.clone();
         whole.relocations.clear();
         let mut starts = BTreeMap::new();
@@ -112,10 +128,20 @@ impl Adapter {
             for (relocation, partner) in part.relocations.iter().zip(partners) {
                 let target = match &relocation.target {
                     RelocationTarget::Local(offset) => start + offset,
-                    RelocationTarget::Symbol(ccgen_backend::Symbol { name: SymbolName::Helper(name), .. }) => {
+                    RelocationTarget::Symbol(ccgen_backend::Symbol {
+                        name: SymbolName::Helper(name),
+                        ..
+                    }) => {
                         if !starts.contains_key(name) {
-                            let helper = self.target.backend.compile_helper(name, &self.options).map_err(unsupported)?;
-                            let at = whole.bytes.len().next_multiple_of(helper.alignment.max(1) as usize);
+                            let helper = self
+                                .target
+                                .backend
+                                .compile_helper(name, &self.options)
+                                .map_err(unsupported)?;
+                            let at = whole
+                                .bytes
+                                .len()
+                                .next_multiple_of(helper.alignment.max(1) as usize);
                             whole.bytes.resize(at, 0);
                             whole.bytes.extend(&helper.bytes);
                             whole.alignment = whole.alignment.max(helper.alignment);
@@ -125,13 +151,22 @@ impl Adapter {
                         starts[name]
                     }
                     RelocationTarget::Symbol(_) => {
-                        whole.relocations.push(ccgen_backend::Relocation { offset: start + relocation.offset, ..relocation.clone() });
+                        whole.relocations.push(ccgen_backend::Relocation {
+                            offset: start + relocation.offset,
+                            ..relocation.clone()
+                        });
                         continue;
                     }
                 };
                 let (patch, pc) = (patch_of(relocation), u64::from(start + relocation.offset));
-                let site = Site { symbol: target.into(), pc, partner: partner.map_or(pc, |at| (start + at).into()) };
-                if !format.is_movable(patch) || !format.apply(patch, &mut whole.bytes[pc as usize..], site) {
+                let site = Site {
+                    symbol: target.into(),
+                    pc,
+                    partner: partner.map_or(pc, |at| (start + at).into()),
+                };
+                if !format.is_movable(patch)
+                    || !format.apply(patch, &mut whole.bytes[pc as usize..], site)
+                {
                     return Err(CodegenError::CodeTooLarge);
                 }
             }
@@ -139,14 +174,22 @@ impl Adapter {
         Ok(whole)
     }
 
-    fn add_relocations(&self, buffer: &mut MachBuffer<impl VCodeInst>, format: &Format, function: &Function, compiled: &CompiledFunction) -> CodegenResult<()> {
+    fn add_relocations(
+        &self,
+        buffer: &mut MachBuffer<impl VCodeInst>,
+        format: &Format,
+        function: &Function,
+        compiled: &CompiledFunction,
+    ) -> CodegenResult<()> {
         for relocation in &compiled.relocations {
             let RelocationTarget::Symbol(symbol) = &relocation.target else { continue };
             let name = match &symbol.name {
                 &SymbolName::User { namespace, index } => {
                     let mut names = function.params.user_named_funcs().iter();
                     let found = names.find(|it| *it.1 == ir::UserExternalName { namespace, index });
-                    ExternalName::User(found.ok_or_else(|| unsupported("an undeclared function"))?.0)
+                    ExternalName::User(
+                        found.ok_or_else(|| unsupported("an undeclared function"))?.0,
+                    )
                 }
                 SymbolName::Named(name) => ExternalName::testcase(name),
                 SymbolName::Helper(name) => ExternalName::testcase(name),
@@ -154,7 +197,9 @@ impl Adapter {
             let patch = patch_of(relocation);
             let is_branch = matches!(patch, Patch::Instruction(_)) && format.is_distance(patch);
             let kind = self.target.reloc(format, patch).or(is_branch.then_some(UNNAMED_BRANCH));
-            let kind = kind.ok_or_else(|| unsupported("the address of a symbol, for which Cranelift has no relocation"))?;
+            let kind = kind.ok_or_else(|| {
+                unsupported("the address of a symbol, for which Cranelift has no relocation")
+            })?;
             buffer.add_reloc_at_offset(relocation.offset, kind, &name, symbol.offset);
         }
         Ok(())
@@ -174,9 +219,13 @@ fn pour(buffer: &mut MachBuffer<impl VCodeInst>, function: &Function, compiled: 
         }
     }
     events.extend(labels.keys().map(|&offset| (offset, Event::Label)));
-    events.extend(compiled.traps.iter().enumerate().map(|(index, trap)| (trap.offset, Event::Trap(index))));
-    for (index, (range, _)) in compiled.locations.iter().enumerate().filter(|it| !it.1.0.is_empty()) {
-        events.extend([(range.start, Event::LocationStart(index)), (range.end, Event::LocationEnd)]);
+    events.extend(
+        compiled.traps.iter().enumerate().map(|(index, trap)| (trap.offset, Event::Trap(index))),
+    );
+    for (index, (range, _)) in compiled.locations.iter().enumerate().filter(|it| !it.1.0.is_empty())
+    {
+        events
+            .extend([(range.start, Event::LocationStart(index)), (range.end, Event::LocationEnd)]);
     }
     events.sort_unstable();
     for (offset, event) in events {
@@ -185,16 +234,25 @@ fn pour(buffer: &mut MachBuffer<impl VCodeInst>, function: &Function, compiled: 
             Event::Return(index) => {
                 let site = &compiled.call_sites[index];
                 let handlers = site.handlers.iter().map(|handler| match *handler {
-                    ExceptionHandler::Catch { tag: Some(tag), offset } => MachExceptionHandler::Tag(ir::ExceptionTag::from_u32(tag), labels[&offset]),
-                    ExceptionHandler::Catch { tag: None, offset } => MachExceptionHandler::Default(labels[&offset]),
-                    ExceptionHandler::Context(above) => MachExceptionHandler::Context(ExceptionContextLoc::SPOffset(above)),
+                    ExceptionHandler::Catch { tag: Some(tag), offset } => {
+                        MachExceptionHandler::Tag(ir::ExceptionTag::from_u32(tag), labels[&offset])
+                    }
+                    ExceptionHandler::Catch { tag: None, offset } => {
+                        MachExceptionHandler::Default(labels[&offset])
+                    }
+                    ExceptionHandler::Context(above) => {
+                        MachExceptionHandler::Context(ExceptionContextLoc::SPOffset(above))
+                    }
                 });
                 buffer.add_try_call_site(site.frame_offset, handlers);
             }
             Event::LocationEnd => buffer.end_srcloc(),
             Event::Label => buffer.bind_label(labels[&offset], &mut ControlPlane::default()),
             Event::LocationStart(index) => {
-                buffer.start_srcloc(RelSourceLoc::from_base_offset(function.params.base_srcloc(), compiled.locations[index].1));
+                buffer.start_srcloc(RelSourceLoc::from_base_offset(
+                    function.params.base_srcloc(),
+                    compiled.locations[index].1,
+                ));
             }
             Event::Trap(index) => buffer.add_trap(compiled.traps[index].code),
         }
@@ -233,8 +291,16 @@ impl TargetIsa for Adapter {
         0
     }
 
-    fn compile_function(&self, function: &Function, _: &DominatorTree, _: &mut regalloc2::Ctx, _: bool, plane: &mut ControlPlane) -> CodegenResult<CompiledCodeStencil> {
-        let mut instructions = function.layout.blocks().flat_map(|block| function.layout.block_insts(block));
+    fn compile_function(
+        &self,
+        function: &Function,
+        _: &DominatorTree,
+        _: &mut regalloc2::Ctx,
+        _: bool,
+        plane: &mut ControlPlane,
+    ) -> CodegenResult<CompiledCodeStencil> {
+        let mut instructions =
+            function.layout.blocks().flat_map(|block| function.layout.block_insts(block));
         if instructions.any(|it| function.dfg.user_stack_map_entries(it).is_some()) {
             return Err(unsupported("stack maps for a garbage collector"));
         }
@@ -250,7 +316,11 @@ impl TargetIsa for Adapter {
         Ok(CompiledCodeStencil { buffer, vcode: None, value_labels_ranges, bb_starts, bb_edges })
     }
 
-    fn emit_unwind_info(&self, _: &CompiledCode, _: UnwindInfoKind) -> CodegenResult<Option<UnwindInfo>> {
+    fn emit_unwind_info(
+        &self,
+        _: &CompiledCode,
+        _: UnwindInfoKind,
+    ) -> CodegenResult<Option<UnwindInfo>> {
         Ok(None)
     }
 

@@ -29,11 +29,14 @@ impl TextSection {
 
     fn patch(&self, format: &Format, used: &Use) -> Option<Patch> {
         let bytes = self.bytes.get(used.offset as usize..)?;
-        match self.target.relocations.iter().find(|known| known.1 == used.kind) {
-            Some(known) => format.patch(known.0, bytes),
-            None => {
+        let mut numbers = self.target.relocations.iter().filter(|known| known.1 == used.kind);
+        match used.kind == UNNAMED_BRANCH {
+            false => numbers.find_map(|known| format.patch(known.0, bytes)),
+            true => {
                 let mut found = format.decoder().matches(format.isa(), bytes);
-                found.find_map(|it| format.fixups(it.instruction, None).first().copied()).map(Patch::Instruction)
+                found
+                    .find_map(|it| format.fixups(it.instruction, None).first().copied())
+                    .map(Patch::Instruction)
             }
         }
     }
@@ -49,7 +52,8 @@ impl TextSectionBuilder for TextSection {
     }
 
     fn resolve_reloc(&mut self, offset: u64, kind: Reloc, addend: Addend, function: usize) -> bool {
-        let is_ours = kind == UNNAMED_BRANCH || self.target.relocations.iter().any(|known| known.1 == kind);
+        let is_ours =
+            kind == UNNAMED_BRANCH || self.target.relocations.iter().any(|known| known.1 == kind);
         self.uses.extend(is_ours.then_some(Use { offset, kind, addend, function }));
         is_ours
     }
@@ -67,15 +71,28 @@ impl TextSectionBuilder for TextSection {
         let mut patches = rustc_hash::FxHashMap::default();
         let mut partner = 0;
         for used in std::mem::take(&mut self.uses) {
-            let head = self.bytes[used.offset as usize..].iter().take(4).fold(0, |all, &it| all << 8 | u32::from(it));
-            let patch = *patches.entry((used.kind as u32, head)).or_insert_with(|| self.patch(&format, &used));
+            let head = self.bytes[used.offset as usize..]
+                .iter()
+                .take(4)
+                .fold(0, |all, &it| all << 8 | u32::from(it));
+            let patch = *patches
+                .entry((used.kind as u32, head))
+                .or_insert_with(|| self.patch(&format, &used));
             let patch = patch.expect("the back end made this relocation");
             if format.function_kind(patch) != Some(RelocationKind::Paired) {
                 partner = used.offset;
             }
-            let site = Site { symbol: self.starts[used.function].wrapping_add_signed(used.addend), pc: used.offset, partner };
+            let site = Site {
+                symbol: self.starts[used.function].wrapping_add_signed(used.addend),
+                pc: used.offset,
+                partner,
+            };
             let reached = format.apply(patch, &mut self.bytes[used.offset as usize..], site);
-            assert!(reached, "a call is out of range in a text section of {} bytes", self.bytes.len());
+            assert!(
+                reached,
+                "a call is out of range in a text section of {} bytes",
+                self.bytes.len()
+            );
         }
         std::mem::take(&mut self.bytes)
     }

@@ -1,12 +1,12 @@
 //! From a module's functions and data to an object.
 
 use super::{Code, ElfModule, Item, backend_error, frames};
+use crate::embed::patch_of;
 use crate::{Binding, Format, Object, Patch, Place, Reference, Section, SectionKind};
 use crate::{Symbol, SymbolKind};
 use anyhow::anyhow;
 use ccgen_backend::{CompiledFunction, RelocationTarget};
 use ccgen_model::{RelocationKind, mask};
-use crate::embed::patch_of;
 use cranelift_codegen::binemit::Reloc;
 use cranelift_module::{DataDescription, DataId, Init, Linkage, ModuleError, ModuleReloc};
 use cranelift_module::{ModuleRelocTarget, ModuleResult};
@@ -31,7 +31,13 @@ pub(super) fn object(module: &ElfModule) -> ModuleResult<Object> {
     let code =
         Section { alignment: format.code_alignment(), ..Section::new(".text", SectionKind::Code) };
     let object = Object { sections: vec![code], symbols: Vec::new() };
-    let mut builder = Builder { module, format, object, symbols: FxHashMap::default(), labels: FxHashMap::default() };
+    let mut builder = Builder {
+        module,
+        format,
+        object,
+        symbols: FxHashMap::default(),
+        labels: FxHashMap::default(),
+    };
     for (item, code) in &module.code {
         builder.define(item.clone(), CODE, code.alignment(), code.bytes(), code.bytes().len())?;
     }
@@ -66,7 +72,10 @@ pub(super) fn object(module: &ElfModule) -> ModuleResult<Object> {
 }
 
 /// For each relocation that is paired, the offset of the latest first part with its target.
-pub(crate) fn partners(format: &Format, function: &CompiledFunction) -> ModuleResult<Vec<Option<u32>>> {
+pub(crate) fn partners(
+    format: &Format,
+    function: &CompiledFunction,
+) -> ModuleResult<Vec<Option<u32>>> {
     let kind = |relocation| format.function_kind(patch_of(relocation));
     let found = function.relocations.iter().enumerate().map(|(index, second)| {
         if kind(second) != Some(RelocationKind::Paired) {
@@ -74,9 +83,14 @@ pub(crate) fn partners(format: &Format, function: &CompiledFunction) -> ModuleRe
         }
         let mut earlier = function.relocations[..index].iter();
         let first = earlier.rfind(|it| {
-            it.target == second.target && matches!(kind(it), Some(RelocationKind::Relative | RelocationKind::GlobalOffset))
+            it.target == second.target
+                && matches!(kind(it), Some(RelocationKind::Relative | RelocationKind::GlobalOffset))
         });
-        Ok(Some(first.ok_or_else(|| backend_error(anyhow!("a paired relocation has no first part")))?.offset))
+        Ok(Some(
+            first
+                .ok_or_else(|| backend_error(anyhow!("a paired relocation has no first part")))?
+                .offset,
+        ))
     });
     found.collect()
 }
@@ -158,10 +172,14 @@ impl Builder<'_, '_> {
     }
 
     fn define_slot(&mut self, slot: &Item, of: &Item) -> ModuleResult<usize> {
-        let (section, size) = (self.section(RELOCATED_CONSTANTS, SectionKind::Data), self.module.stand_in.pointer_bytes());
+        let (section, size) = (
+            self.section(RELOCATED_CONSTANTS, SectionKind::Data),
+            self.module.stand_in.pointer_bytes(),
+        );
         self.define(slot.clone(), section, size.into(), &[], size.into())?;
         let (offset, symbol) = (self.place(slot).1, self.symbol(of.clone())?);
-        let reference = Reference { offset, patch: Patch::Address(size), symbol, addend: 0, partner: None };
+        let reference =
+            Reference { offset, patch: Patch::Address(size), symbol, addend: 0, partner: None };
         self.object.sections[section].references.push(reference);
         Ok(self.symbols[slot])
     }
@@ -171,8 +189,13 @@ impl Builder<'_, '_> {
     fn symbol_for_code(&mut self, item: Item) -> ModuleResult<usize> {
         let symbol = self.symbol(item)?;
         Ok(match self.object.symbols[symbol] {
-            Symbol { binding: Binding::Global, place: Place::Section(section, offset), .. } if self.module.options.pic => {
-                *self.labels.entry((section, offset)).or_insert_with(|| self.object.add_label(section, offset))
+            Symbol { binding: Binding::Global, place: Place::Section(section, offset), .. }
+                if self.module.options.pic =>
+            {
+                *self
+                    .labels
+                    .entry((section, offset))
+                    .or_insert_with(|| self.object.add_label(section, offset))
             }
             _ => symbol,
         })
@@ -205,11 +228,19 @@ impl Builder<'_, '_> {
 
     fn refer_from_code(&mut self, own: &Item, function: &CompiledFunction) -> ModuleResult<()> {
         let start = self.place(own).1;
-        for (relocation, partner) in function.relocations.iter().zip(partners(&self.format, function)?) {
+        for (relocation, partner) in
+            function.relocations.iter().zip(partners(&self.format, function)?)
+        {
             let (symbol, addend) = match relocation.target {
                 RelocationTarget::Local(to) => {
                     let to = start + u64::from(to);
-                    (*self.labels.entry((CODE, to)).or_insert_with(|| self.object.add_label(CODE, to)), 0)
+                    (
+                        *self
+                            .labels
+                            .entry((CODE, to))
+                            .or_insert_with(|| self.object.add_label(CODE, to)),
+                        0,
+                    )
                 }
                 RelocationTarget::Symbol(_) => {
                     let (item, addend) = self.module.resolve(own, &relocation.target)?;
@@ -218,7 +249,13 @@ impl Builder<'_, '_> {
             };
             let (offset, patch) = (start + u64::from(relocation.offset), patch_of(relocation));
             let partner = partner.map(|at| start + u64::from(at));
-            self.object.sections[CODE].references.push(Reference { offset, patch, symbol, addend, partner });
+            self.object.sections[CODE].references.push(Reference {
+                offset,
+                patch,
+                symbol,
+                addend,
+                partner,
+            });
         }
         Ok(())
     }

@@ -175,7 +175,11 @@ impl<'a> ElfModule<'a> {
             let id = if let Item::Function(id) = item { id } else { FuncId::from_u32(0) };
             let mut function = source(id).map_err(backend_error)?;
             if options.pic {
-                slots::route_through_slots(&mut function, self.stand_in.pointer_type(), |function, name| self.outside_name(function, name));
+                slots::route_through_slots(
+                    &mut function,
+                    self.stand_in.pointer_type(),
+                    |function, name| self.outside_name(function, name),
+                );
             }
             let compiled = self.backend.compile(&function, &options);
             let named = |error| ccgen_backend::Error { function: self.name(&item), ..error };

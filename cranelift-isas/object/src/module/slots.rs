@@ -5,7 +5,8 @@
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{
-    ExternalName, Function, GlobalValueData, InstBuilder, InstructionData, MemFlagsData, Opcode, Type, Value,
+    ExternalName, Function, GlobalValueData, InstBuilder, InstructionData, MemFlagsData, Opcode,
+    Type, Value,
 };
 
 /// What a slot's name has before its symbol's. No ELF name holds it.
@@ -20,7 +21,11 @@ fn load_address(cursor: &mut FuncCursor, pointer: Type, symbol: &str) -> Value {
 }
 
 /// Makes `function` use a slot for each symbol that `outside` gives a name.
-pub(super) fn route_through_slots(function: &mut Function, pointer: Type, outside: impl Fn(&Function, &ExternalName) -> Option<String>) {
+pub(super) fn route_through_slots(
+    function: &mut Function,
+    pointer: Type,
+    outside: impl Fn(&Function, &ExternalName) -> Option<String>,
+) {
     let mut cursor = FuncCursor::new(function);
     while cursor.next_block().is_some() {
         while let Some(instruction) = cursor.next_inst() {
@@ -35,7 +40,8 @@ pub(super) fn route_through_slots(function: &mut Function, pointer: Type, outsid
                     (&callee.name, 0, Some(callee.signature))
                 }
                 InstructionData::UnaryGlobalValue { global_value, .. }
-                    if let Some(GlobalValueData::Symbol { name, offset, tls: false, .. }) = function.global_values.get(global_value) =>
+                    if let Some(GlobalValueData::Symbol { name, offset, tls: false, .. }) =
+                        function.global_values.get(global_value) =>
                 {
                     (name, offset.bits(), None)
                 }
@@ -48,15 +54,25 @@ pub(super) fn route_through_slots(function: &mut Function, pointer: Type, outsid
             cursor.func.dfg.insts[instruction] = match (data, signature) {
                 (InstructionData::Call { opcode, mut args, .. }, Some(sig_ref)) => {
                     args.insert(0, address, lists);
-                    let opcode = if opcode == Opcode::Call { Opcode::CallIndirect } else { Opcode::ReturnCallIndirect };
+                    let opcode = if opcode == Opcode::Call {
+                        Opcode::CallIndirect
+                    } else {
+                        Opcode::ReturnCallIndirect
+                    };
                     InstructionData::CallIndirect { opcode, args, sig_ref }
                 }
                 (InstructionData::TryCall { mut args, exception, .. }, _) => {
                     args.insert(0, address, lists);
-                    InstructionData::TryCallIndirect { opcode: Opcode::TryCallIndirect, args, exception }
+                    InstructionData::TryCallIndirect {
+                        opcode: Opcode::TryCallIndirect,
+                        args,
+                        exception,
+                    }
                 }
                 _ => {
-                    let offset = cursor.ins().iconst(pointer, offset & (u64::MAX >> (64 - pointer.bits())) as i64);
+                    let offset = cursor
+                        .ins()
+                        .iconst(pointer, offset & (u64::MAX >> (64 - pointer.bits())) as i64);
                     InstructionData::Binary { opcode: Opcode::Iadd, args: [address, offset] }
                 }
             };

@@ -69,6 +69,10 @@ description = "A Cranelift back end for {name}, generated from its description"
 [lib]
 test = false
 
+[features]
+# Needs the `cranelift-codegen` that `ccgen patch-cranelift` makes.
+target-isa = ["ccgen-object/target-isa"]
+
 [dependencies]
 {backend}
 {object}

@@ -52,9 +52,14 @@ impl Package {
         sources.extend(hand_written.map(|file| ("hand_written", &*file.text)));
         let listed: Vec<_> = sources.iter().map(|source| format!("{:?}", source.0)).collect();
         let triple = format!("{:?}", machine.isa.platform.triple);
+        let relocations =
+            machine.isa.platform.cranelift_relocations.iter().map(|(number, name)| {
+                format!("    ({number}, cranelift_codegen::binemit::Reloc::{name}),\n")
+            });
         let library = include_str!("templates/lib.rs.txt")
             .replace("@NAME@", &name)
             .replace("@CRATE@", &format!("ccgen_isa_{}", name.replace('-', "_")))
+            .replace("@RELOCATIONS@", &relocations.collect::<String>())
             .replace("@TRIPLE@", &triple);
         let build = include_str!("templates/build.rs.txt").replace("@SOURCES@", &listed.join(", "));
         let own = [

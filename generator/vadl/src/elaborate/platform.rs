@@ -40,6 +40,15 @@ impl Elaborator<'_> {
             call_depth: self.annotated_number(isa, "call depth")?.or(base.call_depth),
             ..base
         };
+        for values in self.annotations(isa, "cranelift relocation") {
+            let &[number, name] = values else { continue };
+            let known: (u32, String) = (self.bounded(number)?, self.string(name)?);
+            let is_name = known.1.starts_with(|it: char| it.is_ascii_uppercase());
+            if !is_name || !known.1.chars().all(|it| it.is_ascii_alphanumeric() || it == '_') {
+                return Err(self.fault(name, "this must name a variant of Cranelift's `Reloc`"));
+            }
+            self.isa.platform.cranelift_relocations.push(known);
+        }
         Ok(())
     }
 

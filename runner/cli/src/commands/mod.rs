@@ -1,10 +1,14 @@
 //! The command line: one module a subcommand, each with an `Args` and a `run`.
 
+mod asm;
 mod compare;
 mod completions;
+mod disasm;
 mod isas;
+mod link;
 mod lower;
 mod new;
+mod patch_cranelift;
 mod run;
 mod test;
 
@@ -31,6 +35,10 @@ enum Command {
     Test(test::Args),
     Compare(compare::Args),
     New(new::Args),
+    Asm(asm::Args),
+    Disasm(disasm::Args),
+    Link(link::Args),
+    PatchCranelift(patch_cranelift::Args),
     Completions(completions::Args),
 }
 
@@ -43,6 +51,10 @@ impl Command {
             Self::Test(args) => test::run(args),
             Self::Compare(args) => compare::run(args),
             Self::New(args) => new::run(args),
+            Self::Asm(args) => asm::run(args),
+            Self::Disasm(args) => disasm::run(args),
+            Self::Link(args) => link::run(args),
+            Self::PatchCranelift(args) => patch_cranelift::run(args),
             Self::Completions(args) => completions::run(args),
         }
     }

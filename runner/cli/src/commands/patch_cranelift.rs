@@ -13,7 +13,8 @@ const SUPPORTED_VERSIONS: &str = "0.135.";
 const ADDED_FILE: &str = "src/isa/outside.rs";
 const ADDITION: &str = include_str!("patch_cranelift/outside.rs.in");
 const LOOKUP: &str = "pub fn lookup(triple: Triple) -> Result<Builder, LookupError> {\n";
-const HOOK: &str = "    if let Some(builder) = outside::lookup(&triple) {\n        return Ok(builder);\n    }\n";
+const HOOK: &str =
+    "    if let Some(builder) = outside::lookup(&triple) {\n        return Ok(builder);\n    }\n";
 
 /// Makes the patched cranelift-codegen that the `target-isa` feature needs
 ///
@@ -39,30 +40,45 @@ pub fn run(args: Args) -> Result<ExitCode> {
         output::note(format!("{PACKAGE} {version} is already patched, in `{}`", source.display()));
         return Ok(ExitCode::SUCCESS);
     }
-    write_copy(&source, &destination).with_context(|| format!("cannot write `{}`", destination.display()))?;
+    write_copy(&source, &destination)
+        .with_context(|| format!("cannot write `{}`", destination.display()))?;
     let path = serde_json::to_string(destination.strip_prefix(root).unwrap_or(&destination))?;
-    output::note(format!("patched {PACKAGE} {version}; add these lines to `{}`", root.join("Cargo.toml").display()));
+    output::note(format!(
+        "patched {PACKAGE} {version}; add these lines to `{}`",
+        root.join("Cargo.toml").display()
+    ));
     output::print(format!("\n[patch.crates-io]\n{PACKAGE} = {{ path = {path} }}\n"))?;
     Ok(ExitCode::SUCCESS)
 }
 
 fn cargo_metadata() -> Result<serde_json::Value> {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-    let finished = cargo.args(["metadata", "--format-version", "1"]).output().context("cannot run `cargo`")?;
+    let finished =
+        cargo.args(["metadata", "--format-version", "1"]).output().context("cannot run `cargo`")?;
     let complaint = String::from_utf8_lossy(&finished.stderr);
     let complaint = complaint.trim().trim_start_matches("error: ");
-    ensure!(finished.status.success(), "Cargo cannot read this crate: {complaint}\n  = help: run this in the crate that embeds Cranelift");
+    ensure!(
+        finished.status.success(),
+        "Cargo cannot read this crate: {complaint}\n  = help: run this in the crate that embeds Cranelift"
+    );
     Ok(serde_json::from_slice(&finished.stdout)?)
 }
 
 /// The version of the package that Cargo uses, and the folder of its source.
 fn locked_package(metadata: &serde_json::Value) -> Result<(&str, PathBuf)> {
-    let packages = metadata["packages"].as_array().into_iter().flatten().filter(|it| it["name"] == PACKAGE);
-    let found: Vec<_> = packages.filter_map(|it| it["version"].as_str().zip(it["manifest_path"].as_str())).collect();
+    let packages =
+        metadata["packages"].as_array().into_iter().flatten().filter(|it| it["name"] == PACKAGE);
+    let found: Vec<_> = packages
+        .filter_map(|it| it["version"].as_str().zip(it["manifest_path"].as_str()))
+        .collect();
     match (found.iter().find(|it| it.0.starts_with(SUPPORTED_VERSIONS)), found.first()) {
         (Some(&(version, manifest)), _) => Ok((version, Path::new(manifest).with_file_name(""))),
-        (None, Some((version, _))) => bail!("this crate uses {PACKAGE} {version}, and ccgen needs {SUPPORTED_VERSIONS}x"),
-        (None, None) => bail!("this crate does not depend on {PACKAGE}\n  = help: add a ccgen ISA crate first"),
+        (None, Some((version, _))) => {
+            bail!("this crate uses {PACKAGE} {version}, and ccgen needs {SUPPORTED_VERSIONS}x")
+        }
+        (None, None) => {
+            bail!("this crate does not depend on {PACKAGE}\n  = help: add a ccgen ISA crate first")
+        }
     }
 }
 
@@ -91,6 +107,10 @@ fn copy_folder(from: &Path, to: &Path) -> std::io::Result<()> {
     fs::read_dir(from)?.try_for_each(|entry| {
         let entry = entry?;
         let target = to.join(entry.file_name());
-        if entry.file_type()?.is_dir() { copy_folder(&entry.path(), &target) } else { fs::write(target, fs::read(entry.path())?) }
+        if entry.file_type()?.is_dir() {
+            copy_folder(&entry.path(), &target)
+        } else {
+            fs::write(target, fs::read(entry.path())?)
+        }
     })
 }
