@@ -1,11 +1,13 @@
 //! Support for the whole-product tests, campaigns and benchmarks.
 
 pub mod command;
+pub mod counting;
 pub mod environment;
 pub mod helper_oracle;
 pub mod instruction_oracle;
 pub mod random_clif;
 pub mod targets;
+pub mod programs;
 
 pub use command::{Finished, Run, ccgen};
 pub use environment::{repository, shared, skip, tool};

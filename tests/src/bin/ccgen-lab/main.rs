@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod random_clif;
+mod profile;
 
 use clap::Parser;
 use std::ffi::OsString;
@@ -15,6 +16,7 @@ enum Command {
     Arithmetic(arithmetic::Args),
     /// Compares random CLIF functions with Cranelift's interpreter and back ends
     RandomClif(random_clif::Args),
+    Profile(profile::Args),
     /// Acts as the ccgen command, so that a campaign never runs a stale one
     #[command(hide = true, disable_help_flag = true)]
     Ccgen {
@@ -27,6 +29,7 @@ fn main() -> anyhow::Result<ExitCode> {
     match Command::parse() {
         Command::Arithmetic(args) => arithmetic::run(args),
         Command::RandomClif(args) => random_clif::run(args),
+        Command::Profile(args) => profile::run(&args),
         Command::Ccgen { words } => Ok(ccgen::main(["ccgen".into()].into_iter().chain(words))),
     }
 }

@@ -1,0 +1,106 @@
+//! Counting the instructions that an executable runs, under QEMU or in the simulator.
+
+use crate::ccgen;
+use crate::programs::{CLANG, cached, output, source_folder};
+use anyhow::{Context, Result, bail};
+use object::{Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+/// The options of `ccgen` that the figures call flat.
+pub const FLAT: [&str; 4] = ["--memory", "flat", "--memory-base", "0"];
+
+/// Every instruction of the targets that `qemu-user` runs has this size.
+const INSTRUCTION_BYTES: u64 = 4;
+
+/// What one run did.
+#[derive(Default)]
+pub struct Profile {
+    /// Its standard output.
+    pub output: String,
+    /// The executed instructions.
+    pub instructions: u64,
+    /// The cycles, which only the simulator counts.
+    pub cycles: u64,
+    /// The size of the code.
+    pub code_bytes: u64,
+    /// The executed instructions of each function.
+    pub by_function: BTreeMap<String, u64>,
+    /// How often each instruction ran, which only QEMU tells.
+    pub by_address: BTreeMap<u64, u64>,
+}
+
+/// The command that runs an executable under `qemu-user`, with address 0 free for wasm's memory.
+pub fn qemu_user(target: &str) -> Result<Command> {
+    let (program, relocates) = match target {
+        "rv32im" => ("qemu-riscv32", false),
+        "rv64im" => ("qemu-riscv64", true),
+        "aarch64" => ("qemu-aarch64", true),
+        _ => bail!("qemu-user does not run {target}"),
+    };
+    let mut qemu = Command::new(program);
+    qemu.args(relocates.then_some(["-B", "0x100000000"]).into_iter().flatten());
+    Ok(qemu)
+}
+
+/// Compiles a module to an executable.
+pub fn lower(target: &str, wasm: &Path, options: &[&str], executable: &Path) -> Result<()> {
+    let mut lower = ccgen();
+    lower.args(["lower", "--emit", "exe", "--isa", target]).args(options);
+    output(lower.arg(wasm).arg("-o").arg(executable)).map(drop)
+}
+
+/// The bytes of an executable's code.
+pub fn code_bytes(executable: &Path) -> Result<u64> {
+    let bytes = fs::read(executable)?;
+    let file = object::File::parse(&*bytes)?;
+    Ok(file.sections().filter(|s| s.kind() == SectionKind::Text).map(|s| s.size()).sum())
+}
+
+/// Runs an executable under QEMU, with a plugin that counts.
+pub fn under_qemu(target: &str, executable: &Path) -> Result<Profile> {
+    let source = source_folder().join("count_plugin.c");
+    let plugin = cached("count", &fs::read(&source)?, "so", |out| {
+        let mut clang = Command::new(CLANG);
+        output(clang.args(["-O2", "-shared", "-fPIC"]).arg(&source).arg("-o").arg(out)).map(drop)
+    })?;
+    let log = tempfile::NamedTempFile::new()?;
+    let mut qemu = qemu_user(target)?;
+    qemu.arg("-plugin").arg(plugin).args(["-d", "plugin", "-D"]).arg(log.path()).arg(executable);
+    let mut profile = Profile { output: output(&mut qemu)?, ..Profile::default() };
+    for line in fs::read_to_string(log.path())?.lines() {
+        let numbers = line.split(' ').map(str::parse).collect::<Result<Vec<u64>, _>>()?;
+        let [start, length, runs] = numbers[..] else { bail!("the plugin logged {line:?}") };
+        profile.instructions += length * runs;
+        for index in 0..length {
+            *profile.by_address.entry(start + index * INSTRUCTION_BYTES).or_default() += runs;
+        }
+    }
+    let bytes = fs::read(executable)?;
+    for symbol in object::File::parse(&*bytes)?.symbols().filter(|s| s.kind() == SymbolKind::Text) {
+        let inside = profile.by_address.range(symbol.address()..symbol.address() + symbol.size());
+        let count: u64 = inside.map(|(_, runs)| runs).sum();
+        *profile.by_function.entry(symbol.name()?.into()).or_default() += count;
+    }
+    Ok(Profile { code_bytes: code_bytes(executable)?, ..profile })
+}
+
+/// Compiles a module and runs it in the simulator.
+pub fn in_simulator(target: &str, wasm: &Path, options: &[&str]) -> Result<Profile> {
+    let scratch = tempfile::tempdir()?;
+    let (mut run, report) = (ccgen(), scratch.path().join("report.json"));
+    run.args(["run", "--isa", target]).args(options).arg("--report").arg(&report).arg(wasm);
+    let output = output(&mut run)?;
+    let report: serde_json::Value = serde_json::from_slice(&fs::read(report)?)?;
+    let number = |key: &str| report[key].as_u64().with_context(|| format!("no {key} in the report"));
+    Ok(Profile {
+        output,
+        instructions: number("instructions")?,
+        cycles: number("cycles")?,
+        code_bytes: number("code_bytes")?,
+        by_function: serde_json::from_value(report["by_function"].clone())?,
+        by_address: BTreeMap::new(),
+    })
+}

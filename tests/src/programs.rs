@@ -1,0 +1,263 @@
+//! The C programs of `tests/programs`, built for WebAssembly or natively and kept under `target`.
+
+use crate::repository;
+use anyhow::{Context, Result, bail, ensure};
+use rayon::prelude::*;
+use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// The compiler of every C program.
+pub const CLANG: &str = "clang-19";
+
+/// The targets for which clang and QEMU exist, so that there is a native build to compare with.
+pub const NATIVE_TARGETS: [&str; 3] = ["rv32im", "rv64im", "aarch64"];
+
+/// The benchmarks that spend their time on floats.
+pub const FLOAT_PROGRAMS: [&str; 3] = ["control", "nbody", "solve"];
+
+/// The headers that stand for `runtime/libc.h`.
+const STANDARD_HEADERS: &str = "assert ctype errno locale math setjmp signal stdio stdlib string time";
+
+/// Someone else's C, from a package on crates.io.
+struct Library {
+    name: &'static str,
+    package: &'static str,
+    version: &'static str,
+    folder: &'static str,
+    /// Files without their extension, or folders.
+    sources: &'static str,
+    flags: &'static str,
+}
+
+const LIBRARIES: [Library; 5] = [
+    Library {
+        name: "zlib",
+        package: "libz-sys",
+        version: "1.1.33",
+        folder: "src/zlib",
+        sources: "adler32 compress crc32 deflate inffast inflate inftrees trees uncompr zutil",
+        flags: "-DNO_GZIP -DNO_GZCOMPRESS -D_GZGUTS_H",
+    },
+    Library {
+        name: "lz4",
+        package: "lz4-sys",
+        version: "1.11.1",
+        folder: "liblz4/lib",
+        sources: "lz4",
+        flags: "",
+    },
+    Library {
+        name: "zstd",
+        package: "zstd-sys",
+        version: "2.2.1",
+        folder: "zstd/lib",
+        sources: "common compress decompress",
+        flags: "-DZSTD_NO_INTRINSICS -DZSTD_TRACE=0 -DXXH_VECTOR=0 \
+                -DZSTD_EXCLUDE_GREEDY_BLOCK_COMPRESSOR -DZSTD_EXCLUDE_LAZY_BLOCK_COMPRESSOR \
+                -DZSTD_EXCLUDE_LAZY2_BLOCK_COMPRESSOR -DZSTD_EXCLUDE_BTLAZY2_BLOCK_COMPRESSOR \
+                -DZSTD_EXCLUDE_BTOPT_BLOCK_COMPRESSOR -DZSTD_EXCLUDE_BTULTRA_BLOCK_COMPRESSOR",
+    },
+    Library {
+        name: "lua",
+        package: "lua-src",
+        version: "551.1.1",
+        folder: "lua-5.4.9",
+        sources: "lapi lauxlib lbaselib lcode lctype ldebug ldo ldump lfunc lgc llex lmem lobject \
+                  lopcodes lparser lstate lstring lstrlib ltable ltablib ltm lundump lvm lzio",
+        flags: "-include lua_config.h",
+    },
+    Library {
+        name: "sqlite",
+        package: "libsqlite3-sys",
+        version: "0.41.0",
+        folder: "sqlite3",
+        sources: "sqlite3",
+        flags: "-DSQLITE_OS_OTHER -DSQLITE_THREADSAFE=0 -DSQLITE_TEMP_STORE=3 \
+                -DSQLITE_OMIT_LOCALTIME -DSQLITE_OMIT_LOAD_EXTENSION -DSQLITE_OMIT_WAL",
+    },
+];
+
+/// The folder of the programs' sources.
+pub fn source_folder() -> PathBuf {
+    repository().join("tests/programs")
+}
+
+/// Where builds and downloads are kept.
+pub fn cache_folder() -> PathBuf {
+    repository().join("target/programs")
+}
+
+/// The names of the C files in a folder of `tests/programs`, in order.
+pub fn programs_in(folder: &str) -> Result<Vec<String>> {
+    let files = files_in(&source_folder().join(folder), "c")?;
+    Ok(files.iter().filter_map(|file| Some(file.file_stem()?.to_str()?.into())).collect())
+}
+
+/// The names of all benchmarks: our own, and then the libraries.
+pub fn benchmarks() -> Result<Vec<String>> {
+    let mut names = programs_in("benchmarks")?;
+    names.extend(LIBRARIES.iter().map(|library| library.name.into()));
+    Ok(names)
+}
+
+/// A benchmark as a module, or as an executable for one of [`NATIVE_TARGETS`]. `level` is clang's
+/// option for optimising.
+pub fn benchmark(name: &str, target: Option<&str>, level: &str) -> Result<PathBuf> {
+    let (runtime, libraries) = (source_folder().join("runtime"), source_folder().join("libraries"));
+    let mut headers = vec![runtime.join("libc.h")];
+    let mut flags = vec![level.to_owned()];
+    flags.extend(words(target_flags(target)?));
+    flags.extend(words("-nostdlibinc -ffunction-sections -fdata-sections -ffp-contract=off -w"));
+    flags.extend(words("-fno-vectorize -fno-slp-vectorize -fno-asynchronous-unwind-tables"));
+    let mut folders = vec![runtime.clone(), standard_headers()?];
+    let compile_all = |files: &[PathBuf], flags: &[String], folders: &[_], headers: &[_]| {
+        let compile = |file: &PathBuf| compile(file, flags, folders, headers);
+        files.par_iter().map(compile).collect::<Result<Vec<_>>>()
+    };
+    let freestanding = [&flags[..], &["-fno-builtin".into()]].concat();
+    let mut objects = compile_all(&files_in(&runtime, "c")?, &freestanding, &folders, &headers)?;
+
+    let mut sources = Vec::new();
+    if let Some(library) = LIBRARIES.iter().find(|library| library.name == name) {
+        let root = fetch(library)?.join(library.folder);
+        for part in library.sources.split_whitespace().map(|part| root.join(part)) {
+            let is_folder = part.is_dir();
+            sources.extend(if is_folder { files_in(&part, "c")? } else { vec![part.with_extension("c")] });
+        }
+        sources.push(libraries.join(format!("{name}.c")));
+        headers.extend(files_in(&libraries, "h")?);
+        flags.extend(words(library.flags));
+        folders.extend([root, libraries]);
+    } else {
+        sources.push(source_folder().join(format!("benchmarks/{name}.c")));
+    }
+    // Otherwise clang turns `printf` into `puts` and `putchar`, which the runtime lacks.
+    flags.push("-fno-builtin-printf".into());
+    objects.extend(compile_all(&sources, &flags, &folders, &headers)?);
+    link(name, target, &objects)
+}
+
+fn target_flags(target: Option<&str>) -> Result<&'static str> {
+    Ok(match target {
+        None => "--target=wasm32",
+        Some("rv32im") => "--target=riscv32-unknown-elf -march=rv32im -mabi=ilp32",
+        Some("rv64im") => "--target=riscv64-unknown-elf -march=rv64im -mabi=lp64",
+        Some("aarch64") => "--target=aarch64-none-elf -fomit-frame-pointer",
+        Some(other) => bail!("clang cannot compile for {other}"),
+    })
+}
+
+/// The compiler's own library: software floats, wide division and the like.
+fn support_library(target: Option<&str>) -> Result<String> {
+    let (compiler, flags) = match target {
+        None => (CLANG, "--target=wasm32-wasi"),
+        Some("rv32im") => ("riscv64-unknown-elf-gcc", "-march=rv32im -mabi=ilp32"),
+        Some("rv64im") => ("riscv64-unknown-elf-gcc", "-march=rv64im -mabi=lp64"),
+        Some(_) => ("aarch64-linux-gnu-gcc", ""),
+    };
+    let path = output(Command::new(compiler).args(words(flags)).arg("-print-libgcc-file-name"))?;
+    Ok(path.trim().into())
+}
+
+fn link(name: &str, target: Option<&str>, objects: &[PathBuf]) -> Result<PathBuf> {
+    let extension = target.unwrap_or("wasm");
+    let names: Vec<_> = objects.iter().map(|object| object.file_name()).collect();
+    cached(name, &names, extension, |out| {
+        let mut linker = Command::new(if target.is_some() { "ld.lld-19" } else { "wasm-ld-19" });
+        linker.arg("--gc-sections").args(objects).arg(support_library(target)?).arg("-o").arg(out);
+        output(&mut linker).map(drop)
+    })
+}
+
+fn compile(file: &Path, flags: &[String], folders: &[PathBuf], headers: &[PathBuf]) -> Result<PathBuf> {
+    let read = |file: &Path| fs::read(file).with_context(|| file.display().to_string());
+    let headers = headers.iter().map(|header| read(header)).collect::<Result<Vec<_>>>()?;
+    let stem = file.file_stem().unwrap_or_default().to_string_lossy();
+    cached(&stem, &(read(file)?, flags, headers), "o", |out| {
+        let mut clang = Command::new(CLANG);
+        clang.args(flags).args(folders.iter().flat_map(|folder| [Path::new("-I"), folder]));
+        output(clang.arg("-c").arg(file).arg("-o").arg(out)).map(drop)
+    })
+}
+
+/// One C file, built with the usual C library: as a WASI program, or else for the host.
+pub fn hosted(file: &Path, wasi: bool, flags: &[&str]) -> Result<PathBuf> {
+    let stem = file.file_stem().unwrap_or_default().to_string_lossy();
+    cached(&stem, &(fs::read(file)?, flags), if wasi { "wasm" } else { "host" }, |out| {
+        let mut clang = Command::new(CLANG);
+        clang.args(wasi.then_some("--target=wasm32-wasi")).arg(file).args(flags);
+        output(clang.args(["-lm", "-o"]).arg(out)).map(drop)
+    })
+}
+
+/// The file that `make` writes, which is made again only when `inputs` differ.
+pub fn cached(
+    stem: &str,
+    inputs: &impl Hash,
+    extension: &str,
+    make: impl FnOnce(&Path) -> Result<()>,
+) -> Result<PathBuf> {
+    let mut hasher = DefaultHasher::new();
+    inputs.hash(&mut hasher);
+    let path = cache_folder().join(format!("{stem}-{:016x}.{extension}", hasher.finish()));
+    if !path.exists() {
+        fs::create_dir_all(cache_folder())?;
+        let scratch = tempfile::tempdir_in(cache_folder())?;
+        let made = scratch.path().join(format!("{stem}.{extension}"));
+        make(&made)?;
+        // Another thread may have made the same folder meanwhile.
+        fs::rename(&made, &path).or_else(|error| if path.exists() { Ok(()) } else { Err(error) })?;
+    }
+    Ok(path)
+}
+
+fn standard_headers() -> Result<PathBuf> {
+    cached("include", &STANDARD_HEADERS, "d", |folder| {
+        fs::create_dir(folder)?;
+        for name in STANDARD_HEADERS.split(' ') {
+            fs::write(folder.join(format!("{name}.h")), "#include \"libc.h\"\n")?;
+        }
+        Ok(())
+    })
+}
+
+/// The folder of a library's package, which Cargo downloads.
+fn fetch(library: &Library) -> Result<PathBuf> {
+    let Library { package, version, .. } = library;
+    let project = tempfile::tempdir()?;
+    let manifest = format!(
+        "[workspace]\n[package]\nname = 'fetch'\nedition = '2024'\n[lib]\npath = 'Cargo.toml'\n\
+         [dependencies]\n{package} = {{ version = '={version}', default-features = false }}\n"
+    );
+    fs::write(project.path().join("Cargo.toml"), manifest)?;
+    let ask = |flags: &str| output(Command::new("cargo").args(words(flags)).current_dir(&project));
+    let metadata = ask("metadata --format-version 1 --offline").or_else(|_| ask("metadata --format-version 1"))?;
+    let metadata: serde_json::Value = serde_json::from_str(&metadata)?;
+    let mut packages = metadata["packages"].as_array().into_iter().flatten();
+    let found = packages.find(|found| found["name"] == *package);
+    let manifest = found.and_then(|found| found["manifest_path"].as_str());
+    Ok(Path::new(manifest.context("Cargo did not list the package")?).with_file_name(""))
+}
+
+/// The files of a folder that have this extension, in order.
+pub fn files_in(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(folder).with_context(|| folder.display().to_string())?;
+    let mut files: Vec<_> = entries.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
+    files.retain(|file| file.extension().is_some_and(|found| found == extension));
+    files.sort();
+    Ok(files)
+}
+
+/// The standard output of a command that must succeed.
+pub fn output(command: &mut Command) -> Result<String> {
+    let done = command.output().with_context(|| format!("cannot start {command:?}"))?;
+    let complaint = String::from_utf8_lossy(&done.stderr);
+    ensure!(done.status.success(), "{command:?} ended with {}\n{complaint}", done.status);
+    Ok(String::from_utf8_lossy(&done.stdout).into())
+}
+
+fn words(text: &str) -> Vec<String> {
+    text.split_whitespace().map(String::from).collect()
+}
