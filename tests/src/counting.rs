@@ -94,7 +94,8 @@ pub fn in_simulator(target: &str, wasm: &Path, options: &[&str]) -> Result<Profi
     run.args(["run", "--isa", target]).args(options).arg("--report").arg(&report).arg(wasm);
     let output = output(&mut run)?;
     let report: serde_json::Value = serde_json::from_slice(&fs::read(report)?)?;
-    let number = |key: &str| report[key].as_u64().with_context(|| format!("no {key} in the report"));
+    let number =
+        |key: &str| report[key].as_u64().with_context(|| format!("no {key} in the report"));
     Ok(Profile {
         output,
         instructions: number("instructions")?,

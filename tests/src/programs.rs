@@ -18,7 +18,8 @@ pub const NATIVE_TARGETS: [&str; 3] = ["rv32im", "rv64im", "aarch64"];
 pub const FLOAT_PROGRAMS: [&str; 3] = ["control", "nbody", "solve"];
 
 /// The headers that stand for `runtime/libc.h`.
-const STANDARD_HEADERS: &str = "assert ctype errno locale math setjmp signal stdio stdlib string time";
+const STANDARD_HEADERS: &str =
+    "assert ctype errno locale math setjmp signal stdio stdlib string time";
 
 /// Someone else's C, from a package on crates.io.
 struct Library {
@@ -124,7 +125,11 @@ pub fn benchmark(name: &str, target: Option<&str>, level: &str) -> Result<PathBu
         let root = fetch(library)?.join(library.folder);
         for part in library.sources.split_whitespace().map(|part| root.join(part)) {
             let is_folder = part.is_dir();
-            sources.extend(if is_folder { files_in(&part, "c")? } else { vec![part.with_extension("c")] });
+            sources.extend(if is_folder {
+                files_in(&part, "c")?
+            } else {
+                vec![part.with_extension("c")]
+            });
         }
         sources.push(libraries.join(format!("{name}.c")));
         headers.extend(files_in(&libraries, "h")?);
@@ -171,7 +176,12 @@ fn link(name: &str, target: Option<&str>, objects: &[PathBuf]) -> Result<PathBuf
     })
 }
 
-fn compile(file: &Path, flags: &[String], folders: &[PathBuf], headers: &[PathBuf]) -> Result<PathBuf> {
+fn compile(
+    file: &Path,
+    flags: &[String],
+    folders: &[PathBuf],
+    headers: &[PathBuf],
+) -> Result<PathBuf> {
     let read = |file: &Path| fs::read(file).with_context(|| file.display().to_string());
     let headers = headers.iter().map(|header| read(header)).collect::<Result<Vec<_>>>()?;
     let stem = file.file_stem().unwrap_or_default().to_string_lossy();
@@ -208,7 +218,8 @@ pub fn cached(
         let made = scratch.path().join(format!("{stem}.{extension}"));
         make(&made)?;
         // Another thread may have made the same folder meanwhile.
-        fs::rename(&made, &path).or_else(|error| if path.exists() { Ok(()) } else { Err(error) })?;
+        fs::rename(&made, &path)
+            .or_else(|error| if path.exists() { Ok(()) } else { Err(error) })?;
     }
     Ok(path)
 }
@@ -233,7 +244,8 @@ fn fetch(library: &Library) -> Result<PathBuf> {
     );
     fs::write(project.path().join("Cargo.toml"), manifest)?;
     let ask = |flags: &str| output(Command::new("cargo").args(words(flags)).current_dir(&project));
-    let metadata = ask("metadata --format-version 1 --offline").or_else(|_| ask("metadata --format-version 1"))?;
+    let metadata = ask("metadata --format-version 1 --offline")
+        .or_else(|_| ask("metadata --format-version 1"))?;
     let metadata: serde_json::Value = serde_json::from_str(&metadata)?;
     let mut packages = metadata["packages"].as_array().into_iter().flatten();
     let found = packages.find(|found| found["name"] == *package);

@@ -34,7 +34,7 @@ mod trap;
 mod unwind;
 
 pub use error::Error;
-pub use module::{ExportType, Provided, Size, ValueType, export_type};
+pub use module::{ExportType, Provided, Size, ValueType, export_type, export_types, import_names};
 pub use options::{Entry, Goal, Invocation, MemoryMode, Options, Target};
 pub use program::{Declared, Import, Program};
 pub use trap::trap_name;

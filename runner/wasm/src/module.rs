@@ -65,6 +65,32 @@ pub fn export_type(wasm: &[u8], name: &str) -> Result<ExportType, Error> {
     Ok(module.export_type(module.find_export(name)?))
 }
 
+/// The name and type of each function and global that a binary module exports.
+pub fn export_types(wasm: &[u8]) -> Result<Vec<(String, ExportType)>, Error> {
+    let module = Wasm::read(wasm, &BTreeMap::new())?;
+    let typed = |index| (module.exports[index as usize].name.into(), module.export_type(index));
+    Ok(module.usable_exports().map(typed).collect())
+}
+
+/// Validates a binary module, and gives the module and name of each of its imports.
+pub fn import_names(wasm: &[u8]) -> Result<Vec<(&str, &str)>, Error> {
+    validate(wasm)?;
+    for payload in Parser::new(0).parse_all(wasm) {
+        if let Payload::ImportSection(imports) = payload? {
+            return imports.into_imports().map(|i| Ok(i.map(|i| (i.module, i.name))?)).collect();
+        }
+    }
+    Ok(Vec::new())
+}
+
+fn validate(wasm: &[u8]) -> Result<(), Error> {
+    if Parser::is_component(wasm) {
+        return Err(Error::Component);
+    }
+    Validator::new_with_features(FEATURES).validate_all(wasm)?;
+    Ok(())
+}
+
 /// The size of a memory in pages, or of a table in elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
@@ -155,10 +181,7 @@ type Providers = BTreeMap<(String, String), Provided>;
 
 impl<'a> Wasm<'a> {
     pub fn read(bytes: &'a [u8], provided: &Providers) -> Result<Self, Error> {
-        if Parser::is_component(bytes) {
-            return Err(Error::Component);
-        }
-        Validator::new_with_features(FEATURES).validate_all(bytes)?;
+        validate(bytes)?;
         let mut module = Self::default();
         let mut bodies = Vec::new();
         for payload in Parser::new(0).parse_all(bytes) {

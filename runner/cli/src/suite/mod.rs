@@ -2,6 +2,7 @@
 
 mod clif;
 mod conformance;
+mod wast;
 
 pub use conformance::files as conformance_files;
 
@@ -53,6 +54,9 @@ impl Bench<'_> {
     /// Runs the assertions of a file. An error means that it could not be parsed.
     pub fn run(self, input: &Input) -> Result<Vec<Outcome>> {
         let text = input.text()?;
+        if crate::source::is_wat(&text) {
+            return wast::run(self, &input.name, &text);
+        }
         clif::run(self, &crate::clif::ClifFile::parse(&input.name, &text)?)
     }
 }

@@ -97,7 +97,8 @@ fn details(args: &Args, [ours, native]: &[Build; 2]) -> Result<()> {
         let theirs = native.profile.by_function.get(native_name(name));
         row(&format!("  {name}"), count, theirs.copied().unwrap_or(0));
     }
-    if let (Some(name), Some(own), Some(other)) = (&args.list, &ours.executable, &native.executable) {
+    if let (Some(name), Some(own), Some(other)) = (&args.list, &ours.executable, &native.executable)
+    {
         list(own, name, &ours.profile)?;
         list(other, native_name(name), &native.profile)?;
     }

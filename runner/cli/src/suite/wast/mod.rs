@@ -1,0 +1,104 @@
+//! The directives of `.wast` files. Each module becomes one image, which makes all of its calls.
+
+mod expectation;
+mod script;
+
+use super::{Bench, Outcome, Verdict};
+use crate::execute::{Captured, Executor};
+use crate::settings::MemoryMode;
+use crate::simulate::OnTrap;
+use anyhow::Result;
+use ccgen_wasm::{Entry, Program, Provided, Size, ValueType};
+use expectation::Expectation;
+use rayon::prelude::*;
+use script::{Instance, Script};
+use std::collections::BTreeMap;
+
+/// The module of the specification's test harness.
+const HARNESS: &str = "spectest";
+const BOARD_IS_SMALL: &str = "the emulated board's memory is too small";
+/// What `memory.grow` gives when it fails.
+const NO_GROWTH: u64 = u32::MAX as u64;
+
+pub fn run(bench: Bench, name: &str, text: &str) -> Result<Vec<Outcome>> {
+    let is_flat = bench.build.settings.memory == MemoryMode::Flat;
+    let Script { instances, mut outcomes } = Script::read(name, text, is_flat)?;
+    let results: Vec<_> = instances.par_iter().map(|it| run_instance(bench, name, it)).collect();
+    outcomes.extend(results.into_iter().flatten());
+    outcomes.sort_by_key(|&(line, _)| line);
+    Ok(outcomes)
+}
+
+fn run_instance(bench: Bench, name: &str, instance: &Instance) -> Vec<Outcome> {
+    let expectations = || std::iter::once(&instance.start).chain(&instance.expectations);
+    let verdicts = match execute(bench, name, instance) {
+        Ok((captured, is_cramped)) => judge(expectations(), &captured, is_cramped),
+        Err(error) => {
+            let verdict = match (error.downcast_ref(), bench.executor) {
+                (Some(ccgen_wasm::Error::Limit(_)), Executor::Emulator(_)) => {
+                    Verdict::Skipped(BOARD_IS_SMALL.into())
+                }
+                _ => Verdict::unbuilt(&error, bench.executor),
+            };
+            expectations().map(|_| verdict.clone()).collect()
+        }
+    };
+    // A module or a call that asserts nothing counts only when it fails.
+    (expectations().zip(verdicts))
+        .filter(|(wanted, verdict)| wanted.is_assertion() || matches!(verdict, Verdict::Failed(_)))
+        .map(|(wanted, verdict)| (wanted.line, verdict))
+        .collect()
+}
+
+/// What the image wrote, and whether a board kept its memory from growing as far as usual.
+fn execute(bench: Bench, name: &str, instance: &Instance) -> Result<(Captured, bool)> {
+    let mut options = bench.build.wasm_options();
+    options.entry = Entry::Script(instance.calls.clone());
+    options.provided = harness();
+    let is_on_board = options.memory_limit != bench.build.settings.max_memory;
+    let program = Program::new(&instance.binary, options)?;
+    let executable = bench.build.wasm_executable(name, &program)?;
+    Ok((bench.executor.run(bench.build.target, &executable, OnTrap::Stop)?, is_on_board))
+}
+
+fn judge<'a>(
+    expectations: impl Iterator<Item = &'a Expectation>,
+    captured: &Captured,
+    is_cramped: bool,
+) -> Vec<Verdict> {
+    let (numbers, _) = captured.stdout.as_chunks();
+    let numbers: Vec<u64> = numbers.iter().map(|&bytes| u64::from_le_bytes(bytes)).collect();
+    let (mut rest, mut has_not_grown) = (&numbers[..], false);
+    let verdict = |wanted: &Expectation| {
+        let Some([code, results @ ..]) = rest.split_off(..1 + wanted.result_types.len()) else {
+            rest = &[];
+            return Verdict::Failed(format!("no result: {}", captured.ending));
+        };
+        let verdict = wanted.judge(*code, results);
+        has_not_grown |= is_cramped && verdict != Verdict::Passed && results == [NO_GROWTH];
+        if has_not_grown { Verdict::Skipped(BOARD_IS_SMALL.into()) } else { verdict }
+    };
+    expectations.map(verdict).collect()
+}
+
+/// What the specification's tests may import from their harness.
+fn harness() -> BTreeMap<(String, String), Provided> {
+    use ValueType::{F32, F64, I32, I64};
+    let print = |parameters: &[_]| Provided::Function(parameters.into());
+    let items = [
+        ("print", print(&[])),
+        ("print_i32", print(&[I32])),
+        ("print_i64", print(&[I64])),
+        ("print_f32", print(&[F32])),
+        ("print_f64", print(&[F64])),
+        ("print_i32_f32", print(&[I32, F32])),
+        ("print_f64_f64", print(&[F64, F64])),
+        ("global_i32", Provided::Global(I32, 666)),
+        ("global_i64", Provided::Global(I64, 666)),
+        ("global_f32", Provided::Global(F32, 666.6f32.to_bits().into())),
+        ("global_f64", Provided::Global(F64, 666.6f64.to_bits())),
+        ("table", Provided::Table(Size { initial: 10, maximum: Some(20) })),
+        ("memory", Provided::Memory(Size { initial: 1, maximum: Some(2) })),
+    ];
+    items.into_iter().map(|(name, item)| ((HARNESS.into(), name.into()), item)).collect()
+}
