@@ -1,5 +1,7 @@
 //! Support for the whole-product tests, campaigns and benchmarks.
 
+pub mod baseline;
+pub mod campaign;
 pub mod command;
 pub mod counting;
 pub mod environment;
@@ -8,6 +10,8 @@ pub mod instruction_oracle;
 pub mod random_clif;
 pub mod targets;
 pub mod programs;
+pub mod shapes;
+pub mod upstream;
 
 pub use command::{Finished, Run, ccgen};
 pub use environment::{repository, shared, skip, tool};

@@ -21,6 +21,8 @@ pub const FLOAT_PROGRAMS: [&str; 3] = ["control", "nbody", "solve"];
 const STANDARD_HEADERS: &str =
     "assert ctype errno locale math setjmp signal stdio stdlib string time";
 
+const ELF64_FLAGS: std::ops::Range<usize> = 48..52;
+
 /// Someone else's C, from a package on crates.io.
 struct Library {
     name: &'static str,
@@ -106,6 +108,15 @@ pub fn benchmarks() -> Result<Vec<String>> {
 /// A benchmark as a module, or as an executable for one of [`NATIVE_TARGETS`]. `level` is clang's
 /// option for optimising.
 pub fn benchmark(name: &str, target: Option<&str>, level: &str) -> Result<PathBuf> {
+    build(name, target, level, None)
+}
+
+/// A benchmark as a module that runs its `main` many times.
+pub fn repeated_benchmark(name: &str, runs: u64) -> Result<PathBuf> {
+    build(name, None, "-O3", Some(format!("-DRUNS={runs}")))
+}
+
+fn build(name: &str, target: Option<&str>, level: &str, runs: Option<String>) -> Result<PathBuf> {
     let (runtime, libraries) = (source_folder().join("runtime"), source_folder().join("libraries"));
     let mut headers = vec![runtime.join("libc.h")];
     let mut flags = vec![level.to_owned()];
@@ -117,7 +128,7 @@ pub fn benchmark(name: &str, target: Option<&str>, level: &str) -> Result<PathBu
         let compile = |file: &PathBuf| compile(file, flags, folders, headers);
         files.par_iter().map(compile).collect::<Result<Vec<_>>>()
     };
-    let freestanding = [&flags[..], &["-fno-builtin".into()]].concat();
+    let freestanding = [&flags[..], &["-fno-builtin".into()], runs.as_slice()].concat();
     let mut objects = compile_all(&files_in(&runtime, "c")?, &freestanding, &folders, &headers)?;
 
     let mut sources = Vec::new();
@@ -174,6 +185,22 @@ fn link(name: &str, target: Option<&str>, objects: &[PathBuf]) -> Result<PathBuf
         linker.arg("--gc-sections").args(objects).arg(support_library(target)?).arg("-o").arg(out);
         output(&mut linker).map(drop)
     })
+}
+
+/// Links an object of `ccgen_wasm`'s with the host calls, by a linker script.
+pub fn link_with_host(target: &str, object: &Path, script: &Path, out: &Path) -> Result<()> {
+    let (runtime, mut flags) =
+        (source_folder().join("runtime"), words(target_flags(Some(target))?));
+    flags.extend(words("-O2 -nostdlibinc -fno-builtin"));
+    let mut linker = Command::new("ld.lld-19");
+    for source in [runtime.join("start.c"), source_folder().join("host.c")] {
+        linker.arg(compile(&source, &flags, std::slice::from_ref(&runtime), &[])?);
+    }
+    // Upstream's objects name a convention for floats, which no host call passes.
+    let mut bytes = fs::read(object)?;
+    bytes[ELF64_FLAGS].fill(0);
+    fs::write(object, bytes)?;
+    output(linker.arg(object).arg("-T").arg(script).arg("-o").arg(out)).map(drop)
 }
 
 fn compile(

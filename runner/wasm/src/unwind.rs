@@ -15,8 +15,12 @@ use cranelift_codegen::ir::{
 };
 use std::collections::BTreeMap;
 
-/// The stack under the limit, for helpers, host calls and the report of the trap.
-pub const STACK_RESERVE: i64 = 1024;
+/// The stack under the limit: for small leaves, which the back end does not check, and for helpers,
+/// host calls and the report of the trap.
+pub const STACK_RESERVE: i64 = 4096;
+
+/// What a frame is taken to need beside its locals.
+const FRAME_OVERHEAD: i64 = 512;
 
 /// Stands for a trap whose code is stored already.
 const PASSED_ON: TrapCode = TrapCode::unwrap_user(100);
@@ -45,7 +49,7 @@ pub fn limit_stack(e: &mut Emitter, function: u32) {
     let locals = callees.map(|callee| plan.survey.functions[callee].locals).chain(indirect);
     if let Some(locals) = locals.max() {
         let limit = e.load_field(word, Field::StackLimit);
-        let needed = e.ins().iadd_imm_u(limit, STACK_RESERVE + 16 * i64::from(locals));
+        let needed = e.ins().iadd_imm_u(limit, FRAME_OVERHEAD + 16 * i64::from(locals));
         let pointer = e.ins().get_stack_pointer(word);
         e.trap_if(IntCC::UnsignedLessThan, pointer, needed, TrapCode::STACK_OVERFLOW);
     }

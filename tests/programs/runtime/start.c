@@ -41,4 +41,9 @@ void exit(int status) {
 
 void abort(void) { exit(134); }
 
-void _start(void) { exit(main()); }
+void _start(void) {
+#ifdef RUNS
+  for (int run = 1; run < RUNS; run++) main();
+#endif
+  exit(main());
+}

@@ -7,3 +7,5 @@ mod help;
 mod instruction_oracles;
 mod random_clif;
 mod renaming;
+mod sandbox;
+mod webassembly;

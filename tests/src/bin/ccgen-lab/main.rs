@@ -2,7 +2,9 @@
 
 mod arithmetic;
 mod random_clif;
+mod bench;
 mod profile;
+mod wasm;
 
 use clap::Parser;
 use std::ffi::OsString;
@@ -16,7 +18,11 @@ enum Command {
     Arithmetic(arithmetic::Args),
     /// Compares random CLIF functions with Cranelift's interpreter and back ends
     RandomClif(random_clif::Args),
+    Bench(bench::Args),
+    /// Records the instruction counts that the tests hold ccgen to
+    Baseline,
     Profile(profile::Args),
+    Wasm(wasm::Args),
     /// Acts as the ccgen command, so that a campaign never runs a stale one
     #[command(hide = true, disable_help_flag = true)]
     Ccgen {
@@ -29,6 +35,9 @@ fn main() -> anyhow::Result<ExitCode> {
     match Command::parse() {
         Command::Arithmetic(args) => arithmetic::run(args),
         Command::RandomClif(args) => random_clif::run(args),
+        Command::Bench(args) => bench::run(&args),
+        Command::Baseline => ccgen_tests::baseline::record().map(|()| ExitCode::SUCCESS),
+        Command::Wasm(args) => wasm::run(&args),
         Command::Profile(args) => profile::run(&args),
         Command::Ccgen { words } => Ok(ccgen::main(["ccgen".into()].into_iter().chain(words))),
     }

@@ -66,7 +66,7 @@ fn row(name: &str, ours: u64, native: u64) -> f64 {
 /// Ours and the native one. A target that clang lacks stands beside the first that it has.
 fn measure(args: &Args, name: &str) -> Result<[Build; 2]> {
     let (level, goal) = if args.size { ("-Os", "size") } else { ("-O3", "speed") };
-    let options = [&["--opt", goal], if args.checked { &[][..] } else { &FLAT }].concat();
+    let options = [&["--opt", goal][..], if args.checked { &[][..] } else { &FLAT }].concat();
     let wasm = programs::benchmark(name, None, level)?;
     let has_native = NATIVE_TARGETS.contains(&args.isa.as_str());
     let target = if has_native { &args.isa } else { NATIVE_TARGETS[0] };

@@ -1,0 +1,116 @@
+//! The same CLIF through upstream Cranelift and through ccgen, linked and run alike.
+
+use crate::counting::{Profile, under_qemu};
+use crate::programs;
+use anyhow::{Result, bail};
+use ccgen_backend::Backend;
+use ccgen_object::ElfModule;
+use ccgen_wasm::{MEMORY_SECTION, MemoryMode, Program, Target};
+use cranelift_codegen::ir::{Function, types::I64};
+use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::settings::{self, Configurable};
+use cranelift_codegen::{Context, isa};
+use cranelift_object::{ObjectBuilder, ObjectModule};
+use std::time::{Duration, Instant};
+
+/// The targets for which upstream Cranelift has a back end.
+pub const UPSTREAM_TARGETS: [&str; 2] = ["rv64im", "aarch64"];
+
+const MEMORY_BYTES: u64 = 32 << 20;
+
+/// A module as flat CLIF that both compilers take, and so without a pinned register.
+pub struct SameClif<'a> {
+    target: &'a str,
+    program: Program<'a>,
+    upstream: OwnedTargetIsa,
+}
+
+impl<'a> SameClif<'a> {
+    /// `target` is one of [`UPSTREAM_TARGETS`].
+    pub fn new(target: &'a str, wasm: &'a [u8]) -> Result<Self> {
+        let (triple, sign_extends) = match target {
+            "rv64im" => ("riscv64-unknown-linux-gnu", true),
+            "aarch64" => ("aarch64-unknown-linux-gnu", false),
+            _ => bail!("upstream Cranelift has no {target}"),
+        };
+        let mut flags = settings::builder();
+        flags.set("opt_level", "speed")?;
+        flags.set("enable_verifier", "false")?;
+        flags.set("unwind_info", "false")?;
+        let upstream = isa::lookup_by_name(triple)?.finish(settings::Flags::new(flags))?;
+        let machine = Target { sign_extends, unaligned_access: true, ..Target::new(I64) };
+        let options = ccgen_wasm::Options {
+            memory: MemoryMode::Flat,
+            memory_base: Some(0),
+            memory_limit: Some(MEMORY_BYTES),
+            zeroed_by_loader: true,
+            ..ccgen_wasm::Options::new(machine)
+        };
+        Ok(Self { target, program: Program::new(wasm, options)?, upstream })
+    }
+
+    fn upstream_module(&self) -> Result<ObjectModule> {
+        let names = cranelift_module::default_libcall_names();
+        Ok(ObjectModule::new(ObjectBuilder::new(self.upstream.clone(), "upstream", names)?))
+    }
+
+    /// Runs upstream's code.
+    pub fn run_upstream(&self) -> Result<Profile> {
+        let mut module = self.upstream_module()?;
+        self.program.define(&mut module)?;
+        self.run(&module.finish().emit()?)
+    }
+
+    /// Runs ccgen's code.
+    pub fn run_ours(&self, backend: &Backend) -> Result<Profile> {
+        let mut module = ElfModule::new(backend.clone(), our_options());
+        self.program.define(&mut module)?;
+        self.run(&module.finish().emit()?)
+    }
+
+    fn run(&self, object: &[u8]) -> Result<Profile> {
+        let scratch = tempfile::tempdir()?;
+        let (input, executable) = (scratch.path().join("module.o"), scratch.path().join("program"));
+        std::fs::write(&input, object)?;
+        let script = scratch.path().join("layout.ld");
+        let layout = format!(
+            "SECTIONS {{ {MEMORY_SECTION} 0 (NOLOAD) : {{ *({MEMORY_SECTION}) }} \
+             .text 0x10000000 : {{ *(.text*) }} .rodata : {{ *(.rodata*) }} \
+             .data ALIGN(0x10000) : {{ *(.data*) }} }}"
+        );
+        std::fs::write(&script, layout)?;
+        programs::link_with_host(self.target, &input, &script, &executable)?;
+        under_qemu(self.target, &executable)
+    }
+
+    /// The least time, of some rounds on one thread, that upstream and then each of `backends`
+    /// takes to compile every function.
+    pub fn compile_times(&self, backends: &[&Backend], rounds: usize) -> Result<Vec<Duration>> {
+        let declared = self.program.declare(&mut self.upstream_module()?)?;
+        let count = declared.functions().len();
+        let functions: Vec<Function> =
+            (0..count).map(|i| declared.translate(i)).collect::<Result<_, _>>()?;
+        let (mut context, options) = (Context::new(), our_options());
+        let mut best = vec![Duration::MAX; 1 + backends.len()];
+        for index in (0..rounds).flat_map(|_| 0..=backends.len()) {
+            let start = Instant::now();
+            for function in &functions {
+                if let Some(ours) = index.checked_sub(1) {
+                    backends[ours].compile(function, &options)?;
+                } else {
+                    context.clear();
+                    context.func = function.clone();
+                    context
+                        .compile(&*self.upstream, &mut Default::default())
+                        .map_err(|e| e.inner)?;
+                }
+            }
+            best[index] = best[index].min(start.elapsed());
+        }
+        Ok(best)
+    }
+}
+
+fn our_options() -> ccgen_backend::Options {
+    ccgen_backend::Options { verify: false, ..Default::default() }
+}
