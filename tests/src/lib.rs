@@ -7,10 +7,10 @@ pub mod counting;
 pub mod environment;
 pub mod helper_oracle;
 pub mod instruction_oracle;
-pub mod random_clif;
-pub mod targets;
 pub mod programs;
+pub mod random_clif;
 pub mod shapes;
+pub mod targets;
 pub mod upstream;
 
 pub use command::{Finished, Run, ccgen};

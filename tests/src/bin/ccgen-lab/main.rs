@@ -1,9 +1,9 @@
 //! Campaigns and benchmarks that are too long for the tests: one module a subcommand.
 
 mod arithmetic;
-mod random_clif;
 mod bench;
 mod profile;
+mod random_clif;
 mod wasm;
 
 use clap::Parser;
