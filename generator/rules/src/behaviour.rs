@@ -493,6 +493,7 @@ pub fn drafts(
                     .any(|node| matches!(node.expr, Expr::Memory(_)))
             };
             all.retain(|draft| !draft.form.loads || reads_memory(draft));
+
             Ok(all)
         }
     }

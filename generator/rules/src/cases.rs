@@ -155,6 +155,13 @@ impl Case {
                 [value] => return self.settle(terms, field, value),
                 _ => self.domains[field.index()] = Some(left),
             }
+            let mut constraints = std::mem::take(&mut self.constraints);
+            terms.substitute(&mut constraints, |terms, id| {
+                (id == condition).then(|| terms.constant(holds.into(), 1))
+            });
+            if !constraints.into_iter().all(|constraint| self.require(terms, constraint, true)) {
+                return false;
+            }
         } else {
             let wanted = if holds { condition } else { terms.not(condition) };
             let opposite = terms.not(wanted);

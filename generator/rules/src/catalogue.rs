@@ -4,7 +4,7 @@ use crate::behaviour::{Behaviour, Draft, Operand, Unfit, drafts};
 use crate::cases::Split;
 use crate::inverses::Inverses;
 use ccgen_ir::machine::{
-    BankId, Class, ClassId, Form, FormId, Input, Machine, Output, RegisterOperand, Step,
+    BankId, Class, ClassId, Form, FormId, Input, Machine, Output, RegisterOperand, Step, Yield,
 };
 use ccgen_model::{BinaryOp, Expr, Instruction, Register};
 use rayon::prelude::*;
@@ -142,6 +142,14 @@ impl Catalogue {
     /// Whether the allocator has a register for each operand.
     pub fn is_allocatable_form(&self, id: FormId) -> bool {
         self.operands(id).all(|operand| self.members(operand).any(|r| self.is_allocatable(r)))
+    }
+
+    /// Whether a form computes flags. A move to a control register does not, and would change
+    /// more than flags.
+    pub fn computes_flags(&self, id: FormId) -> bool {
+        let terms = &self.behaviour(id).terms;
+        let computes = |node: &ccgen_model::Node| matches!(node.expr, Expr::Binary(_, a, _) | Expr::Float(_, [a, ..]) if !terms.is_static(a));
+        self[id].yields == Yield::Flags && terms.graph.nodes.iter().any(computes)
     }
 
     pub fn result_bank(&self, id: FormId) -> Option<BankId> {

@@ -1,6 +1,5 @@
 //! Tells the legaliser which operations have rules.
 
-use crate::pattern::Pattern;
 use crate::rule::Rule;
 use ccgen_ir::machine::{BankId, Coverage, Right, Shape};
 use ccgen_ir::{Node, Op, Ty, Value};
@@ -19,12 +18,6 @@ fn right(rule: &Rule, value: Value) -> Option<Right> {
         }
         _ => None,
     }
-}
-
-/// Whether each register operand appears once, so that the rule takes any values.
-fn is_general(pattern: &Pattern) -> bool {
-    let mut used = FxHashSet::default();
-    pattern.nodes.iter().flat_map(Node::operands).all(|operand| used.insert(operand))
 }
 
 fn shape(rule: &Rule) -> Option<Shape> {
@@ -61,7 +54,7 @@ fn shape(rule: &Rule) -> Option<Shape> {
     let unconditional =
         rule.operands.iter().all(|operand| !operand.at_home || operand.bank == rule.bank);
     let (ty, bank, cost) = (top.ty, rule.bank, rule.code.len() as u8);
-    (is_general(pattern) && unconditional).then_some(Shape {
+    (pattern.is_general() && unconditional).then_some(Shape {
         op,
         ty,
         operand_ty,
@@ -96,10 +89,13 @@ pub fn coverage(rules: &[Rule]) -> Coverage {
     };
     // Where a register reads as zero, most uses of zero need no instruction.
     if rules.iter().any(stores_zero) {
-        let is_zero = |shape: &&mut Shape| {
-            (shape.op, shape.right, shape.bank) == (Op::Iconst, Right::Constant(0), BankId::GENERAL)
-        };
-        shapes.iter_mut().filter(is_zero).for_each(|shape| shape.cost = 0);
+        let mut zeros: Vec<Shape> = shapes
+            .iter()
+            .filter(|shape| (shape.op, shape.bank) == (Op::Iconst, BankId::GENERAL))
+            .map(|shape| Shape { right: Right::Constant(0), cost: 0, ..shape.clone() })
+            .collect();
+        zeros.dedup();
+        shapes.splice(0..0, zeros);
     }
     let mut inserts: Vec<_> = rules.iter().filter_map(inserted).collect();
     inserts.sort_unstable();

@@ -6,7 +6,7 @@ use crate::lift::{FLAGS_PARAM, Lifter};
 use crate::pattern::{Pattern, is_constant};
 use crate::rule::Rule;
 use crate::terms::Terms;
-use ccgen_ir::machine::{FormId, Input, Source, Yield};
+use ccgen_ir::machine::{FormId, Input, Source};
 use ccgen_ir::{Builder, Cond, Op, Ty, Value};
 use ccgen_model::{Expr, ExprId, Graph, Register};
 use rayon::prelude::*;
@@ -109,7 +109,7 @@ impl Catalogue {
     fn writers(&self) -> Vec<FormId> {
         let all: Vec<FormId> = self
             .ids()
-            .filter(|&id| self[id].yields == Yield::Flags && self.is_allocatable_form(id))
+            .filter(|&id| self.computes_flags(id) && self.is_allocatable_form(id))
             .collect();
         let discarding: FxHashSet<_> = all
             .iter()

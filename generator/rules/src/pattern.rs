@@ -70,6 +70,12 @@ impl Pattern {
         self.nodes.iter().filter(|node| node.args[0] != Value::NONE).count()
     }
 
+    /// Whether each node is used once, so that any values match.
+    pub(crate) fn is_general(&self) -> bool {
+        let mut used = rustc_hash::FxHashSet::default();
+        self.nodes.iter().flat_map(Node::operands).all(|operand| used.insert(operand))
+    }
+
     /// Builds the tree again through the simplifier, offering each node to `replace`.
     pub(crate) fn build(
         &self,

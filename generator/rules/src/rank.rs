@@ -30,6 +30,23 @@ fn takes_all(wide: &Rule, narrow: &Rule) -> bool {
     })
 }
 
+/// Whether `wide` has an immediate that takes the constant for which `narrow` is written.
+fn shadows(wide: &Rule, narrow: &Rule) -> bool {
+    let ([constants], true) = (&wide.constants[..], narrow.constants.is_empty()) else {
+        return false;
+    };
+    let (general, special) = (&wide.pattern.nodes, &narrow.pattern.nodes);
+    general.len() == special.len()
+        && wide.operands == narrow.operands
+        && constants.leaves.len() == 1
+        && general.iter().zip(special).all(|(a, b)| match (a.op, b.op) {
+            (Op::Immediate, Op::Iconst) => {
+                a.ty == b.ty && constants.encoder.solve(&[b.imm]).is_some()
+            }
+            _ => a == b,
+        })
+}
+
 /// The number of bytes that a target operand spans, as a power of two.
 pub fn span(target: &Target) -> u32 {
     match &target.reach.method {
@@ -176,6 +193,14 @@ impl Catalogue {
             let (cost, reach, bytes) = self.price(rule);
             (group(rule), cost - self.worth(rule), reach, bytes)
         });
+        let mut rules: Vec<Rule> = (rules.chunk_by(|a, b| group(a) == group(b)))
+            .flat_map(|rivals| {
+                let wins = |&(at, rule): &(usize, &Rule)| {
+                    !rivals[..at].iter().any(|better| shadows(better, rule))
+                };
+                rivals.iter().enumerate().filter(wins).map(|entry| entry.1.clone())
+            })
+            .collect();
         for rivals in rules.chunk_by_mut(|a, b| group(a) == group(b)) {
             rivals.iter_mut().zip(0..).for_each(|(rule, place)| rule.priority = -place);
         }

@@ -12,8 +12,8 @@ use ccgen_model::mask;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
-/// How many of the simplest forms are combined into pairs.
-const MOST_PAIRED: usize = 160;
+/// How many of the simplest forms may start a pair. Four times as many may end one.
+const MOST_FIRSTS: usize = 96;
 /// How many sequences with the right fingerprint are tested for one goal.
 const MOST_TRIES: usize = 24;
 
@@ -104,7 +104,7 @@ impl Catalogue {
             let form = &self[id];
             let reads_pc =
                 self.behaviour(id).result.is_some_and(|r| self.behaviour(id).terms.reads(r).pc);
-            form.yields != Yield::Effect
+            (form.yields == Yield::Register || (self.computes_flags(id) && form.outputs.is_empty()))
                 && !form.loads
                 && !form.stores
                 && !reads_pc
@@ -203,7 +203,7 @@ impl Catalogue {
         if goals.iter().any(|goal| goal.paired) {
             let mut simple: Vec<&Step> =
                 moves.iter().filter(|step| self.registers(step.form).count() <= 2).collect();
-            let size = |step: &&Step| self.behaviour(step.form).terms.graph.nodes.len().min(12);
+            let size = |step: &&Step| self.behaviour(step.form).terms.graph.nodes.len();
             simple.sort_by_key(size);
             // Of the forms that do the same, the cheapest stands for all.
             let mut seen = FxHashSet::default();
@@ -214,10 +214,11 @@ impl Catalogue {
                     fed.flat_map(|step| [0, 1, 4].map(|row| run(&[step.clone()], row))).collect();
                 !plain || (!print.is_empty() && seen.insert((print, self.result_bank(step.form))))
             });
-            simple.truncate(MOST_PAIRED);
+            simple.truncate(4 * MOST_FIRSTS);
             let firsts = simple
                 .iter()
                 .filter(|step| !reads_flags(step))
+                .take(MOST_FIRSTS)
                 .flat_map(|step| self.fed(step, &leaves));
             for first in firsts {
                 let result = self

@@ -207,12 +207,7 @@ impl Catalogue {
             let count = rule.operands.len() as u8;
             let pairs = (0..count).flat_map(|b| (0..b).map(move |a| (a, b)));
             let tied = pairs.filter_map(|(a, b)| rule.tied(a, b));
-            let is_simple = |rule: &Rule| {
-                let repeats = |node: &ccgen_ir::Node| {
-                    node.args[0] == node.args[1] && node.args[0] != Value::NONE
-                };
-                rule.pattern.size() <= 1 && !rule.pattern.nodes.iter().any(repeats)
-            };
+            let is_simple = |rule: &Rule| rule.pattern.size() <= 1 && rule.pattern.is_general();
             for variant in pinned.chain(tied.filter(is_simple)) {
                 if shape(&variant) != shape(&rule)
                     && rules.iter().all(|known| known.pattern != variant.pattern)
