@@ -1,5 +1,6 @@
 //! The crate of one machine: its tables, its ISLE, and the Rust that joins them to the back end.
 
+mod built_in;
 mod folder;
 mod json;
 mod manifest;
@@ -74,20 +75,6 @@ impl Package {
         let sources =
             sources.iter().map(|(name, text)| (format!("isle/{name}.isle"), (*text).into()));
         Ok(Self { files: own.into_iter().chain(sources).collect() })
-    }
-
-    /// The crate `ccgen-isas`, which finds the crates of these targets by name and by triple.
-    pub fn index(names: &[&str]) -> Self {
-        let row = |name: &&str| {
-            let path = format!("ccgen_isa_{}", name.replace('-', "_"));
-            format!(
-                "    #[cfg(feature = \"{name}\")]\n    ({path}::NAME, {path}::TRIPLE, {path}::backend),\n"
-            )
-        };
-        let library = include_str!("templates/index.rs.txt")
-            .replace("@ROWS@", &names.iter().map(row).collect::<String>());
-        let files = [("Cargo.toml", manifest::for_index(names)), ("src/lib.rs", library)];
-        Self { files: files.into_iter().map(|(path, text)| (path.into(), text)).collect() }
     }
 }
 

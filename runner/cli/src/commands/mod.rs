@@ -4,6 +4,7 @@ mod asm;
 mod compare;
 mod completions;
 mod disasm;
+mod generate;
 mod isas;
 mod link;
 mod lower;
@@ -34,6 +35,7 @@ enum Command {
     Run(run::Args),
     Test(test::Args),
     Compare(compare::Args),
+    Generate(generate::Args),
     New(new::Args),
     Asm(asm::Args),
     Disasm(disasm::Args),
@@ -50,6 +52,7 @@ impl Command {
             Self::Run(args) => run::run(args),
             Self::Test(args) => test::run(args),
             Self::Compare(args) => compare::run(args),
+            Self::Generate(args) => generate::run(args),
             Self::New(args) => new::run(args),
             Self::Asm(args) => asm::run(args),
             Self::Disasm(args) => disasm::run(args),
