@@ -39,3 +39,16 @@ pub fn table(rows: &[Vec<String>], numeric: impl Fn(usize) -> bool) -> String {
     };
     rows.iter().map(line).collect()
 }
+
+/// Words in indented lines that fit a terminal.
+pub fn wrapped(words: &[impl AsRef<str>], indent: &str) -> String {
+    const COLUMNS: usize = 80;
+    let mut lines: Vec<String> = Vec::new();
+    for word in words.iter().map(AsRef::as_ref) {
+        match lines.last_mut().filter(|line| line.len() + word.len() < COLUMNS) {
+            Some(line) => line.extend([" ", word]),
+            None => lines.push(format!("{indent}{word}")),
+        }
+    }
+    lines.into_iter().map(|line| line + "\n").collect()
+}

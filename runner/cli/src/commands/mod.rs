@@ -5,6 +5,10 @@ mod compare;
 mod completions;
 mod disasm;
 mod generate;
+mod check;
+mod compare;
+mod completions;
+mod explain;
 mod isas;
 mod link;
 mod lower;
@@ -34,6 +38,8 @@ enum Command {
     Lower(lower::Args),
     Run(run::Args),
     Test(test::Args),
+    Check(check::Args),
+    Explain(explain::Args),
     Compare(compare::Args),
     Generate(generate::Args),
     New(new::Args),
@@ -51,6 +57,8 @@ impl Command {
             Self::Lower(args) => lower::run(args),
             Self::Run(args) => run::run(args),
             Self::Test(args) => test::run(args),
+            Self::Check(args) => check::run(args),
+            Self::Explain(args) => explain::run(args),
             Self::Compare(args) => compare::run(args),
             Self::Generate(args) => generate::run(args),
             Self::New(args) => new::run(args),
