@@ -1,13 +1,15 @@
-//! Results and messages: whole files or none, and nothing that a terminal would obey.
+//! Results and messages, with nothing in them that a terminal would obey.
 
-use anyhow::{Context, Result, bail};
+mod files;
+
+pub use files::{Permission, create, refuse_terminal, refuse_to_replace, write};
+
+use anyhow::{Context, Result};
 use ccgen_vadl::Diagnostics;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use std::io::{ErrorKind, IsTerminal, Write};
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use tempfile::NamedTempFile;
 
 /// Writes to standard output. Unlike `print!`, it does not panic on a closed pipe.
 pub fn print(bytes: impl AsRef<[u8]>) -> Result<()> {
@@ -38,79 +40,6 @@ pub fn printable(text: &str) -> String {
 fn is_obeyed(character: char) -> bool {
     let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     reorders || character.is_control() && !matches!(character, '\n' | '\t')
-}
-
-/// Whether a new file may be run.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Permission {
-    /// It is only read.
-    Data,
-    /// It is a program.
-    Executable,
-}
-
-/// Writes a file whole or not at all. No path, or `-`, means standard output.
-pub fn write(path: Option<&Path>, bytes: &[u8], permission: Permission) -> Result<()> {
-    match path.filter(|&path| path != Path::new("-")) {
-        None => print(bytes),
-        Some(path) => replace(path, bytes, permission)
-            .with_context(|| format!("cannot write `{}`", path.display())),
-    }
-}
-
-/// Fails if writing to `path` would destroy one of the command's own inputs.
-pub fn refuse_to_replace<'a>(
-    path: Option<&Path>,
-    inputs: impl IntoIterator<Item = &'a PathBuf>,
-) -> Result<()> {
-    let Some(path) = path.filter(|path| path.is_file()) else { return Ok(()) };
-    let real = path.canonicalize().ok();
-    if real.is_some() && inputs.into_iter().any(|input| input.canonicalize().ok() == real) {
-        bail!("`{}` is an input, and would be overwritten", path.display());
-    }
-    Ok(())
-}
-
-/// Fails if binary output would go to a terminal.
-pub fn refuse_terminal(path: Option<&Path>) -> Result<()> {
-    if path.is_none_or(|path| path == Path::new("-")) && std::io::stdout().is_terminal() {
-        bail!("the output is binary\n  = help: name a file with `-o`, or redirect it");
-    }
-    Ok(())
-}
-
-fn replace(path: &Path, bytes: &[u8], permission: Permission) -> std::io::Result<()> {
-    // Renaming over a device or a pipe would remove it, and over a link would break it.
-    if path.metadata().is_ok_and(|old| !old.is_file()) {
-        return std::fs::write(path, bytes);
-    }
-    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    staged(&path, bytes, permission)?.persist(&path).map(drop).map_err(|failure| failure.error)
-}
-
-/// Writes a file whole or not at all, and fails if something of that name exists.
-pub fn create(path: &Path, bytes: &[u8]) -> Result<()> {
-    let file = staged(path, bytes, Permission::Data);
-    match file.and_then(|file| file.persist_noclobber(path).map_err(|failure| failure.error)) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-            bail!("`{}` exists already, and is left as it is", path.display())
-        }
-        created => created.map(drop).with_context(|| format!("cannot write `{}`", path.display())),
-    }
-}
-
-/// A temporary file beside `path`, which is removed unless it is given its name.
-fn staged(path: &Path, bytes: &[u8], permission: Permission) -> std::io::Result<NamedTempFile> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-    let mut builder = tempfile::Builder::new();
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(match permission {
-        Permission::Data => 0o666,
-        Permission::Executable => 0o777,
-    }));
-    let mut file = builder.tempfile_in(folder.unwrap_or(Path::new(".")))?;
-    file.as_file_mut().write_all(bytes)?;
-    Ok(file)
 }
 
 /// Reports an error that ends the command, and gives the exit status.
