@@ -34,8 +34,8 @@ pub struct ClifFunction {
     pub ir: Function,
     /// The line that it starts on.
     pub line: usize,
-    /// Each comment in it or after it, with its line.
-    comments: Vec<(usize, String)>,
+    /// Each `run` or `print` comment in it or after it, with its line.
+    commands: Vec<(usize, String)>,
 }
 
 /// A `; run:` or `; print:` line.
@@ -70,8 +70,11 @@ impl ClifFile {
             if by_symbol.insert(symbol.clone(), functions.len()).is_some() {
                 bail!(at_line(name, text, line, &format!("`{symbol}` is defined twice")));
             }
-            let comments = details.comments.iter().map(|it| (line_of(it.text), it.text.into()));
-            functions.push(ClifFunction { symbol, ir, line, comments: comments.collect() });
+            let commands = details
+                .comments
+                .iter()
+                .filter_map(|it| Some((line_of(it.text), command_in(it.text)?)));
+            functions.push(ClifFunction { symbol, ir, line, commands: commands.collect() });
         }
         if functions.is_empty() {
             bail!("`{name}` has no function");
@@ -94,20 +97,18 @@ impl ClifFile {
         })
     }
 
-    /// The assertions, in order. One that names no function of the file is about the one above it.
+    /// The assertions, in order. As in Cranelift's tests, each is about the function above it,
+    /// whatever it names; the exception is a name whose own function is followed by none.
     pub fn assertions(&self) -> Vec<Assertion> {
         let mut found = Vec::new();
-        for (above, ClifFunction { comments, .. }) in self.functions.iter().enumerate() {
-            for (line, comment) in comments {
-                let comment = comment.trim_start_matches([';', ' ', '\t']).trim_end();
-                let (word, call) = comment.split_once(':').unwrap_or((comment, ""));
-                if !matches!(word.trim_end(), "run" | "print") {
-                    continue;
-                }
-                let named = call.split_once('(').map(|it| it.0.trim().trim_start_matches('%'));
-                let function = named.and_then(|name| self.position(name)).unwrap_or(above);
+        for (above, ClifFunction { commands, .. }) in self.functions.iter().enumerate() {
+            for (line, command) in commands {
+                let call = command.split_once('%').and_then(|(_, call)| call.split_once('('));
+                let named = call.and_then(|(name, _)| self.position(name.trim()));
+                let function =
+                    named.filter(|&it| self.functions[it].commands.is_empty()).unwrap_or(above);
                 let command =
-                    values::parse_command(comment, &self.functions[function].ir.signature);
+                    values::parse_command(command, &self.functions[function].ir.signature);
                 found.push(Assertion { line: *line, function, command });
             }
         }
@@ -171,6 +172,12 @@ impl ClifFunction {
             valid.map(|value| dfg.value_type(value)).chain(contexts.map(|it| it.value_type));
         types.find(|&ty| ty != pointer && ty.is_int() && matches!(ty.bits(), 32 | 64))
     }
+}
+
+fn command_in(comment: &str) -> Option<String> {
+    let text = comment.trim_start_matches([';', ' ', '\t']).trim_end();
+    let word = text.split(':').next()?.trim_end();
+    matches!(word, "run" | "print").then(|| text.into())
 }
 
 /// Empties the lines that are meant for Cranelift's own test tool and back ends, and says whether

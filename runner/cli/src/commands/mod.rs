@@ -1,14 +1,12 @@
 //! The command line: one module a subcommand, each with an `Args` and a `run`.
 
 mod asm;
-mod compare;
-mod completions;
-mod disasm;
-mod generate;
 mod check;
 mod compare;
 mod completions;
+mod disasm;
 mod explain;
+mod generate;
 mod isas;
 mod link;
 mod lower;
