@@ -5,6 +5,7 @@ pub mod campaign;
 pub mod command;
 pub mod counting;
 pub mod environment;
+mod folder;
 pub mod helper_oracle;
 pub mod instruction_oracle;
 pub mod programs;
@@ -15,6 +16,7 @@ pub mod upstream;
 
 pub use command::{Finished, Run, ccgen};
 pub use environment::{repository, shared, skip, tool};
+pub use folder::Folder;
 
 /// The built-in targets.
 pub const TARGETS: [&str; 6] = ["rv32im", "rv64im", "aarch64", "tricore", "reisc", "ftmx"];

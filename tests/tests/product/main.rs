@@ -2,10 +2,15 @@
 
 mod aarch64_forms;
 mod arithmetic;
+mod awkward_names;
 mod branch_ranges;
+mod commands;
+mod docs;
+mod files;
 mod help;
 mod instruction_oracles;
 mod random_clif;
 mod renaming;
 mod sandbox;
 mod webassembly;
+mod runtests;
