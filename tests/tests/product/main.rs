@@ -11,6 +11,6 @@ mod help;
 mod instruction_oracles;
 mod random_clif;
 mod renaming;
+mod runtests;
 mod sandbox;
 mod webassembly;
-mod runtests;

@@ -24,7 +24,7 @@ fn sheet(order: &str) -> Sheet {
     for (turn, ty) in [I8, I16, I32, I64].into_iter().enumerate() {
         for (number, offset) in OFFSETS.into_iter().enumerate() {
             let (start, bits) = (start(order, offset), width(ty));
-            let byte = (number + turn) as u8 * bits / 8 % 8;
+            let byte = (number + turn) as u8 * (bits / 8) % 8;
             let low = if order == "big" { 64 - bits - 8 * byte } else { 8 * byte };
             let place = format!("v4{:+}", offset + i32::from(byte));
             let (flags, signature) = (format!("notrap aligned {order}"), ([I64; 3], I64));
