@@ -161,7 +161,8 @@ impl Build<'_> {
             sign_extends: machine.narrow == Extension::Sign,
             unaligned_access: !needs_alignment(isa.platform.access_alignment)
                 && !alignments.any(needs_alignment),
-            pinned_register: machine.banks[0].allocatable.len() >= REGISTERS_TO_PIN_ONE,
+            pinned_register: self.target.backend.pinned_register().is_some()
+                && machine.banks[0].allocatable.len() >= REGISTERS_TO_PIN_ONE,
         });
         options.memory = match self.settings.memory {
             MemoryMode::Checked => ccgen_wasm::MemoryMode::Checked,
