@@ -152,6 +152,7 @@ impl ClifFunction {
         use InstructionData::*;
         let dfg = &self.ir.dfg;
         let addresses = self.instructions().filter_map(|inst| match dfg.insts[inst] {
+            LoadNoOffset { opcode: Opcode::Bitcast, .. } => None,
             Load { arg, .. } | LoadNoOffset { arg, .. } => Some(arg),
             Store { args: [_, address], .. } | StoreNoOffset { args: [_, address], .. } => {
                 Some(address)
