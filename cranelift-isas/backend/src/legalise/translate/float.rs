@@ -93,6 +93,9 @@ impl Translator<'_> {
             | Opcode::FcvtToUintSat => {
                 let signed = matches!(opcode, Opcode::FcvtToSint | Opcode::FcvtToSintSat);
                 let traps = matches!(opcode, Opcode::FcvtToSint | Opcode::FcvtToUint);
+                if ty == types::I128 {
+                    return self.widest_integer(from, &operands, signed, traps).map(Some);
+                }
                 if traps {
                     self.check_range(from, &operands[0], ty, signed);
                 }
@@ -121,6 +124,39 @@ impl Translator<'_> {
                 Ok(smallvec![self.node(op, part, &operands)])
             }
         }
+    }
+
+    /// No upstream back end converts to `i128`, so this does what Cranelift's interpreter does and
+    /// its tests expect: every form stops at the ends of the signed range.
+    fn widest_integer(
+        &mut self,
+        from: Type,
+        operands: &[Parts],
+        signed: bool,
+        traps: bool,
+    ) -> Result<Parts, Reason> {
+        if traps {
+            let is_nan = self.is_nan(from, &operands[0]);
+            self.trap_if(is_nan, TrapCode::BAD_CONVERSION_TO_INTEGER);
+        }
+        let value = self.float_operation(FcvtToSintSat, types::I128, from, operands)?;
+        if signed {
+            return Ok(value);
+        }
+        let is_negative = self.with(Icmp(Cond::Slt), value[value.len() - 1], 0);
+        if traps {
+            self.trap_if(is_negative, TrapCode::INTEGER_OVERFLOW);
+            return Ok(value);
+        }
+        let zero = self.constant(types::I128, 0);
+        Ok(self.select(is_negative, &zero, &value))
+    }
+
+    fn is_nan(&mut self, ty: Type, x: &[Value]) -> Value {
+        let [mask, infinity] = [(1 << (ty.bits() - 1)) - 1, power_of_two(ty, 1024)]
+            .map(|bits| self.constant(ty, bits));
+        let magnitude = self.each(Band, x, &mask);
+        self.compare(IntCC::UnsignedGreaterThan, ty.as_int(), &magnitude, &infinity)
     }
 
     fn saturated(&mut self, ty: Type, value: Parts, signed: bool) -> Parts {
@@ -160,7 +196,7 @@ impl Translator<'_> {
             let limit = this.constant(bits, limit);
             this.compare(IntCC::UnsignedGreaterThanOrEqual, bits, x, &limit)
         };
-        let (sign, infinity) = (1u128 << (from.bits() - 1), power_of_two(from, 1024));
+        let sign = 1u128 << (from.bits() - 1);
         let power = to.bits() - u32::from(signed);
         let limit = power_of_two(from, power);
         // The magnitude of the first negative float that is too small: 1, or `2^power + 1` rounded up.
@@ -174,7 +210,7 @@ impl Translator<'_> {
         let magnitude = self.each(Band, x, &mask);
         let is_unusual = is_at_least(self, if signed { &magnitude } else { x }, limit);
         self.rarely(is_unusual, &[], 0, |this| {
-            let is_nan = is_at_least(this, &magnitude, infinity + 1);
+            let is_nan = this.is_nan(from, x);
             this.trap_if(is_nan, TrapCode::BAD_CONVERSION_TO_INTEGER);
             let is_positive = this.with(Icmp(Cond::Sge), x[x.len() - 1], 0);
             this.trap_if(is_positive, TrapCode::INTEGER_OVERFLOW);
