@@ -19,7 +19,7 @@ pub const FLOAT_PROGRAMS: [&str; 3] = ["control", "nbody", "solve"];
 
 /// The headers that stand for `runtime/libc.h`.
 const STANDARD_HEADERS: &str =
-    "assert ctype errno locale math setjmp signal stdio stdlib string time";
+    "assert ctype errno fcntl locale math setjmp signal stdio stdlib string sys/types time";
 
 const ELF64_FLAGS: std::ops::Range<usize> = 48..52;
 
@@ -41,7 +41,7 @@ const LIBRARIES: [Library; 5] = [
         version: "1.1.33",
         folder: "src/zlib",
         sources: "adler32 compress crc32 deflate inffast inflate inftrees trees uncompr zutil",
-        flags: "-DNO_GZIP -DNO_GZCOMPRESS -D_GZGUTS_H",
+        flags: "-DNO_GZIP -DNO_GZCOMPRESS -Doff_t=long",
     },
     Library {
         name: "lz4",
@@ -78,7 +78,8 @@ const LIBRARIES: [Library; 5] = [
         folder: "sqlite3",
         sources: "sqlite3",
         flags: "-DSQLITE_OS_OTHER -DSQLITE_THREADSAFE=0 -DSQLITE_TEMP_STORE=3 \
-                -DSQLITE_OMIT_LOCALTIME -DSQLITE_OMIT_LOAD_EXTENSION -DSQLITE_OMIT_WAL",
+                -DSQLITE_OMIT_LOCALTIME -DSQLITE_OMIT_LOAD_EXTENSION -DSQLITE_OMIT_WAL \
+                -DINFINITY=__builtin_inf() -Dsignbit=__builtin_signbit -Dfabs=__builtin_fabs",
     },
 ];
 
@@ -253,7 +254,7 @@ pub fn cached(
 
 fn standard_headers() -> Result<PathBuf> {
     cached("include", &STANDARD_HEADERS, "d", |folder| {
-        fs::create_dir(folder)?;
+        fs::create_dir_all(folder.join("sys"))?;
         for name in STANDARD_HEADERS.split(' ') {
             fs::write(folder.join(format!("{name}.h")), "#include \"libc.h\"\n")?;
         }

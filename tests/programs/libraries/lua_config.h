@@ -18,6 +18,7 @@ double floor(double x);
 #define HUGE_VAL __builtin_huge_val()
 #define fmod(x, y) UNUSED_CALL(double)
 #define pow(x, y) UNUSED_CALL(double)
+#define ldexp(x, exponent) UNUSED_CALL(double)
 #define frexp(x, exponent) (*(exponent) = UNUSED_CALL(int))
 #define strtod(text, end) (*(end) = (char *)(text), 0.0)
 
