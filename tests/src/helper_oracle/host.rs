@@ -116,7 +116,7 @@ pub fn kinds(helper: Helper) -> Option<(Vec<Kind>, Kind)> {
         FromSint(i, f) | FromUint(i, f) => (vec![int(i)], float(f)),
         ToSintSat(f, i) | ToUintSat(f, i) => (vec![float(f)], int(i)),
         Imul(i) | Udiv(i) | Sdiv(i) | Urem(i) | Srem(i) => (vec![int(i); 2], int(i)),
-        Memcpy | Memmove | Memset | Memcmp => return None,
+        Memcpy | Memmove | Memset | Memcmp | Library(..) => return None,
     })
 }
 
@@ -196,7 +196,7 @@ fn result(helper: Helper, operands: [u128; 3]) -> Option<u128> {
         Sdiv(_) | Srem(_) if overflows => return None,
         Sdiv(_) => signed_a.checked_div(signed_b)? as u128,
         Srem(_) => signed_a.checked_rem(signed_b)? as u128,
-        Memcpy | Memmove | Memset | Memcmp => return None,
+        Memcpy | Memmove | Memset | Memcmp | Library(..) => return None,
     };
     Some(bits & output.mask())
 }
