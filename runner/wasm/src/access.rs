@@ -27,7 +27,10 @@ pub struct Accesses {
 }
 
 impl Accesses {
-    pub fn resolve(self, plan: &Plan, function: &mut Function) {
+    pub fn resolve(mut self, plan: &Plan, function: &mut Function) {
+        for limit in self.all.iter_mut().filter_map(|access| access.safe_limit.as_mut()) {
+            *limit = function.dfg.resolve_aliases(*limit);
+        }
         function.dfg.resolve_all_aliases();
         if plan.is_checked() {
             bounds::check(plan, function, &self.all, self.size);

@@ -58,7 +58,6 @@ pub fn check(plan: &Plan, function: &mut Function, accesses: &[Access], size: Pl
 }
 
 fn choose(plan: &Plan, function: &Function, accesses: &[Access]) -> Vec<Check> {
-    let dfg = &function.dfg;
     let by_inst: FxHashMap<_, _> = accesses.iter().map(|access| (access.inst, access)).collect();
     let tree = DominatorTree::with_function(function, &ControlFlowGraph::with_function(function));
     let mut checks: Vec<Check> = Vec::new();
@@ -82,7 +81,7 @@ fn choose(plan: &Plan, function: &Function, accesses: &[Access]) -> Vec<Check> {
                     }
                     _ => {
                         earlier.push(checks.len());
-                        let safe_limit = access.safe_limit.map(|limit| dfg.resolve_aliases(limit));
+                        let safe_limit = access.safe_limit;
                         checks.push(Check { before: inst, block, root, span, proved, safe_limit });
                     }
                 }
