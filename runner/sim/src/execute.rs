@@ -10,10 +10,9 @@ use ccgen_model::Isa;
 /// A block that has run this often is worth translating again with more care.
 pub const HOT: u64 = 2000;
 
-/// The state that a program changes.
+/// The state that a program changes, but for the slots: apart, their address stays in a register.
 pub struct Core<'a> {
     pub isa: &'a Isa,
-    pub slots: Box<Slots>,
     pub memory: Memory,
     pub instructions: u64,
     /// The cycle in which the current block started.
@@ -45,10 +44,8 @@ pub struct Reached {
 
 impl<'a> Core<'a> {
     pub fn new(isa: &'a Isa) -> Self {
-        let slots = vec![0; size_of::<Slots>() / 8].try_into().expect("the length is the array's");
         Self {
             isa,
-            slots,
             memory: Memory::default(),
             instructions: 0,
             cycles: 0,
@@ -61,6 +58,7 @@ impl<'a> Core<'a> {
     /// take the count of instructions past `limit`.
     pub fn run_chain(
         &mut self,
+        slots: &mut Slots,
         blocks: &mut [Block],
         first: usize,
         limit: u64,
@@ -70,7 +68,7 @@ impl<'a> Core<'a> {
         let mut number = first;
         loop {
             let block = &mut blocks[number];
-            if let Err(interrupted) = self.run_uops(block) {
+            if let Err(interrupted) = self.run_uops(slots, block) {
                 return Reached { block: number, outcome: Err(interrupted) };
             }
             block.runs += 1;
@@ -78,15 +76,21 @@ impl<'a> Core<'a> {
             self.cycles = self.cycles.wrapping_add(block.cycles);
 
             let test = block.test;
-            let a = self.slots[usize::from(test.a)];
-            let b = self.slots[usize::from(test.b)].wrapping_add(test.imm);
-            let side = usize::from(match test.comparison {
+            let a = slots[usize::from(test.a)];
+            let b = slots[usize::from(test.b)].wrapping_add(test.imm);
+            let holds = match test.comparison {
                 Comparison::Eq => a == b,
                 Comparison::ULt => a < b,
                 Comparison::SLt => Code::SLt.compute(a, b, test.extra) != 0,
-            });
-            let exit = &mut block.exits[side];
-            let pc = self.slots[usize::from(exit.base)].wrapping_add(exit.offset);
+            };
+            // Kept as a branch, so that the host predicts the next block and need not wait for it.
+            let exit = if holds {
+                std::hint::black_box(());
+                &mut block.exits[1]
+            } else {
+                &mut block.exits[0]
+            };
+            let pc = slots[usize::from(exit.base)].wrapping_add(exit.offset);
             if exit.last.0 != pc || exit.last.1 == NO_BLOCK {
                 let entry = Entry { pc, jumps_due: block.details.jumps_due };
                 exit.last = (pc, find(entry).unwrap_or(NO_BLOCK));
@@ -100,11 +104,11 @@ impl<'a> Core<'a> {
     }
 
     #[inline(always)]
-    fn run_uops(&mut self, block: &Block) -> Result<(), Interrupted> {
+    fn run_uops(&mut self, slots: &mut Slots, block: &Block) -> Result<(), Interrupted> {
         let mut uops = block.uops.iter();
         while let Some(uop) = uops.next() {
-            let a = self.slots[usize::from(uop.a)];
-            let b = self.slots[usize::from(uop.b)];
+            let a = slots[usize::from(uop.a)];
+            let b = slots[usize::from(uop.b)];
             macro_rules! attempt {
                 ($result:expr) => {
                     match $result {
@@ -126,8 +130,13 @@ impl<'a> Core<'a> {
             }
             let result = dispatch! {
                 Add AddSigned32 Sub Mul MulHigh UDiv And Or Xor Shl LShr AShr Rotr Eq ULt SLt Swap;
+                Code::AddShifted => a.wrapping_add(uop.shifted(b)),
+                Code::SubShifted => a.wrapping_sub(uop.shifted(b)),
+                Code::AndShifted => a & uop.shifted(b),
+                Code::OrShifted => a | uop.shifted(b),
+                Code::XorShifted => a ^ uop.shifted(b),
                 Code::Select => {
-                    let otherwise = self.slots[usize::from(uop.imm as Slot)];
+                    let otherwise = slots[usize::from(uop.imm as Slot)];
                     std::hint::select_unpredictable(a != 0, b, otherwise)
                 }
                 Code::Load8 => attempt!(self.load::<1>(uop, a, b)),
@@ -147,12 +156,12 @@ impl<'a> Core<'a> {
                     0
                 }
                 Code::Rare => {
-                    let result = attempt!(self.rare(block, uop, uops.len()));
-                    self.slots[usize::from(uop.d)] = result;
+                    let result = attempt!(self.rare(slots, block, uop, uops.len()));
+                    slots[usize::from(uop.d)] = result;
                     continue;
                 }
             };
-            self.slots[usize::from(uop.d)] = result & uop.mask;
+            slots[usize::from(uop.d)] = result & uop.mask;
         }
         Ok(())
     }
@@ -203,9 +212,15 @@ impl<'a> Core<'a> {
     }
 
     #[inline(never)]
-    fn rare(&mut self, block: &Block, uop: &Uop, uops_left: usize) -> Result<u64, Box<Cause>> {
+    fn rare(
+        &mut self,
+        slots: &Slots,
+        block: &Block,
+        uop: &Uop,
+        uops_left: usize,
+    ) -> Result<u64, Box<Cause>> {
         let operands = [uop.a, uop.b, uop.imm as Slot, (uop.imm >> 16) as Slot];
-        let operands @ [guard, address, ..] = operands.map(|slot| self.slots[usize::from(slot)]);
+        let operands @ [guard, address, ..] = operands.map(|slot| slots[usize::from(slot)]);
         match block.details.rare[uop.mask as usize] {
             Rare::Compute(reference) => return Ok(reference.compute(operands)),
             _ if guard == 0 => {}

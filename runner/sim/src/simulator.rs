@@ -3,7 +3,7 @@
 use crate::block::Entry;
 use crate::cache::Cache;
 use crate::execute::{Core, HOT, Interrupted, Reached};
-use crate::slots::State;
+use crate::slots::{Slots, State};
 use crate::translate::{MOST_INSTRUCTIONS, Processor};
 use crate::{Cause, Fault, Memory};
 use ccgen_model::{Decoded, InstructionId, Isa, Register, mask};
@@ -13,6 +13,7 @@ use ccgen_model::{Decoded, InstructionId, Isa, Register, mask};
 /// Code in writable memory is decoded each time that it runs, which is slow.
 pub struct Simulator<'a> {
     core: Core<'a>,
+    slots: Box<Slots>,
     cache: Cache<'a>,
     next: Entry,
     came_from: Option<u64>,
@@ -43,6 +44,7 @@ impl<'a> Simulator<'a> {
     pub fn new(isa: &'a Isa) -> Self {
         Self {
             core: Core::new(isa),
+            slots: vec![0; size_of::<Slots>() / 8].try_into().expect("the length is the array's"),
             cache: Cache::new(Processor::new(isa)),
             next: Entry::default(),
             came_from: None,
@@ -72,9 +74,8 @@ impl<'a> Simulator<'a> {
     /// A register's content. After [`Self::run`] it is exact at a breakpoint; at the limit or a
     /// fault, a register that the program would not have read again may be out of date.
     pub fn register(&self, register: Register) -> u128 {
-        let half = |state| {
-            self.cache.layout.find(state).map_or(0, |slot| self.core.slots[usize::from(slot)])
-        };
+        let half =
+            |state| self.cache.layout.find(state).map_or(0, |slot| self.slots[usize::from(slot)]);
         u128::from(half(State::High(register))) << 64 | u128::from(half(State::Low(register)))
     }
 
@@ -82,10 +83,10 @@ impl<'a> Simulator<'a> {
     pub fn set_register(&mut self, register: Register, value: u128) -> Result<(), Cause> {
         let width = self.core.isa[register.file].width;
         let value = value & mask(width);
-        self.core.slots[usize::from(self.cache.layout.slot(State::Low(register))?)] = value as u64;
+        self.slots[usize::from(self.cache.layout.slot(State::Low(register))?)] = value as u64;
         if width > 64 {
             let slot = self.cache.layout.slot(State::High(register))?;
-            self.core.slots[usize::from(slot)] = (value >> 64) as u64;
+            self.slots[usize::from(slot)] = (value >> 64) as u64;
         }
         Ok(())
     }
@@ -152,7 +153,8 @@ impl<'a> Simulator<'a> {
     fn run_chain(&mut self, first: usize, limit: u64) -> Result<usize, Fault> {
         let Cache { blocks, chained, .. } = &mut self.cache;
         let find = |entry| chained.get(&entry).copied();
-        let Reached { block, outcome } = self.core.run_chain(blocks, first, limit, find);
+        let Reached { block, outcome } =
+            self.core.run_chain(&mut self.slots, blocks, first, limit, find);
         match outcome {
             Ok(next) => {
                 self.next = next;

@@ -39,6 +39,12 @@ pub enum Code {
     SLt,
     /// Reverses the bytes of a value.
     Swap,
+    /// These five take [`Uop::shifted`] as their second operand.
+    AddShifted,
+    SubShifted,
+    AndShifted,
+    OrShifted,
+    XorShifted,
     /// `slots[b]` if `slots[a]` is set, else the slot `imm`.
     Select,
     /// Loads from `slots[a] + slots[b] + imm`, masked to the width of an address.
@@ -61,7 +67,27 @@ pub enum Code {
     Rare,
 }
 
+impl Uop {
+    /// `b` rotated right by `extra` and masked by `imm`, which is any shift by a constant.
+    #[inline(always)]
+    pub fn shifted(&self, b: u64) -> u64 {
+        b.rotate_right(self.extra.into()) & self.imm
+    }
+}
+
 impl Code {
+    /// The code that also shifts its second operand.
+    pub fn with_shift(self) -> Option<Self> {
+        Some(match self {
+            Self::Add => Self::AddShifted,
+            Self::Sub => Self::SubShifted,
+            Self::And => Self::AndShifted,
+            Self::Or => Self::OrShifted,
+            Self::Xor => Self::XorShifted,
+            _ => return None,
+        })
+    }
+
     /// The result, before masking, of an operation on two values.
     #[inline(always)]
     pub fn compute(self, a: u64, b: u64, extra: u8) -> u64 {

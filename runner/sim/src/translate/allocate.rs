@@ -1,5 +1,5 @@
-//! From values to micro-operations: drops what is dead, folds addresses and the branch's
-//! comparison into their users, and gives each value a slot.
+//! From values to micro-operations: drops what is dead, folds addresses, shifts and the
+//! branch's comparison into their users, and gives each value a slot.
 
 use super::values::{FALSE, Kind, Node, TRUE, Value, Values};
 use crate::Cause;
@@ -32,6 +32,7 @@ pub fn allocate(mut values: Values, ending: Ending, address_mask: u64) -> Result
     let mut uses = count_uses(&values.nodes, results.chain(exits).chain([taken]));
     let (comparison, extra, [left, right]) = fold_comparison(&values.nodes, &mut uses, taken);
     let addresses = fold_addresses(&values.nodes, &mut uses, address_mask);
+    fold_shifts(&mut values.nodes, &mut uses);
 
     // The ending is worked out after the slots are written, so it needs copies of old contents.
     let [left, right, exits @ ..] = [left, right, exits[0], exits[1]].map(|value| {
@@ -120,6 +121,37 @@ fn fold_addresses(nodes: &[Node], uses: &mut [u32], address_mask: u64) -> Vec<Op
         Some(folded)
     };
     nodes.iter().map(fold).collect()
+}
+
+/// Merges a shift by a constant into the operation that is its only reader.
+fn fold_shifts(nodes: &mut [Node], uses: &mut [u32]) {
+    for index in (0..nodes.len()).rev() {
+        let Node { kind: Kind::Code(code), operands: [Value::Node(a), Value::Node(b), ..], .. } =
+            nodes[index]
+        else {
+            continue;
+        };
+        let Some(merged) = code.with_shift().filter(|_| uses[index] > 0) else { continue };
+        let as_shift = |(other, shift): (usize, usize)| {
+            let Node { kind, operands: [source, Value::Const(count), ..], mask, .. } = nodes[shift]
+            else {
+                return None;
+            };
+            let rotation = match kind {
+                Kind::Code(Code::LShr) => count,
+                Kind::Code(Code::Shl) => 64 - count,
+                Kind::Code(Code::Add) if count == 0 => 0,
+                _ => return None,
+            };
+            let operands = [Value::Node(other), source, Value::Const(mask), FALSE];
+            (uses[shift] == 1).then_some((shift, operands, rotation as u8))
+        };
+        let orders = [(a, b), (b, a)].into_iter().take(if code == Code::Sub { 1 } else { 2 });
+        if let Some((shift, operands, extra)) = orders.filter_map(as_shift).next() {
+            uses[shift] = 0;
+            nodes[index] = Node { kind: Kind::Code(merged), operands, extra, ..nodes[index] };
+        }
+    }
 }
 
 const COPY: Uop =
@@ -219,6 +251,9 @@ impl Emitter {
             }
             Kind::Code(code) if code.is_arithmetic() => {
                 (code, self.slot(first)?, self.slot_or_constant(second))
+            }
+            Kind::Code(code) if !code.is_load() && !code.is_store() => {
+                (code, self.slot(first)?, (self.slot(second)?, self.slot_or_constant(third).1))
             }
             Kind::Code(code) => {
                 let (base, other, offset) = address.unwrap_or((first, second, 0));
