@@ -4,7 +4,7 @@ use clap::ValueEnum;
 use std::num::NonZeroUsize;
 
 /// Deeply nested inputs are walked recursively, here and in Cranelift.
-pub(crate) const STACK_BYTES: usize = 256 << 20;
+pub(crate) const STACK_BYTES: usize = 64 << 20;
 
 /// How to compile.
 #[derive(clap::Args, Clone, Debug, Default)]

@@ -80,7 +80,8 @@ fn standard_input_is_told_apart_by_content() {
 
 #[test]
 fn a_wrong_input_gets_a_message_with_its_place_and_no_output() {
-    let cases: [(&[u8], &str); 11] = [
+    let cases: [(&[u8], &str); 12] = [
+        (b"function %f() {\nblock0:\n    v4000000000 = iconst.i8 0\n}", "limit"),
         (b"function %f() {\nblock0:\n    v0 = frobnicate\n}", "input:3"),
         (b"\nfunction %f() -> i32 {\nblock0:\n    return\n}", "input:2"),
         (b"function %f() {\nblock0:\n    return v7\n}", "input:"),

@@ -1,6 +1,7 @@
 //! Files of Cranelift IR, and their `; run:` lines.
 
 pub mod driver;
+mod prepare;
 pub mod values;
 
 use crate::messages::{at_line, did_you_mean};
@@ -51,7 +52,12 @@ pub struct Assertion {
 impl ClifFile {
     /// Parses a file. A function with no calling convention has the target's C convention.
     pub fn parse(name: &str, text: &str) -> Result<Self> {
-        let (body, preserve_frame_pointers) = without_preamble(text);
+        let (body, preserve_frame_pointers) = prepare::without_preamble(text);
+        if let Some((line, name_used)) = prepare::too_sparse(&body) {
+            let message =
+                format!("`{name_used}` passes the limit on unused numbers; number from 0 upwards");
+            bail!(at_line(name, text, line, &message));
+        }
         let options =
             ParseOptions { default_calling_convention: CallConv::SystemV, ..Default::default() };
         let parsed = crate::panics::catch(|| cranelift_reader::parse_test(&body, options));
@@ -179,27 +185,6 @@ fn command_in(comment: &str) -> Option<String> {
     let text = comment.trim_start_matches([';', ' ', '\t']).trim_end();
     let word = text.split(':').next()?.trim_end();
     matches!(word, "run" | "print").then(|| text.into())
-}
-
-/// Empties the lines that are meant for Cranelift's own test tool and back ends, and says whether
-/// one of them asks for frame pointers.
-fn without_preamble(text: &str) -> (String, bool) {
-    let (mut body, mut frame_pointers, mut in_preamble) = (String::new(), false, true);
-    for line in text.lines() {
-        let mut words = line.split(';').next().unwrap_or_default().split_whitespace();
-        match words.next() {
-            Some("test" | "target" | "set" | "feature") if in_preamble => {
-                let asks = ["preserve_frame_pointers", "preserve_frame_pointers=true"];
-                frame_pointers |= words.any(|word| asks.contains(&word));
-            }
-            first => {
-                in_preamble &= first.is_none();
-                body.push_str(line);
-            }
-        }
-        body.push('\n');
-    }
-    (body, frame_pointers)
 }
 
 /// Replaces numbered names by symbols, since the numbers mean nothing outside the file.

@@ -6,10 +6,11 @@ pub use files::{Permission, create, refuse_terminal, refuse_to_replace, write};
 
 use anyhow::{Context, Result};
 use ccgen_vadl::Diagnostics;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle, WeakProgressBar};
 use serde::Serialize;
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::process::ExitCode;
+use std::sync::{Mutex, PoisonError};
 
 /// Writes to standard output. Unlike `print!`, it does not panic on a closed pipe.
 pub fn print(bytes: impl AsRef<[u8]>) -> Result<()> {
@@ -83,14 +84,18 @@ fn labelled(label: &str, colour: u8, message: &str) {
     let _ = writeln!(std::io::stderr(), "{label}: {message}");
 }
 
-/// A bar on a terminal's standard error, if there are at least `worth_showing` steps.
+/// A bar on a terminal's standard error, if there are at least `worth_showing` steps. Work that
+/// is part of other work with a bar gets none.
 pub fn progress(activity: &'static str, steps: usize, worth_showing: usize) -> ProgressBar {
-    if steps < worth_showing {
+    static SHOWN: Mutex<Option<WeakProgressBar>> = Mutex::new(None);
+    let mut shown = SHOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    if steps < worth_showing || shown.as_ref().is_some_and(|bar| bar.upgrade().is_some()) {
         return ProgressBar::hidden();
     }
     let style = ProgressStyle::with_template("{prefix} [{bar:30}] {pos}/{len}");
     let style = style.expect("the template is valid").progress_chars("=> ");
     let bar = ProgressBar::new(steps as u64).with_style(style).with_prefix(activity);
+    *shown = Some(bar.downgrade());
     bar.with_finish(ProgressFinish::AndClear)
 }
 
