@@ -14,7 +14,11 @@ pub fn model(target: &str) -> Isa {
             let files: Vec<_> = target.files.iter().map(|file| (file.name, file.text)).collect();
             ccgen_vadl::load_files(files[0].0, &files, None)
         }
-        None => ccgen_vadl::load_path(Path::new(target), None),
+        None => {
+            let files = ccgen_isa_specs::TARGETS.iter().flat_map(|target| target.files);
+            let library: Vec<_> = files.map(|file| (file.name, file.text)).collect();
+            ccgen_vadl::load_path_with_library(Path::new(target), &library, None)
+        }
     };
     loaded.unwrap_or_else(|error| panic!("{error}")).isa
 }

@@ -97,15 +97,15 @@ impl<'a> Maker<'a> {
         let (isa, rng) = (self.isa, &mut self.rng);
         let (instruction, graph) = (&isa[id], &isa[id].graph);
         let fields = random_fields(isa, &self.decoder, id, rng)?;
-        let mut last = 0;
+        let (mut last, floats) = (0, uses_floats(instruction));
         let value = |register: &Register| {
             let width = isa[register.file].width;
             last = match rng.u8(..8) {
                 0 => last,
                 1 => rng.u64(..) << 32 | random_bits(rng, 32),
-                2..6 if uses_floats(instruction) => {
+                2..6 if floats => {
                     let kind = Kind::Float(if rng.bool() { Float::F32 } else { Float::F64 });
-                    let edge = rng.choice(kind.edges()).filter(|_| rng.u8(..3) == 0);
+                    let edge = (rng.u8(..3) == 0).then(|| rng.choice(kind.edges()).unwrap());
                     edge.unwrap_or_else(|| kind.random(rng, last.into())) as u64
                 }
                 _ => random_bits(rng, width),
@@ -264,7 +264,12 @@ pub fn compare_behaviour(
     let theirs = output(&mut emulator.command(&path));
     assert_eq!((ours.len(), theirs.len()), (records.len(), records.len()));
     let slot = |bytes: &[u8], at: usize| u64::from_le_bytes(bytes[at..at + 8].try_into().unwrap());
-    for at in (0..records.len()).step_by(8).filter(|&at| slot(&ours, at) != slot(&theirs, at)) {
+    let starts = (0..records.len()).step_by(size);
+    let differing = starts.filter(|&at| ours[at..at + size] != theirs[at..at + size]);
+    for at in differing
+        .flat_map(|start| (start..start + size).step_by(8))
+        .filter(|&at| slot(&ours, at) != slot(&theirs, at))
+    {
         let [before, ours, theirs] = [&records, &ours, &theirs].map(|bytes| slot(bytes, at));
         // The model gives every NaN the same payload.
         let nan = |bits: u64| {

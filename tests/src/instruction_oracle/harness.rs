@@ -39,7 +39,8 @@ pub fn riscv(bits: u8) -> Harness {
         format!(
             "__ccgen_main: la gp, oracle_records\nnext:\n{loads}l{width} tp, 0(gp)\njr tp\n\
              landed: s{width} tp, 0(gp)\n{stores}addi gp, gp, {size}\nla a2, oracle_end\nbne gp, a2, next\n\
-             li a0, 1\nla a1, oracle_records\nsub a2, a2, a1\ncall __ccgen_write\nli a0, 0\ncall __ccgen_exit\n"
+             la s0, oracle_records\nmv s1, a2\nmore: li a0, 1\nmv a1, s0\nsub a2, s1, s0\ncall __ccgen_write\n\
+             add s0, s0, a0\nbltu s0, s1, more\nli a0, 0\ncall __ccgen_exit\n"
         )
     }
     Harness {
@@ -62,13 +63,14 @@ pub fn aarch64() -> Harness {
         let address = |to, of| format!("adrp {to}, {of}\nadd {to}, {to}, #:lo12:{of}\n");
         let (loads, stores, stack) = (all("ldr"), all("str"), REGISTERS + 8 * 31);
         let (first, end) = (address("x18", "oracle_records"), address("x2", "oracle_end"));
-        let start = address("x1", "oracle_records");
+        let start = address("x19", "oracle_records");
         format!(
             "__ccgen_main: {first}next: ldr x17, [x18, #8]\nmsr nzcv, x17\n\
              ldr x17, [x18, #{stack}]\nmov sp, x17\n{loads}ldr x17, [x18]\nbr x17\n\
              landed: str x17, [x18]\nmrs x17, nzcv\nstr x17, [x18, #8]\n\
              mov x17, sp\nstr x17, [x18, #{stack}]\n{stores}add x18, x18, #{size}\n{end}cmp x18, x2\nb.ne next\n\
-             mov x0, #1\n{start}sub x2, x2, x1\nbl __ccgen_write\nmov x0, #0\nbl __ccgen_exit\n"
+             {start}mov x20, x2\nmore: mov x0, #1\nmov x1, x19\nsub x2, x20, x19\nbl __ccgen_write\n\
+             add x19, x19, x0\ncmp x19, x20\nb.lo more\nmov x0, #0\nbl __ccgen_exit\n"
         )
     }
     Harness {
