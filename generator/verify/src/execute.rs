@@ -1,0 +1,278 @@
+//! Executes one form on terms, by its instruction's behaviour in the description.
+
+use crate::claim::{Access, Claim, Store};
+use crate::meaning::in_general_register;
+use crate::terms::Term;
+use ccgen_ir::machine::{BankId, Form, Input, Machine, RegisterOperand, Target};
+use ccgen_model::{Action, BinaryOp, Expr, FieldId, FileId, Register};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+
+/// The registers that are not operands, as far as they have been read or written.
+pub type State = BTreeMap<Register, Term>;
+
+/// The value of one of a form's inputs.
+#[derive(Clone, Copy)]
+pub enum Argument {
+    /// All bits of a register.
+    Register(Term),
+    /// Packed fields, in 64 bits.
+    Packed(Term),
+    /// They are in the [`State`].
+    Flags,
+    /// The packed fields, and the address that they stand for.
+    Target(Term, Term),
+}
+
+/// The register of each input that is one, and of each output.
+#[derive(Clone, PartialEq)]
+pub struct Placement {
+    pub inputs: Vec<Option<Register>>,
+    pub outputs: Vec<Register>,
+}
+
+/// The registers that the allocator may give an operand, or else any that it can name.
+pub fn candidates(machine: &Machine, operand: RegisterOperand) -> Vec<Register> {
+    let class = &machine.classes[operand.class.index()];
+    let bank = &machine.banks[class.bank.index()];
+    let named = (0..class.encodings.len() as u16).filter(|&index| class.encodings[usize::from(index)].is_some());
+    let named: Vec<Register> = named.map(|index| Register { file: bank.file, index }).collect();
+    let is_used = |register: &&Register| bank.allocatable.contains(&register.index) || **register == machine.convention.stack_pointer;
+    let used: Vec<Register> = named.iter().filter(is_used).copied().collect();
+    if used.is_empty() { named } else { used }
+}
+
+/// A register of a bank that holds a value. Only the general bank says what is above an `I32`.
+pub fn held(claim: &mut Claim, machine: &Machine, bank: BankId, mut value: Term) -> Term {
+    if bank == BankId::GENERAL {
+        value = in_general_register(&mut claim.terms, value, machine);
+    }
+    claim.terms.under_noise(value, machine.isa[machine.banks[bank.index()].file].width)
+}
+
+impl Placement {
+    /// Registers that differ, wherever the form lets them.
+    pub fn distinct(machine: &Machine, form: &Form) -> Self {
+        let inputs = form.inputs.iter().map(|input| if let Input::Register(operand) = input { Some(*operand) } else { None });
+        let outputs = form.outputs.iter().map(|output| output.tied.is_none().then_some(output.register));
+        let mut choices: Vec<Vec<Register>> = inputs.chain(outputs).map(|operand| operand.map_or(Vec::new(), |it| candidates(machine, it))).collect();
+        for output in &form.outputs {
+            if let Some(tied) = output.tied {
+                let allowed = candidates(machine, output.register);
+                choices[usize::from(tied)].retain(|register| allowed.contains(register));
+            }
+        }
+        let mut order: Vec<usize> = (0..choices.len()).collect();
+        order.sort_by_key(|&operand| choices[operand].len());
+        let mut chosen = vec![None; choices.len()];
+        for operand in order {
+            let free = choices[operand].iter().find(|&&register| !chosen.contains(&Some(register)));
+            chosen[operand] = free.or(choices[operand].first()).copied();
+        }
+        let own = chosen.split_off(form.inputs.len());
+        let outputs = form.outputs.iter().zip(own).map(|(output, own)| output.tied.map_or(own, |tied| chosen[usize::from(tied)]));
+        Self { outputs: outputs.map(Option::unwrap_or_default).collect(), inputs: chosen }
+    }
+}
+
+/// What a form does.
+#[derive(Default)]
+pub struct Outcome {
+    pub outputs: Vec<Term>,
+    /// What it writes outside the banks.
+    pub flags: State,
+    pub loads: Vec<Access>,
+    pub stores: Vec<Store>,
+    /// The condition and the destination of each jump.
+    pub jumps: Vec<(Term, Term)>,
+    /// Conditions under which it may not be used as it is, each with the reason.
+    pub faults: Vec<(&'static str, Term)>,
+}
+
+/// What a form finds when it starts, beside its inputs.
+#[derive(Clone)]
+pub struct Surroundings {
+    pub pc: Term,
+    pub state: State,
+    /// What each output held before.
+    earlier: FxHashMap<(usize, u8), Term>,
+}
+
+impl Surroundings {
+    /// At any address that an instruction can have.
+    pub fn new(claim: &mut Claim, machine: &Machine) -> Self {
+        let lengths = machine.isa.instructions.iter().fold(0, |all, instruction| all | instruction.bytes);
+        let anywhere = claim.terms.variable(machine.isa.address_width);
+        let pc = claim.terms.with(BinaryOp::And, anywhere, u128::MAX << lengths.trailing_zeros());
+        Self { pc, state: State::new(), earlier: FxHashMap::default() }
+    }
+
+    /// Any place that a target can name.
+    pub fn target<'m>(&self, claim: &mut Claim<'m>, target: &'m Target) -> Argument {
+        let value = claim.input(if target.relative { "distance" } else { "target" }, 64);
+        let packed = claim.encode(&target.reach, &[value]);
+        let terms = &mut claim.terms;
+        let value = terms.slice(value, 0, terms.width(self.pc));
+        Argument::Target(packed, if target.relative { terms.binary(BinaryOp::Add, self.pc, value) } else { value })
+    }
+}
+
+pub struct Execution<'a, 'm> {
+    pub machine: &'m Machine,
+    pub form: &'m Form,
+    pub arguments: &'a [Argument],
+    pub placement: &'a Placement,
+}
+
+impl Execution<'_, '_> {
+    pub fn run(&self, claim: &mut Claim, around: &mut Surroundings) -> Outcome {
+        let (isa, mut outcome) = (&self.machine.isa, Outcome::default());
+        let instruction = &isa[self.form.instruction];
+        let fields = self.fields(claim, &mut outcome);
+        let mut values: Vec<Term> = Vec::with_capacity(instruction.graph.nodes.len());
+        for node in &instruction.graph.nodes {
+            values.push(match node.expr.map(|operand| values[operand.index()]) {
+                Expr::Field(field) => fields[field.index()],
+                Expr::Pc => around.pc,
+                Expr::Register(file, index) => match self.register(claim, file, index) {
+                    Some(register) => self.read(claim, around, register),
+                    None => claim.terms.variable(node.width),
+                },
+                Expr::Memory(address) => {
+                    let value = claim.read(address, node.width);
+                    outcome.loads.push(Access { address, value });
+                    value
+                }
+                expr => claim.terms.make(expr, node.width),
+            });
+        }
+        let value = |id: Term| values[id.index()];
+        outcome.faults.extend(instruction.undefined_when.map(|when| ("whether its behaviour is undefined", value(when))));
+        outcome.faults.extend(instruction.selected_when.map(|when| ("whether its bits are another instruction", claim.terms.not(value(when)))));
+        for (place, (output, register)) in self.form.outputs.iter().zip(&self.placement.outputs).enumerate() {
+            let width = isa[register.file].width;
+            outcome.outputs.push(match output.tied {
+                Some(_) => self.read(claim, around, *register),
+                None => *around.earlier.entry((place, width)).or_insert_with(|| claim.terms.variable(width)),
+            });
+        }
+        for effect in &instruction.effects {
+            let guard = effect.guard.map_or_else(|| claim.terms.truth(true), value);
+            match effect.action {
+                _ if claim.terms.value(guard) == Some(0) => {}
+                Action::Register { file, index, low, value: written } => {
+                    let register = self.register(claim, file, value(index));
+                    self.write(claim, around, &mut outcome, register, (guard, low, value(written)));
+                }
+                Action::Memory { address, value: written } => {
+                    outcome.stores.push(Store { guard, access: Access { address: value(address), value: value(written) } });
+                }
+                Action::Jump { target } => outcome.jumps.push((guard, value(target))),
+                Action::Raise { .. } => outcome.faults.push(("whether it raises an exception", guard)),
+            }
+        }
+        outcome
+    }
+
+    /// The value of each field.
+    fn fields(&self, claim: &mut Claim, outcome: &mut Outcome) -> Vec<Term> {
+        let (terms, form) = (&mut claim.terms, self.form);
+        let declared = self.machine.isa[form.instruction].fields.iter().zip(&form.fields);
+        let mut fields: Vec<Term> = declared.map(|(field, &value)| terms.constant(value.into(), field.width())).collect();
+        let mut named = Vec::from_iter(form.outputs.iter().map(|output| output.register).zip(self.placement.outputs.iter().copied()));
+        for ((input, argument), register) in form.inputs.iter().zip(self.arguments).zip(&self.placement.inputs) {
+            let (parts, packed): (&[(FieldId, u8)], Term) = match (input, *argument) {
+                (Input::Immediate(parts), Argument::Packed(packed)) => (parts, packed),
+                (Input::Target(target), Argument::Target(packed, _)) => (&target.reach.fields, packed),
+                (Input::Register(operand), _) => {
+                    named.extend(register.map(|register| (*operand, register)));
+                    continue;
+                }
+                _ => continue,
+            };
+            let mut low = 0;
+            for &(field, width) in parts {
+                fields[field.index()] = terms.slice(packed, low, width);
+                low += width;
+            }
+            if low < 64 {
+                let excess = terms.slice(packed, low, 64 - low);
+                let fits = terms.with(BinaryOp::Eq, excess, 0);
+                outcome.faults.push(("whether an immediate overflows its fields", terms.not(fits)));
+            }
+        }
+        for (operand, register) in named {
+            let encodings = &self.machine.classes[operand.class.index()].encodings;
+            match (operand.field, encodings.get(usize::from(register.index)).copied().flatten()) {
+                (_, None) => outcome.faults.push(("whether an operand has no register", terms.truth(true))),
+                (Some(field), Some(code)) => fields[field.index()] = terms.constant(code.into(), terms.width(fields[field.index()])),
+                (None, Some(_)) => {}
+            }
+        }
+        fields
+    }
+
+    fn register(&self, claim: &Claim, file: FileId, index: Term) -> Option<Register> {
+        let count = self.machine.isa[file].names.len() as u128;
+        Some(Register { file, index: (claim.terms.value(index)? % count) as u16 })
+    }
+
+    fn read(&self, claim: &mut Claim, around: &mut Surroundings, register: Register) -> Term {
+        let isa = &self.machine.isa;
+        match self.placement.inputs.iter().zip(self.arguments).find(|input| *input.0 == Some(register)) {
+            Some((_, &Argument::Register(value))) => value,
+            _ => *around.state.entry(register).or_insert_with(|| claim.terms.variable(isa[register.file].width)),
+        }
+    }
+
+    fn write(
+        &self,
+        claim: &mut Claim,
+        around: &mut Surroundings,
+        outcome: &mut Outcome,
+        register: Option<Register>,
+        (guard, low, value): (Term, u8, Term),
+    ) {
+        let in_bank = |register: &Register| self.machine.banks.iter().any(|bank| bank.file == register.file && bank.allocatable.contains(&register.index))
+            || *register == self.machine.convention.stack_pointer;
+        let output = self.placement.outputs.iter().position(|&output| Some(output) == register);
+        let old = match (output, register.filter(|register| self.form.writes_flags && !in_bank(register))) {
+            (Some(place), _) => &mut outcome.outputs[place],
+            (None, Some(register)) => outcome.flags.entry(register).or_insert_with(|| self.read(claim, around, register)),
+            (None, None) => return outcome.faults.push(("whether it writes a register that is no output", guard)),
+        };
+        let terms = &mut claim.terms;
+        let (end, width) = (low + terms.width(value), terms.width(*old));
+        let above = (end < width).then(|| terms.slice(*old, end, width - end));
+        let below = (low > 0).then(|| terms.slice(*old, 0, low));
+        let new = terms.join(&Vec::from_iter([above, Some(value), below].into_iter().flatten()));
+        *old = terms.select(guard, new, *old);
+    }
+}
+
+impl Outcome {
+    /// Adds the goals that the form has no fault, and that any jump goes to `destination`. Gives the
+    /// condition under which it jumps.
+    pub fn expect_sound(&self, claim: &mut Claim, destination: Option<Term>) -> Term {
+        for &(what, condition) in &self.faults {
+            claim.expect_truth(what, false, condition);
+        }
+        let jumps = self.jumps(claim);
+        if let Some(destination) = destination {
+            let actual = self.destination(claim, destination);
+            claim.expect("where it jumps", destination, actual);
+        } else {
+            claim.expect_truth("whether it jumps", false, jumps);
+        }
+        jumps
+    }
+
+    pub fn jumps(&self, claim: &mut Claim) -> Term {
+        claim.terms.any(self.jumps.iter().map(|jump| jump.0))
+    }
+
+    /// Where it jumps, or else `otherwise`.
+    pub fn destination(&self, claim: &mut Claim, otherwise: Term) -> Term {
+        self.jumps.iter().fold(otherwise, |earlier, &(guard, target)| claim.terms.select(guard, target, earlier))
+    }
+}
