@@ -95,7 +95,8 @@ impl<'m> Claim<'m> {
     }
 
     fn depends_on(&self, term: Term, variable: Term) -> bool {
-        let through = |part| self.definitions.get(&part).is_some_and(|&it| self.depends_on(it, variable));
+        let through =
+            |part| self.definitions.get(&part).is_some_and(|&it| self.depends_on(it, variable));
         self.terms.graph.reachable([term]).into_iter().any(|part| part == variable || through(part))
     }
 
@@ -104,9 +105,13 @@ impl<'m> Claim<'m> {
         let (values, packed) = match &encoder.method {
             Method::Table(cells) => {
                 let first = self.terms.variables.len();
-                let values: Vec<Term> = encoder.widths.iter().map(|&width| self.terms.variable(width)).collect();
+                let values: Vec<Term> =
+                    encoder.widths.iter().map(|&width| self.terms.variable(width)).collect();
                 let packed = self.terms.variable(64);
-                self.tables.push(Table { variables: (first..self.terms.variables.len()).collect(), cells });
+                self.tables.push(Table {
+                    variables: (first..self.terms.variables.len()).collect(),
+                    cells,
+                });
                 (values, packed)
             }
             Method::Linear(lines) => {
@@ -117,10 +122,14 @@ impl<'m> Claim<'m> {
         // An encoder looks only at the low bits of a constant.
         for (&constant, value) in constants.iter().zip(values) {
             let constant = match self.terms.graph[constant].expr {
-                Expr::ZeroExtend(inner) if self.terms.width(inner) >= self.terms.width(value) => inner,
+                Expr::ZeroExtend(inner) if self.terms.width(inner) >= self.terms.width(value) => {
+                    inner
+                }
                 _ => constant,
             };
-            if self.terms.width(constant) == self.terms.width(value) || self.is_undefined_variable(constant) {
+            if self.terms.width(constant) == self.terms.width(value)
+                || self.is_undefined_variable(constant)
+            {
                 let value = self.terms.under_noise(value, self.terms.width(constant));
                 self.equate(constant, value);
             } else {
@@ -139,7 +148,10 @@ impl<'m> Claim<'m> {
     fn on_any_line(&mut self, lines: &[Linear], width: u8) -> (Term, Term) {
         let terms = &mut self.terms;
         let longest = lines.iter().map(|line| line.flips.len()).max().unwrap_or(0);
-        let (which, count) = (terms.variable(lines.len().max(2).next_power_of_two().ilog2() as u8), terms.variable(longest.max(1) as u8));
+        let (which, count) = (
+            terms.variable(lines.len().max(2).next_power_of_two().ilog2() as u8),
+            terms.variable(longest.max(1) as u8),
+        );
         let mut found: Option<(Term, Term)> = None;
         for (number, line) in lines.iter().enumerate() {
             let n = match line.flips.len() {
@@ -163,7 +175,9 @@ impl<'m> Claim<'m> {
             let bits: Vec<Term> = bits.collect();
             let packed = terms.join(&bits);
             let chosen = terms.with(BinaryOp::Eq, which, number as u128);
-            found = Some(found.map_or((value, packed), |(a, b)| (terms.select(chosen, value, a), terms.select(chosen, packed, b))));
+            found = Some(found.map_or((value, packed), |(a, b)| {
+                (terms.select(chosen, value, a), terms.select(chosen, packed, b))
+            }));
         }
         found.unwrap_or_else(|| {
             self.assumptions.push(self.terms.truth(false));
@@ -206,7 +220,8 @@ impl<'m> Claim<'m> {
             ([first, ..], _) => {
                 let offset = self.input("offset", self.terms.width(first.access.address));
                 let probe = self.terms.binary(BinaryOp::Add, first.access.address, offset);
-                let [expected, actual] = [expected, actual].map(|stores| self.byte_after(stores, probe, big_endian));
+                let [expected, actual] =
+                    [expected, actual].map(|stores| self.byte_after(stores, probe, big_endian));
                 self.expect("the byte at `offset` from the address", expected, actual);
             }
         }
@@ -222,7 +237,11 @@ impl<'m> Claim<'m> {
                 let address = terms.with(BinaryOp::Add, access.address, offset.into());
                 let same = terms.equal(address, probe);
                 let hits = terms.and(guard, same);
-                let written = terms.slice(access.value, 8 * if big_endian { bytes - 1 - offset } else { offset }, 8);
+                let written = terms.slice(
+                    access.value,
+                    8 * if big_endian { bytes - 1 - offset } else { offset },
+                    8,
+                );
                 byte = terms.select(hits, written, byte);
             }
         }
@@ -235,7 +254,10 @@ impl<'m> Claim<'m> {
         let (old, definitions) = (self.terms.graph.clone(), std::mem::take(&mut self.definitions));
         let mut terms = self.terms.emptied();
         let pairs = self.goals.iter_mut().flat_map(|goal| [&mut goal.expected, &mut goal.actual]);
-        for root in pairs.chain(&mut self.assumptions).chain(self.inputs.iter_mut().map(|input| &mut input.1)) {
+        for root in pairs
+            .chain(&mut self.assumptions)
+            .chain(self.inputs.iter_mut().map(|input| &mut input.1))
+        {
             let mut pending = vec![*root];
             while let Some(&term) = pending.last() {
                 let (node, defined) = (old[term], definitions.get(&term));
@@ -276,10 +298,13 @@ impl<'m> Claim<'m> {
         if self.assumptions.iter().any(|&assumption| value(assumption) == 0) {
             return Trial::Excluded;
         }
-        let Some(goal) = self.goals.iter().find(|goal| value(goal.expected) != value(goal.actual)) else {
+        let Some(goal) = self.goals.iter().find(|goal| value(goal.expected) != value(goal.actual))
+        else {
             return Trial::Held;
         };
-        let mut inputs = Vec::from_iter(self.inputs.iter().map(|(name, term)| (name.clone(), format!("{:#x}", value(*term)))));
+        let mut inputs = Vec::from_iter(
+            self.inputs.iter().map(|(name, term)| (name.clone(), format!("{:#x}", value(*term)))),
+        );
         inputs.dedup();
         Trial::Failed(crate::Counterexample {
             inputs,

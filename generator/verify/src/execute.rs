@@ -35,9 +35,12 @@ pub struct Placement {
 pub fn candidates(machine: &Machine, operand: RegisterOperand) -> Vec<Register> {
     let class = &machine.classes[operand.class.index()];
     let bank = &machine.banks[class.bank.index()];
-    let named = (0..class.encodings.len() as u16).filter(|&index| class.encodings[usize::from(index)].is_some());
+    let named = (0..class.encodings.len() as u16)
+        .filter(|&index| class.encodings[usize::from(index)].is_some());
     let named: Vec<Register> = named.map(|index| Register { file: bank.file, index }).collect();
-    let is_used = |register: &&Register| bank.allocatable.contains(&register.index) || **register == machine.convention.stack_pointer;
+    let is_used = |register: &&Register| {
+        bank.allocatable.contains(&register.index) || **register == machine.convention.stack_pointer
+    };
     let used: Vec<Register> = named.iter().filter(is_used).copied().collect();
     if used.is_empty() { named } else { used }
 }
@@ -53,9 +56,16 @@ pub fn held(claim: &mut Claim, machine: &Machine, bank: BankId, mut value: Term)
 impl Placement {
     /// Registers that differ, wherever the form lets them.
     pub fn distinct(machine: &Machine, form: &Form) -> Self {
-        let inputs = form.inputs.iter().map(|input| if let Input::Register(operand) = input { Some(*operand) } else { None });
-        let outputs = form.outputs.iter().map(|output| output.tied.is_none().then_some(output.register));
-        let mut choices: Vec<Vec<Register>> = inputs.chain(outputs).map(|operand| operand.map_or(Vec::new(), |it| candidates(machine, it))).collect();
+        let inputs = form
+            .inputs
+            .iter()
+            .map(|input| if let Input::Register(operand) = input { Some(*operand) } else { None });
+        let outputs =
+            form.outputs.iter().map(|output| output.tied.is_none().then_some(output.register));
+        let mut choices: Vec<Vec<Register>> = inputs
+            .chain(outputs)
+            .map(|operand| operand.map_or(Vec::new(), |it| candidates(machine, it)))
+            .collect();
         for output in &form.outputs {
             if let Some(tied) = output.tied {
                 let allowed = candidates(machine, output.register);
@@ -70,7 +80,11 @@ impl Placement {
             chosen[operand] = free.or(choices[operand].first()).copied();
         }
         let own = chosen.split_off(form.inputs.len());
-        let outputs = form.outputs.iter().zip(own).map(|(output, own)| output.tied.map_or(own, |tied| chosen[usize::from(tied)]));
+        let outputs = form
+            .outputs
+            .iter()
+            .zip(own)
+            .map(|(output, own)| output.tied.map_or(own, |tied| chosen[usize::from(tied)]));
         Self { outputs: outputs.map(Option::unwrap_or_default).collect(), inputs: chosen }
     }
 }
@@ -101,7 +115,8 @@ pub struct Surroundings {
 impl Surroundings {
     /// At any address that an instruction can have.
     pub fn new(claim: &mut Claim, machine: &Machine) -> Self {
-        let lengths = machine.isa.instructions.iter().fold(0, |all, instruction| all | instruction.bytes);
+        let lengths =
+            machine.isa.instructions.iter().fold(0, |all, instruction| all | instruction.bytes);
         let anywhere = claim.terms.variable(machine.isa.address_width);
         let pc = claim.terms.with(BinaryOp::And, anywhere, u128::MAX << lengths.trailing_zeros());
         Self { pc, state: State::new(), earlier: FxHashMap::default() }
@@ -113,7 +128,10 @@ impl Surroundings {
         let packed = claim.encode(&target.reach, &[value]);
         let terms = &mut claim.terms;
         let value = terms.slice(value, 0, terms.width(self.pc));
-        Argument::Target(packed, if target.relative { terms.binary(BinaryOp::Add, self.pc, value) } else { value })
+        Argument::Target(
+            packed,
+            if target.relative { terms.binary(BinaryOp::Add, self.pc, value) } else { value },
+        )
     }
 }
 
@@ -147,13 +165,24 @@ impl Execution<'_, '_> {
             });
         }
         let value = |id: Term| values[id.index()];
-        outcome.faults.extend(instruction.undefined_when.map(|when| ("whether its behaviour is undefined", value(when))));
-        outcome.faults.extend(instruction.selected_when.map(|when| ("whether its bits are another instruction", claim.terms.not(value(when)))));
-        for (place, (output, register)) in self.form.outputs.iter().zip(&self.placement.outputs).enumerate() {
+        outcome.faults.extend(
+            instruction
+                .undefined_when
+                .map(|when| ("whether its behaviour is undefined", value(when))),
+        );
+        outcome.faults.extend(instruction.selected_when.map(|when| {
+            ("whether its bits are another instruction", claim.terms.not(value(when)))
+        }));
+        for (place, (output, register)) in
+            self.form.outputs.iter().zip(&self.placement.outputs).enumerate()
+        {
             let width = isa[register.file].width;
             outcome.outputs.push(match output.tied {
                 Some(_) => self.read(claim, around, *register),
-                None => *around.earlier.entry((place, width)).or_insert_with(|| claim.terms.variable(width)),
+                None => *around
+                    .earlier
+                    .entry((place, width))
+                    .or_insert_with(|| claim.terms.variable(width)),
             });
         }
         for effect in &instruction.effects {
@@ -165,10 +194,15 @@ impl Execution<'_, '_> {
                     self.write(claim, around, &mut outcome, register, (guard, low, value(written)));
                 }
                 Action::Memory { address, value: written } => {
-                    outcome.stores.push(Store { guard, access: Access { address: value(address), value: value(written) } });
+                    outcome.stores.push(Store {
+                        guard,
+                        access: Access { address: value(address), value: value(written) },
+                    });
                 }
                 Action::Jump { target } => outcome.jumps.push((guard, value(target))),
-                Action::Raise { .. } => outcome.faults.push(("whether it raises an exception", guard)),
+                Action::Raise { .. } => {
+                    outcome.faults.push(("whether it raises an exception", guard))
+                }
             }
         }
         outcome
@@ -178,12 +212,22 @@ impl Execution<'_, '_> {
     fn fields(&self, claim: &mut Claim, outcome: &mut Outcome) -> Vec<Term> {
         let (terms, form) = (&mut claim.terms, self.form);
         let declared = self.machine.isa[form.instruction].fields.iter().zip(&form.fields);
-        let mut fields: Vec<Term> = declared.map(|(field, &value)| terms.constant(value.into(), field.width())).collect();
-        let mut named = Vec::from_iter(form.outputs.iter().map(|output| output.register).zip(self.placement.outputs.iter().copied()));
-        for ((input, argument), register) in form.inputs.iter().zip(self.arguments).zip(&self.placement.inputs) {
+        let mut fields: Vec<Term> =
+            declared.map(|(field, &value)| terms.constant(value.into(), field.width())).collect();
+        let mut named = Vec::from_iter(
+            form.outputs
+                .iter()
+                .map(|output| output.register)
+                .zip(self.placement.outputs.iter().copied()),
+        );
+        for ((input, argument), register) in
+            form.inputs.iter().zip(self.arguments).zip(&self.placement.inputs)
+        {
             let (parts, packed): (&[(FieldId, u8)], Term) = match (input, *argument) {
                 (Input::Immediate(parts), Argument::Packed(packed)) => (parts, packed),
-                (Input::Target(target), Argument::Target(packed, _)) => (&target.reach.fields, packed),
+                (Input::Target(target), Argument::Target(packed, _)) => {
+                    (&target.reach.fields, packed)
+                }
                 (Input::Register(operand), _) => {
                     named.extend(register.map(|register| (*operand, register)));
                     continue;
@@ -204,8 +248,13 @@ impl Execution<'_, '_> {
         for (operand, register) in named {
             let encodings = &self.machine.classes[operand.class.index()].encodings;
             match (operand.field, encodings.get(usize::from(register.index)).copied().flatten()) {
-                (_, None) => outcome.faults.push(("whether an operand has no register", terms.truth(true))),
-                (Some(field), Some(code)) => fields[field.index()] = terms.constant(code.into(), terms.width(fields[field.index()])),
+                (_, None) => {
+                    outcome.faults.push(("whether an operand has no register", terms.truth(true)))
+                }
+                (Some(field), Some(code)) => {
+                    fields[field.index()] =
+                        terms.constant(code.into(), terms.width(fields[field.index()]))
+                }
                 (None, Some(_)) => {}
             }
         }
@@ -219,9 +268,18 @@ impl Execution<'_, '_> {
 
     fn read(&self, claim: &mut Claim, around: &mut Surroundings, register: Register) -> Term {
         let isa = &self.machine.isa;
-        match self.placement.inputs.iter().zip(self.arguments).find(|input| *input.0 == Some(register)) {
+        match self
+            .placement
+            .inputs
+            .iter()
+            .zip(self.arguments)
+            .find(|input| *input.0 == Some(register))
+        {
             Some((_, &Argument::Register(value))) => value,
-            _ => *around.state.entry(register).or_insert_with(|| claim.terms.variable(isa[register.file].width)),
+            _ => *around
+                .state
+                .entry(register)
+                .or_insert_with(|| claim.terms.variable(isa[register.file].width)),
         }
     }
 
@@ -233,13 +291,25 @@ impl Execution<'_, '_> {
         register: Option<Register>,
         (guard, low, value): (Term, u8, Term),
     ) {
-        let in_bank = |register: &Register| self.machine.banks.iter().any(|bank| bank.file == register.file && bank.allocatable.contains(&register.index))
-            || *register == self.machine.convention.stack_pointer;
+        let in_bank = |register: &Register| {
+            self.machine.banks.iter().any(|bank| {
+                bank.file == register.file && bank.allocatable.contains(&register.index)
+            }) || *register == self.machine.convention.stack_pointer
+        };
         let output = self.placement.outputs.iter().position(|&output| Some(output) == register);
-        let old = match (output, register.filter(|register| self.form.writes_flags && !in_bank(register))) {
+        let old = match (
+            output,
+            register.filter(|register| self.form.writes_flags && !in_bank(register)),
+        ) {
             (Some(place), _) => &mut outcome.outputs[place],
-            (None, Some(register)) => outcome.flags.entry(register).or_insert_with(|| self.read(claim, around, register)),
-            (None, None) => return outcome.faults.push(("whether it writes a register that is no output", guard)),
+            (None, Some(register)) => {
+                outcome.flags.entry(register).or_insert_with(|| self.read(claim, around, register))
+            }
+            (None, None) => {
+                return outcome
+                    .faults
+                    .push(("whether it writes a register that is no output", guard));
+            }
         };
         let terms = &mut claim.terms;
         let (end, width) = (low + terms.width(value), terms.width(*old));
@@ -273,6 +343,8 @@ impl Outcome {
 
     /// Where it jumps, or else `otherwise`.
     pub fn destination(&self, claim: &mut Claim, otherwise: Term) -> Term {
-        self.jumps.iter().fold(otherwise, |earlier, &(guard, target)| claim.terms.select(guard, target, earlier))
+        self.jumps
+            .iter()
+            .fold(otherwise, |earlier, &(guard, target)| claim.terms.select(guard, target, earlier))
     }
 }

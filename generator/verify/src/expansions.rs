@@ -37,9 +37,13 @@ pub struct Group {
 /// Edges of each width and random values.
 fn constants(ty: Ty, random: usize) -> Vec<u64> {
     let mut rng = fastrand::Rng::with_seed(7);
-    let powers = (0..ty.bits()).flat_map(|bit| [1u64 << bit, (1 << bit) - 1, (1 << bit) + 1, (1u64 << bit).wrapping_sub(0x800)]);
-    let scattered = (0..random).map(|_| (rng.u64(..) >> rng.u32(..64)).rotate_left(rng.u32(..4) * rng.u32(..22)));
-    let mut all: Vec<u64> = powers.chain(0..20).chain(scattered).flat_map(|k| [k, !k]).map(|k| k & ty.mask()).collect();
+    let powers = (0..ty.bits()).flat_map(|bit| {
+        [1u64 << bit, (1 << bit) - 1, (1 << bit) + 1, (1u64 << bit).wrapping_sub(0x800)]
+    });
+    let scattered = (0..random)
+        .map(|_| (rng.u64(..) >> rng.u32(..64)).rotate_left(rng.u32(..4) * rng.u32(..22)));
+    let mut all: Vec<u64> =
+        powers.chain(0..20).chain(scattered).flat_map(|k| [k, !k]).map(|k| k & ty.mask()).collect();
     all.sort_unstable();
     all.dedup();
     all
@@ -47,11 +51,15 @@ fn constants(ty: Ty, random: usize) -> Vec<u64> {
 
 pub fn groups(machine: &Machine) -> Vec<Group> {
     let mut groups = Vec::new();
-    let comparisons = || meaning::operations().into_iter().filter(|op| matches!(op, Op::Icmp(_))).map(Some);
+    let comparisons =
+        || meaning::operations().into_iter().filter(|op| matches!(op, Op::Icmp(_))).map(Some);
     for &ty in meaning::types(machine) {
         let plain = |op| Request { op, ty, from: ty, on: None, constant: None, aligned: true };
-        let with = |request: Request, all: &[u64]| Vec::from_iter(all.iter().map(|&k| Request { constant: Some(k), ..request }));
-        let mut exact: Vec<Request> = comparisons().map(|on| Request { on, ty: Ty::I32, ..plain(Op::Brif) }).collect();
+        let with = |request: Request, all: &[u64]| {
+            Vec::from_iter(all.iter().map(|&k| Request { constant: Some(k), ..request }))
+        };
+        let mut exact: Vec<Request> =
+            comparisons().map(|on| Request { on, ty: Ty::I32, ..plain(Op::Brif) }).collect();
         for &from in meaning::types(machine) {
             exact.extend(comparisons().map(|on| Request { on, from, ..plain(Op::Select) }));
         }
@@ -61,23 +69,43 @@ pub fn groups(machine: &Machine) -> Vec<Group> {
                 Op::Load(_) | Op::Store(_) if meaning::access_width(op, ty) <= Some(ty.bits()) => {
                     exact.extend([true, false].map(|aligned| Request { aligned, ..plain(op) }));
                     let offsets = constants(machine.word, 4).into_iter().step_by(7);
-                    sampled.extend(offsets.map(|k| Request { aligned: false, constant: Some(k), ..plain(op) }));
+                    sampled.extend(offsets.map(|k| Request {
+                        aligned: false,
+                        constant: Some(k),
+                        ..plain(op)
+                    }));
                 }
                 Op::Icmp(_) => exact.push(Request { ty: Ty::I32, ..plain(op) }),
                 Op::Iconst | Op::Select | Op::Retype => {}
                 _ if op.is_pure() => {
-                    exact.extend(meaning::signatures(op, ty, machine).iter().map(|types| Request { from: types[0], ..plain(op) }));
+                    exact.extend(
+                        meaning::signatures(op, ty, machine)
+                            .iter()
+                            .map(|types| Request { from: types[0], ..plain(op) }),
+                    );
                 }
                 _ => {}
             }
         }
         let counts: Vec<u64> = (0..ty.bits().into()).collect();
-        for request in exact.clone().into_iter().filter(|request| request.op.is_pure() || request.op == Op::Brif) {
+        for request in exact
+            .clone()
+            .into_iter()
+            .filter(|request| request.op.is_pure() || request.op == Op::Brif)
+        {
             match request.op {
-                Op::Ishl | Op::Ushr | Op::Sshr | Op::Rotl | Op::Rotr => exact.extend(with(request, &counts)),
+                Op::Ishl | Op::Ushr | Op::Sshr | Op::Rotl | Op::Rotr => {
+                    exact.extend(with(request, &counts))
+                }
                 Op::Select => sampled.extend(with(request, &[0, 1, 0x7ff, request.from.mask()])),
-                Op::Udiv | Op::Urem | Op::Sdiv | Op::Srem => sampled.extend(with(request, &some[1..])),
-                op if op == Op::Brif || meaning::signatures(op, request.ty, machine).iter().any(|types| types.len() == 2) => {
+                Op::Udiv | Op::Urem | Op::Sdiv | Op::Srem => {
+                    sampled.extend(with(request, &some[1..]))
+                }
+                op if op == Op::Brif
+                    || meaning::signatures(op, request.ty, machine)
+                        .iter()
+                        .any(|types| types.len() == 2) =>
+                {
                     sampled.extend(with(request, &some));
                 }
                 _ => {}
@@ -86,10 +114,22 @@ pub fn groups(machine: &Machine) -> Vec<Group> {
         exact.sort_by_key(|request| request.op.name());
         let name = |what: &str| format!("{what}.{ty:?}").to_lowercase();
         for requests in exact.chunk_by(|a, b| a.op.name() == b.op.name()) {
-            groups.push(Group { name: name(&requests[0].op.name()), requests: requests.to_vec(), sampled: false });
+            groups.push(Group {
+                name: name(&requests[0].op.name()),
+                requests: requests.to_vec(),
+                sampled: false,
+            });
         }
-        groups.push(Group { name: name("iconst"), requests: with(plain(Op::Iconst), &constants(ty, 500)), sampled: true });
-        groups.push(Group { name: format!("operations on {ty:?} with a constant operand"), requests: sampled, sampled: true });
+        groups.push(Group {
+            name: name("iconst"),
+            requests: with(plain(Op::Iconst), &constants(ty, 500)),
+            sampled: true,
+        });
+        groups.push(Group {
+            name: format!("operations on {ty:?} with a constant operand"),
+            requests: sampled,
+            sampled: true,
+        });
     }
     groups
 }
@@ -118,14 +158,29 @@ pub fn claim<'m>(machine: &Machine, plan: &Plan, request: Request) -> Option<Cla
         _ => expander.operation(op, ty, &[x, y][..arity]),
     };
     let made = expander.graph[result];
-    let is_operand = |(made, asked): (Value, Value)| made == asked || expander.graph[made].op == Op::Iconst && expander.graph[made] == expander.graph[asked];
-    let is_as_asked = op.is_pure() && on.is_none() && (made.op, made.ty) == (op, ty) && made.operands().zip([x, y]).all(is_operand) && (op != Op::Iconst || result == y);
+    let is_operand = |(made, asked): (Value, Value)| {
+        made == asked
+            || expander.graph[made].op == Op::Iconst
+                && expander.graph[made] == expander.graph[asked]
+    };
+    let is_as_asked = op.is_pure()
+        && on.is_none()
+        && (made.op, made.ty) == (op, ty)
+        && made.operands().zip([x, y]).all(is_operand)
+        && (op != Op::Iconst || result == y);
     if expander.take_failure().is_some() || is_as_asked {
         return None;
     }
 
-    let mut reading = Reading { machine, expander: &expander, claim: Claim::default(), values: FxHashMap::default(), stores: Vec::new() };
-    let [x, y, yes, no] = [(x, "x"), (y, "y"), (yes, "then"), (no, "else")].map(|(leaf, name)| reading.leaf(leaf, name));
+    let mut reading = Reading {
+        machine,
+        expander: &expander,
+        claim: Claim::default(),
+        values: FxHashMap::default(),
+        stores: Vec::new(),
+    };
+    let [x, y, yes, no] = [(x, "x"), (y, "y"), (yes, "then"), (no, "else")]
+        .map(|(leaf, name)| reading.leaf(leaf, name));
     let (expected, stores) = reading.meant(request, &[x, y][..arity.clamp(1, 2)], [y, yes, no]);
     for &effect in &expander.effects {
         reading.term(effect);
@@ -160,7 +215,12 @@ impl Reading<'_, '_> {
     }
 
     /// The result and the store that a request asks for. Its precondition is assumed.
-    fn meant(&mut self, request: Request, operands: &[Term], [y, yes, no]: [Term; 3]) -> (Option<Term>, Option<Store>) {
+    fn meant(
+        &mut self,
+        request: Request,
+        operands: &[Term],
+        [y, yes, no]: [Term; 3],
+    ) -> (Option<Term>, Option<Store>) {
         let (Request { op, ty, on, .. }, machine, x) = (request, self.machine, operands[0]);
         let terms = &mut self.claim.terms;
         if let Some(width) = meaning::access_width(op, ty) {
@@ -169,7 +229,12 @@ impl Reading<'_, '_> {
                 let rest = terms.with(BinaryOp::And, address, (width / 8 - 1).into());
                 self.claim.assumptions.push(terms.with(BinaryOp::Eq, rest, 0));
             }
-            return self.access(op, ty, width, &if meaning::is_effect(op) { vec![y, address] } else { vec![address] });
+            return self.access(
+                op,
+                ty,
+                width,
+                &if meaning::is_effect(op) { vec![y, address] } else { vec![address] },
+            );
         }
         self.claim.assumptions.push(meaning::precondition(terms, op, operands, machine));
         let holds = on.and_then(|on| meaning::value(terms, on, Ty::I32, &[x, y], machine));
@@ -183,12 +248,20 @@ impl Reading<'_, '_> {
     }
 
     /// Memory is read by bytes, as an expansion may use other sizes than were asked for.
-    fn access(&mut self, op: Op, ty: Ty, width: u8, operands: &[Term]) -> (Option<Term>, Option<Store>) {
+    fn access(
+        &mut self,
+        op: Op,
+        ty: Ty,
+        width: u8,
+        operands: &[Term],
+    ) -> (Option<Term>, Option<Store>) {
         let old = (!meaning::is_effect(op)).then(|| {
-            let mut bytes: Vec<Term> = (0..width / 8).map(|offset| {
-                let address = self.claim.terms.with(BinaryOp::Add, operands[0], offset.into());
-                self.claim.byte_after(&self.stores, address, self.machine.isa.big_endian)
-            }).collect();
+            let mut bytes: Vec<Term> = (0..width / 8)
+                .map(|offset| {
+                    let address = self.claim.terms.with(BinaryOp::Add, operands[0], offset.into());
+                    self.claim.byte_after(&self.stores, address, self.machine.isa.big_endian)
+                })
+                .collect();
             if !self.machine.isa.big_endian {
                 bytes.reverse();
             }
@@ -204,15 +277,22 @@ impl Reading<'_, '_> {
         let node = self.expander.graph[value];
         let operands: Vec<Term> = node.operands().map(|operand| self.term(operand)).collect();
         let result = match meaning::access_width(node.op, node.ty) {
-            _ if node.op == Op::Iconst => Some(self.claim.terms.constant(node.imm.into(), node.ty.bits())),
+            _ if node.op == Op::Iconst => {
+                Some(self.claim.terms.constant(node.imm.into(), node.ty.bits()))
+            }
             Some(width) => {
                 let (result, store) = self.access(node.op, node.ty, width, &operands);
                 self.stores.extend(store);
                 result
             }
             None => {
-                let allowed = meaning::precondition(&mut self.claim.terms, node.op, &operands, self.machine);
-                self.claim.expect_truth("whether an operation's operands are in its range", true, allowed);
+                let allowed =
+                    meaning::precondition(&mut self.claim.terms, node.op, &operands, self.machine);
+                self.claim.expect_truth(
+                    "whether an operation's operands are in its range",
+                    true,
+                    allowed,
+                );
                 meaning::value(&mut self.claim.terms, node.op, node.ty, &operands, self.machine)
             }
         };

@@ -25,8 +25,13 @@ pub fn claim<'m>(machine: &'m Machine, form: &'m Form) -> Claim<'m> {
     };
     let expected = run(&mut claim, form, &arguments, &usual);
     for placement in variants(machine, form, &usual) {
-        let first_in = |place: usize| placement.inputs[..place].iter().position(|&it| it.is_some() && it == placement.inputs[place]);
-        let shared: Vec<Argument> = (0..arguments.len()).map(|place| arguments[first_in(place).unwrap_or(place)]).collect();
+        let first_in = |place: usize| {
+            placement.inputs[..place]
+                .iter()
+                .position(|&it| it.is_some() && it == placement.inputs[place])
+        };
+        let shared: Vec<Argument> =
+            (0..arguments.len()).map(|place| arguments[first_in(place).unwrap_or(place)]).collect();
         let actual = run(&mut claim, form, &shared, &placement);
         if (0..arguments.len()).any(|place| first_in(place).is_some()) {
             let expected = run(&mut claim, form, &shared, &usual);
@@ -36,7 +41,8 @@ pub fn claim<'m>(machine: &'m Machine, form: &'m Form) -> Claim<'m> {
         }
     }
     if let Some(inverse) = form.inverse.map(|id| &machine.forms[id.index()]) {
-        let opposite = run(&mut claim, inverse, &arguments, &Placement::distinct(machine, inverse)).jumps(&mut claim);
+        let opposite = run(&mut claim, inverse, &arguments, &Placement::distinct(machine, inverse))
+            .jumps(&mut claim);
         let jumps = expected.jumps(&mut claim);
         let stays = claim.terms.not(jumps);
         claim.expect("whether its inverse jumps", stays, opposite);
@@ -47,9 +53,16 @@ pub fn claim<'m>(machine: &'m Machine, form: &'m Form) -> Claim<'m> {
 /// Each placement that moves one operand, with any output that is tied to it, to another register
 /// that the allocator may give it.
 fn variants(machine: &Machine, form: &Form, usual: &Placement) -> Vec<Placement> {
-    let tied_to = |input: usize| form.outputs.iter().position(|output| output.tied == Some(input as u8));
-    let may_share = |input: usize, output: usize| !form.outputs[output].early && form.outputs[output].tied.is_none() && tied_to(input).is_none();
-    let holders = |register: Register| (0..usual.inputs.len()).filter(move |&input| usual.inputs[input] == Some(register));
+    let tied_to =
+        |input: usize| form.outputs.iter().position(|output| output.tied == Some(input as u8));
+    let may_share = |input: usize, output: usize| {
+        !form.outputs[output].early
+            && form.outputs[output].tied.is_none()
+            && tied_to(input).is_none()
+    };
+    let holders = |register: Register| {
+        (0..usual.inputs.len()).filter(move |&input| usual.inputs[input] == Some(register))
+    };
     let choices = |operand: RegisterOperand| candidates(machine, operand).into_iter();
     let mut found = Vec::new();
     for (input, operand) in form.inputs.iter().enumerate() {
@@ -57,8 +70,12 @@ fn variants(machine: &Machine, form: &Form, usual: &Placement) -> Vec<Placement>
         let own = tied_to(input);
         for register in choices(operand) {
             let output = usual.outputs.iter().position(|&output| output == register);
-            let fits_output = own.is_none_or(|own| choices(form.outputs[own].register).any(|it| it == register));
-            if fits_output && output.is_none_or(|output| may_share(input, output)) && (own.is_none() || holders(register).count() == 0) {
+            let fits_output =
+                own.is_none_or(|own| choices(form.outputs[own].register).any(|it| it == register));
+            if fits_output
+                && output.is_none_or(|output| may_share(input, output))
+                && (own.is_none() || holders(register).count() == 0)
+            {
                 let mut placement = usual.clone();
                 placement.inputs[input] = Some(register);
                 own.into_iter().for_each(|own| placement.outputs[own] = register);
@@ -66,8 +83,12 @@ fn variants(machine: &Machine, form: &Form, usual: &Placement) -> Vec<Placement>
             }
         }
     }
-    for (output, declared) in form.outputs.iter().enumerate().filter(|output| output.1.tied.is_none()) {
-        for register in choices(declared.register).filter(|register| !usual.outputs.contains(register)) {
+    for (output, declared) in
+        form.outputs.iter().enumerate().filter(|output| output.1.tied.is_none())
+    {
+        for register in
+            choices(declared.register).filter(|register| !usual.outputs.contains(register))
+        {
             if holders(register).all(|input| may_share(input, output)) {
                 let mut placement = usual.clone();
                 placement.outputs[output] = register;
@@ -80,7 +101,8 @@ fn variants(machine: &Machine, form: &Form, usual: &Placement) -> Vec<Placement>
 }
 
 fn expect_same(claim: &mut Claim, expected: &Outcome, actual: &Outcome) {
-    let [before, after] = [expected, actual].map(|outcome| claim.terms.any(outcome.faults.iter().map(|fault| fault.1)));
+    let [before, after] = [expected, actual]
+        .map(|outcome| claim.terms.any(outcome.faults.iter().map(|fault| fault.1)));
     if before != after {
         let sound = claim.terms.not(before);
         let spoilt = claim.terms.and(sound, after);
@@ -90,7 +112,12 @@ fn expect_same(claim: &mut Claim, expected: &Outcome, actual: &Outcome) {
         let mut terms = outcome.outputs.clone();
         terms.extend(outcome.flags.values());
         terms.extend(outcome.loads.iter().map(|load| load.address));
-        terms.extend(outcome.stores.iter().flat_map(|store| [store.guard, store.access.address, store.access.value]));
+        terms.extend(
+            outcome
+                .stores
+                .iter()
+                .flat_map(|store| [store.guard, store.access.address, store.access.value]),
+        );
         terms.extend(outcome.jumps.iter().flat_map(|&(guard, target)| [guard, target]));
         terms
     });

@@ -5,7 +5,9 @@ use crate::{Error, Source};
 use ccgen_ir::Op;
 use ccgen_ir::machine::{BankId, Form, Machine};
 use ccgen_model::Inverse;
-use cranelift_isle::sema::{ConstructorKind, ExtractorKind, Rule, Sym, TermEnv, TermId, TermKind, TypeEnv};
+use cranelift_isle::sema::{
+    ConstructorKind, ExtractorKind, Rule, Sym, TermEnv, TermId, TermKind, TypeEnv,
+};
 use cranelift_isle::{lexer::Lexer, parser};
 use rustc_hash::FxHashMap;
 
@@ -54,14 +56,19 @@ impl<'m> RuleFiles<'m> {
         let invalid = |_| Error::Rules;
         let mut definitions = Vec::new();
         for (file, source) in sources.iter().enumerate() {
-            definitions.extend(Lexer::new(file, source.text).and_then(parser::parse).map_err(|_| Error::Rules)?);
+            definitions.extend(
+                Lexer::new(file, source.text).and_then(parser::parse).map_err(|_| Error::Rules)?,
+            );
         }
         let mut types = TypeEnv::from_ast(&definitions).map_err(invalid)?;
         let terms = TermEnv::from_ast(&mut types, &definitions, true).map_err(invalid)?;
-        let mut files = Self { machine, sources, types, terms, roles: Vec::new(), operations: Vec::new() };
+        let mut files =
+            Self { machine, sources, types, terms, roles: Vec::new(), operations: Vec::new() };
         files.roles = files.find_roles();
-        let by_name: FxHashMap<&str, TermId> = files.terms.terms.iter().map(|term| (files.text(term.name), term.id)).collect();
-        let spelt = operations().into_iter().filter_map(|op| Some((op, files.spell(op, &by_name)?)));
+        let by_name: FxHashMap<&str, TermId> =
+            files.terms.terms.iter().map(|term| (files.text(term.name), term.id)).collect();
+        let spelt =
+            operations().into_iter().filter_map(|op| Some((op, files.spell(op, &by_name)?)));
         files.operations = spelt.collect();
         Ok(files)
     }
@@ -73,25 +80,45 @@ impl<'m> RuleFiles<'m> {
     fn find_roles(&self) -> Vec<Role<'m>> {
         let machine = self.machine;
         let mut externs = FxHashMap::from_iter(
-            [("node", Role::Node), ("typed", Role::Typed), ("inexact_floats", Role::InexactFloats)].map(|(name, role)| (name.to_owned(), role)),
+            [("node", Role::Node), ("typed", Role::Typed), ("inexact_floats", Role::InexactFloats)]
+                .map(|(name, role)| (name.to_owned(), role)),
         );
-        let mut entries = FxHashMap::from_iter([("lower_effect".to_owned(), Entry::Effect), ("lower_branch".to_owned(), Entry::Branch)]);
+        let mut entries = FxHashMap::from_iter([
+            ("lower_effect".to_owned(), Entry::Effect),
+            ("lower_branch".to_owned(), Entry::Branch),
+        ]);
         for (place, bank) in machine.banks.iter().enumerate() {
             let (id, name) = (BankId::new(place), bank.name.to_lowercase());
-            externs.extend([(format!("in_{name}"), Role::InBank), (format!("copy_to_{name}"), Role::ToBank(id))]);
-            entries.insert(if id == BankId::GENERAL { "lower".to_owned() } else { format!("lower_{name}") }, Entry::Value(id));
+            externs.extend([
+                (format!("in_{name}"), Role::InBank),
+                (format!("copy_to_{name}"), Role::ToBank(id)),
+            ]);
+            entries.insert(
+                if id == BankId::GENERAL { "lower".to_owned() } else { format!("lower_{name}") },
+                Entry::Value(id),
+            );
         }
-        externs.extend(machine.forms.iter().map(|form| (format!("emit_{}", form.name), Role::Emit(form))));
+        externs.extend(
+            machine.forms.iter().map(|form| (format!("emit_{}", form.name), Role::Emit(form))),
+        );
         for immediate in &machine.immediates {
-            externs.extend(["fits", "pack"].map(|verb| (format!("{verb}_{}", immediate.name), Role::Immediate(&immediate.encoder))));
+            externs.extend(["fits", "pack"].map(|verb| {
+                (format!("{verb}_{}", immediate.name), Role::Immediate(&immediate.encoder))
+            }));
         }
         let role = |term: &cranelift_isle::sema::Term| match &term.kind {
             TermKind::EnumVariant { .. } => Role::Variant,
-            TermKind::Decl { constructor_kind: Some(ConstructorKind::ExternalConstructor { name }), .. }
-            | TermKind::Decl { extractor_kind: Some(ExtractorKind::ExternalExtractor { name, .. }), .. } => {
-                externs.get(self.text(*name)).copied().unwrap_or(Role::Unknown)
+            TermKind::Decl {
+                constructor_kind: Some(ConstructorKind::ExternalConstructor { name }),
+                ..
             }
-            _ => entries.get(self.text(term.name)).map_or(Role::Helper, |&entry| Role::Entry(entry)),
+            | TermKind::Decl {
+                extractor_kind: Some(ExtractorKind::ExternalExtractor { name, .. }),
+                ..
+            } => externs.get(self.text(*name)).copied().unwrap_or(Role::Unknown),
+            _ => {
+                entries.get(self.text(term.name)).map_or(Role::Helper, |&entry| Role::Entry(entry))
+            }
         };
         self.terms.terms.iter().map(role).collect()
     }
@@ -126,7 +153,11 @@ impl<'m> RuleFiles<'m> {
             depth += i32::from(c == '(') - i32::from(c == ')');
             depth == 0
         });
-        let words: Vec<&str> = text[start..][..end.map_or(0, |end| end + 1)].split_whitespace().collect();
-        (format!("{name}:{}", before.bytes().filter(|&byte| byte == b'\n').count() + 1), words.join(" "))
+        let words: Vec<&str> =
+            text[start..][..end.map_or(0, |end| end + 1)].split_whitespace().collect();
+        (
+            format!("{name}:{}", before.bytes().filter(|&byte| byte == b'\n').count() + 1),
+            words.join(" "),
+        )
     }
 }

@@ -82,19 +82,33 @@ impl<'m> Verifier<'m> {
     /// Checks each rule of the files, of which the first is the prelude.
     pub fn rules(&self, sources: &[Source], progress: Progress) -> Result<Vec<Finding>, Error> {
         let files = RuleFiles::new(self.machine, sources)?;
-        each(files.entry_rules().collect(), progress, |(rule, entry)| self.rule(&files, rule, entry).map(Some))
+        each(files.entry_rules().collect(), progress, |(rule, entry)| {
+            self.rule(&files, rule, entry).map(Some)
+        })
     }
 
     fn rule(&self, files: &RuleFiles, rule: &Rule, entry: Entry) -> Result<Finding, Error> {
         let (name, text) = files.quote(rule);
-        let mut finding = Finding { kind: Kind::IntegerRule, name, text: Some(text), operations: Vec::new(), verdict: Verdict::Proved };
-        let cases = rules::cases(files, rule, entry).and_then(|cases| if cases.is_empty() { Err("it matches no program") } else { Ok(cases) });
+        let mut finding = Finding {
+            kind: Kind::IntegerRule,
+            name,
+            text: Some(text),
+            operations: Vec::new(),
+            verdict: Verdict::Proved,
+        };
+        let cases = rules::cases(files, rule, entry).and_then(|cases| {
+            if cases.is_empty() { Err("it matches no program") } else { Ok(cases) }
+        });
         let cases = match cases {
             Ok(cases) => cases,
-            Err(reason) => return Ok(Finding { verdict: Verdict::Unchecked(reason.to_owned()), ..finding }),
+            Err(reason) => {
+                return Ok(Finding { verdict: Verdict::Unchecked(reason.to_owned()), ..finding });
+            }
         };
         for case in cases {
-            finding.operations.extend(case.operation.map(|(op, ty)| format!("{}.{ty:?}", op.name()).to_lowercase()));
+            finding.operations.extend(
+                case.operation.map(|(op, ty)| format!("{}.{ty:?}", op.name()).to_lowercase()),
+            );
             let verdict = if case.has_floats {
                 finding.kind = Kind::FloatRule;
                 prove::test(case.claim, "it has floating point", None)
@@ -113,7 +127,8 @@ impl<'m> Verifier<'m> {
     pub fn constructors(&self, progress: Progress) -> Result<Vec<Finding>, Error> {
         each(self.machine.forms.iter().collect(), progress, |form| {
             let verdict = prove::prove(forms::claim(self.machine, form), &self.solver)?;
-            Ok((verdict != Verdict::Proved).then(|| finding(Kind::Constructor, form.name.clone(), verdict)))
+            Ok((verdict != Verdict::Proved)
+                .then(|| finding(Kind::Constructor, form.name.clone(), verdict)))
         })
     }
 
@@ -128,7 +143,10 @@ impl<'m> Verifier<'m> {
     pub fn expansions(&self, progress: Progress) -> Result<Vec<Finding>, Error> {
         let plan = Plan::new(self.machine, false);
         each(expansions::groups(self.machine), progress, |group| {
-            let claims = group.requests.par_iter().filter_map(|&request| expansions::claim(self.machine, &plan, request));
+            let claims = group
+                .requests
+                .par_iter()
+                .filter_map(|&request| expansions::claim(self.machine, &plan, request));
             let verdicts = claims.map(|claim| match group.sampled {
                 true => Ok(prove::test(claim, "only some constants are tried", Some(64))),
                 false => prove::prove(claim, &self.solver),
@@ -150,6 +168,9 @@ fn each<T: Send>(
     check: impl Fn(T) -> Result<Option<Finding>, Error> + Sync,
 ) -> Result<Vec<Finding>, Error> {
     let count = things.len();
-    let checked = things.into_par_iter().with_max_len(1).map(|thing| check(thing).inspect(|_| progress(count)));
+    let checked = things
+        .into_par_iter()
+        .with_max_len(1)
+        .map(|thing| check(thing).inspect(|_| progress(count)));
     checked.filter_map(Result::transpose).collect()
 }

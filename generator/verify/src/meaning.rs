@@ -11,18 +11,22 @@ const CONDS: [Cond; 6] = [Cond::Eq, Cond::Ne, Cond::Slt, Cond::Sge, Cond::Ult, C
 /// Every operation that a rule can match.
 pub fn operations() -> Vec<Op> {
     use {FloatCond as F, LoadKind as L, Op::*, Rmw as R, StoreKind as S};
-    let mut all = vec![Iconst, Iadd, Isub, Imul, Umulhi, Smulhi, Udiv, Sdiv, Urem, Srem, Band, Bor, Bxor];
+    let mut all =
+        vec![Iconst, Iadd, Isub, Imul, Umulhi, Smulhi, Udiv, Sdiv, Urem, Srem, Band, Bor, Bxor];
     all.extend([Ishl, Ushr, Sshr, Rotl, Rotr, Smin, Smax, Umin, Umax, Iabs, Clz, Ctz, Cls, Popcnt]);
     all.extend([Bswap, Bitrev, Uextend, Sextend, Ireduce, Retype, Select, Fence, Fadd, Fsub, Fmul]);
     all.extend([Fdiv, Sqrt, Fma, Fneg, Fabs, Fmin, Fmax, Ceil, Floor, Trunc, Nearest, Fpromote]);
     all.extend([Fdemote, FcvtFromSint, FcvtFromUint, FcvtToSintSat, FcvtToUintSat]);
     all.extend(CONDS.map(Icmp));
-    all.extend([F::Eq, F::Ne, F::Lt, F::Uge, F::Le, F::Ugt, F::Ord, F::Uno, F::One, F::Ueq].map(Fcmp));
+    all.extend(
+        [F::Eq, F::Ne, F::Lt, F::Uge, F::Le, F::Ugt, F::Ord, F::Uno, F::One, F::Ueq].map(Fcmp),
+    );
     all.extend([L::Full, L::U8, L::S8, L::U16, L::S16, L::U32, L::S32].map(Load));
     all.extend([L::Full, L::U8, L::U16, L::U32].map(AtomicLoad));
     for kind in [S::Full, S::Low8, S::Low16, S::Low32] {
         all.extend([Store(kind), AtomicStore(kind), AtomicCas(kind)]);
-        let changes = [R::Add, R::Clear, R::And, R::Or, R::Xor, R::Swap, R::Smin, R::Smax, R::Umin, R::Umax];
+        let changes =
+            [R::Add, R::Clear, R::And, R::Or, R::Xor, R::Swap, R::Smin, R::Smax, R::Umin, R::Umax];
         all.extend(changes.map(|change| AtomicRmw(change, kind)));
     }
     all
@@ -41,14 +45,20 @@ pub fn is_float(op: Op) -> bool {
 pub fn signatures(op: Op, ty: Ty, machine: &Machine) -> Vec<Vec<Ty>> {
     use Op::*;
     let word = machine.word;
-    let for_each_type = |count: usize| types(machine).iter().map(|&from| vec![from; count]).collect();
+    let for_each_type =
+        |count: usize| types(machine).iter().map(|&from| vec![from; count]).collect();
     vec![match (op, ty) {
         (Iconst, _) | (Fence, Ty::I32) => vec![],
         (Icmp(_) | Fcmp(_), Ty::I32) => return for_each_type(2),
-        (FcvtFromSint | FcvtFromUint | FcvtToSintSat | FcvtToUintSat, _) => return for_each_type(1),
+        (FcvtFromSint | FcvtFromUint | FcvtToSintSat | FcvtToUintSat, _) => {
+            return for_each_type(1);
+        }
         (Uextend | Sextend | Fpromote | Retype, Ty::I64) => vec![Ty::I32],
         (Ireduce | Fdemote | Retype, Ty::I32) if word == Ty::I64 => vec![Ty::I64],
-        (Icmp(_) | Fcmp(_) | Fence | Uextend | Sextend | Fpromote | Ireduce | Fdemote | Retype, _) => return vec![],
+        (
+            Icmp(_) | Fcmp(_) | Fence | Uextend | Sextend | Fpromote | Ireduce | Fdemote | Retype,
+            _,
+        ) => return vec![],
         (Iabs | Clz | Ctz | Cls | Popcnt | Bswap | Bitrev, _) => vec![ty],
         (Sqrt | Fneg | Fabs | Ceil | Floor | Trunc | Nearest, _) => vec![ty],
         (Select, _) => vec![Ty::I32, ty, ty],
@@ -92,7 +102,13 @@ pub fn in_general_register(terms: &mut Terms, value: Term, machine: &Machine) ->
 }
 
 /// The result of an operation that does not touch memory.
-pub fn value(terms: &mut Terms, op: Op, ty: Ty, operands: &[Term], machine: &Machine) -> Option<Term> {
+pub fn value(
+    terms: &mut Terms,
+    op: Op,
+    ty: Ty,
+    operands: &[Term],
+    machine: &Machine,
+) -> Option<Term> {
     let (width, a) = (ty.bits(), *operands.first()?);
     let [b, c] = [1, 2].map(|place| operands.get(place).copied().unwrap_or(a));
     let pieces = |terms: &mut Terms, size: u8| {
@@ -107,7 +123,8 @@ pub fn value(terms: &mut Terms, op: Op, ty: Ty, operands: &[Term], machine: &Mac
         }
         Op::Smin | Op::Smax | Op::Umin | Op::Umax => extreme(terms, op, a, b),
         Op::Iabs => {
-            let (negative, opposite) = (terms.with(BinaryOp::SLt, a, 0), terms.unary(UnaryOp::Neg, a));
+            let (negative, opposite) =
+                (terms.with(BinaryOp::SLt, a, 0), terms.unary(UnaryOp::Neg, a));
             terms.select(negative, opposite, a)
         }
         Op::Clz => terms.unary(UnaryOp::LeadingZeros, a),
@@ -136,7 +153,11 @@ pub fn value(terms: &mut Terms, op: Op, ty: Ty, operands: &[Term], machine: &Mac
 fn extreme(terms: &mut Terms, op: Op, a: Term, b: Term) -> Term {
     let order = if matches!(op, Op::Smin | Op::Smax) { BinaryOp::SLt } else { BinaryOp::ULt };
     let less = terms.binary(order, a, b);
-    if matches!(op, Op::Smin | Op::Umin) { terms.select(less, a, b) } else { terms.select(less, b, a) }
+    if matches!(op, Op::Smin | Op::Umin) {
+        terms.select(less, a, b)
+    } else {
+        terms.select(less, b, a)
+    }
 }
 
 fn integer_operation(op: Op) -> Option<BinaryOp> {
@@ -189,7 +210,10 @@ pub fn is_nan(terms: &mut Terms, a: Term) -> Term {
 }
 
 fn comparison(terms: &mut Terms, op: Op, a: Term, b: Term) -> Option<Term> {
-    use {Cond as C, FloatCond as F, Op::{Fcmp, Icmp}};
+    use {
+        Cond as C, FloatCond as F,
+        Op::{Fcmp, Icmp},
+    };
     let mut float = |op, a, b| terms.make(Expr::Float(op, [a, b, a]), 1);
     let positive = match op {
         Fcmp(F::Eq | F::Ne) => float(FloatOp::Eq, a, b),
@@ -205,7 +229,10 @@ fn comparison(terms: &mut Terms, op: Op, a: Term, b: Term) -> Option<Term> {
         Icmp(C::Ult | C::Uge) => terms.binary(BinaryOp::ULt, a, b),
         _ => return None,
     };
-    let negates = matches!(op, Icmp(C::Ne | C::Sge | C::Uge) | Fcmp(F::Ne | F::Uge | F::Ugt | F::Uno | F::Ueq));
+    let negates = matches!(
+        op,
+        Icmp(C::Ne | C::Sge | C::Uge) | Fcmp(F::Ne | F::Uge | F::Ugt | F::Uno | F::Ueq)
+    );
     Some(if negates { terms.not(positive) } else { positive })
 }
 
@@ -220,10 +247,13 @@ pub fn access(
     let signed = matches!(op, Op::Load(LoadKind::S8 | LoadKind::S16 | LoadKind::S32));
     let result = old.map(|old| terms.resize(old, ty.bits(), signed));
     let width = access_width(op, ty).unwrap_or(ty.bits());
-    let low: Vec<Term> = operands.iter().map(|&operand| terms.resize(operand, width, false)).collect();
+    let low: Vec<Term> =
+        operands.iter().map(|&operand| terms.resize(operand, width, false)).collect();
     let (guard, address, value) = match (op, old) {
         (Op::Store(_) | Op::AtomicStore(_), _) => (terms.truth(true), operands[1], low[0]),
-        (Op::AtomicRmw(change, _), Some(old)) => (terms.truth(true), operands[0], changed(terms, change, old, low[1])),
+        (Op::AtomicRmw(change, _), Some(old)) => {
+            (terms.truth(true), operands[0], changed(terms, change, old, low[1]))
+        }
         (Op::AtomicCas(_), Some(old)) => (terms.equal(old, low[1]), operands[0], low[2]),
         _ => return (result, None),
     };
@@ -240,12 +270,14 @@ pub fn access_width(op: Op, ty: Ty) -> Option<u8> {
             L::U16 | L::S16 => 16,
             L::U32 | L::S32 => 32,
         },
-        Op::Store(kind) | Op::AtomicStore(kind) | Op::AtomicRmw(_, kind) | Op::AtomicCas(kind) => match kind {
-            S::Full => ty.bits(),
-            S::Low8 => 8,
-            S::Low16 => 16,
-            S::Low32 => 32,
-        },
+        Op::Store(kind) | Op::AtomicStore(kind) | Op::AtomicRmw(_, kind) | Op::AtomicCas(kind) => {
+            match kind {
+                S::Full => ty.bits(),
+                S::Low8 => 8,
+                S::Low16 => 16,
+                S::Low32 => 32,
+            }
+        }
         _ => return None,
     })
 }

@@ -34,10 +34,13 @@ pub fn prove(mut claim: Claim, solver: &Solver) -> Result<Verdict, Error> {
         Some(0) => Ok(Answer::Impossible),
         _ => solver.ask(smt::query(&terms.graph, *root)),
     };
-    if !claim.tables.is_empty() && matches!(ask(&generalised(&claim, &graph, roots[0]))?, Answer::Impossible) {
+    if !claim.tables.is_empty()
+        && matches!(ask(&generalised(&claim, &graph, roots[0]))?, Answer::Impossible)
+    {
         return Ok(Verdict::Proved);
     }
-    let count = claim.tables.iter().try_fold(1usize, |count, table| count.checked_mul(table.rows().len()));
+    let count =
+        claim.tables.iter().try_fold(1usize, |count, table| count.checked_mul(table.rows().len()));
     let Some(count) = count.filter(|&count| count <= MOST_CASES) else {
         return Ok(tested(&claim, "its immediates have too many combinations", TRIES));
     };
@@ -63,7 +66,11 @@ pub fn test(mut claim: Claim, reason: &str, tries: Option<usize>) -> Verdict {
         return Verdict::Unchecked("it has too many unknowns".to_owned());
     }
     claim.settle();
-    tested(&claim, reason, tries.unwrap_or(if claim.goals.is_empty() { FIRST_TRIES } else { TRIES }))
+    tested(
+        &claim,
+        reason,
+        tries.unwrap_or(if claim.goals.is_empty() { FIRST_TRIES } else { TRIES }),
+    )
 }
 
 fn tested(claim: &Claim, reason: &str, tries: usize) -> Verdict {
@@ -76,7 +83,9 @@ fn tested(claim: &Claim, reason: &str, tries: usize) -> Verdict {
 
 fn refuted(claim: &Claim, counterexample: Counterexample) -> Verdict {
     match claim.approximate {
-        true => Verdict::Unchecked("it is right only if an earlier rule of a helper term takes some cases".to_owned()),
+        true => Verdict::Unchecked(
+            "it is right only if an earlier rule of a helper term takes some cases".to_owned(),
+        ),
         false => Verdict::Refuted(counterexample),
     }
 }
@@ -94,12 +103,16 @@ fn cells<'t>(tables: &'t [Table], mut case: usize) -> impl Iterator<Item = (usiz
 /// The condition once for each combination of rows. A further variable says which holds.
 fn by_cases(claim: &Claim, graph: &Graph, root: Term, count: usize) -> (Terms, Term) {
     let mut terms = claim.terms.emptied();
-    let (which, mut seen, mut cases) = (terms.variable(17), rustc_hash::FxHashSet::default(), Vec::new());
+    let (which, mut seen, mut cases) =
+        (terms.variable(17), rustc_hash::FxHashSet::default(), Vec::new());
     for case in 0..count {
         let fixed: Vec<(usize, u128)> = cells(&claim.tables, case).collect();
         let violated = terms.import(graph, |terms, _, node| {
             let Expr::Param(number) = node.expr else { return None };
-            fixed.iter().find(|cell| cell.0 == usize::from(number)).map(|cell| terms.constant(cell.1, node.width))
+            fixed
+                .iter()
+                .find(|cell| cell.0 == usize::from(number))
+                .map(|cell| terms.constant(cell.1, node.width))
         })[root.index()];
         if count == 1 {
             return (terms, violated);
@@ -125,9 +138,16 @@ fn generalised(claim: &Claim, graph: &Graph, root: Term) -> (Terms, Term) {
         let (mut assignment, mut values) = (vec![0; claim.terms.variables.len()], Vec::new());
         let mut columns = vec![Vec::new(); places.len()];
         for row in table.rows() {
-            table.variables.iter().zip(row).for_each(|(&variable, &cell)| assignment[variable] = cell.into());
+            table
+                .variables
+                .iter()
+                .zip(row)
+                .for_each(|(&variable, &cell)| assignment[variable] = cell.into());
             cone.evaluate_all(&mut Assignment(&assignment), &mut values);
-            columns.iter_mut().zip(&places).for_each(|(column, place)| column.push(values[place.index()]));
+            columns
+                .iter_mut()
+                .zip(&places)
+                .for_each(|(column, place)| column.push(values[place.index()]));
         }
         let mut shared = FxHashMap::default();
         for (&term, column) in outermost.iter().zip(&columns) {
@@ -154,7 +174,8 @@ fn outermost_terms(graph: &Graph, table: &Table, root: Term) -> Vec<Term> {
             Expr::Param(number) => table.variables.contains(&number.into()),
             expr => expr.operands().all(|operand| settled[operand.index()]),
         };
-        outermost.extend(node.expr.operands().filter(|operand| !is_settled && settled[operand.index()]));
+        outermost
+            .extend(node.expr.operands().filter(|operand| !is_settled && settled[operand.index()]));
         settled.push(is_settled);
     }
     outermost.extend(settled[root.index()].then_some(root));

@@ -51,7 +51,9 @@ impl Verdict {
         match (self, other) {
             (refuted @ Self::Refuted(_), _) | (_, refuted @ Self::Refuted(_)) => refuted,
             (unchecked @ Self::Unchecked(_), _) | (_, unchecked @ Self::Unchecked(_)) => unchecked,
-            (Self::Tested { reason, samples }, Self::Tested { samples: more, .. }) => Self::Tested { reason, samples: samples + more },
+            (Self::Tested { reason, samples }, Self::Tested { samples: more, .. }) => {
+                Self::Tested { reason, samples: samples + more }
+            }
             (verdict, Self::Proved) | (Self::Proved, verdict) => verdict,
         }
     }
@@ -113,7 +115,10 @@ impl Tally {
     pub fn by_operation(findings: &[Finding]) -> BTreeMap<&str, Self> {
         let mut tallies = BTreeMap::<&str, Self>::new();
         for finding in findings {
-            finding.operations.iter().for_each(|operation| tallies.entry(operation).or_default().add(&finding.verdict));
+            finding
+                .operations
+                .iter()
+                .for_each(|operation| tallies.entry(operation).or_default().add(&finding.verdict));
         }
         tallies
     }

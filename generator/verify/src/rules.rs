@@ -26,14 +26,20 @@ pub struct Case<'m> {
 }
 
 /// Every way for a rule to fire, or why they cannot be listed.
-pub fn cases<'m>(files: &RuleFiles<'m>, rule: &Rule, entry: Entry) -> Result<Vec<Case<'m>>, &'static str> {
+pub fn cases<'m>(
+    files: &RuleFiles<'m>,
+    rule: &Rule,
+    entry: Entry,
+) -> Result<Vec<Case<'m>>, &'static str> {
     let (mut cases, mut script) = (Vec::new(), Vec::new());
     for _ in 0..MOST_RUNS {
         let mut run = Run::new(files, script);
         let outcome = run.entry(rule, entry);
         script = std::mem::take(&mut run.script);
         match outcome {
-            Ok(operation) => cases.push(Case { claim: run.claim, operation, has_floats: run.has_floats }),
+            Ok(operation) => {
+                cases.push(Case { claim: run.claim, operation, has_floats: run.has_floats })
+            }
             Err(Stop::NoMatch) => {}
             Err(Stop::Unsupported(reason)) => return Err(reason),
         }
@@ -147,7 +153,11 @@ impl<'f, 'm> Run<'f, 'm> {
 
     fn count_step(&mut self) -> Step<()> {
         self.steps += 1;
-        if self.steps > MOST_STEPS { Err(Stop::Unsupported("it is too long, or recurs")) } else { Ok(()) }
+        if self.steps > MOST_STEPS {
+            Err(Stop::Unsupported("it is too long, or recurs"))
+        } else {
+            Ok(())
+        }
     }
 
     fn add_node(&mut self, ty: Ty, is_comparison: bool) -> usize {
@@ -163,22 +173,31 @@ impl<'f, 'm> Run<'f, 'm> {
 
     /// Runs a rule from its entry term, and adds the goals.
     fn entry(&mut self, rule: &Rule, entry: Entry) -> Step<Option<(Op, Ty)>> {
-        let ty = if entry == Entry::Branch { Ty::I32 } else { self.choose(meaning::types(self.machine))? };
+        let ty = if entry == Entry::Branch {
+            Ty::I32
+        } else {
+            self.choose(meaning::types(self.machine))?
+        };
         let root = self.add_node(ty, entry == Entry::Branch);
         let mut bindings = self.bind(rule, &[Value::Node(root), Value::Opaque])?;
         let op = self.operation(root);
         require(op.is_none_or(|op| meaning::is_effect(op) == (entry == Entry::Effect)))?;
         for (variable, value) in rule.vars.iter().zip(&bindings) {
             if let Some(Value::Node(node)) = value {
-                self.claim.inputs.push((self.files.text(variable.name).to_owned(), self.nodes[*node].value));
+                self.claim
+                    .inputs
+                    .push((self.files.text(variable.name).to_owned(), self.nodes[*node].value));
             }
         }
         let result = self.evaluate(&rule.rhs, &mut bindings)?;
         let value = self.nodes[root].value;
         match (entry, result) {
-            (Entry::Value(bank), Value::Register(register)) => self.expect_result(bank, op, value, register),
+            (Entry::Value(bank), Value::Register(register)) => {
+                self.expect_result(bank, op, value, register)
+            }
             (Entry::Branch, _) => {
-                let (holds, jumps) = (self.claim.terms.slice(value, 0, 1), self.claim.terms.any(self.jumps.clone()));
+                let (holds, jumps) =
+                    (self.claim.terms.slice(value, 0, 1), self.claim.terms.any(self.jumps.clone()));
                 self.claim.expect("whether it branches", holds, jumps);
             }
             (Entry::Effect, _) if op.is_some() => {}
@@ -186,7 +205,9 @@ impl<'f, 'm> Run<'f, 'm> {
         }
         self.expect_effects(op);
         let compared = self.nodes[root].parts.as_ref().and_then(|parts| parts.2.first());
-        let ty = compared.filter(|_| op.is_some_and(Op::is_comparison)).map_or(ty, |&node| self.nodes[node].ty);
+        let ty = compared
+            .filter(|_| op.is_some_and(Op::is_comparison))
+            .map_or(ty, |&node| self.nodes[node].ty);
         Ok(if entry == Entry::Branch { Some((Op::Brif, ty)) } else { op.map(|op| (op, ty)) })
     }
 
@@ -209,14 +230,22 @@ impl<'f, 'm> Run<'f, 'm> {
     }
 
     fn expect_effects(&mut self, op: Option<Op>) {
-        self.claim.expect_stores(&self.meant.stores, &self.done.stores, self.machine.isa.big_endian);
+        self.claim.expect_stores(
+            &self.meant.stores,
+            &self.done.stores,
+            self.machine.isa.big_endian,
+        );
         for load in &self.done.loads {
             let terms = &mut self.claim.terms;
             let mut alike = self.meant.loads.clone();
             alike.retain(|meant| terms.width(meant.value) == terms.width(load.value));
             let Some(first) = alike.first() else {
                 let reads = terms.truth(true);
-                self.claim.expect_truth("whether it reads other bytes than its pattern", false, reads);
+                self.claim.expect_truth(
+                    "whether it reads other bytes than its pattern",
+                    false,
+                    reads,
+                );
                 continue;
             };
             let nearest = alike[1..].iter().fold(first.address, |nearest, other| {
@@ -228,7 +257,9 @@ impl<'f, 'm> Run<'f, 'm> {
         let mut traits = self.emitted.iter().map(|form| &self.machine.isa[form.instruction].traits);
         let (what, holds) = match op {
             Some(Op::Fence) => ("whether it is a fence", traits.any(|traits| traits.fence)),
-            Some(Op::AtomicRmw(..) | Op::AtomicCas(_)) => ("whether it is atomic", traits.any(|traits| traits.atomic)),
+            Some(Op::AtomicRmw(..) | Op::AtomicCas(_)) => {
+                ("whether it is atomic", traits.any(|traits| traits.atomic))
+            }
             _ => return,
         };
         let holds = self.claim.terms.truth(holds);
@@ -246,11 +277,24 @@ impl<'f, 'm> Run<'f, 'm> {
         Ok(bindings)
     }
 
-    fn match_all(&mut self, patterns: &[Pattern], values: &[Value], bindings: &mut [Option<Value>]) -> Step<()> {
-        patterns.iter().zip(values).try_for_each(|(pattern, value)| self.matches(pattern, value, bindings))
+    fn match_all(
+        &mut self,
+        patterns: &[Pattern],
+        values: &[Value],
+        bindings: &mut [Option<Value>],
+    ) -> Step<()> {
+        patterns
+            .iter()
+            .zip(values)
+            .try_for_each(|(pattern, value)| self.matches(pattern, value, bindings))
     }
 
-    fn matches(&mut self, pattern: &Pattern, value: &Value, bindings: &mut [Option<Value>]) -> Step<()> {
+    fn matches(
+        &mut self,
+        pattern: &Pattern,
+        value: &Value,
+        bindings: &mut [Option<Value>],
+    ) -> Step<()> {
         self.count_step()?;
         let other = match pattern {
             Pattern::Wildcard(_) => return Ok(()),
@@ -258,7 +302,9 @@ impl<'f, 'm> Run<'f, 'm> {
                 bindings[variable.index()] = Some(value.clone());
                 return self.matches(inner, value, bindings);
             }
-            Pattern::And(_, all) => return all.iter().try_for_each(|inner| self.matches(inner, value, bindings)),
+            Pattern::And(_, all) => {
+                return all.iter().try_for_each(|inner| self.matches(inner, value, bindings));
+            }
             Pattern::Term(_, term, patterns) => {
                 let parts = self.extract(*term, patterns, value)?;
                 return self.match_all(patterns, &parts, bindings);
@@ -305,10 +351,17 @@ impl<'f, 'm> Run<'f, 'm> {
                 // The back end may decline to take a node apart.
                 self.decisions += 1;
                 let op = Value::Variant(self.files.operations[operation].1.clone());
-                let operands = (0..3).map(|place| operands.get(place).map_or(Value::Opaque, |&node| Value::Node(node)));
-                [op, Value::Type(self.nodes[node].ty), Value::Integer(constant)].into_iter().chain(operands).collect()
+                let operands = (0..3).map(|place| {
+                    operands.get(place).map_or(Value::Opaque, |&node| Value::Node(node))
+                });
+                [op, Value::Type(self.nodes[node].ty), Value::Integer(constant)]
+                    .into_iter()
+                    .chain(operands)
+                    .collect()
             }
-            (Role::Typed, &Value::Node(node)) => vec![Value::Type(self.nodes[node].ty), value.clone()],
+            (Role::Typed, &Value::Node(node)) => {
+                vec![Value::Type(self.nodes[node].ty), value.clone()]
+            }
             (Role::InBank, Value::Node(_)) => {
                 self.decisions += 1;
                 vec![value.clone()]
@@ -324,16 +377,31 @@ impl<'f, 'm> Run<'f, 'm> {
         let Node { ty, value, is_comparison, .. } = self.nodes[node];
         let mut options = Vec::new();
         for (place, (op, spelling)) in self.files.operations.iter().enumerate() {
-            if allows(pattern, spelling) && (op.is_comparison() || !is_comparison) && (node == 0 || op.is_pure() || matches!(op, Op::Load(_))) {
-                options.extend(meaning::signatures(*op, ty, self.machine).into_iter().map(|types| (place, *op, types)));
+            if allows(pattern, spelling)
+                && (op.is_comparison() || !is_comparison)
+                && (node == 0 || op.is_pure() || matches!(op, Op::Load(_)))
+            {
+                options.extend(
+                    meaning::signatures(*op, ty, self.machine)
+                        .into_iter()
+                        .map(|types| (place, *op, types)),
+                );
             }
         }
         let (place, op, types) = self.choose(&options)?;
-        let operands = types.iter().enumerate().map(|(place, &ty)| self.add_node(ty, op == Op::Select && place == 0));
+        let operands = types
+            .iter()
+            .enumerate()
+            .map(|(place, &ty)| self.add_node(ty, op == Op::Select && place == 0));
         let operands: Vec<usize> = operands.collect();
         let values: Vec<Term> = operands.iter().map(|&operand| self.nodes[operand].value).collect();
         self.has_floats |= meaning::is_float(op);
-        self.claim.assumptions.push(meaning::precondition(&mut self.claim.terms, op, &values, self.machine));
+        self.claim.assumptions.push(meaning::precondition(
+            &mut self.claim.terms,
+            op,
+            &values,
+            self.machine,
+        ));
         let meant = match meaning::access_width(op, ty) {
             Some(width) => self.access(op, ty, width, &values)?,
             None => meaning::value(&mut self.claim.terms, op, ty, &values, self.machine),
@@ -351,7 +419,8 @@ impl<'f, 'm> Run<'f, 'm> {
     fn access(&mut self, op: Op, ty: Ty, width: u8, operands: &[Term]) -> Step<Option<Term>> {
         require(width <= ty.bits())?;
         let (mut operands, place) = (operands.to_vec(), usize::from(meaning::is_effect(op)));
-        operands[place] = self.claim.terms.resize(operands[place], self.machine.isa.address_width, false);
+        operands[place] =
+            self.claim.terms.resize(operands[place], self.machine.isa.address_width, false);
         let old = (!meaning::is_effect(op)).then(|| self.claim.read(operands[place], width));
         self.meant.loads.extend(old.map(|value| Access { address: operands[place], value }));
         let (result, store) = meaning::access(&mut self.claim.terms, op, ty, &operands, old);
@@ -364,8 +433,12 @@ impl<'f, 'm> Run<'f, 'm> {
         Ok(match expr {
             Expr::Var(_, variable) => bindings[variable.index()].clone().ok_or(ILL_TYPED)?,
             Expr::ConstBool(_, constant) => Value::Bool(*constant),
-            Expr::ConstInt(_, constant) => Value::Integer(self.claim.terms.constant(*constant as u128, 64)),
-            Expr::ConstPrim(_, name) => Value::Type(if self.files.text(*name).ends_with("I64") { Ty::I64 } else { Ty::I32 }),
+            Expr::ConstInt(_, constant) => {
+                Value::Integer(self.claim.terms.constant(*constant as u128, 64))
+            }
+            Expr::ConstPrim(_, name) => {
+                Value::Type(if self.files.text(*name).ends_with("I64") { Ty::I64 } else { Ty::I32 })
+            }
             Expr::Let { bindings: lets, body, .. } => {
                 for (variable, _, value) in lets {
                     bindings[variable.index()] = Some(self.evaluate(value, bindings)?);
@@ -387,12 +460,16 @@ impl<'f, 'm> Run<'f, 'm> {
                 Value::Register(held(&mut self.claim, self.machine, bank, self.nodes[node].value))
             }
             (Role::Immediate(encoder), _) => {
-                let constants = arguments.iter().map(|it| if let Value::Integer(term) = it { Ok(*term) } else { Err(ILL_TYPED) });
+                let constants = arguments.iter().map(|it| {
+                    if let Value::Integer(term) = it { Ok(*term) } else { Err(ILL_TYPED) }
+                });
                 self.decisions += 1;
                 Value::Integer(self.claim.encode(encoder, &constants.collect::<Step<Vec<_>>>()?))
             }
             (Role::Variant, _) => {
-                let fields = arguments.into_iter().map(|it| if let Value::Variant(field) = it { Ok(field) } else { Err(ILL_TYPED) });
+                let fields = arguments.into_iter().map(|it| {
+                    if let Value::Variant(field) = it { Ok(field) } else { Err(ILL_TYPED) }
+                });
                 Value::Variant(Variant(term, fields.collect::<Step<_>>()?))
             }
             (Role::InexactFloats, _) => Value::Bool(self.choose(&[true, false])?),
@@ -404,7 +481,8 @@ impl<'f, 'm> Run<'f, 'm> {
 
     /// Tries a term's own rules by priority. One that may or may not match is run both ways.
     fn helper(&mut self, term: TermId, arguments: &[Value]) -> Step<Value> {
-        let mut rules: Vec<&Rule> = self.files.terms.rules.iter().filter(|rule| rule.root_term == term).collect();
+        let mut rules: Vec<&Rule> =
+            self.files.terms.rules.iter().filter(|rule| rule.root_term == term).collect();
         rules.sort_by_key(|rule| std::cmp::Reverse(rule.prio));
         let mut passed_over = None;
         for rule in rules {
@@ -442,7 +520,8 @@ impl<'f, 'm> Run<'f, 'm> {
             }
         }
         let placement = Placement::distinct(self.machine, form);
-        let execution = Execution { machine: self.machine, form, arguments: &arguments, placement: &placement };
+        let execution =
+            Execution { machine: self.machine, form, arguments: &arguments, placement: &placement };
         let outcome = execution.run(&mut self.claim, &mut around);
         if !(outcome.loads.is_empty() || self.done.stores.is_empty()) {
             return Err(Stop::Unsupported("it reads memory after writing it"));
@@ -454,7 +533,9 @@ impl<'f, 'm> Run<'f, 'm> {
         Ok(match (form.yields, outcome.outputs.first()) {
             (Yield::Register, Some(&result)) => Value::Register(result),
             (Yield::Flags, _) => {
-                around.state.retain(|register, _| self.machine.banks.iter().all(|bank| bank.file != register.file));
+                around.state.retain(|register, _| {
+                    self.machine.banks.iter().all(|bank| bank.file != register.file)
+                });
                 around.state.extend(outcome.flags);
                 Value::Flags(around.state)
             }
@@ -468,7 +549,9 @@ fn allows(pattern: &Pattern, variant: &Variant) -> bool {
     match pattern {
         Pattern::BindPattern(_, _, inner) => allows(inner, variant),
         Pattern::And(_, all) => all.iter().all(|inner| allows(inner, variant)),
-        Pattern::Term(_, term, fields) => *term == variant.0 && fields.iter().zip(&variant.1).all(|(a, b)| allows(a, b)),
+        Pattern::Term(_, term, fields) => {
+            *term == variant.0 && fields.iter().zip(&variant.1).all(|(a, b)| allows(a, b))
+        }
         _ => true,
     }
 }

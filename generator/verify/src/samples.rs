@@ -6,8 +6,24 @@ use ccgen_model::{Expr, mask, signed};
 use fastrand::Rng;
 
 const FLOATS: [f64; 18] = [
-    0.0, 0.5, 1.0, 1.5, 2.5, 3.0, 1e-45, 1.2e-38, 5e-324, 2.3e-308, 8388608.5, 2147483648.0,
-    4294967296.0, 9223372036854775808.0, 18446744073709551616.0, f64::MAX, f64::INFINITY, f64::NAN,
+    0.0,
+    0.5,
+    1.0,
+    1.5,
+    2.5,
+    3.0,
+    1e-45,
+    1.2e-38,
+    5e-324,
+    2.3e-308,
+    8388608.5,
+    2147483648.0,
+    4294967296.0,
+    9223372036854775808.0,
+    18446744073709551616.0,
+    f64::MAX,
+    f64::INFINITY,
+    f64::NAN,
 ];
 
 struct Sampler {
@@ -38,7 +54,8 @@ impl Sampler {
             8 | 9 => rng.choice(earlier).map_or(0, |&other| near(rng, other)),
             _ => {
                 let float = rng.choice(FLOATS).unwrap_or(0.0) * if rng.bool() { -1.0 } else { 1.0 };
-                let bits = if width == 32 { (float as f32).to_bits().into() } else { float.to_bits() };
+                let bits =
+                    if width == 32 { (float as f32).to_bits().into() } else { float.to_bits() };
                 if rng.u8(..4) == 0 { near(rng, bits.into()) } else { bits.into() }
             }
         };
@@ -51,7 +68,9 @@ pub fn test(claim: &Claim, tries: usize) -> Result<usize, Counterexample> {
     let exprs = || claim.terms.graph.nodes.iter().map(|node| node.expr);
     let mut sampler = Sampler {
         rng: Rng::with_seed(tries as u64),
-        constants: exprs().filter_map(|expr| if let Expr::Const(value) = expr { Some(value) } else { None }).collect(),
+        constants: exprs()
+            .filter_map(|expr| if let Expr::Const(value) = expr { Some(value) } else { None })
+            .collect(),
         floats: exprs().any(|expr| matches!(expr, Expr::Float(..))),
     };
     let (mut assignment, mut scratch, mut held) = (Vec::new(), Vec::new(), 0);
@@ -62,7 +81,11 @@ pub fn test(claim: &Claim, tries: usize) -> Result<usize, Counterexample> {
         }
         for table in &claim.tables {
             let Some(row) = sampler.rng.choice(table.rows()) else { return Ok(0) };
-            table.variables.iter().zip(row).for_each(|(&variable, &cell)| assignment[variable] = cell.into());
+            table
+                .variables
+                .iter()
+                .zip(row)
+                .for_each(|(&variable, &cell)| assignment[variable] = cell.into());
         }
         match claim.try_on(&assignment, &mut scratch) {
             Trial::Excluded => {}

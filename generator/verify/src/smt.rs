@@ -23,7 +23,8 @@ pub fn query(graph: &Graph, condition: Term) -> Query {
         }
         let _ = writeln!(body, "(let ((t{place} {}))", Printer(&graph).term(Term::new(place)));
     }
-    let _ = writeln!(text, "(assert\n{body}t{}{})", roots[0].index(), ")".repeat(graph.nodes.len()));
+    let _ =
+        writeln!(text, "(assert\n{body}t{}{})", roots[0].index(), ")".repeat(graph.nodes.len()));
     Query { text, variables }
 }
 
@@ -72,7 +73,9 @@ impl Printer<'_> {
             Expr::Param(number) => format!("v{number}"),
             Expr::Unary(op, a) => unary(op, &self.bits(a), width),
             Expr::Binary(op, a, b) => self.binary(op, &self.bits(a), b, width),
-            Expr::Slice(a, low) => format!("((_ extract {} {low}) {})", low + (width - 1), self.bits(a)),
+            Expr::Slice(a, low) => {
+                format!("((_ extract {} {low}) {})", low + (width - 1), self.bits(a))
+            }
             Expr::Concat(a, b) => format!("(concat {} {})", self.bits(a), self.bits(b)),
             Expr::ZeroExtend(a) => format!("((_ zero_extend {}) {})", added(a), self.bits(a)),
             Expr::SignExtend(a) => format!("((_ sign_extend {}) {})", added(a), self.bits(a)),
@@ -105,7 +108,11 @@ impl Printer<'_> {
             return resized(&resized(&text, own, used), used, width);
         }
         let wide = own.max(8);
-        resized(&format!("(bvurem {} {})", resized(&text, own, wide), literal(width.into(), wide)), wide, width)
+        resized(
+            &format!("(bvurem {} {})", resized(&text, own, wide), literal(width.into(), wide)),
+            wide,
+            width,
+        )
     }
 }
 
@@ -124,7 +131,8 @@ fn unary(op: UnaryOp, a: &str, width: u8) -> String {
     let bit = |n: u8| format!("((_ extract {n} {n}) {a})");
     // The number of the first of `count` tests that holds, or else `count`.
     let first = |count: u8, test: &dyn Fn(u8) -> String| {
-        let arms: String = (0..count).map(|n| format!("(ite {} {} ", test(n), literal(n.into(), width))).collect();
+        let arms: String =
+            (0..count).map(|n| format!("(ite {} {} ", test(n), literal(n.into(), width))).collect();
         arms + &literal(count.into(), width) + &")".repeat(count.into())
     };
     match op {
@@ -132,7 +140,9 @@ fn unary(op: UnaryOp, a: &str, width: u8) -> String {
         UnaryOp::Neg => format!("(bvneg {a})"),
         UnaryOp::LeadingZeros => first(width, &|n| format!("(= #b1 {})", bit(width - 1 - n))),
         UnaryOp::TrailingZeros => first(width, &|n| format!("(= #b1 {})", bit(n))),
-        UnaryOp::LeadingSigns => first(width - 1, &|n| format!("(distinct {} {})", bit(width - 1), bit(width - 2 - n))),
+        UnaryOp::LeadingSigns => {
+            first(width - 1, &|n| format!("(distinct {} {})", bit(width - 1), bit(width - 2 - n)))
+        }
         UnaryOp::CountOnes => {
             let (ones, bits) = ones(a, 0, width);
             resized(&ones, bits, width)

@@ -31,7 +31,12 @@ pub struct Solver {
 impl Solver {
     /// Starts one process, to see that the program is there and answers.
     pub fn new(program: &Path, effort: u32) -> Result<Self, Error> {
-        let solver = Self { program: program.to_owned(), effort, idle: Mutex::default(), answers: Mutex::default() };
+        let solver = Self {
+            program: program.to_owned(),
+            effort,
+            idle: Mutex::default(),
+            answers: Mutex::default(),
+        };
         match solver.ask(Query { text: "(assert false)\n".to_owned(), variables: Vec::new() })? {
             Answer::Impossible => Ok(solver),
             _ => Err(Error::Solver("it does not answer as Z3 does".to_owned())),
@@ -39,18 +44,23 @@ impl Solver {
     }
 
     pub fn ask(&self, query: Query) -> Result<Answer, Error> {
-        if let Some(known) = self.answers.lock().unwrap_or_else(PoisonError::into_inner).get(&query) {
+        if let Some(known) = self.answers.lock().unwrap_or_else(PoisonError::into_inner).get(&query)
+        {
             return Ok(known.clone());
         }
         let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
         let mut process = idle.map_or_else(|| Process::start(&self.program), Ok)?;
-        let answer = process.ask(&query, self.effort).map_err(|why| Error::Solver(why.to_string()))?;
+        let answer =
+            process.ask(&query, self.effort).map_err(|why| Error::Solver(why.to_string()))?;
         // Z3 can stay cancelled after it has given up.
         if !matches!(answer, Answer::Unknown) {
             self.idle.lock().unwrap_or_else(PoisonError::into_inner).push(process);
         }
         if query.text.len() <= LONGEST_CACHED {
-            self.answers.lock().unwrap_or_else(PoisonError::into_inner).insert(query, answer.clone());
+            self.answers
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .insert(query, answer.clone());
         }
         Ok(answer)
     }
@@ -64,8 +74,14 @@ struct Process {
 impl Process {
     fn start(program: &Path) -> Result<Self, Error> {
         let mut command = Command::new(program);
-        command.args(["-in", "-smt2"]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-        let mut child = command.spawn().map_err(|cause| Error::NoSolver { program: program.to_owned(), cause })?;
+        command
+            .args(["-in", "-smt2"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null());
+        let mut child = command
+            .spawn()
+            .map_err(|cause| Error::NoSolver { program: program.to_owned(), cause })?;
         let output = BufReader::new(child.stdout.take().expect("the output is piped"));
         Ok(Self { child, output })
     }
@@ -85,16 +101,33 @@ impl Process {
     }
 
     fn ask(&mut self, query: &Query, effort: u32) -> std::io::Result<Answer> {
-        let limits = format!("(set-option :rlimit {effort}) (set-option :timeout {LONGEST_MILLISECONDS})");
+        let limits =
+            format!("(set-option :rlimit {effort}) (set-option :timeout {LONGEST_MILLISECONDS})");
         let check = format!("{limits} (check-sat-using {TACTIC}) (set-option :rlimit 0)");
         let reply = self.run(&format!("(push)\n{}{check}", query.text))?;
         let answer = match reply.trim() {
             "unsat" => Answer::Impossible,
-            "sat" => Answer::Possible(query.variables.iter().map(|&number| Ok((number, self.value(number)?))).collect::<std::io::Result<_>>()?),
-            other if ["unknown", "resource limit", "canceled"].iter().any(|word| other.contains(word)) && !other.contains("unknown constant") => {
+            "sat" => Answer::Possible(
+                query
+                    .variables
+                    .iter()
+                    .map(|&number| Ok((number, self.value(number)?)))
+                    .collect::<std::io::Result<_>>()?,
+            ),
+            other
+                if ["unknown", "resource limit", "canceled"]
+                    .iter()
+                    .any(|word| other.contains(word))
+                    && !other.contains("unknown constant") =>
+            {
                 return Ok(Answer::Unknown);
             }
-            other => return Err(std::io::Error::other(format!("it answered `{}`", other.lines().next().unwrap_or("")))),
+            other => {
+                return Err(std::io::Error::other(format!(
+                    "it answered `{}`",
+                    other.lines().next().unwrap_or("")
+                )));
+            }
         };
         self.run("(pop)")?;
         Ok(answer)
@@ -102,7 +135,8 @@ impl Process {
 
     fn value(&mut self, number: u8) -> std::io::Result<u128> {
         let reply = self.run(&format!("(get-value (v{number}))"))?;
-        let literal = reply.split_once('#').map_or("", |(_, rest)| rest.trim_end_matches([')', '\n']));
+        let literal =
+            reply.split_once('#').map_or("", |(_, rest)| rest.trim_end_matches([')', '\n']));
         let value = match literal.split_at_checked(1) {
             Some(("x", digits)) => u128::from_str_radix(digits, 16).ok(),
             Some(("b", digits)) => u128::from_str_radix(digits, 2).ok(),

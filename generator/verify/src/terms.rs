@@ -61,13 +61,22 @@ impl Terms {
             Expr::Const(_) | Expr::Param(_) => {}
             _ if expr.operands().all(|operand| value(operand).is_some()) => {
                 let operand = |term| value(term).unwrap_or(0);
-                expr = Expr::Const(self.graph.apply(Node { expr, width }, operand, &mut Assignment(&[])));
+                expr = Expr::Const(self.graph.apply(
+                    Node { expr, width },
+                    operand,
+                    &mut Assignment(&[]),
+                ));
             }
             Expr::Select(condition, a, b) if a == b || value(condition) == Some(1) => return a,
             Expr::Select(condition, _, b) if value(condition) == Some(0) => return b,
-            Expr::Slice(a, _) | Expr::ZeroExtend(a) | Expr::SignExtend(a) if self.width(a) == width => return a,
+            Expr::Slice(a, _) | Expr::ZeroExtend(a) | Expr::SignExtend(a)
+                if self.width(a) == width =>
+            {
+                return a;
+            }
             Expr::Slice(a, 0) => {
-                if let Expr::ZeroExtend(low) | Expr::SignExtend(low) | Expr::Concat(_, low) = self.graph[a].expr
+                if let Expr::ZeroExtend(low) | Expr::SignExtend(low) | Expr::Concat(_, low) =
+                    self.graph[a].expr
                     && self.width(low) >= width
                 {
                     return self.slice(low, 0, width);
@@ -75,10 +84,14 @@ impl Terms {
             }
             Expr::Binary(Eq, a, b) if a == b => expr = Expr::Const(1),
             Expr::Binary(op @ (Add | Mul | And | Or | Xor | Eq), a, b) => {
-                let (a, b) = if (value(a).is_some(), a) > (value(b).is_some(), b) { (b, a) } else { (a, b) };
+                let (a, b) =
+                    if (value(a).is_some(), a) > (value(b).is_some(), b) { (b, a) } else { (a, b) };
                 match (op, value(b)) {
                     (Add | Or | Xor, Some(0)) => return a,
-                    (Add, Some(outer)) if let Expr::Binary(Add, base, inner) = self.graph[a].expr && let Some(inner) = value(inner) => {
+                    (Add, Some(outer))
+                        if let Expr::Binary(Add, base, inner) = self.graph[a].expr
+                            && let Some(inner) = value(inner) =>
+                    {
                         return self.with(Add, base, inner.wrapping_add(outer));
                     }
                     (And, Some(0)) => return b,
@@ -147,7 +160,8 @@ impl Terms {
 
     /// The parts in a row, the first highest. There must be one.
     pub fn join(&mut self, parts: &[Term]) -> Term {
-        let concat = |high, &low| self.make(Expr::Concat(high, low), self.width(high) + self.width(low));
+        let concat =
+            |high, &low| self.make(Expr::Concat(high, low), self.width(high) + self.width(low));
         parts[1..].iter().fold(parts[0], concat)
     }
 

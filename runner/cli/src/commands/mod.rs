@@ -14,6 +14,7 @@ mod new;
 mod patch_cranelift;
 mod run;
 mod test;
+mod verify;
 
 use crate::output;
 use crate::settings::STACK_BYTES;
@@ -38,6 +39,7 @@ enum Command {
     Test(test::Args),
     Check(check::Args),
     Explain(explain::Args),
+    Verify(verify::Args),
     Compare(compare::Args),
     Generate(generate::Args),
     New(new::Args),
@@ -57,6 +59,7 @@ impl Command {
             Self::Test(args) => test::run(args),
             Self::Check(args) => check::run(args),
             Self::Explain(args) => explain::run(args),
+            Self::Verify(args) => verify::run(args),
             Self::Compare(args) => compare::run(args),
             Self::Generate(args) => generate::run(args),
             Self::New(args) => new::run(args),
