@@ -1,0 +1,104 @@
+//! Machines that are unlike the built-in ones, the template, and descriptions that lack things.
+
+use ccgen_tests::deletion::{Description, Outcome, trial};
+use ccgen_tests::programs::{self, CLANG};
+use ccgen_tests::{Folder, Run, ccgen, repository, shared, tool};
+use std::path::Path;
+use std::process::Command;
+
+#[track_caller]
+fn assert_passes(command: &mut Command, least: u32) {
+    let summary = command.succeeds();
+    let passed = summary.strip_suffix(" passed, 0 failed, 0 skipped\n").and_then(|n| n.parse::<u32>().ok());
+    assert!(passed >= Some(least), "{summary}");
+}
+
+/// The conformance suite, Cranelift's run tests, and a C program with floats.
+fn assert_works(name: &str, bits: &str) {
+    let isa = repository().join(format!("tests/machines/{name}.vadl"));
+    let command = |verb: &str| {
+        let mut command = ccgen();
+        command.args([verb, "--isa"]).arg(&isa);
+        command
+    };
+    assert_passes(&mut command("test"), 10_000);
+    if let Some(root) = shared("runtests") {
+        assert_passes(command("test").arg("--check-allocation").args([root.join("any"), root.join(bits)]), 1000);
+    }
+    if tool(CLANG).is_some() {
+        let source = programs::source_folder().join("floats.c");
+        let [wasm, native] = [true, false].map(|wasi| programs::hosted(&source, wasi, &["-O2", "-ffp-contract=off"]).unwrap());
+        assert_eq!(command("run").arg(wasm).succeeds(), Command::new(native).succeeds());
+    }
+}
+
+macro_rules! machines {
+    ($($name:ident: $bits:literal),*) => {
+        $(#[test]
+        fn $name() {
+            assert_works(stringify!($name), $bits);
+        })*
+    };
+}
+
+machines!(backwards: "64", eight: "32", lengths: "32", status: "32", upper: "64", views: "64");
+
+#[test]
+fn a_new_description_passes_in_each_width_and_byte_order() {
+    let folder = Folder::default();
+    for (bits, order) in [(32, "little"), (32, "big"), (64, "little"), (64, "big")] {
+        folder.ccgen(&format!("new {order}{bits}.vadl --bits {bits} --endian {order}")).succeeds();
+        assert_passes(&mut folder.ccgen(&format!("test --isa {order}{bits}.vadl")), 10_000);
+    }
+}
+
+#[test]
+fn an_abi_is_inferred_and_reported() {
+    let mut check = ccgen();
+    let finished = check.current_dir(repository()).args(["check", "--isa", "tests/machines/lengths.vadl"]).finish();
+    let printed = finished.stdout + &finished.stderr;
+    assert!(finished.status == Some(0) && printed.contains("inferred") && printed.contains("stack pointer"), "{printed}");
+}
+
+#[test]
+fn a_description_extends_a_built_in_one_from_anywhere() {
+    let text = "import rv32im::RV32IM\ninstruction set architecture Mine extending RV32IM = {}";
+    let folder = Folder::with(&[("mine.vadl", text)]);
+    folder.copy(Path::new("examples/gcd.clif"));
+    let [mine, built_in] = ["mine.vadl", "rv32im"].map(|isa| folder.ccgen(&format!("lower --isa {isa} examples/gcd.clif")).succeeds());
+    assert_eq!(mine, built_in);
+}
+
+fn without(path: &str, names: &str) -> Outcome {
+    let description = Description::of(path);
+    names.split(' ').for_each(|name| description.delete(name));
+    description.judge()
+}
+
+#[test]
+fn multiply_divide_signed_loads_or_one_logic_operation_may_be_missing() {
+    let (narrow, wide) = ("isa-specs/riscv/rv32im.vadl", "isa-specs/riscv/rv64im.vadl");
+    for (path, names) in [
+        (narrow, "MUL MULH MULHSU MULHU"),
+        (narrow, "DIV DIVU REM REMU"),
+        (narrow, "LB LH"),
+        (narrow, "AND"),
+        (narrow, "XOR"),
+        (wide, "OR"),
+    ] {
+        assert_eq!(without(path, names), Outcome::Compiles, "{path} without {names}");
+    }
+}
+
+#[test]
+fn what_cannot_be_supplied_is_named() {
+    let outcome = without("isa-specs/riscv/rv32im.vadl", "SRL SRA DIV DIVU MULH MULHSU MULHU");
+    assert!(matches!(&outcome, Outcome::Refused(message) if message.contains("`ushr`") && message.contains("right shift")), "{outcome:?}");
+}
+
+#[test]
+fn random_deletions_compile_or_are_refused() {
+    let outcomes = Vec::from_iter((0..10).map(trial));
+    assert!(outcomes.iter().all(|outcome| !matches!(outcome.1, Outcome::Wrong(_))), "{outcomes:#?}");
+    assert!(outcomes.iter().any(|outcome| outcome.1 == Outcome::Compiles));
+}
