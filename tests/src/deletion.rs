@@ -58,15 +58,21 @@ impl Description {
         let file = Path::new(&self.path).with_file_name(&origin.file).display().to_string();
         let text = String::from_utf8(self.folder.read(&file)).expect("it is text");
         let lines = text.split_inclusive('\n').take(origin.line as usize - 1);
-        let (before, rest) = text.split_at(lines.map(str::len).sum::<usize>() + origin.column as usize - 1);
+        let (before, rest) =
+            text.split_at(lines.map(str::len).sum::<usize>() + origin.column as usize - 1);
         if rest.starts_with('$') {
             self.folder.write(&file, format!("{before}{}", past_parentheses(rest)));
             if self.instructions().is_some() {
                 return;
             }
         }
-        let start = if rest.starts_with('$') { before.len() } else { before.rfind("instruction").expect("it defines one") };
-        self.folder.write(&file, format!("{}[undefined when : true] {}", &text[..start], &text[start..]));
+        let start = if rest.starts_with('$') {
+            before.len()
+        } else {
+            before.rfind("instruction").expect("it defines one")
+        };
+        self.folder
+            .write(&file, format!("{}[undefined when : true] {}", &text[..start], &text[start..]));
     }
 
     /// Checks the description, and runs the conformance suite if it is accepted.
@@ -78,9 +84,12 @@ impl Description {
             Some(1) if error.contains("= help: ") => return Outcome::Refused(error.to_owned()),
             _ => return Outcome::Wrong(checked.stderr),
         }
-        let tested = self.folder.ccgen(&format!("test --isa {} --max-steps 200000000", self.path)).finish();
+        let tested =
+            self.folder.ccgen(&format!("test --isa {} --max-steps 200000000", self.path)).finish();
         match tested.status {
-            Some(0) if tested.stdout.ends_with(" passed, 0 failed, 0 skipped\n") => Outcome::Compiles,
+            Some(0) if tested.stdout.ends_with(" passed, 0 failed, 0 skipped\n") => {
+                Outcome::Compiles
+            }
             _ => Outcome::Wrong(tested.stdout + &tested.stderr),
         }
     }
@@ -100,7 +109,8 @@ fn past_parentheses(text: &str) -> &str {
 pub fn trial(seed: u64) -> (String, Outcome) {
     let mut rng = fastrand::Rng::with_seed(seed);
     let path = DESCRIPTIONS[seed as usize % DESCRIPTIONS.len()];
-    let all = ccgen_vadl::load_path(&repository().join(path), None).expect("it loads").isa.instructions;
+    let all =
+        ccgen_vadl::load_path(&repository().join(path), None).expect("it loads").isa.instructions;
     let count = rng.usize(1..=all.len().min(48) / 4);
     let names = rng.choose_multiple(all.iter().map(|found| &found.name[..]), count);
     let copy = Description::of(path);

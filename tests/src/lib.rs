@@ -4,6 +4,7 @@ pub mod baseline;
 pub mod campaign;
 pub mod command;
 pub mod counting;
+pub mod deletion;
 pub mod environment;
 mod folder;
 pub mod helper_oracle;

@@ -9,7 +9,8 @@ use std::process::Command;
 #[track_caller]
 fn assert_passes(command: &mut Command, least: u32) {
     let summary = command.succeeds();
-    let passed = summary.strip_suffix(" passed, 0 failed, 0 skipped\n").and_then(|n| n.parse::<u32>().ok());
+    let passed =
+        summary.strip_suffix(" passed, 0 failed, 0 skipped\n").and_then(|n| n.parse::<u32>().ok());
     assert!(passed >= Some(least), "{summary}");
 }
 
@@ -23,11 +24,15 @@ fn assert_works(name: &str, bits: &str) {
     };
     assert_passes(&mut command("test"), 10_000);
     if let Some(root) = shared("runtests") {
-        assert_passes(command("test").arg("--check-allocation").args([root.join("any"), root.join(bits)]), 1000);
+        assert_passes(
+            command("test").arg("--check-allocation").args([root.join("any"), root.join(bits)]),
+            1000,
+        );
     }
     if tool(CLANG).is_some() {
         let source = programs::source_folder().join("floats.c");
-        let [wasm, native] = [true, false].map(|wasi| programs::hosted(&source, wasi, &["-O2", "-ffp-contract=off"]).unwrap());
+        let [wasm, native] = [true, false]
+            .map(|wasi| programs::hosted(&source, wasi, &["-O2", "-ffp-contract=off"]).unwrap());
         assert_eq!(command("run").arg(wasm).succeeds(), Command::new(native).succeeds());
     }
 }
@@ -55,9 +60,17 @@ fn a_new_description_passes_in_each_width_and_byte_order() {
 #[test]
 fn an_abi_is_inferred_and_reported() {
     let mut check = ccgen();
-    let finished = check.current_dir(repository()).args(["check", "--isa", "tests/machines/lengths.vadl"]).finish();
+    let finished = check
+        .current_dir(repository())
+        .args(["check", "--isa", "tests/machines/lengths.vadl"])
+        .finish();
     let printed = finished.stdout + &finished.stderr;
-    assert!(finished.status == Some(0) && printed.contains("inferred") && printed.contains("stack pointer"), "{printed}");
+    assert!(
+        finished.status == Some(0)
+            && printed.contains("inferred")
+            && printed.contains("stack pointer"),
+        "{printed}"
+    );
 }
 
 #[test]
@@ -65,7 +78,8 @@ fn a_description_extends_a_built_in_one_from_anywhere() {
     let text = "import rv32im::RV32IM\ninstruction set architecture Mine extending RV32IM = {}";
     let folder = Folder::with(&[("mine.vadl", text)]);
     folder.copy(Path::new("examples/gcd.clif"));
-    let [mine, built_in] = ["mine.vadl", "rv32im"].map(|isa| folder.ccgen(&format!("lower --isa {isa} examples/gcd.clif")).succeeds());
+    let [mine, built_in] = ["mine.vadl", "rv32im"]
+        .map(|isa| folder.ccgen(&format!("lower --isa {isa} examples/gcd.clif")).succeeds());
     assert_eq!(mine, built_in);
 }
 
@@ -93,12 +107,18 @@ fn multiply_divide_signed_loads_or_one_logic_operation_may_be_missing() {
 #[test]
 fn what_cannot_be_supplied_is_named() {
     let outcome = without("isa-specs/riscv/rv32im.vadl", "SRL SRA DIV DIVU MULH MULHSU MULHU");
-    assert!(matches!(&outcome, Outcome::Refused(message) if message.contains("`ushr`") && message.contains("right shift")), "{outcome:?}");
+    assert!(
+        matches!(&outcome, Outcome::Refused(message) if message.contains("`ushr`") && message.contains("right shift")),
+        "{outcome:?}"
+    );
 }
 
 #[test]
 fn random_deletions_compile_or_are_refused() {
     let outcomes = Vec::from_iter((0..10).map(trial));
-    assert!(outcomes.iter().all(|outcome| !matches!(outcome.1, Outcome::Wrong(_))), "{outcomes:#?}");
+    assert!(
+        outcomes.iter().all(|outcome| !matches!(outcome.1, Outcome::Wrong(_))),
+        "{outcomes:#?}"
+    );
     assert!(outcomes.iter().any(|outcome| outcome.1 == Outcome::Compiles));
 }

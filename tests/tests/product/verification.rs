@@ -8,10 +8,12 @@ use ccgen_verify::{DEFAULT_EFFORT, Finding, Source, Verdict, Verifier};
 
 fn assert_verified(isa: &str) {
     let Some(_) = tool("z3") else { return };
-    let printed = ccgen().current_dir(repository()).args(["verify", "--json", "--isa", isa]).succeeds();
+    let printed =
+        ccgen().current_dir(repository()).args(["verify", "--json", "--isa", isa]).succeeds();
     let report: serde_json::Value = serde_json::from_str(&printed).unwrap();
     assert_eq!([&report["refuted"], &report["unchecked"]], [0, 0]);
-    let [proved, tested] = ["proved", "tested"].map(|key| report["integer_rules"][key].as_u64().unwrap());
+    let [proved, tested] =
+        ["proved", "tested"].map(|key| report["integer_rules"][key].as_u64().unwrap());
     assert!(proved >= 25 && 50 * tested <= proved + tested, "{proved} proved, {tested} tested");
     assert_eq!(report["by_operation"]["iadd.i32"]["tested"], 0);
 }
@@ -57,7 +59,8 @@ impl Target {
     fn mutants(&self, old: &str, new: &str) -> Vec<String> {
         let is_simple = |rule: &&String| {
             let accesses = rule.contains("(load ") || rule.contains("(store ");
-            rule.matches('$').count() - rule.matches("(iconst $").count() <= 1 + usize::from(accesses && rule.contains("(iadd "))
+            rule.matches('$').count() - rule.matches("(iconst $").count()
+                <= 1 + usize::from(accesses && rule.contains("(iadd "))
                 && !rule.contains("(store $I32 (StoreKind.Low8) (iconst")
         };
         let found = self.rules.iter().filter(|rule| rule.contains(old)).filter(is_simple);
@@ -67,7 +70,9 @@ impl Target {
 
 #[track_caller]
 fn assert_all_refuted(findings: &[Finding]) {
-    let missed = Vec::from_iter(findings.iter().filter(|found| !matches!(found.verdict, Verdict::Refuted(_))));
+    let missed = Vec::from_iter(
+        findings.iter().filter(|found| !matches!(found.verdict, Verdict::Refuted(_))),
+    );
     assert!(missed.is_empty(), "{missed:#?}");
 }
 
@@ -80,25 +85,49 @@ fn planted_faults_are_refuted_and_harmless_changes_are_not() {
         let target = Target::new(isa);
         let (mut faults, mut harmless) = (Vec::new(), Vec::new());
         for ty in ["$I32", "$I64"] {
-            faults.extend(["isub", "udiv", "sdiv", "urem", "srem", "ishl", "ushr", "sshr"].map(|op| swapped(op, ty)));
-            faults.extend(["(Cond.Slt)", "(Cond.Uge)"].map(|cond| swapped("icmp", &format!("{ty} {cond}"))));
+            faults.extend(
+                ["isub", "udiv", "sdiv", "urem", "srem", "ishl", "ushr", "sshr"]
+                    .map(|op| swapped(op, ty)),
+            );
+            faults.extend(
+                ["(Cond.Slt)", "(Cond.Uge)"].map(|cond| swapped("icmp", &format!("{ty} {cond}"))),
+            );
             harmless.extend(["iadd", "imul", "band", "bxor"].map(|op| swapped(op, ty)));
         }
-        let signs = [("(sdiv", "(udiv"), ("(srem", "(urem"), ("(smulhi", "(umulhi"), ("(sshr", "(ushr")];
-        let signs = signs.into_iter().chain([("Cond.Slt", "Cond.Ult"), ("Cond.Sge", "Cond.Uge"), ("Kind.S8", "Kind.U8"), ("Kind.S16", "Kind.U16")]);
+        let signs =
+            [("(sdiv", "(udiv"), ("(srem", "(urem"), ("(smulhi", "(umulhi"), ("(sshr", "(ushr")];
+        let signs = signs.into_iter().chain([
+            ("Cond.Slt", "Cond.Ult"),
+            ("Cond.Sge", "Cond.Uge"),
+            ("Kind.S8", "Kind.U8"),
+            ("Kind.S16", "Kind.U16"),
+        ]);
         let others = [("(Cond.Eq", "(Cond.Ne"), ("Kind.Low8", "Kind.Low16"), ("(bor", "(bxor")];
-        faults.extend(signs.chain(others).flat_map(|(a, b)| [(a, b), (b, a)]).map(|(a, b)| (a.to_owned(), b.to_owned())));
-        let mut mutants = Vec::from_iter(faults.iter().flat_map(|(old, new)| target.mutants(old, new)));
+        faults.extend(
+            signs
+                .chain(others)
+                .flat_map(|(a, b)| [(a, b), (b, a)])
+                .map(|(a, b)| (a.to_owned(), b.to_owned())),
+        );
+        let mut mutants =
+            Vec::from_iter(faults.iter().flat_map(|(old, new)| target.mutants(old, new)));
         // A 64-bit instruction for a 32-bit operation leaves its result unextended.
         for op in ["iadd", "isub", "imul", "ishl"] {
-            mutants.extend(target.mutants(&format!("(lower ({op} $I64 x y"), &format!("(lower ({op} $I32 x y")));
+            mutants.extend(
+                target
+                    .mutants(&format!("(lower ({op} $I64 x y"), &format!("(lower ({op} $I32 x y")),
+            );
         }
         assert_all_refuted(&target.verify(&mutants));
         planted += mutants.len();
 
-        let harmless = Vec::from_iter(harmless.iter().flat_map(|(old, new)| target.mutants(old, new)));
+        let harmless =
+            Vec::from_iter(harmless.iter().flat_map(|(old, new)| target.mutants(old, new)));
         let findings = target.verify(&harmless);
-        assert!(findings.len() >= 8 && findings.iter().all(|found| found.verdict == Verdict::Proved), "{findings:#?}");
+        assert!(
+            findings.len() >= 8 && findings.iter().all(|found| found.verdict == Verdict::Proved),
+            "{findings:#?}"
+        );
     }
     assert!(planted >= 100, "{planted}");
     println!("{planted} faults were refuted");
@@ -127,7 +156,8 @@ fn one_wrong_row_of_a_table_is_refuted() {
     let mut target = Target::new("aarch64");
     let mut names = Vec::new();
     for immediate in &mut target.machine.immediates {
-        if let (Method::Table(cells), [_]) = (&mut immediate.encoder.method, &immediate.encoder.widths[..])
+        if let (Method::Table(cells), [_]) =
+            (&mut immediate.encoder.method, &immediate.encoder.widths[..])
             && cells.len() > 2000
         {
             cells[1001] = cells[1003];
@@ -144,12 +174,21 @@ fn one_wrong_row_of_a_table_is_refuted() {
 fn a_class_with_a_register_that_reads_as_zero_is_refuted() {
     let Some(_) = tool("z3") else { return };
     let mut machine = Target::new("rv32im").machine;
-    let constructors = |machine: &Machine| Verifier::new(machine, "z3".as_ref(), DEFAULT_EFFORT).unwrap().constructors(&|_| {}).unwrap();
+    let constructors = |machine: &Machine| {
+        Verifier::new(machine, "z3".as_ref(), DEFAULT_EFFORT)
+            .unwrap()
+            .constructors(&|_| {})
+            .unwrap()
+    };
     assert!(constructors(&machine).is_empty());
     let add = machine.forms.iter().find(|form| form.name == "add").unwrap();
     let Input::Register(operand) = add.inputs[0] else { panic!("it adds registers") };
     machine.classes[operand.class.index()].encodings[31] = Some(0);
-    assert!(constructors(&machine).iter().any(|found| found.name == "add" && matches!(found.verdict, Verdict::Refuted(_))));
+    assert!(
+        constructors(&machine)
+            .iter()
+            .any(|found| found.name == "add" && matches!(found.verdict, Verdict::Refuted(_)))
+    );
 }
 
 #[test]
@@ -164,7 +203,18 @@ fn hand_written_rules_are_checked_with_their_helpers() {
     let folder = Folder::with(&[("my.isle", rules)]);
     folder.ccgen("new my.vadl").succeeds();
     let finished = folder.ccgen("verify --isa my.vadl").finish();
-    let refuted = Vec::from_iter(finished.stdout.lines().filter(|line| line.starts_with("REFUTED")));
-    assert_eq!(refuted, ["REFUTED my.isle:4: with constant = 0x1, x = 0x4d2, the result should be 0x4d2, but is 0x4d3"], "{finished:?}");
-    assert!(finished.status == Some(1) && finished.stdout.ends_with(" 1 refuted\n") && !finished.stdout.contains("my.isle:3"));
+    let refuted =
+        Vec::from_iter(finished.stdout.lines().filter(|line| line.starts_with("REFUTED")));
+    assert_eq!(
+        refuted,
+        [
+            "REFUTED my.isle:4: with constant = 0x1, x = 0x4d2, the result should be 0x4d2, but is 0x4d3"
+        ],
+        "{finished:?}"
+    );
+    assert!(
+        finished.status == Some(1)
+            && finished.stdout.ends_with(" 1 refuted\n")
+            && !finished.stdout.contains("my.isle:3")
+    );
 }

@@ -23,6 +23,9 @@ pub struct Args {
     /// The work that Z3 may spend on one question, in its own resource units
     #[arg(long, value_name = "N", default_value_t = DEFAULT_EFFORT, value_parser = clap::value_parser!(u32).range(1..))]
     effort: u32,
+    /// Leave out the legaliser's expansions and the copies, jumps and addresses
+    #[arg(long)]
+    rules_only: bool,
     /// Print JSON, with every rule
     #[arg(long)]
     json: bool,
@@ -50,8 +53,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let verifier = Verifier::new(&loaded.derived.machine, &args.solver, args.effort)?;
     let mut findings = with_progress("rules", |progress| verifier.rules(&sources, progress))?;
     findings.extend(with_progress("constructors", |progress| verifier.constructors(progress))?);
-    findings.extend(with_progress("sequences", |progress| verifier.sequences(progress))?);
-    findings.extend(with_progress("expansions", |progress| verifier.expansions(progress))?);
+    if !args.rules_only {
+        findings.extend(with_progress("sequences", |progress| verifier.sequences(progress))?);
+        findings.extend(with_progress("expansions", |progress| verifier.expansions(progress))?);
+    }
 
     let report = Report {
         total: Tally::of(&findings),

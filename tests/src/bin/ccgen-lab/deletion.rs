@@ -18,7 +18,9 @@ pub fn run(args: &Args) -> ExitCode {
     for (case, outcome) in (args.seed..args.seed + args.count).map(trial) {
         let (count, verdict, lines) = match &outcome {
             Outcome::Compiles => (&mut compile, "compiles", Vec::new()),
-            Outcome::Refused(message) => (&mut refused, "refused", message.lines().take(1).collect()),
+            Outcome::Refused(message) => {
+                (&mut refused, "refused", message.lines().take(1).collect())
+            }
             Outcome::Wrong(output) => (&mut wrong, "WRONG", output.lines().take(6).collect()),
         };
         *count += 1;

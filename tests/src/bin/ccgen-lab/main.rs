@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod bench;
+mod deletion;
 mod profile;
 mod random_clif;
 mod wasm;
@@ -21,6 +22,8 @@ enum Command {
     Bench(bench::Args),
     /// Records the instruction counts that the tests hold ccgen to
     Baseline,
+    /// Deletes random sets of instructions from descriptions, and tests what is left
+    Deletion(deletion::Args),
     Profile(profile::Args),
     Wasm(wasm::Args),
     /// Acts as the ccgen command, so that a campaign never runs a stale one
@@ -38,6 +41,7 @@ fn main() -> anyhow::Result<ExitCode> {
         Command::Bench(args) => bench::run(&args),
         Command::Baseline => ccgen_tests::baseline::record().map(|()| ExitCode::SUCCESS),
         Command::Wasm(args) => wasm::run(&args),
+        Command::Deletion(args) => Ok(deletion::run(&args)),
         Command::Profile(args) => profile::run(&args),
         Command::Ccgen { words } => Ok(ccgen::main(["ccgen".into()].into_iter().chain(words))),
     }
