@@ -23,6 +23,10 @@ struct Usage {
     loaded: Vec<u16>,
 }
 
+pub fn bank_of(machine: &Machine, file: FileId) -> Option<BankId> {
+    machine.banks.iter().position(|bank| bank.file == file).map(BankId::new)
+}
+
 /// The registers that an index can name, each with the value of the field that names it.
 pub fn choices(case: &Case, terms: &Terms, index: ExprId, count: usize) -> Vec<(u16, u16)> {
     let wrap = |index: u128| (index % count as u128) as u16;

@@ -6,8 +6,9 @@ use crate::inverses::Inverses;
 use ccgen_ir::machine::{
     BankId, Class, ClassId, Form, FormId, Input, Machine, Output, RegisterOperand, Step, Yield,
 };
-use ccgen_model::{BinaryOp, Expr, Instruction, Register};
+use ccgen_model::{BinaryOp, Expr, Instruction, InstructionId, Register};
 use rayon::prelude::*;
+use rustc_hash::FxHashSet;
 
 /// The cost of one plain instruction. Smaller amounts stand for copies that may be needed.
 pub const INSTRUCTION: i32 = 8;
@@ -18,6 +19,8 @@ pub struct Catalogue {
     behaviours: Vec<Behaviour>,
     /// For each instruction, why a case of it gave no form.
     pub unfit: Vec<Option<Unfit>>,
+    /// The instructions that gave a rule, whether or not it was kept.
+    pub candidates: FxHashSet<InstructionId>,
     pub inverses: Inverses,
 }
 
@@ -37,8 +40,13 @@ impl Catalogue {
         };
         let all: Vec<_> = splits.par_iter().map(of_split).collect();
         let unfit = all.iter().map(|cases| cases.iter().find_map(|c| c.as_ref().err().copied()));
-        let mut catalogue =
-            Self { unfit: unfit.collect(), machine, behaviours: Vec::new(), inverses };
+        let mut catalogue = Self {
+            unfit: unfit.collect(),
+            machine,
+            behaviours: Vec::new(),
+            candidates: FxHashSet::default(),
+            inverses,
+        };
         for draft in all.into_iter().flatten().flatten().flatten() {
             catalogue.number(draft);
         }

@@ -122,17 +122,20 @@ impl Catalogue {
         all.into_iter().filter(best).collect()
     }
 
-    /// The rules that compare, and then branch on or compute with the flags.
-    pub fn compose_flags(&self) -> Vec<Rule> {
+    /// The rules that compare, and then branch on or compute with the flags; and all the
+    /// comparisons that they were chosen from.
+    pub fn compose_flags(&self) -> (Vec<Rule>, Vec<Rule>) {
         let mut tests = Vec::new();
         let readers = self.readers(&mut tests);
         if readers.is_empty() {
-            return Vec::new();
+            return Default::default();
         }
         let writers =
             self.writers().into_par_iter().flat_map_iter(|id| self.comparisons(id, &tests));
         let mut by_test = vec![Vec::new(); tests.len()];
+        let mut comparisons = Vec::new();
         for (test, rule) in writers.collect::<Vec<_>>() {
+            comparisons.push(rule.clone());
             by_test[test].push(rule);
         }
         // A comparison was only recognised by its values, so it is tested hard, but just once.
@@ -170,9 +173,9 @@ impl Catalogue {
                 .collect()
         };
         let composed = readers.par_iter().flat_map_iter(of_reader);
-        composed
-            .filter(|rule| self.is_useful(&rule.pattern) && self.confirm(rule, TRANSLATED))
-            .collect()
+        let sound =
+            composed.filter(|rule| self.is_useful(&rule.pattern) && self.confirm(rule, TRANSLATED));
+        (sound.collect(), comparisons)
     }
 }
 
@@ -202,6 +205,18 @@ fn worth_composing(writer: &Rule, reader: &Reader, is_broadest: bool) -> bool {
     });
     match top.op {
         Op::Brif => true,
+        // The carry of a sum, added to the next.
+        Op::Iadd
+            if writer
+                .pattern
+                .nodes
+                .iter()
+                .map(|node| node.op)
+                .filter(|&op| op != Op::Param)
+                .eq([Op::Iadd, Op::Icmp(Cond::Ult)]) =>
+        {
+            writer.pattern.nodes[0].ty == top.ty && !extends
+        }
         _ if !compares_leaves(writer) => false,
         Op::Icmp(_) => true,
         _ if !is_broadest => false,

@@ -5,6 +5,7 @@
 //! searches for what is still missing. Every rule is tested against the behaviour before it is kept.
 
 mod address;
+mod address_chain;
 mod banks;
 mod behaviour;
 mod cases;
@@ -22,6 +23,7 @@ mod lift;
 mod memory;
 mod normalise;
 mod pattern;
+mod pinning;
 mod rank;
 mod report;
 mod rule;
@@ -61,14 +63,12 @@ pub fn derive(isa: &Isa) -> Result<Derived, Vec<Gap>> {
     let splits: Vec<Split> = ids.map(|id| cases::split(isa, id)).collect();
     let (mut catalogue, found, mut report) =
         find_rules(isa, &splits, true).map_err(|gap| vec![gap])?;
-    let had_rules =
-        found.iter().flat_map(|rule| &rule.code).map(|step| catalogue[step.form].instruction);
-    let had_rules = had_rules.collect();
+
     let mut rules = catalogue.rank(found);
     let unaddressable = find_addresses(&mut catalogue, &rules, &mut report).err();
     catalogue.find_trap_and_nop(&splits);
     catalogue.find_inverse_branches();
-    report.unused = catalogue.unused(&splits, &rules, &had_rules);
+    report.unused = catalogue.unused(&splits, &rules);
     let mut machine = catalogue.into_machine(&mut rules);
     machine.coverage = coverage::coverage(&rules);
     let gaps: Vec<Gap> = uncovered(&machine).chain(unaddressable).collect();
@@ -84,10 +84,13 @@ fn find_rules(
     let warnings = catalogue.settle_convention()?;
     catalogue.note_alignment_faults();
     let mut rules = catalogue.match_trees();
-    rules.extend(catalogue.compose_flags());
+    let (composed, comparisons) = catalogue.compose_flags();
+    catalogue.note_candidates(&comparisons);
+    rules.extend(composed);
     rules.extend(catalogue.cleared_loads(&rules));
     rules.extend(catalogue.ordered_accesses());
     rules.extend(catalogue.search_missing(&rules));
+    catalogue.note_candidates(&rules);
     let (copies, rules) = rules.into_iter().partition(|rule| rule.pattern.top().op == Op::Param);
     catalogue.find_copies(copies);
     let convention = catalogue.describe_convention();

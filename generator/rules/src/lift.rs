@@ -234,6 +234,11 @@ impl Lifter {
     fn binary(&mut self, op: BinaryOp, a: ExprId, b: ExprId, ty: Ty) -> Option<Value> {
         use BinaryOp::*;
         let width = self.terms[a].width;
+        if let (LShr, Expr::Binary(Shl, x, up)) = (op, self.terms[a].expr)
+            && let Some(field) = self.shifted_field(x, up, b)
+        {
+            return self.value(field, ty, Fill::Any);
+        }
         let (ir, fill) = match op {
             Add => (Op::Iadd, Fill::Any),
             Sub => (Op::Isub, Fill::Any),
@@ -261,6 +266,24 @@ impl Lifter {
         let a = self.value(a, ty, fill)?;
         let b = if shifts { self.count(b, width, ty)? } else { self.value(b, ty, fill)? };
         Some(self.node(ir, ty, &[a, b]))
+    }
+
+    /// Two shifts by immediates as the shift and mask that programs have for a bit field.
+    fn shifted_field(&mut self, x: ExprId, up: ExprId, down: ExprId) -> Option<ExprId> {
+        let width = self.terms[x].width;
+        let is_open = |id| self.terms.is_static(id) && self.terms.value(id).is_none();
+        (is_open(up) && is_open(down) && ty_of(width).is_some()).then_some(())?;
+        let [up, down] =
+            [up, down].map(|count| self.terms.resize(count, width.ilog2() as u8, false));
+        let rises = self.terms.binary(BinaryOp::ULt, down, up);
+        self.constraints.push(self.terms.not(rises));
+        let low = self.terms.binary(BinaryOp::Sub, down, up);
+        let ones = self.terms.constant(u128::MAX, width);
+        let (moved, kept) = (
+            self.terms.binary(BinaryOp::LShr, x, low),
+            self.terms.binary(BinaryOp::LShr, ones, down),
+        );
+        Some(self.terms.binary(BinaryOp::And, moved, kept))
     }
 
     fn float(&mut self, op: FloatOp, operands: [ExprId; 3], ty: Ty) -> Option<Value> {

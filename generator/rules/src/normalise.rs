@@ -105,6 +105,11 @@ impl Terms {
             {
                 Some(self.slice(a, lower, width))
             }
+            (Expr::Slice(a, 0), Expr::Slice(b, count))
+                if a == b && self[a].width == width && count == self[high].width =>
+            {
+                Some(self.with_constant(Rotr, a, count.into()))
+            }
             _ => None,
         }
     }
@@ -149,6 +154,7 @@ impl Terms {
             (Xor, Some(k)) if k == ones => self.not(a),
             (Shl | LShr | AShr | Rotl | Rotr | Mul | And, _) if self.value(a) == Some(0) => a,
             (And | Or, _) if a == b => a,
+            (Sub, _) if self.value(a) == Some(0) => self.neg(b),
             (Xor | Sub, _) if a == b => self.constant(0, width),
             (Eq | ULt | SLt, _) if a == b => self.constant((op == Eq).into(), 1),
             (ULt, Some(0)) => self.constant(0, 1),
@@ -171,8 +177,35 @@ impl Terms {
                 }
                 _ => return None,
             },
+            (Or | Xor | Add, _) => {
+                return self.rotation(op, a, b).or_else(|| self.rotation(op, b, a));
+            }
             _ => return None,
         })
+    }
+
+    /// The rotation that joining a left shift with a right one spells out.
+    fn rotation(&mut self, join: BinaryOp, left: ExprId, right: ExprId) -> Option<ExprId> {
+        let (Expr::Binary(Shl, x, up), Expr::Binary(LShr, y, down)) =
+            (self[left].expr, self[right].expr)
+        else {
+            return None;
+        };
+        let width = self[x].width;
+        let bits = width.ilog2() as u8;
+        if x != y || !width.is_power_of_two() || bits == 0 {
+            return None;
+        }
+        let [up, down] = [up, down].map(|count| self.resize(count, bits, false));
+        // By zero, both halves are the whole value, which only `Or` forgives.
+        let never_zero = self.value(up).is_some_and(|count| count != 0);
+        let [minus_up, minus_down] = [up, down].map(|count| self.neg(count));
+        match (up == minus_down, down == minus_up) {
+            _ if join != Or && !never_zero => None,
+            (_, true) => Some(self.binary(Rotl, x, up)),
+            (true, _) => Some(self.binary(Rotr, x, down)),
+            _ => None,
+        }
     }
 
     /// `a` at `width` bits, if extending that gives `a` back.

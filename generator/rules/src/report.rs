@@ -64,11 +64,16 @@ pub struct Report {
 }
 
 impl Catalogue {
-    fn why_unused(&self, split: &Split, forms: &[FormId], beaten: bool) -> String {
+    pub fn note_candidates(&mut self, rules: &[Rule]) {
+        let steps = rules.iter().flat_map(|rule| &rule.code);
+        self.candidates.extend(steps.map(|step| self.machine.forms[step.form.index()].instruction));
+    }
+
+    fn why_unused(&self, split: &Split, forms: &[FormId]) -> String {
         let instruction = &self.machine.isa[split.instruction];
         let any = |test: &dyn Fn(FormId) -> bool| forms.iter().any(|&id| test(id));
         let reason = match self.unfit[split.instruction.index()] {
-            _ if beaten => {
+            _ if self.candidates.contains(&split.instruction) => {
                 "other instructions do the same at no more cost; it can still replace one that is longer"
             }
             _ if instruction.effects.is_empty() => {
@@ -81,6 +86,13 @@ impl Catalogue {
             }
             _ if any(&|id| matches!(self.behaviour(id).jump, Some((None, _)))) => {
                 "other jumps, calls and returns were chosen"
+            }
+            _ if any(&|id| {
+                self.behaviour(id).jump.is_some()
+                    && !matches!(self[id].inputs.last(), Some(Input::Target(_)))
+            }) =>
+            {
+                "it branches on a condition to an address in a register, which compiled code never needs"
             }
             _ if any(&|id| self[id].outputs.len() + usize::from(self[id].stores) > 1) => {
                 "it has several effects; it can still replace neighbouring instructions that have the same"
@@ -98,13 +110,8 @@ impl Catalogue {
         reason.into()
     }
 
-    /// The instructions that neither `rules` nor the glue use. `beaten` had rules that lost.
-    pub fn unused(
-        &mut self,
-        splits: &[Split],
-        rules: &[Rule],
-        beaten: &FxHashSet<InstructionId>,
-    ) -> Vec<(InstructionId, String)> {
+    /// The instructions that neither `rules` nor the glue use.
+    pub fn unused(&mut self, splits: &[Split], rules: &[Rule]) -> Vec<(InstructionId, String)> {
         let mut forms: Vec<FormId> =
             glue_steps(&mut self.machine.glue).map(|step| step.form).collect();
         forms.extend(rules.iter().flat_map(|rule| &rule.code).map(|step| step.form));
@@ -114,13 +121,6 @@ impl Catalogue {
         self.ids().for_each(|id| forms_of[self[id].instruction.index()].push(id));
         let unused =
             splits.iter().zip(forms_of).filter(|(split, _)| !used.contains(&split.instruction));
-        unused
-            .map(|(split, forms)| {
-                (
-                    split.instruction,
-                    self.why_unused(split, &forms, beaten.contains(&split.instruction)),
-                )
-            })
-            .collect()
+        unused.map(|(split, forms)| (split.instruction, self.why_unused(split, &forms))).collect()
     }
 }
