@@ -95,18 +95,22 @@ impl Catalogue {
                 while isa.relocations.iter().any(|relocation| relocation.name == name) {
                     name.push('_');
                 }
-                isa.relocations.push(Relocation {
-                    name,
-                    graph,
-                    value: roots[0],
-                    ..Relocation::default()
+                let is_whole = matches!(terms[value].expr, Expr::Param(_));
+                let relocation = (!is_whole).then(|| {
+                    isa.relocations.push(Relocation {
+                        name,
+                        graph,
+                        value: roots[0],
+                        ..Relocation::default()
+                    });
+                    RelocationId::new(isa.relocations.len() - 1)
                 });
                 let graph = &mut isa.instructions[instruction.index()].graph;
                 let known =
                     graph.nodes.iter().position(|node| node.expr == Expr::Field(chunk.field));
                 let operand = known
                     .map_or_else(|| graph.push(Expr::Field(chunk.field), chunk.width), ExprId::new);
-                let relocation = Some(RelocationId::new(isa.relocations.len() - 1));
+
                 part = Source::Part(Fixup { instruction, operand, relocation });
             }
             for source in &mut step.inputs {

@@ -309,8 +309,22 @@ impl<'a> Merged<'a> {
         let target_fields = target_fields.map_or(0, |place| self.terms.reads(place).fields);
         let constants = constants_in(&self.terms, &ids).into_iter();
         let sets = constants.chain(self.case.constraints.clone());
+        // The counts of two shifts in a row make a bit field, and so are chosen together.
+        let cone = self.terms.graph.reachable(ids.iter().copied()).into_iter();
+        let bit_fields = cone.filter_map(|id| match self.terms[id].expr {
+            Expr::Binary(BinaryOp::LShr, a, down) => match self.terms[a].expr {
+                Expr::Binary(BinaryOp::Shl, _, up)
+                    if self.terms.is_static(up) && self.terms.is_static(down) =>
+                {
+                    Some(self.terms.reads(up).fields | self.terms.reads(down).fields)
+                }
+                _ => None,
+            },
+            _ => None,
+        });
         let groups = connected(
             sets.map(|id| self.terms.reads(id).fields)
+                .chain(bit_fields)
                 .filter(|set| set & (register_fields | target_fields) == 0),
         );
         let mut inputs = Vec::new();

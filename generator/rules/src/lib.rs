@@ -29,6 +29,7 @@ mod report;
 mod rule;
 mod samples;
 mod search;
+mod spellings;
 mod tables;
 mod terms;
 mod trees;

@@ -3,16 +3,14 @@
 
 use crate::catalogue::{Catalogue, INSTRUCTION};
 use crate::inverses::includes;
-use crate::pattern::{Pattern, is_constant};
-use crate::rule::{Operand, Rule};
+use crate::pattern::Pattern;
+use crate::rule::{Constants, Operand, Rule};
+use crate::spellings::spellings;
 use ccgen_ir::machine::{BankId, Extension, Input, Target};
 use ccgen_ir::{Op, Value};
 use ccgen_model::Method;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
-
-/// No pattern gets more spellings than this.
-const MOST_SPELLINGS: usize = 8;
 
 type Key = (Pattern, Vec<Operand>, BankId);
 
@@ -55,27 +53,6 @@ pub fn span(target: &Target) -> u32 {
         }
         Method::Table(_) => 0,
     }
-}
-
-/// The same tree with commutative operands swapped, or a choice turned round.
-fn respellings(rule: &Rule) -> Vec<Rule> {
-    let pattern = &rule.pattern;
-    let mut found = Vec::new();
-    for (at, node) in pattern.nodes.iter().enumerate() {
-        if node.op.is_commutative() && !is_constant(pattern[node.args[1]].op) {
-            found.push(pattern.edited(|nodes| nodes[at].args.swap(0, 1)));
-        }
-        if node.op == Op::Select
-            && let Some(inverse) = pattern[node.args[0]].op.inverse()
-            && pattern.nodes.iter().filter(|user| user.args.contains(&node.args[0])).count() == 1
-        {
-            found.push(pattern.edited(|nodes| {
-                nodes[at].args.swap(1, 2);
-                nodes[node.args[0].index()].op = inverse;
-            }));
-        }
-    }
-    found.into_iter().filter_map(|pattern| rule.with_pattern(pattern)).collect()
 }
 
 /// Whether the operand can only be in the bank where the rule reads it: a float, or an address.
@@ -135,7 +112,8 @@ impl Catalogue {
             _ => INSTRUCTION,
         });
         nodes.sum::<i32>()
-            + INSTRUCTION * rule.operands.iter().filter(|operand| operand.at_home).count() as i32
+            + (INSTRUCTION - 2)
+                * rule.operands.iter().filter(|operand| operand.at_home).count() as i32
     }
 
     /// Keeps a rule from pulling values into another bank merely because it could compute there.
@@ -166,20 +144,7 @@ impl Catalogue {
 
     /// The rules to ship, grouped by operation, each with a priority of its own in its group.
     pub fn rank(&self, rules: Vec<Rule>) -> Vec<Rule> {
-        let mut all = Vec::new();
-        for rule in self.cheapest(rules) {
-            let mut spellings = vec![rule];
-            for next in 0..MOST_SPELLINGS {
-                for other in spellings.get(next).map(respellings).unwrap_or_default() {
-                    if spellings.len() < MOST_SPELLINGS
-                        && spellings.iter().all(|known| key(known) != key(&other))
-                    {
-                        spellings.push(other);
-                    }
-                }
-            }
-            all.extend(spellings);
-        }
+        let all = self.cheapest(rules).into_iter().flat_map(spellings).collect();
         let mut rules = self.cheapest(all);
         Self::guard_banks(&mut rules);
         let group = |rule: &Rule| {
@@ -191,7 +156,11 @@ impl Catalogue {
         };
         rules.sort_by_cached_key(|rule| {
             let (cost, reach, bytes) = self.price(rule);
-            (group(rule), cost - self.worth(rule), reach, bytes)
+            // Between constant loads of one size, the one for small numbers is the natural choice.
+            let is_upper = |constants: &Constants| constants.encoder.solve(&[1]).is_none();
+            let upper =
+                rule.pattern.top().op == Op::Immediate && rule.constants.iter().any(is_upper);
+            (group(rule), cost - self.worth(rule), reach, bytes >> 8, upper, bytes)
         });
         let mut rules: Vec<Rule> = (rules.chunk_by(|a, b| group(a) == group(b)))
             .flat_map(|rivals| {
