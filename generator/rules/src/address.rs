@@ -188,6 +188,12 @@ impl Catalogue {
         (!code.is_empty() && self.reaches_anywhere(&code)).then_some(code)
     }
 
+    /// Whether a sequence works wherever the code is loaded.
+    pub fn starts_from_pc(&self, code: &[Step]) -> bool {
+        let first = self.behaviour(code[0].form);
+        first.result.is_some_and(|result| first.terms.reads(result).pc)
+    }
+
     /// One instruction that gives the address of a label nearby.
     pub fn label_address(&self) -> Option<Sequence> {
         let candidates = self.ids().filter(|&id| {

@@ -117,7 +117,7 @@ fn find_addresses(
 ) -> Result<(), Gap> {
     let abi = catalogue.machine.isa.abi.clone().unwrap_or_default();
     catalogue.machine.glue.label_address = catalogue.label_address();
-    catalogue.machine.glue.relative_address = catalogue.described_address(abi.local_address);
+    let local = catalogue.described_address(abi.local_address);
     let described = catalogue.described_address(abi.absolute_address);
     if described.is_none() && abi.absolute_address.is_some() {
         let gap = Gap::new(
@@ -129,6 +129,9 @@ fn find_addresses(
                 .note("compiled code builds addresses from constants instead"),
         );
     }
+    let relative =
+        [&local, &described].into_iter().flatten().find(|code| catalogue.starts_from_pc(code));
+    catalogue.machine.glue.relative_address = relative.cloned();
     let address = described.or_else(|| catalogue.synthesised_address(rules));
     catalogue.machine.glue.address = address.or(catalogue.machine.glue.relative_address.clone()).ok_or_else(|| {
         Gap::cannot(&catalogue.machine.isa, "symbol_value")

@@ -3,11 +3,11 @@
 
 use crate::catalogue::{Catalogue, INSTRUCTION};
 use crate::inverses::includes;
-use crate::pattern::Pattern;
+use crate::pattern::{Pattern, is_constant};
 use crate::rule::{Constants, Operand, Rule};
 use crate::spellings::spellings;
 use ccgen_ir::machine::{BankId, Extension, Input, Target};
-use ccgen_ir::{Op, Value};
+use ccgen_ir::{Node, Op, Value};
 use ccgen_model::Method;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -103,14 +103,21 @@ impl Catalogue {
     /// What the pattern would cost one operation at a time.
     fn worth(&self, rule: &Rule) -> i32 {
         let free = if self.machine.narrow == Extension::Sign { Op::Sextend } else { Op::Uextend };
-        let nodes = rule.pattern.nodes.iter().map(|node| match node.op {
-            Op::Param => 0,
-            op if op == free => 1,
-            Op::Iconst | Op::Immediate => INSTRUCTION - 1,
-            Op::Imul | Op::Umulhi | Op::Smulhi => INSTRUCTION + 3,
-            Op::Udiv | Op::Sdiv | Op::Urem | Op::Srem => INSTRUCTION + 6,
-            _ => INSTRUCTION,
-        });
+        let pattern = &rule.pattern;
+        // A constant is saved once for each use.
+        let constants =
+            pattern.nodes.iter().flat_map(Node::operands).map(|operand| &pattern[operand]);
+        let others =
+            pattern.nodes.iter().filter(|node| !is_constant(node.op) || pattern.nodes.len() == 1);
+        let nodes =
+            constants.filter(|node| is_constant(node.op)).chain(others).map(|node| match node.op {
+                Op::Param => 0,
+                op if op == free => 1,
+                Op::Iconst | Op::Immediate => INSTRUCTION - 1,
+                Op::Imul | Op::Umulhi | Op::Smulhi => INSTRUCTION + 3,
+                Op::Udiv | Op::Sdiv | Op::Urem | Op::Srem => INSTRUCTION + 6,
+                _ => INSTRUCTION,
+            });
         nodes.sum::<i32>()
             + (INSTRUCTION - 2)
                 * rule.operands.iter().filter(|operand| operand.at_home).count() as i32
