@@ -207,5 +207,5 @@ fn explain_takes_an_instruction_or_an_opcode() {
     }
     let opcode = explain("popcnt").stdout;
     assert!(opcode.contains("No rule selects it") && opcode.contains("srli"), "{opcode}");
-    assert!(explain("mulhuu").stderr.contains("did you mean `MULHU`?"));
+    assert!(explain("sltiuu").stderr.contains("did you mean `SLTIU`?"));
 }
