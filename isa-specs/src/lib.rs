@@ -40,8 +40,9 @@ pub struct Emulator {
     pub arguments: &'static [&'static str],
     /// Arguments to put first when the executable uses memory at address 0.
     pub address_zero: &'static [&'static str],
-    /// For a board without a serial port: the address from which the start-up code writes each
-    /// byte, as a store to `256 * descriptor + byte` that the emulator rejects and logs.
+    /// For a board without a serial port: the address from which the start-up code writes, by
+    /// stores that the emulator rejects and logs. Bits 23..0 of the offset hold up to three bytes,
+    /// the first lowest; bits 25..24 their number, and bits 27..26 the descriptor.
     pub logged_console: Option<u64>,
 }
 
@@ -54,9 +55,10 @@ impl Emulator {
             let address = line.strip_prefix("Invalid write at addr 0x").and_then(|rest| {
                 u64::from_str_radix(rest.split_once(',')?.0, 16).ok()?.checked_sub(console)
             });
-            match address.map(|address| (address >> 8, address as u8)) {
-                Some((1, byte)) => stdout.push(byte),
-                Some((2, byte)) => errors.push(byte),
+            let bytes = |offset: u64| offset.to_le_bytes().into_iter().take(offset as usize >> 24 & 3);
+            match address.map(|offset| (offset >> 26, bytes(offset))) {
+                Some((1, bytes)) => stdout.extend(bytes),
+                Some((2, bytes)) => errors.extend(bytes),
                 _ => errors.extend(line.bytes()),
             }
         }

@@ -38,22 +38,29 @@ __ccgen_exit:
     st.w [a2], d4
     j __ccgen_exit
 
-# The board has no serial port, but QEMU logs the address of each store to nowhere.
-# So a byte is written as a store to 0xe0000000 + 256 * descriptor + byte.
+# The board has no serial port, but QEMU logs the address of each store to nowhere. So up to three
+# bytes go in bits 23..0 of an address from 0xe0000000, below their count and the descriptor.
     .globl __ccgen_write
 __ccgen_write:
     mov d2, d6
     mov.a a2, d5
-    sh d4, d4, 8
-    addih d4, d4, 57344
-    mov.a a3, d4
-.Lbyte:
+    movh d1, 57344
+    insert d1, d1, d4, 26, 2
+.Lchunk:
     jeq d6, 0, .Lwritten
+    min.u d3, d6, 3
+    sub d6, d3
+    insert d5, d1, d3, 24, 2
+    mov d7, 0
+.Lbyte:
     ld.bu d0, [a2+]
-    addsc.a a4, a3, d0, 0
-    st.b [a4], d0
-    add d6, -1
-    j .Lbyte
+    sh d0, d0, d7
+    or d5, d0
+    add d7, d7, 8
+    jned d3, 1, .Lbyte
+    mov.a a3, d5
+    st.b [a3], d0
+    j .Lchunk
 .Lwritten:
     ret
 

@@ -41,7 +41,7 @@ pub fn output(command: &mut Command) -> Vec<u8> {
 pub struct Runner {
     /// What `--isa` takes.
     pub target: String,
-    emulator: Option<(PathBuf, &'static [&'static str])>,
+    emulator: Option<(PathBuf, ccgen_isa_specs::Emulator)>,
 }
 
 impl Runner {
@@ -55,7 +55,7 @@ impl Runner {
         let emulator = ccgen_isa_specs::find(like)?.emulator?;
         Some(Self {
             target: target.to_owned(),
-            emulator: Some((tool(emulator.program)?, emulator.arguments)),
+            emulator: Some((tool(emulator.program)?, emulator)),
         })
     }
 
@@ -68,12 +68,21 @@ impl Runner {
         executable
     }
 
+    /// The standard output of an executable that must succeed.
+    pub fn output(&self, executable: &Path) -> Vec<u8> {
+        let Some((_, emulator)) = &self.emulator else { return output(&mut self.command(executable)) };
+        let finished = self.command(executable).output().unwrap();
+        let (stdout, stderr) = emulator.streams(finished.stdout, finished.stderr);
+        assert!(finished.status.success(), "{}\n{}", finished.status, String::from_utf8_lossy(&stderr));
+        stdout
+    }
+
     /// The command that runs an executable.
     pub fn command(&self, executable: &Path) -> Command {
         let mut command =
             self.emulator.as_ref().map_or_else(ccgen, |emulator| Command::new(&emulator.0));
         match &self.emulator {
-            Some((_, arguments)) => command.args(*arguments),
+            Some((_, emulator)) => command.args(emulator.arguments),
             None => command.args(["run", "--isa", &self.target]),
         };
         command.arg(executable);

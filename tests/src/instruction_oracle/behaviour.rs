@@ -3,7 +3,7 @@
 use super::harness::REGISTERS;
 use super::{Findings, Harness, MOST_DRAWS, random_bits, random_fields};
 use crate::helper_oracle::Kind;
-use crate::targets::{Runner, model, output};
+use crate::targets::{Runner, model};
 use crate::{Run, ccgen};
 use ccgen_backend::helpers::Float;
 use ccgen_model::{
@@ -155,7 +155,12 @@ impl<'a> Maker<'a> {
                 && (inside(&site.memory) || !writes && inside(&site.code))
         });
         let lands = |&target| site.landings.contains(&(graph.evaluate(target, &mut state) as u64));
-        (contained && targets.iter().all(lands)).then_some(state)
+        if !contained || !targets.iter().all(lands) {
+            return None;
+        }
+        let read = state.slots_read(instruction, (0..graph.nodes.len()).map(ExprId::new).collect());
+        let read: Vec<u64> = read.into_iter().map(|slot| state.values[slot]).collect();
+        (!(self.harness.avoids)(&isa.print(id, &state.fields, site.pc), &read)).then_some(state)
     }
 }
 
@@ -214,6 +219,8 @@ pub fn compare_behaviour(
     for (index, instruction) in isa.instructions.iter().enumerate() {
         if instruction.effects.iter().any(|effect| matches!(effect.action, Action::Raise { .. })) {
             findings.skipped.push((instruction.name.clone(), "it raises an exception"));
+        } else if let Some(reason) = (harness.skips)(&instruction.name) {
+            findings.skipped.push((instruction.name.clone(), reason));
         } else {
             ids.extend(std::iter::repeat_n(InstructionId::new(index), count));
         }
@@ -260,8 +267,8 @@ pub fn compare_behaviour(
     image.write(records_at, &records);
     std::fs::write(&path, &image.0).unwrap();
 
-    let ours = output(&mut Runner::simulator(target).command(&path));
-    let theirs = output(&mut emulator.command(&path));
+    let ours = Runner::simulator(target).output(&path);
+    let theirs = emulator.output(&path);
     assert_eq!((ours.len(), theirs.len()), (records.len(), records.len()));
     let slot = |bytes: &[u8], at: usize| u64::from_le_bytes(bytes[at..at + 8].try_into().unwrap());
     let starts = (0..records.len()).step_by(size);

@@ -18,6 +18,10 @@ pub struct Harness {
     pub landing: &'static str,
     /// The assembly that defines `__ccgen_main`, for records of the given size.
     pub program: fn(usize) -> String,
+    /// Why the instruction of this name cannot be run as a case.
+    pub skips: fn(&str) -> Option<&'static str>,
+    /// Whether to draw another case in place of this text, which reads these values.
+    pub avoids: fn(&str, &[u64]) -> bool,
 }
 
 /// The offset of the first register in a record.
@@ -47,6 +51,8 @@ pub fn riscv(bits: u8) -> Harness {
         files: &["X"],
         reserved: &["gp", "tp"],
         status_mask: 0,
+        skips: |_| None,
+        avoids: |_, _| false,
         landing: "jal tp, landed",
         program: if bits == 32 { |size| program('w', size) } else { |size| program('d', size) },
     }
@@ -77,7 +83,68 @@ pub fn aarch64() -> Harness {
         files: &["Gpr", "Fpr"],
         reserved: &["x17", "x18"],
         status_mask: 0xf000_0000,
+        skips: |_| None,
+        avoids: |_, _| false,
         landing: "adr x17, 0\nb landed",
         program,
+    }
+}
+
+/// Whether the text starts with one of TriCore's float mnemonics.
+pub fn is_tricore_float(text: &str) -> bool {
+    let mnemonic = text.split(' ').next().unwrap_or_default();
+    mnemonic.ends_with(".f") || ["ftoiz", "ftouz", "itof", "utof"].contains(&mnemonic)
+}
+
+/// The harness for TriCore.
+pub fn tricore() -> Harness {
+    fn program(size: usize) -> String {
+        let addresses = || (18..32).filter(|&n| n != 27);
+        let loads = each(0..16, |n, at| format!("ld.w d{n}, [a0]{at}"))
+            + &each(18..32, |n, at| format!("ld.a a{}, [a0]{at}", n - 16));
+        let stores = each(0..16, |n, at| format!("st.w [a0]{at}, d{n}"))
+            + &each(addresses(), |n, at| format!("st.a [a0]{at}, a{}", n - 16));
+        let address = |to, of| format!("movh.a {to}, hi:{of}\nlea {to}, [{to}]lo:{of}\n");
+        let (first, end) = (address("a0", "oracle_records"), address("a2", "oracle_end"));
+        let (start, link) = (address("a3", "oracle_records"), REGISTERS + 8 * 27);
+        // Bit 8 of PSW allows writing a0 and a1, and bits 6..0 keep the call depth uncounted.
+        format!(
+            "__ccgen_main: {first}next: ld.w d0, [a0]8\naddi d0, d0, 3071\nmtcr 0xfe04, d0\nisync\n\
+             {loads}ld.a a1, [a0]0\nji a1\n\
+             landed: st.a [a0]0, a11\nst.a [a0]{link}, a1\n{stores}\
+             mfcr d0, 0xfe04\ninsert d0, d0, 0, 0, 31\nst.w [a0]8, d0\n\
+             lea a0, [a0]{size}\n{end}jne.a a0, a2, next\n\
+             {start}sub.a a2, a2, a3\nmov d4, 1\nmov.d d5, a3\nmov.d d6, a2\n\
+             call __ccgen_write\nmov d4, 0\ncall __ccgen_exit\n"
+        )
+    }
+    fn skips(name: &str) -> Option<&'static str> {
+        match name {
+            _ if name.starts_with("MFCR") || name.starts_with("MTCR") => {
+                Some("it reaches a core register, as start-up code does under the emulator")
+            }
+            "RET" | "RET_S" => Some("it needs a saved context, as every compiled call has"),
+            "LD_BU_PRE" => Some("QEMU 7.2 extends the sign"),
+            "LD_H_S_15" => Some("QEMU 7.2 takes the wrong offset"),
+            _ => None,
+        }
+    }
+    fn avoids(text: &str, values: &[u64]) -> bool {
+        // QEMU 7.2 is wrong for `dextr` by 0, and for calls through the link register.
+        let by_zero = text.ends_with(", 0") || values.iter().any(|value| value % 32 == 0);
+        let through_link = text == "jli a11" || text == "fcalli a11";
+        // The unit flushes subnormals, and no result of these operands is one.
+        let tiny = values.iter().any(|value| value << 33 != 0 && !(90..165).contains(&(value >> 23 & 0xff)));
+        let flushes = is_tricore_float(text) && text.contains(".f ") && !text.starts_with("cmp");
+        text.starts_with("dextr") && by_zero || through_link || flushes && tiny
+    }
+    Harness {
+        files: &["D", "A"],
+        reserved: &["a0", "a1"],
+        status_mask: 0x8000_0000,
+        landing: "mov.aa a1, a11\njl landed",
+        program,
+        skips,
+        avoids,
     }
 }

@@ -6,7 +6,7 @@ mod behaviour;
 mod harness;
 
 pub use behaviour::compare_behaviour;
-pub use harness::{Harness, aarch64, riscv};
+pub use harness::{Harness, aarch64, is_tricore_float, riscv, tricore};
 
 use crate::Run;
 use ccgen_model::{Decoder, FieldValues, InstructionId, Isa, Placed, mask};

@@ -1,0 +1,69 @@
+//! Every TriCore instruction, against Ghidra's disassembler and QEMU.
+
+use ccgen_model::Action;
+use ccgen_tests::instruction_oracle as oracle;
+use ccgen_tests::targets::{Runner, model};
+use ccgen_tests::{Run, tool};
+use std::process::Command;
+
+/// The mnemonic, then the registers, punctuation and numbers, with the numbers in decimal.
+fn tokens(text: &str) -> Vec<String> {
+    let spaced = text.replace([',', '#'], " ").replace('[', " [").replace(']', "] ");
+    let token = |word: &str| {
+        let (sign, digits) = word.strip_prefix('-').map_or((1, word), |digits| (-1, digits));
+        let number = match digits.strip_prefix("0x") {
+            Some(hex) => i64::from_str_radix(hex, 16),
+            None => digits.parse(),
+        };
+        number.map_or(word.to_owned(), |number| ((sign * number) as i32).to_string())
+    };
+    spaced.split_whitespace().map(token).collect()
+}
+
+#[test]
+fn encodes_as_pypcode_decodes() {
+    const CASES: usize = 40;
+    let Some(pypcode) = tool("pypcode") else { return };
+    let isa = model("tricore");
+    let cases = oracle::encodings(&isa, 1, CASES);
+    let image = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&image, cases.iter().flat_map(|case| case.1.clone()).collect::<Vec<_>>()).unwrap();
+    let listing = Command::new(pypcode).arg("tricore:LE:32:default").arg(image.path()).succeeds();
+    let lines = listing.lines().filter_map(|line| line.strip_prefix("0x")?.split_once(": "));
+    let theirs: Vec<_> = lines.collect();
+    assert_eq!(theirs.len(), CASES * isa.instructions.len());
+
+    let mut differences = Vec::new();
+    let mut address = 0;
+    for (index, ((text, bytes), (place, their_text))) in cases.iter().zip(theirs).enumerate() {
+        assert_eq!(place, format!("{address:x}/{}", bytes.len()), "{text} is {their_text}");
+        let mut ours = tokens(text);
+        // Ghidra prints a target's address, and we its distance.
+        let effects = &isa.instructions[index / CASES].effects;
+        let jumps = effects.iter().any(|effect| matches!(effect.action, Action::Jump { .. }));
+        if let Some(last) = ours.last_mut().filter(|_| jumps)
+            && let Ok(distance) = last.parse::<i32>()
+        {
+            *last = (address + distance).to_string();
+        }
+        if ours != tokens(their_text) {
+            differences.push(format!("{bytes:02x?}: ours {text}, pypcode {their_text}"));
+        }
+        address += bytes.len() as i32;
+    }
+    let shown = differences.iter().step_by(differences.len() / 40 + 1).cloned().collect::<Vec<_>>();
+    assert!(shown.is_empty(), "{} differences:\n{}", differences.len(), shown.join("\n"));
+}
+
+#[test]
+fn behaves_as_in_qemu() {
+    const CASES: usize = 8;
+    let Some(emulator) = Runner::emulator("tricore", "tricore") else { return };
+    let mut findings = oracle::compare_behaviour(&emulator, &oracle::tricore(), 1, CASES);
+    // The description leaves out the status that float instructions leave in the carry bit.
+    findings.differences.retain(|line| !(oracle::is_tricore_float(line) && line.contains(": byte 8 ")));
+    let shown = &findings.differences[..findings.differences.len().min(40)];
+    assert!(shown.is_empty(), "{} differences:\n{}", findings.differences.len(), shown.join("\n"));
+    assert_eq!(findings.skipped.len(), 17, "{:?}", findings.skipped);
+    assert_eq!(findings.compared, CASES * (model("tricore").instructions.len() - 17));
+}
