@@ -14,5 +14,6 @@ mod random_clif;
 mod renaming;
 mod runtests;
 mod sandbox;
+mod simulator;
 mod verification;
 mod webassembly;

@@ -1,0 +1,109 @@
+//! What stops the simulator, and how it counts an exposed pipeline's cycles.
+
+use ccgen_link::{Format, Input, LinkOptions};
+use ccgen_sim::{Cause, Simulator, Stop};
+use ccgen_tests::targets::model;
+
+/// The cycles that `body` takes, or its fault. Whole blocks and single steps must agree.
+fn cycles(target: &str, body: &str) -> Result<u64, Cause> {
+    let isa = model(target);
+    let format = Format::new(&isa);
+    let text =
+        format!(".text\n.globl _start\n_start:\n{body}\nend:\n.data\n.balign 8\ncell:\n.zero 32\n");
+    let object = ccgen_link::assemble(&format, "test.s", &text).unwrap();
+    let inputs = vec![Input { name: "test.o".into(), object }];
+    let executable = ccgen_link::link(&format, inputs, &LinkOptions::default()).unwrap();
+    // Near its limit, the simulator takes one bundle at a time.
+    let [by_blocks, by_steps] = [u64::MAX, 100].map(|limit| {
+        let mut simulator = Simulator::new(&isa);
+        for segment in executable.segments() {
+            simulator.memory_mut().map(segment.address, segment.size, segment.writable);
+            simulator.memory_mut().write(segment.address, &segment.bytes).unwrap();
+        }
+        simulator.set_pc(executable.entry);
+        simulator.set_breakpoints(vec![executable.symbol("end").unwrap()]);
+        let stop = simulator.run(limit)?;
+        assert_eq!(stop, Stop::Breakpoint);
+        Ok::<_, ccgen_sim::Fault>(simulator.counts().cycles)
+    });
+    assert_eq!(by_blocks, by_steps, "{body}");
+    by_blocks.map_err(|fault| fault.cause)
+}
+
+/// Takes 3 cycles to point `ar10` at writable memory.
+const BASE: &str = "smovi cell, r1\nsmvaga.M1 r1, ar10\nsnop 1\n";
+
+fn pipelined(body: &str) -> Result<u64, Cause> {
+    cycles("ftmx", &format!("{BASE}{}", body.replace("; ", "\n"))).map(|cycles| cycles - 3)
+}
+
+#[test]
+fn a_result_may_not_be_read_before_it_arrives() {
+    assert_eq!(pipelined("sldw *+ar10[0], r2; snop 6; smov r2, r3"), Ok(8));
+    let early = pipelined("sldw *+ar10[0], r2; snop 4; smov r2, r3");
+    assert!(
+        matches!(&early, Err(Cause::ReadTooEarly { place, cycles: 2, .. }) if place == "`r2`"),
+        "{early:?}"
+    );
+    // Neither an instruction that is switched off nor one in the same bundle reads the new value.
+    assert_eq!(pipelined("sldw *+ar10[0], r2; [r0] smov r2, r3"), Ok(2));
+    assert_eq!(pipelined("sldw *+ar10[0], r2; | smov r2, r3"), Ok(1));
+    assert_eq!(pipelined("[r0] sldw *+ar10[0], r2; smov r2, r3"), Ok(2));
+}
+
+#[test]
+fn a_result_stays_on_its_way_across_a_jump() {
+    let across = |wait| {
+        pipelined(&format!(
+            "[!r0] sbr far; snop 5; sldw *+ar10[0], r2; far:; snop {wait}; smov r2, r3"
+        ))
+    };
+    assert_eq!(across(6), Ok(14));
+    assert!(matches!(across(5), Err(Cause::ReadTooEarly { cycles: 1, .. })));
+}
+
+#[test]
+fn stored_bytes_may_not_be_loaded_before_they_arrive() {
+    assert_eq!(pipelined("sstw r1, *+ar10[0]; sldw *+ar10[1], r2"), Ok(2));
+    assert_eq!(pipelined("sstw r1, *+ar10[0]; snop 3; sldb *+ar10[7], r2"), Ok(5));
+    assert!(matches!(
+        pipelined("sstw r1, *+ar10[0]; snop 2; sldb *+ar10[7], r2"),
+        Err(Cause::ReadTooEarly { .. })
+    ));
+}
+
+#[test]
+fn writes_slots_and_jumps_may_not_collide() {
+    assert!(matches!(
+        pipelined("sldw *+ar10[0], r2; smovi24 1, r2"),
+        Err(Cause::WritesCollide { .. })
+    ));
+    let two_loads = pipelined("sldw *+ar10[0], r2; | sldw *+ar10[1], r3");
+    assert!(matches!(two_loads, Err(Cause::SlotOverused { available: 1, .. })));
+    assert_eq!(pipelined("sbr end; sbr end; snop 6"), Err(Cause::JumpsOverlap));
+    assert_eq!(pipelined("[r0] sbr _start; sbr end; snop 6; snop 9"), Ok(8));
+}
+
+#[test]
+fn a_jump_cuts_short_the_wait_that_outlasts_its_delay() {
+    assert_eq!(pipelined("[!r0] sbr end; snop 9"), Ok(7));
+    assert_eq!(pipelined("[r0] sbr end; snop 9"), Ok(10));
+}
+
+#[test]
+fn bad_accesses_and_instructions_are_faults() {
+    let plain = |body: &str| cycles("rv32im", &body.replace("; ", "\n"));
+    assert_eq!(plain("la a0, cell; lw a1, 1(a0)"), Ok(3));
+    assert_eq!(plain("lw a0, 64(zero)"), Err(Cause::Unmapped(64)));
+    assert!(matches!(plain("la a0, _start; sw a0, 0(a0)"), Err(Cause::ReadOnly(_))));
+    assert_eq!(plain(".4byte -1"), Err(Cause::UnknownInstruction(vec![0xff; 4])));
+    assert!(matches!(plain("ecall"), Err(Cause::Exception(_))));
+    let load = |offset| {
+        cycles(
+            "tricore",
+            &format!("movh.a a2, hi:cell\nlea a2, [a2]lo:cell\nld.w d0, [a2]{offset}"),
+        )
+    };
+    assert_eq!(load(2), Ok(3));
+    assert!(matches!(load(1), Err(Cause::Misaligned { alignment: 2, .. })));
+}
