@@ -79,8 +79,8 @@ impl<'a> Core<'a> {
             let a = slots[usize::from(test.a)];
             let b = slots[usize::from(test.b)].wrapping_add(test.imm);
             let holds = match test.comparison {
-                Comparison::Eq => a == b,
-                Comparison::ULt => a < b,
+                Comparison::Eq => Code::Eq.compute(a, b, test.extra) != 0,
+                Comparison::ULt => Code::ULt.compute(a, b, test.extra) != 0,
                 Comparison::SLt => Code::SLt.compute(a, b, test.extra) != 0,
             };
             // Kept as a branch, so that the host predicts the next block and need not wait for it.
@@ -129,7 +129,7 @@ impl<'a> Core<'a> {
                 };
             }
             let result = dispatch! {
-                Add AddSigned32 Sub Mul MulHigh UDiv And Or Xor Shl LShr AShr Rotr Eq ULt SLt Swap;
+                Add AddSigned32 Sub Mul MulHigh UDiv And Or Xor Shl LShr AShr Rotr Rotr32 Eq ULt SLt Swap;
                 Code::AddShifted => a.wrapping_add(uop.shifted(b)),
                 Code::SubShifted => a.wrapping_sub(uop.shifted(b)),
                 Code::AndShifted => a & uop.shifted(b),

@@ -8,7 +8,7 @@ use ccgen_model::{BinaryOp, FloatOp, Register, UnaryOp, evaluate_float};
 #[derive(Clone, Copy, Debug)]
 pub struct Uop {
     pub code: Code,
-    /// For signed operations and rotations, 64 less the width. For memory, the address bits that
+    /// For comparisons, signed operations and rotations, 64 less the width. For memory, the address bits that
     /// must be clear.
     pub extra: u8,
     pub d: Slot,
@@ -34,6 +34,8 @@ pub enum Code {
     LShr,
     AShr,
     Rotr,
+    /// Rotates the low 32 bits, whatever is above them.
+    Rotr32,
     Eq,
     ULt,
     SLt,
@@ -106,8 +108,9 @@ impl Code {
             Self::LShr => a.wrapping_shr(b as u32),
             Self::AShr => (a.wrapping_shl(unused) as i64).wrapping_shr(unused + b as u32) as u64,
             Self::Rotr => a.wrapping_shr(b as u32) | a.wrapping_shl(64 - unused - b as u32),
-            Self::Eq => (a == b).into(),
-            Self::ULt => (a < b).into(),
+            Self::Rotr32 => (a as u32).rotate_right(b as u32).into(),
+            Self::Eq => ((a ^ b).wrapping_shl(unused) == 0).into(),
+            Self::ULt => (a.wrapping_shl(unused) < b.wrapping_shl(unused)).into(),
             Self::SLt => ((a.wrapping_shl(unused) as i64) < b.wrapping_shl(unused) as i64).into(),
             Self::Swap => a.swap_bytes().wrapping_shr(unused),
             _ => unreachable!("{self:?} is not a function of two values"),

@@ -39,23 +39,23 @@ fn pipelined(body: &str) -> Result<u64, Cause> {
 
 #[test]
 fn a_result_may_not_be_read_before_it_arrives() {
-    assert_eq!(pipelined("sldw *+ar10[0], r2; snop 6; smov r2, r3"), Ok(8));
-    let early = pipelined("sldw *+ar10[0], r2; snop 4; smov r2, r3");
+    assert_eq!(pipelined("sldw *+ar10[0], r2; snop 6; sor r2, r2, r3"), Ok(8));
+    let early = pipelined("sldw *+ar10[0], r2; snop 4; sor r2, r2, r3");
     assert!(
         matches!(&early, Err(Cause::ReadTooEarly { place, cycles: 2, .. }) if place == "`r2`"),
         "{early:?}"
     );
     // Neither an instruction that is switched off nor one in the same bundle reads the new value.
-    assert_eq!(pipelined("sldw *+ar10[0], r2; [r0] smov r2, r3"), Ok(2));
-    assert_eq!(pipelined("sldw *+ar10[0], r2; | smov r2, r3"), Ok(1));
-    assert_eq!(pipelined("[r0] sldw *+ar10[0], r2; smov r2, r3"), Ok(2));
+    assert_eq!(pipelined("sldw *+ar10[0], r2; [r0] sor r2, r2, r3"), Ok(2));
+    assert_eq!(pipelined("sldw *+ar10[0], r2; | sor r2, r2, r3"), Ok(1));
+    assert_eq!(pipelined("[r0] sldw *+ar10[0], r2; sor r2, r2, r3"), Ok(2));
 }
 
 #[test]
 fn a_result_stays_on_its_way_across_a_jump() {
     let across = |wait| {
         pipelined(&format!(
-            "[!r0] sbr far; snop 5; sldw *+ar10[0], r2; far:; snop {wait}; smov r2, r3"
+            "[!r0] sbr far; snop 5; sldw *+ar10[0], r2; far:; snop {wait}; sor r2, r2, r3"
         ))
     };
     assert_eq!(across(6), Ok(14));

@@ -154,6 +154,13 @@ impl Values {
     /// Merges an operation with the one that computes its first operand, where one code does both.
     fn combined(&mut self, code: Code, a: Value, b: Value, extra: u8, mask: u64) -> Value {
         use {Code::*, Value::Const};
+        let unused = (self.possible(a) | self.possible(b)).leading_zeros().min(63) as u8;
+        let (code, extra, needed) = match code {
+            Eq | ULt => (code, unused, u64::MAX >> unused),
+            Rotr if extra == 32 => (Rotr32, 0, low_bits(32)),
+            _ => (code, extra, u64::MAX),
+        };
+        let (a, b) = (self.agreeing(a, needed), self.agreeing(b, needed));
         if let Some((inner, node)) = self.recent(a) {
             let [x, y, ..] = node.operands;
             let covers = |bits: u64| bits & !node.mask == 0;
