@@ -3,7 +3,7 @@
 use crate::{Known, Node, Op, Ty, Value};
 use rustc_hash::FxHashMap;
 
-/// A growing graph of nodes. A node's operands always come before it.
+/// A growing graph of nodes. A node's operands come before it, unless it is redefined.
 #[derive(Clone, Debug, Default)]
 pub struct Builder {
     nodes: Vec<Node>,
@@ -90,6 +90,14 @@ impl Builder {
     pub(crate) fn infer(&self, node: &Node) -> Known {
         let of = |value: Value| self.known.get(value.index()).copied().unwrap_or(Known::NOTHING);
         Known::of(node, node.args.map(of))
+    }
+
+    /// Gives `value` another definition that computes the same. Its operands may come after it.
+    pub fn redefine(&mut self, value: Value, node: Node) {
+        let old = std::mem::replace(&mut self.nodes[value.index()], node);
+        if self.numbers.get(&old) == Some(&value) {
+            self.numbers.remove(&old);
+        }
     }
 
     /// All nodes, indexed by [`Value`].

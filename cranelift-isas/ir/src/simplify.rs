@@ -192,6 +192,14 @@ impl Builder {
         if x == y {
             return Some(if op == Bxor { self.constant(ty, 0) } else { x });
         }
+        let test = Icmp(if op == Band { Cond::Eq } else { Cond::Ne });
+        if let [Some((a, 0)), Some((b, 0))] = [x, y].map(|it| self.owned_with_constant(test, it))
+            && op != Bxor
+            && self[a].ty == self[b].ty
+        {
+            let either = self.binary(Bor, a, b);
+            return Some(self.with_constant(test, either, 0));
+        }
         [(x, y), (y, x)].into_iter().find_map(|(x, y)| {
             let (left, right) = (self[x], self[y]);
             if op == Bxor && left.op == Bxor && left.args[..2].contains(&y) {
@@ -236,6 +244,15 @@ impl Builder {
         if let (Ushr, Some((inner, mask))) = (op, self.owned_with_constant(Band, x)) {
             let moved = self.with_constant(Ushr, inner, n);
             return Some(self.with_constant(Band, moved, mask >> n));
+        }
+        if op == Ushr
+            && self[x].op == Ireduce
+            && !self.is_shared(x)
+            && let Some((wide, first @ 32..)) = self.as_with_constant(Ushr, self[x].args[0])
+            && first < 64 - n
+        {
+            let lowered = self.with_constant(Ushr, wide, first + n);
+            return Some(self.node(Ireduce, ty, &[lowered], 0));
         }
         let first_op = self[x].op;
         let (inner, first) = self.as_with_constant(first_op, x).filter(|found| found.1 < bits)?;

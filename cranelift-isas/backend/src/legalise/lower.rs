@@ -28,8 +28,30 @@ pub(super) fn check(expander: &mut Expander) -> Result<(), Reason> {
     Err(Reason::Unsupported(format!("no instructions of this machine can supply `{operation}`")))
 }
 
+/// The nodes, each after its operands.
+fn topological_order(graph: &Builder) -> Vec<Value> {
+    let count = graph.nodes().len();
+    let (mut order, mut is_done, mut stack) =
+        (Vec::with_capacity(count), vec![false; count], Vec::new());
+    for root in (0..count).map(Value::new) {
+        stack.push(root);
+        while let Some(&value) = stack.last() {
+            if let Some(operand) = graph[value].operands().find(|it| !is_done[it.index()]) {
+                stack.push(operand);
+                continue;
+            }
+            stack.pop();
+            if !std::mem::replace(&mut is_done[value.index()], true) {
+                order.push(value);
+            }
+        }
+    }
+    order
+}
+
 pub(super) fn lower<'a>(
     program: Program,
+    is_reordered: bool,
     cfg: &Cfg,
     target: Target<'a>,
 ) -> Result<Lowered<'a>, Reason> {
@@ -38,10 +60,12 @@ pub(super) fn lower<'a>(
     let expander = Expander::new(target.plan, count * 5 / 4);
     let (needed, values) = (vec![false; count], vec![Value::NONE; count]);
     let mut lowerer = Lowerer { old: &old, target, expander, needed, values };
-    let in_loop = lowerer.mark(&mut function, cfg);
+    let order =
+        if is_reordered { topological_order(&old) } else { (0..count).map(Value::new).collect() };
+    let in_loop = lowerer.mark(&mut function, &order, cfg);
     // For each effect, the range of the expander's effects that it became.
     let mut effects = vec![0..0; count];
-    for index in 0..count {
+    for index in order.into_iter().map(Value::index) {
         if lowerer.needed[index] {
             lowerer.expander.in_loop = in_loop[index];
             let start = lowerer.expander.effects.len() as u32;
@@ -81,7 +105,7 @@ pub(super) fn lower<'a>(
 
 impl Lowerer<'_, '_> {
     /// Finds the needed nodes, and says for each whether a loop uses it.
-    fn mark(&mut self, function: &mut Function, cfg: &Cfg) -> Vec<bool> {
+    fn mark(&mut self, function: &mut Function, order: &[Value], cfg: &Cfg) -> Vec<bool> {
         let (old, needed) = (self.old, &mut self.needed);
         let mut in_loop = vec![false; needed.len()];
         for &id in &cfg.order {
@@ -101,7 +125,7 @@ impl Lowerer<'_, '_> {
                 exit => exit_operands(exit, &mut function.calls, |it| need(*it)),
             }
         }
-        for (index, node) in old.nodes().iter().enumerate().rev() {
+        for (index, node) in order.iter().rev().map(|&it| (it.index(), &old[it])) {
             if !needed[index] {
                 continue;
             }

@@ -7,6 +7,7 @@ mod banks;
 mod branches;
 mod cfg;
 mod facts;
+mod induction;
 mod layout;
 mod lower;
 mod optimise;
@@ -15,6 +16,7 @@ mod place;
 mod program;
 mod simplify;
 mod snippet;
+mod steps;
 mod tidy;
 mod translate;
 
@@ -28,6 +30,7 @@ use std::sync::OnceLock;
 pub(crate) struct Legaliser {
     /// Without and with inexact float instructions.
     plans: [OnceLock<Plan>; 2],
+    has_slow_branches: bool,
 }
 
 /// What every pass may consult.
@@ -36,11 +39,15 @@ struct Target<'a> {
     machine: &'a Machine,
     plan: &'a Plan,
     options: &'a Options,
+    /// Whether a branch has delay cycles.
+    has_slow_branches: bool,
 }
 
 impl Legaliser {
-    pub fn new(_: &Machine) -> Self {
-        Self { plans: Default::default() }
+    pub fn new(machine: &Machine) -> Self {
+        let has_slow_branches =
+            machine.isa.instructions.iter().any(|it| it.timing.delay_cycles > 1);
+        Self { plans: Default::default(), has_slow_branches }
     }
 
     fn plan(&self, machine: &Machine, inexact_floats: bool) -> &Plan {
@@ -54,18 +61,21 @@ impl Legaliser {
         machine: &Machine,
         options: &Options,
     ) -> Result<Function, Reason> {
-        let target = Target { machine, plan: self.plan(machine, options.inexact_floats), options };
+        let plan = self.plan(machine, options.inexact_floats);
+        let target = Target { machine, plan, options, has_slow_branches: self.has_slow_branches };
         let optimised = optimise::optimise(function, target)?;
         let program = translate::translate(&optimised, target)?;
         drop(optimised);
         let mut program = simplify::simplify(program, target);
         let cfg = tidy::prepare_loops(&mut program);
-        let lowered = lower::lower(program, &cfg, target)?;
+        let is_reordered = induction::optimise(&mut program, &cfg, target);
+        let lowered = lower::lower(program, is_reordered, &cfg, target)?;
         let mut placed = place::place(lowered, &cfg, target);
         branches::expand(&mut placed, &cfg.order, target)?;
         let mut function = placed.function;
         tidy::remove_empty_blocks(&mut function);
         let cfg = cfg::Cfg::new(&function);
+        steps::follow_steps(&mut function, &cfg, target);
         layout::lay_out(&mut function, &cfg, target);
         banks::assign(&mut function, &cfg, machine);
         Ok(function)

@@ -20,7 +20,7 @@ const TEMPORARIES: i32 = 5;
 pub(super) enum Kind {
     /// A parameter or an effect, which has its block.
     Fixed,
-    /// Made anew for each user, whose instruction holds it.
+    /// Made anew for each user, as it takes no instruction of its own.
     Part,
     /// Made of constants alone, in this many instructions, so it can be made wherever it is wanted.
     Constant(u8),
@@ -75,7 +75,7 @@ pub(super) fn leaves(
     }
 }
 
-fn classify(expander: &Expander) -> Vec<Kind> {
+fn classify(expander: &Expander, free_extension: Op) -> Vec<Kind> {
     let mut kinds: Vec<Kind> = Vec::with_capacity(expander.graph.nodes().len());
     for (index, node) in expander.graph.nodes().iter().enumerate() {
         let cost = |value: Value| match kinds[value.index()] {
@@ -89,12 +89,12 @@ fn classify(expander: &Expander) -> Vec<Kind> {
             _ => None,
         };
         let value = Value::new(index);
-        let is_cheap = matches!(node.op, Op::Iadd | Op::Bor | Op::Bxor | Op::Ishl | Op::Ushr)
-            || matches!(node.op, Op::Retype | Op::Uextend | Op::Sextend);
+        let is_cheap = matches!(node.op, Op::Iadd | Op::Bor | Op::Bxor | Op::Ishl | Op::Ushr);
         kinds.push(match node.op {
             op if op == Op::Param || !op.is_pure() => Kind::Fixed,
             _ if expander.is_part(value) => Kind::Part,
-            Op::StackPointer | Op::FramePointer => Kind::Part,
+            Op::StackPointer | Op::FramePointer | Op::Retype => Kind::Part,
+            op if op == free_extension => Kind::Part,
             Op::Symbol | Op::TableAddress | Op::BlockAddress => Kind::Constant(2),
             _ if node.args[0] == Value::NONE => Kind::Constant(1),
             _ => {
@@ -111,7 +111,7 @@ fn classify(expander: &Expander) -> Vec<Kind> {
 pub(super) fn place(lowered: Lowered, cfg: &Cfg, target: Target) -> Placed {
     let Lowered { expander, mut function } = lowered;
     let (count, blocks) = (expander.graph.nodes().len(), function.blocks.len());
-    let kinds = classify(&expander);
+    let kinds = classify(&expander, target.plan.free_extension());
     let (mut uses, mut earliest) = (Lists::new(count), vec![BlockId(0); count]);
     let mut has_call = vec![false; blocks];
     for &id in &cfg.order {

@@ -4,7 +4,7 @@ use super::cfg::Cfg;
 use super::facts::Facts;
 use super::program::{GUARD, Program, call_operands, edges_mut, exit_operands};
 use super::{Target, tidy};
-use ccgen_ir::{BlockId, Builder, Exit, Function, LoadKind, Node, Op, Ty, Value};
+use ccgen_ir::{BlockId, Builder, Exit, Function, LoadKind, Node, Op, StoreKind, Ty, Value};
 use rustc_hash::FxHashMap;
 
 const MOST_ROUNDS: usize = 3;
@@ -108,6 +108,11 @@ impl Rebuilder<'_> {
                 self.values[user.index()] = load;
                 load
             }
+            Op::Store(kind) => {
+                self.stays[index] = true;
+                let node = self.narrow_store(kind, node);
+                self.new.unique(node)
+            }
             _ if !old.op.is_pure() || args[0] == Value::NONE => {
                 self.stays[index] = true;
                 let new = self.new.exact(node);
@@ -122,6 +127,16 @@ impl Rebuilder<'_> {
         let is_own = new.index() >= first_new && self.is_single(value) && self.may_dissolve(value);
         self.new.set_shared(new, !is_own);
         self.values[index] = new;
+    }
+
+    /// A store cuts its value down by itself.
+    fn narrow_store(&self, kind: StoreKind, mut node: Node) -> Node {
+        let (bytes, stored) = (kind.bytes(node.ty), self.new[node.args[0]]);
+        let wide = Op::Store(StoreKind::of(bytes, Ty::I64));
+        if stored.op == Op::Ireduce && self.target.plan.covers(wide, Ty::I64) {
+            (node.op, node.ty, node.args[0]) = (wide, Ty::I64, stored.args[0]);
+        }
+        node
     }
 
     /// A constant moves outwards in a sum only where an access can then hold it.

@@ -44,7 +44,7 @@ fn best(options: impl IntoIterator<Item = Option<Steps>>) -> Option<Steps> {
 struct Search<'a> {
     plan: &'a Plan,
     ty: Ty,
-    /// `None` also while a constant is being searched for, which ends cycles.
+
     found: FxHashMap<u64, Option<Steps>>,
 }
 
@@ -91,8 +91,15 @@ impl Search<'_> {
         }))
     }
 
-    /// A constant whose last step, if it has any, is a left shift.
-    fn shifted(&mut self, k: u64) -> Option<Steps> {
+    /// The bits of a constant below its sign.
+    fn width(&self, k: u64) -> u32 {
+        let signed = self.ty.signed(k);
+        64 - (signed ^ signed >> 63).leading_zeros()
+    }
+
+    /// A constant whose last step, if it has any, is a left shift. The search goes on only with
+    /// constants narrower than `width`, so it ends.
+    fn shifted(&mut self, k: u64, width: u32) -> Option<Steps> {
         let (ty, k) = (self.ty, k & self.ty.mask());
         let direct = self.direct(k);
         if direct.is_some() || k == 0 || k & 1 == 1 {
@@ -102,7 +109,10 @@ impl Search<'_> {
         let signed = |n| (ty.signed(k) >> n) as u64 & ty.mask();
         let at_once = (1..=zeros).rev().find_map(|n| self.doubled(self.direct(signed(n))?, n));
         at_once.or_else(|| {
-            let starts = [signed(zeros), k >> zeros].map(|start| self.any(start));
+            let starts = [signed(zeros), k >> zeros].map(|start| match self.width(start) < width {
+                true => self.any(start),
+                false => self.direct(start),
+            });
             self.doubled(best(starts)?, zeros)
         })
     }
@@ -120,7 +130,7 @@ impl Search<'_> {
                 });
                 let Some((low, step)) = widest else { continue };
                 let rest = if op == Op::Iadd { k.wrapping_sub(low) } else { k ^ low };
-                let steps = self.shifted(rest).map(|steps| steps.and(step));
+                let steps = self.shifted(rest, self.width(k)).map(|steps| steps.and(step));
                 if steps.as_ref().is_some_and(|steps| steps.cost <= 2 * INSTRUCTION) {
                     return steps;
                 }
@@ -137,7 +147,7 @@ impl Search<'_> {
         if let Some(found) = self.found.get(&k) {
             return found.clone();
         }
-        self.found.insert(k, None);
+
         let mut steps = best([self.direct(k), self.by_inserts(k)]);
         if steps.as_ref().is_none_or(|steps| steps.then.is_empty()) {
             let unused = k.leading_zeros() + u32::from(self.ty.bits()) - 64;
@@ -148,7 +158,7 @@ impl Search<'_> {
             };
             let inverted = self.direct(!k).zip(self.step(Op::Bxor, !0)).map(|(a, b)| a.and(b));
             let short = best([steps, lowered(0), lowered(low_bits(unused)), inverted]);
-            steps = best([self.with_low_bits(k), self.shifted(k), short]);
+            steps = best([self.with_low_bits(k), self.shifted(k, self.width(k)), short]);
         }
         self.found.insert(k, steps.clone());
         steps

@@ -146,11 +146,15 @@ impl Plan {
         self.immediate_cost(Key::plain(op, ty), offset & self.word.mask()).is_some()
     }
 
+    /// Whether a load can add two registers.
+    pub fn has_indexed_loads(&self) -> bool {
+        self.register_cost(Key::plain(Op::Load(crate::LoadKind::Full), self.word)).is_some()
+    }
+
     /// Whether a load is better off adding this offset than a second register.
     pub fn prefers_offset(&self, offset: i64) -> bool {
         let op = Op::Load(crate::LoadKind::Full);
-        self.register_cost(Key::plain(op, self.word)).is_none()
-            && self.holds_offset(op, self.word, offset as u64)
+        !self.has_indexed_loads() && self.holds_offset(op, self.word, offset as u64)
     }
 
     /// Whether one rule loads this constant.

@@ -66,7 +66,26 @@ impl Translator<'_> {
         self.branch_within(condition, taken, otherwise, 3);
     }
 
-    /// A selection between comparisons, as wide ones are, becomes up to `depth` levels of branches.
+    /// A truth made of two others, as a choice: its test, its value if that holds, and if not.
+    fn as_choice(&mut self, value: Value) -> Option<[Value; 3]> {
+        let (graph, node) = (&self.program.graph, self.program.graph[value]);
+        let [x, y, _] = node.args;
+        if graph.known(value).most(node.ty) != 1 || self.target.has_slow_branches {
+            return None;
+        }
+        let is_pair = matches!(node.op, Op::Band | Op::Bor)
+            && node.operands().all(|it| graph.known(it).most(node.ty) == 1);
+        let (first, second) = match node.op {
+            Op::Select if !self.selects_natively() => return Some(node.args),
+            _ if is_pair && graph[x].op.is_comparison() => (x, y),
+            _ if is_pair && graph[y].op.is_comparison() => (y, x),
+            _ => return None,
+        };
+        let settled = self.number(node.ty, (node.op == Op::Bor).into());
+        Some(if node.op == Op::Bor { [first, settled, second] } else { [first, second, settled] })
+    }
+
+    /// A condition made of comparisons becomes up to `depth` levels of branches.
     fn branch_within(&mut self, condition: Value, taken: Edge, otherwise: Edge, depth: u8) {
         let graph = &self.program.graph;
         if let Some(holds) = graph.as_constant(condition) {
@@ -74,12 +93,9 @@ impl Translator<'_> {
         }
         let tested = |cond| graph.as_with_constant(Op::Icmp(cond), condition).map(|it| (cond, it));
         if let Some((cond, (value, 0))) = tested(Cond::Ne).or_else(|| tested(Cond::Eq))
-            && graph[value].op == Op::Select
-            && graph.known(value).most(graph[value].ty) == 1
             && depth > 0
-            && !self.selects_natively()
+            && let Some([first, yes, no]) = self.as_choice(value)
         {
-            let [first, yes, no] = graph[value].args;
             let blocks = [self.next_block(), self.next_block()];
             self.branch_within(first, plain(blocks[0]), plain(blocks[1]), 0);
             for (block, arm) in blocks.into_iter().zip([yes, no]) {
