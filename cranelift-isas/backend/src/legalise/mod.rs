@@ -46,7 +46,7 @@ struct Target<'a> {
 impl Legaliser {
     pub fn new(machine: &Machine) -> Self {
         let has_slow_branches =
-            machine.isa.instructions.iter().any(|it| it.timing.delay_cycles > 1);
+            machine.isa.instructions.iter().any(|it| it.timing.branch_delay > 1);
         Self { plans: Default::default(), has_slow_branches }
     }
 
