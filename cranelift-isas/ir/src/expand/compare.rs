@@ -173,6 +173,13 @@ fn select_by_branch(e: &mut Expander, s: Site) -> Value {
     e.cast(value, Role::Branching)
 }
 
+/// A branch is the last resort, as its condition may itself be built from selections.
+fn select_in_general(e: &mut Expander, s: Site) -> Value {
+    let without_branch =
+        e.if_possible(s, select_natively).or_else(|| e.if_possible(s, select_on_value));
+    without_branch.unwrap_or_else(|| select_by_branch(e, s))
+}
+
 /// For two constants a power of two apart, or a value and zero.
 fn select_by_arithmetic(e: &mut Expander, s: Site) -> Value {
     let (yes, no) = arms(e, s);
@@ -253,13 +260,8 @@ impl Expander<'_> {
         let (ty, from) = (self.graph[yes].ty, self.graph[x].ty);
         let z = self.graph.unique(Node::new(Select, ty, &[yes, no], 0));
         let site = Site { op: Select, ty, from, on: Some(on), x, y, z };
-        let ways: [Recipe; 5] = [
-            select_natively,
-            select_by_arithmetic,
-            select_by_inverse_arithmetic,
-            select_on_value,
-            select_by_branch,
-        ];
+        let ways: [Recipe; 3] =
+            [select_by_arithmetic, select_by_inverse_arithmetic, select_in_general];
         let value = self.cheapest(site, ways);
         self.learn(value, self.graph.known(yes).either(self.graph.known(no)));
         value

@@ -127,6 +127,12 @@ impl<'a> Expander<'a> {
         built
     }
 
+    pub(super) fn if_possible(&mut self, site: Site, way: Recipe) -> Option<Value> {
+        let (value, cost) = Some(self.attempt(|e| way(e, site))).filter(|it| it.1 != IMPOSSIBLE)?;
+        self.spend(cost);
+        Some(value)
+    }
+
     /// The cheapest result of several ways to build one value; on a tie, the first.
     pub(super) fn cheapest(&mut self, site: Site, ways: impl IntoIterator<Item = Recipe>) -> Value {
         let built = ways.into_iter().map(|way| self.attempt(|e| way(e, site)));

@@ -228,7 +228,7 @@ fn check_operation(machine: &Machine, plan: &Plan, rng: &mut Rng, op: Op, ty: Ty
     let count =
         if UNARY.contains(&op) || matches!(op, Uextend | Sextend | Ireduce) { 1 } else { 2 };
     let right = |rng: &mut Rng| {
-        if is_shift(op) { rng.u64(..from.bits().into()) } else { number(rng, from) }
+        if is_shift(op) { rng.u64(..u64::from(from.bits())) } else { number(rng, from) }
     };
     for constant in [None, Some(right(rng)), Some(right(rng))] {
         let mut e = Expander::new(plan, 0);
