@@ -55,7 +55,8 @@ impl Emulator {
             let address = line.strip_prefix("Invalid write at addr 0x").and_then(|rest| {
                 u64::from_str_radix(rest.split_once(',')?.0, 16).ok()?.checked_sub(console)
             });
-            let bytes = |offset: u64| offset.to_le_bytes().into_iter().take(offset as usize >> 24 & 3);
+            let bytes =
+                |offset: u64| offset.to_le_bytes().into_iter().take(offset as usize >> 24 & 3);
             match address.map(|offset| (offset >> 26, bytes(offset))) {
                 Some((1, bytes)) => stdout.extend(bytes),
                 Some((2, bytes)) => errors.extend(bytes),

@@ -70,10 +70,17 @@ impl Runner {
 
     /// The standard output of an executable that must succeed.
     pub fn output(&self, executable: &Path) -> Vec<u8> {
-        let Some((_, emulator)) = &self.emulator else { return output(&mut self.command(executable)) };
+        let Some((_, emulator)) = &self.emulator else {
+            return output(&mut self.command(executable));
+        };
         let finished = self.command(executable).output().unwrap();
         let (stdout, stderr) = emulator.streams(finished.stdout, finished.stderr);
-        assert!(finished.status.success(), "{}\n{}", finished.status, String::from_utf8_lossy(&stderr));
+        assert!(
+            finished.status.success(),
+            "{}\n{}",
+            finished.status,
+            String::from_utf8_lossy(&stderr)
+        );
         stdout
     }
 

@@ -70,7 +70,13 @@ pub(crate) fn arrange(
         SiteHandler::Catch(_, label) => Some(label),
         SiteHandler::Context(_) => None,
     });
-    Ok(Code { blocks, tables, handlers: handlers.collect(), labels: expanded.labels })
+    Ok(Code {
+        blocks,
+        tables,
+        handlers: handlers.collect(),
+        labels: expanded.labels,
+        ..Code::default()
+    })
 }
 
 /// Sends every reference to an empty piece on to where that leads, and drops the piece.

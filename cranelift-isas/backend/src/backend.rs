@@ -1,6 +1,7 @@
 //! The handle through which functions are compiled, and the order of the phases.
 
 use crate::allocate::{allocate, scratch};
+use crate::code::Boundary;
 use crate::finish::Finisher;
 use crate::frame::Allocated;
 use crate::helpers::Helper;
@@ -15,7 +16,7 @@ use crate::{arrange::arrange, encode::encode, expand::expand, layout::lay_out};
 use ccgen_ir::machine::{Input, Target};
 use ccgen_ir::{Function, Op};
 use ccgen_model::{Fixup, Isa, Register};
-use regalloc2::PRegSet;
+use regalloc2::{OperandConstraint, OperandKind, PRegSet};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
@@ -114,7 +115,10 @@ impl Tables {
         // Few functions need a scratch register, so one is set aside only once that shows.
         let mut spare = PRegSet::empty();
         loop {
-            let output = allocate(&self.registers, options, &code, reserved | spare)?;
+            let mut output = allocate(&self.registers, options, &code, reserved | spare)?;
+            if self.finisher.saves_ranges(self.machine.as_ref()) {
+                crate::compact::compact_saves(self, &code, reserved | spare, &mut output);
+            }
             let (function, code, output) = (&function, &code, &output);
             let allocated =
                 Allocated { function, code, output, scratch: spare, reserved, frame_pointer };
@@ -153,10 +157,35 @@ impl Tables {
         Ok((frame_pointer, self.registers.set(frame_pointer.iter().chain(&pinned))))
     }
 
+    fn boundary(&self, allocated: Allocated<'_>) -> Boundary {
+        let registers = &self.registers;
+        let list = |set: PRegSet| set.into_iter().map(|preg| registers.register(preg)).collect();
+        let fixed =
+            allocated.code.operands.iter().filter_map(|it| match (it.constraint(), it.kind()) {
+                (OperandConstraint::FixedReg(preg), OperandKind::Use) => Some(preg),
+                _ => None,
+            });
+        let preserved = match allocated.function.convention {
+            ccgen_ir::Convention::PreserveAll => registers.all,
+            _ => registers.all & registers.clobbered.invert(),
+        };
+        // A trap passes its code without the allocator's knowledge.
+        let arguments =
+            registers.set(self.machine.convention.arguments.iter().filter_map(|it| it.first()));
+        Boundary {
+            passed: list(allocated.reserved | registers.link | arguments | fixed.collect()),
+            preserved: list(preserved),
+            reserved: list(allocated.reserved),
+        }
+    }
+
     fn emit(&self, allocated: Allocated<'_>, options: &Options) -> Result<CompiledFunction, Stop> {
         let mut expanded = expand(self, options, allocated)?;
         let mut writer = Writer::new(self, options, allocated.scratch);
         let mut code = arrange(&mut writer, &mut expanded, allocated.code.tables.clone())?;
+        if self.finisher.schedules() {
+            code.boundary = self.boundary(allocated);
+        }
         self.finisher.tidy(&self.machine, &mut code, options);
         let placed = lay_out(&mut writer, code)?;
         Ok(encode(self, options, &placed, &expanded.records))

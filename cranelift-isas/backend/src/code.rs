@@ -1,7 +1,7 @@
 //! Machine code after register allocation, before it has addresses.
 
 use ccgen_ir::machine::FormId;
-use ccgen_model::{FieldValues, Fixup, InstructionId, index_type};
+use ccgen_model::{FieldValues, Fixup, InstructionId, Register, index_type};
 use std::num::NonZeroU8;
 
 index_type! {
@@ -21,6 +21,19 @@ pub(crate) struct Code {
     pub handlers: Vec<Label>,
     /// The number of labels in use.
     pub labels: u32,
+    /// Filled in only on a machine whose code is scheduled.
+    pub boundary: Boundary,
+}
+
+/// The allocatable registers that code outside the function may read.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Boundary {
+    /// At any of its calls and exits.
+    pub passed: Vec<Register>,
+    /// At its exits.
+    pub preserved: Vec<Register>,
+    /// At any time.
+    pub reserved: Vec<Register>,
 }
 
 impl Code {

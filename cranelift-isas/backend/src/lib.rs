@@ -7,6 +7,7 @@ mod allocate;
 mod arrange;
 mod backend;
 mod code;
+mod compact;
 mod compiled;
 mod encode;
 mod error;

@@ -134,7 +134,9 @@ pub fn tricore() -> Harness {
         let by_zero = text.ends_with(", 0") || values.iter().any(|value| value % 32 == 0);
         let through_link = text == "jli a11" || text == "fcalli a11";
         // The unit flushes subnormals, and no result of these operands is one.
-        let tiny = values.iter().any(|value| value << 33 != 0 && !(90..165).contains(&(value >> 23 & 0xff)));
+        let tiny = values
+            .iter()
+            .any(|value| value << 33 != 0 && !(90..165).contains(&(value >> 23 & 0xff)));
         let flushes = is_tricore_float(text) && text.contains(".f ") && !text.starts_with("cmp");
         text.starts_with("dextr") && by_zero || through_link || flushes && tiny
     }

@@ -26,7 +26,8 @@ fn listings() -> Option<Vec<Vec<Row>>> {
             cases.push(Vec::new());
         }
         let mut words = line.split_whitespace().peekable();
-        let address = words.next().and_then(|it| usize::from_str_radix(it.strip_suffix(':')?, 16).ok());
+        let address =
+            words.next().and_then(|it| usize::from_str_radix(it.strip_suffix(':')?, 16).ok());
         let (Some(address), Some(rows)) = (address, cases.last_mut()) else { continue };
         let is_byte = |word: &&str| word.len() == 2 && u8::from_str_radix(word, 16).is_ok();
         let bytes = std::iter::from_fn(|| words.next_if(is_byte));
@@ -84,7 +85,9 @@ fn the_vendors_bytes_disassemble_to_its_text() {
         assert_eq!(usize::from(instruction.bytes), row.bytes.len(), "{}", row.text);
         assert!(!instruction.traits.assigned_encoding, "{} is published", row.text);
         let expected = match jump(row) {
-            Some((mnemonic, target)) => format!("{mnemonic} {}", target as i64 - row.address as i64),
+            Some((mnemonic, target)) => {
+                format!("{mnemonic} {}", target as i64 - row.address as i64)
+            }
             None => row.text.to_lowercase(),
         };
         assert_eq!(isa.print(decoded.instruction, &decoded.fields, 0).to_lowercase(), expected);

@@ -27,7 +27,8 @@ fn encodes_as_pypcode_decodes() {
     let isa = model("tricore");
     let cases = oracle::encodings(&isa, 1, CASES);
     let image = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&image, cases.iter().flat_map(|case| case.1.clone()).collect::<Vec<_>>()).unwrap();
+    std::fs::write(&image, cases.iter().flat_map(|case| case.1.clone()).collect::<Vec<_>>())
+        .unwrap();
     let listing = Command::new(pypcode).arg("tricore:LE:32:default").arg(image.path()).succeeds();
     let lines = listing.lines().filter_map(|line| line.strip_prefix("0x")?.split_once(": "));
     let theirs: Vec<_> = lines.collect();
@@ -61,7 +62,9 @@ fn behaves_as_in_qemu() {
     let Some(emulator) = Runner::emulator("tricore", "tricore") else { return };
     let mut findings = oracle::compare_behaviour(&emulator, &oracle::tricore(), 1, CASES);
     // The description leaves out the status that float instructions leave in the carry bit.
-    findings.differences.retain(|line| !(oracle::is_tricore_float(line) && line.contains(": byte 8 ")));
+    findings
+        .differences
+        .retain(|line| !(oracle::is_tricore_float(line) && line.contains(": byte 8 ")));
     let shown = &findings.differences[..findings.differences.len().min(40)];
     assert!(shown.is_empty(), "{} differences:\n{}", findings.differences.len(), shown.join("\n"));
     assert_eq!(findings.skipped.len(), 17, "{:?}", findings.skipped);

@@ -92,6 +92,16 @@ impl Finisher {
         }
     }
 
+    /// Whether one instruction can save more than two registers.
+    pub fn saves_ranges(&self, machine: &Machine) -> bool {
+        self.compound(&machine.isa).most_accesses > 2
+    }
+
+    /// Whether the machine's pipeline is exposed.
+    pub fn schedules(&self) -> bool {
+        self.pipeline.is_some()
+    }
+
     /// The code in bundles and with every wait filled or padded, unless the machine interlocks.
     pub fn schedule(
         &self,

@@ -23,7 +23,7 @@ impl Finisher {
     pub(super) fn fuse_saves(&self, machine: &Machine, insts: &mut Vec<Inst>, options: &Options) {
         let (isa, pointer) = (&machine.isa, machine.convention.stack_pointer);
         // With pairs at most, fusing two at a time does as well.
-        if self.compound(isa).most_accesses <= 2 {
+        if !self.saves_ranges(machine) {
             return;
         }
         for at in (0..insts.len()).rev() {

@@ -2,17 +2,36 @@
 
 use super::tables::Predicate;
 use super::{Scheduler, count_uses, target_of};
-use crate::code::{Code, Flow, Inst};
+use crate::code::{Block, Code, Flow, Inst, Label};
 
 /// The most instructions that are predicated for each delay cycle that the branch would have cost.
 const INSTS_PER_CYCLE: usize = 2;
+
+/// Appends each block that is only fallen into to the one before it.
+pub(super) fn join_blocks(code: &mut Code) {
+    let uses = count_uses(code);
+    let mut joined: Vec<Block> = Vec::new();
+    for mut block in std::mem::take(&mut code.blocks) {
+        match joined.last_mut() {
+            Some(previous) if uses[block.label.index()] == 0 && falls_through(previous) => {
+                previous.insts.append(&mut block.insts);
+            }
+            _ => joined.push(block),
+        }
+    }
+    code.blocks = joined;
+}
+
+fn falls_through(block: &Block) -> bool {
+    block.insts.last().is_none_or(|inst| matches!(inst.flow, Flow::Next | Flow::Branch))
+}
 
 impl Scheduler<'_> {
     pub(super) fn convert_branches(&self, code: &mut Code) {
         let mut uses = count_uses(code);
         self.pull_in_side_blocks(code, &mut uses);
         // Each block is appended to its predecessor once no branch names it.
-        let mut done: Vec<crate::code::Block> = Vec::new();
+        let mut done: Vec<Block> = Vec::new();
         for mut block in std::mem::take(&mut code.blocks) {
             if let Some(previous) = done.last_mut() {
                 while let Some(converted) = self.skipped(&previous.insts, block.label) {
@@ -20,8 +39,7 @@ impl Scheduler<'_> {
                     previous.insts.splice(branch.., converted);
                     uses[block.label.index()] -= 1;
                 }
-                let falls = |inst: &Inst| matches!(inst.flow, Flow::Next | Flow::Branch);
-                if uses[block.label.index()] == 0 && previous.insts.last().is_some_and(falls) {
+                if uses[block.label.index()] == 0 && falls_through(previous) {
                     previous.insts.append(&mut block.insts);
                     continue;
                 }
@@ -32,7 +50,7 @@ impl Scheduler<'_> {
     }
 
     /// If `insts` end with a short stretch that a branch to `label` skips, that stretch predicated.
-    fn skipped(&self, insts: &[Inst], label: crate::code::Label) -> Option<Vec<Inst>> {
+    fn skipped(&self, insts: &[Inst], label: Label) -> Option<Vec<Inst>> {
         let is_branch = |inst: &Inst| inst.flow == Flow::Branch && target_of(inst) == Some(label);
         let position = insts.iter().rposition(is_branch)?;
         let predicate = self.sole_condition(&insts[position])?;

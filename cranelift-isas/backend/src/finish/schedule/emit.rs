@@ -65,6 +65,7 @@ impl Scheduler<'_> {
         let mut writer =
             Writer { scheduler: self, blocks: Vec::new(), idle: 0, bytes: 0, frame: 0 };
         for region in regions {
+            writer.idle += region.lead;
             writer.labels(&region.labels)?;
             // The last row of the open window, and the return address that it must end at.
             let mut window = None;

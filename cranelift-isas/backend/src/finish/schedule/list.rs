@@ -3,12 +3,13 @@
 
 use super::Scheduler;
 use super::dependence::{Addresses, distance};
+use super::liveness::Liveness;
 use super::region::{Op, Path, Region, Row};
 use super::tables::Predicate;
 use crate::code::Label;
 use std::ops::Range;
 
-/// The last branch that was placed.
+/// A branch that is placed.
 #[derive(Clone, Copy)]
 struct Window {
     op: usize,
@@ -26,11 +27,19 @@ struct List<'a> {
     before: Vec<Vec<(usize, usize)>>,
     row_of: Vec<usize>,
     region: Region,
-    window: Option<Window>,
+    /// The branches that are placed.
+    windows: Vec<Window>,
+    liveness: &'a Liveness<'a>,
 }
 
 impl Scheduler<'_> {
-    pub(super) fn list_schedule(&self, labels: Vec<Label>, ops: Vec<Op>, private: bool) -> Region {
+    pub(super) fn list_schedule(
+        &self,
+        labels: Vec<Label>,
+        ops: Vec<Op>,
+        private: bool,
+        liveness: &Liveness,
+    ) -> Region {
         let pointer = self.machine.convention.stack_pointer;
         let mut addresses = Addresses::new(private.then_some(pointer));
         let places: Vec<_> = ops.iter().map(|op| addresses.step(op)).collect();
@@ -39,9 +48,9 @@ impl Scheduler<'_> {
             (0..later).filter_map(move |it| Some((it, distance(at(it), at(later), pointer)?)))
         };
         let before = (0..ops.len()).map(|later| edges(later).collect()).collect();
-        let region = Region { labels, rows: Vec::new() };
+        let region = Region { labels, ..Region::default() };
         let row_of = vec![0; ops.len()];
-        List { scheduler: self, ops, before, row_of, region, window: None }.run()
+        List { scheduler: self, ops, before, row_of, region, windows: Vec::new(), liveness }.run()
     }
 }
 
@@ -87,29 +96,54 @@ impl List<'_> {
     }
 
     fn floor(&self) -> usize {
-        self.window.map_or(0, |window| window.end)
+        self.windows.last().map_or(0, |window| window.end)
     }
 
-    /// The operation as it can issue in `row`.
-    fn fitted(&self, index: usize, row: usize) -> Option<Op> {
-        let (op, present) = (&self.ops[index], self.region.ops_at(row));
-        let Some(window) = self.window.filter(|window| row < window.end) else {
-            return self.scheduler.fit(present, op, None);
+    /// The first row from which an operation may run whichever way the branches after that row go.
+    fn harmless_from(&self, op: &Op) -> usize {
+        let facts = op.facts();
+        let pure = facts.accesses.is_empty()
+            && op.inst.trap.is_none()
+            && !op.is_barrier
+            && self.scheduler.isa()[op.inst.instruction].undefined_when.is_none();
+        let stops = |window: &&Window| {
+            let branch = &self.ops[window.op];
+            let live = self.liveness.elsewhere(&branch.inst);
+            !pure
+                || branch.leaves()
+                || facts.writes.iter().any(|&it| self.liveness.contains(live, it))
         };
-        let predicate = window.not_taken?;
-        let is_last = row + 1 == window.end;
-        if !self.scheduler.fits_delay(&self.ops[window.op], op)
-            || !is_last && self.scheduler.writes_predicate(op, predicate)
-        {
-            return None;
+        self.windows.iter().rev().find(stops).map_or(0, |window| window.end)
+    }
+
+    /// The operation as it can issue in `row`. Before `harmless`, it needs a predicate.
+    fn fitted(&self, op: &Op, row: usize, harmless: usize) -> Option<Op> {
+        let present = self.region.ops_at(row);
+        let window =
+            self.windows.iter().rev().find(|window| (window.row..window.end).contains(&row));
+        if let Some(window) = window {
+            let spoils = window.not_taken.is_some_and(|it| self.scheduler.writes_predicate(op, it));
+            if !self.scheduler.fits_delay(&self.ops[window.op], op)
+                || spoils && row + 1 < window.end
+            {
+                return None;
+            }
         }
-        Some(Op { path: Path::NotTaken, ..self.scheduler.fit(present, op, Some(predicate))? })
+        if row >= harmless {
+            return self.scheduler.fit(present, op, None);
+        }
+        let predicate = window.filter(|window| window.end == harmless)?.not_taken?;
+        let guarded = self.scheduler.fit(present, op, Some(predicate))?;
+        Some(Op { path: Path::NotTaken, ..guarded })
     }
 
     fn place(&mut self, index: usize) {
-        let mut row = self.ready(index).max(self.window.map_or(0, |window| window.row));
+        let op = &self.ops[index];
+        let harmless = self.harmless_from(op);
+        let stop = self.windows.iter().find(|window| window.end == harmless);
+        let mut row = self.ready(index).max(stop.map_or(0, |window| window.row));
         let op = loop {
-            match self.fitted(index, row) {
+            match self.fitted(op, row, harmless) {
                 Some(op) => break op,
                 None => row += 1,
             }
@@ -150,16 +184,17 @@ impl List<'_> {
         self.region.row_mut(row).ops.push(op.unwrap_or_else(|| control.clone()));
         self.region.row_mut(row + delay.max(arrival));
         self.row_of[index] = row;
-        self.window = Some(Window { op: index, row, end: row + delay + 1, not_taken });
+        self.windows.push(Window { op: index, row, end: row + delay + 1, not_taken });
     }
 
     /// Computes a branch's condition as late as it can be. Until then its register holds the
     /// condition of the branch that led here, so that the rows above can be copied to that window.
     fn sink_condition(&mut self, control: usize, body: Range<usize>) {
-        let Some(window) = self.window else { return };
+        let Some(&window) = self.windows.last() else { return };
         let Some(predicate) = window.not_taken else { return };
         let writes = |&it: &usize| self.scheduler.writes_predicate(&self.ops[it], predicate);
         let Some(index) = body.rev().find(writes) else { return };
+        let floor = self.windows.iter().rev().nth(1).map_or(0, |earlier| earlier.end);
         let limit = |later: usize| {
             let edge = self.before[later].iter().find(|edge| edge.0 == index)?;
             Some(self.row_of[later] - edge.1)
@@ -171,7 +206,7 @@ impl List<'_> {
             self.region.ops_at(from).iter().position(|it| is_it(it) && it.path == Path::Both);
         let fit = |row| Some((row, self.scheduler.fit(self.region.ops_at(row), op, None)?));
         if let Some(position) = position
-            && let Some((row, op)) = (from + 1..=latest).rev().find_map(fit)
+            && let Some((row, op)) = (floor.max(from + 1)..=latest).rev().find_map(fit)
         {
             self.region.rows[from].ops.remove(position);
             self.region.rows[row].ops.push(op);

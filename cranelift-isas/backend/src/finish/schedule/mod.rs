@@ -2,7 +2,7 @@
 //!
 //! The code is cut into regions, which are entered only at the top, and each is scheduled into
 //! rows of one cycle. A branch's *window* is its own row and the rows of its delay. The window holds
-//! what precedes the branch, what follows it if that can be predicated, and copies of the first
+//! what precedes the branch, what follows it if that is harmless or can be predicated, and copies of the first
 //! rows at its target. Last, stalls are added for results that cross from one region to another.
 //! Every result has arrived when a call, a return or an indirect jump does.
 
@@ -10,8 +10,10 @@ mod convert;
 mod dependence;
 mod emit;
 mod list;
+mod liveness;
 mod overlay;
 mod region;
+mod rename;
 mod stall;
 mod tables;
 
@@ -23,6 +25,7 @@ use crate::code::{Code, Flow, Inst, Label, Place};
 use crate::{Options, Reason};
 use ccgen_ir::machine::Machine;
 use ccgen_model::{Instruction, Isa, Placed, RelocationKind};
+use liveness::Liveness;
 use region::{Op, Path, Region};
 use std::sync::Arc;
 pub(super) use tables::Tables;
@@ -63,21 +66,26 @@ fn count_uses(code: &Code) -> Vec<u32> {
 impl Scheduler<'_> {
     pub fn run(&self, code: &Code, options: &Options) -> Result<Code, Reason> {
         let mut code = code.clone();
-        if options.schedule {
-            self.convert_branches(&mut code);
-        }
-        let regions = self.cut(&code).into_iter();
         let mut regions: Vec<Region> = if options.schedule {
-            let private = self.stack_is_private(&code);
-            regions.map(|(labels, ops)| self.list_schedule(labels, ops, private)).collect()
+            self.fill(&mut code, options)
         } else {
-            regions.map(|(labels, ops)| Region::padded(labels, ops)).collect()
+            self.cut(&code).into_iter().map(|(labels, ops)| Region::padded(labels, ops)).collect()
         };
-        if options.schedule {
-            self.overlay(&mut regions, &mut code, options);
-        }
         stall::insert(&mut regions, code.labels as usize);
         self.emit(regions, code)
+    }
+
+    fn fill(&self, code: &mut Code, options: &Options) -> Vec<Region> {
+        convert::join_blocks(code);
+        // Neither renaming nor predication changes what is live at a label.
+        let liveness = Liveness::new(self, code);
+        self.rename(code, &liveness);
+        self.convert_branches(code);
+        let private = self.stack_is_private(code);
+        let schedule = |(labels, ops)| self.list_schedule(labels, ops, private, &liveness);
+        let mut regions: Vec<Region> = self.cut(code).into_iter().map(schedule).collect();
+        self.overlay(&mut regions, code, options);
+        regions
     }
 
     fn isa(&self) -> &Isa {

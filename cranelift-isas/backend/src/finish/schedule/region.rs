@@ -75,6 +75,8 @@ impl Row {
 /// Rows that were scheduled together.
 #[derive(Default)]
 pub(super) struct Region {
+    /// The empty cycles before the labels, for the code that falls into the region.
+    pub lead: usize,
     pub labels: Vec<Label>,
     pub rows: Vec<Row>,
 }
@@ -88,7 +90,7 @@ impl Region {
             rows.push(Row { ops: vec![op], ..Row::default() });
             rows.resize_with(rows.len() + empty, Row::default);
         }
-        Self { labels, rows }
+        Self { lead: 0, labels, rows }
     }
 
     pub fn row_mut(&mut self, row: usize) -> &mut Row {

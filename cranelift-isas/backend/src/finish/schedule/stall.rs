@@ -64,6 +64,8 @@ pub(super) fn insert(regions: &mut [Region], labels: usize) {
         let mut grew = false;
         let mut incoming = Pending::default();
         for region in &mut *regions {
+            region.lead = lead(&region.rows, &incoming);
+            incoming.pass(region.lead);
             for label in &region.labels {
                 incoming.merge(&at_label[label.index()]);
             }
@@ -73,6 +75,20 @@ pub(super) fn insert(regions: &mut [Region], labels: usize) {
             return;
         }
     }
+}
+
+/// How long code that falls into `rows` must wait for the sake of those before the first branch.
+/// Waiting ahead of the labels spares the code that jumps there.
+fn lead(rows: &[Row], incoming: &Pending) -> usize {
+    let longest = incoming.0.iter().map(|it| it.1).max().unwrap_or(0);
+    let straight = rows.iter().position(|row| row.control().is_some());
+    let end =
+        straight.map_or(rows.len(), |row| row + 1 + rows[row].control().map_or(0, |op| op.delay));
+    let rows = rows[..end.min(longest)].iter().enumerate();
+    let waits = rows.flat_map(|(later, row)| {
+        row.ops.iter().map(move |op| incoming.wait(op).saturating_sub(later))
+    });
+    waits.max().unwrap_or(0)
 }
 
 /// Stalls `rows` for what comes from elsewhere, and gives what is pending when they fall through.

@@ -2,7 +2,7 @@
 
 use crate::code::Inst;
 use crate::finish::behaviour::{Behaviour, Translation, action_roots, conjuncts, is_valid};
-use crate::finish::operands::{MOST_MODE_BITS, fields_in};
+use crate::finish::operands::{MOST_MODE_BITS, Operands, RegisterField, fields_in};
 use crate::finish::terms::Terms;
 use ccgen_ir::machine::Machine;
 use ccgen_model::{
@@ -49,6 +49,7 @@ pub(in crate::finish) struct Tables {
     conditions: Vec<SmallVec<[Register; 4]>>,
     /// For each instruction, the field that joins it to the bundle before it.
     bundle_fields: Vec<Option<FieldId>>,
+    register_fields: Vec<Vec<RegisterField>>,
     nop: Option<Nop>,
 }
 
@@ -117,6 +118,11 @@ impl Tables {
             guards: Vec::new(),
             conditions: Vec::new(),
             bundle_fields: isa.instructions.iter().map(bundle_field).collect(),
+            register_fields: isa
+                .instructions
+                .iter()
+                .map(|it| Operands::of(isa, it).registers)
+                .collect(),
             nop: find_nop(machine),
         };
         let mut numbers = FxHashMap::default();
@@ -192,6 +198,15 @@ impl Tables {
 
     pub(super) fn reads(&self, predicate: Predicate) -> &[Register] {
         &self.conditions[predicate.condition]
+    }
+
+    /// Whether some predicate reads `register`.
+    pub(super) fn is_condition(&self, register: Register) -> bool {
+        self.conditions.iter().any(|reads| reads.contains(&register))
+    }
+
+    pub(super) fn register_fields(&self, instruction: InstructionId) -> &[RegisterField] {
+        &self.register_fields[instruction.index()]
     }
 
     pub(super) fn bundle_field(&self, instruction: InstructionId) -> Option<FieldId> {
