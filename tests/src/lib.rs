@@ -11,6 +11,7 @@ pub mod helper_oracle;
 pub mod instruction_oracle;
 pub mod programs;
 pub mod random_clif;
+pub mod scheduling;
 pub mod shapes;
 pub mod targets;
 pub mod upstream;

@@ -70,3 +70,13 @@ fn behaves_as_in_qemu() {
     assert_eq!(findings.skipped.len(), 17, "{:?}", findings.skipped);
     assert_eq!(findings.compared, CASES * (model("tricore").instructions.len() - 17));
 }
+
+/// The recursion needs no stack of its own, so only the context save areas would run out.
+#[test]
+fn endless_recursion_is_a_stack_overflow() {
+    let module = r#"(module (func $deep (result i32) (i32.add (call $deep) (call $deep)))
+        (func (export "_start") (drop (call $deep))))"#;
+    let folder = ccgen_tests::Folder::with(&[("deep.wat", module)]);
+    let message = folder.ccgen("run --isa tricore deep.wat").fails(134);
+    assert!(message.contains("stk_ovf"), "{message}");
+}

@@ -5,6 +5,7 @@ mod bench;
 mod deletion;
 mod profile;
 mod random_clif;
+mod schedule;
 mod wasm;
 
 use clap::Parser;
@@ -25,6 +26,7 @@ enum Command {
     /// Deletes random sets of instructions from descriptions, and tests what is left
     Deletion(deletion::Args),
     Profile(profile::Args),
+    Schedule(schedule::Args),
     Wasm(wasm::Args),
     /// Acts as the ccgen command, so that a campaign never runs a stale one
     #[command(hide = true, disable_help_flag = true)]
@@ -40,6 +42,7 @@ fn main() -> anyhow::Result<ExitCode> {
         Command::RandomClif(args) => random_clif::run(args),
         Command::Bench(args) => bench::run(&args),
         Command::Baseline => ccgen_tests::baseline::record().map(|()| ExitCode::SUCCESS),
+        Command::Schedule(args) => schedule::run(&args),
         Command::Wasm(args) => wasm::run(&args),
         Command::Deletion(args) => Ok(deletion::run(&args)),
         Command::Profile(args) => profile::run(&args),
