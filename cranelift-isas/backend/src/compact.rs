@@ -22,6 +22,8 @@ pub(crate) fn compact_saves(tables: &Tables, code: &VCode, reserved: PRegSet, ou
     movable.sort_by_key(|&preg| std::cmp::Reverse(registers.register(preg)));
     let classes =
         (0..tables.machine.classes.len()).map(|id| registers.allocatable(ClassId::new(id)));
+    // An operand of a class of one is fixed, so such a class counts only where it is used.
+    let classes = classes.filter(|class| class.len() > 1);
     let sets: Vec<PRegSet> = classes.chain(code.clobbers.iter().copied()).collect();
     let alike = |a: PReg, b: PReg| {
         a.class() == b.class() && sets.iter().all(|set| set.contains(a) == set.contains(b))

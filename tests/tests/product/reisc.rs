@@ -2,7 +2,7 @@
 
 use ccgen_model::{Decoder, FileId, Isa, Register};
 use ccgen_sim::{Simulator, Stop};
-use ccgen_tests::instruction_oracle::built_in;
+use ccgen_tests::targets::model;
 use ccgen_tests::{Run, ccgen, repository, shared};
 use object::{Object, ObjectSection, ObjectSymbol};
 
@@ -77,7 +77,7 @@ fn the_vendors_text_assembles_to_its_bytes() {
 #[test]
 fn the_vendors_bytes_disassemble_to_its_text() {
     let Some(cases) = listings() else { return };
-    let isa = built_in("reisc");
+    let isa = model("reisc");
     let decoder = Decoder::new(&isa);
     for row in cases.iter().flatten() {
         let decoded = decoder.decode(&isa, &row.bytes).expect(&row.text);
@@ -97,7 +97,7 @@ fn the_vendors_bytes_disassemble_to_its_text() {
 #[test]
 fn only_what_the_vendor_printed_counts_as_published() {
     let Some(cases) = listings() else { return };
-    let isa = built_in("reisc");
+    let isa = model("reisc");
     let decoder = Decoder::new(&isa);
     let decode = |row: &Row| &isa[decoder.decode(&isa, &row.bytes).unwrap().instruction].name;
     let seen: Vec<_> = cases.iter().flatten().map(decode).collect();
@@ -131,7 +131,7 @@ fn start<'a>(isa: &'a Isa, rows: &[Row], arguments: &[u32]) -> Simulator<'a> {
 #[test]
 fn the_vendors_bytes_run() {
     let Some(cases) = listings() else { return };
-    let isa = built_in("reisc");
+    let isa = model("reisc");
     let expected: [(usize, &[u32], u128); 9] = [
         (1, &[], 4),
         (2, &[], 5),

@@ -85,7 +85,7 @@ fn the_papers_syntax_assembles_and_runs() {
 #[test]
 fn hazards_stop_the_simulator() {
     for (body, message) in [
-        ("sldw *-ar9[1],r1\nsnop 5\nsmov.M1 r1, r10", "r1 is read 1 cycle(s) before"),
+        ("sldw *-ar9[1],r1\nsnop 5\nsmov.M1 r1, r10", "`r1` is read 1 cycle(s) before"),
         ("smulis.M1 r1,r2, r3\n| sadd.M1 r1,r2, r4", "the slot `M1`"),
     ] {
         let finished = run_ftmx(body);

@@ -10,6 +10,10 @@ use std::process::Command;
 fn tokens(text: &str) -> Vec<String> {
     let spaced = text.replace([',', '#'], " ").replace('[', " [").replace(']', "] ");
     let token = |word: &str| {
+        // Ghidra writes some pairs as `d2/d3`.
+        if let Some((low, _)) = word.split_once('/') {
+            return low.replace('d', "e");
+        }
         let (sign, digits) = word.strip_prefix('-').map_or((1, word), |digits| (-1, digits));
         let number = match digits.strip_prefix("0x") {
             Some(hex) => i64::from_str_radix(hex, 16),
