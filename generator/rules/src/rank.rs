@@ -118,8 +118,6 @@ impl Catalogue {
                 Op::Udiv | Op::Sdiv | Op::Urem | Op::Srem => INSTRUCTION + 6,
                 _ => INSTRUCTION,
             });
-        // Less than a constant is worth: a rule with one would find its operand at home as well.
-        let at_home = rule.operands.iter().filter(|operand| operand.at_home).count();
         nodes.sum::<i32>()
             + (INSTRUCTION - 2)
                 * rule.operands.iter().filter(|operand| operand.at_home).count() as i32
