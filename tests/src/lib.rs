@@ -2,6 +2,7 @@
 
 pub mod baseline;
 pub mod campaign;
+pub mod assembly_mutation;
 pub mod command;
 pub mod counting;
 pub mod deletion;

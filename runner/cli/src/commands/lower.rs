@@ -37,6 +37,9 @@ pub struct Args {
     /// The start of a WebAssembly library's C names
     #[arg(long, value_name = "NAME", default_value = "wasm")]
     prefix: String,
+    /// The bytes of its caller's stack that a call into a WebAssembly library may use
+    #[arg(long, value_name = "SIZE", default_value = "64K", value_parser = parse_stack)]
+    library_stack: u32,
     #[command(flatten)]
     settings: Settings,
 }
@@ -53,6 +56,11 @@ enum Emit {
     Bin,
     /// The Cranelift IR that the back end is given
     Clif,
+}
+
+fn parse_stack(text: &str) -> Result<u32, String> {
+    let bytes = crate::settings::parse_size(text)?;
+    (bytes <= 1 << 30).then_some(bytes as u32).ok_or_else(|| "the most is 1G".into())
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -75,7 +83,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Source::Clif(_) if args.header.is_some() => bail!("`--header` needs WebAssembly"),
         Source::Clif(file) => (lower_clif(build, &file, args.emit)?, None),
         Source::Wasm(wasm) => {
-            let options = ccgen_wasm::Options { prefix: args.prefix, ..build.wasm_options() };
+            let options = ccgen_wasm::Options {
+                prefix: args.prefix,
+                library_stack: args.library_stack,
+                ..build.wasm_options()
+            };
             let program = Program::new(&wasm, options).with_context(|| format!("in `{name}`"))?;
             let header = args.header.map(|path| (path, program.c_header()));
             (lower_wasm(build, &name, &program, args.emit)?, header)
