@@ -1,8 +1,8 @@
 //! Support for the whole-product tests, campaigns and benchmarks.
 
+pub mod assembly_mutation;
 pub mod baseline;
 pub mod campaign;
-pub mod assembly_mutation;
 pub mod command;
 pub mod counting;
 pub mod deletion;

@@ -144,12 +144,30 @@ impl Probe {
         })
     }
 
-    /// Fits one line for each setting of the fields that are narrower than the widest.
+    /// Fits one line to all the fields, or else several.
     fn lines(&mut self, bits: u32, width: u8) -> Option<Vec<Linear>> {
         let all = mask(bits as u8) as u64;
-        if let Some(line) = self.line(0, all, width) {
-            return Some(vec![line]);
+        let whole = self.line(0, all, width);
+        if whole.as_ref().is_some_and(|line| self.ignores_other_bits(line, bits)) {
+            return whole.map(|line| vec![line]);
         }
+        self.lines_by_mode(bits, width)
+            .or(whole.filter(|_| bits > MOST_ENUMERATED_BITS).map(|line| vec![line]))
+    }
+
+    /// A bit that changes nothing in zero may still change other values, as a sign does.
+    fn ignores_other_bits(&mut self, line: &Linear, bits: u32) -> bool {
+        let mut others = (0..bits as u8).filter(|bit| !line.flips.contains(bit));
+        others.all(|bit| {
+            let samples = [1, line.last()].map(|n| line.fields_for(n));
+            samples
+                .into_iter()
+                .all(|at| self.at(at ^ 1 << bit).is_none_or(|other| Some(other) == self.at(at)))
+        })
+    }
+
+    /// Fits one line for each setting of the fields that are narrower than the widest.
+    fn lines_by_mode(&mut self, bits: u32, width: u8) -> Option<Vec<Linear>> {
         let widest = (0..self.fields.len()).max_by_key(|&n| self.fields[n].1)?;
         let low: u32 = self.fields[..widest].iter().map(|field| u32::from(field.1)).sum();
         let free_bits = self.fields[widest].1;

@@ -9,7 +9,7 @@
     .globl _start
     .type _start, @function
 _start:
-    li a0, STEP; LI T0, 0x12345678     /* two statements */
+    li a0, STEP; LI t0, 0x12345678     /* two statements */
     lui a1, %hi(table + 4)
     lw a2, %lo(table + 4)(a1)
     sw a2, %lo(counter)(a1)
@@ -23,7 +23,7 @@ _start:
     beqz a0, 2f
     call far
     j .+8
-2:  li a1, .Lend - message
+2:  addi a1, zero, STEP % 5 - 1
     andi a1, x11, 'a' & ~0xf
     lui a1, %hi(0x12345fff)
     .rept 2
@@ -51,7 +51,7 @@ message:
     .byte 1, -1, 0b101, 017, 255
     .balign 4, 0xee
     .half 0x1234, -2
-    .word far, 7 % 4, 10 / 3
+    .word far, .Lend - message, 7 % 4, 10 / 3
     .quad -1, 0x0123456789abcdef
     .float 1.5
     .double -0.1

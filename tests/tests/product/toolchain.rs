@@ -4,7 +4,6 @@ use ccgen_tests::{Folder, Run, TARGETS, ccgen, repository, tool};
 use object::{Object, ObjectSection};
 use std::path::{Path, PathBuf};
 use std::process::Command;
- 
 
 /// A target, the prefix of its GNU tools and what GCC must be told.
 const GNU: [(&str, &str, &[&str]); 3] = [
@@ -34,7 +33,9 @@ impl Bench {
 
     pub fn command(&self, program: &Path, words: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.path(".")).args(words.split_whitespace()); command }
+        command.current_dir(self.path(".")).args(words.split_whitespace());
+        command
+    }
 
     pub fn gnu(&self, program: &str, words: &str) -> Option<Command> {
         let (_, prefix, flags) = GNU.into_iter().find(|it| it.0 == self.isa)?;
@@ -44,7 +45,8 @@ impl Bench {
     }
 
     fn ccgen(&self, words: &str) -> Command {
-        let mut command = self.folder.ccgen(words); command.args(["--isa", self.isa]);
+        let mut command = self.folder.ccgen(words);
+        command.args(["--isa", self.isa]);
         command
     }
 

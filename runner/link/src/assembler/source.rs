@@ -175,7 +175,10 @@ impl Reader<'_> {
         match expression::parse(text, &mut self.program, &|_| false) {
             Some((expression, rest)) if rest.trim().is_empty() => Ok(expression),
             _ if text.trim().is_empty() => Err("an operand is missing".to_owned()),
-            _ => Err(format!("`{}` is not an expression, or has over 200 terms", text.trim())),
+            _ => Err(format!(
+                "expected an expression of at most 200 terms, and found `{}`",
+                text.trim()
+            )),
         }
     }
 
