@@ -14,18 +14,21 @@ __ccgen_exit:
     mov x8, #94                 // exit_group
     svc #0
 
+    .section .text.write, "ax"
     .globl __ccgen_write
 __ccgen_write:
     mov x8, #64                 // write
     svc #0
     ret
 
+    .section .text.read, "ax"
     .globl __ccgen_read
 __ccgen_read:
     mov x8, #63                 // read
     svc #0
     ret
 
+    .section .text.random, "ax"
     .globl __ccgen_random
 __ccgen_random:
     mov x2, #0
@@ -33,6 +36,7 @@ __ccgen_random:
     svc #0
     ret
 
+    .section .text.clock, "ax"
     .globl __ccgen_clock
 __ccgen_clock:
     mov x2, x1

@@ -15,24 +15,28 @@ __ccgen_exit:
     sbr __ccgen_exit
     snop 6
 
+    .section .text.write, "ax"
     .globl __ccgen_write
 __ccgen_write:
     sbr r63
     | smovi24 -1, r10
     snop 6
 
+    .section .text.read, "ax"
     .globl __ccgen_read
 __ccgen_read:
     sbr r63
     | smovi24 -1, r10
     snop 6
 
+    .section .text.clock, "ax"
     .globl __ccgen_clock
 __ccgen_clock:
     sbr r63
     | smovi24 -1, r10
     snop 6
 
+    .section .text.random, "ax"
     .globl __ccgen_random
 __ccgen_random:
     sbr r63

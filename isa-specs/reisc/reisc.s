@@ -11,21 +11,25 @@ _start:
 __ccgen_exit:
     jpda __ccgen_exit
 
+    .section .text.write, "ax"
     .globl __ccgen_write
 __ccgen_write:
     movw %r0, #-1
     jpra %r14
 
+    .section .text.read, "ax"
     .globl __ccgen_read
 __ccgen_read:
     movw %r0, #-1
     jpra %r14
 
+    .section .text.clock, "ax"
     .globl __ccgen_clock
 __ccgen_clock:
     movw %r0, #-1
     jpra %r14
 
+    .section .text.random, "ax"
     .globl __ccgen_random
 __ccgen_random:
     movw %r0, #-1

@@ -12,18 +12,21 @@ __ccgen_exit:
     li a7, 94                   # exit_group
     ecall
 
+    .section .text.write, "ax"
     .globl __ccgen_write
 __ccgen_write:
     li a7, 64                   # write
     ecall
     ret
 
+    .section .text.read, "ax"
     .globl __ccgen_read
 __ccgen_read:
     li a7, 63                   # read
     ecall
     ret
 
+    .section .text.random, "ax"
     .globl __ccgen_random
 __ccgen_random:
     li a2, 0
@@ -31,6 +34,7 @@ __ccgen_random:
     ecall
     ret
 
+    .section .text.clock, "ax"
     .globl __ccgen_clock
 __ccgen_clock:
     addi sp, sp, -16

@@ -91,6 +91,7 @@ impl Build<'_> {
         LinkOptions {
             unbounded: self.purpose == Purpose::Simulation,
             rom: self.purpose == Purpose::Rom,
+            drop_unused: true,
             section_addresses: Vec::from_iter(
                 base.map(|at| (ccgen_wasm::MEMORY_SECTION.into(), at)),
             ),
@@ -185,7 +186,10 @@ impl Build<'_> {
     /// An object with a module's functions and data.
     pub fn wasm_object(&self, program: &Program) -> Result<Object> {
         let pinned_register = program.uses_pinned_register();
-        let options = Options { pinned_register, verify: cfg!(debug_assertions), ..self.options() };
+        // A library returns its traps, and has no handler for the back end's last check on the stack.
+        let traps = if program.is_library() { Traps::Instruction } else { Traps::Call };
+        let options =
+            Options { pinned_register, traps, verify: cfg!(debug_assertions), ..self.options() };
         let mut module = self.module(options);
         let declared = program.declare(&mut module)?;
         let places: HashMap<FuncId, usize> =

@@ -232,6 +232,23 @@ fn a_strong_definition_beats_a_weak_one_and_a_missing_weak_one_is_zero() {
     assert_eq!(program.segments()[0].bytes[..8], [0x0c, 0, 1, 0, 1, 0, 0, 0]);
 }
 
+#[test]
+fn only_unused_sections_of_one_thing_are_dropped() {
+    let parts =
+        ["a", "b", "c"].map(|name| format!(".section .text.{name}\n.globl {name}\n{name}: "));
+    let text = format!(
+        ".globl _start\n_start: j a\nkept: nop\n{}j b\n{}ret\n{}j missing",
+        parts[0], parts[1], parts[2]
+    );
+    let options = LinkOptions { drop_unused: true, ..LinkOptions::default() };
+    let program = linked(&format_of("rv32im"), &[&text], &options).unwrap();
+    assert_eq!(
+        ["kept", "b", "c"].map(|name| program.symbol(name)),
+        [Some(0x1_0004), Some(0x1_000c), None]
+    );
+    assert_eq!(program.code_bytes(), 16);
+}
+
 const VARIABLES: &str = ".globl _start\n_start: nop\n.data\nfirst: .byte 7\n.bss\n.zero 100\n.section .noinit.big\nbig: .zero 1 << 30";
 
 #[test]

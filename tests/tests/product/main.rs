@@ -2,10 +2,12 @@
 
 mod aarch64_forms;
 mod arithmetic;
+mod assembly;
 mod awkward_names;
 mod branch_ranges;
 mod commands;
 mod docs;
+mod embedding;
 mod files;
 mod forms;
 mod help;
@@ -18,6 +20,7 @@ mod runtests;
 mod sandbox;
 mod scheduling;
 mod simulator;
+mod toolchain;
 mod tricore;
 mod verification;
 mod webassembly;

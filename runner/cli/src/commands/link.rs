@@ -46,6 +46,9 @@ pub struct Args {
     /// Store initial values after the code, for start-up code to copy from __data_load
     #[arg(long)]
     rom: bool,
+    /// Leave out sections such as .text.NAME that nothing uses
+    #[arg(long)]
+    gc_sections: bool,
     /// Put a section at an address; may be repeated
     #[arg(long, value_name = "NAME=ADDRESS", value_parser = parse_placement)]
     section_start: Vec<(String, u64)>,
@@ -113,6 +116,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         data_memory: args.data_memory,
         unbounded: false,
         rom: args.rom,
+        drop_unused: args.gc_sections,
         section_addresses,
         host_stubs: toolchain
             .startup

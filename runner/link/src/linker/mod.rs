@@ -3,6 +3,7 @@
 mod errors;
 mod layout;
 mod symbols;
+mod unused;
 
 pub use errors::{LinkError, LinkErrors};
 
@@ -45,6 +46,8 @@ pub struct LinkOptions {
     /// Whether initial values are stored after the code, for start-up code to copy from
     /// `__data_load`.
     pub rom: bool,
+    /// Whether to leave out sections such as `.text.name` that nothing uses.
+    pub drop_unused: bool,
     /// Sections to put at given addresses. Everything else keeps out of their way.
     pub section_addresses: Vec<(String, u64)>,
     /// Symbols that, if no object defines them, each get an address for a simulator to intercept.
@@ -69,6 +72,10 @@ pub fn link(
     mut inputs: Vec<Input>,
     options: &LinkOptions,
 ) -> Result<Executable, LinkErrors> {
+    let wanted = options.entry.as_deref().map_or(ENTRIES.to_vec(), |name| vec![name]);
+    if options.drop_unused {
+        unused::drop_unused(&mut inputs, &wanted);
+    }
     let mut errors = Vec::new();
     let mut globals = Globals::collect(&inputs, &mut errors);
     globals.add_stubs(format, &mut inputs, &options.host_stubs);
@@ -79,7 +86,6 @@ pub fn link(
     let linker = Linker { format, inputs: &inputs, globals: &globals, table: &table };
     linker.relocate(&mut layout, &mut errors);
 
-    let wanted = options.entry.as_deref().map_or(ENTRIES.to_vec(), |name| vec![name]);
     let entry = wanted.iter().find_map(|name| linker.address(&layout, globals.named(name)?));
     if entry.is_none() {
         errors.push(LinkError::NoEntry(wanted[0].to_owned()));

@@ -22,7 +22,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let descriptions = TARGETS.into_iter().map(|name| Description::load(name, None)).collect::<Result<Vec<_>>>()?;
+    let descriptions = TARGETS
+        .into_iter()
+        .map(|name| Description::load(name, None))
+        .collect::<Result<Vec<_>>>()?;
     let formats = Vec::from_iter(descriptions.iter().map(|it| Format::new(&it.isa)));
     let (start, mut accepted, mut tried) = (Instant::now(), 0, 0);
     for seed in (args.seed..).take_while(|_| start.elapsed().as_secs() < args.seconds) {

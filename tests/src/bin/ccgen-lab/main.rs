@@ -3,10 +3,12 @@
 mod arithmetic;
 mod bench;
 mod deletion;
+mod fuzz_assembly;
 mod profile;
 mod random_clif;
 mod schedule;
 mod wasm;
+mod wasmtime;
 
 use clap::Parser;
 use std::ffi::OsString;
@@ -28,6 +30,8 @@ enum Command {
     Profile(profile::Args),
     Schedule(schedule::Args),
     Wasm(wasm::Args),
+    Wasmtime(wasmtime::Args),
+    FuzzAssembly(fuzz_assembly::Args),
     /// Acts as the ccgen command, so that a campaign never runs a stale one
     #[command(hide = true, disable_help_flag = true)]
     Ccgen {
@@ -45,6 +49,8 @@ fn main() -> anyhow::Result<ExitCode> {
         Command::Schedule(args) => schedule::run(&args),
         Command::Wasm(args) => wasm::run(&args),
         Command::Deletion(args) => Ok(deletion::run(&args)),
+        Command::Wasmtime(args) => wasmtime::run(args),
+        Command::FuzzAssembly(args) => fuzz_assembly::run(args),
         Command::Profile(args) => profile::run(&args),
         Command::Ccgen { words } => Ok(ccgen::main(["ccgen".into()].into_iter().chain(words))),
     }

@@ -36,7 +36,8 @@ impl Runtime {
 
     /// Does what docs/embedding.md tells an embedder to do, in a copy of the example.
     fn build() -> Result<Self> {
-        let (example, folder) = (repository().join("examples/wasmtime"), repository().join("target/wasmtime"));
+        let (example, folder) =
+            (repository().join("examples/wasmtime"), repository().join("target/wasmtime"));
         let runtime = Self { folder: folder.clone() };
         if !folder.join("cranelift-codegen-patched").exists() {
             fs::create_dir_all(folder.join("src"))?;
@@ -54,7 +55,12 @@ impl Runtime {
             let words = "-m pip install --no-deps --only-binary=:all: --platform manylinux2014_aarch64 --target wheel wasmtime==48.0.0";
             runtime.command("python3").args(words.split(' ')).succeeds();
         }
-        runtime.command("aarch64-linux-gnu-gcc").arg(example.join("host.c")).arg(library).args(["-o", "host"]).succeeds();
+        runtime
+            .command("aarch64-linux-gnu-gcc")
+            .arg(example.join("host.c"))
+            .arg(library)
+            .args(["-o", "host"])
+            .succeeds();
         Ok(runtime)
     }
 
@@ -80,7 +86,9 @@ impl Runtime {
         self.call("runtime", "host_call").succeeds();
         for (export, parts) in TRAPS {
             let message = self.call("runtime", export).fails(134);
-            let rest = parts.iter().try_fold(message.as_str(), |rest, part| Some(rest.split_once(part)?.1));
+            let rest = parts
+                .iter()
+                .try_fold(message.as_str(), |rest, part| Some(rest.split_once(part)?.1));
             ensure!(rest.is_some(), "{export} should give {parts:?}, and gives:\n{message}");
         }
         Ok(())
@@ -91,7 +99,10 @@ impl Runtime {
         let native = programs::benchmark(name, Some("aarch64"), "-O3")?;
         let expected = self.command("qemu-aarch64").arg(native).succeeds();
         let output = self.call(name, "_start").succeeds();
-        ensure!(!expected.is_empty() && output == expected, "it prints {output:?}, and natively {expected:?}");
+        ensure!(
+            !expected.is_empty() && output == expected,
+            "it prints {output:?}, and natively {expected:?}"
+        );
         Ok(())
     }
 }
@@ -106,7 +117,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     runtime.check_traps()?;
     println!("a host call and {} traps, with their backtraces, are right", TRAPS.len());
     let names = if args.programs.is_empty() { programs::benchmarks()? } else { args.programs };
-    names.par_iter().try_for_each(|name| runtime.check_program(name).with_context(|| name.clone()))?;
+    names
+        .par_iter()
+        .try_for_each(|name| runtime.check_program(name).with_context(|| name.clone()))?;
     println!("{} programs print what they print natively", names.len());
     Ok(ExitCode::SUCCESS)
 }
