@@ -16,6 +16,7 @@ pub struct Builder {
 impl std::ops::Index<Value> for Builder {
     type Output = Node;
 
+    #[inline]
     fn index(&self, value: Value) -> &Node {
         &self.nodes[value.index()]
     }
@@ -23,6 +24,7 @@ impl std::ops::Index<Value> for Builder {
 
 impl Node {
     /// A node with up to three operands.
+    #[inline]
     pub fn new(op: Op, ty: Ty, operands: &[Value], imm: u64) -> Self {
         let args = std::array::from_fn(|n| operands.get(n).copied().unwrap_or(Value::NONE));
         Self { op, ty, args, imm }
@@ -88,8 +90,8 @@ impl Builder {
     }
 
     pub(crate) fn infer(&self, node: &Node) -> Known {
-        let of = |value: Value| self.known.get(value.index()).copied().unwrap_or(Known::NOTHING);
-        Known::of(node, node.args.map(of))
+        let of = |n: usize| self.known.get(node.args[n].index()).copied().unwrap_or(Known::NOTHING);
+        Known::of(node, [of(0), of(1), of(2)])
     }
 
     /// Gives `value` another definition that computes the same. Its operands may come after it.
@@ -101,32 +103,38 @@ impl Builder {
     }
 
     /// All nodes, indexed by [`Value`].
+    #[inline]
     pub fn nodes(&self) -> &[Node] {
         &self.nodes
     }
 
     /// The value of an `Iconst`.
+    #[inline]
     pub fn as_constant(&self, value: Value) -> Option<u64> {
         self.nodes.get(value.index()).filter(|node| node.op == Op::Iconst).map(|node| node.imm)
     }
 
     /// The other operand and the constant, if `value` is `op` of the two.
+    #[inline]
     pub fn as_with_constant(&self, op: Op, value: Value) -> Option<(Value, u64)> {
         let node = &self[value];
         if node.op == op { Some((node.args[0], self.as_constant(node.args[1])?)) } else { None }
     }
 
     /// What is known of a value's bits.
+    #[inline]
     pub fn known(&self, value: Value) -> Known {
         self.known[value.index()]
     }
 
     /// Replaces what is known of a value, for the nodes that are built from now on.
+    #[inline]
     pub fn assume(&mut self, value: Value, known: Known) {
         self.known[value.index()] = known;
     }
 
     /// Says whether a value has more than one user.
+    #[inline]
     pub fn set_shared(&mut self, value: Value, shared: bool) {
         self.shared[value.index()] = shared;
     }

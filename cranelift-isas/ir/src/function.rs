@@ -19,7 +19,7 @@ impl Value {
 }
 
 /// One operation with its operands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Node {
     /// The operation.
     pub op: Op,
@@ -31,8 +31,17 @@ pub struct Node {
     pub imm: u64,
 }
 
+impl std::hash::Hash for Node {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        let [x, y, z] = self.args.map(|arg| u64::from(arg.0));
+        std::mem::discriminant(&self.op).hash(state);
+        state.write_u64((x << 32 | y) ^ z << 16 ^ self.imm.rotate_left(8));
+    }
+}
+
 impl Node {
     /// The operands that the operation has.
+    #[inline]
     pub fn operands(&self) -> impl Iterator<Item = Value> + use<> {
         self.args.into_iter().take_while(|&value| value != Value::NONE)
     }

@@ -15,6 +15,7 @@ pub enum Ty {
 
 impl Ty {
     /// The width in bits.
+    #[inline]
     pub fn bits(self) -> u8 {
         match self {
             Self::I32 => 32,
@@ -23,6 +24,7 @@ impl Ty {
     }
 
     /// All bits of the type set.
+    #[inline]
     pub fn mask(self) -> u64 {
         u64::MAX >> (64 - self.bits())
     }
@@ -358,6 +360,7 @@ impl Op {
 
     /// Whether it depends on its operands alone and changes nothing, so that it may be merged,
     /// moved and dropped.
+    #[inline]
     pub fn is_pure(self) -> bool {
         use Op::*;
         !matches!(self, Load(_) | Store(_) | AtomicLoad(_) | AtomicStore(_) | AtomicRmw(..))
@@ -395,6 +398,7 @@ impl Op {
     }
 
     /// For an access to memory, the position of the address among its operands.
+    #[inline]
     pub fn address_operand(self) -> Option<usize> {
         match self {
             Self::Load(_) | Self::AtomicLoad(_) | Self::AtomicRmw(..) | Self::AtomicCas(_) => {

@@ -156,10 +156,14 @@ pub(super) fn lay_out(signature: &Signature, machine: &Machine) -> Result<Layout
     let mut arguments = Assigner::new(machine, &rules.arguments);
     let mut returned = Assigner::new(machine, &rules.results);
     if !is_public {
-        if signature.params.len() > 2 {
+        let is_short = |values: &[AbiParam], registers: &Assigner| {
+            let parts = values.iter().map(|value| split(value.value_type, machine.word).1);
+            parts.sum::<usize>() > registers.registers[0].len()
+        };
+        if is_short(&signature.params, &arguments) {
             arguments.extend_with_temporaries();
         }
-        if signature.returns.len() > 1 {
+        if is_short(&signature.returns, &returned) {
             returned.extend_with_temporaries();
         }
     }

@@ -1,7 +1,7 @@
 //! Which bits of each value are known, and which are needed, across blocks.
 //!
-//! Both start from the most hopeful guess and sweep over the nodes until nothing changes. A
-//! parameter that keeps changing is soon given up on, so a few sweeps are enough.
+//! Both start from the most hopeful guess and correct it until nothing changes. A value that keeps
+//! changing is soon given up on, so the work is linear.
 
 use super::cfg::Cfg;
 use super::program::{GUARD, Lists, Program, call_operands, edges, exit_operands, is_plain_load};
@@ -52,13 +52,14 @@ impl Facts {
             demanded[root.index()] = graph[root].ty.mask();
             uses[root.index()] = uses[root.index()].saturating_add(1);
         }
-        spread_demand(graph, &arguments, &mut demanded);
+        let known = known_bits(graph, &arguments);
+        spread_demand(graph, &arguments, &known, &mut demanded);
         for (index, node) in graph.nodes().iter().enumerate().filter(|it| demanded[it.0] != 0) {
             for operand in node.operands().chain(arguments.iter(index)) {
                 uses[operand.index()] = uses[operand.index()].saturating_add(1);
             }
         }
-        Self { known: known_bits(graph, &arguments, &demanded), arguments, demanded, uses }
+        Self { known, arguments, demanded, uses }
     }
 
     /// What is known of a value's demanded bits. The others may change when it is rebuilt.
@@ -74,11 +75,21 @@ impl Facts {
 }
 
 /// The bits of operand `position` on which the bits `wanted` of a node depend.
-fn operand_demand(graph: &Builder, node: &Node, position: usize, wanted: u64) -> u64 {
+fn operand_demand(
+    graph: &Builder,
+    known: &[Known],
+    node: &Node,
+    position: usize,
+    wanted: u64,
+) -> u64 {
     let up_to_highest = low_bits(64 - wanted.leading_zeros());
     let constant = graph.as_constant(node.args[1]).filter(|_| position == 0);
     let count = constant.filter(|&n| n < node.ty.bits().into());
+    let first = known[node.args[0].index()];
     match (node.op, position) {
+        // An extension that changes nothing will go, so the bits that make it needless must stay.
+        (Op::Band, 0) if constant.is_some_and(|k| first.most(node.ty) & !k == 0) => wanted,
+        (Op::Ishl, 0) if count.is_some_and(|n| n >= 16 && u64::from(first.signs) > n) => !0,
         (Op::Iadd | Op::Isub | Op::Imul, _) => up_to_highest,
         (Op::Band, _) => wanted & constant.unwrap_or(!0),
         (Op::Bor, _) => wanted & !constant.unwrap_or(0),
@@ -94,13 +105,14 @@ fn operand_demand(graph: &Builder, node: &Node, position: usize, wanted: u64) ->
     }
 }
 
-fn spread_demand(graph: &Builder, arguments: &Lists<Value>, demanded: &mut [u64]) {
+fn spread_demand(graph: &Builder, arguments: &Lists<Value>, known: &[Known], demanded: &mut [u64]) {
     let mut work: Vec<_> = (0..demanded.len()).filter(|&index| demanded[index] != 0).collect();
     let mut changes = vec![0u8; demanded.len()];
     while let Some(index) = work.pop() {
         let (node, wanted) = (&graph.nodes()[index], demanded[index]);
         let operands = node.operands().enumerate();
-        let operands = operands.map(|(n, value)| (value, operand_demand(graph, node, n, wanted)));
+        let operands =
+            operands.map(|(n, value)| (value, operand_demand(graph, known, node, n, wanted)));
         for (value, bits) in operands.chain(arguments.iter(index).map(|value| (value, wanted))) {
             // Every operand of a live node is live, so that it can be rebuilt.
             let (mask, old) = (graph[value].ty.mask(), demanded[value.index()]);
@@ -129,7 +141,7 @@ fn coarsened(known: Known, ty: Ty) -> Known {
     Known { zeros: high.zeros | low_bits(known.zeros.trailing_ones()), ones: 0, signs }
 }
 
-fn known_bits(graph: &Builder, arguments: &Lists<Value>, demanded: &[u64]) -> Vec<Known> {
+fn known_bits(graph: &Builder, arguments: &Lists<Value>) -> Vec<Known> {
     let nodes = graph.nodes();
     let certain =
         || (0..nodes.len()).map(|index| graph.known(Value::new(index))).collect::<Vec<_>>();
@@ -138,7 +150,7 @@ fn known_bits(graph: &Builder, arguments: &Lists<Value>, demanded: &[u64]) -> Ve
     let mut changed = vec![0u8; nodes.len()];
     for sweep in 1..=MOST_SWEEPS as u8 {
         let mut is_settled = sweep > 1;
-        for (index, node) in nodes.iter().enumerate().filter(|it| demanded[it.0] != 0) {
+        for (index, node) in nodes.iter().enumerate() {
             let new = if node.op == Op::Param {
                 let seen = arguments.iter(index).filter(|arg| sweep > 1 || arg.index() < index);
                 let Some(merged) = seen.map(|arg| known[arg.index()]).reduce(Known::either) else {

@@ -51,7 +51,7 @@ struct Optimiser<'a> {
     /// The blocks whose calls or exits read each node.
     readers: Lists<BlockId>,
     is_address: Vec<bool>,
-    /// For a variable, its loop's header and latch, and its value in terms of the next one.
+    /// For a variable: its loop, the block of its step, and its value in terms of the next one.
     stand_ins: FxHashMap<Value, (BlockId, BlockId, Value)>,
     changed: bool,
 }
@@ -349,7 +349,10 @@ impl Optimiser<'_> {
     }
 
     fn read_after_step(&mut self, this: &Loop, variable: Variable, uses: &Uses) {
-        let Some(latch) = this.latch else { return };
+        let stepped = self.latest[variable.next.index()];
+        let Some(stepped) = stepped.filter(|&it| self.cfg[it].header == Some(this.header)) else {
+            return;
+        };
         for &test in &uses.tests {
             if self.is_latch_test(this, test) {
                 self.retest(this, test, variable, variable, |_, limit| limit);
@@ -359,9 +362,9 @@ impl Optimiser<'_> {
         let ty = graph[variable.value].ty;
         let back = graph.constant(ty, variable.step.wrapping_neg());
         let stand_in = graph.unique(Node::new(Op::Iadd, ty, &[variable.next, back], 0));
-        self.stand_ins.insert(variable.value, (this.header, latch, stand_in));
+        self.stand_ins.insert(variable.value, (this.header, stepped, stand_in));
         for user in self.users.iter(variable.value.index()) {
-            let follows = |block| follows_loop(self.cfg, this.header, latch, block);
+            let follows = |block| follows_loop(self.cfg, this.header, stepped, block);
             if user == variable.next || !self.latest[user.index()].is_some_and(follows) {
                 continue;
             }
@@ -387,7 +390,9 @@ impl Optimiser<'_> {
         let (Program { graph, function }, cfg) = (&mut *self.program, self.cfg);
         for &id in cfg.order.iter().filter(|_| !self.stand_ins.is_empty()) {
             let rename = |value: &mut Value| match self.stand_ins.get(value) {
-                Some(&(header, latch, new)) if follows_loop(cfg, header, latch, id) => *value = new,
+                Some(&(header, stepped, new)) if follows_loop(cfg, header, stepped, id) => {
+                    *value = new
+                }
                 _ => {}
             };
             let block = &mut function.blocks[id.index()];
@@ -399,7 +404,7 @@ impl Optimiser<'_> {
     }
 }
 
-/// Whether a block runs only after a loop is left from its latch.
-fn follows_loop(cfg: &Cfg, header: BlockId, latch: BlockId, block: BlockId) -> bool {
-    cfg.dominates(latch, block) && !cfg.is_in_loop(block, header)
+/// Whether a block runs only after a loop is left, with a variable `stepped` on the way.
+fn follows_loop(cfg: &Cfg, header: BlockId, stepped: BlockId, block: BlockId) -> bool {
+    cfg.dominates(stepped, block) && !cfg.is_in_loop(block, header)
 }

@@ -20,7 +20,7 @@ mod steps;
 mod tidy;
 mod translate;
 
-use crate::{Machine, Options, Reason};
+use crate::{Machine, OptLevel, Options, Reason};
 use ccgen_ir::Function;
 use ccgen_ir::expand::Plan;
 use cranelift_codegen::ir;
@@ -67,8 +67,12 @@ impl Legaliser {
         let program = translate::translate(&optimised, target)?;
         drop(optimised);
         let mut program = simplify::simplify(program, target);
+        if options.opt_level == OptLevel::Size && !program.function.calls.is_empty() {
+            tidy::merge_returns(&mut program);
+        }
         let cfg = tidy::prepare_loops(&mut program);
         let is_reordered = induction::optimise(&mut program, &cfg, target);
+        tidy::pass_tested_values(&mut program, &cfg);
         let lowered = lower::lower(program, is_reordered, &cfg, target)?;
         let mut placed = place::place(lowered, &cfg, target);
         branches::expand(&mut placed, &cfg.order, target)?;

@@ -56,7 +56,16 @@ struct Placer<'a> {
     /// How many more copies of nodes may be made.
     copies: usize,
     /// The gain from holding a constant in a register throughout a loop.
-    wishes: Vec<(f64, Value, BlockId)>,
+    wishes: Vec<Wish>,
+    is_for_size: bool,
+}
+
+struct Wish {
+    gain: f64,
+    constant: Value,
+    header: BlockId,
+    /// Whether it gains even if it is spilled, and loaded at each use.
+    is_urgent: bool,
 }
 
 /// The values in registers that a node reads, through its parts.
@@ -154,6 +163,7 @@ pub(super) fn place(lowered: Lowered, cfg: &Cfg, target: Target) -> Placed {
         has_call,
         copies: if target.options.opt_level == OptLevel::Size { 0 } else { count },
         wishes: Vec::new(),
+        is_for_size: target.options.opt_level == OptLevel::Size,
     };
     placer.measure_loops(target);
     placer.look_forwards();
@@ -278,8 +288,10 @@ impl Placer<'_> {
         if cfg[last].loop_depth <= cfg[blocks[0]].loop_depth {
             self.homes.last_use[index] = last;
         }
-        let mut loops: SmallVec<[_; 8]> =
-            users.iter().filter_map(|&block| cfg[block].header).collect();
+        let busy_loop = |&block: &BlockId| {
+            cfg[block].header.filter(|&it| cfg[block].frequency * 8.0 > cfg[it].frequency)
+        };
+        let mut loops: SmallVec<[_; 8]> = users.iter().filter_map(busy_loop).collect();
         loops.sort_unstable();
         loops.dedup();
         for header in loops.into_iter().filter(|&header| !cfg.dominates(header, blocks[0])) {
@@ -293,23 +305,26 @@ impl Placer<'_> {
         }
     }
 
-    fn wish(&mut self, value: Value, cost: u8, mut users: SmallVec<[BlockId; 8]>) {
+    fn wish(&mut self, constant: Value, cost: u8, mut users: SmallVec<[BlockId; 8]>) {
         let cfg = self.cfg;
         users.sort_unstable_by_key(|&block| (cfg[block].header, block));
         users.dedup();
         for blocks in users.chunk_by(|a, b| cfg[*a].header == cfg[*b].header) {
             let Some(header) = cfg[blocks[0]].header else { continue };
-            let runs = blocks
-                .iter()
-                .map(|&block| self.frequency(block))
-                .sum::<f64>()
-                .min(self.frequency(header));
+            let rounds = self.frequency(header);
+            let (runs, entries) = match self.is_for_size {
+                true => (blocks.len() as f64, 1.0),
+                false => {
+                    let runs: f64 = blocks.iter().map(|&block| self.frequency(block)).sum();
+                    (runs.min(rounds), self.frequency(cfg[header].dominator))
+                }
+            };
             // Across calls the register must itself be saved and restored.
             let overhead = if self.has_call[header.index()] { 2.0 } else { 0.0 };
-            let cost = f64::from(cost);
-            let gain = runs * cost - self.frequency(cfg[header].dominator) * (cost + overhead);
+            let gain = runs * f64::from(cost) - entries * (f64::from(cost) + overhead);
+            let is_urgent = cost > 1 && runs * 2.0 > rounds && !self.is_for_size;
             if gain > 0.0 {
-                self.wishes.push((gain, value, header));
+                self.wishes.push(Wish { gain, constant, header, is_urgent });
             }
         }
     }
@@ -321,9 +336,9 @@ impl Placer<'_> {
                 self.room[outer.index()] = self.room[outer.index()].min(self.room[header.index()]);
             }
         }
-        self.wishes.sort_by(|a, b| b.0.total_cmp(&a.0));
+        self.wishes.sort_by(|a, b| b.gain.total_cmp(&a.gain));
         let mut held = rustc_hash::FxHashSet::default();
-        for &(_, value, innermost) in &self.wishes {
+        for &Wish { constant: value, header: innermost, is_urgent, .. } in &self.wishes {
             let mut home = None;
             for header in std::iter::successors(Some(innermost), |&inner| cfg[inner].outer).take(16)
             {
@@ -336,7 +351,8 @@ impl Placer<'_> {
                     home = None;
                     break;
                 }
-                if self.room[header.index()] <= 0 || !home.is_none_or(is_worth) {
+                let has_room = self.room[header.index()] > 0 || is_urgent && home.is_none();
+                if !has_room || !home.is_none_or(is_worth) {
                     break;
                 }
                 self.room[header.index()] -= 1;

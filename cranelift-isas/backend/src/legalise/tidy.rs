@@ -2,7 +2,7 @@
 
 use super::cfg::Cfg;
 use super::program::{Program, call_operands, edges_mut, exit_values, jump};
-use ccgen_ir::{Block, BlockId, Edge, Exit, Function, Op, Value};
+use ccgen_ir::{Block, BlockId, Cond, Edge, Exit, Function, Node, Op, Value};
 
 /// Joins each block to the one that alone jumps to it.
 pub(super) fn merge_blocks(function: &mut Function) {
@@ -96,6 +96,60 @@ fn forward_arguments(function: &mut Function, cfg: &Cfg) {
             }
         }
         exit_values(&mut block.exit, &mut function.calls, rename);
+    }
+}
+
+/// Has every return go through one block, so that the frame is taken down in one place.
+pub(super) fn merge_returns(program: &mut Program) {
+    let cfg = Cfg::edges_only(&program.function);
+    let results = |id: &BlockId| match &program.function.blocks[id.index()].exit {
+        Exit::Return(results) => Some((*id, results.clone())),
+        _ => None,
+    };
+    let returns: Vec<_> = cfg.order.iter().filter_map(results).collect();
+    let [(first, results), _, ..] = &returns[..] else { return };
+    let common = add_block(&mut program.function, Exit::Unreachable, false);
+    let merged = results.iter().map(|&(register, value)| {
+        (register, program.parameter(common, program.graph[value].ty, 0))
+    });
+    let exit = Exit::Return(merged.collect());
+    let blocks = &mut program.function.blocks;
+    (blocks[common.index()].exit, blocks[common.index()].exit_location) =
+        (exit, blocks[first.index()].exit_location);
+    for (id, results) in returns {
+        blocks[id.index()].exit =
+            jump(common, results.into_iter().map(|result| result.1).collect());
+    }
+}
+
+/// Where an edge passes the constant that a value was just found to equal, passes the value, which
+/// may be in the right register already.
+pub(super) fn pass_tested_values(program: &mut Program, cfg: &Cfg) {
+    let Program { graph, function } = program;
+    for &id in &cfg.order {
+        let Exit::Branch { condition, taken, otherwise } = &mut function.blocks[id.index()].exit
+        else {
+            continue;
+        };
+        let Node { op, args: [tested, constant, _], .. } = graph[*condition];
+        let edge = match op {
+            _ if graph.as_constant(constant).is_none() => continue,
+            Op::Icmp(Cond::Eq) => taken,
+            Op::Icmp(Cond::Ne) => otherwise,
+            _ => continue,
+        };
+        let pass = |args: &mut [Value]| {
+            args.iter_mut().filter(|arg| **arg == constant).take(1).for_each(|arg| *arg = tested)
+        };
+        pass(&mut edge.args);
+        let next = edge.block;
+        if let Block { exit: Exit::Jump(edge), body, .. } = &mut function.blocks[next.index()]
+            && body.is_empty()
+            && cfg[next].predecessors.len() == 1
+            && cfg[id].header == cfg[edge.block].header
+        {
+            pass(&mut edge.args);
+        }
     }
 }
 

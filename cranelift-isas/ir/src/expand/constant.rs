@@ -37,6 +37,46 @@ fn sign_extended(k: u64, bits: u32) -> u64 {
     ((k << (64 - bits)) as i64 >> (64 - bits)) as u64
 }
 
+/// An operation that can supply any value of a constant's low bits.
+#[derive(Clone, Copy)]
+pub(super) struct LowPart {
+    ty: Ty,
+    op: Op,
+    bits: u32,
+    signed: bool,
+}
+
+impl LowPart {
+    fn of(self, k: u64) -> u64 {
+        if self.signed { sign_extended(k, self.bits) } else { k & low_bits(self.bits) }
+    }
+
+    /// The widest with a sign and without, as immediates and, if wider still, through a register.
+    pub(super) fn find(plan: &Plan, ty: Ty) -> Vec<Self> {
+        let search = Search { plan, ty, found: FxHashMap::default() };
+        let mut parts: Vec<Self> = Vec::new();
+        for in_register in [false, true] {
+            for (signed, ops) in [(true, [Op::Iadd, Op::Bxor]), (false, [Op::Iadd, Op::Bor])] {
+                let is_whole = |part: &Self| {
+                    let top = 1 << (part.bits - 1);
+                    [top, top - 1, !0, 0x9e37_79b9_7f4a_7c15 | top].into_iter().all(
+                        |k| match search.step(part.op, part.of(k)) {
+                            Some((step, _)) => in_register || matches!(step, Step::Immediate(..)),
+                            None => part.of(k) == 0,
+                        },
+                    )
+                };
+                let widths = (1..u32::from(ty.bits())).rev();
+                let widest = widths
+                    .flat_map(|bits| ops.map(|op| Self { ty, op, bits, signed }))
+                    .find(is_whole);
+                parts.extend(widest.filter(|new| parts.iter().all(|old| old.bits < new.bits)));
+            }
+        }
+        parts
+    }
+}
+
 fn best(options: impl IntoIterator<Item = Option<Steps>>) -> Option<Steps> {
     options.into_iter().flatten().min_by_key(|steps| steps.cost)
 }
@@ -119,25 +159,13 @@ impl Search<'_> {
 
     /// A constant whose last step supplies its low bits.
     fn with_low_bits(&mut self, k: u64) -> Option<Steps> {
-        let forms = [(Op::Iadd, true), (Op::Iadd, false), (Op::Bor, false), (Op::Bxor, true)];
-        let mut options = Vec::new();
-        for (op, signed) in forms {
-            for needs_register in [false, true] {
-                let widest = (1..u32::from(self.ty.bits())).rev().find_map(|bits| {
-                    let low = if signed { sign_extended(k, bits) } else { k & low_bits(bits) };
-                    let step = self.step(op, low).filter(|_| low != 0)?;
-                    (matches!(step.0, Step::Register(..)) == needs_register).then_some((low, step))
-                });
-                let Some((low, step)) = widest else { continue };
-                let rest = if op == Op::Iadd { k.wrapping_sub(low) } else { k ^ low };
-                let steps = self.shifted(rest, self.width(k)).map(|steps| steps.and(step));
-                if steps.as_ref().is_some_and(|steps| steps.cost <= 2 * INSTRUCTION) {
-                    return steps;
-                }
-                options.push(steps);
-            }
-        }
-        best(options)
+        let (plan, ty) = (self.plan, self.ty);
+        best(plan.low_parts.iter().filter(|part| part.ty == ty).map(|part| {
+            let low = part.of(k);
+            let step = self.step(part.op, low).filter(|_| low != 0)?;
+            let rest = if part.op == Op::Iadd { k.wrapping_sub(low) } else { k ^ low };
+            Some(self.shifted(rest, self.width(k))?.and(step))
+        }))
     }
 
     fn any(&mut self, k: u64) -> Option<Steps> {

@@ -63,16 +63,19 @@ impl<'a> Expander<'a> {
     }
 
     /// Whether a node belongs in its user's instruction: an immediate, an address or a condition.
+    #[inline]
     pub fn is_part(&self, value: Value) -> bool {
         self.roles.get(value.index()) == Some(&Role::Part)
     }
 
     /// Whether a node must become a call of a helper.
+    #[inline]
     pub fn needs_helper(&self, value: Value) -> bool {
         self.roles.get(value.index()) == Some(&Role::Helper)
     }
 
     /// Whether a `Select` must become a branch on its condition.
+    #[inline]
     pub fn needs_branch(&self, value: Value) -> bool {
         self.roles.get(value.index()) == Some(&Role::Branching)
     }

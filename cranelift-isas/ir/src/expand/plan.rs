@@ -1,5 +1,6 @@
 //! The choice of how each operation is supplied.
 
+use super::constant::LowPart;
 use super::{Expander, arithmetic, bits, compare, float};
 use crate::machine::{BankId, Extension, Machine, Right};
 use crate::{Cond, FloatCond, Op, Ty, Value};
@@ -70,6 +71,7 @@ pub struct Plan {
     pub(super) big_endian: bool,
     pub(super) alignment: u8,
     pub(super) inserts: Vec<(Ty, u64)>,
+    pub(super) low_parts: Vec<LowPart>,
     has_select: bool,
     shapes: FxHashMap<Key, Vec<(Right, u8)>>,
     immediates: Vec<Inverse>,
@@ -100,6 +102,7 @@ impl Plan {
             big_endian: machine.isa.big_endian,
             alignment: machine.isa.platform.access_alignment.unwrap_or(1).max(1),
             inserts: machine.coverage.inserts.clone(),
+            low_parts: Vec::new(),
             has_select: shapes.keys().any(|key| key.op == Op::Select),
             shapes,
             immediates: machine.immediates.iter().map(|it| it.encoder.clone()).collect(),
@@ -107,6 +110,8 @@ impl Plan {
         };
         let free = Key { op: plan.free_extension(), ty: Ty::I64, from: Ty::I32, on: None };
         plan.shapes.insert(free, vec![(Right::Any, 0)]);
+        plan.low_parts =
+            [Ty::I32, Ty::I64].into_iter().flat_map(|ty| LowPart::find(&plan, ty)).collect();
         plan.choose_ways();
         plan
     }

@@ -14,11 +14,12 @@ use cranelift_codegen::ir::{
     InstructionData, MemFlagsData, Opcode, Signature, types,
 };
 use smallvec::smallvec;
+use std::rc::Rc;
 
 /// A call that is ready to be made.
 struct Prepared {
     index: u32,
-    layout: Layout,
+    layout: Rc<Layout>,
     result_area: Value,
 }
 
@@ -96,6 +97,15 @@ impl Translator<'_> {
         }
     }
 
+    fn layout(&mut self, signature: &Signature) -> Result<Rc<Layout>, Reason> {
+        if let Some(layout) = self.layouts.get(signature) {
+            return Ok(layout.clone());
+        }
+        let layout = Rc::new(abi::lay_out(signature, self.target.machine)?);
+        self.layouts.insert(signature.clone(), layout.clone());
+        Ok(layout)
+    }
+
     fn prepare(
         &mut self,
         callee: Callee,
@@ -103,7 +113,7 @@ impl Translator<'_> {
         args: &[Parts],
         is_tail: bool,
     ) -> Result<Prepared, Reason> {
-        let layout = abi::lay_out(signature, self.target.machine)?;
+        let layout = self.layout(signature)?;
         let in_registers = layout.results.iter().flatten().filter_map(|place| match place {
             Location::Register(register) => Some(*register),
             Location::Stack(_) => None,

@@ -3,8 +3,12 @@
 use super::{Parts, Translator};
 use crate::legalise::program::jump;
 use ccgen_ir::{Access, BlockId, Cond, Edge, Exit, LoadKind, Op, Ty, Value};
+use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{self as clif, BlockArg, InstructionData, Opcode, TrapCode};
 use rustc_hash::FxHashMap;
+
+/// The most branches in a row that one condition becomes.
+const MOST_LEVELS: u8 = 3;
 
 pub(super) fn plain(block: BlockId) -> Edge {
     Edge { block, args: Vec::new() }
@@ -21,7 +25,8 @@ impl Translator<'_> {
             InstructionData::Brif { arg, blocks, .. } => {
                 let [taken, otherwise] = blocks.map(|call| self.edge(call, &[], &[]));
                 let condition = self.truth(arg);
-                self.branch(condition, taken, otherwise);
+                let depth = if self.is_only_tested(arg) { MOST_LEVELS } else { 0 };
+                self.branch_within(condition, taken, otherwise, depth);
             }
             InstructionData::BranchTable { arg, table, .. } => self.branch_table(arg, table),
             InstructionData::Trap { code, .. } => self.finish(Exit::Trap(code.as_raw())),
@@ -63,7 +68,33 @@ impl Translator<'_> {
 
     /// Ends the block with a branch on a comparison or a constant.
     pub(super) fn branch(&mut self, condition: Value, taken: Edge, otherwise: Edge) {
-        self.branch_within(condition, taken, otherwise, 3);
+        self.branch_within(condition, taken, otherwise, MOST_LEVELS);
+    }
+
+    /// Whether nothing but one branch needs a condition, or the truth that it only passes on.
+    fn is_only_tested(&mut self, mut value: clif::Value) -> bool {
+        let (dfg, layout) = (&self.source.dfg, &self.source.layout);
+        for _ in 0..3 {
+            value = dfg.resolve_aliases(value);
+            let Some(inst) = dfg.value_def(value).inst() else { return true };
+            let opcode = dfg.insts[inst].opcode();
+            let is_wide = opcode == Opcode::Icmp && self.get(dfg.inst_args(inst)[0]).len() > 1;
+            if is_wide || matches!(opcode, Opcode::Band | Opcode::Bor | Opcode::Select) {
+                let uses = self.uses.get_or_insert_with(|| {
+                    let mut uses = SecondaryMap::<_, u8>::new();
+                    let insts = layout.blocks().flat_map(|block| layout.block_insts(block));
+                    for used in insts.flat_map(|inst| dfg.inst_values(inst)) {
+                        let count = &mut uses[dfg.resolve_aliases(used)];
+                        *count = count.saturating_add(1);
+                    }
+                    uses
+                });
+                return uses[value] == 1;
+            }
+            let Some(&first) = dfg.inst_args(inst).first() else { return true };
+            value = first;
+        }
+        true
     }
 
     /// A truth made of two others, as a choice: its test, its value if that holds, and if not.

@@ -36,11 +36,15 @@ struct Translator<'a> {
     program: Program,
     values: SecondaryMap<clif::Value, Parts>,
     blocks: SecondaryMap<clif::Block, Option<BlockId>>,
+    /// How often each value is used, once something asks.
+    uses: Option<SecondaryMap<clif::Value, u8>>,
     current: BlockId,
+
     location: u32,
     frame: Frame,
     /// Where this function leaves the results that no register holds.
     result_area: Value,
+    layouts: FxHashMap<clif::Signature, std::rc::Rc<Layout>>,
     symbols: FxHashMap<Symbol, u32>,
     traps: FxHashMap<(TrapCode, u32), BlockId>,
     handlers: FxHashMap<(clif::Block, usize), BlockId>,
@@ -61,10 +65,12 @@ pub(super) fn translate(source: &clif::Function, target: Target) -> Result<Progr
             program: Program { graph: Builder::for_program(nodes), function: Function::default() },
             values: SecondaryMap::with_capacity(source.dfg.num_values()),
             blocks: SecondaryMap::new(),
+            uses: None,
             current: BlockId(0),
             location: clif::SourceLoc::default().bits(),
             frame: Frame::new(outgoing),
             result_area: Value::NONE,
+            layouts: FxHashMap::default(),
             symbols: FxHashMap::default(),
             traps: FxHashMap::default(),
             handlers: FxHashMap::default(),
