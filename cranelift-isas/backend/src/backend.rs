@@ -115,13 +115,21 @@ impl Tables {
         // Few functions need a scratch register, so one is set aside only once that shows.
         let mut spare = PRegSet::empty();
         loop {
-            let mut output = allocate(&self.registers, options, &code, reserved | spare)?;
+            let mut assignment = allocate(self, options, &code, reserved | spare)?;
             if self.finisher.saves_ranges(self.machine.as_ref()) {
-                crate::compact::compact_saves(self, &code, reserved | spare, &mut output);
+                crate::compact::compact_saves(self, &code, reserved | spare, &mut assignment.output);
             }
-            let (function, code, output) = (&function, &code, &output);
-            let allocated =
-                Allocated { function, code, output, scratch: spare, reserved, frame_pointer };
+            let (function, code, output) = (&function, &code, &assignment.output);
+            let assignment = &assignment;
+            let allocated = Allocated {
+                function,
+                code,
+                output,
+                assignment,
+                scratch: spare,
+                reserved,
+                frame_pointer,
+            };
             match self.emit(allocated, options) {
                 Ok(compiled) => return Ok(CompiledFunction { rules, ..compiled }),
                 Err(Stop::Failed(reason)) => return Err(reason),

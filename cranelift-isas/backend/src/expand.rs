@@ -3,8 +3,9 @@
 use crate::arrange::Piece;
 use crate::backend::Tables;
 use crate::code::{Flow, Label, Place};
+use crate::copies::Copies;
 use crate::frame::{Allocated, Frame, popped};
-use crate::glue::{self, Reach, operand_class};
+use crate::glue::Reach;
 use crate::registers::members;
 use crate::snippets::Job;
 use crate::vcode::{Kind, Reg, Step, Unit, span};
@@ -13,7 +14,7 @@ use crate::{FrameState, Options, Reason, Symbol, SymbolName, TRAP_SYMBOL, Traps}
 use ccgen_ir::machine::{BankId, Input, Link};
 use ccgen_ir::{Callee, Convention, Handler, Ty};
 use ccgen_model::Register;
-use regalloc2::{Allocation, Edit, InstOrEdit, OperandKind, PRegSet};
+use regalloc2::{Allocation, Edit, Function as _, InstOrEdit, OperandKind, PRegSet};
 use smallvec::SmallVec;
 use std::num::NonZeroU8;
 
@@ -131,7 +132,7 @@ impl Expander<'_> {
     }
 
     fn block(&mut self, index: usize, framed: &[bool]) -> Result<(), Stop> {
-        let Allocated { code, output, .. } = self.allocated;
+        let Allocated { code, output, assignment, .. } = self.allocated;
         let block = &code.blocks[index];
         self.current =
             Piece { label: block.label, cold: block.cold, edge: block.edge, ..Piece::default() };
@@ -148,18 +149,30 @@ impl Expander<'_> {
             _ => self.writer.frame = self.frame.state(self.frame.depth, true),
         }
         let label = |n: usize| code.blocks[block.successors[n].index()].label;
-        let mut next = None;
+        let (mut next, mut copies) = (None, Copies::default());
         for item in output.block_insts_and_edits(code, regalloc2::Block::new(index)) {
             let inst = match item {
+                InstOrEdit::Inst(inst) if assignment.is_idle(inst.index()) => {
+                    continue;
+                }
                 InstOrEdit::Inst(inst) => inst,
                 InstOrEdit::Edit(&Edit::Move { from, to }) => {
-                    self.transfer(from, to)?;
+                    let remade = to.as_stack().and_then(|slot| assignment.remade_by(slot));
+                    if remade.is_none() && copies.note(from, to) {
+                        self.transfer(from, to)?;
+                    }
                     continue;
                 }
             };
             let unit = &code.units[inst.index()];
             self.writer.location = unit.location;
             self.unit(unit, inst.index())?;
+            copies.clobber(code.inst_clobbers(inst));
+            for (operand, &place) in code.inst_operands(inst).iter().zip(output.inst_allocs(inst)) {
+                if operand.kind() == OperandKind::Def {
+                    copies.overwrite(place);
+                }
+            }
             match unit.kind {
                 Kind::Jump => {
                     let target = block.successors[0].index();
@@ -210,6 +223,11 @@ impl Expander<'_> {
     }
 
     fn transfer(&mut self, from: Allocation, to: Allocation) -> Result<(), Stop> {
+        let Allocated { code, assignment, .. } = self.allocated;
+        let remade = from.as_stack().and_then(|slot| assignment.remade_by(slot));
+        if let Some(Kind::Steps(steps, _)) = remade.map(|unit| &code.units[unit].kind) {
+            return self.steps(&code.steps[span(steps)], &[to], None);
+        }
         let (job, register, slot): (fn(Ty) -> Job, _, _) = match (from.as_stack(), to.as_stack()) {
             (Some(slot), _) => (Job::Load, self.register(Some(&to))?, slot),
             (_, Some(slot)) => (Job::Store, self.register(Some(&from))?, slot),
@@ -429,67 +447,5 @@ impl Expander<'_> {
             argument.map_or_else(|| writer.snippet(Job::Store(machine.word), holder, 0), |_| Ok(()))
         })?;
         self.call_out(Callee::Symbol(index as u32), None, free & registers.set(argument).invert())
-    }
-}
-
-impl Writer<'_> {
-    /// Jumps to a symbol, or else to the operand.
-    fn transfer_control(
-        &mut self,
-        symbol: Option<(Place, Reach)>,
-        applied: Applied,
-    ) -> Result<(), Stop> {
-        let glue = &self.machine.glue;
-        let Some((place, reach)) = symbol else {
-            return self.sequence(&glue.jump_register, applied);
-        };
-        match glue::reaching(self.machine, self.options, &glue.jumps, reach) {
-            Some(steps) => self.sequence(steps, Applied { place: Some(place), ..applied }),
-            None => self.through_register(&glue.jump_register, place, applied),
-        }
-    }
-
-    /// Calls a symbol, or else the operand.
-    fn call(
-        &mut self,
-        symbol: Option<(Place, Reach)>,
-        applied: Applied,
-        returns_to: Label,
-    ) -> Result<(), Stop> {
-        let (machine, glue) = (self.machine, &self.machine.glue);
-        if let Some((place, reach)) = symbol
-            && let Some(steps) = glue::reaching(machine, self.options, &glue.calls, reach)
-        {
-            return self.sequence(steps, Applied { place: Some(place), ..applied });
-        }
-        match (&glue.call_register, symbol) {
-            (Some(steps), Some((place, _))) => self.through_register(steps, place, applied),
-            (Some(steps), None) => self.sequence(steps, applied),
-            (None, _) => {
-                self.set_link(Place::Label(returns_to))?;
-                self.transfer_control(symbol, Applied { result: None, ..applied })
-            }
-        }
-    }
-
-    fn set_link(&mut self, place: Place) -> Result<(), Stop> {
-        let machine = self.machine;
-        match (machine.convention.link, &machine.glue.write_link) {
-            (Link::Register(link), _) => self.address(place, link),
-            (Link::Special(_), Some(write)) => {
-                let holder = self.temporary(operand_class(machine, write))?;
-                self.address(place, holder)?;
-                self.sequence(write, Applied { operand: Some(holder), ..Applied::default() })
-            }
-            (Link::Special(_), None) => {
-                Err(Reason::Unsupported("the machine cannot call through a register".into()).into())
-            }
-            (Link::Stack(bytes), _) => {
-                self.move_stack_pointer(-i64::from(bytes))?;
-                let holder = self.temporary_in(self.tables.registers.in_bank(BankId::GENERAL))?;
-                self.address(place, holder)?;
-                self.snippet(Job::Store(if bytes == 8 { Ty::I64 } else { Ty::I32 }), holder, 0)
-            }
-        }
     }
 }

@@ -2,6 +2,7 @@
 //! the call pushed it, room for the arguments of tail calls, the saved registers, the spill slots,
 //! the stack slots and the outgoing arguments.
 
+use crate::allocate::Assignment;
 use crate::backend::Tables;
 use crate::glue::{operand_class, result_class};
 use crate::snippets::Job;
@@ -27,6 +28,7 @@ pub(crate) struct Allocated<'a> {
     pub function: &'a Function,
     pub code: &'a VCode,
     pub output: &'a Output,
+    pub assignment: &'a Assignment,
     /// The registers set aside for frame code and far jumps.
     pub scratch: PRegSet,
     /// The frame pointer and the pinned register, if they are in use.
@@ -245,7 +247,7 @@ impl Frame {
 
     /// Whether a block's own code depends on the frame.
     pub fn is_needed_in(&self, tables: &Tables, allocated: Allocated<'_>, block: usize) -> bool {
-        let Allocated { code, output, .. } = allocated;
+        let Allocated { code, output, assignment, .. } = allocated;
         let touches = |allocation: &regalloc2::Allocation| {
             allocation.as_reg().is_none_or(|preg| self.preserved.contains(preg))
         };
@@ -254,18 +256,25 @@ impl Frame {
             let mut inputs = tables.machine.forms[step.form.index()].inputs.iter().zip(&step.args);
             inputs.any(|(input, &arg)| matches!(input, Input::Register(_)) && arg == stack_pointer)
         };
+        let is_framed = |unit: usize| match &code.units[unit].kind {
+            Kind::Steps(steps, _) | Kind::Branch(steps, _) => {
+                code.steps[span(steps)].iter().any(reads_stack_pointer)
+            }
+            Kind::Call(_) | Kind::TryCall(_) | Kind::Load(..) | Kind::Store(..) => true,
+            kind => matches!(kind, Kind::ReturnAddress | Kind::Incoming),
+        };
+        let remade_by = |place: &regalloc2::Allocation| assignment.remade_by(place.as_stack()?);
         output.block_insts_and_edits(code, regalloc2::Block::new(block)).any(|item| match item {
-            regalloc2::InstOrEdit::Edit(Edit::Move { from, to }) => touches(from) || touches(to),
+            regalloc2::InstOrEdit::Edit(Edit::Move { from, to }) => {
+                match (remade_by(from), remade_by(to)) {
+                    (Some(unit), _) => touches(to) || is_framed(unit),
+                    (_, Some(_)) => false,
+                    _ => touches(from) || touches(to),
+                }
+            }
             regalloc2::InstOrEdit::Inst(inst) => {
-                output.inst_allocs(inst).iter().any(touches)
-                    || match &code.units[inst.index()].kind {
-                        Kind::Steps(steps, _) | Kind::Branch(steps, _) => {
-                            code.steps[span(steps)].iter().any(reads_stack_pointer)
-                        }
-                        Kind::Call(_) | Kind::TryCall(_) | Kind::Load(..) | Kind::Store(..) => true,
-                        Kind::ReturnAddress | Kind::Incoming => true,
-                        _ => false,
-                    }
+                !assignment.is_idle(inst.index())
+                    && (output.inst_allocs(inst).iter().any(touches) || is_framed(inst.index()))
             }
         })
     }

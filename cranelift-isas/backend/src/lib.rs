@@ -6,9 +6,11 @@
 mod allocate;
 mod arrange;
 mod backend;
+mod calling;
 mod code;
 mod compact;
 mod compiled;
+mod copies;
 mod encode;
 mod error;
 mod expand;

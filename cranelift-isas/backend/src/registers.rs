@@ -36,6 +36,8 @@ pub(crate) struct Registers {
     pub spare: PRegSet,
     pub link: PRegSet,
     pub pinned: Option<Register>,
+    /// Whether the machine issues several instructions at once, or exposes their latency.
+    pub spreads: bool,
 }
 
 pub(crate) fn class_of(bank: BankId) -> RegClass {
@@ -105,6 +107,8 @@ impl Registers {
             spare: none,
             link: none,
             pinned: None,
+            spreads: !machine.isa.pipeline.slots.is_empty()
+                || machine.isa.instructions.iter().any(|it| it.timing.result_delay > 0),
         };
         for (position, bank) in machine.banks.iter().enumerate() {
             let id = BankId::new(position);

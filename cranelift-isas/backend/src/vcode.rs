@@ -112,7 +112,7 @@ pub(crate) struct Block {
     pub edge: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct VCode {
     pub blocks: Vec<Block>,
     pub units: Vec<Unit>,

@@ -138,5 +138,19 @@ fn check(name: &str, level: &str) {
 
 #[test]
 fn calls_keep_saved_registers_and_the_stacks_alignment() {
-    TARGETS.into_iter().for_each(|name| check(name, "speed"));
+    for name in TARGETS {
+        check(name, "none");
+        check(name, "speed");
+    }
+}
+
+#[test]
+fn both_allocators_satisfy_the_checker_on_the_run_tests() {
+    let Some(folder) = ccgen_tests::shared("runtests/any") else { return };
+    for (name, level) in
+        TARGETS.into_iter().zip(["speed", "none", "speed", "size", "speed", "none"])
+    {
+        let options = ["test", "--isa", name, "--opt", level, "--check-allocation"];
+        assert!(ccgen().args(options).arg(&folder).succeeds().ends_with(" 0 failed, 0 skipped\n"));
+    }
 }

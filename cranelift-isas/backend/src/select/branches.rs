@@ -2,11 +2,11 @@
 
 use super::Selector;
 use super::usage::successors;
-use crate::Traps;
 use crate::code::Label;
 use crate::glue::operand_class;
 use crate::rules::Entry;
 use crate::vcode::{Block, Kind, Step};
+use crate::{OptLevel, Traps};
 use ccgen_ir::machine::Input;
 use ccgen_ir::{BlockId, Edge, Exit, Node, Value};
 use regalloc2::{Operand, OperandKind, OperandPos, PRegSet};
@@ -18,11 +18,11 @@ fn successor(label: Label) -> regalloc2::Block {
 
 impl Selector<'_> {
     /// Selects an exit, and gives the position at which the block's own units start.
-    pub(super) fn exit(&mut self, id: BlockId, exit: &Exit, part: &mut Block) -> usize {
+    pub(super) fn exit(&mut self, exit: &Exit, part: &mut Block) -> usize {
         // The blocks on edges are made first, so that each block's units lie together.
         match exit {
             Exit::Branch { condition, taken, otherwise } => {
-                return self.branch(id, *condition, [taken, otherwise], part);
+                return self.branch(*condition, [taken, otherwise], part);
             }
             Exit::Table { table, .. } => self.table_edges(exit, *table, part),
             Exit::TryCall { .. } => {
@@ -44,7 +44,25 @@ impl Selector<'_> {
         start
     }
 
+    /// Whether a block that only returns is better copied than jumped to: a way out that has made
+    /// no call then needs no frame.
+    fn returns_early(&self, target: BlockId) -> bool {
+        let after_call = |block: BlockId| self.usage.after_call[block.index()];
+        self.options.opt_level == OptLevel::Speed
+            && self.usage.only_returns[target.index()]
+            && after_call(target)
+            && !after_call(self.block)
+    }
+
     fn jump(&mut self, edge: &Edge, part: &mut Block) {
+        let target = &self.function.blocks[edge.block.index()];
+        if let (Exit::Return(results), true) = (&target.exit, self.returns_early(edge.block)) {
+            let passed = |value| target.parameters.iter().position(|&parameter| parameter == value);
+            let results = results.iter().map(|&(register, value)| {
+                (register, passed(value).map_or(value, |position| edge.args[position]))
+            });
+            return self.ret(&results.collect::<Vec<_>>());
+        }
         for (position, &arg) in edge.args.iter().enumerate() {
             let parameter = self.function.blocks[edge.block.index()].parameters[position];
             part.args.push(self.movable(arg, self.home(parameter)));
@@ -109,10 +127,10 @@ impl Selector<'_> {
         Some(self.traps[&key])
     }
 
-    fn branch(&mut self, id: BlockId, test: Value, edges: [&Edge; 2], part: &mut Block) -> usize {
+    fn branch(&mut self, test: Value, edges: [&Edge; 2], part: &mut Block) -> usize {
         let [mut taken, mut otherwise] = edges;
         let traps = |edge: &Edge| self.usage.only_traps[edge.block.index()];
-        let is_next = self.usage.next[id.index()] == Some(taken.block);
+        let is_next = self.usage.next[self.block.index()] == Some(taken.block);
         let reverse = !traps(taken) && (traps(otherwise) || is_next);
         if self.compare(test, reverse) {
             (taken, otherwise) = (otherwise, taken);
@@ -172,7 +190,7 @@ impl Selector<'_> {
         if !direct {
             self.no_rule(test);
         }
-        (self.body, self.taken) = (steps, taken);
+        (self.body, self.taken, self.barred) = (steps, taken, Value::NONE);
         false
     }
 }

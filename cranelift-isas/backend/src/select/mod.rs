@@ -54,10 +54,15 @@ pub struct Selector<'a> {
     /// The loads that may trap and that another node's instruction performs.
     folded: Vec<bool>,
 
+    block: BlockId,
     root: Value,
     here: Facts,
     location: u32,
     fold_everything: bool,
+    /// An operand that the current attempt may not fold.
+    barred: Value,
+    /// The requests that the current attempt was the first to make, with what each replaced.
+    asked: Vec<(Value, BankId, bool)>,
     /// The current rule's steps, the writers of flags that wait, and the values it took whole.
     body: Vec<Step>,
     flags: Vec<Step>,
@@ -106,10 +111,13 @@ impl<'a> Selector<'a> {
             traps: FxHashMap::default(),
             folded: vec![false; nodes],
             function,
+            block: BlockId::default(),
             root: Value::NONE,
             here: Facts::default(),
             location: 0,
             fold_everything: false,
+            barred: Value::NONE,
+            asked: Vec::new(),
             body: Vec::new(),
             flags: Vec::new(),
             taken: Vec::new(),
@@ -178,7 +186,8 @@ impl<'a> Selector<'a> {
         };
         self.here = self.usage.exits[id.index()];
         self.location = block.exit_location;
-        let start = self.exit(id, &exit, &mut part);
+        self.block = id;
+        let start = self.exit(&exit, &mut part);
         for &value in body.iter().rev() {
             self.backwards(|this| this.node_in_body(value));
         }

@@ -24,6 +24,7 @@ impl Selector<'_> {
         let op_of = |value: Value| self.function.nodes[value.index()].op;
         match node.op {
             Op::Param | Op::CallResult => false,
+            _ if value == self.barred => false,
             Op::Load(_) => {
                 facts.uses == 1 && facts.epoch + u32::from(has_effect(node)) == self.here.epoch
             }

@@ -24,6 +24,10 @@ pub(super) struct Usage {
     pub next: Vec<Option<BlockId>>,
     /// Whether each block traps, and does nothing before.
     pub only_traps: Vec<bool>,
+    /// Whether a call may come before each block's exit.
+    pub after_call: Vec<bool>,
+    /// Whether each block returns, and does nothing before.
+    pub only_returns: Vec<bool>,
     /// The blocks, each before those that dominate it.
     pub postorder: Vec<BlockId>,
 }
@@ -63,6 +67,22 @@ pub(super) fn successors(function: &Function, exit: &Exit) -> SmallVec<[BlockId;
     }
 }
 
+fn after_calls(function: &Function) -> Vec<bool> {
+    let calls = |id: &BlockId| {
+        let block = &function.blocks[id.index()];
+        matches!(block.exit, Exit::TryCall { .. })
+            || block.body.iter().any(|value| function.nodes[value.index()].op == Op::Call)
+    };
+    let mut after_call = vec![false; function.blocks.len()];
+    let mut pending: Vec<_> = function.layout.iter().copied().filter(calls).collect();
+    while let Some(id) = pending.pop() {
+        if !std::mem::replace(&mut after_call[id.index()], true) {
+            pending.extend(successors(function, &function.blocks[id.index()].exit));
+        }
+    }
+    after_call
+}
+
 impl Usage {
     pub fn new(function: &Function) -> Self {
         let only_traps = function.blocks.iter().map(|block| {
@@ -78,6 +98,12 @@ impl Usage {
         let mut this = Self {
             next,
             only_traps,
+            after_call: after_calls(function),
+            only_returns: function
+                .blocks
+                .iter()
+                .map(|block| block.body.is_empty() && matches!(block.exit, Exit::Return(_)))
+                .collect(),
             values: vec![Facts::default(); function.nodes.len()],
             exits: vec![Facts::default(); function.blocks.len()],
             predecessors: vec![0; function.blocks.len()],

@@ -32,7 +32,8 @@ impl Selector<'_> {
     pub(super) fn want(&mut self, value: Value, bank: BankId) -> u32 {
         if self.wanted[value.index()][bank.index()] == NONE {
             self.wanted[value.index()][bank.index()] = self.fresh(bank);
-            self.usage.values[value.index()].in_register = true;
+            let in_register = &mut self.usage.values[value.index()].in_register;
+            self.asked.push((value, bank, std::mem::replace(in_register, true)));
         }
         self.wanted[value.index()][bank.index()]
     }
@@ -139,18 +140,64 @@ impl Selector<'_> {
 
     /// Runs the rules of `entry`. If none matches, tries again with every operand open to folding.
     pub(super) fn run(&mut self, entry: Entry, value: Value) -> Option<u64> {
-        let (rules, emitted) = (self.rules, self.body.len());
-        self.root = value;
-        [false, true].into_iter().find_map(|fold_everything| {
-            self.fold_everything = fold_everything;
-            self.taken.clear();
-            self.flags.clear();
-            let result = rules.lower(self, entry, value.0.into());
-            if result.is_none() {
-                self.body.truncate(emitted);
+        let emitted = self.body.len();
+        (self.root, self.barred, self.fold_everything) = (value, Value::NONE, false);
+        self.asked.clear();
+        let Some(result) = self.attempt(entry, emitted) else {
+            self.fold_everything = true;
+            return self.attempt(entry, emitted);
+        };
+        let Some((constant, rival)) = self.displaced_constant() else { return Some(result) };
+        let length = self.body.len();
+        self.barred = rival;
+        match self.attempt(entry, emitted) {
+            Some(result) if self.body.len() <= length && !self.taken.contains(&constant) => {
+                Some(result)
             }
-            result
-        })
+            _ => {
+                self.barred = Value::NONE;
+                self.attempt(entry, emitted)
+            }
+        }
+    }
+
+    /// Takes back what the last attempt emitted and asked for, and runs the rules again.
+    fn attempt(&mut self, entry: Entry, emitted: usize) -> Option<u64> {
+        self.retract(emitted);
+        let rules = self.rules;
+        let result = rules.lower(self, entry, self.root.0.into());
+        if result.is_none() {
+            self.retract(emitted);
+        }
+        result
+    }
+
+    fn retract(&mut self, emitted: usize) {
+        self.body.truncate(emitted);
+        self.taken.clear();
+        self.flags.clear();
+        while let Some((value, bank, in_register)) = self.asked.pop() {
+            self.wanted[value.index()][bank.index()] = NONE;
+            self.usage.values[value.index()].in_register = in_register;
+        }
+    }
+
+    /// A constant for this instruction alone that the rule put in a register, and the operand
+    /// beside it that the rule folded in its place. The other way round is never longer.
+    fn displaced_constant(&self) -> Option<(Value, Value)> {
+        let nodes = &self.function.nodes;
+        let is_own = |value: &&Value| {
+            let facts = &self.usage.values[value.index()];
+            nodes[value.index()].op == Op::Iconst
+                && facts.uses == 1
+                && facts.epoch == self.here.epoch
+        };
+        let constant = *self.taken.iter().find(is_own)?;
+        let folded =
+            |value: &Value| !self.taken.contains(value) && nodes[value.index()].op != Op::Iconst;
+        let mut parents = nodes[self.root.index()].operands().filter(folded).chain([self.root]);
+        let parent = parents.find(|parent| nodes[parent.index()].args[1] == constant)?;
+        Some(nodes[parent.index()].args[0]).filter(folded).map(|rival| (constant, rival))
     }
 
     /// Notes the loads that the last rule took over, and gives the trap code of its access.

@@ -1,0 +1,51 @@
+//! The crates that `ccgen generate` writes.
+
+use ccgen_tests::{Folder, Run, repository};
+use std::process::Command;
+
+const FILES: [&str; 5] =
+    ["Cargo.toml", "src/lib.rs", "src/rules.rs", "src/machine.json", "isle/rules.isle"];
+
+#[test]
+fn a_crate_is_formatted_and_the_same_on_every_run() {
+    let folder = Folder::with(&[]);
+    folder.ccgen("new my.vadl").succeeds();
+    for output in ["first", "second", "first"] {
+        folder.ccgen("generate --isa my.vadl -o").arg(output).succeeds();
+    }
+    for file in FILES {
+        assert_eq!(folder.read(format!("first/{file}")), folder.read(format!("second/{file}")));
+    }
+    let sources = ["first/build.rs", "first/src/lib.rs"].map(|file| folder.path(file));
+    Command::new("rustfmt").args(["--check", "--edition", "2024"]).args(sources).succeeds();
+}
+
+#[test]
+fn a_file_that_was_changed_by_hand_is_kept() {
+    let folder = Folder::with(&[]);
+    folder.ccgen("generate --isa rv32im -o crate").succeeds();
+    folder.ccgen("generate --isa rv64im -o crate").succeeds();
+    let rules = folder.read("crate/isle/rules.isle");
+    folder.write("crate/src/lib.rs", "// mine\n");
+    assert!(folder.ccgen("generate --isa rv32im -o crate").fails(1).contains("lib.rs"));
+    assert_eq!(std::fs::read_to_string(folder.path("crate/src/lib.rs")).unwrap(), "// mine\n");
+    assert_eq!(folder.read("crate/isle/rules.isle"), rules);
+}
+
+#[test]
+#[ignore = "builds Cranelift once more; .ci/run runs it"]
+fn a_crate_builds_elsewhere_without_warnings_and_compiles_a_function() {
+    let folder = Folder::with(&[("my.isle", "(rule 1 (lower (iadd $I32 x y)) (add y x))")]);
+    folder.ccgen("new my.vadl").succeeds();
+    folder.ccgen("generate --isa my.vadl -o crate --backend").arg(repository()).succeeds();
+    std::fs::copy(repository().join("Cargo.lock"), folder.path("crate/Cargo.lock")).unwrap();
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["test", "--offline"]).current_dir(folder.path("crate"));
+    cargo.env("CARGO_TARGET_DIR", repository().join("target/outside"));
+    let finished = cargo.env("CARGO_PROFILE_DEV_DEBUG", "false").finish();
+    assert_eq!(finished.status, Some(0), "{finished:?}");
+    assert!(
+        finished.stdout.contains("2 passed") && !finished.stderr.contains("warning"),
+        "{finished:?}"
+    );
+}
