@@ -4,9 +4,10 @@
 //! than 2^31 bytes, so two accesses from one root are both in bounds exactly if the span from the
 //! first to the last is. A memory never shrinks, so what a check proves holds wherever it dominates.
 
-use crate::access::{Access, address_operand, constant, split_address, upper_bound};
+use crate::access::{Access, address_operand};
 use crate::emitter::Place;
 use crate::plan::Plan;
+use crate::range::{constant, split_address, upper_bound};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::dominator_tree::DominatorTree;
 use cranelift_codegen::flowgraph::ControlFlowGraph;

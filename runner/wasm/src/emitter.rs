@@ -71,6 +71,8 @@ pub struct Emitter<'a> {
     data: FxHashMap<(Datum, i64), GlobalValue>,
     /// The pinned register, where it holds an address.
     pinned: Option<Value>,
+    /// The block that returns its `i32` parameter, so that there is one epilogue.
+    exit: Option<Block>,
 }
 
 impl<'a> Deref for Emitter<'a> {
@@ -102,7 +104,7 @@ impl<'a> Emitter<'a> {
         builder.seal_block(entry);
         let parameters = builder.block_params(entry).into();
         let (functions, data) = Default::default();
-        Self { plan, builder, parameters, symbols, functions, data, pinned: None }
+        Self { plan, builder, parameters, symbols, functions, data, pinned: None, exit: None }
     }
 
     pub fn finish(mut self) {
@@ -340,6 +342,28 @@ impl<'a> Emitter<'a> {
         self.ins().brif(condition, block, &block_arguments(arguments), next, &[]);
         self.seal_block(next);
         self.switch_to_block(next);
+    }
+
+    fn exit_block(&mut self) -> Block {
+        *self.exit.get_or_insert_with(|| {
+            let block = self.builder.create_block();
+            self.builder.append_block_param(block, I32);
+            block
+        })
+    }
+
+    /// Returns an `i32` if `condition` holds. The function must end in [`Self::return_through_exit`].
+    pub fn return_if(&mut self, condition: Value, result: Value) {
+        let exit = self.exit_block();
+        self.branch(condition, exit, &[result]);
+    }
+
+    pub fn return_through_exit(&mut self, result: Value) {
+        let exit = self.exit_block();
+        self.jump(exit, &[result]);
+        self.switch_to_block(exit);
+        let result = self.block_params(exit)[0];
+        self.ins().return_(&[result]);
     }
 
     /// Runs `body`, which must end its last block, if `condition` holds.

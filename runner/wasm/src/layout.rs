@@ -24,7 +24,7 @@ pub enum Field {
     SafeLimit,
     /// The code of the trap that is being returned, or 0.
     Trap,
-    /// The lowest address that the stack may reach.
+    /// The lowest stack pointer from which a call may be made.
     StackLimit,
     /// The address of the arguments and the environment.
     Arguments,

@@ -27,11 +27,13 @@ mod names;
 mod options;
 mod plan;
 mod program;
+mod range;
 mod runtime;
 mod survey;
 mod translate;
 mod trap;
 mod unwind;
+mod widening;
 
 pub use error::Error;
 pub use module::{ExportType, Provided, Size, ValueType, export_type, export_types, import_names};

@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use wasmparser::{
     ConstExpr, DataKind, ElementItems, ElementKind, Export, ExternalKind, FunctionBody,
-    KnownCustom, Name, NameSectionReader, Parser, Payload, TypeRef, ValType, Validator,
-    WasmFeatures,
+    KnownCustom, Name, NameSectionReader, Parser, Payload, TypeRef, ValType, ValidPayload,
+    Validator, WasmFeatures,
 };
 
 const FEATURES: WasmFeatures = WasmFeatures::WASM2
@@ -83,12 +83,28 @@ pub fn import_names(wasm: &[u8]) -> Result<Vec<(&str, &str)>, Error> {
     Ok(Vec::new())
 }
 
-fn validate(wasm: &[u8]) -> Result<(), Error> {
+/// Gives, for each body, the most values that its locals and its operand stack hold at once.
+fn validate(wasm: &[u8]) -> Result<Vec<u32>, Error> {
     if Parser::is_component(wasm) {
         return Err(Error::Component);
     }
-    Validator::new_with_features(FEATURES).validate_all(wasm)?;
-    Ok(())
+    let (mut validator, mut parser) = (Validator::new_with_features(FEATURES), Parser::new(0));
+    parser.set_features(FEATURES);
+    let mut most_values = Vec::new();
+    for payload in parser.parse_all(wasm) {
+        let ValidPayload::Func(function, body) = validator.payload(&payload?)? else { continue };
+        let (mut function, mut height) = (function.into_validator(Default::default()), 0);
+        let mut reader = body.get_binary_reader();
+        function.read_locals(&mut reader)?;
+        while !reader.eof() {
+            let offset = reader.original_position();
+            reader.visit_operator(&mut function.simd_visitor(offset))??;
+            height = height.max(function.operand_stack_height());
+        }
+        reader.finish_expression(&function.visitor(reader.original_position()))?;
+        most_values.push(function.len_locals() + height);
+    }
+    Ok(most_values)
 }
 
 /// The size of a memory in pages, or of a table in elements.
@@ -133,6 +149,8 @@ pub(crate) struct Function<'a> {
     /// The first index of its type, so that equal types have equal numbers.
     pub ty: u32,
     pub code: Code<'a>,
+    /// The most values that its locals and its operand stack hold at once.
+    pub most_values: u32,
 }
 
 /// A memory or a table.
@@ -181,7 +199,7 @@ type Providers = BTreeMap<(String, String), Provided>;
 
 impl<'a> Wasm<'a> {
     pub fn read(bytes: &'a [u8], provided: &Providers) -> Result<Self, Error> {
-        validate(bytes)?;
+        let most_values = validate(bytes)?;
         let mut module = Self::default();
         let mut bodies = Vec::new();
         for payload in Parser::new(0).parse_all(bytes) {
@@ -190,8 +208,9 @@ impl<'a> Wasm<'a> {
                 payload => module.read_section(payload, provided)?,
             }
         }
-        for (function, body) in module.functions.iter_mut().rev().zip(bodies.into_iter().rev()) {
-            function.code = Code::Body(body);
+        let defined = bodies.into_iter().zip(most_values).rev();
+        for (function, (body, values)) in module.functions.iter_mut().rev().zip(defined) {
+            (function.code, function.most_values) = (Code::Body(body), values);
         }
         Ok(module)
     }
@@ -221,7 +240,7 @@ impl<'a> Wasm<'a> {
             Payload::FunctionSection(functions) => {
                 for ty in functions {
                     let ty = self.canonical_types[ty? as usize];
-                    self.functions.push(Function { ty, code: Code::Nothing });
+                    self.functions.push(Function { ty, code: Code::Nothing, most_values: 0 });
                 }
             }
             Payload::TableSection(tables) => {
@@ -310,7 +329,9 @@ impl<'a> Wasm<'a> {
                     None if at.0 == wasi::MODULE => Code::Wasi(wasi::Call::find(at.1, ty)?),
                     None => Code::Foreign(at),
                 };
-                self.functions.push(Function { ty: self.canonical_types[index as usize], code });
+                let most_values = ty.parameters.len() as u32;
+                let ty = self.canonical_types[index as usize];
+                self.functions.push(Function { ty, code, most_values });
             }
             TypeRef::Table(wasmparser::TableType { initial, maximum, element_type, .. }) => {
                 let supplied = match provided {

@@ -103,7 +103,8 @@ pub struct Options {
     /// Whether the loader clears [`MEMORY_SECTION`](crate::MEMORY_SECTION), as one for ELF does.
     /// A library clears its memory regardless.
     pub zeroed_by_loader: bool,
-    /// The bytes of its caller's stack that a call into a checked library may use.
+    /// The bytes of its caller's stack that a call into a checked library may use. It is raised
+    /// if the largest function needs more; the C header gives the final figure.
     pub library_stack: u32,
     /// What the translation favours.
     pub goal: Goal,

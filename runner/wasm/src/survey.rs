@@ -21,8 +21,7 @@ pub struct Summary {
     pub calls: Vec<(u32, bool)>,
     pub tail_calls: Vec<u32>,
     pub calls_indirectly: bool,
-    /// The number of its parameters and locals.
-    pub locals: u32,
+    locals: u32,
     bytes: usize,
     /// It has an instruction whose purpose is to trap.
     aborts: bool,

@@ -10,48 +10,37 @@ use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F32, F64, I32};
 use cranelift_codegen::ir::{
-    Block, Function, GlobalValueData, InstBuilder, InstructionData, MemFlagsData, Opcode, TrapCode,
-    Type,
+    Block, Function, InstBuilder, InstructionData, Opcode, TrapCode, Type,
 };
 use std::collections::BTreeMap;
 
-/// The stack under the limit: for small leaves, which the back end does not check, and for helpers,
-/// host calls and the report of the trap.
+/// The stack under the limit: for helpers, host calls and the report of the trap, and for frames
+/// that are larger than they are taken to be.
 pub const STACK_RESERVE: i64 = 4096;
 
-/// What a frame is taken to need beside its locals.
-const FRAME_OVERHEAD: i64 = 512;
+/// What a frame is taken to need. Only the back end knows, so this allows each value twice its size.
+pub fn frame_bytes(values: u32) -> i64 {
+    512 + 16 * i64::from(values)
+}
 
 /// Stands for a trap whose code is stored already.
 const PASSED_ON: TrapCode = TrapCode::unwrap_user(100);
 
-/// Makes a checked function trap rather than overrun the stack.
-pub fn limit_stack(e: &mut Emitter, function: u32) {
+/// Makes a checked function trap rather than overrun the stack. The back end checks once the frame
+/// is made, so a caller also leaves room for the frame of whatever it calls.
+pub fn limit_stack(e: &mut Emitter, makes_calls: bool) {
     let (plan, word) = (e.plan, e.word_type());
     if !plan.is_checked() {
         return;
     }
     if !plan.returns_traps() {
-        e.func.stack_limit = Some(e.symbol(Datum::StackBottom, STACK_RESERVE));
-        return;
-    }
-    let (state, end) = e.state_end();
-    let (base, offset) = (e.symbol(state, end), plan.layout.fields[&Field::StackLimit].into());
-    let flags = e.func.dfg.mem_flags.insert_unchecked(MemFlagsData::trusted());
-    let limit = GlobalValueData::Load { base, offset, global_type: word, flags };
-    e.func.stack_limit = Some(e.create_global_value(limit));
-
-    // The back end's check is exact but cannot return, so callers stop short of it. Only the back
-    // end knows the size of a frame; this allows twice what the callee's locals could need.
-    let summary = &plan.survey.functions[&function];
-    let callees = summary.calls.iter().map(|(callee, _)| callee).chain(&summary.tail_calls);
-    let indirect = summary.calls_indirectly.then_some(plan.most_referenced_locals);
-    let locals = callees.map(|callee| plan.survey.functions[callee].locals).chain(indirect);
-    if let Some(locals) = locals.max() {
+        let limit = e.symbol(Datum::StackBottom, STACK_RESERVE + plan.largest_frame);
+        e.func.stack_limit = makes_calls.then_some(limit);
+    } else if makes_calls {
+        // The back end's own check could not return.
         let limit = e.load_field(word, Field::StackLimit);
-        let needed = e.ins().iadd_imm_u(limit, FRAME_OVERHEAD + 16 * i64::from(locals));
         let pointer = e.ins().get_stack_pointer(word);
-        e.trap_if(IntCC::UnsignedLessThan, pointer, needed, TrapCode::STACK_OVERFLOW);
+        e.trap_if(IntCC::UnsignedLessThan, pointer, limit, TrapCode::STACK_OVERFLOW);
     }
 }
 

@@ -1,6 +1,6 @@
 //! C programs, each with what it does natively or in another engine.
 
-use super::{Subject, Tally};
+use super::{Subject, Tally, guarded};
 use crate::programs::{
     self, CLANG, NATIVE_TARGETS, cached, files_in, hosted, output, source_folder,
 };
@@ -94,7 +94,7 @@ fn judge(subject: &Subject, wasm: &Path, wanted: &Behaviour) -> Verdict {
     if subject.settings.memory == MemoryMode::Flat && wanted.status == Some(TRAPPED) {
         return Verdict::Skipped("it traps, and flat memory is for trusted programs".into());
     }
-    match fs::read(wasm).map_err(Into::into).and_then(|bytes| subject.run_program(&bytes)) {
+    match guarded(|| subject.run_program(&fs::read(wasm)?)) {
         Err(error) => Verdict::unbuilt(&error, subject.executor),
         Ok(done) => {
             let output = String::from_utf8_lossy(&done.stdout).into();

@@ -78,7 +78,8 @@ impl Subject {
     /// Runs a `.wast` script.
     pub fn run_script(&self, name: &str, text: &str) -> Tally {
         let input = Input { name: name.into(), bytes: text.into() };
-        let outcomes = Bench { build: self.build(), executor: self.executor }.run(&input);
+        let outcomes =
+            guarded(|| Bench { build: self.build(), executor: self.executor }.run(&input));
         let outcomes = outcomes.unwrap_or_else(|e| vec![(1, Verdict::Failed(format!("{e:#}")))]);
         let tally =
             |(line, verdict)| Tally::of(&format!("{name}:{line} on {}", self.name()), verdict);
@@ -95,6 +96,12 @@ impl Subject {
             files.map(|f| (format!("{}/{}", f.parent(), f.name()), f.raw())).collect();
         files.par_iter().with_max_len(1).map(|(name, text)| self.run_script(name, text)).sum()
     }
+}
+
+/// A panic fails its own case, and the campaign goes on.
+fn guarded<T>(case: impl FnOnce() -> Result<T>) -> Result<T> {
+    let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(case));
+    result.unwrap_or_else(|_| anyhow::bail!("ccgen panicked"))
 }
 
 /// What came of a campaign.

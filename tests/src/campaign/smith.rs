@@ -1,7 +1,7 @@
 //! Random modules from `wasm-smith`. What ccgen makes of each is written as a script of
 //! assertions, which WABT's interpreter must pass.
 
-use super::{Subject, Tally};
+use super::{Subject, Tally, guarded};
 use crate::programs::output;
 use crate::{Run, repository};
 use anyhow::{Context, Result, anyhow, ensure};
@@ -31,8 +31,8 @@ const DIGEST_BODY: &[u8] =
 /// Runs the module of each seed on each subject.
 pub fn run(seeds: Range<u64>, subjects: &[Subject]) -> Tally {
     let run_one = |seed, subject: &Subject| {
-        let verdict =
-            compare(seed, subject).unwrap_or_else(|e| Verdict::unbuilt(&e, subject.executor));
+        let verdict = guarded(|| compare(seed, subject))
+            .unwrap_or_else(|e| Verdict::unbuilt(&e, subject.executor));
         Tally::of(&format!("seed {seed} on {}", subject.name()), verdict)
     };
     let run_all = |seed| subjects.iter().map(|subject| run_one(seed, subject)).sum::<Tally>();

@@ -22,10 +22,13 @@ fn chunk_bytes((ty, count): Chunk) -> i64 {
 /// `(destination, source, bytes)`; the ranges may overlap.
 pub fn copy(e: &mut Emitter) {
     let [to, from, bytes] = e.parameters[..] else { unreachable!("the signature is fixed") };
-    let (to_end, from_end) = (e.ins().iadd(to, bytes), e.ins().iadd(from, bytes));
-    let distance = e.ins().isub(to, from);
-    let overtakes = e.ins().icmp(IntCC::UnsignedLessThan, distance, bytes);
-    e.leave_if(overtakes, |e| sweep(e, [to_end, from_end], to, -1, copy_chunk));
+    let to_end = e.ins().iadd(to, bytes);
+    // Instantiation alone copies only from segments, which overlap nothing.
+    if e.plan.survey.copies {
+        let (from_end, distance) = (e.ins().iadd(from, bytes), e.ins().isub(to, from));
+        let overtakes = e.ins().icmp(IntCC::UnsignedLessThan, distance, bytes);
+        e.leave_if(overtakes, |e| sweep(e, [to_end, from_end], to, -1, copy_chunk));
+    }
     sweep(e, [to, from], to_end, 1, copy_chunk);
 }
 
@@ -80,8 +83,7 @@ fn sweep<const N: usize>(
         let goes_on = |e: &mut Emitter, at: [Value; N]| e.ins().icmp(IntCC::NotEqual, at[0], stop);
         e.repeat(pointers, goes_on, |e, at| advance(e, at, chunk))
     };
-    let fast = options.goal == Goal::Speed;
-    if fast && !options.target.unaligned_access {
+    if options.goal == Goal::Speed && !options.target.unaligned_access {
         let goes_on = |e: &mut Emitter, at: [Value; N]| {
             let low = e.ins().band_imm_u(at[0], i64::from(word.bytes() - 1));
             let is_unaligned = e.ins().icmp_imm_u(IntCC::NotEqual, low, 0);
@@ -90,7 +92,12 @@ fn sweep<const N: usize>(
         };
         pointers = e.repeat(pointers, goes_on, |e, at| advance(e, at, (I8, 1)));
     }
-    let chunks = if fast { &[(word, UNROLLED), (word, 1)][..] } else { &[(word, 1)] };
+    let only_instantiates = N == 2 && !e.plan.survey.copies;
+    let chunks: &[Chunk] = match options.goal {
+        Goal::Speed => &[(word, UNROLLED), (word, 1)],
+        Goal::Size if only_instantiates => &[],
+        _ => &[(word, 1)],
+    };
     for &chunk in chunks {
         let (low, high) = if direction > 0 { (pointers[0], end) } else { (end, pointers[0]) };
         let left = e.ins().isub(high, low);

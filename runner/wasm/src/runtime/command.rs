@@ -3,9 +3,9 @@
 use crate::Entry;
 use crate::emitter::{Emitter, Values};
 use crate::layout::Field;
+use crate::module::Code;
 use crate::plan::{Datum, Routine};
 use crate::trap::TRAPS;
-use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value};
 
@@ -15,8 +15,11 @@ const STANDARD_ERROR: i64 = 2;
 
 pub fn main(e: &mut Emitter) {
     let plan = e.plan;
-    e.store_field(Field::Arguments, e.parameters[0]);
-    e.call(Routine::Instantiate, &[]);
+    let reads_arguments = |&function: &u32| matches!(plan.wasm.functions[function as usize].code, Code::Wasi(call) if call.reads_arguments());
+    if plan.survey.compiled.iter().any(reads_arguments) {
+        e.store_field(Field::Arguments, e.parameters[0]);
+    }
+    super::instantiate::instantiate(e);
     let export = plan.used_exports[0];
     if let Entry::Invoke(call) = &plan.options.entry {
         let types = plan.wasm.export_type(export).parameters;
@@ -32,36 +35,28 @@ pub fn main(e: &mut Emitter) {
     e.exit(success);
 }
 
-/// For each trap its code, the length of its message, and the message. The code 0 ends the list
-/// and stands for any other.
+/// The low bits of a trap's code tell it from the others.
+const MESSAGES: usize = 16;
+
+/// For each message its start and its length, as little-endian 16-bit numbers; then the messages.
 pub fn trap_messages() -> Vec<u8> {
-    let named =
-        TRAPS.iter().map(|(code, _, name)| (code.as_raw().get(), format!("trap: {name}\n")));
-    (named.chain([(0, "trap\n".into())]))
-        .flat_map(|(code, message)| {
-            [code, message.len() as u8].into_iter().chain(message.into_bytes())
-        })
-        .collect()
+    let (mut places, mut text) = (Vec::new(), String::new());
+    for index in 0..MESSAGES {
+        let trap = TRAPS.iter().find(|trap| usize::from(trap.0.as_raw().get()) % MESSAGES == index);
+        let message = trap.map_or(String::new(), |(.., name)| format!("trap: {name}\n"));
+        places.extend([4 * MESSAGES + text.len(), message.len()].map(|n| (n as u16).to_le_bytes()));
+        text += &message;
+    }
+    [places.as_flattened(), text.as_bytes()].concat()
 }
 
 pub fn trap_handler(e: &mut Emitter) {
-    let (code, word, flags) = (e.parameters[0], e.word_type(), MemFlagsData::trusted());
-    let code = e.ins().band_imm_u(code, 0xff);
-    let is_other = |e: &mut Emitter, [entry]: [Value; 1]| {
-        let listed = e.ins().uload8(word, flags, entry, 0);
-        let differs = e.ins().icmp(IntCC::NotEqual, listed, code);
-        let has_next = e.ins().icmp_imm_u(IntCC::NotEqual, listed, 0);
-        e.ins().band(differs, has_next)
-    };
-    let first = e.address_of(Datum::TrapMessages, 0);
-    let message = |e: &mut Emitter, entry| {
-        (e.ins().iadd_imm_u(entry, 2), e.ins().uload8(word, flags, entry, 1))
-    };
-    let [entry] = e.repeat([first], is_other, |e, [entry]| {
-        let (text, length) = message(e, entry);
-        [e.ins().iadd(text, length)]
-    });
-    let ((text, length), file) = (message(e, entry), e.word(STANDARD_ERROR));
+    let (code, word) = (e.parameters[0], e.word_type());
+    let index = e.ins().band_imm_u(code, MESSAGES as i64 - 1);
+    let (table, offset) = (e.address_of(Datum::TrapMessages, 0), e.ins().ishl_imm_u(index, 2));
+    let (place, flags) = (e.ins().iadd(table, offset), e.little_endian(MemFlagsData::trusted()));
+    let [start, length] = [0, 2].map(|offset| e.ins().uload16(word, flags, place, offset));
+    let (text, file) = (e.ins().iadd(table, start), e.word(STANDARD_ERROR));
     e.call(Routine::Host(super::host::Host::Write), &[file, text, length]);
     let status = e.word(TRAP_STATUS);
     e.exit(status);

@@ -13,6 +13,7 @@ use cranelift_codegen::ir::{InstBuilder, Type, Value};
 /// Leaves the pinned register set.
 pub fn instantiate(e: &mut Emitter) {
     set_fields(e);
+    crate::unwind::limit_stack(e, true);
     e.set_up_pinned();
     clear_storage(e);
     place_segments(e);
@@ -20,7 +21,6 @@ pub fn instantiate(e: &mut Emitter) {
         e.call(Routine::Function(function), &[]);
         e.pass_on_trap();
     }
-    e.ins().return_(&[]);
 }
 
 fn set_fields(e: &mut Emitter) {

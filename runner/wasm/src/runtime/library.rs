@@ -60,7 +60,8 @@ fn enter(e: &mut Emitter) -> Saved {
         // A call from an import keeps the limit of the call that it is within.
         let outer = e.load_field(word, Field::StackLimit);
         let pointer = e.ins().get_stack_pointer(word);
-        let usable = e.word((i64::from(plan.options.library_stack) - STACK_RESERVE).max(1));
+        let usable =
+            e.word(i64::from(plan.options.library_stack) - STACK_RESERVE - plan.largest_frame);
         let lowest = e.ins().isub(pointer, usable);
         let (fits, floor) = (e.ins().icmp(IntCC::UnsignedGreaterThan, pointer, usable), e.word(1));
         let own = e.ins().select(fits, lowest, floor);

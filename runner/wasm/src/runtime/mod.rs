@@ -25,7 +25,10 @@ pub fn build(mut emitter: Emitter, routine: Routine) {
         Routine::LibraryInit => library::init(e),
         Routine::LibraryMemory => library::memory(e),
         Routine::Export(export) => library::export(e, export),
-        Routine::Instantiate => instantiate::instantiate(e),
+        Routine::Instantiate => {
+            instantiate::instantiate(e);
+            e.ins().return_(&[]);
+        }
         Routine::Copy => bulk::copy(e),
         Routine::Fill => bulk::fill(e),
         Routine::FillReferences => bulk::fill_references(e),

@@ -28,7 +28,7 @@ pub fn main(e: &mut Emitter) {
     let word = e.word_type();
     e.store_field(Field::Arguments, e.parameters[0]);
     if e.plan.is_checked() {
-        let limit = e.address_of(Datum::StackBottom, STACK_RESERVE);
+        let limit = e.address_of(Datum::StackBottom, STACK_RESERVE + e.plan.largest_frame);
         e.store_field(Field::StackLimit, limit);
     }
     e.call(Routine::Instantiate, &[]);

@@ -92,6 +92,10 @@ impl Call {
         self.name
     }
 
+    pub fn reads_arguments(self) -> bool {
+        matches!(self.action, Action::Sizes(_) | Action::Strings(_))
+    }
+
     /// The host call that it rests on.
     pub fn host(self) -> Option<Host> {
         match self.action {
@@ -151,11 +155,12 @@ impl Call {
 
 fn answer(e: &mut Emitter, errno: Errno) {
     let errno = e.int(errno as u32);
-    e.ins().return_(&[errno]);
+    e.return_through_exit(errno);
 }
 
 fn fail_if(e: &mut Emitter, condition: Value, errno: Errno) {
-    e.leave_if(condition, |e| answer(e, errno));
+    let errno = e.int(errno as u32);
+    e.return_if(condition, errno);
 }
 
 fn fail_above(e: &mut Emitter, value: Value, most: i64, errno: Errno) {

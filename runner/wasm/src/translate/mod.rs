@@ -23,7 +23,7 @@ pub fn function(mut emitter: Emitter, index: u32, body: &FunctionBody) -> Result
     let plan = emitter.plan;
     emitter.set_srcloc(SourceLoc::new(body.range().start as u32));
     emitter.read_pinned_address();
-    unwind::limit_stack(&mut emitter, index);
+    unwind::limit_stack(&mut emitter, !plan.survey.functions[&index].is_leaf());
     let has_limit =
         plan.is_checked() && plan.options.goal == Goal::Speed && plan.layout.initial_bytes > 0;
     let mut translator = Translator {

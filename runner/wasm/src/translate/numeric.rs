@@ -144,7 +144,7 @@ impl Translator<'_> {
             match definition(value) {
                 Some(InstructionData::Unary { opcode: Opcode::Uextend, arg }) => value = arg,
                 Some(InstructionData::IntCompare { cond: IntCC::Equal, args: [x, y], .. })
-                    if crate::access::constant(dfg, y) == Some(0) =>
+                    if crate::range::constant(dfg, y) == Some(0) =>
                 {
                     (value, holds) = (x, !holds);
                 }
@@ -196,7 +196,7 @@ impl Translator<'_> {
     /// Where traps return, each must be an instruction of its own that can become a branch.
     fn divide(&mut self, opcode: Opcode) -> Value {
         let [x, y] = self.pop_array();
-        let is_harmless = crate::access::constant(&self.e.func.dfg, y).is_some_and(|y| y > 0);
+        let is_harmless = crate::range::constant(&self.e.func.dfg, y).is_some_and(|y| y > 0);
         if self.e.plan.returns_traps() && !is_harmless {
             self.e.ins().trapz(y, TrapCode::INTEGER_DIVISION_BY_ZERO);
             if opcode == Opcode::Sdiv {
