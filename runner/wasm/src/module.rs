@@ -98,7 +98,7 @@ fn validate(wasm: &[u8]) -> Result<Vec<u32>, Error> {
         function.read_locals(&mut reader)?;
         while !reader.eof() {
             let offset = reader.original_position();
-            reader.visit_operator(&mut function.simd_visitor(offset))??;
+            reader.visit_operator(&mut function.visitor(offset))??;
             height = height.max(function.operand_stack_height());
         }
         reader.finish_expression(&function.visitor(reader.original_position()))?;

@@ -223,6 +223,9 @@ fn check_script(script: &str, name: &str) -> Result<Verdict> {
         command
     };
     output(wabt("wast2json", "module.wast").arg("--no-check"))?;
+    // WABT 1.0.32 leaves out the commas between the result types of a call that traps.
+    let json = scratch.path().join("module.json");
+    fs::write(&json, fs::read_to_string(&json)?.replace("\"}{\"type", "\"}, {\"type"))?;
     let checked = wabt("spectest-interp", "module.json").finish();
     if checked.status == Some(0) {
         return Ok(Verdict::Passed);
