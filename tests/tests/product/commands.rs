@@ -86,6 +86,22 @@ fn a_program_prints_on_every_target() {
 }
 
 #[test]
+fn the_clif_of_a_module_can_be_compiled_again() {
+    let folder = workplace();
+    folder.ccgen("lower --isa rv32im examples/hello.wat --emit clif -o hello.clif").succeeds();
+    let assembly = folder.ccgen("lower --isa rv32im hello.clif").succeeds();
+    assert!(assembly.contains("__ccgen_main:") && assembly.contains("__ccgen_write"), "{assembly}");
+}
+
+#[test]
+fn numbered_functions_call_one_another() {
+    let text = "function u0:7() -> i8 {\nblock0:\nv0 = iconst.i8 5\nreturn v0\n}\n\
+                function u0:0() -> i8 {\nfn0 = u0:7() -> i8\nblock0:\nv0 = call fn0()\nreturn v0\n}";
+    let folder = Folder::with(&[("numbered.clif", text)]);
+    assert_eq!(folder.ccgen("run --isa rv32im numbered.clif --invoke u0:0").succeeds(), "5\n");
+}
+
+#[test]
 fn invoke_prints_one_result_a_line() {
     let folder = workplace();
     let invoke = |rest: &str| folder.ccgen(&format!("run --isa rv32im {rest}"));

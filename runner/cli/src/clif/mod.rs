@@ -8,7 +8,7 @@ use crate::messages::{at_line, did_you_mean};
 use anyhow::{Result, anyhow, bail};
 use cranelift_codegen::ir::{
     ArgumentPurpose, ExternalName, Function, GlobalValueData, InstructionData, Opcode, Type,
-    UserFuncName,
+    UserExternalName, UserFuncName,
 };
 use cranelift_codegen::isa::CallConv;
 use cranelift_reader::{ParseError, ParseOptions, RunCommand};
@@ -72,7 +72,8 @@ impl ClifFile {
         };
         let (mut functions, mut by_symbol) = (Vec::new(), HashMap::new());
         for (mut ir, details) in parsed.map_err(placed)?.functions {
-            let (symbol, line) = (name_by_symbol(&mut ir), details.location.line_number);
+            let (symbol, line) =
+                (name_by_symbol(&mut ir, numbered_symbol), details.location.line_number);
             if by_symbol.insert(symbol.clone(), functions.len()).is_some() {
                 bail!(at_line(name, text, line, &format!("`{symbol}` is defined twice")));
             }
@@ -187,10 +188,17 @@ fn command_in(comment: &str) -> Option<String> {
     matches!(word, "run" | "print").then(|| text.into())
 }
 
-/// Replaces numbered names by symbols, since the numbers mean nothing outside the file.
-fn name_by_symbol(ir: &mut Function) -> String {
-    let symbol_of = |name: String| name.trim_start_matches('%').replace(':', "_");
-    let params = ir.params.clone();
+/// The symbol that stands for a numbered name when nothing more is known of it.
+pub fn numbered_symbol(name: &UserExternalName) -> String {
+    format!("u{}_{}", name.namespace, name.index)
+}
+
+/// Replaces numbered names by symbols, since the numbers mean nothing outside their module, and
+/// returns the function's own.
+pub fn name_by_symbol(
+    ir: &mut Function,
+    symbol_of: impl Fn(&UserExternalName) -> String,
+) -> String {
     let callees = ir.stencil.dfg.ext_funcs.values_mut().map(|callee| &mut callee.name);
     let symbols = ir.stencil.global_values.values_mut().filter_map(|global| match global {
         GlobalValueData::Symbol { name, .. } => Some(name),
@@ -198,12 +206,13 @@ fn name_by_symbol(ir: &mut Function) -> String {
     });
     for name in callees.chain(symbols) {
         if let ExternalName::User(reference) = *name
-            && let Some(numbered) = params.user_named_funcs().get(reference)
+            && let Some(numbered) = ir.params.user_named_funcs().get(reference)
         {
-            *name = ExternalName::testcase(symbol_of(numbered.to_string()));
+            *name = ExternalName::testcase(symbol_of(numbered));
         }
     }
-    let symbol = symbol_of(ir.name.to_string());
-    ir.name = UserFuncName::testcase(&symbol);
-    symbol
+    if let UserFuncName::User(numbered) = &ir.name {
+        ir.name = UserFuncName::testcase(symbol_of(numbered));
+    }
+    ir.name.to_string().trim_start_matches('%').into()
 }

@@ -1,7 +1,7 @@
 //! `ccgen lower`.
 
 use crate::build::{Build, Purpose};
-use crate::clif::{ClifFile, driver};
+use crate::clif::{self, ClifFile, driver};
 use crate::input::Input;
 use crate::output::{self, Permission};
 use crate::settings::Settings;
@@ -10,6 +10,8 @@ use crate::target::TargetArgs;
 use anyhow::{Context, Result, bail};
 use ccgen_object::{ElfModule, Executable, Object};
 use ccgen_wasm::Program;
+use cranelift_codegen::ir::UserExternalName;
+use cranelift_module::{DataId, FuncId, Module};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -143,13 +145,21 @@ fn lower_wasm(build: Build, name: &str, program: &Program, emit: Emit) -> Result
 }
 
 fn wasm_as_clif(build: Build, program: &Program) -> Result<String> {
-    use cranelift_module::Module;
     let mut module = ElfModule::new(build.target.backend.clone(), Default::default());
     let declared = program.declare(&mut module)?;
+    let symbol_of = |name: &UserExternalName| {
+        let symbol = match name.namespace {
+            0 => &module.declarations().get_function_decl(FuncId::from_u32(name.index)).name,
+            _ => &module.declarations().get_data_decl(DataId::from_u32(name.index)).name,
+        };
+        let is_plain = |it: &String| it.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
+        symbol.clone().filter(is_plain).unwrap_or_else(|| clif::numbered_symbol(name))
+    };
     let mut text = String::new();
-    for (index, &id) in declared.functions().iter().enumerate() {
-        let symbol = module.declarations().get_function_decl(id).linkage_name(id);
-        text += &format!("; {}\n{}\n", symbol.escape_debug(), declared.translate(index)?);
+    for index in 0..declared.functions().len() {
+        let mut function = declared.translate(index)?;
+        clif::name_by_symbol(&mut function, symbol_of);
+        text += &format!("{function}\n");
     }
     Ok(text)
 }
