@@ -11,6 +11,8 @@ pub struct Builder {
     shared: Vec<bool>,
     assume_shared: bool,
     numbers: FxHashMap<Node, Value>,
+    /// The number of rewrites under way.
+    pub(crate) depth: u8,
 }
 
 impl std::ops::Index<Value> for Builder {
@@ -45,6 +47,7 @@ impl Builder {
             known: Vec::with_capacity(nodes),
             shared: Vec::with_capacity(nodes),
             assume_shared: true,
+            depth: 0,
             numbers: FxHashMap::with_capacity_and_hasher(nodes / 2, Default::default()),
         }
     }

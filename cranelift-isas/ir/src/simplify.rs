@@ -1,9 +1,10 @@
 //! The rewrites that give each computation one form.
-//!
-//! Operands are in canonical form already, so no rewrite recurses far.
 
 use crate::Op::*;
 use crate::{Builder, Cond, Node, Op, Ty, Value, evaluate, low_bits};
+
+/// How far one rewrite may lead to another. Only a long chain of masked ors comes near it.
+const MOST_DEPTH: u8 = 32;
 
 impl Builder {
     /// The value of `node`, in canonical form.
@@ -27,7 +28,10 @@ impl Builder {
         if node.op.is_commutative() && self.rank(x) > self.rank(y) {
             node.args.swap(0, 1);
         }
-        self.rewritten(node).unwrap_or_else(|| self.exact(node))
+        self.depth += 1;
+        let rewritten = if self.depth <= MOST_DEPTH { self.rewritten(node) } else { None };
+        self.depth -= 1;
+        rewritten.unwrap_or_else(|| self.exact(node))
     }
 
     fn rank(&self, value: Value) -> (u8, Value) {

@@ -128,6 +128,12 @@ impl Cfg {
         self[from].header.is_some_and(|header| !self.is_in_loop(to, header))
     }
 
+    /// Whether an edge leads to a loop that its source is not in, at once or through one block.
+    fn enters_loop(&self, from: BlockId, to: BlockId) -> bool {
+        let target = if let [only] = self[to].successors[..] { only } else { to };
+        [to, target].into_iter().any(|it| self[it].header == Some(it) && !self.dominates(it, from))
+    }
+
     /// The iteration of Cooper, Harvey and Kennedy.
     fn find_dominators(&mut self, order: &[BlockId]) {
         let mut dominators = vec![UNREACHABLE; order.len()];
@@ -216,6 +222,8 @@ impl Cfg {
                 COLD
             } else if self.leaves_loop(block, next) {
                 1.0 / (ITERATIONS - 1.0)
+            } else if self.enters_loop(block, next) {
+                2.0
             } else {
                 1.0
             }

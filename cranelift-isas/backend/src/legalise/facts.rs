@@ -4,7 +4,7 @@
 //! changing is soon given up on, so the work is linear.
 
 use super::cfg::Cfg;
-use super::program::{GUARD, Lists, Program, call_operands, edges, exit_operands, is_plain_load};
+use super::program::{Lists, Program, call_operands, edges, exit_operands, is_plain_load};
 use ccgen_ir::{Builder, Known, Node, Op, Ty, Value, low_bits};
 
 const MOST_SWEEPS: usize = 16;
@@ -159,7 +159,13 @@ fn known_bits(graph: &Builder, arguments: &Lists<Value>) -> Vec<Known> {
                 match merged.either(known[index]) {
                     _ if sweep == 1 => merged,
                     same if same == known[index] => continue,
-                    less if sweep < 6 && node.imm != GUARD => coarsened(less, node.ty),
+                    // A sum that has grown once will go on growing, but keeps its alignment.
+                    less if sweep < 6
+                        && arguments.iter(index).any(|it| graph[it].op == Op::Iadd) =>
+                    {
+                        Known { zeros: low_bits(less.zeros.trailing_ones()), ..Known::NOTHING }
+                    }
+                    less if sweep < 6 => coarsened(less, node.ty),
                     _ => Known::NOTHING,
                 }
             } else if node.op.is_pure() && node.operands().any(|it| changed[it.index()] == sweep) {

@@ -51,6 +51,9 @@ struct Orderer<'a> {
     block: BlockId,
     location: u32,
     body: Vec<Value>,
+    /// The arguments of the block's edges, sorted.
+    passed: Vec<Value>,
+
     /// Whether a node of this block is yet to be emitted.
     pending: Vec<bool>,
     /// How many uses in this block are yet to be emitted, and the floating users.
@@ -82,6 +85,7 @@ pub(super) fn order(
         block: BlockId(0),
         location: 0,
         body: Vec::new(),
+        passed: Vec::new(),
         pending: vec![false; count],
         remaining: vec![0; count],
         users: Lists::new(count),
@@ -128,6 +132,9 @@ impl Orderer<'_> {
             *parameter = self.define(*parameter, graph[*parameter], None);
         }
         self.body.clear();
+        self.passed.clear();
+        self.passed.extend(edges(&block.exit).flat_map(|edge| &edge.args));
+        self.passed.sort_unstable();
         let floating: SmallVec<[Value; 16]> = self.homes.nodes.iter(id.index()).collect();
         let (mut exit_roots, mut exit_leaves) = (SmallVec::<[Value; 8]>::new(), SmallVec::new());
         exit_values(&mut block.exit, &mut self.calls, |value| exit_roots.push(*value));
@@ -145,7 +152,11 @@ impl Orderer<'_> {
         self.candidates.extend(floating.iter().rev());
         let waiting = self.effects(&block.body);
         self.location = block.exit_location;
-        self.finish_block(waiting, &floating, &block.exit);
+        let mut tested = SmallVec::new();
+        if let Exit::Branch { condition, .. } = block.exit {
+            self.add_leaf(condition, &mut tested);
+        }
+        self.finish_block(waiting, &floating, &tested);
         for constant in self.homes.constants.iter(id.index()) {
             self.hold(constant);
         }
@@ -182,24 +193,35 @@ impl Orderer<'_> {
         &effects[first_waiting..]
     }
 
-    /// Emits what is left. The steps of a loop come last, so that each can replace its old value.
-    fn finish_block(&mut self, loads: &[Value], floating: &[Value], exit: &Exit) {
-        self.emit_last_users();
+    /// Whether a node only moves a parameter on, for the exit to pass.
+    fn is_step(&self, value: Value) -> bool {
         let graph = &self.expander.graph;
-        let is_step = |value: &&Value| {
-            self.homes.heights[value.index()] <= 1
-                && graph[**value].operands().any(|it| graph[it].op == Op::Param)
-        };
-        let mut steps: SmallVec<[Value; 8]> =
-            edges(exit).flat_map(|edge| &edge.args).filter(is_step).copied().collect();
-        steps.sort_unstable();
+        self.passed.binary_search(&value).is_ok()
+            && self.homes.heights[value.index()] <= 1
+            && self
+                .leaves(value)
+                .iter()
+                .all(|&leaf| graph[leaf].op == Op::Param || !self.dies_here(leaf))
+    }
+
+    fn dies_here(&self, value: Value) -> bool {
+        self.homes.last_use[value.index()] == self.block
+    }
+
+    /// Emits what is left. The steps of a loop come last, so that each can replace its old value,
+    /// and that which the exit tests is the very last, so that the two may become one instruction.
+    fn finish_block(&mut self, loads: &[Value], floating: &[Value], tested: &[Value]) {
+        self.emit_last_users();
         for &value in floating.iter().chain(loads) {
-            let has_user = self.users.iter(value.index()).next().is_some();
-            if !has_user && steps.binary_search(&value).is_err() {
+            if self.users.iter(value.index()).next().is_none() && !self.is_step(value) {
                 self.demand(value);
             }
         }
-        loads.iter().chain(floating).for_each(|&value| self.demand(value));
+        let (last, others) = loads
+            .iter()
+            .chain(floating)
+            .partition::<SmallVec<[Value; 16]>, _>(|it| tested.contains(it) && self.is_step(**it));
+        others.into_iter().chain(last).for_each(|value| self.demand(value));
     }
 
     /// Emits a node after what it needs, the longest chain first.
@@ -224,12 +246,15 @@ impl Orderer<'_> {
 
     fn emit_last_users(&mut self) {
         while let Some(value) = self.candidates.pop() {
-            if !self.pending[value.index()] || self.expander.needs_helper(value) {
+            if !self.pending[value.index()]
+                || self.expander.needs_helper(value)
+                || self.is_step(value)
+            {
                 continue;
             }
             let leaves = self.leaves(value);
             let dies = |leaf: &Value| {
-                self.homes.last_use[leaf.index()] == self.block
+                self.dies_here(*leaf)
                     && self.remaining[leaf.index()] as usize
                         == leaves.iter().filter(|it| *it == leaf).count()
             };
