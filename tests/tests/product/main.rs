@@ -15,6 +15,7 @@ mod forms;
 mod help;
 mod instruction_oracles;
 mod large;
+mod legalisation;
 mod machines;
 mod random_clif;
 mod reisc;

@@ -217,10 +217,10 @@ impl Orderer<'_> {
                 self.demand(value);
             }
         }
-        let (last, others) = loads
-            .iter()
-            .chain(floating)
-            .partition::<SmallVec<[Value; 16]>, _>(|it| tested.contains(it) && self.is_step(**it));
+        let (last, others) =
+            loads.iter().chain(floating).copied().partition::<SmallVec<[Value; 16]>, _>(|it| {
+                tested.contains(it) && self.is_step(*it)
+            });
         others.into_iter().chain(last).for_each(|value| self.demand(value));
     }
 
