@@ -117,7 +117,12 @@ impl Tables {
         loop {
             let mut assignment = allocate(self, options, &code, reserved | spare)?;
             if self.finisher.saves_ranges(self.machine.as_ref()) {
-                crate::compact::compact_saves(self, &code, reserved | spare, &mut assignment.output);
+                crate::compact::compact_saves(
+                    self,
+                    &code,
+                    reserved | spare,
+                    &mut assignment.output,
+                );
             }
             let (function, code, output) = (&function, &code, &assignment.output);
             let assignment = &assignment;

@@ -10,6 +10,7 @@ use super::order::{self, Placed};
 use super::program::{Lists, call_operands, exit_values};
 use crate::OptLevel;
 use ccgen_ir::expand::Expander;
+use ccgen_ir::machine::BankId;
 use ccgen_ir::{BlockId, Function, Op, Value};
 use smallvec::SmallVec;
 
@@ -84,7 +85,10 @@ pub(super) fn leaves(
     }
 }
 
-fn classify(expander: &Expander, free_extension: Op) -> Vec<Kind> {
+fn classify(expander: &Expander, target: Target) -> Vec<Kind> {
+    // Where addresses have a bank of their own, an extension's users should share its copy there.
+    let has_one_bank = target.machine.address_bank == BankId::GENERAL;
+    let free_extension = Some(target.plan.free_extension()).filter(|_| has_one_bank);
     let mut kinds: Vec<Kind> = Vec::with_capacity(expander.graph.nodes().len());
     for (index, node) in expander.graph.nodes().iter().enumerate() {
         let cost = |value: Value| match kinds[value.index()] {
@@ -103,7 +107,7 @@ fn classify(expander: &Expander, free_extension: Op) -> Vec<Kind> {
             op if op == Op::Param || !op.is_pure() => Kind::Fixed,
             _ if expander.is_part(value) => Kind::Part,
             Op::StackPointer | Op::FramePointer | Op::Retype => Kind::Part,
-            op if op == free_extension => Kind::Part,
+            op if Some(op) == free_extension => Kind::Part,
             Op::Symbol | Op::TableAddress | Op::BlockAddress => Kind::Constant(2),
             _ if node.args[0] == Value::NONE => Kind::Constant(1),
             _ => {
@@ -120,7 +124,7 @@ fn classify(expander: &Expander, free_extension: Op) -> Vec<Kind> {
 pub(super) fn place(lowered: Lowered, cfg: &Cfg, target: Target) -> Placed {
     let Lowered { expander, mut function } = lowered;
     let (count, blocks) = (expander.graph.nodes().len(), function.blocks.len());
-    let kinds = classify(&expander, target.plan.free_extension());
+    let kinds = classify(&expander, target);
     let (mut uses, mut earliest) = (Lists::new(count), vec![BlockId(0); count]);
     let mut has_call = vec![false; blocks];
     for &id in &cfg.order {
