@@ -3,7 +3,7 @@
 
 use crate::claim::Claim;
 use crate::execute::{Argument, Execution, Outcome, Placement, Surroundings, candidates};
-use ccgen_ir::machine::{Form, Input, Machine, RegisterOperand};
+use ccgen_ir::machine::{Form, Input, Machine, RegisterOperand, Yield};
 use ccgen_model::Register;
 
 pub fn claim<'m>(machine: &'m Machine, form: &'m Form) -> Claim<'m> {
@@ -35,9 +35,9 @@ pub fn claim<'m>(machine: &'m Machine, form: &'m Form) -> Claim<'m> {
         let actual = run(&mut claim, form, &shared, &placement);
         if (0..arguments.len()).any(|place| first_in(place).is_some()) {
             let expected = run(&mut claim, form, &shared, &usual);
-            expect_same(&mut claim, &expected, &actual);
+            expect_same(&mut claim, form, &expected, &actual);
         } else {
-            expect_same(&mut claim, &expected, &actual);
+            expect_same(&mut claim, form, &expected, &actual);
         }
     }
     if let Some(inverse) = form.inverse.map(|id| &machine.forms[id.index()]) {
@@ -100,7 +100,7 @@ fn variants(machine: &Machine, form: &Form, usual: &Placement) -> Vec<Placement>
     found
 }
 
-fn expect_same(claim: &mut Claim, expected: &Outcome, actual: &Outcome) {
+fn expect_same(claim: &mut Claim, form: &Form, expected: &Outcome, actual: &Outcome) {
     let [before, after] = [expected, actual]
         .map(|outcome| claim.terms.any(outcome.faults.iter().map(|fault| fault.1)));
     if before != after {
@@ -109,15 +109,21 @@ fn expect_same(claim: &mut Claim, expected: &Outcome, actual: &Outcome) {
         claim.expect_truth("whether other registers make it unusable", false, spoilt);
     }
     let [expected, actual] = [expected, actual].map(|outcome| {
-        let mut terms = outcome.outputs.clone();
-        terms.extend(outcome.flags.values());
-        terms.extend(outcome.loads.iter().map(|load| load.address));
-        terms.extend(
-            outcome
-                .stores
-                .iter()
-                .flat_map(|store| [store.guard, store.access.address, store.access.value]),
-        );
+        let mut terms = match form.yields {
+            Yield::Register => Vec::from_iter(outcome.outputs.first().copied()),
+            Yield::Flags => outcome.flags.values().copied().collect(),
+            Yield::Effect => Vec::new(),
+        };
+        // A call may save whole sets of registers, its operand among them.
+        if outcome.jumps.is_empty() {
+            terms.extend(outcome.loads.iter().map(|load| load.address));
+            terms.extend(
+                outcome
+                    .stores
+                    .iter()
+                    .flat_map(|store| [store.guard, store.access.address, store.access.value]),
+            );
+        }
         terms.extend(outcome.jumps.iter().flat_map(|&(guard, target)| [guard, target]));
         terms
     });
