@@ -189,6 +189,8 @@ fn result(helper: Helper, operands: [u128; 3]) -> Option<u128> {
             let greatest = (output.mask() >> 1) as i128;
             (as_f64(f, a) as i128).clamp(!greatest, greatest) as u128
         }
+        // Cranelift's own run tests make this one stop at the greatest signed value.
+        ToUintSat(f, Int::I128) => (as_f64(f, a) as i128).max(0) as u128,
         ToUintSat(f, _) => (as_f64(f, a) as u128).min(output.mask()),
         Imul(_) => a.wrapping_mul(b),
         Udiv(_) => a.checked_div(b)?,
