@@ -89,7 +89,7 @@ impl Cfg {
         let mut cfg = Self::edges_only(function);
         let order = std::mem::take(&mut cfg.order);
         cfg.find_dominators(&order);
-        cfg.number_tree(&order);
+
         Self { order, ..cfg }
     }
 
@@ -134,32 +134,48 @@ impl Cfg {
         [to, target].into_iter().any(|it| self[it].header == Some(it) && !self.dominates(it, from))
     }
 
-    /// The iteration of Cooper, Harvey and Kennedy.
+    /// The iteration of Cooper, Harvey and Kennedy. Its first round is exact unless a cycle has
+    /// two entries, and the later ones are slow where loops nest deeply.
     fn find_dominators(&mut self, order: &[BlockId]) {
         let mut dominators = vec![UNREACHABLE; order.len()];
         dominators[0] = 0;
-        let mut changed = true;
-        while std::mem::take(&mut changed) {
-            for (position, &block) in order.iter().enumerate().skip(1) {
-                let sources = self[block].predecessors.iter().map(|&from| self[from].position);
-                let done = sources.filter(|&from| dominators[from as usize] != UNREACHABLE);
-                let common = done.reduce(|mut a, mut b| {
-                    while a != b {
-                        let later = if a > b { &mut a } else { &mut b };
-                        *later = dominators[*later as usize];
-                    }
-                    a
-                });
-                let common = common.unwrap_or(0);
-                changed |= std::mem::replace(&mut dominators[position], common) != common;
-            }
-        }
-        for (&block, dominator) in order.iter().zip(dominators) {
-            self[block].dominator = order[dominator as usize];
+        self.improve_dominators(order, &mut dominators);
+        self.number_tree(order, &dominators);
+        let is_orderly = |&block: &BlockId| {
+            let mut sources = self[block].predecessors.iter();
+            sources.all(|&from| {
+                self[from].position < self[block].position || self.dominates(block, from)
+            })
+        };
+        if !order.iter().all(is_orderly) {
+            while self.improve_dominators(order, &mut dominators) {}
+            self.number_tree(order, &dominators);
         }
     }
 
-    fn number_tree(&mut self, order: &[BlockId]) {
+    /// One round, on positions in `order`. Says whether it changed anything.
+    fn improve_dominators(&self, order: &[BlockId], dominators: &mut [u32]) -> bool {
+        let mut changed = false;
+        for (position, &block) in order.iter().enumerate().skip(1) {
+            let sources = self[block].predecessors.iter().map(|&from| self[from].position);
+            let done = sources.filter(|&from| dominators[from as usize] != UNREACHABLE);
+            let common = done.reduce(|mut a, mut b| {
+                while a != b {
+                    let later = if a > b { &mut a } else { &mut b };
+                    *later = dominators[*later as usize];
+                }
+                a
+            });
+            let common = common.unwrap_or(0);
+            changed |= std::mem::replace(&mut dominators[position], common) != common;
+        }
+        changed
+    }
+
+    fn number_tree(&mut self, order: &[BlockId], dominators: &[u32]) {
+        for (&block, &dominator) in order.iter().zip(dominators) {
+            self[block].dominator = order[dominator as usize];
+        }
         let mut sizes = vec![1; self.blocks.len()];
         for &block in order[1..].iter().rev() {
             sizes[self[block].dominator.index()] += sizes[block.index()];
