@@ -4,6 +4,10 @@ use ccgen_tests::{Folder, Run, repository};
 
 const RULES: &str = ";; Only a comment, with an accent: é.\n";
 
+/// What `clang -c` makes: it imports its memory, and has a section for the linker.
+const UNLINKED: &[u8] =
+    b"\0asm\x01\0\0\0\x02\x18\x01\x03env\x0f__linear_memory\x02\0\0\0\x09\x07linking\x02";
+
 fn original(path: &str) -> String {
     std::fs::read_to_string(repository().join(path)).unwrap()
 }
@@ -89,7 +93,7 @@ fn a_wrong_input_gets_a_message_with_its_place_and_no_output() {
         (b"(module (func (result i32)))", "at byte"),
         (b"\0asm\x01\0\0\0\x01\x7f", "at byte"),
         (b"\0asm\x0d\0\x01\0", "component"),
-        (b"\0asm\x01\0\0\0\0\x09\x07linking\x02", "link"),
+        (UNLINKED, "link"),
         (b"#include <stdio.h>\nint main(void) { return 0; }\n", "clang --target=wasm32-wasi"),
         (b"", "has no function"),
         (b"\x89PNG\r\n\x1a\n\0\0\0", "not a text file"),
