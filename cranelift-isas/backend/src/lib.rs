@@ -25,6 +25,7 @@ mod registers;
 pub mod rules;
 mod select;
 mod snippets;
+mod stored;
 mod triple;
 mod vcode;
 mod writer;

@@ -4,13 +4,9 @@
 //! fields. Only generated crates and the interpreter have a use for this module.
 
 pub use crate::select::Selector;
+pub use crate::stored::Stored;
 pub use ccgen_ir::machine::{BankId, FormId, ImmediateId};
 pub use ccgen_ir::{Cond, FloatCond, LoadKind, Op, Rmw, StoreKind, Ty};
-
-/// Reads the tables that a generated crate holds.
-pub fn machine(json: &str) -> Result<crate::Machine, String> {
-    serde_json::from_str(json).map_err(|error| error.to_string())
-}
 
 /// A machine's selection rules.
 pub trait Rules: Send + Sync {

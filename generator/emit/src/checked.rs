@@ -8,7 +8,8 @@ use cranelift_isle::sema::{TermEnv, TermId, TypeEnv};
 use cranelift_isle::trie_again::RuleSet;
 use cranelift_isle::{overlap, parser, recursion, trie_again};
 
-/// The position of the hand-written file among the sources.
+/// The positions of the generated and the hand-written file among the sources.
+pub(crate) const GENERATED: usize = 1;
 pub(crate) const HAND_WRITTEN: usize = 2;
 
 /// The deepest nesting of parentheses in a hand-written file.
@@ -39,9 +40,7 @@ impl<'a> Sources<'a> {
         self.0.iter().map(|file| file.1)
     }
 
-    /// Checks the files. The generated rules are held to ISLE's rule on overlaps only if `strict`
-    /// or beside hand-written ones, as that check is slow.
-    pub fn check(&self, strict: bool) -> Result<Checked, String> {
+    pub fn check(&self) -> Result<Checked, String> {
         let report = |errors: Vec<Error>| self.report(&errors);
         let mut definitions = Vec::new();
         for (file, text) in self.texts().enumerate() {
@@ -58,13 +57,17 @@ impl<'a> Sources<'a> {
         let mut types = TypeEnv::from_ast(&definitions).map_err(report)?;
         let terms = TermEnv::from_ast(&mut types, &definitions, true).map_err(report)?;
         let (rules, mut errors) = trie_again::build(&terms);
-        if strict || self.0.len() > HAND_WRITTEN {
+        // The check for overlaps is slow, and only a hand-written rule can fail it.
+        if self.0.len() > HAND_WRITTEN {
             errors = overlap::check(&terms).err().unwrap_or_default();
         }
         // To override a generated rule is to shadow it.
         errors.retain(|error| match error {
             Error::ShadowedError { shadowed, .. } => {
                 shadowed.iter().any(|span| span.from.file == HAND_WRITTEN)
+            }
+            Error::OverlapError { rules, .. } => {
+                rules.iter().any(|span| span.from.file == HAND_WRITTEN)
             }
             _ => true,
         });

@@ -22,7 +22,7 @@ pub fn interpret(
     hand_written: Option<&HandWritten>,
 ) -> Result<Backend, String> {
     let sources = Sources::new(isle, hand_written);
-    let rules = crate::interpreter::flatten(&machine, &sources, &sources.check(false)?)?;
+    let rules = crate::interpreter::flatten(&machine, &sources, &sources.check()?)?;
     Ok(Backend::new(machine, Arc::new(rules)))
 }
 

@@ -51,6 +51,7 @@ impl Formatter for Rows {
 
 pub(super) fn tables(machine: &Machine) -> String {
     let mut writer = serde_json::Serializer::with_formatter(Vec::new(), Rows::default());
-    machine.serialize(&mut writer).expect("the tables are plain data");
+    let stored = ccgen_backend::rules::Stored::new(machine.clone());
+    stored.serialize(&mut writer).expect("the tables are plain data");
     String::from_utf8_lossy(&writer.into_inner()).into_owned() + "\n"
 }

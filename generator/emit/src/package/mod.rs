@@ -4,8 +4,9 @@ mod built_in;
 mod folder;
 mod json;
 mod manifest;
+mod shadowed;
 
-use crate::checked::Sources;
+use crate::checked::{GENERATED, Sources};
 use crate::declarations::{Extern, entry_term};
 use crate::{HandWritten, PRELUDE};
 use ccgen_ir::machine::{BankId, Machine};
@@ -42,7 +43,9 @@ impl Package {
         hand_written: Option<&HandWritten>,
         backend: &Dependency,
     ) -> Result<Self, String> {
-        let checked = Sources::new(isle, hand_written).check(false)?;
+        let checked = Sources::new(isle, hand_written).check()?;
+        let shadowed = shadowed::shadowed(&checked).into_iter().filter(|pos| pos.file == GENERATED);
+        let isle = &*shadowed::without(isle, shadowed.map(|pos| pos.offset).collect());
         let has_rules = |term: &str| {
             let mut names =
                 checked.rules.iter().map(|rules| checked.terms.terms[rules.0.index()].name);
