@@ -6,6 +6,7 @@ use super::program::{Program, call_operands, edges_mut, exit_operands};
 use crate::Reason;
 use ccgen_ir::expand::Expander;
 use ccgen_ir::{Builder, Exit, Function, Node, Op, Ty, Value};
+use rustc_hash::FxHashMap;
 
 /// As a [`Program`], with its nodes in an expander.
 pub(super) struct Lowered<'a> {
@@ -19,6 +20,9 @@ struct Lowerer<'a, 'b> {
     expander: Expander<'a>,
     /// Whether a node is wanted as a value, and not only as a condition or an address.
     needed: Vec<bool>,
+    /// For the base of an address, the one address that it is in, if there are no others.
+    only_address: FxHashMap<Value, Option<Value>>,
+
     values: Vec<Value>,
 }
 
@@ -59,7 +63,8 @@ pub(super) fn lower<'a>(
     let count = old.nodes().len();
     let expander = Expander::new(target.plan, count * 5 / 4);
     let (needed, values) = (vec![false; count], vec![Value::NONE; count]);
-    let mut lowerer = Lowerer { old: &old, target, expander, needed, values };
+    let mut lowerer =
+        Lowerer { old: &old, target, expander, needed, only_address: FxHashMap::default(), values };
     let order =
         if is_reordered { topological_order(&old) } else { (0..count).map(Value::new).collect() };
     let in_loop = lowerer.mark(&mut function, &order, cfg);
@@ -133,6 +138,11 @@ impl Lowerer<'_, '_> {
                 let is_part = node.op == Op::Select && position == 0
                     || node.op.address_operand() == Some(position)
                         && old.as_with_constant(Op::Iadd, operand).is_some();
+                if is_part && node.op != Op::Select && self.target.plan.has_indexed_loads() {
+                    let only =
+                        self.only_address.entry(old[operand].args[0]).or_insert(Some(operand));
+                    *only = only.filter(|&address| address == operand);
+                }
                 let whole = if is_part { old[operand].args } else { [operand; 3] };
                 for value in whole.into_iter().filter(|&value| value != Value::NONE) {
                     needed[value.index()] = true;
@@ -157,15 +167,24 @@ impl Lowerer<'_, '_> {
     }
 
     /// An address as a base and an offset.
-    fn address(&self, address: Value, op: Op, ty: Ty) -> (Value, u64) {
-        match self.old.as_with_constant(Op::Iadd, address) {
-            Some((base, k))
-                if !self.needed[address.index()] || self.target.plan.holds_offset(op, ty, k) =>
-            {
-                (self.get(base), k)
-            }
-            _ => (self.get(address), 0),
+    fn address(&mut self, address: Value, op: Op, ty: Ty) -> (Value, u64) {
+        let Some((base, k)) = self.old.as_with_constant(Op::Iadd, address) else {
+            return (self.get(address), 0);
+        };
+        if self.target.plan.holds_offset(op, ty, k) {
+            return (self.get(base), k);
         }
+        if self.needed[address.index()] {
+            return (self.get(address), 0);
+        }
+        // With no neighbour to share a part of it, a far offset is best held in an index register.
+        if self.expander.in_loop && self.only_address.get(&base) == Some(&Some(address)) {
+            let (word, base) = (self.target.machine.word, self.get(base));
+            let offset = self.expander.constant(word, k);
+            let operands = [offset, base].map(|it| self.expander.register(it));
+            return (self.expander.graph.exact(Node::new(Op::Iadd, word, &operands, 0)), 0);
+        }
+        (self.get(base), k)
     }
 
     fn node(&mut self, value: Value) -> Value {
