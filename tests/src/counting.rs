@@ -26,6 +26,8 @@ pub struct Profile {
     pub cycles: u64,
     /// The size of the code.
     pub code_bytes: u64,
+    /// The size of each function, which only QEMU's runs give.
+    pub function_bytes: BTreeMap<String, u64>,
     /// The executed instructions of each function.
     pub by_function: BTreeMap<String, u64>,
     /// How often each instruction ran, which only QEMU tells.
@@ -81,6 +83,7 @@ pub fn under_qemu(target: &str, executable: &Path) -> Result<Profile> {
     let bytes = fs::read(executable)?;
     for symbol in object::File::parse(&*bytes)?.symbols().filter(|s| s.kind() == SymbolKind::Text) {
         let inside = profile.by_address.range(symbol.address()..symbol.address() + symbol.size());
+        profile.function_bytes.insert(symbol.name()?.into(), symbol.size());
         let count: u64 = inside.map(|(_, runs)| runs).sum();
         *profile.by_function.entry(symbol.name()?.into()).or_default() += count;
     }
@@ -102,6 +105,6 @@ pub fn in_simulator(target: &str, wasm: &Path, options: &[&str]) -> Result<Profi
         cycles: number("cycles")?,
         code_bytes: number("code_bytes")?,
         by_function: serde_json::from_value(report["by_function"].clone())?,
-        by_address: BTreeMap::new(),
+        ..Profile::default()
     })
 }

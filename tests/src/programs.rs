@@ -188,8 +188,8 @@ fn link(name: &str, target: Option<&str>, objects: &[PathBuf]) -> Result<PathBuf
     })
 }
 
-/// Links an object of `ccgen_wasm`'s with the host calls, by a linker script.
-pub fn link_with_host(target: &str, object: &Path, script: &Path, out: &Path) -> Result<()> {
+/// Links an object of `ccgen_wasm`'s with the host calls, and a memory at address 0.
+pub fn link_with_host(target: &str, object: &Path, out: &Path) -> Result<()> {
     let (runtime, mut flags) =
         (source_folder().join("runtime"), words(target_flags(Some(target))?));
     flags.extend(words("-O2 -nostdlibinc -fno-builtin"));
@@ -201,7 +201,8 @@ pub fn link_with_host(target: &str, object: &Path, script: &Path, out: &Path) ->
     let mut bytes = fs::read(object)?;
     bytes[ELF64_FLAGS].fill(0);
     fs::write(object, bytes)?;
-    output(linker.arg(object).arg("-T").arg(script).arg("-o").arg(out)).map(drop)
+    output(linker.arg(object).arg("-T").arg(source_folder().join("host.ld")).arg("-o").arg(out))
+        .map(drop)
 }
 
 fn compile(

@@ -5,7 +5,7 @@ use crate::programs;
 use anyhow::{Result, bail};
 use ccgen_backend::Backend;
 use ccgen_object::ElfModule;
-use ccgen_wasm::{MEMORY_SECTION, MemoryMode, Program, Target};
+use ccgen_wasm::{MemoryMode, Program, Target};
 use cranelift_codegen::ir::{Function, types::I64};
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Configurable};
@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 /// The targets for which upstream Cranelift has a back end.
 pub const UPSTREAM_TARGETS: [&str; 2] = ["rv64im", "aarch64"];
 
+/// What `host.c` sets aside at address 0.
 const MEMORY_BYTES: u64 = 32 << 20;
 
 /// A module as flat CLIF that both compilers take, and so without a pinned register.
@@ -43,6 +44,7 @@ impl<'a> SameClif<'a> {
             memory: MemoryMode::Flat,
             memory_base: Some(0),
             memory_limit: Some(MEMORY_BYTES),
+            memory_section: false,
             zeroed_by_loader: true,
             ..ccgen_wasm::Options::new(machine)
         };
@@ -72,14 +74,7 @@ impl<'a> SameClif<'a> {
         let scratch = tempfile::tempdir()?;
         let (input, executable) = (scratch.path().join("module.o"), scratch.path().join("program"));
         std::fs::write(&input, object)?;
-        let script = scratch.path().join("layout.ld");
-        let layout = format!(
-            "SECTIONS {{ {MEMORY_SECTION} 0 (NOLOAD) : {{ *({MEMORY_SECTION}) }} \
-             .text 0x10000000 : {{ *(.text*) }} .rodata : {{ *(.rodata*) }} \
-             .data ALIGN(0x10000) : {{ *(.data*) }} }}"
-        );
-        std::fs::write(&script, layout)?;
-        programs::link_with_host(self.target, &input, &script, &executable)?;
+        programs::link_with_host(self.target, &input, &executable)?;
         under_qemu(self.target, &executable)
     }
 

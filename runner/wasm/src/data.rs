@@ -46,7 +46,9 @@ pub fn describe(plan: &Plan, symbols: &Symbols, datum: Datum) -> DataDescription
         Datum::Memory => {
             let state = if layout.state_before_memory { layout.state_bytes } else { 0 };
             let mut memory = zeros(u64::from(state) + layout.capacity_bytes);
-            memory.set_custom_section(MEMORY_SECTION);
+            if plan.options.memory_section {
+                memory.set_custom_section(MEMORY_SECTION);
+            }
             memory.set_align(8);
             return memory;
         }

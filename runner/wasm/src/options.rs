@@ -100,6 +100,9 @@ pub struct Options {
     /// The bytes that are set aside for a memory that grows. By default 256 MiB in a program, and
     /// 1 MiB past the initial size in a library. The module's own maximum is never passed.
     pub memory_limit: Option<u64>,
+    /// Whether the memory is in [`MEMORY_SECTION`](crate::MEMORY_SECTION), and not with the other
+    /// zeroed data. `cranelift-object` cannot make such a section.
+    pub memory_section: bool,
     /// Whether the loader clears [`MEMORY_SECTION`](crate::MEMORY_SECTION), as one for ELF does.
     /// A library clears its memory regardless.
     pub zeroed_by_loader: bool,
@@ -124,6 +127,7 @@ impl Options {
             memory: MemoryMode::default(),
             memory_base: None,
             memory_limit: None,
+            memory_section: true,
             zeroed_by_loader: false,
             library_stack: 64 << 10,
             goal: Goal::default(),

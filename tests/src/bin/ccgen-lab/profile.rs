@@ -106,7 +106,7 @@ fn details(args: &Args, [ours, native]: &[Build; 2]) -> Result<()> {
 }
 
 /// For wasm, clang renames a `main` without parameters.
-fn native_name(name: &str) -> &str {
+pub fn native_name(name: &str) -> &str {
     if name == "__original_main" { "main" } else { name }
 }
 

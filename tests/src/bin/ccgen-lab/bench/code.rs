@@ -37,6 +37,8 @@ pub struct Figures {
     pub flat: Vec<Pair>,
     pub checked: Pair,
     pub bytes: Pair,
+    /// The same, of only the functions that both executables have.
+    pub common_bytes: Pair,
     /// For each of [`UPSTREAM_TARGETS`]; none for floats where only upstream has an FPU.
     pub same_clif: Vec<Option<Pair>>,
     /// In the simulator, for each of [`simulated_targets`].
@@ -93,16 +95,15 @@ impl Figures {
             )))
         };
         let for_size = [&FLAT[..], &["--opt", "size"]].concat();
+        let (compact, native_compact) = (ours(small, "-Os", &for_size)?, native(small, "-Os")?);
         let simulate = |target| right(target, counting::in_simulator(target, &module, &FLAT)?);
         Ok(Self {
             name: name.into(),
             uses_floats,
             flat: NATIVE_TARGETS.into_iter().map(flat).collect::<Result<_>>()?,
             checked: Pair(ours(small, "-O3", &[])?.instructions, reference.instructions),
-            bytes: Pair(
-                ours(small, "-Os", &for_size)?.code_bytes,
-                native(small, "-Os")?.code_bytes,
-            ),
+            bytes: Pair(compact.code_bytes, native_compact.code_bytes),
+            common_bytes: common_bytes(&compact, &native_compact),
             same_clif: UPSTREAM_TARGETS
                 .into_iter()
                 .zip(&compilers.0)
@@ -111,4 +112,11 @@ impl Figures {
             simulated: simulated_targets().map(simulate).collect::<Result<_>>()?,
         })
     }
+}
+
+fn common_bytes(ours: &Profile, native: &Profile) -> Pair {
+    let both = ours.function_bytes.iter().filter_map(|(name, bytes)| {
+        Some((bytes, native.function_bytes.get(crate::profile::native_name(name))?))
+    });
+    both.fold(Pair(0, 0), |sum, (ours, theirs)| Pair(sum.0 + ours, sum.1 + theirs))
 }

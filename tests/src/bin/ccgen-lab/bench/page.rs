@@ -23,7 +23,8 @@ to WebAssembly, which ccgen compiles. Both builds use the small C library in `te
 and must print the same. Native software floats are libgcc's. Counts are of the whole run, start-up
 included, and come from a QEMU plugin. Flat means `--memory flat --memory-base 0`; checked is the default.
 
-Sizes are of all code in the executable, from `-Os` builds. For the comparison with upstream Cranelift
+Sizes are from `-Os` builds, of all code in the executable: ours has start-up code, WASI, instantiation
+and a trap handler, which weigh heavily in the smallest programs. For the comparison with upstream Cranelift
 0.135, both compile the same flat CLIF, which uses no pinned register, and the same linker links them.
 Upstream's riscv64 has hardware floats, so programs of floats are left out there. Compile times are
 the better of two rounds over all functions, on one thread with the verifier off.
@@ -84,6 +85,8 @@ fn summary(all: &[Figures], times: &Times) -> String {
     }
     let measure = format!("code bytes at `--opt size`, flat, {small}");
     rows.push(goal(&measure, "native `-Os`", mean(&|f| Some(f.bytes)), 1.15));
+    let common = format!("{:.2}", mean(&|f| Some(f.common_bytes)));
+    rows.push(strings(["the same, of the functions that both have", "native `-Os`", &common, ""]));
     for (target, &(compiled, interpreted)) in UPSTREAM_TARGETS.iter().zip(&times.compiling) {
         rows.push(goal(&format!("compile time, {target}"), "upstream Cranelift", compiled, 1.25));
         rows.push(goal(
