@@ -8,8 +8,10 @@ use ccgen_verify::{DEFAULT_EFFORT, Finding, Source, Verdict, Verifier};
 
 fn assert_verified(isa: &str) {
     let Some(_) = tool("z3") else { return };
-    let printed =
-        ccgen().current_dir(repository()).args(["verify", "--json", "--isa", isa]).succeeds();
+    let printed = ccgen()
+        .current_dir(repository())
+        .args(["verify", "--json", "--rules-only", "--isa", isa])
+        .succeeds();
     let report: serde_json::Value = serde_json::from_str(&printed).unwrap();
     assert_eq!([&report["refuted"], &report["unchecked"]], [0, 0]);
     let [proved, tested] =
@@ -21,6 +23,12 @@ fn assert_verified(isa: &str) {
 #[test]
 fn rv32im_is_proved() {
     assert_verified("rv32im");
+    let Some(_) = tool("z3") else { return };
+    let printed = ccgen().args(["verify", "--isa", "rv32im"]).succeeds();
+    assert!(
+        printed.contains("\nexpansions: ") && printed.ends_with(" tested, 0 refuted\n"),
+        "{printed}"
+    );
 }
 
 #[test]
@@ -48,10 +56,16 @@ impl Target {
     }
 
     fn verify(&self, rules: &[String]) -> Vec<Finding> {
-        let text = ccgen_emit::declarations(&self.machine) + &rules.join("\n");
+        // ISLE wants a rule for each entry term.
+        let mut entries = std::collections::BTreeSet::new();
+        let others = self.rules.iter().filter(|rule| entries.insert(rule.split(' ').nth(2)));
+        let all = Vec::from_iter(rules.iter().chain(others).map(String::as_str));
+        let text = ccgen_emit::declarations(&self.machine) + &all.join("\n");
         let sources = [ccgen_emit::PRELUDE, &text].map(|text| Source { name: "it", text });
         let verifier = Verifier::new(&self.machine, "z3".as_ref(), DEFAULT_EFFORT).unwrap();
-        verifier.rules(&sources, &|_| {}).unwrap()
+        let mut findings = verifier.rules(&sources, &|_| {}).unwrap();
+        findings.truncate(rules.len());
+        findings
     }
 
     /// The rules that have `old`, with `new` in its place. Only those of one operation on registers,
@@ -202,7 +216,7 @@ fn hand_written_rules_are_checked_with_their_helpers() {
 (rule (almost x) (add x (ltu (xori x 1234) (addi (sub x x) 1))))";
     let folder = Folder::with(&[("my.isle", rules)]);
     folder.ccgen("new my.vadl").succeeds();
-    let finished = folder.ccgen("verify --isa my.vadl").finish();
+    let finished = folder.ccgen("verify --rules-only --isa my.vadl").finish();
     let refuted =
         Vec::from_iter(finished.stdout.lines().filter(|line| line.starts_with("REFUTED")));
     assert_eq!(
