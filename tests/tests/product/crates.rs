@@ -14,7 +14,7 @@ fn a_crate_is_formatted_and_the_same_on_every_run() {
         folder.ccgen("generate --isa my.vadl -o").arg(output).succeeds();
     }
     for file in FILES {
-        assert_eq!(folder.read(format!("first/{file}")), folder.read(format!("second/{file}")));
+        assert_eq!(folder.read(&format!("first/{file}")), folder.read(&format!("second/{file}")));
     }
     let sources = ["first/build.rs", "first/src/lib.rs"].map(|file| folder.path(file));
     Command::new("rustfmt").args(["--check", "--edition", "2024"]).args(sources).succeeds();
