@@ -24,7 +24,7 @@ fn an_unsupported_type_is_refused_with_its_function_and_instruction() {
         let body = format!("block0(v0: {ty}):\n v1 = {opcode} v0, v0\n return v1");
         let run = lower(&format!("function %twice({ty}) -> {ty} {{\n{body}\n}}\n"), "speed");
         assert_eq!(run.status, Some(1));
-        for part in ["twice", &format!("{opcode} v0, v0"), ty] {
+        for part in ["twice", &format!("v1 = {opcode}"), ty] {
             assert!(run.stderr.contains(part), "{}", run.stderr);
         }
     }
