@@ -121,6 +121,13 @@ impl Description {
 impl Target {
     /// Makes the compiler for a built-in target or a description's file, and shows any warnings.
     pub fn load(isa: &str, abi: Option<&str>) -> Result<Self> {
+        #[cfg(feature = "compiled-targets")]
+        if let (Some(target), None) = (ccgen_isa_specs::find(isa), abi)
+            && let Some(backend) = ccgen_isas::lookup(target.name)
+        {
+            let (name, startup) = (target.name.into(), built_in_companion(target, "s"));
+            return Ok(Self { name, backend, startup, emulator: target.emulator });
+        }
         let description = Description::load(isa, abi)?;
         output::diagnostics(&description.warnings);
         let backend = description.derive()?.backend;

@@ -1,5 +1,7 @@
 //! The crates that `ccgen generate` writes.
 
+use ccgen::target::Target;
+use ccgen_emit::Package;
 use ccgen_tests::{Folder, Run, repository};
 use std::process::Command;
 
@@ -33,7 +35,7 @@ fn a_file_that_was_changed_by_hand_is_kept() {
 }
 
 #[test]
-#[ignore = "builds Cranelift once more; .ci/run runs it"]
+#[ignore = "builds Cranelift once more"]
 fn a_crate_builds_elsewhere_without_warnings_and_compiles_a_function() {
     let folder = Folder::with(&[("my.isle", "(rule 1 (lower (iadd $I32 x y)) (add y x))")]);
     folder.ccgen("new my.vadl").succeeds();
@@ -48,4 +50,41 @@ fn a_crate_builds_elsewhere_without_warnings_and_compiles_a_function() {
         finished.stdout.contains("2 passed") && !finished.stderr.contains("warning"),
         "{finished:?}"
     );
+}
+
+#[test]
+fn no_checked_in_crate_is_stale() {
+    let targets = ccgen_isa_specs::TARGETS.iter();
+    let packages = targets.map(|target| (target.name, Package::built_in(target).unwrap()));
+    for (name, package) in packages.chain([("index", Package::index())]) {
+        let stale = package.differences(&repository().join("cranelift-isas").join(name));
+        assert!(
+            stale.is_empty(),
+            "{name} {stale:?}: cargo run -p ccgen-emit --bin ccgen-regenerate"
+        );
+    }
+}
+
+#[test]
+fn a_description_by_path_and_its_crate_give_the_same_code() {
+    let Some(folder) = ccgen_tests::shared("runtests/any") else { return };
+    let texts = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let texts = texts.map(|path| std::fs::read_to_string(path).unwrap());
+    let functions: Vec<_> =
+        texts.flat_map(|text| cranelift_reader::parse_functions(&text)).flatten().collect();
+    for target in ccgen_isa_specs::TARGETS {
+        let path =
+            repository().join("isa-specs").join(target.family).join(target.description().name);
+        let by_path = Target::load(path.to_str().unwrap(), None).unwrap().backend;
+        let compiled = ccgen_isas::lookup(target.name).unwrap();
+        assert!(by_path.machine() == compiled.machine(), "{}", target.name);
+        let mut successes = 0;
+        for function in &functions {
+            let [ours, theirs] =
+                [&by_path, &compiled].map(|it| it.compile(function, &Default::default()));
+            assert_eq!(ours, theirs, "{} {}", target.name, function.name);
+            successes += u32::from(ours.is_ok());
+        }
+        assert!(successes > 500, "{}: {successes}", target.name);
+    }
 }

@@ -26,10 +26,12 @@ struct Move {
     class: RegClass,
 }
 
+/// The register that a web is in from each point on; none for the stack.
+type Homes = SmallVec<[(u32, Option<PReg>); 1]>;
+
 struct Resolver<'a> {
     colouring: Colouring<'a>,
-    /// For each web, the register that it is in from each point on; none for the stack.
-    homes: Vec<SmallVec<[(u32, Option<PReg>); 1]>>,
+    homes: Vec<Homes>,
     slots: Vec<u32>,
     slot_count: u32,
     /// Two slots for moves that find no free register.
