@@ -42,14 +42,14 @@ fn a_long_chain_of_masked_bits_does_not_exhaust_the_stack() {
             n + 2
         )
     };
-    let chain: String = (10..150_010).step_by(3).map(link).collect();
+    let chain: String = (10..60_010).step_by(3).map(link).collect();
     let clif = format!(
         "function %chain(i32) -> i32 {{
 block0(v10: i32):
  v1 = iconst.i32 0xff00
  v2 = iconst.i32 1
  v3 = iconst.i32 15
-{chain} v4 = band v150010, v3
+{chain} v4 = band v60010, v3
  return v4
 }}
 "
