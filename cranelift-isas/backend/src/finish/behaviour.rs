@@ -290,7 +290,16 @@ pub(super) fn conjuncts(instruction: &Instruction, guard: Guard) -> Vec<ExprId> 
 
 /// Whether these fields make this instruction, and one with a defined behaviour in every state.
 pub(super) fn is_valid(isa: &Isa, instruction: &Instruction, fields: &[u64]) -> bool {
+    let word = instruction.word(fields);
+    // Where encodings overlap, the one that fixes more bits is what the processor decodes.
+    let shadows = |other: &Instruction| {
+        word & other.fixed_mask == other.fixed_bits
+            && other.bytes == instruction.bytes
+            && other.fixed_mask.count_ones() > instruction.fixed_mask.count_ones()
+            && other.is_selected(&other.fields_of(word))
+    };
     instruction.is_selected(fields)
+        && !isa.instructions.iter().any(shadows)
         && instruction.undefined_when.is_none_or(|undefined| {
             let terms = &mut Terms::default();
             let mut from = Translation::new(isa, instruction, fields, None);

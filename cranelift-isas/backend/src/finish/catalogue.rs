@@ -194,7 +194,8 @@ fn choices(
     wanted: &Behaviour,
     constants: &[u64],
 ) -> Vec<Vec<Choice>> {
-    let registers = operands.registers.iter().enumerate().filter(|it| open >> it.0 & 1 == 1);
+    let registers =
+        operands.registers.iter().enumerate().take(32).filter(|it| open >> it.0 & 1 == 1);
     let registers = registers.map(|(_, operand)| {
         let fits = |register| match operand.written {
             true => wanted.written(register).is_some(),

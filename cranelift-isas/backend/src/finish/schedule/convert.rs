@@ -6,6 +6,8 @@ use crate::code::{Block, Code, Flow, Inst, Label};
 
 /// The most instructions that are predicated for each delay cycle that the branch would have cost.
 const INSTS_PER_CYCLE: usize = 2;
+/// How far back a branch is looked for.
+const MOST_SKIPPED: usize = 64;
 
 /// Appends each block that is only fallen into to the one before it.
 pub(super) fn join_blocks(code: &mut Code) {
@@ -52,7 +54,8 @@ impl Scheduler<'_> {
     /// If `insts` end with a short stretch that a branch to `label` skips, that stretch predicated.
     fn skipped(&self, insts: &[Inst], label: Label) -> Option<Vec<Inst>> {
         let is_branch = |inst: &Inst| inst.flow == Flow::Branch && target_of(inst) == Some(label);
-        let position = insts.iter().rposition(is_branch)?;
+        let back = insts.iter().rev().take(MOST_SKIPPED).position(is_branch)?;
+        let position = insts.len() - 1 - back;
         let predicate = self.sole_condition(&insts[position])?;
         self.predicate_all(&insts[position], &insts[position + 1..], !predicate)
     }
@@ -89,7 +92,7 @@ impl Scheduler<'_> {
     }
 
     /// The condition of a branch that does nothing else.
-    fn sole_condition(&self, branch: &Inst) -> Option<Predicate> {
+    pub(super) fn sole_condition(&self, branch: &Inst) -> Option<Predicate> {
         let facts = &self.knowledge(branch).facts;
         let plain = branch.flow == Flow::Branch && facts.writes.is_empty() && !facts.stores();
         self.tables.predicate(branch)?.filter(|_| plain && !facts.opaque)

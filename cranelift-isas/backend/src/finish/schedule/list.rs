@@ -102,10 +102,7 @@ impl List<'_> {
     /// The first row from which an operation may run whichever way the branches after that row go.
     fn harmless_from(&self, op: &Op) -> usize {
         let facts = op.facts();
-        let pure = facts.accesses.is_empty()
-            && op.inst.trap.is_none()
-            && !op.is_barrier
-            && self.scheduler.isa()[op.inst.instruction].undefined_when.is_none();
+        let pure = self.scheduler.is_pure(op);
         let stops = |window: &&Window| {
             let branch = &self.ops[window.op];
             let live = self.liveness.elsewhere(&branch.inst);

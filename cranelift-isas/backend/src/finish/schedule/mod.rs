@@ -11,6 +11,7 @@ mod dependence;
 mod emit;
 mod list;
 mod liveness;
+mod merge;
 mod overlay;
 mod region;
 mod rename;
@@ -33,7 +34,10 @@ pub(super) use tables::Tables;
 /// Whether code for this machine must be scheduled.
 pub(super) fn is_exposed(isa: &Isa) -> bool {
     isa.pipeline.bundle_field.is_some()
-        || isa.instructions.iter().any(|it| it.timing.result_delay + it.timing.branch_delay > 0)
+        || isa
+            .instructions
+            .iter()
+            .any(|it| it.timing.result_delay > 0 || it.timing.branch_delay > 0)
 }
 
 pub(super) struct Scheduler<'a> {
@@ -80,6 +84,7 @@ impl Scheduler<'_> {
         // Neither renaming nor predication changes what is live at a label.
         let liveness = Liveness::new(self, code);
         self.rename(code, &liveness);
+        self.merge_branches(code, &liveness);
         self.convert_branches(code);
         let private = self.stack_is_private(code);
         let schedule = |(labels, ops)| self.list_schedule(labels, ops, private, &liveness);

@@ -178,6 +178,14 @@ impl Scheduler<'_> {
         keeps_link && !op.is_slow && !op.is_barrier && !op.is_control()
     }
 
+    /// Whether `op` only writes registers, whatever its operands hold.
+    pub(super) fn is_pure(&self, op: &Op) -> bool {
+        op.facts().accesses.is_empty()
+            && op.inst.trap.is_none()
+            && !op.is_barrier
+            && self.isa()[op.inst.instruction].undefined_when.is_none()
+    }
+
     pub(super) fn writes_predicate(&self, op: &Op, predicate: Predicate) -> bool {
         self.tables.reads(predicate).iter().any(|it| op.facts().writes.contains(it))
     }

@@ -47,7 +47,12 @@ impl Scheduler<'_> {
     }
 
     /// `inst` writing `to` in place of `from`, or else reading it, if it does the same otherwise.
-    fn renamed(&self, inst: &Inst, (from, to): (Register, Register), writes: bool) -> Option<Inst> {
+    pub(super) fn renamed(
+        &self,
+        inst: &Inst,
+        (from, to): (Register, Register),
+        writes: bool,
+    ) -> Option<Inst> {
         let isa = self.isa();
         let instruction = &isa[inst.instruction];
         let mut new = Inst { form: None, ..inst.clone() };
