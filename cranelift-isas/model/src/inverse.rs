@@ -147,22 +147,24 @@ impl Probe {
     /// Fits one line to all the fields, or else several.
     fn lines(&mut self, bits: u32, width: u8) -> Option<Vec<Linear>> {
         let all = mask(bits as u8) as u64;
-        let whole = self.line(0, all, width);
-        if whole.as_ref().is_some_and(|line| self.ignores_other_bits(line, bits)) {
-            return whole.map(|line| vec![line]);
+        let whole = self.line(0, all, width).map(|line| vec![line]);
+        if whole.as_ref().is_some_and(|lines| self.covers(lines, all, width)) {
+            return whole;
         }
-        self.lines_by_mode(bits, width)
-            .or(whole.filter(|_| bits > MOST_ENUMERATED_BITS).map(|line| vec![line]))
+        let by_mode = self.lines_by_mode(bits, width);
+        if bits > MOST_ENUMERATED_BITS {
+            return by_mode.or(whole);
+        }
+        by_mode.filter(|lines| self.covers(lines, all, width))
     }
 
-    /// A bit that changes nothing in zero may still change other values, as a sign does.
-    fn ignores_other_bits(&mut self, line: &Linear, bits: u32) -> bool {
-        let mut others = (0..bits as u8).filter(|bit| !line.flips.contains(bit));
-        others.all(|bit| {
-            let samples = [1, line.last()].map(|n| line.fields_for(n));
-            samples
-                .into_iter()
-                .all(|at| self.at(at ^ 1 << bit).is_none_or(|other| Some(other) == self.at(at)))
+    /// Whether the lines hold every value. A bit that changes nothing in zero may still change
+    /// other values, as a sign does.
+    fn covers(&mut self, lines: &[Linear], all: u64, width: u8) -> bool {
+        // An odd multiplier visits every setting of up to 10 bits, and spreads over more.
+        (0..=all.min(1023)).map(|n| n.wrapping_mul(0x9e37_79b9_7f4a_7c15) & all).all(|packed| {
+            let held = |value| lines.iter().any(|line| line.solve(value, width).is_some());
+            self.at(packed).is_none_or(|values| held(values[0]))
         })
     }
 

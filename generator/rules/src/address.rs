@@ -175,7 +175,7 @@ impl Catalogue {
         let pseudo = self.machine.isa.pseudos[id.index()].clone();
         let bank = &self.machine.banks[self.machine.address_bank.index()];
         let register =
-            Register { file: bank.file, index: bank.allocatable[bank.allocatable.len() / 2] };
+            Register { file: bank.file, index: *bank.allocatable.get(bank.allocatable.len() / 2)? };
         let mut code = Vec::new();
         for (at, step) in pseudo.body.iter().enumerate() {
             let (fields, fixup) = self.expand_step(&pseudo, step, register)?;

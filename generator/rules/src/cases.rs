@@ -233,6 +233,16 @@ impl Case {
         })
     }
 
+    /// The fields that name a register which is loaded from memory.
+    fn load_destinations(&self, terms: &Terms) -> u128 {
+        self.effects.iter().fold(0, |set, effect| match effect.action {
+            Action::Register { index, value, .. } if terms.loads(value) => {
+                set | terms.reads(index).fields
+            }
+            _ => set,
+        })
+    }
+
     /// Assumes that no exception is raised, and records when one would be.
     fn drop_exceptions(&mut self, terms: &mut Terms) {
         while let Some(guard) = self.effects.iter().find_map(|effect| {
@@ -332,6 +342,7 @@ pub fn split(isa: &Isa, id: InstructionId) -> Split {
     let mut terms = Terms::default();
     let mut pending = Vec::from_iter(whole_instruction(isa, &isa[id], &mut terms));
     let mut cases = Vec::new();
+    let destinations = pending.first().map_or(0, |whole| whole.load_destinations(&terms));
     for _ in 0..4 * MOST_CASES {
         let Some(mut case) = pending.pop().filter(|_| cases.len() < MOST_CASES) else { break };
         if let Some(condition) = case.open_condition(&terms) {
@@ -354,7 +365,10 @@ pub fn split(isa: &Isa, id: InstructionId) -> Split {
         } else {
             case.drop_exceptions(&mut terms);
             case.guard_jumps(&mut terms, isa[id].bytes);
-            cases.push(case);
+            // A load into a zero register may still fault, though its behaviour has lost it.
+            let discards = case.settled.iter().any(|settled| destinations >> settled.0.0 & 1 == 1)
+                && !case.roots().into_iter().any(|root| terms.loads(root));
+            cases.extend((!discards).then_some(case));
         }
     }
     cases.sort_by_key(|case| case.settled.len());

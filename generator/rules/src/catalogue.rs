@@ -181,7 +181,7 @@ impl Catalogue {
             Expr::Binary(_, a, _) if terms.is_static(a) => 0,
             Expr::Binary(BinaryOp::Mul, ..) => 3,
             Expr::Binary(BinaryOp::UDiv | BinaryOp::SDiv | BinaryOp::URem | BinaryOp::SRem, ..) => {
-                6
+                5 + i32::from(node.width / 32).min(2)
             }
             _ => 0,
         });

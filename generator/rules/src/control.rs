@@ -174,7 +174,7 @@ impl Catalogue {
             }
         }
         if let Some(sp) = stack {
-            world.set(sp, world.get(sp) - 64);
+            world.set(sp, world.get(sp).wrapping_sub(64));
             saved.extend(returned(&world).is_some_and(|outcome| outcome.0).then_some(sp));
         }
         balanced.then_some(Linkage { link, saved })

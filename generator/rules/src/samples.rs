@@ -23,7 +23,7 @@ const FLOATS: [f64; 12] = [
 pub fn interesting(rng: &mut Rng, width: u8) -> u128 {
     let nudge = rng.i128(-1..=1) as u128;
     let value = match rng.u8(..16) {
-        0..=1 => nudge,
+        0..=1 | 13 => nudge,
         2 => rng.u128(..70),
         3 => rng.u128(..70).wrapping_neg(),
         4..=6 => (1u128 << [7, 8, 15, 16, 31, 31, 31, 32, 63, 63, 63][rng.usize(..11)])

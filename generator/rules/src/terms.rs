@@ -46,6 +46,13 @@ impl Terms {
         !self.reads(id).state && !self.reads(id).pc
     }
 
+    pub fn loads(&self, id: ExprId) -> bool {
+        self.graph
+            .reachable([id])
+            .into_iter()
+            .any(|part| matches!(self[part].expr, Expr::Memory(_)))
+    }
+
     pub fn value(&self, id: ExprId) -> Option<u128> {
         if let Expr::Const(value) = self[id].expr { Some(value) } else { None }
     }

@@ -10,7 +10,7 @@ use crate::rule::{Constants, Operand, Rule};
 use crate::terms::Terms;
 use ccgen_ir::machine::{BankId, Extension, FormId, Input, Source, Step, Yield};
 use ccgen_ir::{Op, StoreKind, Ty, Value};
-use ccgen_model::{BinaryOp, Expr, ExprId};
+use ccgen_model::{BinaryOp, Expr, ExprId, UnaryOp};
 use rayon::prelude::*;
 
 /// No program has a tree of more operations than this often enough to pay for its rule.
@@ -31,6 +31,36 @@ enum View {
 fn extends_arithmetic(terms: &Terms, id: ExprId) -> bool {
     matches!(terms[id].expr, Expr::ZeroExtend(a) | Expr::SignExtend(a)
         if terms[a].width == 32 && !matches!(terms[a].expr, Expr::Slice(..)) && !terms.is_static(a))
+}
+
+/// Whether a 64-bit value is the extension of its low half, given that the `narrow` inputs are.
+/// Immediates are left to the samples, which include the ends of their ranges.
+fn stays_extended(
+    terms: &Terms,
+    id: ExprId,
+    extension: Extension,
+    narrow: &dyn Fn(u8) -> bool,
+) -> bool {
+    let mut known = vec![false; id.index() + 1];
+    let signed = extension == Extension::Sign;
+    for part in terms.graph.reachable([id]) {
+        let is = |operand: ExprId| known[operand.index()];
+        known[part.index()] = match terms[part].expr {
+            Expr::Const(k) if signed => k as i64 == i64::from(k as i32),
+            Expr::Const(k) => k >> 32 == 0,
+            _ if terms.is_static(part) => true,
+            Expr::Param(number) => narrow(number),
+            Expr::ZeroExtend(a) => terms[a].width + u8::from(signed) <= 32,
+            Expr::SignExtend(a) => signed && terms[a].width <= 32,
+            Expr::Binary(BinaryOp::And, a, b) if !signed => is(a) || is(b),
+            Expr::Binary(BinaryOp::And | BinaryOp::Or | BinaryOp::Xor, a, b)
+            | Expr::Select(_, a, b) => is(a) && is(b),
+            Expr::Unary(UnaryOp::Not, a) | Expr::Binary(BinaryOp::AShr, a, _) => signed && is(a),
+            Expr::Binary(BinaryOp::LShr, a, _) => !signed && is(a),
+            _ => false,
+        };
+    }
+    known[id.index()]
 }
 
 fn divides(op: Op) -> bool {
@@ -139,7 +169,17 @@ impl Catalogue {
             }
             (None, None) => lifter.value(main[0], ty, Fill::Any)?,
         };
-        self.rule_for(id, &mut lifter, root)
+        let rule = self.rule_for(id, &mut lifter, root)?;
+        // Samples rarely carry into the upper half, so its form must follow from the behaviour.
+        let narrow = |number: u8| {
+            let source = rule.code[0].inputs.get(usize::from(number));
+            matches!(source, Some(&Source::Operand(n)) if rule.operands[usize::from(n)].bank == BankId::GENERAL
+                && rule.operand_ty(n.into()) == Some(Ty::I32))
+        };
+        let in_form =
+            |result| stays_extended(&behaviour.terms, result, self.machine.narrow, &narrow);
+        (ty == word || rule.bank != BankId::GENERAL || behaviour.result.is_none_or(in_form))
+            .then_some(rule)
     }
 
     /// The rules that translate a behaviour, unconfirmed.
@@ -237,7 +277,9 @@ impl Catalogue {
                 .flat_map(|rule| self.specialised(rule));
             let confirmed = |rule: &Rule| {
                 let compares = rule.pattern.nodes.iter().any(|node| node.op.is_comparison());
-                self.confirm(rule, if compares { RECOGNISED } else { TRANSLATED })
+                let narrowed =
+                    rule.pattern.top().ty < self.machine.word && !rule.constants.is_empty();
+                self.confirm(rule, if compares || narrowed { RECOGNISED } else { TRANSLATED })
             };
             // A divider is too slow to be used for its edge cases.
             let is_divider = self.instruction(id).graph.nodes.iter().any(|node| {
