@@ -102,7 +102,8 @@ impl Facts {
         let apart = |a: &Access, b: &Access| {
             !(a.writes || b.writes) || (a.base.is_some() && a.base == b.base && !a.overlaps(b))
         };
-        !(self.opaque || other.opaque || self.anchored || other.anchored)
+        let fixed = self.opaque || other.opaque || self.anchored || other.anchored;
+        !fixed
             && !self.shares_registers(other)
             && self.accesses.iter().all(|a| other.accesses.iter().all(|b| apart(a, b)))
     }

@@ -50,10 +50,9 @@ impl Listing<'_> {
         let traps = |at: usize| self.insts[at].trap.is_some();
         let moves_stack = |at: usize| self.known[at].facts.writes.contains(&self.stack_pointer);
         (first + 1..second).all(|other| {
-            self.known[moved].facts.commutes(&self.known[other].facts)
-                && !(traps(moved) && shows(other) || traps(other) && shows(moved))
-                && !moves_stack(moved)
-                && !moves_stack(other)
+            let reorders_trap = traps(moved) && shows(other) || traps(other) && shows(moved);
+            let pinned = reorders_trap || moves_stack(moved) || moves_stack(other);
+            !pinned && self.known[moved].facts.commutes(&self.known[other].facts)
         })
     }
 }
