@@ -402,8 +402,10 @@ pub fn drafts(
     let atomic = machine.isa[split.instruction].traits.atomic;
     match (merged.jump, merged.stores.len()) {
         (Some(_), _) => Ok(vec![draft(Yield::Effect, None)?]),
-        (None, 2..) => Err("it makes several stores"),
-        (None, _) if results.len() > 2 => Err("it has more than two results"),
+        (None, 2..) => Err("it makes several stores; it can still replace neighbouring ones"),
+        (None, _) if results.len() > 2 => {
+            Err("it has more than two results; it can still replace neighbouring instructions")
+        }
         (None, 1) if atomic && results.len() == 1 => {
             Ok(vec![draft(Yield::Register, Some(results[0]))?])
         }
@@ -414,18 +416,15 @@ pub fn drafts(
             let mut all: Vec<Draft> = for_results
                 .chain(flags.first().map(|_| draft(Yield::Flags, None)))
                 .collect::<Result<_, _>>()?;
-            // A load may fault, so a form that makes one is used only for what it loads.
-            let reads_memory = |draft: &Draft| {
-                draft
-                    .behaviour
-                    .terms
-                    .graph
-                    .nodes
-                    .iter()
-                    .any(|node| matches!(node.expr, Expr::Memory(_)))
-            };
-            all.retain(|draft| !draft.form.loads || reads_memory(draft));
-
+            // A load may fault, so a form is used only for what needs all of its loads.
+            let loads = merged.terms.loads(merged.case.roots());
+            all.retain(|draft| {
+                let terms = &draft.behaviour.terms;
+                terms.loads((0..terms.graph.nodes.len()).map(ExprId::new)) >= loads
+            });
+            if all.is_empty() {
+                return Err("it makes several loads; it can still replace neighbouring ones");
+            }
             Ok(all)
         }
     }

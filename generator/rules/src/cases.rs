@@ -236,7 +236,7 @@ impl Case {
     /// The fields that name a register which is loaded from memory.
     fn load_destinations(&self, terms: &Terms) -> u128 {
         self.effects.iter().fold(0, |set, effect| match effect.action {
-            Action::Register { index, value, .. } if terms.loads(value) => {
+            Action::Register { index, value, .. } if terms.loads([value]) > 0 => {
                 set | terms.reads(index).fields
             }
             _ => set,
@@ -342,7 +342,9 @@ pub fn split(isa: &Isa, id: InstructionId) -> Split {
     let mut terms = Terms::default();
     let mut pending = Vec::from_iter(whole_instruction(isa, &isa[id], &mut terms));
     let mut cases = Vec::new();
-    let destinations = pending.first().map_or(0, |whole| whole.load_destinations(&terms));
+    let whole =
+        pending.first().map(|whole| (whole.load_destinations(&terms), terms.loads(whole.roots())));
+    let (destinations, loads) = whole.unwrap_or_default();
     for _ in 0..4 * MOST_CASES {
         let Some(mut case) = pending.pop().filter(|_| cases.len() < MOST_CASES) else { break };
         if let Some(condition) = case.open_condition(&terms) {
@@ -367,7 +369,7 @@ pub fn split(isa: &Isa, id: InstructionId) -> Split {
             case.guard_jumps(&mut terms, isa[id].bytes);
             // A load into a zero register may still fault, though its behaviour has lost it.
             let discards = case.settled.iter().any(|settled| destinations >> settled.0.0 & 1 == 1)
-                && !case.roots().into_iter().any(|root| terms.loads(root));
+                && terms.loads(case.roots()) < loads;
             cases.extend((!discards).then_some(case));
         }
     }

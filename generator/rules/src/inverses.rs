@@ -7,10 +7,11 @@ use rustc_hash::FxHashMap;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 type Question = (Vec<Node>, Vec<ExprId>, bool);
+type Answer = OnceLock<Option<Arc<Inverse>>>;
 
 /// Remembers inverses, since many instructions share an access function that is slow to invert.
 #[derive(Default)]
-pub struct Inverses(Mutex<FxHashMap<Question, Arc<OnceLock<Option<Arc<Inverse>>>>>>);
+pub struct Inverses(Mutex<FxHashMap<Question, Arc<Answer>>>);
 
 impl Inverses {
     pub fn get(

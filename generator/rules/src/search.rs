@@ -210,8 +210,9 @@ impl Catalogue {
             simple.retain(|step| {
                 let plain = self[step.form].yields == Yield::Register && !reads_flags(step);
                 let fed = self.fed(step, &leaves).into_iter().filter(|_| plain);
-                let print: Vec<_> =
-                    fed.flat_map(|step| [0, 1, 4].map(|row| run(&[step.clone()], row))).collect();
+                let print: Vec<_> = fed
+                    .flat_map(|step| [0, 1, 4].map(|row| run(std::slice::from_ref(&step), row)))
+                    .collect();
                 !plain || (!print.is_empty() && seen.insert((print, self.result_bank(step.form))))
             });
             simple.truncate(4 * MOST_FIRSTS);

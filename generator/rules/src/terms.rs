@@ -46,11 +46,13 @@ impl Terms {
         !self.reads(id).state && !self.reads(id).pc
     }
 
-    pub fn loads(&self, id: ExprId) -> bool {
+    /// The number of reads from memory under `roots`.
+    pub fn loads(&self, roots: impl IntoIterator<Item = ExprId>) -> usize {
         self.graph
-            .reachable([id])
+            .reachable(roots)
             .into_iter()
-            .any(|part| matches!(self[part].expr, Expr::Memory(_)))
+            .filter(|&part| matches!(self[part].expr, Expr::Memory(_)))
+            .count()
     }
 
     pub fn value(&self, id: ExprId) -> Option<u128> {
