@@ -4,7 +4,7 @@
 //! prints, where `...` stands for anything. A block tagged with a language and a file name is saved
 //! under that name. Each page runs in a folder of its own.
 
-use ccgen_tests::{Folder, Run, repository};
+use ccgen_tests::{Folder, Run, repository, tool};
 use rayon::prelude::*;
 use std::path::PathBuf;
 
@@ -12,7 +12,8 @@ use std::path::PathBuf;
 const THROUGH_CARGO: [&str; 3] = ["cargo run --release --", "cargo run -q --", "cargo run --"];
 
 fn pages() -> Vec<PathBuf> {
-    let docs = repository().join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let folders = ["docs", "docs/targets"].map(|name| repository().join(name).read_dir().unwrap());
+    let docs = folders.into_iter().flatten().map(|entry| entry.unwrap().path());
     let docs = docs.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
     docs.chain([repository().join("README.md")]).collect()
 }
@@ -63,6 +64,7 @@ fn run_page(path: &PathBuf) -> (usize, Vec<String>) {
 
 #[test]
 fn transcripts_show_what_happens() {
+    let Some(_) = tool("z3") else { return };
     let (ran, failures): (Vec<_>, Vec<_>) = pages().par_iter().map(run_page).unzip();
     assert!(ran.iter().sum::<usize>() > 10);
     assert!(failures.iter().all(Vec::is_empty), "{}", failures.concat().join("\n"));
