@@ -219,6 +219,31 @@ fn assembling_the_text_gives_the_object() {
 }
 
 #[test]
+fn patch_cranelift_copies_the_locked_version_and_keeps_what_is_not_its_own() {
+    let manifest = "[package]\nname = \"a\"\n[workspace]\n[dependencies]\ncranelift-codegen = { path = \"stock\" }";
+    let lookup = "pub fn lookup(triple: Triple) -> Result<Builder, LookupError> {\n}";
+    let folder = Folder::with(&[
+        ("Cargo.toml", manifest),
+        ("src/lib.rs", ""),
+        ("stock/Cargo.toml", "[package]\nname = \"cranelift-codegen\"\nversion = \"0.135.3\""),
+        ("stock/src/lib.rs", ""),
+        ("stock/src/isa/mod.rs", lookup),
+    ]);
+    for _ in 0..2 {
+        let lines = folder.ccgen("patch-cranelift").succeeds();
+        assert_eq!(
+            lines,
+            "\n[patch.crates-io]\ncranelift-codegen = { path = \"cranelift-codegen-patched\" }\n"
+        );
+    }
+    let patched =
+        String::from_utf8(folder.read("cranelift-codegen-patched/src/isa/mod.rs")).unwrap();
+    assert_eq!(patched.matches("outside::lookup").count(), 1);
+    assert!(folder.ccgen("patch-cranelift -o src").fails(1).contains("did not make it"));
+    assert!(Folder::default().ccgen("patch-cranelift").fails(1).contains("run this in the crate"));
+}
+
+#[test]
 fn a_file_for_another_machine_is_recognised() {
     let bench = Bench::new("rv32im");
     bench.ccgen("asm -o rv32.o").arg(source("directives.s")).succeeds();

@@ -14,6 +14,16 @@ impl Target {
     /// Compiles `function` and defines it in `module`, with any helpers that are not there yet.
     ///
     /// This stands in for [`Module::define_function`], which would use the module's own ISA.
+    ///
+    /// ```
+    /// use ccgen_object::cranelift_module::{Linkage, Module, ModuleResult};
+    /// use cranelift_codegen::ir::Function;
+    ///
+    /// fn export(target: &ccgen_object::Target, module: &mut dyn Module, function: &Function) -> ModuleResult<()> {
+    ///     let id = module.declare_function("exported", Linkage::Export, &function.signature)?;
+    ///     target.define_in(module, id, function, &Default::default())
+    /// }
+    /// ```
     pub fn define_in(
         &self,
         module: &mut dyn Module,

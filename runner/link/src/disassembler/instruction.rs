@@ -33,6 +33,8 @@ pub(super) struct Speller<'a> {
     /// For each instruction, the pseudo instructions that are shorter ways to write it.
     shorthands: FxHashMap<InstructionId, Vec<usize>>,
     branches: FxHashMap<InstructionId, Option<Fixup>>,
+    /// How many times longer than the shortest instruction the longest is.
+    most_shrinkage: i64,
     spellings: FxHashMap<Use, Spelling>,
 }
 
@@ -62,7 +64,16 @@ impl<'a> Speller<'a> {
         shorthands
             .values_mut()
             .for_each(|all| all.sort_by_key(|&it| syntax.templates[it].field_count));
-        Self { syntax, shorthands, branches: FxHashMap::default(), spellings: FxHashMap::default() }
+        let lengths = || isa.instructions.iter().map(|it| it.bytes.max(1));
+        let most_shrinkage =
+            lengths().max().unwrap_or(1).div_ceil(lengths().min().unwrap_or(1)).into();
+        Self {
+            syntax,
+            shorthands,
+            most_shrinkage,
+            branches: FxHashMap::default(),
+            spellings: FxHashMap::default(),
+        }
     }
 
     /// The operand with which an instruction names a place nearby, and the distance to that.
@@ -157,24 +168,29 @@ impl<'a> Speller<'a> {
             && crate::assembler::label(text).is_none();
         let readings = self.syntax.read(text, hint, &mut AnySymbol);
         let instruction = &format.isa()[used.decoded.instruction];
-        // Whether a shorter branch would reach depends on the others, so it is not left to chance.
-        let may_shrink = |first: &crate::syntax::Reading| {
-            used.distance.is_some()
-                && self.syntax.templates[first.template].bytes < instruction.bytes.into()
+        let encode = |distance: Option<i64>| {
+            let offset = distance.map(|distance| TRIAL_PC.wrapping_add_signed(distance));
+            let evaluate = |expression: &Expression| match *expression {
+                Expression::Number(number) => Some(Value::Constant(number)),
+                Expression::Symbol(1) => Some(Value::Address { symbol: 1, addend: 0, offset }),
+                _ => None,
+            };
+            self.syntax
+                .choose(&readings, 0, &Place { offset: TRIAL_PC, evaluate: &evaluate, origin: 0 })
+                .ok()
         };
-        if !is_one_instruction || readings.first().is_none_or(may_shrink) {
+        // A shorter branch must be out of reach even if all the code that it spans were to shrink.
+        let size = usize::from(instruction.bytes);
+        let has_shorter =
+            readings.first().is_some_and(|it| self.syntax.templates[it.template].bytes < size);
+        let may_shrink = |distance: i64| {
+            let least = distance / self.most_shrinkage / size as i64 * size as i64;
+            encode(Some(least)).is_none_or(|encoded| encoded.bytes.len() < size)
+        };
+        if !is_one_instruction || has_shorter && used.distance.is_some_and(may_shrink) {
             return false;
         }
-        let offset = used.distance.map(|distance| TRIAL_PC.wrapping_add_signed(distance));
-        let evaluate = |expression: &Expression| match *expression {
-            Expression::Number(number) => Some(Value::Constant(number)),
-            Expression::Symbol(1) => Some(Value::Address { symbol: 1, addend: 0, offset }),
-            _ => None,
-        };
-        let place = Place { offset: TRIAL_PC, evaluate: &evaluate, origin: 0 };
-        let Ok(Encoded { bytes, references }) = self.syntax.choose(&readings, 0, &place) else {
-            return false;
-        };
+        let Some(Encoded { bytes, references }) = encode(used.distance) else { return false };
         let mut wanted = Vec::new();
         instruction.encode(&used.decoded.fields, format.isa().big_endian, &mut wanted);
         bytes == wanted

@@ -39,16 +39,16 @@ impl Runtime {
         let (example, folder) =
             (repository().join("examples/wasmtime"), repository().join("target/wasmtime"));
         let runtime = Self { folder: folder.clone() };
-        if !folder.join("cranelift-codegen-patched").exists() {
-            fs::create_dir_all(folder.join("src"))?;
-            fs::write(folder.join("src/main.rs"), "")?;
-            // The copy is as deep in the checkout as the example, so its paths hold.
-            let manifest = fs::read_to_string(example.join("Cargo.toml"))?;
-            fs::write(folder.join("Cargo.toml"), &manifest)?;
-            let lines = ccgen().arg("patch-cranelift").current_dir(&folder).succeeds();
-            fs::write(folder.join("Cargo.toml"), manifest + &lines)?;
-        }
+        // The copy is as deep in the checkout as the example, so its paths hold.
+        let manifest = fs::read_to_string(example.join("Cargo.toml"))?;
+        fs::create_dir_all(folder.join("src"))?;
         fs::copy(example.join("src/main.rs"), folder.join("src/main.rs"))?;
+        let patch = folder.join("patch.toml");
+        if !patch.exists() {
+            fs::write(folder.join("Cargo.toml"), &manifest)?;
+            fs::write(&patch, ccgen().arg("patch-cranelift").current_dir(&folder).succeeds())?;
+        }
+        fs::write(folder.join("Cargo.toml"), manifest + &fs::read_to_string(patch)?)?;
         runtime.command("cargo").arg("build").succeeds();
         let library = folder.join("wheel/wasmtime/linux-aarch64/_libwasmtime.so");
         if !library.exists() {
