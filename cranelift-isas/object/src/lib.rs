@@ -1,5 +1,7 @@
 //! ELF objects, and a Cranelift module that makes them, for any ccgen target.
 
+#![allow(clippy::result_large_err, reason = "the `Module` trait chooses the type of its errors")]
+
 mod contents;
 mod elf;
 mod embed;
