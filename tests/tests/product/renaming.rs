@@ -20,6 +20,7 @@ fn each_name(isa: &mut Isa, mut change: impl FnMut(&mut String)) {
         file.names.iter_mut().flatten().for_each(&mut change);
     }
     isa.pseudos.iter_mut().for_each(|pseudo| change(&mut pseudo.name));
+    isa.pipeline.bundle_field.iter_mut().for_each(&mut change);
     for relocation in &mut isa.relocations {
         change(&mut relocation.name);
         relocation.elf.iter_mut().flat_map(|number| &mut number.0).for_each(&mut change);
@@ -34,6 +35,17 @@ fn disguise(name: &str) -> String {
         other => other,
     };
     std::iter::once('Q').chain(name.chars().map(mirror)).collect()
+}
+
+fn disguise_text(text: &mut Text) {
+    match text {
+        Text::Literal(literal) => *literal = disguise(literal),
+        Text::Sequence(parts) => parts.iter_mut().for_each(disguise_text),
+        Text::Choice { then, otherwise, .. } => {
+            [then, otherwise].into_iter().for_each(|arm| disguise_text(arm))
+        }
+        Text::Number { .. } | Text::Register { .. } => {}
+    }
 }
 
 fn code(isa: Isa, target: &str) -> Vec<Vec<u8>> {
@@ -53,7 +65,7 @@ fn a_renamed_model_gives_the_same_code() {
     for target in ccgen_tests::TARGETS {
         let mut renamed = model(target);
         each_name(&mut renamed, |name| *name = disguise(name));
-        renamed.instructions.iter_mut().for_each(|it| it.assembly = Text::Literal(it.name.clone()));
+        renamed.instructions.iter_mut().for_each(|it| disguise_text(&mut it.assembly));
         assert!(code(renamed, target) == code(model(target), target), "{target}");
     }
 }
