@@ -213,38 +213,6 @@ impl isle::Context for Selector<'_> {
         Selector::immediate(self, ImmediateId(19), &[a])
     }
 
-    fn fits_slddw_k(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(20), &[a])
-    }
-
-    fn pack_slddw_k(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(20), &[a])
-    }
-
-    fn fits_slddw_k_2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(21), &[a])
-    }
-
-    fn pack_slddw_k_2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(21), &[a])
-    }
-
-    fn fits_slddw_below_k(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(22), &[a])
-    }
-
-    fn pack_slddw_below_k(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(22), &[a])
-    }
-
-    fn fits_slddw_below_k_2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(23), &[a])
-    }
-
-    fn pack_slddw_below_k_2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(23), &[a])
-    }
-
     fn emit_smov_m1_when_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(0), &[a, b, c])
     }
@@ -1157,323 +1125,259 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(227), &[a, b, c, d])
     }
 
-    fn emit_slddw_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_slds_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(228), &[a, b, c, d])
     }
 
-    fn emit_slddw_when_2_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_slds_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(229), &[a, b, c, d])
     }
 
-    fn emit_slddw_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(230), &[a, b, c, d])
-    }
-
-    fn emit_slddw_when_1_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(231), &[a, b, c, d])
-    }
-
-    fn emit_slddw_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(232), &[a, b])
-    }
-
-    fn emit_slddw_when_0_p_0_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(233), &[a, b])
-    }
-
-    fn emit_slddw_below_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(234), &[a, b, c, d])
-    }
-
-    fn emit_slddw_below_when_2_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(235), &[a, b, c, d])
-    }
-
-    fn emit_slddw_below_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(236), &[a, b, c, d])
-    }
-
-    fn emit_slddw_below_when_1_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(237), &[a, b, c, d])
-    }
-
-    fn emit_slddw_below_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(238), &[a, b])
-    }
-
-    fn emit_slddw_below_when_0_p_0_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(239), &[a, b])
-    }
-
-    fn emit_slddw_or_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(240), &[a, b, c, d])
-    }
-
-    fn emit_slddw_or_when_2_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(241), &[a, b, c, d])
-    }
-
-    fn emit_slddw_or_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(242), &[a, b, c, d])
-    }
-
-    fn emit_slddw_or_when_1_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(243), &[a, b, c, d])
-    }
-
-    fn emit_slds_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(244), &[a, b, c, d])
-    }
-
-    fn emit_slds_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(245), &[a, b, c, d])
-    }
-
     fn emit_slds_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(246), &[a, b])
+        Selector::emit(self, FormId(230), &[a, b])
     }
 
     fn emit_slds_below_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(247), &[a, b, c, d])
+        Selector::emit(self, FormId(231), &[a, b, c, d])
     }
 
     fn emit_slds_below_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(248), &[a, b, c, d])
+        Selector::emit(self, FormId(232), &[a, b, c, d])
     }
 
     fn emit_slds_below_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(249), &[a, b])
+        Selector::emit(self, FormId(233), &[a, b])
     }
 
     fn emit_slds_or_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(250), &[a, b, c, d])
+        Selector::emit(self, FormId(234), &[a, b, c, d])
     }
 
     fn emit_slds_or_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(251), &[a, b, c, d])
+        Selector::emit(self, FormId(235), &[a, b, c, d])
     }
 
     fn emit_sldbu_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(252), &[a, b, c, d])
+        Selector::emit(self, FormId(236), &[a, b, c, d])
     }
 
     fn emit_sldbu_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(253), &[a, b, c, d])
+        Selector::emit(self, FormId(237), &[a, b, c, d])
     }
 
     fn emit_sldbu_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(254), &[a, b])
+        Selector::emit(self, FormId(238), &[a, b])
     }
 
     fn emit_sldbu_below_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(255), &[a, b, c, d])
+        Selector::emit(self, FormId(239), &[a, b, c, d])
     }
 
     fn emit_sldbu_below_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(256), &[a, b, c, d])
+        Selector::emit(self, FormId(240), &[a, b, c, d])
     }
 
     fn emit_sldbu_below_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(257), &[a, b])
+        Selector::emit(self, FormId(241), &[a, b])
     }
 
     fn emit_sldbu_or_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(258), &[a, b, c, d])
+        Selector::emit(self, FormId(242), &[a, b, c, d])
     }
 
     fn emit_sldbu_or_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(259), &[a, b, c, d])
+        Selector::emit(self, FormId(243), &[a, b, c, d])
     }
 
     fn emit_sldsu_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(260), &[a, b, c, d])
+        Selector::emit(self, FormId(244), &[a, b, c, d])
     }
 
     fn emit_sldsu_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(261), &[a, b, c, d])
+        Selector::emit(self, FormId(245), &[a, b, c, d])
     }
 
     fn emit_sldsu_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(262), &[a, b])
+        Selector::emit(self, FormId(246), &[a, b])
     }
 
     fn emit_sldsu_below_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(263), &[a, b, c, d])
+        Selector::emit(self, FormId(247), &[a, b, c, d])
     }
 
     fn emit_sldsu_below_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(264), &[a, b, c, d])
+        Selector::emit(self, FormId(248), &[a, b, c, d])
     }
 
     fn emit_sldsu_below_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(265), &[a, b])
+        Selector::emit(self, FormId(249), &[a, b])
     }
 
     fn emit_sldsu_or_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(266), &[a, b, c, d])
+        Selector::emit(self, FormId(250), &[a, b, c, d])
     }
 
     fn emit_sldsu_or_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(267), &[a, b, c, d])
+        Selector::emit(self, FormId(251), &[a, b, c, d])
     }
 
     fn emit_sstb_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(268), &[a, b, c, d])
+        Selector::emit(self, FormId(252), &[a, b, c, d])
     }
 
     fn emit_sstb_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(269), &[a, b, c, d])
+        Selector::emit(self, FormId(253), &[a, b, c, d])
     }
 
     fn emit_sstb_when_0_p_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(270), &[a, b, c])
+        Selector::emit(self, FormId(254), &[a, b, c])
     }
 
     fn emit_sstb_below_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(271), &[a, b, c, d])
+        Selector::emit(self, FormId(255), &[a, b, c, d])
     }
 
     fn emit_sstb_below_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(272), &[a, b, c, d])
+        Selector::emit(self, FormId(256), &[a, b, c, d])
     }
 
     fn emit_sstb_below_when_0_p_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(273), &[a, b, c])
+        Selector::emit(self, FormId(257), &[a, b, c])
     }
 
     fn emit_sstb_or_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(274), &[a, b, c, d])
+        Selector::emit(self, FormId(258), &[a, b, c, d])
     }
 
     fn emit_sstb_or_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(275), &[a, b, c, d])
+        Selector::emit(self, FormId(259), &[a, b, c, d])
     }
 
     fn emit_ssth_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(276), &[a, b, c, d])
+        Selector::emit(self, FormId(260), &[a, b, c, d])
     }
 
     fn emit_ssth_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(277), &[a, b, c, d])
+        Selector::emit(self, FormId(261), &[a, b, c, d])
     }
 
     fn emit_ssth_when_0_p_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(278), &[a, b, c])
+        Selector::emit(self, FormId(262), &[a, b, c])
     }
 
     fn emit_ssth_below_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(279), &[a, b, c, d])
+        Selector::emit(self, FormId(263), &[a, b, c, d])
     }
 
     fn emit_ssth_below_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(280), &[a, b, c, d])
+        Selector::emit(self, FormId(264), &[a, b, c, d])
     }
 
     fn emit_ssth_below_when_0_p_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(281), &[a, b, c])
+        Selector::emit(self, FormId(265), &[a, b, c])
     }
 
     fn emit_ssth_or_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(282), &[a, b, c, d])
+        Selector::emit(self, FormId(266), &[a, b, c, d])
     }
 
     fn emit_ssth_or_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(283), &[a, b, c, d])
+        Selector::emit(self, FormId(267), &[a, b, c, d])
     }
 
     fn emit_sstw_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(284), &[a, b, c, d])
+        Selector::emit(self, FormId(268), &[a, b, c, d])
     }
 
     fn emit_sstw_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(285), &[a, b, c, d])
+        Selector::emit(self, FormId(269), &[a, b, c, d])
     }
 
     fn emit_sstw_when_0_p_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(286), &[a, b, c])
+        Selector::emit(self, FormId(270), &[a, b, c])
     }
 
     fn emit_sstw_below_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(287), &[a, b, c, d])
+        Selector::emit(self, FormId(271), &[a, b, c, d])
     }
 
     fn emit_sstw_below_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(288), &[a, b, c, d])
+        Selector::emit(self, FormId(272), &[a, b, c, d])
     }
 
     fn emit_sstw_below_when_0_p_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(289), &[a, b, c])
+        Selector::emit(self, FormId(273), &[a, b, c])
     }
 
     fn emit_sstw_or_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(290), &[a, b, c, d])
+        Selector::emit(self, FormId(274), &[a, b, c, d])
     }
 
     fn emit_sstw_or_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(291), &[a, b, c, d])
+        Selector::emit(self, FormId(275), &[a, b, c, d])
     }
 
     fn emit_ssts_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(292), &[a, b, c, d])
+        Selector::emit(self, FormId(276), &[a, b, c, d])
     }
 
     fn emit_ssts_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(293), &[a, b, c, d])
+        Selector::emit(self, FormId(277), &[a, b, c, d])
     }
 
     fn emit_ssts_when_0_p_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(294), &[a, b, c])
+        Selector::emit(self, FormId(278), &[a, b, c])
     }
 
     fn emit_ssts_below_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(295), &[a, b, c, d])
+        Selector::emit(self, FormId(279), &[a, b, c, d])
     }
 
     fn emit_ssts_below_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(296), &[a, b, c, d])
+        Selector::emit(self, FormId(280), &[a, b, c, d])
     }
 
     fn emit_ssts_below_when_0_p_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(297), &[a, b, c])
+        Selector::emit(self, FormId(281), &[a, b, c])
     }
 
     fn emit_ssts_or_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(298), &[a, b, c, d])
+        Selector::emit(self, FormId(282), &[a, b, c, d])
     }
 
     fn emit_ssts_or_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(299), &[a, b, c, d])
+        Selector::emit(self, FormId(283), &[a, b, c, d])
     }
 
     fn emit_sbr_when_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(300), &[a, b])
+        Selector::emit(self, FormId(284), &[a, b])
     }
 
     fn emit_sbr_when_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(301), &[a, b])
+        Selector::emit(self, FormId(285), &[a, b])
     }
 
     fn emit_sbr_when_0_p_0(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(302), &[a])
+        Selector::emit(self, FormId(286), &[a])
     }
 
     fn emit_sbr_r_when_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(303), &[a, b])
+        Selector::emit(self, FormId(287), &[a, b])
     }
 
     fn emit_sbr_r_when_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(304), &[a, b])
+        Selector::emit(self, FormId(288), &[a, b])
     }
 
     fn emit_sbr_r_when_0_p_0(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(305), &[a])
+        Selector::emit(self, FormId(289), &[a])
     }
 
     fn emit_snop(&mut self) -> u64 {
-        Selector::emit(self, FormId(306), &[])
+        Selector::emit(self, FormId(290), &[])
     }
 
     fn emit_snop_2(&mut self) -> u64 {
-        Selector::emit(self, FormId(307), &[])
+        Selector::emit(self, FormId(291), &[])
     }
 }

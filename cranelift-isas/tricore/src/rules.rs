@@ -1745,491 +1745,427 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(366), &[a, b, c])
     }
 
-    fn emit_ld_d_bo_a_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(367), &[a, b])
-    }
-
-    fn emit_ld_d_bo_a_0_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(368), &[a, b])
-    }
-
-    fn emit_ld_d_bo_a_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(369), &[a, b])
-    }
-
-    fn emit_ld_d_bo_a_2_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(370), &[a, b])
-    }
-
-    fn emit_ld_d_bo_a_4(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(371), &[a, b])
-    }
-
-    fn emit_ld_d_bo_a_4_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(372), &[a, b])
-    }
-
-    fn emit_ld_d_bo_a_6(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(373), &[a, b])
-    }
-
-    fn emit_ld_d_bo_a_6_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(374), &[a, b])
-    }
-
-    fn emit_ld_d_bo_a_8(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(375), &[a, b])
-    }
-
-    fn emit_ld_d_bo_a_8_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(376), &[a, b])
-    }
-
-    fn emit_ld_d_bo_a_10(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(377), &[a, b])
-    }
-
-    fn emit_ld_d_bo_a_10_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(378), &[a, b])
-    }
-
-    fn emit_ld_d_bo_a_12(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(379), &[a, b])
-    }
-
-    fn emit_ld_d_bo_a_12_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(380), &[a, b])
-    }
-
-    fn emit_ld_d_bo_a_14(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(381), &[a, b])
-    }
-
-    fn emit_ld_d_bo_a_14_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(382), &[a, b])
-    }
-
     fn emit_jeq_rr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(383), &[a, b, c])
+        Selector::emit(self, FormId(367), &[a, b, c])
     }
 
     fn emit_jeq_rc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(384), &[a, b, c])
+        Selector::emit(self, FormId(368), &[a, b, c])
     }
 
     fn emit_jne_rr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(385), &[a, b, c])
+        Selector::emit(self, FormId(369), &[a, b, c])
     }
 
     fn emit_jne_rc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(386), &[a, b, c])
+        Selector::emit(self, FormId(370), &[a, b, c])
     }
 
     fn emit_jlt_rr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(387), &[a, b, c])
+        Selector::emit(self, FormId(371), &[a, b, c])
     }
 
     fn emit_jlt_rc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(388), &[a, b, c])
+        Selector::emit(self, FormId(372), &[a, b, c])
     }
 
     fn emit_jlt_u_rr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(389), &[a, b, c])
+        Selector::emit(self, FormId(373), &[a, b, c])
     }
 
     fn emit_jlt_u_rc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(390), &[a, b, c])
+        Selector::emit(self, FormId(374), &[a, b, c])
     }
 
     fn emit_jge_rr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(391), &[a, b, c])
+        Selector::emit(self, FormId(375), &[a, b, c])
     }
 
     fn emit_jge_rc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(392), &[a, b, c])
+        Selector::emit(self, FormId(376), &[a, b, c])
     }
 
     fn emit_jge_u_rr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(393), &[a, b, c])
+        Selector::emit(self, FormId(377), &[a, b, c])
     }
 
     fn emit_jge_u_rc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(394), &[a, b, c])
+        Selector::emit(self, FormId(378), &[a, b, c])
     }
 
     fn emit_jnei_rr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(395), &[a, b, c])
+        Selector::emit(self, FormId(379), &[a, b, c])
     }
 
     fn emit_jnei_rc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(396), &[a, b, c])
+        Selector::emit(self, FormId(380), &[a, b, c])
     }
 
     fn emit_jned_rr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(397), &[a, b, c])
+        Selector::emit(self, FormId(381), &[a, b, c])
     }
 
     fn emit_jned_rc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(398), &[a, b, c])
+        Selector::emit(self, FormId(382), &[a, b, c])
     }
 
     fn emit_jeq_a(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(399), &[a, b, c])
+        Selector::emit(self, FormId(383), &[a, b, c])
     }
 
     fn emit_jne_a(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(400), &[a, b, c])
+        Selector::emit(self, FormId(384), &[a, b, c])
     }
 
     fn emit_jz_a(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(401), &[a, b])
+        Selector::emit(self, FormId(385), &[a, b])
     }
 
     fn emit_jz_t(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(402), &[a, b, c])
+        Selector::emit(self, FormId(386), &[a, b, c])
     }
 
     fn emit_jnz_a(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(403), &[a, b])
+        Selector::emit(self, FormId(387), &[a, b])
     }
 
     fn emit_jnz_t(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(404), &[a, b, c])
+        Selector::emit(self, FormId(388), &[a, b, c])
     }
 
     fn emit_loop(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(405), &[a, b])
+        Selector::emit(self, FormId(389), &[a, b])
     }
 
     fn emit_call(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(406), &[a])
+        Selector::emit(self, FormId(390), &[a])
     }
 
     fn emit_calli(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(407), &[a])
+        Selector::emit(self, FormId(391), &[a])
     }
 
     fn emit_j_insn(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(408), &[a])
+        Selector::emit(self, FormId(392), &[a])
     }
 
     fn emit_nop(&mut self) -> u64 {
-        Selector::emit(self, FormId(409), &[])
+        Selector::emit(self, FormId(393), &[])
     }
 
     fn emit_dsync(&mut self) -> u64 {
-        Selector::emit(self, FormId(410), &[])
+        Selector::emit(self, FormId(394), &[])
     }
 
     fn emit_isync(&mut self) -> u64 {
-        Selector::emit(self, FormId(411), &[])
+        Selector::emit(self, FormId(395), &[])
     }
 
     fn emit_add_f(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(412), &[a, b])
+        Selector::emit(self, FormId(396), &[a, b])
     }
 
     fn emit_sub_f(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(413), &[a, b])
+        Selector::emit(self, FormId(397), &[a, b])
     }
 
     fn emit_madd_f(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(414), &[a, b, c])
+        Selector::emit(self, FormId(398), &[a, b, c])
     }
 
     fn emit_msub_f(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(415), &[a, b, c])
+        Selector::emit(self, FormId(399), &[a, b, c])
     }
 
     fn emit_mul_f(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(416), &[a, b])
+        Selector::emit(self, FormId(400), &[a, b])
     }
 
     fn emit_div_f(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(417), &[a, b])
+        Selector::emit(self, FormId(401), &[a, b])
     }
 
     fn emit_ftoiz(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(418), &[a])
+        Selector::emit(self, FormId(402), &[a])
     }
 
     fn emit_ftouz(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(419), &[a])
+        Selector::emit(self, FormId(403), &[a])
     }
 
     fn emit_itof(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(420), &[a])
+        Selector::emit(self, FormId(404), &[a])
     }
 
     fn emit_utof(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(421), &[a])
+        Selector::emit(self, FormId(405), &[a])
     }
 
     fn emit_cmp_f(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(422), &[a, b])
+        Selector::emit(self, FormId(406), &[a, b])
     }
 
     fn emit_mov_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(423), &[a])
+        Selector::emit(self, FormId(407), &[a])
     }
 
     fn emit_mov_sc(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(424), &[a])
+        Selector::emit(self, FormId(408), &[a])
     }
 
     fn emit_add_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(425), &[a, b])
+        Selector::emit(self, FormId(409), &[a, b])
     }
 
     fn emit_add_sc(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(426), &[a, b])
+        Selector::emit(self, FormId(410), &[a, b])
     }
 
     fn emit_add_to15_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(427), &[a, b])
+        Selector::emit(self, FormId(411), &[a, b])
     }
 
     fn emit_add_to15_sc(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(428), &[a, b])
+        Selector::emit(self, FormId(412), &[a, b])
     }
 
     fn emit_add_from15_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(429), &[a, b])
+        Selector::emit(self, FormId(413), &[a, b])
     }
 
     fn emit_add_from15_sc(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(430), &[a, b])
+        Selector::emit(self, FormId(414), &[a, b])
     }
 
     fn emit_eq_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(431), &[a, b])
+        Selector::emit(self, FormId(415), &[a, b])
     }
 
     fn emit_eq_sc(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(432), &[a, b])
+        Selector::emit(self, FormId(416), &[a, b])
     }
 
     fn emit_lt_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(433), &[a, b])
+        Selector::emit(self, FormId(417), &[a, b])
     }
 
     fn emit_lt_sc(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(434), &[a, b])
+        Selector::emit(self, FormId(418), &[a, b])
     }
 
     fn emit_cmov_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(435), &[a, b, c])
+        Selector::emit(self, FormId(419), &[a, b, c])
     }
 
     fn emit_cmov_sc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(436), &[a, b, c])
+        Selector::emit(self, FormId(420), &[a, b, c])
     }
 
     fn emit_cmovn_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(437), &[a, b, c])
+        Selector::emit(self, FormId(421), &[a, b, c])
     }
 
     fn emit_cmovn_sc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(438), &[a, b, c])
+        Selector::emit(self, FormId(422), &[a, b, c])
     }
 
     fn emit_sub_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(439), &[a, b])
+        Selector::emit(self, FormId(423), &[a, b])
     }
 
     fn emit_sub_to15_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(440), &[a, b])
+        Selector::emit(self, FormId(424), &[a, b])
     }
 
     fn emit_sub_from15_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(441), &[a, b])
+        Selector::emit(self, FormId(425), &[a, b])
     }
 
     fn emit_mul_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(442), &[a, b])
+        Selector::emit(self, FormId(426), &[a, b])
     }
 
     fn emit_and_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(443), &[a, b])
+        Selector::emit(self, FormId(427), &[a, b])
     }
 
     fn emit_or_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(444), &[a, b])
+        Selector::emit(self, FormId(428), &[a, b])
     }
 
     fn emit_xor_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(445), &[a, b])
+        Selector::emit(self, FormId(429), &[a, b])
     }
 
     fn emit_sh_sc(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(446), &[a, b])
+        Selector::emit(self, FormId(430), &[a, b])
     }
 
     fn emit_sh_sc_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(447), &[a, b])
+        Selector::emit(self, FormId(431), &[a, b])
     }
 
     fn emit_sha_sc(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(448), &[a, b])
+        Selector::emit(self, FormId(432), &[a, b])
     }
 
     fn emit_sha_sc_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(449), &[a, b])
+        Selector::emit(self, FormId(433), &[a, b])
     }
 
     fn emit_sha_sc_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(450), &[a, b])
+        Selector::emit(self, FormId(434), &[a, b])
     }
 
     fn emit_sha_sc_flags_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(451), &[a, b])
+        Selector::emit(self, FormId(435), &[a, b])
     }
 
     fn emit_cadd_sc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(452), &[a, b, c])
+        Selector::emit(self, FormId(436), &[a, b, c])
     }
 
     fn emit_caddn_sc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(453), &[a, b, c])
+        Selector::emit(self, FormId(437), &[a, b, c])
     }
 
     fn emit_mov_aa_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(454), &[a])
+        Selector::emit(self, FormId(438), &[a])
     }
 
     fn emit_mov_a_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(455), &[a])
+        Selector::emit(self, FormId(439), &[a])
     }
 
     fn emit_mov_d_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(456), &[a])
+        Selector::emit(self, FormId(440), &[a])
     }
 
     fn emit_add_a_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(457), &[a, b])
+        Selector::emit(self, FormId(441), &[a, b])
     }
 
     fn emit_add_a_sc(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(458), &[a, b])
+        Selector::emit(self, FormId(442), &[a, b])
     }
 
     fn emit_mov_a_sc(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(459), &[a])
+        Selector::emit(self, FormId(443), &[a])
     }
 
     fn emit_mov_e_sc(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(460), &[a])
+        Selector::emit(self, FormId(444), &[a])
     }
 
     fn emit_mov_e_sc_2(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(461), &[a])
+        Selector::emit(self, FormId(445), &[a])
     }
 
     fn emit_mov_15(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(462), &[a])
+        Selector::emit(self, FormId(446), &[a])
     }
 
     fn emit_and_15(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(463), &[a, b])
+        Selector::emit(self, FormId(447), &[a, b])
     }
 
     fn emit_or_15(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(464), &[a, b])
+        Selector::emit(self, FormId(448), &[a, b])
     }
 
     fn emit_not_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(465), &[a])
+        Selector::emit(self, FormId(449), &[a])
     }
 
     fn emit_rsub_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(466), &[a])
+        Selector::emit(self, FormId(450), &[a])
     }
 
     fn emit_addsc_a_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(467), &[a, b, c])
+        Selector::emit(self, FormId(451), &[a, b, c])
     }
 
     fn emit_j_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(468), &[a])
+        Selector::emit(self, FormId(452), &[a])
     }
 
     fn emit_call_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(469), &[a])
+        Selector::emit(self, FormId(453), &[a])
     }
 
     fn emit_jz_15(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(470), &[a, b])
+        Selector::emit(self, FormId(454), &[a, b])
     }
 
     fn emit_jnz_15(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(471), &[a, b])
+        Selector::emit(self, FormId(455), &[a, b])
     }
 
     fn emit_jz_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(472), &[a, b])
+        Selector::emit(self, FormId(456), &[a, b])
     }
 
     fn emit_jnz_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(473), &[a, b])
+        Selector::emit(self, FormId(457), &[a, b])
     }
 
     fn emit_jltz_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(474), &[a, b])
+        Selector::emit(self, FormId(458), &[a, b])
     }
 
     fn emit_jlez_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(475), &[a, b])
+        Selector::emit(self, FormId(459), &[a, b])
     }
 
     fn emit_jgtz_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(476), &[a, b])
+        Selector::emit(self, FormId(460), &[a, b])
     }
 
     fn emit_jgez_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(477), &[a, b])
+        Selector::emit(self, FormId(461), &[a, b])
     }
 
     fn emit_jz_a_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(478), &[a, b])
+        Selector::emit(self, FormId(462), &[a, b])
     }
 
     fn emit_jnz_a_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(479), &[a, b])
+        Selector::emit(self, FormId(463), &[a, b])
     }
 
     fn emit_jeq_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(480), &[a, b, c])
+        Selector::emit(self, FormId(464), &[a, b, c])
     }
 
     fn emit_jne_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(481), &[a, b, c])
+        Selector::emit(self, FormId(465), &[a, b, c])
     }
 
     fn emit_jeq_sc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(482), &[a, b, c])
+        Selector::emit(self, FormId(466), &[a, b, c])
     }
 
     fn emit_jne_sc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(483), &[a, b, c])
+        Selector::emit(self, FormId(467), &[a, b, c])
     }
 
     fn emit_jz_t_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(484), &[a, b, c])
+        Selector::emit(self, FormId(468), &[a, b, c])
     }
 
     fn emit_jnz_t_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(485), &[a, b, c])
+        Selector::emit(self, FormId(469), &[a, b, c])
     }
 
     fn emit_ji_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(486), &[a])
+        Selector::emit(self, FormId(470), &[a])
     }
 
     fn emit_nop_s(&mut self) -> u64 {
-        Selector::emit(self, FormId(487), &[])
+        Selector::emit(self, FormId(471), &[])
     }
 
     fn emit_ret_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(488), &[a])
+        Selector::emit(self, FormId(472), &[a])
     }
 }
