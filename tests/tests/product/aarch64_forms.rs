@@ -5,26 +5,26 @@ use ccgen_tests::{Run, ccgen};
 /// Each function is named after the instruction that it should use.
 const CASES: &str = include_str!("aarch64_forms.clif");
 
+/// An instruction without its register numbers and labels, which are the allocator's business.
+fn shape(line: &str) -> String {
+    let words = line.trim().split_inclusive([' ', '[']).map(|word| {
+        let numbered = word.starts_with(['w', 'x', 's', 'd', '.']);
+        word.chars().filter(move |letter| !(numbered && letter.is_ascii_digit()))
+    });
+    words.flatten().collect()
+}
+
 #[test]
 fn good_forms_are_chosen() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, CASES).unwrap();
     let assembly = ccgen().args(["lower", "--isa", "aarch64"]).arg(file.path()).succeeds();
-    let code: Vec<&str> = assembly
-        .lines()
-        .filter(|line| !line.trim_start().starts_with('.') || line.ends_with(':'))
-        .collect();
-    for name in
-        CASES.lines().filter_map(|line| Some(line.strip_prefix("function %")?.split_once('(')?.0))
-    {
-        let body = code.iter().skip_while(|line| **line != format!("{name}:")).skip(1);
-        let mut body = body.take_while(|line| line.starts_with([' ', '\t', '.']));
-        let wanted = name.split('_').next();
-        assert!(
-            body.any(|line| line.split_whitespace().next() == wanted),
-            "{name} in\n{}",
-            code.join("\n")
-        );
-    }
-    insta::assert_snapshot!(code.join("\n"));
+    let names = CASES.lines().filter_map(|line| line.strip_prefix("function %")?.split('(').next());
+    let chosen = names.map(|name| {
+        let body = assembly.lines().skip_while(|line| *line != format!("{name}:"));
+        let mut body = body.take_while(|line| line.trim() != "ret");
+        let line = body.find(|line| line.split_whitespace().next() == name.split('_').next());
+        shape(line.unwrap_or_else(|| panic!("{name} is without its instruction in\n{assembly}")))
+    });
+    insta::assert_snapshot!(chosen.collect::<Vec<_>>().join("\n"));
 }
