@@ -116,7 +116,11 @@ fn planted_faults_are_refuted_and_harmless_changes_are_not() {
             ("Kind.S8", "Kind.U8"),
             ("Kind.S16", "Kind.U16"),
         ]);
-        let others = [("(Cond.Eq", "(Cond.Ne"), ("Kind.Low8", "Kind.Low16"), ("(bor", "(bxor")];
+        let others = [
+            ("(Cond.Eq", "(Cond.Ne"),
+            ("Kind.Low8", "Kind.Low16"),
+            ("(bor $I64 x y", "(bxor $I64 x y"),
+        ];
         faults.extend(
             signs
                 .chain(others)
