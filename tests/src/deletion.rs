@@ -2,7 +2,7 @@
 //! advice.
 
 use crate::{Folder, Run, repository};
-use ccgen_model::Origin;
+use ccgen_model::Instruction;
 use std::path::Path;
 
 /// The descriptions that instructions are deleted from, relative to the repository.
@@ -45,34 +45,34 @@ impl Description {
         Self { folder, path: path.to_owned() }
     }
 
-    fn instructions(&self) -> Option<Vec<(String, Origin)>> {
-        let isa = ccgen_vadl::load_path(&self.folder.path(&self.path), None).ok()?.isa;
-        Some(isa.instructions.into_iter().map(|found| (found.name, found.origin)).collect())
+    fn instructions(&self) -> Option<Vec<Instruction>> {
+        Some(ccgen_vadl::load_path(&self.folder.path(&self.path), None).ok()?.isa.instructions)
     }
 
     /// Deletes an instruction, with any others that the same use of a model defines. One that a
     /// pseudo instruction lists has to stay, so its behaviour is made undefined instead.
     pub fn delete(&self, name: &str) {
         let instructions = self.instructions().expect("the description loads");
-        let Some((_, origin)) = instructions.iter().find(|found| found.0 == name) else { return };
+        let Some(found) = instructions.iter().find(|found| found.name == name) else { return };
+        let origin = &found.origin;
         let file = Path::new(&self.path).with_file_name(&origin.file).display().to_string();
         let text = String::from_utf8(self.folder.read(&file)).expect("it is text");
         let lines = text.split_inclusive('\n').take(origin.line as usize - 1);
-        let (before, rest) =
-            text.split_at(lines.map(str::len).sum::<usize>() + origin.column as usize - 1);
+        let at = lines.map(str::len).sum::<usize>() + origin.column as usize - 1;
+        // The origin is the instruction's name, which may be an argument, or the use of a model.
+        let start = match text[..at].strip_suffix("instruction ") {
+            Some(before) => before.len(),
+            None => text[..=at].rfind('$').expect("a model defines it"),
+        };
+        let (before, rest) = text.split_at(start);
         if rest.starts_with('$') {
             self.folder.write(&file, format!("{before}{}", past_parentheses(rest)));
-            if self.instructions().is_some() {
-                return;
-            }
         }
-        let start = if rest.starts_with('$') {
-            before.len()
-        } else {
-            before.rfind("instruction").expect("it defines one")
-        };
-        self.folder
-            .write(&file, format!("{}[undefined when : true] {}", &text[..start], &text[start..]));
+        if !rest.starts_with('$') || self.instructions().is_none() {
+            self.folder.write(&file, format!("{before}[undefined when : true] {rest}"));
+        }
+        let left = self.instructions().expect("it still loads");
+        assert!(left.iter().all(|found| found.name != name || found.undefined_when.is_some()));
     }
 
     /// Checks the description, and runs the conformance suite if it is accepted.

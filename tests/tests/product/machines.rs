@@ -106,9 +106,9 @@ fn multiply_divide_signed_loads_or_one_logic_operation_may_be_missing() {
 
 #[test]
 fn what_cannot_be_supplied_is_named() {
-    let outcome = without("isa-specs/riscv/rv32im.vadl", "SRL SRA DIV DIVU MULH MULHSU MULHU");
+    let outcome = without("isa-specs/riscv/rv32im.vadl", "BEQ BNE BLT BGE BLTU BGEU");
     assert!(
-        matches!(&outcome, Outcome::Refused(message) if message.contains("`ushr`") && message.contains("right shift")),
+        matches!(&outcome, Outcome::Refused(message) if message.contains("`brif`") && message.contains("would do")),
         "{outcome:?}"
     );
 }
