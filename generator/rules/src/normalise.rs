@@ -75,6 +75,13 @@ impl Terms {
                 }
                 self.slice(x, low + count, width)
             }
+            Expr::Binary(Shl, _, count)
+                if self
+                    .value(count)
+                    .is_some_and(|count| count % u128::from(whole) >= end.into()) =>
+            {
+                self.constant(0, width)
+            }
             Expr::Binary(Shl, x, count) if low == 0 && self.is_below(count, width) => {
                 let x = self.slice(x, 0, width);
                 self.binary(Shl, x, count)
