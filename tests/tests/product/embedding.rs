@@ -23,7 +23,12 @@ fn target(name: &str) -> Target {
         (275, Aarch64AdrPrelPgHi21),
         (277, Aarch64AddAbsLo12Nc),
     ];
-    Target::new(ccgen::target::Target::load(name, None).unwrap().backend, relocations)
+    let backend = ccgen::target::Target::load(name, None).unwrap().backend;
+    // A generated crate makes its own table from these annotations.
+    for (number, name) in &backend.isa().platform.cranelift_relocations {
+        assert!(relocations.iter().any(|it| it.0 == *number && format!("{:?}", it.1) == *name));
+    }
+    Target::new(backend, relocations)
 }
 
 /// Declares the functions of a CLIF text and what they use, and renames those as a module does.
