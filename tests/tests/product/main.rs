@@ -4,6 +4,7 @@ mod aarch64_forms;
 mod arithmetic;
 mod assembly;
 mod awkward_names;
+mod bit_manipulation;
 mod branch_ranges;
 mod commands;
 mod conventions;
