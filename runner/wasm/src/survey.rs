@@ -2,6 +2,7 @@
 
 use crate::module::{Code, Wasm};
 use crate::{Error, Goal, MemoryMode, Options};
+use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 use wasmparser::{FunctionBody, Operator};
 
@@ -12,7 +13,9 @@ const SMALL_BYTES: usize = 320;
 const CALL_BYTES: usize = 10;
 /// Bounds on what inlining can add to one function.
 const MAX_INLINING_CALLS: usize = 400;
-const MAX_INLINED_LOCALS: u32 = 32;
+const MAX_INLINED_LOCALS: usize = 24;
+/// Building SSA form takes memory for each variable in each block.
+const MAX_VALUES_BY_BLOCKS: u64 = 200_000_000;
 
 /// The facts about one function.
 #[derive(Clone, Default)]
@@ -21,7 +24,10 @@ pub struct Summary {
     pub calls: Vec<(u32, bool)>,
     pub tail_calls: Vec<u32>,
     pub calls_indirectly: bool,
-    locals: u32,
+    /// The locals whose value may come from before a join or from the start of the function.
+    pub lasting_locals: BTreeSet<u32>,
+    /// About how many blocks it has.
+    blocks: u64,
     bytes: usize,
     /// It has an instruction whose purpose is to trap.
     aborts: bool,
@@ -62,15 +68,24 @@ impl Survey {
         let constants = items.chain(wasm.globals.iter().map(|global| &global.initial));
         survey.referenced.extend(constants.filter_map(|constant| constant.function()));
         let mut pending: Vec<u32> = roots.iter().chain(&survey.referenced).copied().collect();
+        let widths = wasm.types.iter().map(|ty| ty.parameters.len().max(ty.results.len()));
+        let widest_type = widths.max().unwrap_or(0);
         while let Some(function) = pending.pop() {
             if survey.functions.contains_key(&function) {
                 continue;
             }
-            let mut summary = match &wasm.functions[function as usize].code {
+            let summary = match &wasm.functions[function as usize].code {
                 Code::Body(body) => survey.visit(body, &mut pending)?,
                 _ => Summary { bytes: usize::MAX, ..Summary::default() },
             };
-            summary.locals += wasm.function_type(function).parameters.len() as u32;
+            let values = (summary.lasting_locals.len() + widest_type) as u64;
+            if values * summary.blocks > MAX_VALUES_BY_BLOCKS {
+                return Err(Error::Limit(format!(
+                    "function {function} carries {values} values through {} blocks, and the limit \
+                     of their product is {MAX_VALUES_BY_BLOCKS}; optimise it, or split it",
+                    summary.blocks
+                )));
+            }
             pending.extend(summary.calls.iter().map(|&(callee, _)| callee));
             pending.extend(&summary.tail_calls);
             survey.functions.insert(function, summary);
@@ -98,20 +113,35 @@ impl Survey {
         callee.is_leaf()
             && !callee.aborts
             && callee.bytes <= most
-            && callee.locals <= MAX_INLINED_LOCALS
+            && callee.lasting_locals.len() <= MAX_INLINED_LOCALS
             && self.functions[&caller].calls.len() <= MAX_INLINING_CALLS
     }
 
     fn visit(&mut self, body: &FunctionBody, pending: &mut Vec<u32>) -> Result<Summary, Error> {
         let mut summary = Summary { bytes: body.as_bytes().len(), ..Summary::default() };
-        for declaration in body.get_locals_reader()? {
-            summary.locals += declaration?.0;
-        }
+        // The joins so far, and their number when each local was last set.
+        let (mut joins, mut last_set) = (0u32, FxHashMap::default());
         // For each open construct, whether it is a loop or inside one.
         let mut nest = vec![false];
         for operator in body.get_operators_reader()? {
             let in_loop = nest.last() == Some(&true);
-            match operator? {
+            let operator = operator?;
+            let is_join =
+                matches!(operator, Operator::Loop { .. } | Operator::Else | Operator::End);
+            joins += u32::from(is_join);
+            summary.blocks += u64::from(is_join || matches!(operator, Operator::BrIf { .. }));
+            match operator {
+                Operator::LocalSet { local_index } | Operator::LocalTee { local_index } => {
+                    last_set.insert(local_index, joins);
+                }
+                Operator::LocalGet { local_index }
+                    if last_set.get(&local_index) != Some(&joins) =>
+                {
+                    summary.lasting_locals.insert(local_index);
+                }
+                Operator::BrTable { targets } => {
+                    summary.blocks += u64::from(targets.len()).min(nest.len() as u64);
+                }
                 Operator::Block { .. } | Operator::If { .. } => nest.push(in_loop),
                 Operator::Loop { .. } => nest.push(true),
                 Operator::End => drop(nest.pop()),

@@ -32,7 +32,7 @@ pub fn function(mut emitter: Emitter, index: u32, body: &FunctionBody) -> Result
         function: index,
         stack: Vec::new(),
         frames: Vec::new(),
-        locals: Vec::new(),
+        locals: FxHashMap::default(),
         inlined_frame: None,
         dead: None,
         accesses: Vec::new(),
@@ -56,12 +56,19 @@ pub fn may_trap(operator: &Operator) -> bool {
     memory::transfer(operator).is_some() || numeric::partial(operator).is_some()
 }
 
+#[derive(Clone, Copy)]
+enum Local {
+    Lasting(Variable),
+    /// Its last value. It is always set between a join and a use, so it needs no place in SSA form.
+    Passing(Value),
+}
+
 struct Translator<'a> {
     e: Emitter<'a>,
     function: u32,
     stack: Vec<Value>,
     frames: Vec<Frame>,
-    locals: Vec<Variable>,
+    locals: FxHashMap<u32, Local>,
     /// The frame that `return` leaves, while another function's body is being inlined.
     inlined_frame: Option<usize>,
     /// In code that cannot be reached, the number of constructs that were opened in it.
@@ -76,14 +83,7 @@ impl Translator<'_> {
     /// Translates a body at the present place, and leaves its results on the stack.
     fn body(&mut self, index: u32, body: &FunctionBody, arguments: &[Value]) -> Result<(), Error> {
         let outer_locals = std::mem::take(&mut self.locals);
-        for &argument in arguments {
-            self.add_local(argument);
-        }
-        for declaration in body.get_locals_reader()? {
-            let (count, ty) = declaration?;
-            let zero = self.e.constant(ValueType::of(ty).clif(), 0);
-            (0..count).for_each(|_| self.add_local(zero));
-        }
+        self.declare_locals(index, body, arguments)?;
         self.open_body(index);
         for item in body.get_operators_reader()?.into_iter_with_offsets() {
             let (operator, offset) = item?;
@@ -98,11 +98,27 @@ impl Translator<'_> {
         Ok(())
     }
 
-    fn add_local(&mut self, value: Value) {
-        let ty = self.e.func.dfg.value_type(value);
-        let local = self.e.declare_var(ty);
-        self.e.def_var(local, value);
-        self.locals.push(local);
+    fn declare_locals(
+        &mut self,
+        index: u32,
+        body: &FunctionBody,
+        arguments: &[Value],
+    ) -> Result<(), Error> {
+        let mut declarations = body.get_locals_reader()?;
+        let (mut declared, mut zero) = (arguments.len() as u32, None);
+        for &local in &self.e.plan.survey.functions[&index].lasting_locals {
+            while local >= declared {
+                let (count, ty) = declarations.read()?;
+                declared += count;
+                zero = (local < declared).then(|| self.e.constant(ValueType::of(ty).clif(), 0));
+            }
+            let value = zero.unwrap_or_else(|| arguments[local as usize]);
+            let ty = self.e.func.dfg.value_type(value);
+            let variable = self.e.declare_var(ty);
+            self.e.def_var(variable, value);
+            self.locals.insert(local, Local::Lasting(variable));
+        }
+        Ok(())
     }
 
     fn operator(&mut self, operator: Operator, offset: u64) -> Result<(), Error> {
@@ -111,12 +127,18 @@ impl Translator<'_> {
             Nop => {}
             Drop => drop(self.pop()),
             LocalGet { local_index } => {
-                let value = self.e.use_var(self.locals[local_index as usize]);
+                let value = match self.locals[&local_index] {
+                    Local::Lasting(variable) => self.e.use_var(variable),
+                    Local::Passing(value) => value,
+                };
                 self.stack.push(value);
             }
             LocalSet { local_index } | LocalTee { local_index } => {
                 let value = self.pop();
-                self.e.def_var(self.locals[local_index as usize], value);
+                match self.locals.entry(local_index).or_insert(Local::Passing(value)) {
+                    Local::Lasting(variable) => self.e.def_var(*variable, value),
+                    Local::Passing(last) => *last = value,
+                }
                 self.stack.extend(matches!(operator, LocalTee { .. }).then_some(value));
             }
             Select | TypedSelect { .. } => {
