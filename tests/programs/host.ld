@@ -1,7 +1,7 @@
 SECTIONS {
   .memory 0 : { *(.bss.memory) }
   .text 0x10000000 : { *(.text*) }
-  .rodata : { *(.rodata*) }
+  .rodata ALIGN(0x10000) : { *(.rodata*) }
   .data ALIGN(0x10000) : { *(.data*) }
-  .bss : { *(.bss*) }
+  .bss ALIGN(0x10000) : { *(.bss*) }
 }
