@@ -79,7 +79,8 @@ const LIBRARIES: [Library; 5] = [
         sources: "sqlite3",
         flags: "-DSQLITE_OS_OTHER -DSQLITE_THREADSAFE=0 -DSQLITE_TEMP_STORE=3 \
                 -DSQLITE_OMIT_LOCALTIME -DSQLITE_OMIT_LOAD_EXTENSION -DSQLITE_OMIT_WAL \
-                -DINFINITY=__builtin_inf() -Dsignbit=__builtin_signbit -Dfabs=__builtin_fabs",
+                -DINFINITY=__builtin_inf() -Dsignbit=__builtin_signbit -Dfabs=__builtin_fabs \
+                -D__atomic_load_n(at,order)=(*(at)) -D__atomic_store_n(at,x,order)=(*(at)=(x))",
     },
 ];
 

@@ -133,7 +133,7 @@ fn large_functions_frames_switches_and_calls_work() {
 fn a_function_of_over_a_megabyte_works() {
     let (subject, scratch) = (TARGETS[0], tempfile::tempdir().unwrap());
     let (module, report) = (scratch.path().join("long.wat"), scratch.path().join("report.json"));
-    std::fs::write(&module, shapes::long_function(24_000)).unwrap();
+    std::fs::write(&module, shapes::long_function(28_000)).unwrap();
     ccgen().args(["run", "--isa", subject, "--report"]).arg(&report).arg(module).succeeds();
     let report: serde_json::Value =
         serde_json::from_slice(&std::fs::read(report).unwrap()).unwrap();
