@@ -5,8 +5,8 @@
 _start:
     mov.d d4, a10               # the argument block, if a loader left one
     jnz d4, .Lstack
-    movh d4, hi:.Lno_arguments
-    addi d4, d4, lo:.Lno_arguments
+    movh d4, hi:.Larguments
+    addi d4, d4, lo:.Larguments
 .Lstack:
     movh.a a10, hi:__stack_top
     lea a10, [a10]lo:__stack_top
@@ -103,5 +103,7 @@ __ccgen_random:
 
     .section .rodata
     .balign 4
-.Lno_arguments:
-    .long 0, 0, 0
+.Larguments:
+    .long 1, .Lname, 0, 0
+.Lname:
+    .asciz "program"
