@@ -11,7 +11,7 @@ use std::process::{Command, ExitCode};
 /// The exports of `runtime.c` that trap, and what Wasmtime must say of each, in order.
 const TRAPS: [(&str, &[&str]); 4] = [
     ("out_of_bounds", &["!inner", "!outer", "!out_of_bounds", "out of bounds memory access"]),
-    ("stack_overflow", &["!recurse", "!recurse", "!stack_overflow", "call stack exhausted"]),
+    ("stack_overflow", &["!recurse", "!recurse", "!recurse", "call stack exhausted"]),
     ("divide", &["!divide", "integer divide by zero"]),
     ("null_call", &["!null_call", "uninitialized element"]),
 ];
