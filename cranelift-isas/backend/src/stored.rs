@@ -4,9 +4,14 @@ use crate::Machine;
 use ccgen_model::{ExprId, Text};
 use serde::{Deserialize, Serialize};
 
+/// Raised whenever the stored tables change their shape or meaning.
+const FORMAT_VERSION: u32 = 1;
+
 /// A machine whose assembly syntax is kept flat, as it may nest deeper than JSON's reader allows.
 #[derive(Serialize, Deserialize)]
 pub struct Stored {
+    #[serde(deserialize_with = "current_version")]
+    format_version: u32,
     machine: Machine,
     /// The syntax of each instruction, and then of each pseudo instruction that has one.
     syntax: Vec<Vec<Token>>,
@@ -18,6 +23,15 @@ enum Token {
     Leaf(Text),
     Sequence(usize),
     Choice(ExprId),
+}
+
+fn current_version<'a, D: serde::Deserializer<'a>>(source: D) -> Result<u32, D::Error> {
+    match u32::deserialize(source)? {
+        FORMAT_VERSION => Ok(FORMAT_VERSION),
+        other => Err(serde::de::Error::custom(format!(
+            "the tables have format {other}, not {FORMAT_VERSION}; run `ccgen generate` again"
+        ))),
+    }
 }
 
 fn texts(machine: &mut Machine) -> impl Iterator<Item = &mut Text> {
@@ -66,16 +80,30 @@ fn rebuild(tokens: Vec<Token>) -> Option<Text> {
 impl Stored {
     /// What to serialise for a machine.
     pub fn new(mut machine: Machine) -> Self {
-        Self { syntax: texts(&mut machine).map(flatten).collect(), machine }
+        let syntax = texts(&mut machine).map(flatten).collect();
+        Self { format_version: FORMAT_VERSION, machine, syntax }
     }
 
     /// The machine whose tables `json` holds.
     pub fn read(json: &str) -> Result<Machine, String> {
-        let Self { mut machine, syntax } =
+        let Self { mut machine, syntax, .. } =
             serde_json::from_str(json).map_err(|error| error.to_string())?;
         for (text, tokens) in texts(&mut machine).zip(syntax) {
             *text = rebuild(tokens).ok_or("an instruction's syntax is cut short")?;
         }
         Ok(machine)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tables_of_another_format_are_refused() {
+        let json = serde_json::to_string(&Stored::new(Machine::default())).unwrap();
+        assert_eq!(Stored::read(&json), Ok(Machine::default()));
+        let later = json.replace("\"format_version\":1", "\"format_version\":2");
+        assert!(Stored::read(&later).unwrap_err().contains("format 2"));
     }
 }

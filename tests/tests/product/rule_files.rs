@@ -53,7 +53,7 @@ fn a_fault_is_reported_at_its_own_line() {
         ("(rule 0 (lower (imul $I32 x y)) (add x y))", "overlaps"),
         ("(rule 1 (lower (ishl $I32 x y)) (add x 7))", "number"),
         ("(extern constructor lower emit_add)", "`extern`"),
-        ("(rule 1 (lower", "EOF"),
+        ("(rule 1 (lower", "Unexpected"),
         (&deep, "100 deep"),
     ];
     for (rule, cause) in faults {
