@@ -101,516 +101,500 @@ impl isle::Context for Selector<'_> {
         Selector::immediate(self, ImmediateId(4), &[a])
     }
 
-    fn fits_fmov_id_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(5), &[a])
-    }
-
-    fn pack_fmov_id_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(5), &[a])
-    }
-
     fn fits_fmov_is_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(6), &[a])
+        Selector::immediate(self, ImmediateId(5), &[a])
     }
 
     fn pack_fmov_is_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(6), &[a])
+        Selector::immediate(self, ImmediateId(5), &[a])
     }
 
     fn fits_movz_x_imm_2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(7), &[a])
+        Selector::immediate(self, ImmediateId(6), &[a])
     }
 
     fn pack_movz_x_imm_2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(7), &[a])
+        Selector::immediate(self, ImmediateId(6), &[a])
     }
 
     fn fits_orr_ix_ones(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(8), &[a])
+        Selector::immediate(self, ImmediateId(7), &[a])
     }
 
     fn pack_orr_ix_ones(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(8), &[a])
+        Selector::immediate(self, ImmediateId(7), &[a])
     }
 
     fn fits_orr_iw_ones_2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(9), &[a])
+        Selector::immediate(self, ImmediateId(8), &[a])
     }
 
     fn pack_orr_iw_ones_2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(9), &[a])
+        Selector::immediate(self, ImmediateId(8), &[a])
     }
 
     fn fits_movn_x_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(10), &[a])
+        Selector::immediate(self, ImmediateId(9), &[a])
     }
 
     fn pack_movn_x_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(10), &[a])
+        Selector::immediate(self, ImmediateId(9), &[a])
     }
 
     fn fits_movz_16x_imm_2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(11), &[a])
+        Selector::immediate(self, ImmediateId(10), &[a])
     }
 
     fn pack_movz_16x_imm_2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(11), &[a])
+        Selector::immediate(self, ImmediateId(10), &[a])
     }
 
     fn fits_movn_16x_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(12), &[a])
+        Selector::immediate(self, ImmediateId(11), &[a])
     }
 
     fn pack_movn_16x_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(12), &[a])
+        Selector::immediate(self, ImmediateId(11), &[a])
     }
 
     fn fits_movn_w_imm_2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(13), &[a])
+        Selector::immediate(self, ImmediateId(12), &[a])
     }
 
     fn pack_movn_w_imm_2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(13), &[a])
+        Selector::immediate(self, ImmediateId(12), &[a])
     }
 
     fn fits_movn_16w_imm_2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(14), &[a])
+        Selector::immediate(self, ImmediateId(13), &[a])
     }
 
     fn pack_movn_16w_imm_2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(14), &[a])
+        Selector::immediate(self, ImmediateId(13), &[a])
     }
 
     fn fits_movz_32x_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(15), &[a])
+        Selector::immediate(self, ImmediateId(14), &[a])
     }
 
     fn pack_movz_32x_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(15), &[a])
+        Selector::immediate(self, ImmediateId(14), &[a])
     }
 
     fn fits_movn_32x_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(16), &[a])
+        Selector::immediate(self, ImmediateId(15), &[a])
     }
 
     fn pack_movn_32x_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(16), &[a])
+        Selector::immediate(self, ImmediateId(15), &[a])
     }
 
     fn fits_movz_48x_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(17), &[a])
+        Selector::immediate(self, ImmediateId(16), &[a])
     }
 
     fn pack_movz_48x_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(17), &[a])
+        Selector::immediate(self, ImmediateId(16), &[a])
     }
 
     fn fits_movn_48x_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(18), &[a])
+        Selector::immediate(self, ImmediateId(17), &[a])
     }
 
     fn pack_movn_48x_imm(&mut self, a: u64) -> Option<u64> {
+        Selector::immediate(self, ImmediateId(17), &[a])
+    }
+
+    fn fits_fmov_id_imm(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(18), &[a])
     }
 
-    fn fits_fmov_id_imm_2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(19), &[a])
-    }
-
-    fn pack_fmov_id_imm_2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(19), &[a])
+    fn pack_fmov_id_imm(&mut self, a: u64) -> Option<u64> {
+        Selector::immediate(self, ImmediateId(18), &[a])
     }
 
     fn fits_fmov_is_imm_2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(20), &[a])
+        Selector::immediate(self, ImmediateId(19), &[a])
     }
 
     fn pack_fmov_is_imm_2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(20), &[a])
+        Selector::immediate(self, ImmediateId(19), &[a])
     }
 
     fn fits_add_ew_count(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(21), &[a])
+        Selector::immediate(self, ImmediateId(20), &[a])
     }
 
     fn pack_add_ew_count(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(21), &[a])
+        Selector::immediate(self, ImmediateId(20), &[a])
     }
 
     fn fits_add_sw_count(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(22), &[a])
+        Selector::immediate(self, ImmediateId(21), &[a])
     }
 
     fn pack_add_sw_count(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(22), &[a])
+        Selector::immediate(self, ImmediateId(21), &[a])
     }
 
     fn fits_subs_iw_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(23), &[a])
+        Selector::immediate(self, ImmediateId(22), &[a])
     }
 
     fn pack_subs_iw_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(23), &[a])
+        Selector::immediate(self, ImmediateId(22), &[a])
     }
 
     fn fits_add_uw_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(24), &[a])
+        Selector::immediate(self, ImmediateId(23), &[a])
     }
 
     fn pack_add_uw_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(24), &[a])
+        Selector::immediate(self, ImmediateId(23), &[a])
     }
 
     fn fits_sub_iw_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(25), &[a])
+        Selector::immediate(self, ImmediateId(24), &[a])
     }
 
     fn pack_sub_iw_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(25), &[a])
+        Selector::immediate(self, ImmediateId(24), &[a])
     }
 
     fn fits_sub_uw_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(26), &[a])
+        Selector::immediate(self, ImmediateId(25), &[a])
     }
 
     fn pack_sub_uw_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(26), &[a])
+        Selector::immediate(self, ImmediateId(25), &[a])
     }
 
     fn fits_add_ex_count(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(27), &[a])
+        Selector::immediate(self, ImmediateId(26), &[a])
     }
 
     fn pack_add_ex_count(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(27), &[a])
+        Selector::immediate(self, ImmediateId(26), &[a])
     }
 
     fn fits_add_sx_count(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(28), &[a])
+        Selector::immediate(self, ImmediateId(27), &[a])
     }
 
     fn pack_add_sx_count(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(28), &[a])
+        Selector::immediate(self, ImmediateId(27), &[a])
     }
 
     fn fits_add_ix_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(29), &[a])
+        Selector::immediate(self, ImmediateId(28), &[a])
     }
 
     fn pack_add_ix_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(29), &[a])
+        Selector::immediate(self, ImmediateId(28), &[a])
     }
 
     fn fits_add_ux_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(30), &[a])
+        Selector::immediate(self, ImmediateId(29), &[a])
     }
 
     fn pack_add_ux_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(30), &[a])
+        Selector::immediate(self, ImmediateId(29), &[a])
     }
 
     fn fits_sub_ix_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(31), &[a])
+        Selector::immediate(self, ImmediateId(30), &[a])
     }
 
     fn pack_sub_ix_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(31), &[a])
+        Selector::immediate(self, ImmediateId(30), &[a])
     }
 
     fn fits_sub_ux_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(32), &[a])
+        Selector::immediate(self, ImmediateId(31), &[a])
     }
 
     fn pack_sub_ux_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(32), &[a])
+        Selector::immediate(self, ImmediateId(31), &[a])
     }
 
     fn pack_ubfx_w_top(&mut self, a: u64, b: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(33), &[a, b])
+        Selector::immediate(self, ImmediateId(32), &[a, b])
     }
 
     fn fits_and_ix_ones(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(34), &[a])
+        Selector::immediate(self, ImmediateId(33), &[a])
     }
 
     fn pack_and_ix_ones(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(34), &[a])
+        Selector::immediate(self, ImmediateId(33), &[a])
     }
 
     fn pack_ubfx_x_top(&mut self, a: u64, b: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(35), &[a, b])
+        Selector::immediate(self, ImmediateId(34), &[a, b])
     }
 
     fn fits_bfxil_x_top(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(36), &[a])
+        Selector::immediate(self, ImmediateId(35), &[a])
     }
 
     fn pack_bfxil_x_top(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(36), &[a])
+        Selector::immediate(self, ImmediateId(35), &[a])
     }
 
     fn pack_bfxil_w_top(&mut self, a: u64, b: u64, c: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(37), &[a, b, c])
+        Selector::immediate(self, ImmediateId(36), &[a, b, c])
     }
 
     fn pack_bfi_w_top(&mut self, a: u64, b: u64, c: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(38), &[a, b, c])
+        Selector::immediate(self, ImmediateId(37), &[a, b, c])
     }
 
     fn pack_extr_w_count(&mut self, a: u64, b: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(39), &[a, b])
+        Selector::immediate(self, ImmediateId(38), &[a, b])
     }
 
     fn pack_bfxil_w_top_2(&mut self, a: u64, b: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(40), &[a, b])
+        Selector::immediate(self, ImmediateId(39), &[a, b])
     }
 
     fn pack_bfxil_w_top_3(&mut self, a: u64, b: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(41), &[a, b])
+        Selector::immediate(self, ImmediateId(40), &[a, b])
     }
 
     fn fits_bfxil_w_top_4(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(42), &[a])
+        Selector::immediate(self, ImmediateId(41), &[a])
     }
 
     fn pack_bfxil_w_top_4(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(42), &[a])
-    }
-
-    fn fits_movk_32x_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(43), &[a])
-    }
-
-    fn pack_movk_32x_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(43), &[a])
+        Selector::immediate(self, ImmediateId(41), &[a])
     }
 
     fn pack_bfxil_x_top_2(&mut self, a: u64, b: u64, c: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(44), &[a, b, c])
+        Selector::immediate(self, ImmediateId(42), &[a, b, c])
     }
 
     fn pack_bfi_x_top(&mut self, a: u64, b: u64, c: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(45), &[a, b, c])
+        Selector::immediate(self, ImmediateId(43), &[a, b, c])
     }
 
     fn pack_extr_x_count(&mut self, a: u64, b: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(46), &[a, b])
+        Selector::immediate(self, ImmediateId(44), &[a, b])
     }
 
     fn pack_bfxil_x_top_3(&mut self, a: u64, b: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(47), &[a, b])
+        Selector::immediate(self, ImmediateId(45), &[a, b])
     }
 
     fn pack_bfxil_x_top_4(&mut self, a: u64, b: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(48), &[a, b])
+        Selector::immediate(self, ImmediateId(46), &[a, b])
     }
 
     fn fits_bfxil_x_top_5(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(49), &[a])
+        Selector::immediate(self, ImmediateId(47), &[a])
     }
 
     fn pack_bfxil_x_top_5(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(49), &[a])
+        Selector::immediate(self, ImmediateId(47), &[a])
     }
 
     fn pack_sbfiz_w_top(&mut self, a: u64, b: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(50), &[a, b])
+        Selector::immediate(self, ImmediateId(48), &[a, b])
     }
 
     fn pack_ubfiz_w_top(&mut self, a: u64, b: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(51), &[a, b])
+        Selector::immediate(self, ImmediateId(49), &[a, b])
     }
 
     fn fits_lsl_iw_top(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(52), &[a])
+        Selector::immediate(self, ImmediateId(50), &[a])
     }
 
     fn pack_lsl_iw_top(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(52), &[a])
+        Selector::immediate(self, ImmediateId(50), &[a])
     }
 
     fn pack_sbfiz_x_top(&mut self, a: u64, b: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(53), &[a, b])
+        Selector::immediate(self, ImmediateId(51), &[a, b])
     }
 
     fn pack_ubfiz_x_top(&mut self, a: u64, b: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(54), &[a, b])
+        Selector::immediate(self, ImmediateId(52), &[a, b])
     }
 
     fn fits_lsl_ix_top(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(55), &[a])
+        Selector::immediate(self, ImmediateId(53), &[a])
     }
 
     fn pack_lsl_ix_top(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(55), &[a])
+        Selector::immediate(self, ImmediateId(53), &[a])
     }
 
     fn fits_lsr_iw_rotation(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(56), &[a])
+        Selector::immediate(self, ImmediateId(54), &[a])
     }
 
     fn pack_lsr_iw_rotation(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(56), &[a])
+        Selector::immediate(self, ImmediateId(54), &[a])
     }
 
     fn fits_lsr_ix_rotation(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(57), &[a])
+        Selector::immediate(self, ImmediateId(55), &[a])
     }
 
     fn pack_lsr_ix_rotation(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(57), &[a])
+        Selector::immediate(self, ImmediateId(55), &[a])
     }
 
     fn pack_sbfx_w_top(&mut self, a: u64, b: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(58), &[a, b])
+        Selector::immediate(self, ImmediateId(56), &[a, b])
     }
 
     fn pack_sbfx_x_top(&mut self, a: u64, b: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(59), &[a, b])
+        Selector::immediate(self, ImmediateId(57), &[a, b])
     }
 
     fn fits_adds_ix_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(60), &[a])
+        Selector::immediate(self, ImmediateId(58), &[a])
     }
 
     fn pack_adds_ix_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(60), &[a])
+        Selector::immediate(self, ImmediateId(58), &[a])
     }
 
     fn fits_adds_ux_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(61), &[a])
+        Selector::immediate(self, ImmediateId(59), &[a])
     }
 
     fn pack_adds_ux_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(61), &[a])
+        Selector::immediate(self, ImmediateId(59), &[a])
     }
 
     fn fits_subs_ix_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(62), &[a])
+        Selector::immediate(self, ImmediateId(60), &[a])
     }
 
     fn pack_subs_ix_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(62), &[a])
+        Selector::immediate(self, ImmediateId(60), &[a])
     }
 
     fn fits_subs_ux_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(63), &[a])
+        Selector::immediate(self, ImmediateId(61), &[a])
     }
 
     fn pack_subs_ux_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(63), &[a])
+        Selector::immediate(self, ImmediateId(61), &[a])
     }
 
     fn fits_adds_iw_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(64), &[a])
+        Selector::immediate(self, ImmediateId(62), &[a])
     }
 
     fn pack_adds_iw_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(64), &[a])
+        Selector::immediate(self, ImmediateId(62), &[a])
     }
 
     fn fits_adds_uw_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(65), &[a])
+        Selector::immediate(self, ImmediateId(63), &[a])
     }
 
     fn pack_adds_uw_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(65), &[a])
+        Selector::immediate(self, ImmediateId(63), &[a])
     }
 
     fn fits_subs_iw_imm_2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(66), &[a])
+        Selector::immediate(self, ImmediateId(64), &[a])
     }
 
     fn pack_subs_iw_imm_2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(66), &[a])
+        Selector::immediate(self, ImmediateId(64), &[a])
     }
 
     fn fits_subs_uw_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(67), &[a])
+        Selector::immediate(self, ImmediateId(65), &[a])
     }
 
     fn pack_subs_uw_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(67), &[a])
+        Selector::immediate(self, ImmediateId(65), &[a])
     }
 
     fn fits_ldr_w_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(68), &[a])
+        Selector::immediate(self, ImmediateId(66), &[a])
     }
 
     fn pack_ldr_w_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(68), &[a])
+        Selector::immediate(self, ImmediateId(66), &[a])
     }
 
     fn fits_ldr_w_u_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(69), &[a])
+        Selector::immediate(self, ImmediateId(67), &[a])
     }
 
     fn pack_ldr_w_u_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(69), &[a])
+        Selector::immediate(self, ImmediateId(67), &[a])
     }
 
     fn fits_ldr_x_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(70), &[a])
+        Selector::immediate(self, ImmediateId(68), &[a])
     }
 
     fn pack_ldr_x_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(70), &[a])
+        Selector::immediate(self, ImmediateId(68), &[a])
     }
 
     fn fits_ldrh_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(71), &[a])
+        Selector::immediate(self, ImmediateId(69), &[a])
     }
 
     fn pack_ldrh_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(71), &[a])
+        Selector::immediate(self, ImmediateId(69), &[a])
     }
 
     fn fits_tbz_x_bit(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(72), &[a])
+        Selector::immediate(self, ImmediateId(70), &[a])
     }
 
     fn pack_tbz_x_bit(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(72), &[a])
+        Selector::immediate(self, ImmediateId(70), &[a])
     }
 
     fn fits_tbz_w_bit(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(73), &[a])
+        Selector::immediate(self, ImmediateId(71), &[a])
     }
 
     fn pack_tbz_w_bit(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(73), &[a])
+        Selector::immediate(self, ImmediateId(71), &[a])
     }
 
     fn fits_ands_ix_ones(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(74), &[a])
+        Selector::immediate(self, ImmediateId(72), &[a])
     }
 
     fn pack_ands_ix_ones(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(74), &[a])
+        Selector::immediate(self, ImmediateId(72), &[a])
     }
 
     fn fits_ands_iw_ones(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(75), &[a])
+        Selector::immediate(self, ImmediateId(73), &[a])
     }
 
     fn pack_ands_iw_ones(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(75), &[a])
+        Selector::immediate(self, ImmediateId(73), &[a])
     }
 
     fn fits_ands_ix_ones_2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(76), &[a])
+        Selector::immediate(self, ImmediateId(74), &[a])
     }
 
     fn pack_ands_ix_ones_2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(76), &[a])
+        Selector::immediate(self, ImmediateId(74), &[a])
     }
 
     fn fits_ands_iw_ones_2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(77), &[a])
+        Selector::immediate(self, ImmediateId(75), &[a])
     }
 
     fn pack_ands_iw_ones_2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(77), &[a])
+        Selector::immediate(self, ImmediateId(75), &[a])
     }
 
     fn emit_add_ix(&mut self, a: u64, b: u64) -> u64 {
