@@ -6,7 +6,7 @@
 
 use ccgen_tests::{Folder, Run, repository, tool};
 use rayon::prelude::*;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// How the README runs ccgen before it is installed.
 const THROUGH_CARGO: [&str; 3] = ["cargo run --release --", "cargo run -q --", "cargo run --"];
@@ -33,7 +33,7 @@ fn matches(expected: &str, printed: &str) -> bool {
 }
 
 /// The number of commands that ran, and a message for each that printed something else.
-fn run_page(path: &PathBuf) -> (usize, Vec<String>) {
+fn run_page(path: &Path) -> (usize, Vec<String>) {
     let page = std::fs::read_to_string(path).unwrap();
     let folder = Folder::default();
     folder.copy("examples");
@@ -65,7 +65,7 @@ fn run_page(path: &PathBuf) -> (usize, Vec<String>) {
 #[test]
 fn transcripts_show_what_happens() {
     let Some(_) = tool("z3") else { return };
-    let (ran, failures): (Vec<_>, Vec<_>) = pages().par_iter().map(run_page).unzip();
+    let (ran, failures): (Vec<_>, Vec<_>) = pages().par_iter().map(|page| run_page(page)).unzip();
     assert!(ran.iter().sum::<usize>() > 10);
     assert!(failures.iter().all(Vec::is_empty), "{}", failures.concat().join("\n"));
 }
