@@ -29,7 +29,8 @@ fn listed(range: std::ops::Range<u32>, item: impl Fn(u32) -> String) -> String {
 fn filler(count: u32) -> (String, String, impl Fn(u32, u32) -> u32) {
     let op = |n: u32| ["iadd", "bxor"][n as usize % 2];
     let text = each(0..count, |n| format!("v{} = {} v{}, v1\n", 101 + n, op(n), 100 + n));
-    let step = |y: u32| move |x: u32, n: u32| if n % 2 == 0 { x.wrapping_add(y) } else { x ^ y };
+    let step =
+        |y: u32| move |x: u32, n: u32| if n.is_multiple_of(2) { x.wrapping_add(y) } else { x ^ y };
     (text, format!("v{}", 100 + count), move |x, y| (0..count).fold(x, step(y)))
 }
 
@@ -163,8 +164,10 @@ block0(v0: i64):
     )
     .unwrap();
     let seed = 0x1234_5678_9abc_def1_u64;
-    let chain =
-        (0..40).scan(seed, |last, n| Some(*last = (*last ^ n).wrapping_add(seed)).map(|()| *last));
+    let chain = (0..40_u64).scan(seed, |last, n| {
+        *last = (*last ^ n).wrapping_add(seed);
+        Some(*last)
+    });
     let ends = seed.wrapping_add(chain.clone().last().unwrap());
     let expected = weight(chain).wrapping_mul(3).wrapping_add(ends);
     writeln!(clif, "; run: %wide({seed:#x}) == {expected:#x}").unwrap();
