@@ -119,6 +119,8 @@ impl Catalogue {
             let settled = |id: FormId| self.behaviour(id).settled.len();
             let usable = forms.iter().copied().filter(|&id| self.is_allocatable_form(id));
             let usable = usable.filter(|&id| !matches!(self.behaviour(id).jump, Some((None, _))));
+            // Nothing would hold a hand-written rule to a condition on the form's immediates.
+            let usable = usable.filter(|&id| self.behaviour(id).constraints.is_empty());
             let fewest = usable.clone().map(settled).min();
             kept.extend(usable.filter(|&id| Some(settled(id)) == fewest).take(MOST_SPARE_FORMS));
         }

@@ -81,6 +81,7 @@ impl Legaliser {
         let cfg = cfg::Cfg::new(&function);
         steps::follow_steps(&mut function, &cfg, target);
         layout::lay_out(&mut function, &cfg, target);
+        tidy::clear_unreachable(&mut function);
         banks::assign(&mut function, &cfg, machine);
         Ok(function)
     }

@@ -187,3 +187,12 @@ pub(super) fn remove_empty_blocks(function: &mut Function) {
     }
     merge_blocks(function);
 }
+
+/// Empties the blocks outside the layout, whose bodies still name nodes from before placement.
+pub(super) fn clear_unreachable(function: &mut Function) {
+    let mut reachable = vec![false; function.blocks.len()];
+    function.layout.iter().for_each(|block| reachable[block.index()] = true);
+    for (block, _) in function.blocks.iter_mut().zip(reachable).filter(|entry| !entry.1) {
+        *block = Default::default();
+    }
+}
