@@ -191,907 +191,819 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(2), &[a, b])
     }
 
-    fn emit_addw_code_flags(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_addw_other_code(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(3), &[a, b])
     }
 
-    fn emit_addw_other_code(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_addw_long(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(4), &[a, b])
     }
 
-    fn emit_addw_other_code_flags(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_addw_long_flags(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(5), &[a, b])
     }
 
-    fn emit_addw_long(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_addw_at(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(6), &[a, b])
     }
 
-    fn emit_addw_long_flags(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_addw_at_flags(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(7), &[a, b])
     }
 
-    fn emit_addw_at(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(8), &[a, b])
-    }
-
-    fn emit_addw_at_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(9), &[a, b])
-    }
-
     fn emit_addw_offset(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(10), &[a, b, c])
+        Selector::emit(self, FormId(8), &[a, b, c])
     }
 
     fn emit_addw_offset_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(11), &[a, b, c])
+        Selector::emit(self, FormId(9), &[a, b, c])
     }
 
     fn emit_subw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(12), &[a, b])
+        Selector::emit(self, FormId(10), &[a, b])
     }
 
     fn emit_subw_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(13), &[a, b])
+        Selector::emit(self, FormId(11), &[a, b])
     }
 
     fn emit_subw_code(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(14), &[a, b])
-    }
-
-    fn emit_subw_code_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(15), &[a, b])
+        Selector::emit(self, FormId(12), &[a, b])
     }
 
     fn emit_subw_other_code(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(16), &[a, b])
-    }
-
-    fn emit_subw_other_code_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(17), &[a, b])
+        Selector::emit(self, FormId(13), &[a, b])
     }
 
     fn emit_subw_long(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(18), &[a, b])
+        Selector::emit(self, FormId(14), &[a, b])
     }
 
     fn emit_subw_long_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(19), &[a, b])
+        Selector::emit(self, FormId(15), &[a, b])
     }
 
     fn emit_subw_at(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(20), &[a, b])
+        Selector::emit(self, FormId(16), &[a, b])
     }
 
     fn emit_subw_at_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(21), &[a, b])
+        Selector::emit(self, FormId(17), &[a, b])
     }
 
     fn emit_subw_offset(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(22), &[a, b, c])
+        Selector::emit(self, FormId(18), &[a, b, c])
     }
 
     fn emit_subw_offset_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(23), &[a, b, c])
+        Selector::emit(self, FormId(19), &[a, b, c])
     }
 
     fn emit_divw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(24), &[a, b])
+        Selector::emit(self, FormId(20), &[a, b])
     }
 
     fn emit_divw_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(25), &[a, b])
+        Selector::emit(self, FormId(21), &[a, b])
     }
 
     fn emit_divw_code(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(26), &[a, b])
+        Selector::emit(self, FormId(22), &[a, b])
     }
 
-    fn emit_divw_code_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(27), &[a, b])
+    fn emit_divw_code_code_7(&mut self) -> u64 {
+        Selector::emit(self, FormId(23), &[])
+    }
+
+    fn emit_divw_code_code_7_flags(&mut self) -> u64 {
+        Selector::emit(self, FormId(24), &[])
     }
 
     fn emit_divw_other_code(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(28), &[a, b])
-    }
-
-    fn emit_divw_other_code_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(29), &[a, b])
+        Selector::emit(self, FormId(25), &[a, b])
     }
 
     fn emit_divw_long(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(30), &[a, b])
+        Selector::emit(self, FormId(26), &[a, b])
     }
 
     fn emit_divw_long_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(31), &[a, b])
-    }
-
-    fn emit_divw_long_2(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(32), &[a])
-    }
-
-    fn emit_divw_long_flags_2(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(33), &[a])
+        Selector::emit(self, FormId(27), &[a, b])
     }
 
     fn emit_divw_at(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(34), &[a, b])
+        Selector::emit(self, FormId(28), &[a, b])
     }
 
     fn emit_divw_at_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(35), &[a, b])
+        Selector::emit(self, FormId(29), &[a, b])
     }
 
     fn emit_divw_offset(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(36), &[a, b, c])
+        Selector::emit(self, FormId(30), &[a, b, c])
     }
 
     fn emit_divw_offset_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(37), &[a, b, c])
+        Selector::emit(self, FormId(31), &[a, b, c])
     }
 
     fn emit_mulw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(38), &[a, b])
+        Selector::emit(self, FormId(32), &[a, b])
     }
 
     fn emit_mulw_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(39), &[a, b])
+        Selector::emit(self, FormId(33), &[a, b])
     }
 
     fn emit_mulw_code(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(40), &[a, b])
-    }
-
-    fn emit_mulw_code_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(41), &[a, b])
+        Selector::emit(self, FormId(34), &[a, b])
     }
 
     fn emit_mulw_other_code(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(42), &[a, b])
-    }
-
-    fn emit_mulw_other_code_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(43), &[a, b])
+        Selector::emit(self, FormId(35), &[a, b])
     }
 
     fn emit_mulw_long(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(44), &[a, b])
+        Selector::emit(self, FormId(36), &[a, b])
     }
 
     fn emit_mulw_long_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(45), &[a, b])
+        Selector::emit(self, FormId(37), &[a, b])
     }
 
     fn emit_mulw_at(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(46), &[a, b])
+        Selector::emit(self, FormId(38), &[a, b])
     }
 
     fn emit_mulw_at_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(47), &[a, b])
+        Selector::emit(self, FormId(39), &[a, b])
     }
 
     fn emit_mulw_offset(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(48), &[a, b, c])
+        Selector::emit(self, FormId(40), &[a, b, c])
     }
 
     fn emit_mulw_offset_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(49), &[a, b, c])
+        Selector::emit(self, FormId(41), &[a, b, c])
     }
 
     fn emit_andw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(50), &[a, b])
+        Selector::emit(self, FormId(42), &[a, b])
     }
 
     fn emit_andw_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(51), &[a, b])
+        Selector::emit(self, FormId(43), &[a, b])
     }
 
     fn emit_andw_code(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(52), &[a, b])
-    }
-
-    fn emit_andw_code_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(53), &[a, b])
+        Selector::emit(self, FormId(44), &[a, b])
     }
 
     fn emit_andw_code_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(54), &[a, b])
-    }
-
-    fn emit_andw_code_flags_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(55), &[a, b])
+        Selector::emit(self, FormId(45), &[a, b])
     }
 
     fn emit_andw_other_code(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(56), &[a, b])
-    }
-
-    fn emit_andw_other_code_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(57), &[a, b])
+        Selector::emit(self, FormId(46), &[a, b])
     }
 
     fn emit_andw_other_code_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(58), &[a, b])
-    }
-
-    fn emit_andw_other_code_flags_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(59), &[a, b])
+        Selector::emit(self, FormId(47), &[a, b])
     }
 
     fn emit_andw_long(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(60), &[a, b])
+        Selector::emit(self, FormId(48), &[a, b])
     }
 
     fn emit_andw_long_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(61), &[a, b])
+        Selector::emit(self, FormId(49), &[a, b])
     }
 
     fn emit_andw_at(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(62), &[a, b])
+        Selector::emit(self, FormId(50), &[a, b])
     }
 
     fn emit_andw_at_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(63), &[a, b])
+        Selector::emit(self, FormId(51), &[a, b])
     }
 
     fn emit_andw_offset(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(64), &[a, b, c])
+        Selector::emit(self, FormId(52), &[a, b, c])
     }
 
     fn emit_andw_offset_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(65), &[a, b, c])
+        Selector::emit(self, FormId(53), &[a, b, c])
     }
 
     fn emit_orw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(66), &[a, b])
+        Selector::emit(self, FormId(54), &[a, b])
     }
 
     fn emit_orw_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(67), &[a, b])
+        Selector::emit(self, FormId(55), &[a, b])
     }
 
     fn emit_orw_code(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(68), &[a, b])
-    }
-
-    fn emit_orw_code_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(69), &[a, b])
+        Selector::emit(self, FormId(56), &[a, b])
     }
 
     fn emit_orw_code_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(70), &[a, b])
-    }
-
-    fn emit_orw_code_flags_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(71), &[a, b])
+        Selector::emit(self, FormId(57), &[a, b])
     }
 
     fn emit_orw_other_code(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(72), &[a, b])
-    }
-
-    fn emit_orw_other_code_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(73), &[a, b])
+        Selector::emit(self, FormId(58), &[a, b])
     }
 
     fn emit_orw_other_code_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(74), &[a, b])
-    }
-
-    fn emit_orw_other_code_flags_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(75), &[a, b])
+        Selector::emit(self, FormId(59), &[a, b])
     }
 
     fn emit_orw_long(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(76), &[a, b])
+        Selector::emit(self, FormId(60), &[a, b])
     }
 
     fn emit_orw_long_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(77), &[a, b])
+        Selector::emit(self, FormId(61), &[a, b])
     }
 
     fn emit_orw_at(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(78), &[a, b])
+        Selector::emit(self, FormId(62), &[a, b])
     }
 
     fn emit_orw_at_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(79), &[a, b])
+        Selector::emit(self, FormId(63), &[a, b])
     }
 
     fn emit_orw_offset(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(80), &[a, b, c])
+        Selector::emit(self, FormId(64), &[a, b, c])
     }
 
     fn emit_orw_offset_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(81), &[a, b, c])
+        Selector::emit(self, FormId(65), &[a, b, c])
     }
 
     fn emit_xorw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(82), &[a, b])
+        Selector::emit(self, FormId(66), &[a, b])
     }
 
     fn emit_xorw_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(83), &[a, b])
+        Selector::emit(self, FormId(67), &[a, b])
     }
 
     fn emit_xorw_code(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(84), &[a, b])
-    }
-
-    fn emit_xorw_code_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(85), &[a, b])
+        Selector::emit(self, FormId(68), &[a, b])
     }
 
     fn emit_xorw_code_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(86), &[a, b])
-    }
-
-    fn emit_xorw_code_flags_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(87), &[a, b])
+        Selector::emit(self, FormId(69), &[a, b])
     }
 
     fn emit_xorw_other_code(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(88), &[a, b])
-    }
-
-    fn emit_xorw_other_code_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(89), &[a, b])
+        Selector::emit(self, FormId(70), &[a, b])
     }
 
     fn emit_xorw_other_code_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(90), &[a, b])
-    }
-
-    fn emit_xorw_other_code_flags_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(91), &[a, b])
+        Selector::emit(self, FormId(71), &[a, b])
     }
 
     fn emit_xorw_long(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(92), &[a, b])
+        Selector::emit(self, FormId(72), &[a, b])
     }
 
     fn emit_xorw_long_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(93), &[a, b])
+        Selector::emit(self, FormId(73), &[a, b])
     }
 
     fn emit_xorw_at(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(94), &[a, b])
+        Selector::emit(self, FormId(74), &[a, b])
     }
 
     fn emit_xorw_at_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(95), &[a, b])
+        Selector::emit(self, FormId(75), &[a, b])
     }
 
     fn emit_xorw_offset(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(96), &[a, b, c])
+        Selector::emit(self, FormId(76), &[a, b, c])
     }
 
     fn emit_xorw_offset_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(97), &[a, b, c])
+        Selector::emit(self, FormId(77), &[a, b, c])
     }
 
     fn emit_cmpw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(98), &[a, b])
-    }
-
-    fn emit_cmpw_code(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(99), &[a, b])
-    }
-
-    fn emit_cmpw_other_code(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(100), &[a, b])
+        Selector::emit(self, FormId(78), &[a, b])
     }
 
     fn emit_cmpw_long(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(101), &[a, b])
+        Selector::emit(self, FormId(79), &[a, b])
     }
 
     fn emit_movw(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(102), &[a])
+        Selector::emit(self, FormId(80), &[a])
     }
 
     fn emit_movw_code(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(103), &[a])
+        Selector::emit(self, FormId(81), &[a])
     }
 
     fn emit_movw_other_code(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(104), &[a])
+        Selector::emit(self, FormId(82), &[a])
     }
 
     fn emit_movw_long(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(105), &[a])
+        Selector::emit(self, FormId(83), &[a])
     }
 
     fn emit_srlw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(106), &[a, b])
+        Selector::emit(self, FormId(84), &[a, b])
     }
 
     fn emit_srlw_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(107), &[a, b])
+        Selector::emit(self, FormId(85), &[a, b])
     }
 
     fn emit_srlw_other_code(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(108), &[a, b])
+        Selector::emit(self, FormId(86), &[a, b])
     }
 
     fn emit_srlw_other_code_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(109), &[a, b])
+        Selector::emit(self, FormId(87), &[a, b])
     }
 
     fn emit_srlw_long(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(110), &[a, b])
+        Selector::emit(self, FormId(88), &[a, b])
     }
 
     fn emit_srlw_long_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(111), &[a, b])
+        Selector::emit(self, FormId(89), &[a, b])
     }
 
     fn emit_sraw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(112), &[a, b])
+        Selector::emit(self, FormId(90), &[a, b])
     }
 
     fn emit_sraw_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(113), &[a, b])
+        Selector::emit(self, FormId(91), &[a, b])
     }
 
     fn emit_sraw_other_code(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(114), &[a, b])
+        Selector::emit(self, FormId(92), &[a, b])
     }
 
     fn emit_sraw_other_code_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(115), &[a, b])
+        Selector::emit(self, FormId(93), &[a, b])
     }
 
     fn emit_sraw_long(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(116), &[a, b])
+        Selector::emit(self, FormId(94), &[a, b])
     }
 
     fn emit_sraw_long_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(117), &[a, b])
+        Selector::emit(self, FormId(95), &[a, b])
     }
 
     fn emit_slaw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(118), &[a, b])
+        Selector::emit(self, FormId(96), &[a, b])
     }
 
     fn emit_slaw_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(119), &[a, b])
+        Selector::emit(self, FormId(97), &[a, b])
     }
 
     fn emit_slaw_other_code(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(120), &[a, b])
+        Selector::emit(self, FormId(98), &[a, b])
     }
 
     fn emit_slaw_other_code_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(121), &[a, b])
+        Selector::emit(self, FormId(99), &[a, b])
     }
 
     fn emit_slaw_long(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(122), &[a, b])
+        Selector::emit(self, FormId(100), &[a, b])
     }
 
     fn emit_slaw_long_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(123), &[a, b])
+        Selector::emit(self, FormId(101), &[a, b])
     }
 
     fn emit_slaw_code(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(124), &[a])
+        Selector::emit(self, FormId(102), &[a])
     }
 
     fn emit_slaw_code_flags(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(125), &[a])
+        Selector::emit(self, FormId(103), &[a])
     }
 
     fn emit_rotw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(126), &[a, b])
+        Selector::emit(self, FormId(104), &[a, b])
     }
 
     fn emit_rotw_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(127), &[a, b])
+        Selector::emit(self, FormId(105), &[a, b])
     }
 
     fn emit_rotw_other_code(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(128), &[a, b])
+        Selector::emit(self, FormId(106), &[a, b])
     }
 
     fn emit_rotw_other_code_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(129), &[a, b])
+        Selector::emit(self, FormId(107), &[a, b])
     }
 
     fn emit_rotw_long(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(130), &[a, b])
+        Selector::emit(self, FormId(108), &[a, b])
     }
 
     fn emit_rotw_long_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(131), &[a, b])
+        Selector::emit(self, FormId(109), &[a, b])
     }
 
     fn emit_rotcw_right(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(132), &[a, b])
+        Selector::emit(self, FormId(110), &[a, b])
     }
 
     fn emit_rotcw_right_flags(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(133), &[a])
+        Selector::emit(self, FormId(111), &[a])
     }
 
     fn emit_rotcw_left(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(134), &[a, b])
+        Selector::emit(self, FormId(112), &[a, b])
     }
 
     fn emit_rotcw_left_flags(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(135), &[a])
+        Selector::emit(self, FormId(113), &[a])
     }
 
     fn emit_uextb(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(136), &[a])
+        Selector::emit(self, FormId(114), &[a])
     }
 
     fn emit_sextb(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(137), &[a])
+        Selector::emit(self, FormId(115), &[a])
     }
 
     fn emit_uexth(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(138), &[a])
+        Selector::emit(self, FormId(116), &[a])
     }
 
     fn emit_sexth(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(139), &[a])
+        Selector::emit(self, FormId(117), &[a])
     }
 
     fn emit_uextt(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(140), &[a])
+        Selector::emit(self, FormId(118), &[a])
     }
 
     fn emit_sextt(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(141), &[a])
+        Selector::emit(self, FormId(119), &[a])
     }
 
     fn emit_movb(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(142), &[a, b])
+        Selector::emit(self, FormId(120), &[a, b])
     }
 
     fn emit_movh(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(143), &[a, b])
+        Selector::emit(self, FormId(121), &[a, b])
     }
 
     fn emit_movt(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(144), &[a])
+        Selector::emit(self, FormId(122), &[a])
     }
 
     fn emit_addb(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(145), &[a, b])
+        Selector::emit(self, FormId(123), &[a, b])
     }
 
     fn emit_addh(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(146), &[a, b])
+        Selector::emit(self, FormId(124), &[a, b])
     }
 
     fn emit_addt(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(147), &[a, b])
+        Selector::emit(self, FormId(125), &[a, b])
     }
 
     fn emit_subb(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(148), &[a, b])
+        Selector::emit(self, FormId(126), &[a, b])
     }
 
     fn emit_subh(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(149), &[a, b])
+        Selector::emit(self, FormId(127), &[a, b])
     }
 
     fn emit_subt(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(150), &[a, b])
+        Selector::emit(self, FormId(128), &[a, b])
     }
 
     fn emit_ldb(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(151), &[a, b, c])
+        Selector::emit(self, FormId(129), &[a, b, c])
     }
 
     fn emit_stb(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(152), &[a, b, c])
+        Selector::emit(self, FormId(130), &[a, b, c])
     }
 
     fn emit_ldb_at(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(153), &[a, b])
+        Selector::emit(self, FormId(131), &[a, b])
     }
 
     fn emit_stb_at(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(154), &[a, b])
+        Selector::emit(self, FormId(132), &[a, b])
     }
 
     fn emit_stb_increment(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(155), &[a, b])
+        Selector::emit(self, FormId(133), &[a, b])
     }
 
     fn emit_ldb_index(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(156), &[a, b, c])
+        Selector::emit(self, FormId(134), &[a, b, c])
     }
 
     fn emit_stb_index(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(157), &[a, b, c])
+        Selector::emit(self, FormId(135), &[a, b, c])
     }
 
     fn emit_stb_update(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(158), &[a, b, c])
+        Selector::emit(self, FormId(136), &[a, b, c])
     }
 
     fn emit_ldb_absolute(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(159), &[a, b])
+        Selector::emit(self, FormId(137), &[a, b])
     }
 
     fn emit_stb_absolute(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(160), &[a, b])
+        Selector::emit(self, FormId(138), &[a, b])
     }
 
     fn emit_ldh(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(161), &[a, b, c])
+        Selector::emit(self, FormId(139), &[a, b, c])
     }
 
     fn emit_sth(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(162), &[a, b, c])
+        Selector::emit(self, FormId(140), &[a, b, c])
     }
 
     fn emit_ldh_at(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(163), &[a, b])
+        Selector::emit(self, FormId(141), &[a, b])
     }
 
     fn emit_sth_at(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(164), &[a, b])
+        Selector::emit(self, FormId(142), &[a, b])
     }
 
     fn emit_sth_increment(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(165), &[a, b])
+        Selector::emit(self, FormId(143), &[a, b])
     }
 
     fn emit_ldh_index(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(166), &[a, b, c])
+        Selector::emit(self, FormId(144), &[a, b, c])
     }
 
     fn emit_sth_index(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(167), &[a, b, c])
+        Selector::emit(self, FormId(145), &[a, b, c])
     }
 
     fn emit_sth_update(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(168), &[a, b, c])
+        Selector::emit(self, FormId(146), &[a, b, c])
     }
 
     fn emit_ldh_absolute(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(169), &[a, b])
+        Selector::emit(self, FormId(147), &[a, b])
     }
 
     fn emit_sth_absolute(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(170), &[a, b])
+        Selector::emit(self, FormId(148), &[a, b])
     }
 
     fn emit_ldw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(171), &[a, b])
+        Selector::emit(self, FormId(149), &[a, b])
     }
 
     fn emit_stw(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(172), &[a, b, c])
+        Selector::emit(self, FormId(150), &[a, b, c])
     }
 
     fn emit_ldw_at(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(173), &[a])
+        Selector::emit(self, FormId(151), &[a])
     }
 
     fn emit_stw_at(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(174), &[a, b])
+        Selector::emit(self, FormId(152), &[a, b])
     }
 
     fn emit_ldw_increment(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(175), &[a])
+        Selector::emit(self, FormId(153), &[a])
     }
 
     fn emit_stw_increment(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(176), &[a, b])
+        Selector::emit(self, FormId(154), &[a, b])
     }
 
     fn emit_ldw_index(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(177), &[a, b])
+        Selector::emit(self, FormId(155), &[a, b])
     }
 
     fn emit_stw_index(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(178), &[a, b, c])
+        Selector::emit(self, FormId(156), &[a, b, c])
     }
 
     fn emit_ldw_update(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(179), &[a, b])
+        Selector::emit(self, FormId(157), &[a, b])
     }
 
     fn emit_stw_update(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(180), &[a, b, c])
+        Selector::emit(self, FormId(158), &[a, b, c])
     }
 
     fn emit_ldw_absolute(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(181), &[a])
+        Selector::emit(self, FormId(159), &[a])
     }
 
     fn emit_stw_absolute(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(182), &[a, b])
+        Selector::emit(self, FormId(160), &[a, b])
     }
 
     fn emit_jpda(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(183), &[a])
+        Selector::emit(self, FormId(161), &[a])
     }
 
     fn emit_jpda_far(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(184), &[a])
+        Selector::emit(self, FormId(162), &[a])
     }
 
     fn emit_jpia(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(185), &[a])
+        Selector::emit(self, FormId(163), &[a])
     }
 
     fn emit_jpra(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(186), &[a])
+        Selector::emit(self, FormId(164), &[a])
     }
 
     fn emit_jpdne(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(187), &[a, b])
+        Selector::emit(self, FormId(165), &[a, b])
     }
 
     fn emit_jpdne_far(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(188), &[a, b])
+        Selector::emit(self, FormId(166), &[a, b])
     }
 
     fn emit_jpine(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(189), &[a, b])
+        Selector::emit(self, FormId(167), &[a, b])
     }
 
     fn emit_jprne(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(190), &[a, b])
+        Selector::emit(self, FormId(168), &[a, b])
     }
 
     fn emit_jpdge(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(191), &[a, b])
+        Selector::emit(self, FormId(169), &[a, b])
     }
 
     fn emit_jpdge_far(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(192), &[a, b])
+        Selector::emit(self, FormId(170), &[a, b])
     }
 
     fn emit_jpige(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(193), &[a, b])
+        Selector::emit(self, FormId(171), &[a, b])
     }
 
     fn emit_jprge(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(194), &[a, b])
+        Selector::emit(self, FormId(172), &[a, b])
     }
 
     fn emit_jpdlt(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(195), &[a, b])
+        Selector::emit(self, FormId(173), &[a, b])
     }
 
     fn emit_jpdlt_far(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(196), &[a, b])
+        Selector::emit(self, FormId(174), &[a, b])
     }
 
     fn emit_jpilt(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(197), &[a, b])
+        Selector::emit(self, FormId(175), &[a, b])
     }
 
     fn emit_jprlt(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(198), &[a, b])
+        Selector::emit(self, FormId(176), &[a, b])
     }
 
     fn emit_jpdeq(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(199), &[a, b])
+        Selector::emit(self, FormId(177), &[a, b])
     }
 
     fn emit_jpdeq_far(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(200), &[a, b])
+        Selector::emit(self, FormId(178), &[a, b])
     }
 
     fn emit_jpieq(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(201), &[a, b])
+        Selector::emit(self, FormId(179), &[a, b])
     }
 
     fn emit_jpreq(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(202), &[a, b])
+        Selector::emit(self, FormId(180), &[a, b])
     }
 
     fn emit_jpdgt(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(203), &[a, b])
+        Selector::emit(self, FormId(181), &[a, b])
     }
 
     fn emit_jpdgt_far(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(204), &[a, b])
+        Selector::emit(self, FormId(182), &[a, b])
     }
 
     fn emit_jpigt(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(205), &[a, b])
+        Selector::emit(self, FormId(183), &[a, b])
     }
 
     fn emit_jprgt(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(206), &[a, b])
+        Selector::emit(self, FormId(184), &[a, b])
     }
 
     fn emit_jpdle(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(207), &[a, b])
+        Selector::emit(self, FormId(185), &[a, b])
     }
 
     fn emit_jpdle_far(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(208), &[a, b])
+        Selector::emit(self, FormId(186), &[a, b])
     }
 
     fn emit_jpile(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(209), &[a, b])
+        Selector::emit(self, FormId(187), &[a, b])
     }
 
     fn emit_jprle(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(210), &[a, b])
+        Selector::emit(self, FormId(188), &[a, b])
     }
 
     fn emit_jpdhs(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(211), &[a, b])
+        Selector::emit(self, FormId(189), &[a, b])
     }
 
     fn emit_jpdhs_far(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(212), &[a, b])
+        Selector::emit(self, FormId(190), &[a, b])
     }
 
     fn emit_jpihs(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(213), &[a, b])
+        Selector::emit(self, FormId(191), &[a, b])
     }
 
     fn emit_jprhs(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(214), &[a, b])
+        Selector::emit(self, FormId(192), &[a, b])
     }
 
     fn emit_jpdhi(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(215), &[a, b])
+        Selector::emit(self, FormId(193), &[a, b])
     }
 
     fn emit_jpdhi_far(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(216), &[a, b])
+        Selector::emit(self, FormId(194), &[a, b])
     }
 
     fn emit_jpihi(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(217), &[a, b])
+        Selector::emit(self, FormId(195), &[a, b])
     }
 
     fn emit_jprhi(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(218), &[a, b])
+        Selector::emit(self, FormId(196), &[a, b])
     }
 
     fn emit_jpdls(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(219), &[a, b])
+        Selector::emit(self, FormId(197), &[a, b])
     }
 
     fn emit_jpdls_far(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(220), &[a, b])
+        Selector::emit(self, FormId(198), &[a, b])
     }
 
     fn emit_jpils(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(221), &[a, b])
+        Selector::emit(self, FormId(199), &[a, b])
     }
 
     fn emit_jprls(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(222), &[a, b])
+        Selector::emit(self, FormId(200), &[a, b])
     }
 
     fn emit_jpdlo(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(223), &[a, b])
+        Selector::emit(self, FormId(201), &[a, b])
     }
 
     fn emit_jpdlo_far(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(224), &[a, b])
+        Selector::emit(self, FormId(202), &[a, b])
     }
 
     fn emit_jpilo(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(225), &[a, b])
+        Selector::emit(self, FormId(203), &[a, b])
     }
 
     fn emit_jprlo(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(226), &[a, b])
+        Selector::emit(self, FormId(204), &[a, b])
     }
 
     fn emit_jlia(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(227), &[a])
+        Selector::emit(self, FormId(205), &[a])
     }
 
     fn emit_jlra(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(228), &[a])
+        Selector::emit(self, FormId(206), &[a])
     }
 }

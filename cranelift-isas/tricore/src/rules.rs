@@ -825,1347 +825,1303 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(136), &[a, b])
     }
 
-    fn emit_sh_rc_4(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(137), &[a])
-    }
-
     fn emit_sha_rr(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(138), &[a, b])
+        Selector::emit(self, FormId(137), &[a, b])
     }
 
     fn emit_sha_rr_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(139), &[a, b])
-    }
-
-    fn emit_sha_rc(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(140), &[a, b])
+        Selector::emit(self, FormId(138), &[a, b])
     }
 
     fn emit_sha_rc_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(141), &[a, b])
-    }
-
-    fn emit_sha_rc_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(142), &[a, b])
-    }
-
-    fn emit_sha_rc_flags_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(143), &[a, b])
-    }
-
-    fn emit_sha_rc_3(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(144), &[a, b])
-    }
-
-    fn emit_sha_rc_flags_3(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(145), &[a, b])
-    }
-
-    fn emit_sha_rc_4(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(146), &[a, b])
-    }
-
-    fn emit_sha_rc_flags_4(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(147), &[a, b])
+        Selector::emit(self, FormId(139), &[a, b])
     }
 
     fn emit_clz_insn(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(148), &[a])
+        Selector::emit(self, FormId(140), &[a])
     }
 
     fn emit_clo(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(149), &[a])
+        Selector::emit(self, FormId(141), &[a])
     }
 
     fn emit_cls_insn(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(150), &[a])
+        Selector::emit(self, FormId(142), &[a])
     }
 
     fn emit_mul_rr(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(151), &[a, b])
+        Selector::emit(self, FormId(143), &[a, b])
     }
 
     fn emit_mul_rc(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(152), &[a, b])
+        Selector::emit(self, FormId(144), &[a, b])
     }
 
     fn emit_mul_e_rr(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(153), &[a, b])
+        Selector::emit(self, FormId(145), &[a, b])
     }
 
     fn emit_mul_e_rr_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(154), &[a, b])
+        Selector::emit(self, FormId(146), &[a, b])
     }
 
     fn emit_mul_e_rc_c_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(155), &[a, b])
+        Selector::emit(self, FormId(147), &[a, b])
     }
 
     fn emit_mul_e_rc_c_0_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(156), &[a, b])
+        Selector::emit(self, FormId(148), &[a, b])
     }
 
     fn emit_mul_e_rc_c_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(157), &[a, b])
+        Selector::emit(self, FormId(149), &[a, b])
     }
 
     fn emit_mul_e_rc_c_2_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(158), &[a, b])
+        Selector::emit(self, FormId(150), &[a, b])
     }
 
     fn emit_mul_e_rc_c_4(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(159), &[a, b])
+        Selector::emit(self, FormId(151), &[a, b])
     }
 
     fn emit_mul_e_rc_c_4_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(160), &[a, b])
+        Selector::emit(self, FormId(152), &[a, b])
     }
 
     fn emit_mul_e_rc_c_6(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(161), &[a, b])
+        Selector::emit(self, FormId(153), &[a, b])
     }
 
     fn emit_mul_e_rc_c_6_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(162), &[a, b])
+        Selector::emit(self, FormId(154), &[a, b])
     }
 
     fn emit_mul_e_rc_c_8(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(163), &[a, b])
+        Selector::emit(self, FormId(155), &[a, b])
     }
 
     fn emit_mul_e_rc_c_8_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(164), &[a, b])
+        Selector::emit(self, FormId(156), &[a, b])
     }
 
     fn emit_mul_e_rc_c_10(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(165), &[a, b])
+        Selector::emit(self, FormId(157), &[a, b])
     }
 
     fn emit_mul_e_rc_c_10_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(166), &[a, b])
+        Selector::emit(self, FormId(158), &[a, b])
     }
 
     fn emit_mul_e_rc_c_12(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(167), &[a, b])
+        Selector::emit(self, FormId(159), &[a, b])
     }
 
     fn emit_mul_e_rc_c_12_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(168), &[a, b])
+        Selector::emit(self, FormId(160), &[a, b])
     }
 
     fn emit_mul_e_rc_c_14(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(169), &[a, b])
+        Selector::emit(self, FormId(161), &[a, b])
     }
 
     fn emit_mul_e_rc_c_14_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(170), &[a, b])
+        Selector::emit(self, FormId(162), &[a, b])
     }
 
     fn emit_mul_u_rr(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(171), &[a, b])
+        Selector::emit(self, FormId(163), &[a, b])
     }
 
     fn emit_mul_u_rr_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(172), &[a, b])
+        Selector::emit(self, FormId(164), &[a, b])
     }
 
     fn emit_mul_u_rc_c_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(173), &[a, b])
+        Selector::emit(self, FormId(165), &[a, b])
     }
 
     fn emit_mul_u_rc_c_0_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(174), &[a, b])
+        Selector::emit(self, FormId(166), &[a, b])
     }
 
     fn emit_mul_u_rc_c_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(175), &[a, b])
+        Selector::emit(self, FormId(167), &[a, b])
     }
 
     fn emit_mul_u_rc_c_2_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(176), &[a, b])
+        Selector::emit(self, FormId(168), &[a, b])
     }
 
     fn emit_mul_u_rc_c_4(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(177), &[a, b])
+        Selector::emit(self, FormId(169), &[a, b])
     }
 
     fn emit_mul_u_rc_c_4_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(178), &[a, b])
+        Selector::emit(self, FormId(170), &[a, b])
     }
 
     fn emit_mul_u_rc_c_6(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(179), &[a, b])
+        Selector::emit(self, FormId(171), &[a, b])
     }
 
     fn emit_mul_u_rc_c_6_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(180), &[a, b])
+        Selector::emit(self, FormId(172), &[a, b])
     }
 
     fn emit_mul_u_rc_c_8(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(181), &[a, b])
+        Selector::emit(self, FormId(173), &[a, b])
     }
 
     fn emit_mul_u_rc_c_8_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(182), &[a, b])
+        Selector::emit(self, FormId(174), &[a, b])
     }
 
     fn emit_mul_u_rc_c_10(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(183), &[a, b])
+        Selector::emit(self, FormId(175), &[a, b])
     }
 
     fn emit_mul_u_rc_c_10_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(184), &[a, b])
+        Selector::emit(self, FormId(176), &[a, b])
     }
 
     fn emit_mul_u_rc_c_12(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(185), &[a, b])
+        Selector::emit(self, FormId(177), &[a, b])
     }
 
     fn emit_mul_u_rc_c_12_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(186), &[a, b])
+        Selector::emit(self, FormId(178), &[a, b])
     }
 
     fn emit_mul_u_rc_c_14(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(187), &[a, b])
+        Selector::emit(self, FormId(179), &[a, b])
     }
 
     fn emit_mul_u_rc_c_14_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(188), &[a, b])
+        Selector::emit(self, FormId(180), &[a, b])
     }
 
     fn emit_madd_rr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(189), &[a, b, c])
+        Selector::emit(self, FormId(181), &[a, b, c])
     }
 
     fn emit_madd_rc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(190), &[a, b, c])
+        Selector::emit(self, FormId(182), &[a, b, c])
     }
 
     fn emit_madd_e_rr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(191), &[a, b, c])
+        Selector::emit(self, FormId(183), &[a, b, c])
     }
 
     fn emit_madd_e_rr_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(192), &[a, b, c, d])
+        Selector::emit(self, FormId(184), &[a, b, c, d])
     }
 
     fn emit_madd_e_rc_c_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(193), &[a, b, c])
+        Selector::emit(self, FormId(185), &[a, b, c])
     }
 
     fn emit_madd_e_rc_c_0_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(194), &[a, b, c, d])
+        Selector::emit(self, FormId(186), &[a, b, c, d])
     }
 
     fn emit_madd_e_rc_c_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(195), &[a, b, c])
+        Selector::emit(self, FormId(187), &[a, b, c])
     }
 
     fn emit_madd_e_rc_c_2_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(196), &[a, b, c, d])
+        Selector::emit(self, FormId(188), &[a, b, c, d])
     }
 
     fn emit_madd_e_rc_c_4(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(197), &[a, b, c])
+        Selector::emit(self, FormId(189), &[a, b, c])
     }
 
     fn emit_madd_e_rc_c_4_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(198), &[a, b, c, d])
+        Selector::emit(self, FormId(190), &[a, b, c, d])
     }
 
     fn emit_madd_e_rc_c_6(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(199), &[a, b, c])
+        Selector::emit(self, FormId(191), &[a, b, c])
     }
 
     fn emit_madd_e_rc_c_6_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(200), &[a, b, c, d])
+        Selector::emit(self, FormId(192), &[a, b, c, d])
     }
 
     fn emit_madd_e_rc_c_8(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(201), &[a, b, c])
+        Selector::emit(self, FormId(193), &[a, b, c])
     }
 
     fn emit_madd_e_rc_c_8_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(202), &[a, b, c, d])
+        Selector::emit(self, FormId(194), &[a, b, c, d])
     }
 
     fn emit_madd_e_rc_c_10(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(203), &[a, b, c])
+        Selector::emit(self, FormId(195), &[a, b, c])
     }
 
     fn emit_madd_e_rc_c_10_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(204), &[a, b, c, d])
+        Selector::emit(self, FormId(196), &[a, b, c, d])
     }
 
     fn emit_madd_e_rc_c_12(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(205), &[a, b, c])
+        Selector::emit(self, FormId(197), &[a, b, c])
     }
 
     fn emit_madd_e_rc_c_12_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(206), &[a, b, c, d])
+        Selector::emit(self, FormId(198), &[a, b, c, d])
     }
 
     fn emit_madd_e_rc_c_14(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(207), &[a, b, c])
+        Selector::emit(self, FormId(199), &[a, b, c])
     }
 
     fn emit_madd_e_rc_c_14_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(208), &[a, b, c, d])
+        Selector::emit(self, FormId(200), &[a, b, c, d])
     }
 
     fn emit_madd_u_rr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(209), &[a, b, c])
+        Selector::emit(self, FormId(201), &[a, b, c])
     }
 
     fn emit_madd_u_rr_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(210), &[a, b, c, d])
+        Selector::emit(self, FormId(202), &[a, b, c, d])
     }
 
     fn emit_madd_u_rc_c_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(211), &[a, b, c])
+        Selector::emit(self, FormId(203), &[a, b, c])
     }
 
     fn emit_madd_u_rc_c_0_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(212), &[a, b, c, d])
+        Selector::emit(self, FormId(204), &[a, b, c, d])
     }
 
     fn emit_madd_u_rc_c_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(213), &[a, b, c])
+        Selector::emit(self, FormId(205), &[a, b, c])
     }
 
     fn emit_madd_u_rc_c_2_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(214), &[a, b, c, d])
+        Selector::emit(self, FormId(206), &[a, b, c, d])
     }
 
     fn emit_madd_u_rc_c_4(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(215), &[a, b, c])
+        Selector::emit(self, FormId(207), &[a, b, c])
     }
 
     fn emit_madd_u_rc_c_4_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(216), &[a, b, c, d])
+        Selector::emit(self, FormId(208), &[a, b, c, d])
     }
 
     fn emit_madd_u_rc_c_6(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(217), &[a, b, c])
+        Selector::emit(self, FormId(209), &[a, b, c])
     }
 
     fn emit_madd_u_rc_c_6_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(218), &[a, b, c, d])
+        Selector::emit(self, FormId(210), &[a, b, c, d])
     }
 
     fn emit_madd_u_rc_c_8(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(219), &[a, b, c])
+        Selector::emit(self, FormId(211), &[a, b, c])
     }
 
     fn emit_madd_u_rc_c_8_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(220), &[a, b, c, d])
+        Selector::emit(self, FormId(212), &[a, b, c, d])
     }
 
     fn emit_madd_u_rc_c_10(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(221), &[a, b, c])
+        Selector::emit(self, FormId(213), &[a, b, c])
     }
 
     fn emit_madd_u_rc_c_10_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(222), &[a, b, c, d])
+        Selector::emit(self, FormId(214), &[a, b, c, d])
     }
 
     fn emit_madd_u_rc_c_12(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(223), &[a, b, c])
+        Selector::emit(self, FormId(215), &[a, b, c])
     }
 
     fn emit_madd_u_rc_c_12_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(224), &[a, b, c, d])
+        Selector::emit(self, FormId(216), &[a, b, c, d])
     }
 
     fn emit_madd_u_rc_c_14(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(225), &[a, b, c])
+        Selector::emit(self, FormId(217), &[a, b, c])
     }
 
     fn emit_madd_u_rc_c_14_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(226), &[a, b, c, d])
+        Selector::emit(self, FormId(218), &[a, b, c, d])
     }
 
     fn emit_msub_rr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(227), &[a, b, c])
+        Selector::emit(self, FormId(219), &[a, b, c])
     }
 
     fn emit_msub_rc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(228), &[a, b, c])
+        Selector::emit(self, FormId(220), &[a, b, c])
     }
 
     fn emit_msub_e_rr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(229), &[a, b, c])
+        Selector::emit(self, FormId(221), &[a, b, c])
     }
 
     fn emit_msub_e_rr_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(230), &[a, b, c, d])
+        Selector::emit(self, FormId(222), &[a, b, c, d])
     }
 
     fn emit_msub_e_rc_c_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(231), &[a, b, c])
+        Selector::emit(self, FormId(223), &[a, b, c])
     }
 
     fn emit_msub_e_rc_c_0_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(232), &[a, b, c, d])
+        Selector::emit(self, FormId(224), &[a, b, c, d])
     }
 
     fn emit_msub_e_rc_c_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(233), &[a, b, c])
+        Selector::emit(self, FormId(225), &[a, b, c])
     }
 
     fn emit_msub_e_rc_c_2_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(234), &[a, b, c, d])
+        Selector::emit(self, FormId(226), &[a, b, c, d])
     }
 
     fn emit_msub_e_rc_c_4(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(235), &[a, b, c])
+        Selector::emit(self, FormId(227), &[a, b, c])
     }
 
     fn emit_msub_e_rc_c_4_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(236), &[a, b, c, d])
+        Selector::emit(self, FormId(228), &[a, b, c, d])
     }
 
     fn emit_msub_e_rc_c_6(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(237), &[a, b, c])
+        Selector::emit(self, FormId(229), &[a, b, c])
     }
 
     fn emit_msub_e_rc_c_6_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(238), &[a, b, c, d])
+        Selector::emit(self, FormId(230), &[a, b, c, d])
     }
 
     fn emit_msub_e_rc_c_8(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(239), &[a, b, c])
+        Selector::emit(self, FormId(231), &[a, b, c])
     }
 
     fn emit_msub_e_rc_c_8_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(240), &[a, b, c, d])
+        Selector::emit(self, FormId(232), &[a, b, c, d])
     }
 
     fn emit_msub_e_rc_c_10(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(241), &[a, b, c])
+        Selector::emit(self, FormId(233), &[a, b, c])
     }
 
     fn emit_msub_e_rc_c_10_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(242), &[a, b, c, d])
+        Selector::emit(self, FormId(234), &[a, b, c, d])
     }
 
     fn emit_msub_e_rc_c_12(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(243), &[a, b, c])
+        Selector::emit(self, FormId(235), &[a, b, c])
     }
 
     fn emit_msub_e_rc_c_12_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(244), &[a, b, c, d])
+        Selector::emit(self, FormId(236), &[a, b, c, d])
     }
 
     fn emit_msub_e_rc_c_14(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(245), &[a, b, c])
+        Selector::emit(self, FormId(237), &[a, b, c])
     }
 
     fn emit_msub_e_rc_c_14_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(246), &[a, b, c, d])
+        Selector::emit(self, FormId(238), &[a, b, c, d])
     }
 
     fn emit_msub_u_rr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(247), &[a, b, c])
+        Selector::emit(self, FormId(239), &[a, b, c])
     }
 
     fn emit_msub_u_rr_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(248), &[a, b, c, d])
+        Selector::emit(self, FormId(240), &[a, b, c, d])
     }
 
     fn emit_msub_u_rc_c_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(249), &[a, b, c])
+        Selector::emit(self, FormId(241), &[a, b, c])
     }
 
     fn emit_msub_u_rc_c_0_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(250), &[a, b, c, d])
+        Selector::emit(self, FormId(242), &[a, b, c, d])
     }
 
     fn emit_msub_u_rc_c_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(251), &[a, b, c])
+        Selector::emit(self, FormId(243), &[a, b, c])
     }
 
     fn emit_msub_u_rc_c_2_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(252), &[a, b, c, d])
+        Selector::emit(self, FormId(244), &[a, b, c, d])
     }
 
     fn emit_msub_u_rc_c_4(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(253), &[a, b, c])
+        Selector::emit(self, FormId(245), &[a, b, c])
     }
 
     fn emit_msub_u_rc_c_4_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(254), &[a, b, c, d])
+        Selector::emit(self, FormId(246), &[a, b, c, d])
     }
 
     fn emit_msub_u_rc_c_6(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(255), &[a, b, c])
+        Selector::emit(self, FormId(247), &[a, b, c])
     }
 
     fn emit_msub_u_rc_c_6_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(256), &[a, b, c, d])
+        Selector::emit(self, FormId(248), &[a, b, c, d])
     }
 
     fn emit_msub_u_rc_c_8(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(257), &[a, b, c])
+        Selector::emit(self, FormId(249), &[a, b, c])
     }
 
     fn emit_msub_u_rc_c_8_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(258), &[a, b, c, d])
+        Selector::emit(self, FormId(250), &[a, b, c, d])
     }
 
     fn emit_msub_u_rc_c_10(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(259), &[a, b, c])
+        Selector::emit(self, FormId(251), &[a, b, c])
     }
 
     fn emit_msub_u_rc_c_10_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(260), &[a, b, c, d])
+        Selector::emit(self, FormId(252), &[a, b, c, d])
     }
 
     fn emit_msub_u_rc_c_12(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(261), &[a, b, c])
+        Selector::emit(self, FormId(253), &[a, b, c])
     }
 
     fn emit_msub_u_rc_c_12_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(262), &[a, b, c, d])
+        Selector::emit(self, FormId(254), &[a, b, c, d])
     }
 
     fn emit_msub_u_rc_c_14(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(263), &[a, b, c])
+        Selector::emit(self, FormId(255), &[a, b, c])
     }
 
     fn emit_msub_u_rc_c_14_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(264), &[a, b, c, d])
+        Selector::emit(self, FormId(256), &[a, b, c, d])
     }
 
     fn emit_div(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(265), &[a, b])
+        Selector::emit(self, FormId(257), &[a, b])
     }
 
     fn emit_div_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(266), &[a, b])
+        Selector::emit(self, FormId(258), &[a, b])
     }
 
     fn emit_div_u(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(267), &[a, b])
+        Selector::emit(self, FormId(259), &[a, b])
     }
 
     fn emit_div_u_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(268), &[a, b])
+        Selector::emit(self, FormId(260), &[a, b])
     }
 
     fn emit_cadd_rr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(269), &[a, b, c])
+        Selector::emit(self, FormId(261), &[a, b, c])
     }
 
     fn emit_cadd_rc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(270), &[a, b, c])
+        Selector::emit(self, FormId(262), &[a, b, c])
     }
 
     fn emit_caddn_rr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(271), &[a, b, c])
+        Selector::emit(self, FormId(263), &[a, b, c])
     }
 
     fn emit_caddn_rc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(272), &[a, b, c])
+        Selector::emit(self, FormId(264), &[a, b, c])
     }
 
     fn emit_csub_rr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(273), &[a, b, c])
+        Selector::emit(self, FormId(265), &[a, b, c])
     }
 
     fn emit_csubn_rr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(274), &[a, b, c])
+        Selector::emit(self, FormId(266), &[a, b, c])
     }
 
     fn emit_sel_rr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(275), &[a, b, c])
+        Selector::emit(self, FormId(267), &[a, b, c])
     }
 
     fn emit_sel_rc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(276), &[a, b, c])
+        Selector::emit(self, FormId(268), &[a, b, c])
     }
 
     fn emit_seln_rr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(277), &[a, b, c])
+        Selector::emit(self, FormId(269), &[a, b, c])
     }
 
     fn emit_seln_rc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(278), &[a, b, c])
+        Selector::emit(self, FormId(270), &[a, b, c])
     }
 
     fn emit_dextr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(279), &[a, b, c])
+        Selector::emit(self, FormId(271), &[a, b, c])
+    }
+
+    fn emit_dextr_p_0(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(272), &[a])
     }
 
     fn emit_dextr_r(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(280), &[a, b, c])
+        Selector::emit(self, FormId(273), &[a, b, c])
     }
 
     fn emit_extr(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(281), &[a, b])
+        Selector::emit(self, FormId(274), &[a, b])
     }
 
     fn emit_extr_u(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(282), &[a, b])
+        Selector::emit(self, FormId(275), &[a, b])
     }
 
     fn emit_insert(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(283), &[a, b, c])
+        Selector::emit(self, FormId(276), &[a, b, c])
     }
 
     fn emit_insert_c(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(284), &[a, b])
+        Selector::emit(self, FormId(277), &[a, b])
     }
 
     fn emit_add_a(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(285), &[a, b])
+        Selector::emit(self, FormId(278), &[a, b])
     }
 
     fn emit_sub_a(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(286), &[a, b])
+        Selector::emit(self, FormId(279), &[a, b])
     }
 
     fn emit_addsc_a(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(287), &[a, b, c])
+        Selector::emit(self, FormId(280), &[a, b, c])
     }
 
     fn emit_eq_a(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(288), &[a, b])
+        Selector::emit(self, FormId(281), &[a, b])
     }
 
     fn emit_ne_a(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(289), &[a, b])
+        Selector::emit(self, FormId(282), &[a, b])
     }
 
     fn emit_lt_a(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(290), &[a, b])
+        Selector::emit(self, FormId(283), &[a, b])
     }
 
     fn emit_ge_a(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(291), &[a, b])
+        Selector::emit(self, FormId(284), &[a, b])
     }
 
     fn emit_eqz_a(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(292), &[a])
+        Selector::emit(self, FormId(285), &[a])
     }
 
     fn emit_nez_a(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(293), &[a])
+        Selector::emit(self, FormId(286), &[a])
     }
 
     fn emit_lea(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(294), &[a, b])
+        Selector::emit(self, FormId(287), &[a, b])
     }
 
     fn emit_ld_b(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(295), &[a, b])
+        Selector::emit(self, FormId(288), &[a, b])
     }
 
     fn emit_ld_b_bo(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(296), &[a, b])
+        Selector::emit(self, FormId(289), &[a, b])
     }
 
     fn emit_ld_b_pre(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(297), &[a, b])
+        Selector::emit(self, FormId(290), &[a, b])
     }
 
     fn emit_ld_b_post(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(298), &[a])
+        Selector::emit(self, FormId(291), &[a])
     }
 
     fn emit_ld_bu(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(299), &[a, b])
+        Selector::emit(self, FormId(292), &[a, b])
     }
 
     fn emit_ld_bu_bo(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(300), &[a, b])
+        Selector::emit(self, FormId(293), &[a, b])
     }
 
     fn emit_ld_bu_pre(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(301), &[a, b])
+        Selector::emit(self, FormId(294), &[a, b])
     }
 
     fn emit_ld_bu_post(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(302), &[a])
+        Selector::emit(self, FormId(295), &[a])
     }
 
     fn emit_ld_bu_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(303), &[a])
+        Selector::emit(self, FormId(296), &[a])
     }
 
     fn emit_ld_bu_s_post(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(304), &[a])
+        Selector::emit(self, FormId(297), &[a])
     }
 
     fn emit_ld_bu_s_a15(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(305), &[a, b])
+        Selector::emit(self, FormId(298), &[a, b])
     }
 
     fn emit_ld_bu_s_15(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(306), &[a, b])
+        Selector::emit(self, FormId(299), &[a, b])
     }
 
     fn emit_ld_h(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(307), &[a, b])
+        Selector::emit(self, FormId(300), &[a, b])
     }
 
     fn emit_ld_h_bo(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(308), &[a, b])
+        Selector::emit(self, FormId(301), &[a, b])
     }
 
     fn emit_ld_h_pre(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(309), &[a, b])
+        Selector::emit(self, FormId(302), &[a, b])
     }
 
     fn emit_ld_h_post(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(310), &[a])
+        Selector::emit(self, FormId(303), &[a])
     }
 
     fn emit_ld_h_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(311), &[a])
+        Selector::emit(self, FormId(304), &[a])
     }
 
     fn emit_ld_h_s_post(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(312), &[a])
+        Selector::emit(self, FormId(305), &[a])
     }
 
     fn emit_ld_h_s_a15(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(313), &[a, b])
+        Selector::emit(self, FormId(306), &[a, b])
     }
 
     fn emit_ld_h_s_15(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(314), &[a, b])
+        Selector::emit(self, FormId(307), &[a, b])
     }
 
     fn emit_ld_hu(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(315), &[a, b])
+        Selector::emit(self, FormId(308), &[a, b])
     }
 
     fn emit_ld_hu_bo(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(316), &[a, b])
+        Selector::emit(self, FormId(309), &[a, b])
     }
 
     fn emit_ld_hu_pre(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(317), &[a, b])
+        Selector::emit(self, FormId(310), &[a, b])
     }
 
     fn emit_ld_hu_post(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(318), &[a])
+        Selector::emit(self, FormId(311), &[a])
     }
 
     fn emit_ld_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(319), &[a, b])
+        Selector::emit(self, FormId(312), &[a, b])
     }
 
     fn emit_ld_w_bo(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(320), &[a, b])
+        Selector::emit(self, FormId(313), &[a, b])
     }
 
     fn emit_ld_w_pre(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(321), &[a, b])
+        Selector::emit(self, FormId(314), &[a, b])
     }
 
     fn emit_ld_w_post(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(322), &[a])
+        Selector::emit(self, FormId(315), &[a])
     }
 
     fn emit_ld_w_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(323), &[a])
+        Selector::emit(self, FormId(316), &[a])
     }
 
     fn emit_ld_w_s_post(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(324), &[a])
+        Selector::emit(self, FormId(317), &[a])
     }
 
     fn emit_ld_w_s_a15(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(325), &[a, b])
+        Selector::emit(self, FormId(318), &[a, b])
     }
 
     fn emit_ld_w_s_15(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(326), &[a, b])
+        Selector::emit(self, FormId(319), &[a, b])
     }
 
     fn emit_ld_a(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(327), &[a, b])
+        Selector::emit(self, FormId(320), &[a, b])
     }
 
     fn emit_ld_a_bo(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(328), &[a, b])
+        Selector::emit(self, FormId(321), &[a, b])
     }
 
     fn emit_ld_a_pre(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(329), &[a, b])
+        Selector::emit(self, FormId(322), &[a, b])
     }
 
     fn emit_ld_a_post(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(330), &[a])
+        Selector::emit(self, FormId(323), &[a])
     }
 
     fn emit_ld_a_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(331), &[a])
+        Selector::emit(self, FormId(324), &[a])
     }
 
     fn emit_ld_a_s_post(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(332), &[a])
+        Selector::emit(self, FormId(325), &[a])
     }
 
     fn emit_ld_a_s_a15(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(333), &[a, b])
+        Selector::emit(self, FormId(326), &[a, b])
     }
 
     fn emit_ld_a_s_15(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(334), &[a, b])
+        Selector::emit(self, FormId(327), &[a, b])
     }
 
     fn emit_st_b(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(335), &[a, b, c])
+        Selector::emit(self, FormId(328), &[a, b, c])
     }
 
     fn emit_st_b_bo(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(336), &[a, b, c])
+        Selector::emit(self, FormId(329), &[a, b, c])
     }
 
     fn emit_st_b_pre(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(337), &[a, b, c])
+        Selector::emit(self, FormId(330), &[a, b, c])
     }
 
     fn emit_st_b_post(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(338), &[a, b])
+        Selector::emit(self, FormId(331), &[a, b])
     }
 
     fn emit_st_b_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(339), &[a, b])
+        Selector::emit(self, FormId(332), &[a, b])
     }
 
     fn emit_st_b_s_post(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(340), &[a, b])
+        Selector::emit(self, FormId(333), &[a, b])
     }
 
     fn emit_st_b_s_a15(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(341), &[a, b, c])
+        Selector::emit(self, FormId(334), &[a, b, c])
     }
 
     fn emit_st_b_s_15(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(342), &[a, b, c])
+        Selector::emit(self, FormId(335), &[a, b, c])
     }
 
     fn emit_st_h(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(343), &[a, b, c])
+        Selector::emit(self, FormId(336), &[a, b, c])
     }
 
     fn emit_st_h_bo(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(344), &[a, b, c])
+        Selector::emit(self, FormId(337), &[a, b, c])
     }
 
     fn emit_st_h_pre(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(345), &[a, b, c])
+        Selector::emit(self, FormId(338), &[a, b, c])
     }
 
     fn emit_st_h_post(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(346), &[a, b])
+        Selector::emit(self, FormId(339), &[a, b])
     }
 
     fn emit_st_h_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(347), &[a, b])
+        Selector::emit(self, FormId(340), &[a, b])
     }
 
     fn emit_st_h_s_post(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(348), &[a, b])
+        Selector::emit(self, FormId(341), &[a, b])
     }
 
     fn emit_st_h_s_a15(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(349), &[a, b, c])
+        Selector::emit(self, FormId(342), &[a, b, c])
     }
 
     fn emit_st_h_s_15(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(350), &[a, b, c])
+        Selector::emit(self, FormId(343), &[a, b, c])
     }
 
     fn emit_st_w(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(351), &[a, b, c])
+        Selector::emit(self, FormId(344), &[a, b, c])
     }
 
     fn emit_st_w_bo(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(352), &[a, b, c])
+        Selector::emit(self, FormId(345), &[a, b, c])
     }
 
     fn emit_st_w_pre(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(353), &[a, b, c])
+        Selector::emit(self, FormId(346), &[a, b, c])
     }
 
     fn emit_st_w_post(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(354), &[a, b])
+        Selector::emit(self, FormId(347), &[a, b])
     }
 
     fn emit_st_w_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(355), &[a, b])
+        Selector::emit(self, FormId(348), &[a, b])
     }
 
     fn emit_st_w_s_post(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(356), &[a, b])
+        Selector::emit(self, FormId(349), &[a, b])
     }
 
     fn emit_st_w_s_a15(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(357), &[a, b, c])
+        Selector::emit(self, FormId(350), &[a, b, c])
     }
 
     fn emit_st_w_s_15(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(358), &[a, b, c])
+        Selector::emit(self, FormId(351), &[a, b, c])
     }
 
     fn emit_st_a(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(359), &[a, b, c])
+        Selector::emit(self, FormId(352), &[a, b, c])
     }
 
     fn emit_st_a_bo(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(360), &[a, b, c])
+        Selector::emit(self, FormId(353), &[a, b, c])
     }
 
     fn emit_st_a_pre(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(361), &[a, b, c])
+        Selector::emit(self, FormId(354), &[a, b, c])
     }
 
     fn emit_st_a_post(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(362), &[a, b])
+        Selector::emit(self, FormId(355), &[a, b])
     }
 
     fn emit_st_a_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(363), &[a, b])
+        Selector::emit(self, FormId(356), &[a, b])
     }
 
     fn emit_st_a_s_post(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(364), &[a, b])
+        Selector::emit(self, FormId(357), &[a, b])
     }
 
     fn emit_st_a_s_a15(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(365), &[a, b, c])
+        Selector::emit(self, FormId(358), &[a, b, c])
     }
 
     fn emit_st_a_s_15(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(366), &[a, b, c])
+        Selector::emit(self, FormId(359), &[a, b, c])
     }
 
     fn emit_jeq_rr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(367), &[a, b, c])
+        Selector::emit(self, FormId(360), &[a, b, c])
     }
 
     fn emit_jeq_rc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(368), &[a, b, c])
+        Selector::emit(self, FormId(361), &[a, b, c])
     }
 
     fn emit_jne_rr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(369), &[a, b, c])
+        Selector::emit(self, FormId(362), &[a, b, c])
     }
 
     fn emit_jne_rc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(370), &[a, b, c])
+        Selector::emit(self, FormId(363), &[a, b, c])
     }
 
     fn emit_jlt_rr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(371), &[a, b, c])
+        Selector::emit(self, FormId(364), &[a, b, c])
     }
 
     fn emit_jlt_rc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(372), &[a, b, c])
+        Selector::emit(self, FormId(365), &[a, b, c])
     }
 
     fn emit_jlt_u_rr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(373), &[a, b, c])
+        Selector::emit(self, FormId(366), &[a, b, c])
     }
 
     fn emit_jlt_u_rc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(374), &[a, b, c])
+        Selector::emit(self, FormId(367), &[a, b, c])
     }
 
     fn emit_jge_rr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(375), &[a, b, c])
+        Selector::emit(self, FormId(368), &[a, b, c])
     }
 
     fn emit_jge_rc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(376), &[a, b, c])
+        Selector::emit(self, FormId(369), &[a, b, c])
     }
 
     fn emit_jge_u_rr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(377), &[a, b, c])
+        Selector::emit(self, FormId(370), &[a, b, c])
     }
 
     fn emit_jge_u_rc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(378), &[a, b, c])
+        Selector::emit(self, FormId(371), &[a, b, c])
     }
 
     fn emit_jnei_rr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(379), &[a, b, c])
+        Selector::emit(self, FormId(372), &[a, b, c])
     }
 
     fn emit_jnei_rc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(380), &[a, b, c])
+        Selector::emit(self, FormId(373), &[a, b, c])
     }
 
     fn emit_jned_rr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(381), &[a, b, c])
+        Selector::emit(self, FormId(374), &[a, b, c])
     }
 
     fn emit_jned_rc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(382), &[a, b, c])
+        Selector::emit(self, FormId(375), &[a, b, c])
     }
 
     fn emit_jeq_a(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(383), &[a, b, c])
+        Selector::emit(self, FormId(376), &[a, b, c])
     }
 
     fn emit_jne_a(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(384), &[a, b, c])
+        Selector::emit(self, FormId(377), &[a, b, c])
     }
 
     fn emit_jz_a(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(385), &[a, b])
+        Selector::emit(self, FormId(378), &[a, b])
     }
 
     fn emit_jz_t(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(386), &[a, b, c])
+        Selector::emit(self, FormId(379), &[a, b, c])
     }
 
     fn emit_jnz_a(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(387), &[a, b])
+        Selector::emit(self, FormId(380), &[a, b])
     }
 
     fn emit_jnz_t(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(388), &[a, b, c])
+        Selector::emit(self, FormId(381), &[a, b, c])
     }
 
     fn emit_loop(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(389), &[a, b])
+        Selector::emit(self, FormId(382), &[a, b])
     }
 
     fn emit_call(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(390), &[a])
+        Selector::emit(self, FormId(383), &[a])
     }
 
     fn emit_calli(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(391), &[a])
+        Selector::emit(self, FormId(384), &[a])
     }
 
     fn emit_j_insn(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(392), &[a])
+        Selector::emit(self, FormId(385), &[a])
     }
 
     fn emit_nop(&mut self) -> u64 {
-        Selector::emit(self, FormId(393), &[])
+        Selector::emit(self, FormId(386), &[])
     }
 
     fn emit_dsync(&mut self) -> u64 {
-        Selector::emit(self, FormId(394), &[])
+        Selector::emit(self, FormId(387), &[])
     }
 
     fn emit_isync(&mut self) -> u64 {
-        Selector::emit(self, FormId(395), &[])
+        Selector::emit(self, FormId(388), &[])
     }
 
     fn emit_add_f(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(396), &[a, b])
+        Selector::emit(self, FormId(389), &[a, b])
     }
 
     fn emit_sub_f(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(397), &[a, b])
+        Selector::emit(self, FormId(390), &[a, b])
     }
 
     fn emit_madd_f(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(398), &[a, b, c])
+        Selector::emit(self, FormId(391), &[a, b, c])
     }
 
     fn emit_msub_f(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(399), &[a, b, c])
+        Selector::emit(self, FormId(392), &[a, b, c])
     }
 
     fn emit_mul_f(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(400), &[a, b])
+        Selector::emit(self, FormId(393), &[a, b])
     }
 
     fn emit_div_f(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(401), &[a, b])
+        Selector::emit(self, FormId(394), &[a, b])
     }
 
     fn emit_ftoiz(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(402), &[a])
+        Selector::emit(self, FormId(395), &[a])
     }
 
     fn emit_ftouz(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(403), &[a])
+        Selector::emit(self, FormId(396), &[a])
     }
 
     fn emit_itof(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(404), &[a])
+        Selector::emit(self, FormId(397), &[a])
     }
 
     fn emit_utof(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(405), &[a])
+        Selector::emit(self, FormId(398), &[a])
     }
 
     fn emit_cmp_f(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(406), &[a, b])
+        Selector::emit(self, FormId(399), &[a, b])
     }
 
     fn emit_mov_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(407), &[a])
+        Selector::emit(self, FormId(400), &[a])
     }
 
     fn emit_mov_sc(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(408), &[a])
+        Selector::emit(self, FormId(401), &[a])
     }
 
     fn emit_add_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(409), &[a, b])
+        Selector::emit(self, FormId(402), &[a, b])
     }
 
     fn emit_add_sc(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(410), &[a, b])
+        Selector::emit(self, FormId(403), &[a, b])
     }
 
     fn emit_add_to15_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(411), &[a, b])
+        Selector::emit(self, FormId(404), &[a, b])
     }
 
     fn emit_add_to15_sc(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(412), &[a, b])
+        Selector::emit(self, FormId(405), &[a, b])
     }
 
     fn emit_add_from15_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(413), &[a, b])
+        Selector::emit(self, FormId(406), &[a, b])
     }
 
     fn emit_add_from15_sc(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(414), &[a, b])
+        Selector::emit(self, FormId(407), &[a, b])
     }
 
     fn emit_eq_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(415), &[a, b])
+        Selector::emit(self, FormId(408), &[a, b])
     }
 
     fn emit_eq_sc(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(416), &[a, b])
+        Selector::emit(self, FormId(409), &[a, b])
     }
 
     fn emit_lt_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(417), &[a, b])
+        Selector::emit(self, FormId(410), &[a, b])
     }
 
     fn emit_lt_sc(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(418), &[a, b])
+        Selector::emit(self, FormId(411), &[a, b])
     }
 
     fn emit_cmov_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(419), &[a, b, c])
+        Selector::emit(self, FormId(412), &[a, b, c])
     }
 
     fn emit_cmov_sc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(420), &[a, b, c])
+        Selector::emit(self, FormId(413), &[a, b, c])
     }
 
     fn emit_cmovn_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(421), &[a, b, c])
+        Selector::emit(self, FormId(414), &[a, b, c])
     }
 
     fn emit_cmovn_sc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(422), &[a, b, c])
+        Selector::emit(self, FormId(415), &[a, b, c])
     }
 
     fn emit_sub_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(423), &[a, b])
+        Selector::emit(self, FormId(416), &[a, b])
     }
 
     fn emit_sub_to15_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(424), &[a, b])
+        Selector::emit(self, FormId(417), &[a, b])
     }
 
     fn emit_sub_from15_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(425), &[a, b])
+        Selector::emit(self, FormId(418), &[a, b])
     }
 
     fn emit_mul_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(426), &[a, b])
+        Selector::emit(self, FormId(419), &[a, b])
     }
 
     fn emit_and_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(427), &[a, b])
+        Selector::emit(self, FormId(420), &[a, b])
     }
 
     fn emit_or_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(428), &[a, b])
+        Selector::emit(self, FormId(421), &[a, b])
     }
 
     fn emit_xor_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(429), &[a, b])
+        Selector::emit(self, FormId(422), &[a, b])
     }
 
-    fn emit_sh_sc(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(430), &[a, b])
+    fn emit_sh_sc_b_0(&mut self) -> u64 {
+        Selector::emit(self, FormId(423), &[])
     }
 
-    fn emit_sh_sc_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(431), &[a, b])
-    }
-
-    fn emit_sha_sc(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(432), &[a, b])
-    }
-
-    fn emit_sha_sc_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(433), &[a, b])
-    }
-
-    fn emit_sha_sc_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(434), &[a, b])
-    }
-
-    fn emit_sha_sc_flags_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(435), &[a, b])
+    fn emit_sha_sc_b_0(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(424), &[a])
     }
 
     fn emit_cadd_sc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(436), &[a, b, c])
+        Selector::emit(self, FormId(425), &[a, b, c])
     }
 
     fn emit_caddn_sc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(437), &[a, b, c])
+        Selector::emit(self, FormId(426), &[a, b, c])
     }
 
     fn emit_mov_aa_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(438), &[a])
+        Selector::emit(self, FormId(427), &[a])
     }
 
     fn emit_mov_a_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(439), &[a])
+        Selector::emit(self, FormId(428), &[a])
     }
 
     fn emit_mov_d_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(440), &[a])
+        Selector::emit(self, FormId(429), &[a])
     }
 
     fn emit_add_a_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(441), &[a, b])
+        Selector::emit(self, FormId(430), &[a, b])
     }
 
     fn emit_add_a_sc(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(442), &[a, b])
+        Selector::emit(self, FormId(431), &[a, b])
     }
 
     fn emit_mov_a_sc(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(443), &[a])
+        Selector::emit(self, FormId(432), &[a])
     }
 
     fn emit_mov_e_sc(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(444), &[a])
+        Selector::emit(self, FormId(433), &[a])
     }
 
     fn emit_mov_e_sc_2(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(445), &[a])
+        Selector::emit(self, FormId(434), &[a])
     }
 
     fn emit_mov_15(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(446), &[a])
+        Selector::emit(self, FormId(435), &[a])
     }
 
     fn emit_and_15(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(447), &[a, b])
+        Selector::emit(self, FormId(436), &[a, b])
     }
 
     fn emit_or_15(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(448), &[a, b])
+        Selector::emit(self, FormId(437), &[a, b])
     }
 
     fn emit_not_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(449), &[a])
+        Selector::emit(self, FormId(438), &[a])
     }
 
     fn emit_rsub_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(450), &[a])
+        Selector::emit(self, FormId(439), &[a])
     }
 
     fn emit_addsc_a_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(451), &[a, b, c])
+        Selector::emit(self, FormId(440), &[a, b, c])
     }
 
     fn emit_j_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(452), &[a])
+        Selector::emit(self, FormId(441), &[a])
     }
 
     fn emit_call_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(453), &[a])
+        Selector::emit(self, FormId(442), &[a])
     }
 
     fn emit_jz_15(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(454), &[a, b])
+        Selector::emit(self, FormId(443), &[a, b])
     }
 
     fn emit_jnz_15(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(455), &[a, b])
+        Selector::emit(self, FormId(444), &[a, b])
     }
 
     fn emit_jz_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(456), &[a, b])
+        Selector::emit(self, FormId(445), &[a, b])
     }
 
     fn emit_jnz_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(457), &[a, b])
+        Selector::emit(self, FormId(446), &[a, b])
     }
 
     fn emit_jltz_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(458), &[a, b])
+        Selector::emit(self, FormId(447), &[a, b])
     }
 
     fn emit_jlez_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(459), &[a, b])
+        Selector::emit(self, FormId(448), &[a, b])
     }
 
     fn emit_jgtz_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(460), &[a, b])
+        Selector::emit(self, FormId(449), &[a, b])
     }
 
     fn emit_jgez_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(461), &[a, b])
+        Selector::emit(self, FormId(450), &[a, b])
     }
 
     fn emit_jz_a_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(462), &[a, b])
+        Selector::emit(self, FormId(451), &[a, b])
     }
 
     fn emit_jnz_a_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(463), &[a, b])
+        Selector::emit(self, FormId(452), &[a, b])
     }
 
     fn emit_jeq_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(464), &[a, b, c])
+        Selector::emit(self, FormId(453), &[a, b, c])
     }
 
     fn emit_jne_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(465), &[a, b, c])
+        Selector::emit(self, FormId(454), &[a, b, c])
     }
 
     fn emit_jeq_sc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(466), &[a, b, c])
+        Selector::emit(self, FormId(455), &[a, b, c])
     }
 
     fn emit_jne_sc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(467), &[a, b, c])
+        Selector::emit(self, FormId(456), &[a, b, c])
     }
 
     fn emit_jz_t_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(468), &[a, b, c])
+        Selector::emit(self, FormId(457), &[a, b, c])
     }
 
     fn emit_jnz_t_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(469), &[a, b, c])
+        Selector::emit(self, FormId(458), &[a, b, c])
     }
 
     fn emit_ji_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(470), &[a])
+        Selector::emit(self, FormId(459), &[a])
     }
 
     fn emit_nop_s(&mut self) -> u64 {
-        Selector::emit(self, FormId(471), &[])
+        Selector::emit(self, FormId(460), &[])
     }
 
     fn emit_ret_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(472), &[a])
+        Selector::emit(self, FormId(461), &[a])
     }
 }
