@@ -9,6 +9,11 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the tests are in the workspace")
 }
 
+/// Where Cargo builds the crates that are not in the workspace, which share their dependencies.
+pub fn outside_target() -> PathBuf {
+    repository().join("target/outside")
+}
+
 /// A program that `scripts/install-tools` installs.
 pub fn tool(name: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();

@@ -6,6 +6,7 @@ pub mod campaign;
 pub mod command;
 pub mod counting;
 pub mod deletion;
+pub mod description_mutation;
 pub mod environment;
 mod folder;
 pub mod helper_oracle;
@@ -16,9 +17,10 @@ pub mod scheduling;
 pub mod shapes;
 pub mod targets;
 pub mod upstream;
+pub mod wasmtime;
 
 pub use command::{Finished, Run, ccgen};
-pub use environment::{repository, shared, skip, tool};
+pub use environment::{outside_target, repository, shared, skip, tool};
 pub use folder::Folder;
 
 /// The built-in targets.

@@ -11,11 +11,12 @@ use crate::rules::Rules;
 use crate::select::Selector;
 use crate::snippets::Snippets;
 use crate::writer::{Stop, Writer};
-use crate::{CompiledFunction, Error, Machine, Options, Reason};
+use crate::{CompiledFunction, Error, Machine, Options, Reason, RulePlace, guard};
 use crate::{arrange::arrange, encode::encode, expand::expand, layout::lay_out};
 use ccgen_ir::machine::{Input, Target};
 use ccgen_ir::{Function, Op};
 use ccgen_model::{Fixup, Isa, Register};
+use cranelift_codegen::ir;
 use regalloc2::{OperandConstraint, OperandKind, PRegSet};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -86,13 +87,12 @@ impl Backend {
     /// Optimises and compiles a function.
     pub fn compile(
         &self,
-        function: &cranelift_codegen::ir::Function,
+        function: &ir::Function,
         options: &Options,
     ) -> Result<CompiledFunction, Error> {
-        let tables = &*self.0;
-        let legal = tables.legaliser.legalise(function, &tables.machine, options);
-        let compiled = legal.and_then(|legal| tables.compile(legal, options));
-        compiled.map_err(|reason| Error { function: function.name.to_string(), reason })
+        self.0
+            .compile(function, options)
+            .map_err(|reason| Error { function: function.name.to_string(), reason })
     }
 
     /// Compiles one of the [`CompiledFunction::helpers`], which may refer to others in turn.
@@ -107,9 +107,22 @@ impl Backend {
 impl Tables {
     fn compile(
         &self,
-        mut function: Function,
+        source: &ir::Function,
         options: &Options,
     ) -> Result<CompiledFunction, Reason> {
+        let legal = self.legaliser.legalise(source, &self.machine, options)?;
+        let (compiled, rules) =
+            self.allocated(legal, options, |allocated| self.emit(source, allocated, options))?;
+        Ok(CompiledFunction { rules, ..compiled })
+    }
+
+    /// Selects instructions, allocates registers, and gives the outcome to `finish`.
+    fn allocated<T>(
+        &self,
+        mut function: Function,
+        options: &Options,
+        finish: impl Fn(Allocated<'_>) -> Result<T, Stop>,
+    ) -> Result<(T, Vec<RulePlace>), Reason> {
         let (frame_pointer, reserved) = self.reserve(&function, options)?;
         let (code, rules) = Selector::new(self, options, reserved, &mut function).function()?;
         // Few functions need a scratch register, so one is set aside only once that shows.
@@ -135,8 +148,8 @@ impl Tables {
                 reserved,
                 frame_pointer,
             };
-            match self.emit(allocated, options) {
-                Ok(compiled) => return Ok(CompiledFunction { rules, ..compiled }),
+            match finish(allocated) {
+                Ok(finished) => return Ok((finished, rules)),
                 Err(Stop::Failed(reason)) => return Err(reason),
                 Err(Stop::Scratch(wanted)) => {
                     let more = scratch(&self.registers, code, wanted, reserved | spare);
@@ -192,8 +205,19 @@ impl Tables {
         }
     }
 
-    fn emit(&self, allocated: Allocated<'_>, options: &Options) -> Result<CompiledFunction, Stop> {
+    fn emit(
+        &self,
+        source: &ir::Function,
+        allocated: Allocated<'_>,
+        options: &Options,
+    ) -> Result<CompiledFunction, Stop> {
         let mut expanded = expand(self, options, allocated)?;
+        let frame_size = expanded.records.frame_size;
+        if source.stack_limit.is_some() && frame_size > guard::UNGUARDED_BYTES {
+            let check = self.legaliser.guard(source, frame_size, &self.machine, options)?;
+            let (check, _) = self.allocated(check, options, |it| expand(self, options, it))?;
+            guard::prepend(check, &mut expanded);
+        }
         let mut writer = Writer::new(self, options, allocated.scratch);
         let mut code = arrange(&mut writer, &mut expanded, allocated.code.tables.clone())?;
         if self.finisher.schedules() {

@@ -184,6 +184,7 @@ impl Expander<'_> {
                     }
                     next = Some(label(0));
                 }
+                Kind::Return if self.allocated.function.is_guard => next = Some(crate::guard::BODY),
                 Kind::TryCall(_) => next = Some(label(0)),
                 Kind::Branch(..) => next = Some(label(1)),
                 _ => {}
@@ -268,6 +269,7 @@ impl Expander<'_> {
                 let applied = Applied { operand, flow: Flow::Leave, ..Applied::default() };
                 self.writer.with_free(free, |writer| writer.transfer_control(symbol, applied))
             }
+            Kind::Return if function.is_guard => self.leave(position, 0, true),
             Kind::Return => {
                 let convention = &machine.convention;
                 let moves = !convention.saved_by_call.contains(&convention.stack_pointer);

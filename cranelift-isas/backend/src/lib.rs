@@ -17,6 +17,7 @@ mod expand;
 mod finish;
 mod frame;
 mod glue;
+mod guard;
 pub mod helpers;
 mod layout;
 mod legalise;

@@ -64,6 +64,8 @@ pub struct Function {
     pub parameters: Vec<Location>,
     /// The function's own convention.
     pub convention: Convention,
+    /// Whether it runs on into another function, in place of returning.
+    pub is_guard: bool,
     /// The bytes of arguments that it receives on the stack, rounded to the stack's alignment.
     pub incoming_bytes: u32,
     /// The bytes at the stack pointer that the body uses: outgoing arguments, then stack slots.

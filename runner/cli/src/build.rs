@@ -55,6 +55,7 @@ pub(crate) struct Data {
 fn compile(
     module: ElfModule,
     ids: &[FuncId],
+    most_frame_bytes: Option<u64>,
     translate: impl Fn(FuncId) -> Result<Function> + Send + Sync,
 ) -> Result<Object> {
     let unwrapped = |error| match error {
@@ -65,6 +66,15 @@ fn compile(
     let counted = |id| translate(id).inspect(|_| progress.inc(1));
     let mut module: ElfModule = module;
     module.define_functions(ids.iter().copied(), counted).map_err(unwrapped)?;
+    if let Some(most) = most_frame_bytes
+        && let Some((name, large)) = module.compiled().find(|it| u64::from(it.1.frame_size) > most)
+    {
+        bail!(
+            "`{name}` takes {} bytes of stack, and the checks allow for {most}\n  = help: compile \
+             with `--opt none`, which keeps fewer values alive",
+            large.frame_size
+        );
+    }
     module.into_object().map_err(unwrapped)
 }
 
@@ -129,7 +139,7 @@ impl Build<'_> {
         for item in data {
             define_data(&mut module, item)?;
         }
-        compile(module, &ids, |id| Ok(functions[id.as_u32() as usize].ir.clone())).map_err(
+        compile(module, &ids, None, |id| Ok(functions[id.as_u32() as usize].ir.clone())).map_err(
             |error| {
                 let failed = error.downcast_ref::<ccgen_backend::Error>();
                 match failed.and_then(|failed| file.position(&failed.function)) {
@@ -186,7 +196,7 @@ impl Build<'_> {
     /// An object with a module's functions and data.
     pub fn wasm_object(&self, program: &Program) -> Result<Object> {
         let pinned_register = program.uses_pinned_register();
-        // A library returns its traps, and has no handler for the back end's last check on the stack.
+        // A library returns its traps, and has no handler.
         let traps = if program.is_library() { Traps::Instruction } else { Traps::Call };
         let options =
             Options { pinned_register, traps, verify: cfg!(debug_assertions), ..self.options() };
@@ -194,7 +204,9 @@ impl Build<'_> {
         let declared = program.declare(&mut module)?;
         let places: HashMap<FuncId, usize> =
             declared.functions().iter().copied().zip(0..).collect();
-        compile(module, declared.functions(), |id| Ok(declared.translate(places[&id])?))
+        compile(module, declared.functions(), program.most_frame_bytes(), |id| {
+            Ok(declared.translate(places[&id])?)
+        })
     }
 
     /// An executable of a module. `name` is for messages.

@@ -45,6 +45,13 @@ impl<'a> Program<'a> {
         self.plan.is_library()
     }
 
+    /// The largest stack frame that a checked library or script allows for. Only the back end knows
+    /// what a function takes, so whoever compiles one must refuse it if it takes more.
+    pub fn most_frame_bytes(&self) -> Option<u64> {
+        (self.plan.is_checked() && self.plan.returns_traps())
+            .then_some(self.plan.largest_frame as u64)
+    }
+
     /// The bytes that are set aside for wasm's memory.
     pub fn memory_bytes(&self) -> u64 {
         self.plan.layout.capacity_bytes

@@ -14,8 +14,7 @@ use cranelift_codegen::ir::{
 };
 use std::collections::BTreeMap;
 
-/// The stack under the limit: for helpers, host calls and the report of the trap, and for frames
-/// that are larger than they are taken to be.
+/// The stack under the limit: for a small frame, helpers, host calls and the report of the trap.
 pub const STACK_RESERVE: i64 = 4096;
 
 /// What a frame is taken to need. Only the back end knows, so this allows each value twice its size.
@@ -26,18 +25,17 @@ pub fn frame_bytes(values: u32) -> i64 {
 /// Stands for a trap whose code is stored already.
 const PASSED_ON: TrapCode = TrapCode::unwrap_user(100);
 
-/// Makes a checked function trap rather than overrun the stack. The back end checks once the frame
-/// is made, so a caller also leaves room for the frame of whatever it calls.
+/// Makes a checked function trap rather than overrun the stack.
 pub fn limit_stack(e: &mut Emitter, makes_calls: bool) {
     let (plan, word) = (e.plan, e.word_type());
     if !plan.is_checked() {
         return;
     }
     if !plan.returns_traps() {
-        let limit = e.symbol(Datum::StackBottom, STACK_RESERVE + plan.largest_frame);
-        e.func.stack_limit = makes_calls.then_some(limit);
+        e.func.stack_limit = Some(e.symbol(Datum::StackBottom, STACK_RESERVE));
     } else if makes_calls {
-        // The back end's own check could not return.
+        // The back end's check could not return. This one follows the prologue, so the limit leaves
+        // room for the largest frame.
         let limit = e.load_field(word, Field::StackLimit);
         let pointer = e.ins().get_stack_pointer(word);
         e.trap_if(IntCC::UnsignedLessThan, pointer, limit, TrapCode::STACK_OVERFLOW);

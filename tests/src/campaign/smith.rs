@@ -20,6 +20,7 @@ const FEATURES: [&str; 2] = ["--enable-tail-call", "--enable-extended-const"];
 /// The loop turns and calls that a module may make in all. It also keeps recursion shallow.
 const FUEL: u32 = 900;
 const CALLS_OF_EACH: usize = 3;
+const MOST_SHRINKING_TRIES: u32 = 400;
 const DIGEST: &str = "memory digest";
 
 /// A function that hashes the first page of memory: two locals, and a loop of
@@ -31,18 +32,49 @@ const DIGEST_BODY: &[u8] =
 /// Runs the module of each seed on each subject.
 pub fn run(seeds: Range<u64>, subjects: &[Subject]) -> Tally {
     let run_one = |seed, subject: &Subject| {
-        let verdict = guarded(|| compare(seed, subject))
-            .unwrap_or_else(|e| Verdict::unbuilt(&e, subject.executor));
+        let mut random = fastrand::Rng::with_seed(seed);
+        let choices = Vec::from_iter(std::iter::repeat_with(|| random.u8(..)).take(16 << 10));
+        let mut verdict = judge(seed, &choices, subject);
+        if matches!(verdict, Verdict::Failed(_)) {
+            let fails =
+                |choices: &[u8]| matches!(judge(seed, choices, subject), Verdict::Failed(_));
+            verdict = judge(seed, &shrink(choices, fails), subject);
+        }
         Tally::of(&format!("seed {seed} on {}", subject.name()), verdict)
     };
     let run_all = |seed| subjects.iter().map(|subject| run_one(seed, subject)).sum::<Tally>();
     seeds.into_par_iter().map(run_all).sum()
 }
 
-fn generate(random: &mut fastrand::Rng) -> Result<Vec<u8>> {
+fn judge(seed: u64, choices: &[u8], subject: &Subject) -> Verdict {
+    let Ok(wasm) = generate(seed, choices) else {
+        return Verdict::Skipped("wasm-smith makes no module of it".into());
+    };
+    guarded(|| compare(seed, &wasm, subject))
+        .unwrap_or_else(|e| Verdict::unbuilt(&e, subject.executor))
+}
+
+/// Drops ever smaller runs of the bytes from which wasm-smith takes its choices. Fewer make a
+/// smaller module, which is valid all the same.
+fn shrink(mut choices: Vec<u8>, fails: impl Fn(&[u8]) -> bool) -> Vec<u8> {
+    let (mut length, mut tries) = (choices.len() / 2, 0..MOST_SHRINKING_TRIES);
+    while length > 0 {
+        for (start, _) in (0..choices.len()).step_by(length).rev().zip(&mut tries) {
+            let fewer =
+                [&choices[..start], &choices[(start + length).min(choices.len())..]].concat();
+            if fails(&fewer) {
+                choices = fewer;
+            }
+        }
+        length /= 2;
+    }
+    choices
+}
+
+fn generate(seed: u64, choices: &[u8]) -> Result<Vec<u8>> {
     let config = Config {
         canonicalize_nans: true,
-        disallow_traps: random.u8(..3) != 0,
+        disallow_traps: !seed.is_multiple_of(3),
         export_everything: true,
         max_imports: 0,
         min_types: 3,
@@ -71,8 +103,8 @@ fn generate(random: &mut fastrand::Rng) -> Result<Vec<u8>> {
         wide_arithmetic_enabled: false,
         ..Config::default()
     };
-    let bytes: Vec<u8> = std::iter::repeat_with(|| random.u8(..)).take(16 << 10).collect();
-    let mut module = Module::new(config, &mut Unstructured::new(&bytes))?;
+
+    let mut module = Module::new(config, &mut Unstructured::new(choices))?;
     module.ensure_termination(FUEL).map_err(|error| anyhow!("{error}"))?;
     with_digest(&module.to_bytes()).context("wasm-smith made a malformed module")
 }
@@ -145,12 +177,11 @@ fn literals(types: &[ValueType], values: &[u64]) -> String {
     types.iter().zip(values).map(|(&ty, &bits)| literal(ty, bits)).collect()
 }
 
-fn compare(seed: u64, subject: &Subject) -> Result<Verdict> {
+fn compare(seed: u64, wasm: &[u8], subject: &Subject) -> Result<Verdict> {
     let random = &mut fastrand::Rng::with_seed(seed);
-    let wasm = generate(random)?;
     // The functions come first; the digest and the globals then show the state that they left.
-    let mut exports = ccgen_wasm::export_types(&wasm)?;
-    let globals = global_names(&wasm)?;
+    let mut exports = ccgen_wasm::export_types(wasm)?;
+    let globals = global_names(wasm)?;
     exports.sort_by_key(|(name, _)| name == DIGEST || globals.contains(name));
     let mut calls: Vec<(Invocation, &ExportType)> = Vec::new();
     for (name, ty) in &exports {
@@ -162,7 +193,7 @@ fn compare(seed: u64, subject: &Subject) -> Result<Verdict> {
     let build = subject.build();
     let mut options = build.wasm_options();
     options.entry = Entry::Script(calls.iter().map(|(call, _)| call.clone()).collect());
-    let executable = build.wasm_executable("it", &Program::new(&wasm, options)?)?;
+    let executable = build.wasm_executable("it", &Program::new(wasm, options)?)?;
     let done = subject.executor.run(&subject.target, &executable, OnTrap::Stop)?;
     ensure!(done.status == Some(0), "it {}", done.ending);
 
@@ -171,7 +202,7 @@ fn compare(seed: u64, subject: &Subject) -> Result<Verdict> {
     let (&start, mut rest) = numbers.split_first().context("it wrote nothing")?;
     let quoted =
         |bytes: &[u8]| bytes.iter().map(|byte| format!("\\{byte:02x}")).collect::<String>();
-    let mut script = format!("(module binary \"{}\")\n", quoted(&wasm));
+    let mut script = format!("(module binary \"{}\")\n", quoted(wasm));
     let trap = |code: u64| trap_name(code as u8).unwrap_or_default();
     if start != 0 {
         script = format!("(assert_trap {script} \"{}\")\n", trap(start));

@@ -35,7 +35,7 @@ fn a_file_that_was_changed_by_hand_is_kept() {
 }
 
 #[test]
-#[ignore = "builds Cranelift once more"]
+
 fn a_crate_builds_elsewhere_without_warnings_and_compiles_a_function() {
     let folder = Folder::with(&[("my.isle", "(rule 1 (lower (iadd $I32 x y)) (add y x))")]);
     folder.ccgen("new my.vadl").succeeds();
@@ -43,8 +43,12 @@ fn a_crate_builds_elsewhere_without_warnings_and_compiles_a_function() {
     std::fs::copy(repository().join("Cargo.lock"), folder.path("crate/Cargo.lock")).unwrap();
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["test", "--offline"]).current_dir(folder.path("crate"));
-    cargo.env("CARGO_TARGET_DIR", repository().join("target/outside"));
-    let finished = cargo.env("CARGO_PROFILE_DEV_DEBUG", "false").finish();
+    cargo.env("CARGO_TARGET_DIR", ccgen_tests::outside_target());
+    // The profile of examples/wasmtime, whose builds of the dependencies then serve here too.
+    for setting in ["DEBUG", "DEBUG_ASSERTIONS", "OVERFLOW_CHECKS", "INCREMENTAL"] {
+        cargo.env(format!("CARGO_PROFILE_DEV_{setting}"), "false");
+    }
+    let finished = cargo.finish();
     assert_eq!(finished.status, Some(0), "{finished:?}");
     assert!(
         finished.stdout.contains("2 passed") && !finished.stderr.contains("warning"),

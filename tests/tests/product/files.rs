@@ -137,6 +137,25 @@ fn a_write_that_fails_keeps_the_old_file() {
 }
 
 #[test]
+fn an_interrupt_at_any_time_leaves_the_old_file_or_the_whole_new_one() {
+    let folder = Folder::with(&[("long.wat", &ccgen_tests::shapes::many_functions(300))]);
+    let lower = "lower --isa rv32im long.wat -o out";
+    let start = std::time::Instant::now();
+    folder.ccgen(lower).succeeds();
+    let (time, whole) = (start.elapsed().as_secs_f64(), folder.read("out"));
+    let interrupt = |tenths: u32| {
+        folder.write("out", "old");
+        let delay = time * f64::from(tenths) / 10.0;
+        folder.shell(&format!("timeout --signal INT {delay:.4} \"$CCGEN\" {lower}")).finish();
+        assert_eq!(folder.names(), ["long.wat", "out"]);
+        let left = folder.read("out");
+        assert!(left == b"old" || left == whole);
+        left != whole
+    };
+    assert!((1..=10).map(interrupt).filter(|&was_in_time| was_in_time).count() > 0);
+}
+
+#[test]
 fn a_closed_pipe_ends_a_command_quietly() {
     let folder = Folder::default();
     folder.copy("examples/hello.wat");

@@ -1,6 +1,6 @@
 //! What the shared legaliser does for every target.
 
-use ccgen_tests::{Run, TARGETS, ccgen, repository};
+use ccgen_tests::{Folder, Run, TARGETS, ccgen, repository};
 
 #[test]
 fn loops_keep_their_values_when_their_variables_are_rewritten() {
@@ -56,4 +56,89 @@ block0(v10: i32):
     );
     let run = lower(&clif, "none");
     assert_eq!((run.status, &*run.stderr), (Some(0), ""));
+}
+
+#[test]
+fn a_block_that_simplification_cuts_off_is_forgotten() {
+    let clif = "function %cut(i64) -> i64 {
+    fn0 = colocated %cut(i64) -> i64
+block0(v0: i64):
+    v1 = f64const -0.0
+    v2 = fneg v1
+    v3 = f64const 0.0
+    v4 = fcmp ge v2, v3
+    v5 = select v4, v2, v1
+    v6 = bitcast.i64 v5
+    v7 = iconst.i64 0
+    v8 = icmp slt v6, v7
+    brif v8, block1, block2
+block1:
+    v9 = call fn0(v0)
+    v10 = load.i64 v9
+    trapz v10, user1
+    trap user2
+block2:
+    return v0
+}
+; run: %cut(7) == 7
+";
+    let folder = Folder::with(&[("cut.clif", clif)]);
+    let summary = folder.ccgen("test --isa rv64im cut.clif").succeeds();
+    assert_eq!(summary, "1 passed, 0 failed, 0 skipped\n");
+}
+
+/// The stack's limit is the first argument, and the function fills a slot of `bytes` from its start.
+fn limited(pointer: &str, bytes: u32) -> String {
+    let types = "i32, ".repeat(11);
+    let parameters = String::from_iter((1..=12).map(|n| format!(", v{n}: i32")));
+    let sum =
+        String::from_iter((2..=12).map(|n| format!("v{} = iadd v{}, v{n}\n", 100 + n, 99 + n)));
+    let constants = String::from_iter((1..=12).map(|n| format!("v{} = iconst.i32 {n}\n", 10 + n)));
+
+    let arguments = String::from_iter((11..=22).map(|n| format!(", v{n}")));
+    format!(
+        "function %limited({pointer} vmctx, {types}i32) -> i32 {{
+    gv0 = vmctx
+    stack_limit = gv0
+    ss0 = explicit_slot {bytes}
+block0(v0: {pointer}{parameters}):
+    v50 = stack_addr.{pointer} ss0
+    store notrap v1, v50
+    v101 = load.i32 notrap v50
+    {sum}
+    return v112
+}}
+function %with_room({pointer}) -> i32 {{
+    fn0 = colocated %limited({pointer} vmctx, {types}i32) -> i32
+block0(v0: {pointer}):
+    v1 = get_stack_pointer.{pointer}
+    v2 = isub v1, v0
+    {constants}
+    v3 = call fn0(v2{arguments})
+    return v3
+}}
+"
+    )
+}
+
+#[test]
+fn a_stack_limit_holds_for_small_and_large_frames() {
+    for (target, bytes) in TARGETS.into_iter().flat_map(|it| [(it, 256), (it, 40_000)]) {
+        let pointer = ccgen_tests::targets::pointer_type(target).to_string();
+        let folder = Folder::with(&[("limited.clif", &limited(&pointer, bytes))]);
+        let run = |room: u32| {
+            folder.ccgen(&format!("run --isa {target} limited.clif --invoke with_room -- {room}"))
+        };
+        assert_eq!(run(bytes + 512).succeeds(), "78\n", "{target}");
+        assert!(run(bytes - 32).fails(134).contains("stack"), "{target}");
+    }
+}
+
+#[test]
+fn a_large_frame_is_not_made_before_its_limit_is_checked() {
+    let folder = Folder::with(&[("limited.clif", &limited("i32", 2000))]);
+    let assembly = folder.ccgen("lower --isa rv32im limited.clif").succeeds();
+    let (check, frame) =
+        (assembly.find("bltu").or(assembly.find("bgeu")), assembly.find("addi sp"));
+    assert!(check.is_some() && check < frame, "{assembly}");
 }

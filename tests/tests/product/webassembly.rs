@@ -4,7 +4,7 @@ use ccgen::settings::Opt;
 use ccgen_tests::campaign::c::{self, Source};
 use ccgen_tests::campaign::{Subject, Tally, Way, smith};
 use ccgen_tests::programs::{CLANG, source_folder};
-use ccgen_tests::{Run, TARGETS, baseline, ccgen, shapes, skip, tool};
+use ccgen_tests::{Folder, Run, TARGETS, baseline, ccgen, repository, shapes, skip, tool};
 use rayon::prelude::*;
 
 const FLAT: Way = Way { flat: true, qemu: false, opt: Opt::Speed };
@@ -111,6 +111,23 @@ fn a_sample_of_each_campaign_agrees_with_another_engine() {
     share_out(&Vec::from_iter(torture.into_iter().step_by(41)), &all).assert_passed(30);
     share_out(&Vec::from_iter((1..=6).map(Source::Csmith)), &all).assert_passed(4);
     smith::run(1..7, &all).assert_passed(36);
+}
+
+#[test]
+fn a_module_that_goes_wrong_is_shrunk() {
+    if !has_tools(&["spectest-interp"]) {
+        return;
+    }
+
+    let folder = Folder::with(&[("faulty.isle", "(rule 99 (lower (bxor $I32 x y)) (add x y))")]);
+    folder.ccgen("new faulty.vadl").succeeds();
+    let subject = Subject::new(folder.path("faulty.vadl").to_str().unwrap(), Way::default());
+    let subjects = [subject.unwrap()];
+    let mut tallies = (1..40).map(|seed| (seed, smith::run(seed..seed + 1, &subjects)));
+    let (seed, tally) = tallies.find(|(_, tally)| !tally.failed.is_empty()).unwrap();
+    let kept = repository().join(format!("target/smith/{seed}-faulty.wast"));
+    assert!(tally.failed[0].contains(kept.to_str().unwrap()), "{tally}");
+    assert!(kept.metadata().unwrap().len() < 8000, "{}", kept.metadata().unwrap().len());
 }
 
 #[test]

@@ -61,33 +61,54 @@ impl Legaliser {
         machine: &Machine,
         options: &Options,
     ) -> Result<Function, Reason> {
-        let plan = self.plan(machine, options.inexact_floats);
-        let target = Target { machine, plan, options, has_slow_branches: self.has_slow_branches };
+        let target = self.target(machine, options);
         let optimised = optimise::optimise(function, target)?;
         let program = translate::translate(&optimised, target)?;
         drop(optimised);
-        let mut program = simplify::simplify(program, target);
-        if options.opt_level == OptLevel::Size && !program.function.calls.is_empty() {
-            tidy::merge_returns(&mut program);
-        }
-        let cfg = tidy::prepare_loops(&mut program);
-        let is_reordered = induction::optimise(&mut program, &cfg, target);
-        tidy::pass_tested_values(&mut program, &cfg);
-        let lowered = lower::lower(program, is_reordered, &cfg, target)?;
-        let mut placed = place::place(lowered, &cfg, target);
-        branches::expand(&mut placed, &cfg.order, target)?;
-        let mut function = placed.function;
-        tidy::remove_empty_blocks(&mut function);
-        let cfg = cfg::Cfg::new(&function);
-        steps::follow_steps(&mut function, &cfg, target);
-        layout::lay_out(&mut function, &cfg, target);
-        tidy::clear_unreachable(&mut function);
-        banks::assign(&mut function, &cfg, machine);
-        Ok(function)
+        run_passes(program, target)
+    }
+
+    /// Code that traps unless `frame_size` bytes are left above the function's stack limit, and
+    /// leaves its arguments where they are.
+    pub fn guard(
+        &self,
+        function: &ir::Function,
+        frame_size: u32,
+        machine: &Machine,
+        options: &Options,
+    ) -> Result<Function, Reason> {
+        let target = self.target(machine, options);
+        run_passes(translate::guard(function, frame_size, target)?, target)
+    }
+
+    fn target<'a>(&'a self, machine: &'a Machine, options: &'a Options) -> Target<'a> {
+        let plan = self.plan(machine, options.inexact_floats);
+        Target { machine, plan, options, has_slow_branches: self.has_slow_branches }
     }
 
     /// Legalises one block of constants, additions, loads and stores, keeping their banks.
     pub fn snippet(&self, machine: &Machine, function: Function) -> Result<Function, Reason> {
         snippet::legalise(function, self.plan(machine, false))
     }
+}
+
+fn run_passes(program: program::Program, target: Target) -> Result<Function, Reason> {
+    let mut program = simplify::simplify(program, target);
+    if target.options.opt_level == OptLevel::Size && !program.function.calls.is_empty() {
+        tidy::merge_returns(&mut program);
+    }
+    let cfg = tidy::prepare_loops(&mut program);
+    let is_reordered = induction::optimise(&mut program, &cfg, target);
+    tidy::pass_tested_values(&mut program, &cfg);
+    let lowered = lower::lower(program, is_reordered, &cfg, target)?;
+    let mut placed = place::place(lowered, &cfg, target);
+    branches::expand(&mut placed, &cfg.order, target)?;
+    let mut function = placed.function;
+    tidy::remove_empty_blocks(&mut function);
+    let cfg = cfg::Cfg::new(&function);
+    steps::follow_steps(&mut function, &cfg, target);
+    layout::lay_out(&mut function, &cfg, target);
+    tidy::clear_unreachable(&mut function);
+    banks::assign(&mut function, &cfg, target.machine);
+    Ok(function)
 }

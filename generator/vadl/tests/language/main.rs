@@ -9,6 +9,6 @@ mod expressions;
 mod files;
 mod limits;
 mod macros;
-mod mutation;
+
 mod statements;
 mod support;

@@ -3,7 +3,7 @@
 mod arithmetic;
 mod bench;
 mod deletion;
-mod fuzz_assembly;
+mod fuzz;
 mod profile;
 mod random_clif;
 mod schedule;
@@ -31,7 +31,7 @@ enum Command {
     Schedule(schedule::Args),
     Wasm(wasm::Args),
     Wasmtime(wasmtime::Args),
-    FuzzAssembly(fuzz_assembly::Args),
+    Fuzz(fuzz::Args),
     /// Acts as the ccgen command, so that a campaign never runs a stale one
     #[command(hide = true, disable_help_flag = true)]
     Ccgen {
@@ -50,7 +50,7 @@ fn main() -> anyhow::Result<ExitCode> {
         Command::Wasm(args) => wasm::run(&args),
         Command::Deletion(args) => Ok(deletion::run(&args)),
         Command::Wasmtime(args) => wasmtime::run(args),
-        Command::FuzzAssembly(args) => fuzz_assembly::run(args),
+        Command::Fuzz(args) => fuzz::run(&args),
         Command::Profile(args) => profile::run(&args),
         Command::Ccgen { words } => Ok(ccgen::main(["ccgen".into()].into_iter().chain(words))),
     }

@@ -1,125 +1,24 @@
-//! `ccgen-lab wasmtime`: unmodified Wasmtime compiles with our aarch64 back end, and its stock
-//! runtime runs the result under QEMU.
+//! `ccgen-lab wasmtime`.
 
-use anyhow::{Context, Result, ensure};
-use ccgen_tests::{Run, ccgen, programs, repository};
+use anyhow::{Context, Result};
+use ccgen_tests::programs;
+use ccgen_tests::wasmtime::Runtime;
 use rayon::prelude::*;
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
-/// The exports of `runtime.c` that trap, and what Wasmtime must say of each, in order.
-const TRAPS: [(&str, &[&str]); 4] = [
-    ("out_of_bounds", &["!inner", "!outer", "!out_of_bounds", "out of bounds memory access"]),
-    ("stack_overflow", &["!recurse", "!recurse", "!recurse", "call stack exhausted"]),
-    ("divide", &["!divide", "integer divide by zero"]),
-    ("null_call", &["!null_call", "uninitialized element"]),
-];
-
-/// Runs programs that Wasmtime has compiled with our back end
+/// Runs the benchmarks at -O3, as Wasmtime compiles them with our back end
 #[derive(clap::Args)]
 pub struct Args {
     /// The benchmarks to run [default: all]
     programs: Vec<String>,
 }
 
-struct Runtime {
-    folder: PathBuf,
-}
-
-impl Runtime {
-    fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
-        let mut command = Command::new(program);
-        command.current_dir(&self.folder).env_remove("CARGO_TARGET_DIR");
-        command
-    }
-
-    /// Does what docs/embedding.md tells an embedder to do, in a copy of the example.
-    fn build() -> Result<Self> {
-        let (example, folder) =
-            (repository().join("examples/wasmtime"), repository().join("target/wasmtime"));
-        let runtime = Self { folder: folder.clone() };
-        // The copy is as deep in the checkout as the example, so its paths hold.
-        let manifest = fs::read_to_string(example.join("Cargo.toml"))?;
-        fs::create_dir_all(folder.join("src"))?;
-        fs::copy(example.join("src/main.rs"), folder.join("src/main.rs"))?;
-        let patch = folder.join("patch.toml");
-        if !patch.exists() {
-            fs::write(folder.join("Cargo.toml"), &manifest)?;
-            fs::write(&patch, ccgen().arg("patch-cranelift").current_dir(&folder).succeeds())?;
-        }
-        fs::write(folder.join("Cargo.toml"), manifest + &fs::read_to_string(patch)?)?;
-        runtime.command("cargo").arg("build").succeeds();
-        let library = folder.join("wheel/wasmtime/linux-aarch64/_libwasmtime.so");
-        if !library.exists() {
-            let words = "-m pip install --no-deps --only-binary=:all: --platform manylinux2014_aarch64 --target wheel wasmtime==48.0.0";
-            runtime.command("python3").args(words.split(' ')).succeeds();
-        }
-        runtime
-            .command("aarch64-linux-gnu-gcc")
-            .arg(example.join("host.c"))
-            .arg(library)
-            .args(["-o", "host"])
-            .succeeds();
-        Ok(runtime)
-    }
-
-    fn precompiler(&self) -> Command {
-        self.command(self.folder.join("target/debug/precompile"))
-    }
-
-    fn precompile(&self, name: &str, wasm: &Path) {
-        self.precompiler().arg(wasm).arg(format!("{name}.cwasm")).succeeds();
-    }
-
-    fn call(&self, name: &str, export: &str) -> Command {
-        let mut qemu = self.command("qemu-aarch64");
-        qemu.args(["-L", "/usr/aarch64-linux-gnu", "host", &format!("{name}.cwasm"), export]);
-        qemu
-    }
-
-    fn check_traps(&self) -> Result<()> {
-        let source = programs::source_folder().join("embedding/runtime.c");
-        let words = "--target=wasm32 -O1 -nostdlib -Wl,--no-entry -o runtime.wasm";
-        self.command(programs::CLANG).args(words.split(' ')).arg(source).succeeds();
-        self.precompile("runtime", Path::new("runtime.wasm"));
-        self.call("runtime", "host_call").succeeds();
-        for (export, parts) in TRAPS {
-            let message = self.call("runtime", export).fails(134);
-            let rest = parts
-                .iter()
-                .try_fold(message.as_str(), |rest, part| Some(rest.split_once(part)?.1));
-            ensure!(rest.is_some(), "{export} should give {parts:?}, and gives:\n{message}");
-        }
-        Ok(())
-    }
-
-    fn check_program(&self, name: &str) -> Result<()> {
-        self.precompile(name, &programs::benchmark(name, None, "-O3")?);
-        let native = programs::benchmark(name, Some("aarch64"), "-O3")?;
-        let expected = self.command("qemu-aarch64").arg(native).succeeds();
-        let output = self.call(name, "_start").succeeds();
-        ensure!(
-            !expected.is_empty() && output == expected,
-            "it prints {output:?}, and natively {expected:?}"
-        );
-        Ok(())
-    }
-}
-
 pub fn run(args: Args) -> Result<ExitCode> {
     let runtime = Runtime::build()?;
-    if !cfg!(target_arch = "aarch64") {
-        let refusal = runtime.precompiler().arg("--stock").fails(1);
-        ensure!(refusal.contains("Support for this target is disabled"), "{refusal}");
-        println!("without ccgen, this Wasmtime has no back end for aarch64");
-    }
-    runtime.check_traps()?;
-    println!("a host call and {} traps, with their backtraces, are right", TRAPS.len());
+    runtime.check_origin()?;
     let names = if args.programs.is_empty() { programs::benchmarks()? } else { args.programs };
-    names
-        .par_iter()
-        .try_for_each(|name| runtime.check_program(name).with_context(|| name.clone()))?;
+    let check = |name: &String| runtime.check_program(name, "-O3").with_context(|| name.clone());
+    names.par_iter().try_for_each(check)?;
     println!("{} programs print what they print natively", names.len());
     Ok(ExitCode::SUCCESS)
 }

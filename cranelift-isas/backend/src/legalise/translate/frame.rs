@@ -4,11 +4,11 @@ use super::{Parts, Translator};
 use crate::helpers::{Float, Helper, Library};
 use crate::legalise::program::helper_symbol;
 use crate::{Machine, Reason};
-use ccgen_ir::{Cond, Known, Op, Symbol, SymbolName, Ty, Value};
+use ccgen_ir::{Known, Op, Symbol, SymbolName, Ty, Value};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{
     self as clif, ArgumentPurpose, ExternalName, GlobalValueData, InstructionData, LibCall, Opcode,
-    TrapCode, Type,
+    Type,
 };
 use smallvec::smallvec;
 
@@ -148,7 +148,7 @@ impl Translator<'_> {
         Ok(self.symbol_index(Symbol { name, offset, colocated }))
     }
 
-    fn global_value(&mut self, global: clif::GlobalValue) -> Result<Value, Reason> {
+    pub(super) fn global_value(&mut self, global: clif::GlobalValue) -> Result<Value, Reason> {
         let source = self.source;
         let base_of = |data: &&GlobalValueData| match **data {
             GlobalValueData::Load { base, .. } | GlobalValueData::IAddImm { base, .. } => {
@@ -188,30 +188,6 @@ impl Translator<'_> {
             };
         }
         Ok(self.resize(value, self.word, false))
-    }
-
-    pub(super) fn check_stack_limit(&mut self) -> Result<(), Reason> {
-        /// A leaf with no more values than this spills at most 2 KiB.
-        const SMALL: usize = 128;
-        let source = self.source;
-        let Some(limit) = source.stack_limit else { return Ok(()) };
-        let mut insts = source.layout.blocks().flat_map(|block| source.layout.block_insts(block));
-        let is_small_leaf = source.sized_stack_slots.is_empty()
-            && !insts.any(|inst| source.dfg.insts[inst].opcode().is_call())
-            && source
-                .layout
-                .blocks()
-                .map(|block| {
-                    source.dfg.num_block_params(block) + source.layout.block_insts(block).count()
-                })
-                .sum::<usize>()
-                <= SMALL;
-        if !is_small_leaf {
-            let (limit, pointer) = (self.global_value(limit)?, self.stack_address(0));
-            let below = self.op(Op::Icmp(Cond::Ult), pointer, limit);
-            self.trap_if(below, TrapCode::STACK_OVERFLOW);
-        }
-        Ok(())
     }
 
     /// Translates what gives an address, or touches a special register.

@@ -9,6 +9,7 @@ mod control;
 mod float;
 mod frame;
 mod integer;
+mod limit;
 mod memory;
 mod wide;
 
@@ -56,12 +57,43 @@ pub(super) fn translate(source: &clif::Function, target: Target) -> Result<Progr
     let signature = abi::lay_out(&source.signature, target.machine)?;
     let mut outgoing = frame::helper_argument_bytes(target.machine);
     loop {
+        let mut translator = Translator::new(source, &signature, outgoing, target);
+        translator.body()?;
+        // Slots lie above the outgoing arguments, whose size is known only now.
+        match translator.frame.bytes()? {
+            Some(bytes) => {
+                translator.program.function.frame_bytes = bytes;
+                return Ok(translator.program);
+            }
+            None => outgoing = translator.frame.outgoing,
+        }
+    }
+}
+
+pub(super) fn guard(
+    source: &clif::Function,
+    frame_size: u32,
+    target: Target,
+) -> Result<Program, Reason> {
+    let signature = abi::lay_out(&source.signature, target.machine)?;
+    let mut translator = Translator::new(source, &signature, 0, target);
+    translator.guard(frame_size)?;
+    Ok(translator.program)
+}
+
+impl<'a> Translator<'a> {
+    fn new(
+        source: &'a clif::Function,
+        signature: &'a Layout,
+        outgoing: u32,
+        target: Target<'a>,
+    ) -> Self {
         let nodes = source.dfg.num_insts() * 3 / 2;
-        let mut translator = Translator {
+        Self {
             target,
             word: target.machine.word,
             source,
-            signature: &signature,
+            signature,
             program: Program { graph: Builder::for_program(nodes), function: Function::default() },
             values: SecondaryMap::with_capacity(source.dfg.num_values()),
             blocks: SecondaryMap::new(),
@@ -75,20 +107,9 @@ pub(super) fn translate(source: &clif::Function, target: Target) -> Result<Progr
             traps: FxHashMap::default(),
             handlers: FxHashMap::default(),
             divisors: FxHashMap::default(),
-        };
-        translator.body()?;
-        // Slots lie above the outgoing arguments, whose size is known only now.
-        match translator.frame.bytes()? {
-            Some(bytes) => {
-                translator.program.function.frame_bytes = bytes;
-                return Ok(translator.program);
-            }
-            None => outgoing = translator.frame.outgoing,
         }
     }
-}
 
-impl Translator<'_> {
     fn body(&mut self) -> Result<(), Reason> {
         let source = self.source;
         let order: Vec<_> = Dfs::new().post_order_iter(source).collect();

@@ -1,6 +1,8 @@
 //! Measures the quality of the code and the speed of the tools, and writes `docs/performance.md`.
 
 mod code;
+mod cost;
+mod descriptions;
 mod page;
 mod times;
 
@@ -23,7 +25,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let measure = |name: &String| code::Figures::measure(name, &compilers);
     let figures: Vec<_> = names.par_iter().with_max_len(1).map(measure).collect::<Result<_>>()?;
     // Times are taken afterwards, when nothing else runs.
-    let text = page::write(&figures, &times::Times::measure(&names, &compilers)?);
+    let times = times::Times::measure(&names, &compilers)?;
+    let text = page::write(&figures, &times, &descriptions::Descriptions::measure()?);
     if args.programs.is_empty() {
         std::fs::write(repository().join("docs/performance.md"), &text)?;
     }

@@ -1,7 +1,9 @@
 //! The text of `docs/performance.md`.
 
 use super::code::{Figures, Pair, simulated_targets};
-use super::times::{Cost, Times};
+use super::cost::Cost;
+use super::descriptions::Descriptions;
+use super::times::Times;
 use crate::profile::geometric_mean;
 use ccgen_tests::programs::NATIVE_TARGETS;
 use ccgen_tests::upstream::UPSTREAM_TARGETS;
@@ -27,7 +29,8 @@ Sizes are from `-Os` builds, of all code in the executable: ours has start-up co
 and a trap handler, which weigh heavily in the smallest programs. For the comparison with upstream Cranelift
 0.135, both compile the same flat CLIF, which uses no pinned register, and the same linker links them.
 Upstream's riscv64 has hardware floats, so programs of floats are left out there. Compile times are
-the better of two rounds over all functions, on one thread with the verifier off.
+the best of three rounds over all functions, on one thread with the verifier off. Commands are timed
+whole, as the best of three runs.
 
 `ccgen-lab profile --isa I PROGRAM` compares one benchmark function by function, and `--list FUNCTION`
 shows both compilers' instructions with their counts. A test fails when a count in the simulator passes
@@ -143,7 +146,7 @@ fn other_targets(all: &[Figures]) -> String {
 }
 
 fn scaling(times: &Times) -> String {
-    let cell = |Cost(seconds, megabytes)| format!("{seconds:.2} s, {megabytes:.0} MB");
+    let cell = |cost: Cost| cost.to_string();
     let (name, one, two) = &times.largest;
     let faster = format!("{:.2} times as fast, the same bytes", one.0 / two.0);
     let mut rows =
@@ -155,6 +158,24 @@ fn scaling(times: &Times) -> String {
         rows.push(strings([shape, &cell(from), &cell(to), &change]));
     }
     table(&strings(["input", "first", "second", "change"]), rows)
+}
+
+fn descriptions(measured: &Descriptions) -> String {
+    let (count, cost) = measured.tenfold;
+    let all = measured.built_in.iter().copied().chain([(
+        "aarch64, with made-up ones added",
+        count,
+        cost,
+    )]);
+    let rows =
+        all.map(|(name, count, cost)| strings([name, &count.to_string(), &cost.to_string()]));
+    let refusals = measured.refusals.iter().map(|(name, cost)| strings([name, &cost.to_string()]));
+    format!(
+        "## From a description to a running program\n\n`ccgen run --isa FILE.vadl examples/hello.wat`, which \
+         keeps nothing between runs.\n\n{}\n## Refusals\n\nInputs past a [limit](limits.md).\n\n{}",
+        table(&strings(["description", "instructions", "cost"]), rows),
+        table(&strings(["input", "cost"]), refusals)
+    )
 }
 
 fn machine() -> String {
@@ -173,12 +194,12 @@ fn machine() -> String {
     )
 }
 
-pub fn write(all: &[Figures], times: &Times) -> String {
+pub fn write(all: &[Figures], times: &Times, measured: &Descriptions) -> String {
     format!(
         "{INTRODUCTION}\nRatios are geometric means over {} programs, and lower is better. Times were \
          taken on {}.\n\n{}\n## Each program\n\n{}\n## Targets without another compiler\n\nThousands \
          of instructions, thousands of cycles, and code bytes, flat, in the simulator.\n\n{}\n## Large \
-         inputs\n\nThe time and peak memory of `ccgen lower --isa {} --emit exe`.\n\n{}\n{METHOD}",
+         inputs\n\nThe time and peak memory of `ccgen lower --isa {} --emit exe`.\n\n{}\n{}\n{METHOD}",
         all.len(),
         machine(),
         summary(all, times),
@@ -186,5 +207,6 @@ pub fn write(all: &[Figures], times: &Times) -> String {
         other_targets(all),
         NATIVE_TARGETS[0],
         scaling(times),
+        descriptions(measured),
     )
 }

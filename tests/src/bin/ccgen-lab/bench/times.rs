@@ -1,26 +1,23 @@
 //! How long the compiler and the simulator take, and how much memory.
 
 use super::code::Compilers;
+use super::cost::Cost;
 use crate::profile::geometric_mean;
 use anyhow::{Context, Result, ensure};
 use ccgen::target::Description;
 use ccgen_tests::counting::{self, FLAT};
 use ccgen_tests::programs::{self, NATIVE_TARGETS, output};
 use ccgen_tests::upstream::{SameClif, UPSTREAM_TARGETS};
-use ccgen_tests::{ccgen, shapes};
+use ccgen_tests::{Folder, ccgen, shapes};
 use std::fs;
 use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
-const ROUNDS: usize = 2;
+const ROUNDS: usize = 3;
 /// Benchmarks whose `main` can run again and again, for long runs of the simulator.
 const REPEATABLE: [&str; 4] = ["fir", "sha256", "search", "lua"];
 const LONG_RUN: u64 = 400_000_000;
-
-/// Seconds and megabytes.
-#[derive(Clone, Copy)]
-pub struct Cost(pub f64, pub f64);
 
 pub struct Times {
     /// For each of [`UPSTREAM_TARGETS`]: our time over upstream's, and interpreted over compiled rules.
@@ -56,8 +53,8 @@ impl Times {
         ensure!(bytes == same_bytes, "two threads make other bytes of {name} than one");
         let grow = |shape: fn(usize) -> String, size| {
             anyhow::Ok((
-                compile(shape(size).as_bytes(), "1")?.0,
-                compile(shape(10 * size).as_bytes(), "1")?.0,
+                compile(&shapes::binary(&shape(size))?, "1")?.0,
+                compile(&shapes::binary(&shape(10 * size))?, "1")?.0,
             ))
         };
         Ok(Self {
@@ -77,22 +74,13 @@ fn seconds(command: &mut Command) -> Result<(f64, String)> {
     Ok((start.elapsed().as_secs_f64(), printed))
 }
 
-/// The cost of `ccgen lower`, as GNU time tells it, and the executable.
+/// The cost of `ccgen lower`, and the executable.
 fn compile(wasm: &[u8], jobs: &str) -> Result<(Cost, Vec<u8>)> {
-    let scratch = tempfile::tempdir()?;
-    let [input, executable, usage] =
-        ["module", "program", "usage"].map(|name| scratch.path().join(name));
-    fs::write(&input, wasm)?;
-    let (lower, mut timed) = (ccgen(), Command::new("time"));
-    timed
-        .args(["--format=%M", "--output"])
-        .arg(&usage)
-        .arg(lower.get_program())
-        .args(lower.get_args());
-    timed.args(["lower", "--emit", "exe", "--isa", NATIVE_TARGETS[0], "--jobs", jobs]);
-    let (time, _) = seconds(timed.arg(input).arg("-o").arg(&executable))?;
-    let kilobytes: f64 = fs::read_to_string(usage)?.trim().parse()?;
-    Ok((Cost(time, kilobytes / 1024.0), fs::read(executable)?))
+    let folder = Folder::default();
+    folder.write("module", wasm);
+    let line =
+        format!("lower --emit exe --isa {} --jobs {jobs} module -o program", NATIVE_TARGETS[0]);
+    Ok((Cost::of(&folder, &line, 0)?, folder.read("program")))
 }
 
 fn simulate(name: &str) -> Result<f64> {
