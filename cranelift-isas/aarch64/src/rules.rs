@@ -229,43 +229,43 @@ impl isle::Context for Selector<'_> {
         Selector::immediate(self, ImmediateId(20), &[a])
     }
 
-    fn fits_add_sw_count(&mut self, a: u64) -> Option<u64> {
+    fn fits_add_iw_imm(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(21), &[a])
     }
 
-    fn pack_add_sw_count(&mut self, a: u64) -> Option<u64> {
+    fn pack_add_iw_imm(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(21), &[a])
-    }
-
-    fn fits_subs_iw_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(22), &[a])
-    }
-
-    fn pack_subs_iw_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(22), &[a])
     }
 
     fn fits_add_uw_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(23), &[a])
+        Selector::immediate(self, ImmediateId(22), &[a])
     }
 
     fn pack_add_uw_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(23), &[a])
+        Selector::immediate(self, ImmediateId(22), &[a])
     }
 
     fn fits_sub_iw_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(24), &[a])
+        Selector::immediate(self, ImmediateId(23), &[a])
     }
 
     fn pack_sub_iw_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(24), &[a])
+        Selector::immediate(self, ImmediateId(23), &[a])
     }
 
     fn fits_sub_uw_imm(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(25), &[a])
+        Selector::immediate(self, ImmediateId(24), &[a])
     }
 
     fn pack_sub_uw_imm(&mut self, a: u64) -> Option<u64> {
+        Selector::immediate(self, ImmediateId(24), &[a])
+    }
+
+    fn fits_add_sw_count(&mut self, a: u64) -> Option<u64> {
+        Selector::immediate(self, ImmediateId(25), &[a])
+    }
+
+    fn pack_add_sw_count(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(25), &[a])
     }
 
@@ -501,11 +501,11 @@ impl isle::Context for Selector<'_> {
         Selector::immediate(self, ImmediateId(63), &[a])
     }
 
-    fn fits_subs_iw_imm_2(&mut self, a: u64) -> Option<u64> {
+    fn fits_subs_iw_imm(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(64), &[a])
     }
 
-    fn pack_subs_iw_imm_2(&mut self, a: u64) -> Option<u64> {
+    fn pack_subs_iw_imm(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(64), &[a])
     }
 

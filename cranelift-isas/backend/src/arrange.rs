@@ -3,10 +3,12 @@
 use crate::OptLevel;
 use crate::code::{Block, Code, Flow, Inst, Label, Place};
 use crate::expand::{Expanded, SiteHandler};
+use crate::tails::share_tails;
 use crate::writer::{Stop, Writer, inverted};
+use regalloc2::PRegSet;
 
-/// The longest block that is copied to save a jump to it.
-const MOST_COPIED: usize = 4;
+/// The longest block that is copied to save a jump to it: usually, and where a jump has delay cycles.
+const MOST_COPIED: [usize; 2] = [4, 12];
 
 /// A block whose last jump is not yet written.
 #[derive(Clone, Debug, Default)]
@@ -42,8 +44,16 @@ pub(crate) fn arrange(
 ) -> Result<Code, Stop> {
     bypass_empty(expanded, &mut tables);
     let mut pieces = place_edges(std::mem::take(&mut expanded.pieces), expanded.labels);
-    if writer.options.opt_level == OptLevel::Speed {
-        copy_tails(&mut pieces, expanded.labels);
+    match writer.options.opt_level {
+        OptLevel::Speed => {
+            let most = MOST_COPIED[usize::from(writer.tables.legaliser.has_slow_branches)];
+            copy_tails(&mut pieces, expanded.labels, most);
+        }
+        // A far jump would destroy what a scratch register holds in the middle of a sequence.
+        OptLevel::Size if writer.free == PRegSet::empty() => {
+            pieces = share_tails(writer.machine, pieces, &mut expanded.labels);
+        }
+        _ => {}
     }
     let mut blocks = Vec::with_capacity(pieces.len());
     let mut pieces = pieces.into_iter().peekable();
@@ -157,7 +167,7 @@ fn place_edges(pieces: Vec<Piece>, labels: u32) -> Vec<Piece> {
 }
 
 /// Replaces a jump to a short return, or to a short test that leads back here, by a copy.
-fn copy_tails(pieces: &mut [Piece], labels: u32) {
+fn copy_tails(pieces: &mut [Piece], labels: u32, most: usize) {
     let positions = positions(pieces, labels);
     for position in 0..pieces.len() {
         let following = pieces.get(position + 1).map(|piece| piece.label);
@@ -171,7 +181,7 @@ fn copy_tails(pieces: &mut [Piece], labels: u32) {
         let returns_here = following.is_some()
             && tail.branch().is_some()
             && (tail.branch() == following || tail.next == following);
-        if (leaves || returns_here) && tail.insts.len() <= MOST_COPIED {
+        if (leaves || returns_here) && tail.insts.len() <= most {
             let Piece { insts, next, frame, .. } = tail.clone();
             let piece = &mut pieces[position];
             piece.insts.extend(insts);

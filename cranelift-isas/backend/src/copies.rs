@@ -23,6 +23,10 @@ impl Copies {
         true
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn overwrite(&mut self, place: Allocation) {
         self.0.retain(|pair| pair.0 != place && pair.1 != place);
     }

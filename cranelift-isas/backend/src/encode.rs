@@ -24,6 +24,9 @@ pub(crate) fn encode(
         frame_size: records.frame_size,
         ..CompiledFunction::default()
     };
+    let count: usize = code.blocks.iter().map(|block| block.insts.len()).sum();
+    out.bytes.reserve(4 * count + 16);
+    out.locations.reserve(count);
     let mut state = None;
     for inst in code.blocks.iter().flat_map(|block| &block.insts) {
         let offset = out.bytes.len() as u32;

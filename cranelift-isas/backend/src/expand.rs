@@ -6,7 +6,7 @@ use crate::code::{Flow, Label, Place};
 use crate::copies::Copies;
 use crate::frame::{Allocated, Frame, popped};
 use crate::glue::Reach;
-use crate::registers::members;
+use crate::registers::{holds, members};
 use crate::snippets::Job;
 use crate::vcode::{Kind, Reg, Step, Unit, span};
 use crate::writer::{Applied, Arg, Stop, Writer};
@@ -14,7 +14,7 @@ use crate::{FrameState, Options, Reason, Symbol, SymbolName, TRAP_SYMBOL, Traps}
 use ccgen_ir::machine::{BankId, Input, Link};
 use ccgen_ir::{Callee, Convention, Handler, Ty};
 use ccgen_model::Register;
-use regalloc2::{Allocation, Edit, Function as _, InstOrEdit, OperandKind, PRegSet};
+use regalloc2::{Allocation, Edit, Function as _, InstOrEdit, OperandKind, PRegSet, ProgPoint};
 use smallvec::SmallVec;
 use std::num::NonZeroU8;
 
@@ -73,7 +73,7 @@ pub(crate) fn expand(
         allocated,
         is_framed: false,
         current: Piece::default(),
-        pieces: Vec::with_capacity(code.blocks.len()),
+        pieces: Vec::with_capacity(code.blocks.len() + code.clobbers.len() + 2 * code.traps.len()),
         labels: code.labels,
         symbols: allocated.function.symbols.clone(),
         sites: Vec::new(),
@@ -136,6 +136,7 @@ impl Expander<'_> {
         let block = &code.blocks[index];
         self.current =
             Piece { label: block.label, cold: block.cold, edge: block.edge, ..Piece::default() };
+        self.writer.insts.reserve(block.units.len() + 2);
         self.is_framed = framed[index];
         self.writer.frame = 0;
         match block.predecessors[..] {
@@ -167,11 +168,12 @@ impl Expander<'_> {
             let unit = &code.units[inst.index()];
             self.writer.location = unit.location;
             self.unit(unit, inst.index())?;
-            copies.clobber(code.inst_clobbers(inst));
-            for (operand, &place) in code.inst_operands(inst).iter().zip(output.inst_allocs(inst)) {
-                if operand.kind() == OperandKind::Def {
-                    copies.overwrite(place);
-                }
+            if !copies.is_empty() {
+                copies.clobber(code.inst_clobbers(inst));
+                let operands = code.inst_operands(inst).iter().zip(output.inst_allocs(inst));
+                operands
+                    .filter(|it| it.0.kind() == OperandKind::Def)
+                    .for_each(|it| copies.overwrite(*it.1));
             }
             match unit.kind {
                 Kind::Jump => {
@@ -258,7 +260,14 @@ impl Expander<'_> {
             Kind::Store(slot, ty) => {
                 self.writer.snippet(Job::Store(ty), first()?, self.frame.offset(slot))
             }
-            Kind::Set(register) => self.writer.copy(first()?, register),
+            Kind::Set(register, is_private) => {
+                let source = first()?;
+                if is_private && self.redirect(position, register) {
+                    Ok(())
+                } else {
+                    self.writer.copy(source, register)
+                }
+            }
             Kind::Call(call) | Kind::TryCall(call) => self.call(call, unit, allocations),
             Kind::TailCall(call) => {
                 let call = &function.calls[call as usize];
@@ -331,6 +340,29 @@ impl Expander<'_> {
             (inst.flow, inst.trap) = (flow, trap.filter(|_| form.loads || form.stores));
         }
         Ok(())
+    }
+
+    /// Has the instruction that has just made the operand of unit `position` write `to` instead.
+    fn redirect(&mut self, position: usize, to: Register) -> bool {
+        let (Allocated { code, output, .. }, machine) = (self.allocated, self.writer.machine);
+        let vreg = code.operands[code.units[position].operands.start as usize].vreg();
+        let Kind::Steps(steps, _) = &code.units[position - 1].kind else { return false };
+        let step = &code.steps[steps.end as usize - 1];
+        let (form, here) = (&machine.forms[step.form.index()], regalloc2::Inst::new(position));
+        let next_edit = output.edits.partition_point(|it| it.0 < ProgPoint::after(here.prev()));
+        let follows = output.edits.get(next_edit).is_none_or(|it| it.0 > ProgPoint::before(here))
+            && !self.allocated.assignment.is_idle(position - 1)
+            && step.outputs as usize == vreg.vreg();
+        if let ([result], Some(last), true) =
+            (&form.outputs[..], self.writer.insts.last_mut(), follows)
+            && let (Some(field), None, false) = (result.register.field, result.tied, result.early)
+            && holds(machine, result.register.class, to)
+        {
+            let encoding =
+                machine.classes[result.register.class.index()].encodings[usize::from(to.index)];
+            return encoding.map(|it| last.fields[field.index()] = it.into()).is_some();
+        }
+        false
     }
 
     fn link(&self) -> Option<Register> {

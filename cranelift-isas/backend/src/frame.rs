@@ -8,7 +8,7 @@ use crate::glue::{operand_class, result_class};
 use crate::snippets::Job;
 use crate::vcode::{Kind, Reg, Slot, VCode, span};
 use crate::writer::{Applied, Stop, Writer};
-use crate::{FrameState, Reason};
+use crate::{FrameState, OptLevel, Reason};
 use ccgen_ir::machine::{Input, Link};
 use ccgen_ir::{Convention, Function, Op};
 use ccgen_model::Register;
@@ -89,6 +89,17 @@ impl Frame {
             to.as_reg().into_iter().for_each(|preg| written.add(preg));
         }
 
+        // Nothing is given back by a function that never returns.
+        let returns =
+            code.units.iter().any(|unit| matches!(unit.kind, Kind::Return | Kind::TailCall(_)));
+        let saves_nothing = !returns
+            && !reads_link
+            && frame_pointer.is_none()
+            && allocated.scratch == PRegSet::empty()
+            && writer.options.opt_level == OptLevel::Size;
+        if saves_nothing {
+            written = PRegSet::empty();
+        }
         let others = written & preserved & registers.link.invert();
         let mut saved: Vec<_> = others.into_iter().map(|preg| registers.register(preg)).collect();
         saved.sort_unstable();
@@ -97,7 +108,7 @@ impl Frame {
         match convention.link {
             Link::Stack(bytes) => entry_depth = bytes.into(),
             Link::Register(link) | Link::Special(link) => {
-                let lost = calls && !convention.saved_by_call.contains(&link);
+                let lost = calls && !saves_nothing && !convention.saved_by_call.contains(&link);
                 let reused = written & registers.link != PRegSet::empty();
                 if lost || reused || reads_link || frame_pointer.is_some() {
                     saved.push(link);
@@ -125,9 +136,16 @@ impl Frame {
             registers.bank(register).is_err()
                 || writer.is_direct(Job::Store(writer.width(register)), register, depth + slot)
         };
+        let moves_directly = |distance: i64| {
+            [distance, -distance]
+                .into_iter()
+                .all(|it| writer.is_direct(Job::Offset, convention.stack_pointer, it))
+        };
+        // A first, short step gains nothing if it too needs a register.
         let near = [saves.first(), saves.last()].into_iter().flatten().all(in_reach)
-            && writer.is_direct(Job::Offset, convention.stack_pointer, depth - entry_depth)
-            && writer.is_direct(Job::Offset, convention.stack_pointer, entry_depth - depth);
+            && (moves_directly(depth - entry_depth)
+                || registers.spare != PRegSet::empty()
+                    && !moves_directly(align(bottom) - entry_depth));
         Ok(Self {
             entry_depth,
             depth,

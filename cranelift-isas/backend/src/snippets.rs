@@ -2,6 +2,7 @@
 //! goes through the same legaliser and rules as any other, so no machine needs code of its own.
 
 use crate::backend::Tables;
+use crate::memo::Memo;
 use crate::registers::{holds, members};
 use crate::select::{Selector, StraightLine};
 use crate::vcode::Reg;
@@ -11,12 +12,8 @@ use ccgen_ir::machine::{BankId, Input};
 use ccgen_ir::{Access, Block, BlockId, Exit, Function, LoadKind, Node, Op, StoreKind, Ty, Value};
 use ccgen_model::Register;
 use regalloc2::PRegSet;
-use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use std::sync::{Arc, PoisonError, RwLock};
-
-/// The most snippets that a back end remembers.
-const MOST_CACHED: usize = 1 << 14;
+use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Job {
@@ -29,8 +26,7 @@ pub(crate) enum Job {
 
 type Key = (Job, BankId, i64);
 
-#[derive(Default)]
-pub(crate) struct Snippets(RwLock<FxHashMap<Key, Arc<StraightLine>>>);
+pub(crate) type Snippets = Memo<Key, Result<Arc<StraightLine>, Reason>>;
 
 impl Tables {
     pub(crate) fn snippet(
@@ -40,19 +36,14 @@ impl Tables {
         number: i64,
     ) -> Result<Arc<StraightLine>, Reason> {
         let key = (job, self.registers.bank(with)?, number);
-        let cache = &self.snippets.0;
-        if let Some(code) = cache.read().unwrap_or_else(PoisonError::into_inner).get(&key) {
-            return Ok(code.clone());
-        }
-        let mut function = self.legaliser.snippet(&self.machine, self.function_for(key, with)?)?;
-        let options = Options::default();
-        let selector = Selector::new(self, &options, PRegSet::empty(), &mut function);
-        let code = Arc::new(selector.straight_line()?);
-        let mut cache = cache.write().unwrap_or_else(PoisonError::into_inner);
-        if cache.len() < MOST_CACHED {
-            cache.insert(key, code.clone());
-        }
-        Ok(code)
+        self.snippets.get(&key, || {
+            let mut function =
+                self.legaliser.snippet(&self.machine, self.function_for(key, with)?)?;
+            let options = Options::default();
+            Selector::new(self, &options, PRegSet::empty(), &mut function)
+                .straight_line()
+                .map(Arc::new)
+        })
     }
 
     /// The job as a function of the stack pointer and the value to store.

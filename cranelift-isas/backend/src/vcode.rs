@@ -75,8 +75,8 @@ pub(crate) enum Kind {
     Incoming,
     Load(Slot, Ty),
     Store(Slot, Ty),
-    /// Copies its operand to a register that is not allocated.
-    Set(Register),
+    /// Copies its operand to a register that is not allocated, and says whether nothing else reads it.
+    Set(Register, bool),
     /// An indirect call's first operand is the address; any contexts are the last.
     Call(u32),
     /// A call whose successors are the normal block and then the handlers' blocks.

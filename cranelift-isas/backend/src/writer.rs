@@ -8,7 +8,7 @@ use crate::{Options, Reason};
 use ccgen_ir::machine::{
     BankId, ClassId, FormId, Input, Machine, RegisterOperand, Sequence, Source,
 };
-use ccgen_model::{Fixup, Register, unpack};
+use ccgen_model::{FieldValues, Fixup, Register, unpack};
 use regalloc2::PRegSet;
 use smallvec::SmallVec;
 
@@ -48,7 +48,7 @@ pub(crate) struct Applied {
 /// Makes an instruction of a form.
 pub(crate) fn instantiate(machine: &Machine, id: FormId, args: &[Arg], out: &[Register]) -> Inst {
     let form = &machine.forms[id.index()];
-    let mut fields = form.fields.clone();
+    let mut fields = FieldValues::from_slice(&form.fields);
     let mut name = |operand: &RegisterOperand, register: Register| {
         let encoding =
             machine.classes[operand.class.index()].encodings[usize::from(register.index)];

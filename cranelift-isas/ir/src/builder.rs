@@ -1,7 +1,9 @@
 //! Building nodes, with equal ones merged.
 
 use crate::{Known, Node, Op, Ty, Value};
-use rustc_hash::FxHashMap;
+use hashbrown::HashTable;
+use rustc_hash::FxBuildHasher;
+use std::hash::BuildHasher;
 
 /// A growing graph of nodes. A node's operands come before it, unless it is redefined.
 #[derive(Clone, Debug, Default)]
@@ -10,7 +12,8 @@ pub struct Builder {
     known: Vec<Known>,
     shared: Vec<bool>,
     assume_shared: bool,
-    numbers: FxHashMap<Node, Value>,
+    /// The pure nodes, by their hashes.
+    numbers: HashTable<Value>,
     /// The number of rewrites under way.
     pub(crate) depth: u8,
 }
@@ -48,7 +51,7 @@ impl Builder {
             shared: Vec::with_capacity(nodes),
             assume_shared: true,
             depth: 0,
-            numbers: FxHashMap::with_capacity_and_hasher(nodes / 2, Default::default()),
+            numbers: HashTable::with_capacity(nodes),
         }
     }
 
@@ -79,9 +82,14 @@ impl Builder {
         if !node.op.is_pure() {
             return self.unique(node);
         }
-        let next = Value::new(self.nodes.len());
-        let value = *self.numbers.entry(node).or_insert(next);
-        if value == next { self.unique(node) } else { value }
+        let hash = FxBuildHasher.hash_one(node);
+        if let Some(&value) = self.numbers.find(hash, |it| self.nodes[it.index()] == node) {
+            return value;
+        }
+        let value = self.unique(node);
+        self.numbers
+            .insert_unique(hash, value, |it| FxBuildHasher.hash_one(self.nodes[it.index()]));
+        value
     }
 
     /// Adds `node` as it stands, as a value that differs from every other.
@@ -100,8 +108,8 @@ impl Builder {
     /// Gives `value` another definition that computes the same. Its operands may come after it.
     pub fn redefine(&mut self, value: Value, node: Node) {
         let old = std::mem::replace(&mut self.nodes[value.index()], node);
-        if self.numbers.get(&old) == Some(&value) {
-            self.numbers.remove(&old);
+        if let Ok(entry) = self.numbers.find_entry(FxBuildHasher.hash_one(old), |&it| it == value) {
+            entry.remove();
         }
     }
 

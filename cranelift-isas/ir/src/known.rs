@@ -14,6 +14,7 @@ pub struct Known {
 }
 
 /// A number whose lowest `bits` bits are set.
+#[inline]
 pub fn low_bits(bits: u32) -> u64 {
     !u64::MAX.unbounded_shl(bits)
 }
@@ -47,22 +48,26 @@ impl Known {
     }
 
     /// The facts of a value that is one of two.
+    #[inline]
     pub fn either(self, other: Self) -> Self {
         let signs = self.signs.min(other.signs);
         Self { zeros: self.zeros & other.zeros, ones: self.ones & other.ones, signs }
     }
 
     /// The largest unsigned value possible, which is also the bits that may be set.
+    #[inline]
     pub fn most(self, ty: Ty) -> u64 {
         !self.zeros & ty.mask()
     }
 
     /// Whether the sign is clear.
+    #[inline]
     pub fn non_negative(self, ty: Ty) -> bool {
         self.zeros >> (ty.bits() - 1) == 1
     }
 
     /// The value, if every bit is known.
+    #[inline]
     pub fn value(self, ty: Ty) -> Option<u64> {
         (self.zeros | self.ones == ty.mask()).then_some(self.ones)
     }

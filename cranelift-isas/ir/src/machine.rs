@@ -309,6 +309,8 @@ pub struct Coverage {
     /// Each mask for which one instruction computes `bor (band x !mask) k`, for every `k` within
     /// the mask, zero included.
     pub inserts: Vec<(Ty, u64)>,
+    /// Each access that takes a constant as its whole address, with the constant's kind.
+    pub absolute: Vec<(Op, Ty, ImmediateId)>,
 }
 
 /// An operation that a rule covers, and the operands that it takes.

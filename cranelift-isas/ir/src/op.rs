@@ -30,6 +30,7 @@ impl Ty {
     }
 
     /// A value of this type, read as signed.
+    #[inline]
     pub fn signed(self, value: u64) -> i64 {
         match self {
             Self::I32 => (value as i32).into(),
@@ -241,6 +242,7 @@ pub struct Access {
 }
 
 impl From<Access> for u64 {
+    #[inline]
     fn from(access: Access) -> u64 {
         let trap = access.trap.map_or(0, |code| code.get());
         u64::from(trap) | u64::from(access.aligned) << 8 | u64::from(access.readonly) << 9
@@ -248,6 +250,7 @@ impl From<Access> for u64 {
 }
 
 impl From<u64> for Access {
+    #[inline]
     fn from(imm: u64) -> Self {
         let trap = std::num::NonZeroU8::new(imm as u8);
         Self { trap, aligned: imm >> 8 & 1 == 1, readonly: imm >> 9 & 1 == 1 }
@@ -288,6 +291,7 @@ impl FloatCond {
 
 impl LoadKind {
     /// The number of bytes that a load of type `ty` reads.
+    #[inline]
     pub fn bytes(self, ty: Ty) -> u8 {
         match self {
             Self::Full => ty.bits() / 8,
@@ -318,6 +322,7 @@ impl LoadKind {
 
 impl StoreKind {
     /// The number of bytes that a store of type `ty` writes.
+    #[inline]
     pub fn bytes(self, ty: Ty) -> u8 {
         match self {
             Self::Full => ty.bits() / 8,
@@ -350,6 +355,7 @@ impl Op {
     }
 
     /// Whether its first two operands may be swapped.
+    #[inline]
     pub fn is_commutative(self) -> bool {
         use {FloatCond as F, Op::*};
         matches!(self, Iadd | Imul | Umulhi | Smulhi | Band | Bor | Bxor)
@@ -369,6 +375,7 @@ impl Op {
     }
 
     /// Whether it is an `Icmp` or an `Fcmp`.
+    #[inline]
     pub fn is_comparison(self) -> bool {
         matches!(self, Self::Icmp(_) | Self::Fcmp(_))
     }
@@ -383,6 +390,7 @@ impl Op {
     }
 
     /// Whether its operands are floats.
+    #[inline]
     pub fn reads_floats(self) -> bool {
         use Op::*;
         matches!(self, Fcmp(_) | FcvtToSintSat | FcvtToUintSat)
@@ -390,6 +398,7 @@ impl Op {
     }
 
     /// Whether its result is a float.
+    #[inline]
     pub fn gives_float(self) -> bool {
         use Op::*;
         matches!(self, Fadd | Fsub | Fmul | Fdiv | Sqrt | Fma | Fneg | Fabs | Fmin | Fmax)

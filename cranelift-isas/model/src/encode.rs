@@ -11,11 +11,11 @@ impl Field {
 
     /// The bits of an instruction word that give the field this value.
     pub fn place(&self, value: u64) -> u128 {
-        let mut rest = u128::from(value);
+        let mut rest = value;
         self.pieces.iter().rev().fold(0, |word, &(low, length)| {
-            let piece = rest & mask(length);
-            rest >>= length;
-            word | piece << low
+            let piece = rest & !u64::MAX.unbounded_shl(length.into());
+            rest = rest.unbounded_shr(length.into());
+            word | u128::from(piece) << low
         })
     }
 }
@@ -34,7 +34,13 @@ impl Instruction {
 
     /// Appends the instruction's bytes.
     pub fn encode(&self, fields: &[u64], big_endian: bool, out: &mut Vec<u8>) {
-        let bytes = &self.word(fields).to_le_bytes()[..usize::from(self.bytes)];
-        if big_endian { out.extend(bytes.iter().rev()) } else { out.extend(bytes) }
+        let (word, end) = (self.word(fields), out.len() + usize::from(self.bytes));
+        let aligned = if big_endian {
+            word.unbounded_shl(128 - 8 * u32::from(self.bytes)).swap_bytes()
+        } else {
+            word
+        };
+        out.extend_from_slice(&aligned.to_le_bytes());
+        out.truncate(end);
     }
 }

@@ -210,12 +210,14 @@ impl Graph {
 impl std::ops::Index<ExprId> for Graph {
     type Output = Node;
 
+    #[inline]
     fn index(&self, id: ExprId) -> &Node {
         &self.nodes[id.index()]
     }
 }
 
 /// The low `width` bits set.
+#[inline]
 pub fn mask(width: u8) -> u128 {
     u128::MAX.unbounded_shr(128 - u32::from(width))
 }

@@ -53,9 +53,14 @@ impl Linear {
         mask(self.flips.len() as u8) as u64
     }
 
+    #[inline]
     fn solve(&self, value: u64, width: u8) -> Option<u64> {
         let distance = value.wrapping_sub(self.first) & mask(width) as u64;
-        let n = distance / self.step;
+        // Nearly every step is a power of two, and division is slow.
+        let n = match self.step.is_power_of_two() {
+            true => distance >> self.step.trailing_zeros(),
+            false => distance / self.step,
+        };
         (n * self.step == distance && n <= self.last()).then(|| self.fields_for(n))
     }
 }
@@ -78,6 +83,7 @@ impl Leaves for Packed<'_> {
 }
 
 /// Splits packed fields.
+#[inline]
 pub fn unpack(fields: &[(FieldId, u8)], mut packed: u64) -> impl Iterator<Item = (FieldId, u64)> {
     fields.iter().map(move |&(field, width)| {
         let value = packed & mask(width) as u64;
@@ -240,6 +246,7 @@ impl Inverse {
     }
 
     /// The packed fields that give `values`, of which only the expressions' widths count.
+    #[inline]
     pub fn solve(&self, values: &[u64]) -> Option<u64> {
         match &self.method {
             Method::Linear(lines) => {

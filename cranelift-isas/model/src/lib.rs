@@ -41,11 +41,13 @@ macro_rules! index_type {
 
         impl $name {
             /// The index of the item at `position`.
+            #[inline]
             pub fn new(position: usize) -> Self {
                 Self(position as $raw)
             }
 
             /// The position that this index names.
+            #[inline]
             pub fn index(self) -> usize {
                 self.0 as usize
             }

@@ -1,7 +1,7 @@
 //! Tells the legaliser which operations have rules.
 
 use crate::rule::Rule;
-use ccgen_ir::machine::{BankId, Coverage, Right, Shape};
+use ccgen_ir::machine::{BankId, Coverage, ImmediateId, Right, Shape};
 use ccgen_ir::{Node, Op, Ty, Value};
 use rustc_hash::FxHashSet;
 
@@ -18,6 +18,28 @@ fn right(rule: &Rule, value: Value) -> Option<Right> {
         }
         _ => None,
     }
+}
+
+/// The bank of the result, or of the value that is stored or compared.
+fn bank_of(rule: &Rule) -> BankId {
+    let top = rule.pattern.top();
+    match top.op {
+        Op::Store(_) | Op::AtomicStore(_)
+            if let Node { op: Op::Param, imm, .. } = rule.pattern[top.args[0]] =>
+        {
+            rule.operands[imm as usize].bank
+        }
+        _ => rule.bank,
+    }
+}
+
+/// The access and the kind of constant, if a rule takes that as a whole address.
+fn absolute(rule: &Rule) -> Option<(Op, Ty, ImmediateId)> {
+    let top = rule.pattern.top();
+    let at = top.op.address_operand().filter(|_| matches!(top.op, Op::Load(_) | Op::Store(_)))?;
+    let Right::Immediate(kind) = right(rule, top.args[at])? else { return None };
+    let takes_any = top.args[..at].iter().all(|&value| rule.pattern[value].op == Op::Param);
+    (takes_any && bank_of(rule) == BankId::GENERAL).then_some((top.op, top.ty, kind))
 }
 
 fn shape(rule: &Rule) -> Option<Shape> {
@@ -51,9 +73,9 @@ fn shape(rule: &Rule) -> Option<Shape> {
         _ => plain(top)?,
     };
     // A rule that waits for an operand to be in some other bank covers nothing.
+    let (ty, bank, cost) = (top.ty, bank_of(rule), rule.code.len() as u8);
     let unconditional =
-        rule.operands.iter().all(|operand| !operand.at_home || operand.bank == rule.bank);
-    let (ty, bank, cost) = (top.ty, rule.bank, rule.code.len() as u8);
+        rule.operands.iter().all(|operand| !operand.at_home || operand.bank == bank);
     (pattern.is_general() && unconditional).then_some(Shape {
         op,
         ty,
@@ -100,5 +122,5 @@ pub fn coverage(rules: &[Rule]) -> Coverage {
     let mut inserts: Vec<_> = rules.iter().filter_map(inserted).collect();
     inserts.sort_unstable();
     inserts.dedup();
-    Coverage { shapes, inserts }
+    Coverage { shapes, inserts, absolute: rules.iter().filter_map(absolute).collect() }
 }

@@ -2,12 +2,13 @@
 //! pattern, and orders what is left.
 
 use crate::catalogue::{Catalogue, INSTRUCTION};
+use crate::confirm::RECOGNISED;
 use crate::inverses::includes;
 use crate::pattern::{Pattern, is_constant};
 use crate::rule::{Constants, Operand, Rule};
 use crate::spellings::spellings;
 use ccgen_ir::machine::{BankId, Extension, Input, Target};
-use ccgen_ir::{Node, Op, Value};
+use ccgen_ir::{Node, Op, Ty, Value};
 use ccgen_model::Method;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -123,6 +124,34 @@ impl Catalogue {
                 * rule.operands.iter().filter(|operand| operand.at_home).count() as i32
     }
 
+    /// A 32-bit instruction that ignores the upper half of a register needs no `ireduce` before it.
+    fn on_wide_operands(&self, rule: &Rule) -> Vec<Rule> {
+        use Op::{Band, Bor, Bxor, Iadd, Imul, Ishl, Isub, Sshr, Ushr};
+        let top = rule.pattern.top();
+        let is_simple =
+            matches!(top.op, Iadd | Isub | Imul | Band | Bor | Bxor | Ishl | Ushr | Sshr)
+                && (top.ty, self.machine.word, rule.bank) == (Ty::I32, Ty::I64, BankId::GENERAL)
+                && (rule.pattern.nodes.len(), rule.code.len()) == (3, 1)
+                && top
+                    .operands()
+                    .all(|it| matches!(rule.pattern[it].op, Op::Param | Op::Immediate));
+        let widened = |operands: &[Value]| {
+            let pattern = rule.pattern.edited(|nodes| {
+                for operand in operands {
+                    nodes.push(Node { ty: Ty::I64, ..nodes[operand.index()] });
+                    nodes[operand.index()] =
+                        Node::new(Op::Ireduce, Ty::I32, &[Value::new(nodes.len() - 1)], 0);
+                }
+            });
+            let are_registers = operands.iter().all(|&it| rule.pattern[it].op == Op::Param);
+            are_registers
+                .then(|| rule.with_pattern(pattern))?
+                .filter(|it| self.confirm(it, RECOGNISED))
+        };
+        let choices = [&top.args[..1], &top.args[1..2], &top.args[..2]];
+        choices.into_iter().filter(|_| is_simple).filter_map(widened).collect()
+    }
+
     /// Keeps a rule from pulling values into another bank merely because it could compute there.
     fn guard_banks(rules: &mut [Rule]) {
         let mut siblings: FxHashMap<(Pattern, BankId), Vec<Vec<Operand>>> = FxHashMap::default();
@@ -151,7 +180,9 @@ impl Catalogue {
 
     /// The rules to ship, grouped by operation, each with a priority of its own in its group.
     pub fn rank(&self, rules: Vec<Rule>) -> Vec<Rule> {
-        let all = self.cheapest(rules).into_iter().flat_map(spellings).collect();
+        let mut rules = self.cheapest(rules);
+        rules.extend(Vec::from_iter(rules.iter().flat_map(|rule| self.on_wide_operands(rule))));
+        let all = rules.into_iter().flat_map(spellings).collect();
         let mut rules = self.cheapest(all);
         Self::guard_banks(&mut rules);
         let group = |rule: &Rule| {

@@ -97,7 +97,9 @@ impl<'a> Program<'a> {
         for (&routine, symbol) in &self.names.routines {
             let signature = self.plan.signature(routine);
             let id = module.declare_function(&symbol.name, symbol.linkage, &signature)?;
-            symbols.routines.insert(routine, (id, symbol.linkage.is_final()));
+            // Start-up code is linked into the same image.
+            let is_near = symbol.linkage.is_final() || matches!(routine, Routine::Host(_));
+            symbols.routines.insert(routine, (id, is_near));
             if symbol.linkage != Linkage::Import {
                 functions.push(id);
                 routines.push(routine);

@@ -40,13 +40,12 @@ fn a_jump_that_links_into_its_delay_is_not_used_as_a_call() {
     assert!(!assembly.contains("jal"), "{assembly}");
 }
 
-/// The aim is 0.5, and is not met. This holds the ratio that is reached.
 #[test]
-fn scheduling_ftmx_gains_no_less_than_it_did() {
+fn scheduling_ftmx_halves_its_cycles() {
     let Some(_) = tool(programs::CLANG) else { return };
     let names = programs::programs_in("benchmarks").unwrap();
     let rows: Vec<_> = names.iter().map(|name| cycles("ftmx", name, FLAT).unwrap()).collect();
-    assert!(mean_ratio(&rows) <= 0.52, "{}: {rows:?}", mean_ratio(&rows));
+    assert!(mean_ratio(&rows) <= 0.5, "{}: {rows:?}", mean_ratio(&rows));
 }
 
 /// The unscheduled method is the paper's: its listings pad a load with `snop 6`, a store with
@@ -92,4 +91,13 @@ fn hazards_stop_the_simulator() {
         let finished = run_ftmx(body);
         assert!(finished.status != Some(0) && finished.stderr.contains(message), "{finished:?}");
     }
+}
+
+/// A table, or the padding before another function, could look like a part of the last bundle.
+#[test]
+fn an_instruction_that_never_runs_closes_a_function_s_last_bundle() {
+    let clif = "function %f(i64) -> i64 {\nblock0(v0: i64):\n return v0\n}";
+    let assembly = Folder::with(&[("f.clif", clif)]).ccgen("lower --isa ftmx f.clif").succeeds();
+    let code = assembly.lines().map(str::trim).skip_while(|line| !line.starts_with("sbr"));
+    assert_eq!(Vec::from_iter(code.take(3)), ["sbr r63", "snop 6", "snop 1"]);
 }

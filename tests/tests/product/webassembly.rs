@@ -40,7 +40,15 @@ fn the_specification_s_tests_pass() {
 
 #[test]
 fn the_other_targets_pass_a_part_of_them() {
-    let files = ["address", "call_indirect", "conversions", "endianness", "return_call", "traps"];
+    let files = [
+        "address",
+        "call_indirect",
+        "conversions",
+        "endianness",
+        "return_call",
+        "return_call_indirect",
+        "traps",
+    ];
     for subject in &subjects(Way::default())[1..] {
         let is_wanted = |name: &str| files.contains(&name.trim_end_matches(".wast"));
         subject.run_specification(is_wanted).assert_passed(1000);

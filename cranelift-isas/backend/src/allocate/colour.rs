@@ -11,7 +11,7 @@ use crate::registers::{Registers, class_of};
 use crate::vcode::{Kind, VCode};
 use regalloc2::{PReg, PRegSet};
 use smallvec::SmallVec;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::BinaryHeap;
 
 /// The instructions that it takes to save a register and to restore it.
 const COST_OF_SAVING: f32 = 2.0;
@@ -59,6 +59,7 @@ pub(super) struct Colouring<'a> {
     pub cheap: PRegSet,
     /// The registers of each bank, in order of preference.
     pub order: [Vec<PReg>; 3],
+    usable: PRegSet,
     preserved: PRegSet,
     /// What calls and operands claim.
     fixed: Timetable,
@@ -79,12 +80,8 @@ impl<'a> Colouring<'a> {
         remade: &'a [bool],
     ) -> Self {
         let points = point::before(code.units.len() as u32);
-        let (mut taken, mut fixed) =
-            (Timetable::new(usable, points), Timetable::new(usable, points));
-        let mut claim = |preg, span| {
-            taken.mark(preg, &[span], true);
-            fixed.mark(preg, &[span], true);
-        };
+        let mut fixed = Timetable::new(usable, points);
+        let mut claim = |preg, span| fixed.mark(preg, &[span], true);
         for mention in &lives.mentions {
             if let Need::Fixed(preg) = mention.need {
                 claim(preg, mention.span);
@@ -96,7 +93,7 @@ impl<'a> Colouring<'a> {
             }
         }
         let (preserved, spare) = (registers.preserved, registers.spare);
-        let mut order: [Vec<PReg>; 3] = Default::default();
+        let mut order: [Vec<PReg>; 3] = std::array::from_fn(|_| Vec::with_capacity(32));
         let passing: SmallVec<[PReg; 32]> =
             (usable & (preserved | spare).invert()).into_iter().collect();
         // The first argument registers are the likeliest to be wished for.
@@ -109,10 +106,11 @@ impl<'a> Colouring<'a> {
             shape,
             lives,
             remade,
-            pieces: Vec::with_capacity(lives.webs.len()),
-            taken,
+            pieces: Vec::with_capacity(lives.webs.len() + 8),
+            taken: fixed.clone(),
             cheap: usable & (preserved.invert() | saved_anyway),
             order,
+            usable,
             preserved,
             fixed,
             owners: None,
@@ -125,8 +123,9 @@ impl<'a> Colouring<'a> {
     /// Fails if some instruction's operands cannot all have registers.
     pub fn run(&mut self) -> Option<()> {
         for (index, web) in (0..).zip(&self.lives.webs).filter(|web| !web.1.spans.is_empty()) {
-            let id =
-                self.add(index, web.spans.clone(), web.mentions.clone(), Role::Whole, Cut::Cold);
+            let (spans, mentions) =
+                (Spans::from_slice(&web.spans), SmallVec::from_slice(&web.mentions));
+            let id = self.add(index, spans, mentions, Role::Whole, Cut::Cold);
             // What a call will need saved must not be saved before the early exits.
             let is_early = || self.shape.early[self.shape.block_at(web.spans[0].0)];
             if self.shape.early[0] && is_early() && self.shape.crosses_call(&web.spans) {
@@ -255,7 +254,9 @@ impl<'a> Colouring<'a> {
                 wish(register.filter(|&preg| !self.preserved.contains(preg)), f32::MIN_POSITIVE);
             }
         }
-        hints.sort_by(|a, b| b.1.total_cmp(&a.1));
+        if hints.len() > 1 {
+            hints.sort_by(|a, b| b.1.total_cmp(&a.1));
+        }
         hints
     }
 
@@ -263,7 +264,9 @@ impl<'a> Colouring<'a> {
         let is_free = |&preg: &PReg| self.taken.is_free(preg, &piece.spans);
         let is_early = self.shape.early[self.shape.block_at(piece.spans[0].0)];
         let hints = self.hints(piece).into_iter().map(|hint| hint.0).filter(|&hint| {
-            self.choices(piece).any(|preg| preg == hint)
+            self.usable.contains(hint)
+                && hint.class() == class_of(self.code.banks[piece.web as usize])
+                && hint.hw_enc() < usize::from(piece.limit)
                 && !(is_early && self.preserved.contains(hint))
         });
         let (cheap, choices) = (|preg: &PReg| self.cheap.contains(*preg), self.choices(piece));
@@ -298,7 +301,7 @@ impl<'a> Colouring<'a> {
     fn evict_for(&mut self, id: u32) -> bool {
         let pieces = &self.pieces;
         let owners = self.owners.take().unwrap_or_else(|| {
-            let mut owners = Owners::new();
+            let mut owners = Owners::new(&self.taken);
             for (id, piece) in (0..).zip(pieces) {
                 piece.register.into_iter().for_each(|preg| owners.insert(preg, &piece.spans, id));
             }
@@ -307,16 +310,22 @@ impl<'a> Colouring<'a> {
         let piece = &pieces[id as usize];
         let (mut best, mut least) = (None, piece.density);
         for preg in self.choices(piece).filter(|&preg| self.fixed.is_free(preg, &piece.spans)) {
-            let mut densities =
-                owners.during(preg, &piece.spans).map(|id| pieces[id as usize].density);
-            let densest =
-                densities.try_fold(0.0, |most: f32, it| (it < least).then(|| most.max(it)));
-            if let Some(densest) = densest.filter(|&densest| densest < least) {
+            let mut densest = 0f32;
+            let yields = |owner: u32| {
+                densest = densest.max(pieces[owner as usize].density);
+                densest < least
+            };
+            if owners.all(preg, &piece.spans, yields) && densest < least {
                 (best, least) = (Some(preg), densest);
             }
         }
-        let evicted: Vec<u32> =
-            best.iter().flat_map(|&preg| owners.during(preg, &piece.spans)).collect();
+        let mut evicted = SmallVec::<[u32; 16]>::new();
+        if let Some(preg) = best {
+            owners.all(preg, &piece.spans, |owner| {
+                evicted.push(owner);
+                true
+            });
+        }
         self.owners = Some(owners);
         let Some(preg) = best else { return false };
         for other in evicted {
@@ -335,13 +344,18 @@ impl<'a> Colouring<'a> {
     fn divide(&mut self, id: u32, role: Role) -> bool {
         let (shape, piece) = (self.shape, &mut self.pieces[id as usize]);
         while piece.cut != Cut::None {
-            let mut parts: BTreeMap<u32, (Spans, SmallVec<[u32; 4]>, Cut)> = BTreeMap::new();
+            // By group. After the first, the groups come up in order.
+            let mut parts: SmallVec<[(u32, Spans, SmallVec<[u32; 4]>, Cut); 4]> = SmallVec::new();
             for &(from, to) in &piece.spans {
                 for block in shape.block_at(from)..=shape.block_at(to - 1) {
                     let ((group, next), (start, end)) =
                         (shape.group(piece.cut, block), shape.spans[block]);
-                    let part = parts.entry(group).or_insert((Spans::new(), SmallVec::new(), next));
-                    append(&mut part.0, (from.max(start), to.min(end)));
+                    let at =
+                        parts.binary_search_by_key(&group, |part| part.0).unwrap_or_else(|at| {
+                            parts.insert(at, (group, Spans::new(), SmallVec::new(), next));
+                            at
+                        });
+                    append(&mut parts[at].1, (from.max(start), to.min(end)));
                 }
             }
             if parts.len() == 1 {
@@ -355,11 +369,13 @@ impl<'a> Colouring<'a> {
             for &index in &piece.mentions {
                 let block = shape.block_of[self.lives.mentions[index as usize].unit as usize];
                 let group = shape.group(piece.cut, block as usize).0;
-                parts.entry(group).and_modify(|part| part.1.push(index));
+                if let Ok(at) = parts.binary_search_by_key(&group, |part| part.0) {
+                    parts[at].2.push(index);
+                }
             }
             piece.role = Role::Gone;
             let web = piece.web;
-            for (spans, mentions, cut) in parts.into_values() {
+            for (_, spans, mentions, cut) in parts {
                 let border = self.border(web, &spans);
                 let part = self.add(web, spans, mentions, role, cut);
                 self.pieces[part as usize].border = border;
@@ -394,8 +410,8 @@ impl<'a> Colouring<'a> {
         for index in self.pieces[id as usize].mentions.clone() {
             let mention = self.lives.mentions[index as usize];
             if mention.need == Need::Register {
-                let spans = [mention.span].into_iter().collect();
-                self.add(web, spans, [index].into_iter().collect(), Role::Operand, Cut::None);
+                let spans = Spans::from_slice(&[mention.span]);
+                self.add(web, spans, SmallVec::from_slice(&[index]), Role::Operand, Cut::None);
             }
         }
     }

@@ -134,18 +134,30 @@ pub(super) fn append(spans: &mut Spans, span: Span) {
     }
 }
 
+fn merged(mut a: &[Span], b: &[Span]) -> Spans {
+    let mut all = Spans::new();
+    for &span in b {
+        let earlier = a.iter().take_while(|other| other.0 < span.0).count();
+        a[..earlier].iter().chain([&span]).for_each(|&next| append(&mut all, next));
+        a = &a[earlier..];
+    }
+    a.iter().for_each(|&next| append(&mut all, next));
+    all
+}
+
 impl Lives {
     pub fn new(code: &VCode, shape: &Shape) -> Option<Self> {
         let count = code.banks.len();
         let mut this = Self {
             mentions: mentions(code)?,
-            spans: vec![Spans::new(); count],
+            spans: crate::lists::defaults(count),
             births: vec![u32::MAX; count],
             web_of: (0..count as u32).collect(),
             webs: Vec::new(),
         };
         this.trace(code, shape)?;
-        let own = |spans: &Spans| Web { spans: spans.clone(), members: 1, ..Web::default() };
+        let own =
+            |spans: &Spans| Web { spans: Spans::from_slice(spans), members: 1, ..Web::default() };
         this.webs = this.spans.iter().map(own).collect();
         this.coalesce(code, shape);
         for (index, mention) in (0..).zip(&this.mentions) {
@@ -156,7 +168,7 @@ impl Lives {
 
     /// Follows each virtual register back from its uses to its definition.
     fn trace(&mut self, code: &VCode, shape: &Shape) -> Option<()> {
-        let mut ends: Vec<(u32, u32)> = Vec::with_capacity(self.mentions.len());
+        let mut ends: Vec<(u32, u32)> = Vec::with_capacity(self.mentions.len() + self.births.len());
         for mention in &self.mentions {
             let moved = mention.need != Need::Register;
             if mention.is_def {
@@ -174,7 +186,7 @@ impl Lives {
             }
             ends.extend(block.args.iter().map(|arg| (arg.vreg() as u32, end)));
         }
-        let mut distant = Vec::new();
+        let mut distant = Vec::with_capacity(ends.len() / 2);
         for (vreg, end) in ends {
             let birth = Some(self.births[vreg as usize]).filter(|&birth| birth != u32::MAX)?;
             match &mut self.spans[vreg as usize] {
@@ -183,7 +195,7 @@ impl Lives {
                 spans => spans[0].1 = spans[0].1.max(end),
             }
         }
-        distant.sort_unstable();
+        distant.sort_unstable_by_key(|used: &(u32, u32)| used.0);
 
         let mut live_until = vec![0; code.blocks.len()];
         let (mut visited, mut pending) = (Vec::new(), Vec::new());
@@ -249,10 +261,7 @@ impl Lives {
             }
             let absorbed = std::mem::take(&mut self.webs[a]);
             let web = &mut self.webs[b];
-            let mut all = std::mem::take(&mut web.spans);
-            all.extend(absorbed.spans);
-            all.sort();
-            all.into_iter().for_each(|span| append(&mut web.spans, span));
+            web.spans = merged(&web.spans, &absorbed.spans);
             web.members += absorbed.members;
             self.web_of[a] = b as u32;
             false

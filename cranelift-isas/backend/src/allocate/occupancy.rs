@@ -2,23 +2,25 @@
 
 use super::lives::Span;
 use regalloc2::{PReg, PRegSet};
-use std::collections::BTreeMap;
 
 /// For each register, a bit for each point.
+#[derive(Clone)]
 pub(super) struct Timetable {
     /// The start of each register's row.
     rows: [u32; PReg::NUM_INDEX],
+    /// The words in a row.
+    length: u32,
     words: Vec<u64>,
 }
 
-/// The words that a span touches, with its bits in each.
-fn words((from, to): Span) -> impl Iterator<Item = (usize, u64)> {
-    let (first, last) = (from / 64, (to - 1) / 64);
-    (first..last + 1).map(move |word| {
-        let low = if word == first { u64::MAX << (from % 64) } else { u64::MAX };
-        let high = if word == last { u64::MAX >> (63 - (to - 1) % 64) } else { u64::MAX };
-        (word as usize, low & high)
-    })
+/// The first and the last word that a span touches, and its bits in each.
+fn ends((from, to): Span) -> (usize, usize, u64, u64) {
+    (
+        from as usize / 64,
+        (to as usize - 1) / 64,
+        u64::MAX << (from % 64),
+        u64::MAX >> (63 - (to - 1) % 64),
+    )
 }
 
 impl Timetable {
@@ -26,46 +28,90 @@ impl Timetable {
         let (mut rows, length) = ([0; PReg::NUM_INDEX], points.div_ceil(64));
         // Row 0 stands for every register that is not allocated.
         (1..).zip(registers).for_each(|(row, preg)| rows[preg.index()] = row * length);
-        Self { rows, words: vec![0; ((registers.len() + 1) * length) as usize] }
+        Self { rows, length, words: vec![0; ((registers.len() + 1) * length) as usize] }
     }
 
     pub fn is_free(&self, preg: PReg, spans: &[Span]) -> bool {
         let row = &self.words[self.rows[preg.index()] as usize..];
-        spans.iter().all(|&span| words(span).all(|(word, bits)| row[word] & bits == 0))
+        spans.iter().all(|&(from, to)| {
+            let (first, last, low, high) = ends((from, to));
+            match &row[first..=last] {
+                [only] => only & low & high == 0,
+                [start, between @ .., end] => {
+                    start & low == 0 && end & high == 0 && between.iter().all(|&word| word == 0)
+                }
+                [] => true,
+            }
+        })
     }
 
     pub fn mark(&mut self, preg: PReg, spans: &[Span], taken: bool) {
         let row = &mut self.words[self.rows[preg.index()] as usize..];
-        for (word, bits) in spans.iter().flat_map(|&span| words(span)) {
-            row[word] = if taken { row[word] | bits } else { row[word] & !bits };
+        for &span in spans {
+            let (first, last, mut bits, high) = ends(span);
+            let set = |word: &mut u64, bits: u64| {
+                *word = if taken { *word | bits } else { *word & !bits }
+            };
+            for word in &mut row[first..last] {
+                set(word, std::mem::replace(&mut bits, u64::MAX));
+            }
+            set(&mut row[last], bits & high);
         }
     }
 }
 
-/// For each register, the end and the owner of the span that starts at each point.
-pub(super) struct Owners(Vec<BTreeMap<u32, (u32, u32)>>);
+/// The points that share a list of [`Owners`], a whole number of words.
+const STRETCH: u32 = 2048;
+
+/// Who holds each register when.
+pub(super) struct Owners {
+    /// The index of each register's first list.
+    rows: [u32; PReg::NUM_INDEX],
+    /// For each register and stretch, the spans that reach into it with their owners, in order.
+    lists: Vec<Vec<(Span, u32)>>,
+}
 
 impl Owners {
-    pub fn new() -> Self {
-        Self(vec![BTreeMap::new(); PReg::NUM_INDEX])
-    }
-
-    pub fn insert(&mut self, preg: PReg, spans: &[Span], owner: u32) {
-        self.0[preg.index()].extend(spans.iter().map(|&(from, to)| (from, (to, owner))));
-    }
-
-    pub fn remove(&mut self, preg: PReg, spans: &[Span]) {
-        for span in spans {
-            self.0[preg.index()].remove(&span.0);
+    pub fn new(timetable: &Timetable) -> Self {
+        let (length, stretches) = (timetable.length, timetable.length.div_ceil(STRETCH / 64));
+        let count = timetable.words.len() / length as usize * stretches as usize;
+        Self {
+            rows: timetable.rows.map(|row| row / length * stretches),
+            lists: vec![Vec::new(); count],
         }
     }
 
-    /// Those who hold the register during `spans`, perhaps more than once each.
-    pub fn during(&self, preg: PReg, spans: &[Span]) -> impl Iterator<Item = u32> {
-        let held = &self.0[preg.index()];
-        spans.iter().flat_map(move |&(from, to)| {
-            let earlier = held.range(..to).rev().map(|entry| *entry.1);
-            earlier.take_while(move |&(end, _)| end > from).map(|(_, owner)| owner)
+    fn lists_of(&self, preg: PReg, (from, to): Span) -> std::ops::Range<usize> {
+        let row = self.rows[preg.index()];
+        (row + from / STRETCH) as usize..(row + to.div_ceil(STRETCH)) as usize
+    }
+
+    pub fn insert(&mut self, preg: PReg, spans: &[Span], owner: u32) {
+        for &span in spans {
+            for index in self.lists_of(preg, span) {
+                let list = &mut self.lists[index];
+                list.insert(list.partition_point(|held| held.0 < span), (span, owner));
+            }
+        }
+    }
+
+    pub fn remove(&mut self, preg: PReg, spans: &[Span]) {
+        for &span in spans {
+            for index in self.lists_of(preg, span) {
+                let list = &mut self.lists[index];
+                list.remove(list.partition_point(|held| held.0 < span));
+            }
+        }
+    }
+
+    /// Visits those who hold the register during `spans`, perhaps more than once each, for as long
+    /// as `visit` gives true. Tells whether it always did.
+    pub fn all(&self, preg: PReg, spans: &[Span], mut visit: impl FnMut(u32) -> bool) -> bool {
+        spans.iter().all(|&(from, to)| {
+            self.lists[self.lists_of(preg, (from, to))].iter().all(|list| {
+                let later = &list[list.partition_point(|held| held.0.1 <= from)..];
+                later.iter().take_while(|held| held.0.0 < to).all(|held| visit(held.1))
+            })
         })
     }
 }

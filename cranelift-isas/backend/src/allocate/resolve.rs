@@ -50,7 +50,7 @@ pub(super) const FIRST_REMADE: u32 = 1 << 23;
 pub(super) fn resolve(colouring: Colouring<'_>) -> Option<Assignment> {
     let (code, lives) = (colouring.code, colouring.lives);
     let mut this = Resolver {
-        homes: vec![SmallVec::new(); lives.webs.len()],
+        homes: crate::lists::defaults(lives.webs.len()),
         slots: vec![u32::MAX; lives.webs.len()],
         slot_count: 0,
         spare_slots: [None; 2],
@@ -97,8 +97,10 @@ impl Resolver<'_> {
                 self.operands[index as usize].0 = piece.register;
             }
             if piece.role != Role::Operand {
-                let starts = piece.spans.iter().map(|span| (span.0, piece.register));
-                self.homes[piece.web as usize].extend(starts);
+                let is_all = piece.spans == lives.webs[piece.web as usize].spans;
+                for span in &piece.spans[..if is_all { 1 } else { piece.spans.len() }] {
+                    self.homes[piece.web as usize].push((span.0, piece.register));
+                }
             }
         }
         for (web, homes) in self.homes.iter_mut().enumerate().filter(|web| !web.1.is_empty()) {
@@ -136,8 +138,10 @@ impl Resolver<'_> {
 
     /// Where a virtual register lives at a point.
     fn home(&self, vreg: u32, at: u32) -> Allocation {
-        let homes = &self.homes[self.colouring.lives.web_of[vreg as usize] as usize];
-        let home = homes[homes.partition_point(|home| home.0 <= at) - 1].1;
+        let home = match &self.homes[self.colouring.lives.web_of[vreg as usize] as usize][..] {
+            [only] => only.1,
+            homes => homes[homes.partition_point(|home| home.0 <= at) - 1].1,
+        };
         home.map_or_else(|| self.slot_of(vreg), Allocation::reg)
     }
 
@@ -296,6 +300,12 @@ impl Resolver<'_> {
         let inst = regalloc2::Inst(unit);
         let at =
             if phase >= Phase::Outputs { ProgPoint::after(inst) } else { ProgPoint::before(inst) };
+        if let [Move { from, to, .. }] = *group
+            && (from.is_reg() || to.is_reg())
+        {
+            self.edits.push((at, Edit::Move { from, to }));
+            return Some(());
+        }
         let is_moved =
             |it: Allocation| group.iter().any(|other| other.from == it || other.to == it);
         let colouring = &self.colouring;
@@ -309,9 +319,7 @@ impl Resolver<'_> {
                 && colouring.taken.is_free(preg, &meanwhile)
                 && !is_moved(Allocation::reg(preg))
         });
-        let needs_help = group.len() > 1 || group[0].from.is_stack() && group[0].to.is_stack();
-        let mut free: SmallVec<[_; 2]> =
-            free.take(if needs_help { 2 } else { 0 }).map(Allocation::reg).collect();
+        let mut free: SmallVec<[_; 2]> = free.take(2).map(Allocation::reg).collect();
         let victim = Allocation::reg({ registers }.next()?);
         let (for_stack, for_cycles) = (free.first().copied(), free.pop());
         let has_stack_moves = group.iter().any(|it| it.from.is_stack() && it.to.is_stack());

@@ -49,6 +49,8 @@ pub(super) struct Catalogue {
     templates: FxHashMap<u64, Vec<Template>>,
     /// The most memory accesses that an instruction without a jump makes.
     pub most_accesses: usize,
+    /// Whether any has several results and no access.
+    pub has_plain_results: bool,
 }
 
 /// Settings of some fields.
@@ -76,6 +78,7 @@ impl Catalogue {
             entries: Vec::new(),
             templates: FxHashMap::default(),
             most_accesses: 0,
+            has_plain_results: false,
         };
         for (index, instruction) in isa.instructions.iter().enumerate() {
             if includes(instruction) {
@@ -109,6 +112,8 @@ impl Catalogue {
             if behaviour.jumps.is_empty() {
                 let accesses = behaviour.loads.len() + behaviour.stores.len();
                 self.most_accesses = self.most_accesses.max(accesses);
+                self.has_plain_results |=
+                    accesses == 0 && behaviour.results(&self.status).count() > 1;
             }
             let mut open = 0;
             for (position, operand) in operands.registers.iter().enumerate().take(32) {

@@ -12,19 +12,19 @@ mod stack;
 mod terms;
 
 use crate::code::{Code, Inst};
+use crate::memo::Memo;
 use crate::{Options, Reason};
 use catalogue::{Catalogue, Found};
 use ccgen_ir::machine::{Link, Machine, Yield};
 use ccgen_model::{Action, ExprId, FieldValues, FileId, Instruction, InstructionId, Inverse, Isa};
 use facts::Facts;
-use rustc_hash::FxHashMap;
-use std::sync::{Arc, OnceLock, PoisonError, RwLock};
-
-/// How many instructions are remembered before all are forgotten.
-const MOST_REMEMBERED: usize = 1 << 18;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 /// What has been worked out about an instruction with known fields.
 struct Knowledge {
+    /// No other has the same.
+    number: u64,
     facts: Facts,
     /// The shortest equivalent, if the status that it leaves is live and if it is dead.
     shorter: [OnceLock<Option<Found>>; 2],
@@ -46,7 +46,11 @@ pub(crate) struct Finisher {
     /// For each instruction, how to fill in its jump's distance.
     reaches: Vec<OnceLock<Option<Inverse>>>,
     pipeline: Option<OnceLock<schedule::Tables>>,
-    known: RwLock<FxHashMap<Key, Arc<Knowledge>>>,
+    parts: Vec<fuse::Part>,
+    known: Memo<Key, Arc<Knowledge>>,
+    next_number: AtomicU64,
+    /// What two instructions fuse to, by whether the status is dead and whether size counts.
+    pairs: Memo<([u64; 2], bool, bool), Option<Found>>,
 }
 
 fn written_files(instruction: &Instruction) -> impl Iterator<Item = FileId> {
@@ -77,7 +81,10 @@ impl Finisher {
             compound: OnceLock::new(),
             reaches: isa.instructions.iter().map(|_| OnceLock::new()).collect(),
             pipeline: schedule::is_exposed(isa).then(OnceLock::new),
-            known: RwLock::default(),
+            parts: isa.instructions.iter().map(fuse::Part::of).collect(),
+            known: Memo::default(),
+            next_number: AtomicU64::new(0),
+            pairs: Memo::default(),
         }
     }
 
@@ -111,7 +118,7 @@ impl Finisher {
     ) -> Result<Option<Code>, Reason> {
         let Some(tables) = &self.pipeline else { return Ok(None) };
         let tables = tables.get_or_init(|| schedule::Tables::new(machine));
-        schedule::Scheduler { finisher: self, machine, tables }.run(code, options).map(Some)
+        schedule::Scheduler::new(self, machine, tables, code).run(code, options).map(Some)
     }
 
     fn is_compound(&self, instruction: &Instruction) -> bool {
@@ -137,25 +144,20 @@ impl Finisher {
 
     fn knowledge(&self, isa: &Isa, inst: &Inst) -> Arc<Knowledge> {
         let operand = inst.reference.map(|reference| reference.fixup.operand);
-        let key = (inst.instruction, inst.fields.clone(), operand);
-        if let Some(found) = self.known.read().unwrap_or_else(PoisonError::into_inner).get(&key) {
-            return found.clone();
-        }
-        let facts = Facts::of(isa, inst);
-        let fresh = Arc::new(Knowledge { facts, shorter: <_>::default(), twins: OnceLock::new() });
-        let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
-        if known.len() >= MOST_REMEMBERED {
-            known.clear();
-        }
-        known.insert(key, fresh.clone());
-        fresh
+        self.known.get(&(inst.instruction, FieldValues::from_slice(&inst.fields), operand), || {
+            let (number, facts) =
+                (self.next_number.fetch_add(1, Ordering::Relaxed), Facts::of(isa, inst));
+            Arc::new(Knowledge { number, facts, shorter: <_>::default(), twins: OnceLock::new() })
+        })
+    }
+
+    fn reads_status(&self, facts: &Facts) -> bool {
+        facts.reads.iter().any(|it| self.status.contains(&it.file))
     }
 
     /// Whether nothing reads the status after the instruction at `position`.
     fn status_is_dead(&self, isa: &Isa, insts: &[Inst], position: usize) -> bool {
-        let reads_status = |next| {
-            self.knowledge(isa, next).facts.reads.iter().any(|it| self.status.contains(&it.file))
-        };
+        let reads_status = |next| self.reads_status(&self.knowledge(isa, next).facts);
         self.status.is_empty() || !insts.get(position + 1).is_some_and(reads_status)
     }
 }
@@ -163,8 +165,8 @@ impl Finisher {
 impl Found {
     /// This instruction, in the place of `original`.
     fn replacing(&self, original: &Inst) -> Inst {
-        let (instruction, fields) = (self.instruction, self.fields.clone());
-        Inst { instruction, fields, form: None, ..original.clone() }
+        let (instruction, fields) = (self.instruction, FieldValues::from_slice(&self.fields));
+        Inst { instruction, fields, form: None, ..*original }
     }
 }
 

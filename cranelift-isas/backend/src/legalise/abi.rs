@@ -1,5 +1,7 @@
 //! Where arguments and results travel.
 
+use crate::glue::operand_class;
+use crate::registers::members;
 use crate::{Machine, Reason};
 use ccgen_ir::machine::{BankId, Link};
 use ccgen_ir::{Convention, Location, Ty};
@@ -38,6 +40,19 @@ pub(super) fn split(ty: Type, word: Ty) -> (Ty, usize) {
     }
 }
 
+/// The registers that can hold the address of a jump after an epilogue.
+pub(super) fn unsaved_jump_registers(machine: &Machine) -> impl Iterator<Item = Register> {
+    let convention = &machine.convention;
+    operand_class(machine, &machine.glue.jump_register).into_iter().flat_map(move |class| {
+        let bank = &machine.banks[machine.classes[class.index()].bank.index()];
+        members(machine, class).filter(move |register| {
+            bank.allocatable.contains(&register.index)
+                && !convention.callee_saved.contains(register)
+                && convention.link != Link::Register(*register)
+        })
+    })
+}
+
 /// Hands out registers and stack space in order.
 struct Assigner<'a> {
     machine: &'a Machine,
@@ -70,6 +85,16 @@ impl<'a> Assigner<'a> {
         free.sort_unstable();
         free.truncate(free.len().saturating_sub(SPARE_REGISTERS));
         list.extend(free.into_iter().map(Some));
+    }
+
+    /// Keeps a register for the address of an indirect tail call, where arguments would take all that
+    /// the epilogue does not restore.
+    fn leave_one_for_a_jump(&mut self) {
+        let is_taken = |register| self.registers.iter().any(|list| list.contains(&Some(register)));
+        if unsaved_jump_registers(self.machine).all(is_taken) {
+            let last = unsaved_jump_registers(self.machine).last();
+            self.registers.iter_mut().for_each(|list| list.retain(|register| *register != last));
+        }
     }
 
     fn word_bytes(&self) -> u32 {
@@ -166,6 +191,9 @@ pub(super) fn lay_out(signature: &Signature, machine: &Machine) -> Result<Layout
         if is_short(&signature.returns, &returned) {
             returned.extend_with_temporaries();
         }
+    }
+    if convention == Convention::Tail {
+        arguments.leave_one_for_a_jump();
     }
     let results: Vec<_> = signature.returns.iter().map(|result| returned.value(result)).collect();
     let mut struct_return = rules.struct_return.map(Location::Register);

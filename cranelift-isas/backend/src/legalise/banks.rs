@@ -6,8 +6,10 @@
 use super::cfg::Cfg;
 use super::program::edges;
 use crate::Machine;
-use ccgen_ir::machine::BankId;
-use ccgen_ir::{Call, Callee, Exit, Function, LoadKind, Location, Node, Op, StoreKind, Value};
+use ccgen_ir::machine::{BankId, Right};
+use ccgen_ir::{
+    Call, Callee, Cond, Exit, Function, LoadKind, Location, Node, Op, StoreKind, Value,
+};
 
 struct Election<'a> {
     machine: &'a Machine,
@@ -16,13 +18,18 @@ struct Election<'a> {
     votes: Vec<[f64; 3]>,
     /// Whether a value is used as an address, or leads to one that is.
     is_pointer: Vec<bool>,
+    /// Whether the machine can test two address registers for equality.
+    compares_addresses: bool,
     frequency: f64,
 }
 
 pub(super) fn assign(function: &mut Function, cfg: &Cfg, machine: &Machine) {
     let (nodes, count) = (&function.nodes, function.nodes.len());
     let has_pointers = machine.address_bank != BankId::GENERAL;
-    if machine.banks.len() == 1 {
+    let is_float = |node: &Node| node.op.reads_floats() || node.op.gives_float();
+    if machine.banks.len() == 1
+        || !has_pointers && !nodes.iter().any(is_float) && is_general(function, machine)
+    {
         function.banks = vec![BankId::GENERAL; count];
         return;
     }
@@ -32,6 +39,10 @@ pub(super) fn assign(function: &mut Function, cfg: &Cfg, machine: &Machine) {
         leaders: (0..count as u32).collect(),
         votes: vec![[0.0; 3]; count],
         is_pointer: vec![false; count],
+        compares_addresses: has_pointers
+            && machine.coverage.shapes.iter().any(|it| {
+                (it.op, it.bank, it.right) == (Op::Brif, machine.address_bank, Right::Any)
+            }),
         frequency: 1.0,
     };
     if has_pointers {
@@ -62,6 +73,21 @@ pub(super) fn assign(function: &mut Function, cfg: &Cfg, machine: &Machine) {
         }
     }
     function.banks = election.winners();
+}
+
+/// Whether every argument and result, the function's own and its callees', avoids the other banks.
+fn is_general(function: &Function, machine: &Machine) -> bool {
+    let general = |register: &ccgen_model::Register| register.file == machine.banks[0].file;
+    let avoids = |place: &Location| !matches!(place, Location::Register(it) if !general(it));
+    let returns = |block: &ccgen_ir::Block| match &block.exit {
+        Exit::Return(results) => results.iter().all(|result| general(&result.0)),
+        _ => true,
+    };
+    function.parameters.iter().all(avoids)
+        && function.blocks.iter().all(returns)
+        && function.calls.iter().all(|call| {
+            call.args.iter().all(|arg| avoids(&arg.0)) && call.results.iter().all(general)
+        })
 }
 
 impl Election<'_> {
@@ -117,7 +143,7 @@ impl Election<'_> {
     }
 
     fn find_pointers(&mut self, function: &Function, cfg: &Cfg) {
-        let (mut work, mut arguments) = (Vec::new(), super::program::Lists::new(self.nodes.len()));
+        let (mut work, mut arguments) = (Vec::new(), crate::lists::Lists::new(self.nodes.len()));
         for block in cfg.order.iter().map(|id| &function.blocks[id.index()]) {
             let accesses = block.body.iter().map(|value| &self.nodes[value.index()]);
             work.extend(accesses.filter_map(|node| Some(node.args[node.op.address_operand()?])));
@@ -159,6 +185,14 @@ impl Election<'_> {
             Op::Select if machine.address_bank == BankId::GENERAL => {
                 self.join(value, y);
                 self.join(value, z);
+            }
+            Op::Icmp(Cond::Eq | Cond::Ne)
+                if self.compares_addresses
+                    && [x, y].iter().any(|it| self.is_pointer[it.index()]) =>
+            {
+                self.vote(value, BankId::GENERAL);
+                self.vote(x, machine.address_bank);
+                self.vote(y, machine.address_bank);
             }
             Op::Iadd if self.is_pointer[value.index()] => {
                 let base = self.base(&node);

@@ -2,7 +2,7 @@
 
 use super::program::successors;
 use ccgen_ir::{BlockId, Exit, Function};
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 /// How many times a loop is taken to repeat.
 const ITERATIONS: f64 = 10.0;
@@ -56,9 +56,10 @@ impl std::ops::IndexMut<BlockId> for Cfg {
 impl Cfg {
     /// The order and the edges alone. The entry is block 0.
     pub fn edges_only(function: &Function) -> Self {
-        let unseen = Facts { position: UNREACHABLE, ..Facts::default() };
-        let mut cfg = Self { order: Vec::new(), blocks: vec![unseen; function.blocks.len()] };
-        let mut stack = vec![(BlockId(0), 0)];
+        let unseen = |_| Facts { position: UNREACHABLE, ..Facts::default() };
+        let blocks: Vec<_> = function.blocks.iter().map(unseen).collect();
+        let mut cfg = Self { order: Vec::with_capacity(blocks.len()), blocks };
+        let mut stack: SmallVec<[_; 32]> = smallvec![(BlockId(0), 0)];
         (cfg.blocks[0].position, cfg.blocks[0].successors) = (0, successors(function, BlockId(0)));
         while let Some((block, visited)) = stack.last_mut() {
             let Some(&next) = cfg[*block].successors.iter().nth_back(*visited) else {
@@ -244,6 +245,9 @@ impl Cfg {
                 1.0
             }
         };
+        if self[block].successors.len() == 1 {
+            return smallvec![1.0];
+        }
         let mut weights: SmallVec<[f64; 4]> = self[block].successors.iter().map(weight).collect();
         let total: f64 = weights.iter().sum();
         weights.iter_mut().for_each(|weight| *weight /= total);

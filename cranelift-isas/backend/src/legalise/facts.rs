@@ -4,7 +4,8 @@
 //! changing is soon given up on, so the work is linear.
 
 use super::cfg::Cfg;
-use super::program::{Lists, Program, call_operands, edges, exit_operands, is_plain_load};
+use super::program::{Program, call_operands, edges, exit_operands, is_plain_load};
+use crate::lists::Lists;
 use ccgen_ir::{Builder, Known, Node, Op, Ty, Value, low_bits};
 
 const MOST_SWEEPS: usize = 16;

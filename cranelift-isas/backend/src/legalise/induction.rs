@@ -6,7 +6,8 @@
 
 use super::Target;
 use super::cfg::Cfg;
-use super::program::{Lists, Program, call_operands, edges, edges_mut, exit_values};
+use super::program::{Program, call_operands, edges, edges_mut, exit_values};
+use crate::lists::Lists;
 use ccgen_ir::{BlockId, Cond, Exit, Node, Op, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;

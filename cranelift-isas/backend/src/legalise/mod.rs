@@ -14,6 +14,7 @@ mod optimise;
 mod order;
 mod place;
 mod program;
+mod siblings;
 mod simplify;
 mod snippet;
 mod steps;
@@ -30,7 +31,7 @@ use std::sync::OnceLock;
 pub(crate) struct Legaliser {
     /// Without and with inexact float instructions.
     plans: [OnceLock<Plan>; 2],
-    has_slow_branches: bool,
+    pub has_slow_branches: bool,
 }
 
 /// What every pass may consult.
@@ -94,6 +95,9 @@ impl Legaliser {
 
 fn run_passes(program: program::Program, target: Target) -> Result<Function, Reason> {
     let mut program = simplify::simplify(program, target);
+    if target.options.opt_level != OptLevel::None {
+        siblings::jump_to_siblings(&mut program, target);
+    }
     if target.options.opt_level == OptLevel::Size && !program.function.calls.is_empty() {
         tidy::merge_returns(&mut program);
     }

@@ -9,6 +9,7 @@ use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_codegen::{Context, verify_function};
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::sync::OnceLock;
 
 pub(super) fn optimise<'a>(
@@ -29,10 +30,17 @@ pub(super) fn optimise<'a>(
     if target.options.opt_level == OptLevel::None {
         return Ok(Cow::Borrowed(function));
     }
-    let mut context = Context::for_function(function.clone());
-    let outcome = context.optimize(&**isa, &mut ControlPlane::default());
-    outcome.map_err(|error| Reason::Invalid(error.to_string()))?;
-    Ok(Cow::Owned(context.func))
+    thread_local! {
+        /// Keeps the room that its analyses have taken.
+        static CONTEXT: RefCell<Context> = RefCell::new(Context::new());
+    }
+    CONTEXT.with_borrow_mut(|context| {
+        context.clear();
+        context.func = function.clone();
+        let outcome = context.optimize(&**isa, &mut ControlPlane::default());
+        let optimised = std::mem::replace(&mut context.func, Function::new());
+        outcome.map(|()| Cow::Owned(optimised)).map_err(|error| Reason::Invalid(error.to_string()))
+    })
 }
 
 /// The optimiser asks its target only for flags, pointer width and byte order.

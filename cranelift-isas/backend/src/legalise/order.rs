@@ -5,7 +5,8 @@
 
 use super::cfg::Cfg;
 use super::place::{Homes, Kind, leaves};
-use super::program::{Lists, call_operands, edges, exit_values, is_plain_load};
+use super::program::{call_operands, edges, exit_values, is_plain_load};
+use crate::lists::Lists;
 use ccgen_ir::expand::Expander;
 use ccgen_ir::{BlockId, Call, Exit, Function, Node, Op, Value};
 use smallvec::SmallVec;
@@ -71,26 +72,27 @@ pub(super) fn order(
     cfg: &Cfg,
 ) -> Placed {
     let count = expander.graph.nodes().len();
+    let room = count + count / 4 + 8;
     let mut orderer = Orderer {
         expander,
         homes,
         cfg,
         calls: std::mem::take(&mut function.calls),
         old_locations: std::mem::take(&mut function.locations),
-        nodes: Vec::with_capacity(count),
-        locations: Vec::with_capacity(count),
-        late: Vec::with_capacity(count),
+        nodes: Vec::with_capacity(room),
+        locations: Vec::with_capacity(room),
+        late: Vec::with_capacity(room),
         instances: Lists::new(count),
         calls_made: 0,
         block: BlockId(0),
         location: 0,
-        body: Vec::new(),
-        passed: Vec::new(),
+        body: Vec::with_capacity(64),
+        passed: Vec::with_capacity(16),
         pending: vec![false; count],
         remaining: vec![0; count],
         users: Lists::new(count),
-        candidates: Vec::new(),
-        stack: Vec::new(),
+        candidates: Vec::with_capacity(64),
+        stack: Vec::with_capacity(32),
     };
     for id in cfg.tree_order() {
         orderer.block(id, &mut function.blocks[id.index()]);
@@ -135,7 +137,8 @@ impl Orderer<'_> {
         self.passed.clear();
         self.passed.extend(edges(&block.exit).flat_map(|edge| &edge.args));
         self.passed.sort_unstable();
-        let floating: SmallVec<[Value; 16]> = self.homes.nodes.iter(id.index()).collect();
+        let mut floating = SmallVec::<[Value; 32]>::new();
+        self.homes.nodes.iter(id.index()).for_each(|value| floating.push(value));
         let (mut exit_roots, mut exit_leaves) = (SmallVec::<[Value; 8]>::new(), SmallVec::new());
         exit_values(&mut block.exit, &mut self.calls, |value| exit_roots.push(*value));
         exit_roots.iter().for_each(|&root| self.add_leaf(root, &mut exit_leaves));
@@ -217,15 +220,21 @@ impl Orderer<'_> {
                 self.demand(value);
             }
         }
-        let (last, others) =
-            loads.iter().chain(floating).copied().partition::<SmallVec<[Value; 16]>, _>(|it| {
-                tested.contains(it) && self.is_step(*it)
-            });
-        others.into_iter().chain(last).for_each(|value| self.demand(value));
+        let mut last = SmallVec::<[Value; 4]>::new();
+        for &value in loads.iter().chain(floating) {
+            match tested.contains(&value) && self.is_step(value) {
+                true => last.push(value),
+                false => self.demand(value),
+            }
+        }
+        last.into_iter().for_each(|value| self.demand(value));
     }
 
     /// Emits a node after what it needs, the longest chain first.
     fn demand(&mut self, root: Value) {
+        if !self.pending[root.index()] {
+            return;
+        }
         self.stack.push((root, false));
         while let Some((value, is_ready)) = self.stack.pop() {
             if !self.pending[value.index()] {
@@ -237,10 +246,11 @@ impl Orderer<'_> {
                 continue;
             }
             self.stack.push((value, true));
-            let mut operands = self.leaves(value);
-            operands.reverse();
-            operands.sort_by_key(|operand| self.homes.heights[operand.index()]);
-            self.stack.extend(operands.into_iter().map(|operand| (operand, false)));
+            let start = self.stack.len();
+            for &operand in self.leaves(value).iter().rev().filter(|it| self.pending[it.index()]) {
+                self.stack.push((operand, false));
+            }
+            self.stack[start..].sort_by_key(|operand| self.homes.heights[operand.0.index()]);
         }
     }
 

@@ -7,8 +7,9 @@ use super::Target;
 use super::cfg::Cfg;
 use super::lower::Lowered;
 use super::order::{self, Placed};
-use super::program::{Lists, call_operands, exit_values};
+use super::program::{call_operands, exit_values};
 use crate::OptLevel;
+use crate::lists::Lists;
 use ccgen_ir::expand::Expander;
 use ccgen_ir::machine::BankId;
 use ccgen_ir::{BlockId, Function, Op, Value};
@@ -256,9 +257,11 @@ impl Placer<'_> {
     }
 
     fn choose(&mut self, value: Value, users: &[BlockId]) -> SmallVec<[BlockId; 8]> {
-        let mut blocks: SmallVec<[_; 8]> =
-            users.iter().map(|&it| self.hoisted(value, it)).collect();
-        self.prune(&mut blocks);
+        let mut blocks = SmallVec::from_slice(users);
+        blocks.iter_mut().for_each(|block| *block = self.hoisted(value, *block));
+        if blocks.len() > 1 {
+            self.prune(&mut blocks);
+        }
         let total: f64 = blocks.iter().map(|&block| self.frequency(block)).sum();
         let (first, last) = (blocks[0], blocks[blocks.len() - 1]);
         let (earliest, frees) = (self.earliest[value.index()], self.frees[value.index()]);
@@ -280,9 +283,13 @@ impl Placer<'_> {
     /// Places a node whose users are all placed.
     fn settle(&mut self, value: Value) {
         let (index, cfg) = (value.index(), self.cfg);
-        let mut users: SmallVec<[BlockId; 8]> = self.uses.iter(index).collect();
+        let (kind, mut users) = (self.homes.kinds[index], SmallVec::<[BlockId; 8]>::new());
+        for block in self.uses.iter(index) {
+            if users.last() != Some(&block) {
+                users.push(block);
+            }
+        }
         let Some(&last) = users.iter().max_by_key(|&&block| cfg[block].position) else { return };
-        let kind = self.homes.kinds[index];
         let blocks = match kind {
             Kind::Constant(cost) => return self.wish(value, cost, users),
             Kind::Part => std::mem::take(&mut users),
@@ -295,12 +302,12 @@ impl Placer<'_> {
         let busy_loop = |&block: &BlockId| {
             cfg[block].header.filter(|&it| cfg[block].frequency * 8.0 > cfg[it].frequency)
         };
-        let mut loops: SmallVec<[_; 8]> = users.iter().filter_map(busy_loop).collect();
+        let mut loops = SmallVec::<[BlockId; 8]>::new();
+        let crossed =
+            users.iter().filter_map(busy_loop).filter(|&it| !cfg.dominates(it, blocks[0]));
+        crossed.for_each(|header| loops.push(header));
         loops.sort_unstable();
-        loops.dedup();
-        for header in loops.into_iter().filter(|&header| !cfg.dominates(header, blocks[0])) {
-            self.room[header.index()] -= 1;
-        }
+        loops.chunk_by(|a, b| a == b).for_each(|same| self.room[same[0].index()] -= 1);
         for &block in blocks.iter().filter(|_| kind != Kind::Fixed) {
             if kind == Kind::Floating {
                 self.homes.nodes.push(block.index(), value);

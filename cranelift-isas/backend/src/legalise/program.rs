@@ -72,7 +72,11 @@ pub(super) fn successors(function: &Function, block: BlockId) -> SmallVec<[Block
             });
             [*normal].into_iter().chain(caught).collect()
         }
-        exit => edges(exit).map(|edge| edge.block).collect(),
+        Exit::Jump(edge) => SmallVec::from_slice(&[edge.block]),
+        Exit::Branch { taken, otherwise, .. } => {
+            SmallVec::from_slice(&[taken.block, otherwise.block])
+        }
+        _ => SmallVec::new(),
     }
 }
 
@@ -114,38 +118,4 @@ pub(super) fn exit_values(exit: &mut Exit, calls: &mut [Call], mut visit: impl F
 /// Whether an effect may be dropped when nothing uses it, and may wait until something does.
 pub(super) fn is_plain_load(node: &Node) -> bool {
     matches!(node.op, Op::Load(_)) && ccgen_ir::Access::from(node.imm).trap.is_none()
-}
-
-/// Lists of items, one for each index, in one allocation.
-pub(super) struct Lists<T> {
-    heads: Vec<u32>,
-    links: Vec<(T, u32)>,
-}
-
-impl<T: Copy> Lists<T> {
-    pub fn new(count: usize) -> Self {
-        Self { heads: vec![u32::MAX; count], links: Vec::with_capacity(count) }
-    }
-
-    pub fn push(&mut self, list: usize, item: T) {
-        self.links.push((item, self.heads[list]));
-        self.heads[list] = self.links.len() as u32 - 1;
-    }
-
-    pub fn clear(&mut self, list: usize) {
-        self.heads[list] = u32::MAX;
-    }
-
-    /// The items of a list, the latest first.
-    pub fn iter(&self, list: usize) -> impl Iterator<Item = T> {
-        let link = |index: u32| self.links.get(index as usize);
-        std::iter::successors(link(self.heads[list]), move |previous| link(previous.1))
-            .map(|it| it.0)
-    }
-
-    pub fn pop(&mut self, list: usize) -> Option<T> {
-        let &(item, next) = self.links.get(self.heads[list] as usize)?;
-        self.heads[list] = next;
-        Some(item)
-    }
 }

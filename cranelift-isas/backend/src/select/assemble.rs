@@ -86,6 +86,27 @@ impl Selector<'_> {
         let mut steps = std::mem::take(&mut self.code.steps);
         steps.iter_mut().for_each(|step| self.resolve_step(step));
         (self.code.steps, self.code.units, self.code.blocks) = (steps, ordered, blocks);
+        self.find_private_sets();
         Ok(())
+    }
+
+    fn find_private_sets(&mut self) {
+        let code = &mut self.code;
+        if !code.units.iter().any(|unit| matches!(unit.kind, Kind::Set(..))) {
+            return;
+        }
+        let mut mentions = vec![0u32; code.banks.len()];
+        let passed = code.blocks.iter().flat_map(|block| &block.args).copied();
+        code.operands
+            .iter()
+            .map(|it| it.vreg())
+            .chain(passed)
+            .for_each(|it| mentions[it.vreg()] += 1);
+        for unit in &mut code.units {
+            if let Kind::Set(_, is_private) = &mut unit.kind {
+                *is_private =
+                    mentions[code.operands[unit.operands.start as usize].vreg().vreg()] == 2;
+            }
+        }
     }
 }

@@ -29,7 +29,8 @@ impl Selector<'_> {
 
     /// Gives a block's parameters their registers.
     pub(super) fn entrance(&mut self, id: BlockId, part: &mut Block) {
-        let parameters = self.function.blocks[id.index()].parameters.clone();
+        let parameters =
+            SmallVec::<[Value; 16]>::from_slice(&self.function.blocks[id.index()].parameters);
         if id == self.function.layout[0] {
             self.enter(&parameters);
         } else if let Some(&(call, is_handler)) = self.landings.get(&id) {

@@ -87,8 +87,11 @@ impl<'a> Selector<'a> {
         function: &'a mut Function,
     ) -> Self {
         let nodes = function.nodes.len();
+        let mut blocks = Vec::with_capacity(2 * function.blocks.len());
+        blocks.resize_with(function.blocks.len(), Block::default);
         let code = VCode {
-            blocks: vec![Block::default(); function.blocks.len()],
+            blocks,
+            banks: Vec::with_capacity(nodes * 2),
             clobbers: vec![PRegSet::empty(); function.calls.len()],
             units: Vec::with_capacity(nodes),
             steps: Vec::with_capacity(nodes),
@@ -106,7 +109,7 @@ impl<'a> Selector<'a> {
             code,
             wanted: vec![[NONE; 3]; nodes],
             aliases: Vec::with_capacity(nodes * 2),
-            results: vec![SmallVec::new(); function.calls.len()],
+            results: crate::lists::defaults(function.calls.len()),
             landings: FxHashMap::default(),
             traps: FxHashMap::default(),
             folded: vec![false; nodes],

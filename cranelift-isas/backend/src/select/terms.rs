@@ -97,7 +97,8 @@ impl Selector<'_> {
     pub fn emit(&mut self, id: FormId, args: &[u64]) -> u64 {
         let machine = self.machine;
         let form = &machine.forms[id.index()];
-        let mut step = Step { form: id, args: args.into(), outputs: 0, glued: false };
+        let mut step =
+            Step { form: id, args: smallvec::SmallVec::from_slice(args), outputs: 0, glued: false };
         for (position, (input, arg)) in form.inputs.iter().zip(&mut step.args).enumerate() {
             match (input, Reg::from(*arg)) {
                 (Input::Register(operand), Reg::Fixed(register)) => {

@@ -45,7 +45,7 @@ pub(super) fn has_effect(node: &Node) -> bool {
 /// The blocks that an exit leads to. Those of a table are listed once each.
 pub(super) fn successors(function: &Function, exit: &Exit) -> SmallVec<[BlockId; 2]> {
     match exit {
-        Exit::Jump(edge) => [edge.block].into_iter().collect(),
+        Exit::Jump(edge) => SmallVec::from_slice(&[edge.block]),
         Exit::Branch { taken, otherwise, .. } => [taken.block, otherwise.block].into(),
         Exit::Table { table, .. } => {
             let mut blocks = function.tables[*table as usize].clone();

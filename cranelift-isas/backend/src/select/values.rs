@@ -334,7 +334,7 @@ impl Selector<'_> {
     fn set_pinned(&mut self, value: Value) {
         if let Reg::Fixed(pinned) = self.special(self.registers.pinned, "register to pin") {
             let source = self.movable(value, self.bank_of(Reg::Fixed(pinned)));
-            self.unit(Kind::Set(pinned), [Operand::reg_use(source)]);
+            self.unit(Kind::Set(pinned, false), [Operand::reg_use(source)]);
         }
     }
 

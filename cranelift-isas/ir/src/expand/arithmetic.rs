@@ -4,7 +4,7 @@ use super::Expander;
 use super::plan::{Recipe, Site};
 use crate::Op::{self, *};
 use crate::machine::Extension;
-use crate::{Cond, Ty, Value, low_bits};
+use crate::{Cond, Node, Ty, Value, low_bits};
 
 pub(super) fn recipes(op: Op) -> &'static [Recipe] {
     match op {
@@ -192,9 +192,20 @@ pub(super) fn widened(e: &mut Expander, s: Site) -> Value {
         Bswap | Bitrev => free,
         _ => return e.fail(s.op, s.ty),
     };
-    let x = e.resize(s.x, Ty::I64, extension);
+    // The low half of these results depends only on the operands' low halves.
+    let whole = |e: &Expander, value: Value| {
+        let Node { op, args: [wide, ..], .. } = e.graph[value];
+        (op == Ireduce && matches!(s.op, Iadd | Isub | Imul | Band | Bor | Bxor | Ishl))
+            .then_some(wide)
+    };
+    let x = whole(e, s.x).unwrap_or_else(|| e.resize(s.x, Ty::I64, extension));
     let y = match s.op {
         _ if s.y == Value::NONE => s.y,
+        op if op != Ishl
+            && let Some(wide) = whole(e, s.y) =>
+        {
+            wide
+        }
         Ushr | Sshr => e.resize(s.y, Ty::I64, free),
         _ => e.resize(s.y, Ty::I64, extension),
     };

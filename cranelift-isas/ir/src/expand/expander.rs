@@ -2,7 +2,7 @@
 
 use super::plan::{IMPOSSIBLE, INSTRUCTION, Key, Plan, Recipe, Site, Way};
 use crate::machine::Extension;
-use crate::{Builder, Known, Node, Op, Ty, Value};
+use crate::{Builder, Known, Node, Op, Ty, Value, low_bits};
 use rustc_hash::FxHashMap;
 
 /// Builds legal nodes.
@@ -41,10 +41,10 @@ impl<'a> Expander<'a> {
         Self {
             plan,
             graph: Builder::for_program(nodes),
-            effects: Vec::new(),
+            effects: Vec::with_capacity(nodes / 4),
             in_loop: false,
-            roles: Vec::new(),
-            immediates: FxHashMap::default(),
+            roles: Vec::with_capacity(nodes),
+            immediates: FxHashMap::with_capacity_and_hasher(nodes / 8, Default::default()),
             constants: FxHashMap::default(),
             planning: false,
             cost: 0,
@@ -202,11 +202,31 @@ impl<'a> Expander<'a> {
         Some(match (op, self.graph.as_constant(y)) {
             (Iadd | Isub | Bor | Bxor | Ishl | Ushr | Sshr | Rotl | Rotr, Some(0)) => x,
             (Band, Some(0)) => y,
-            (Band, Some(k)) if k == ty.mask() => x,
+            (Band, Some(k)) if known.most(ty) & !k == 0 => x,
             (Isub, Some(k)) => self.with(Iadd, x, k.wrapping_neg()),
             (Rotl, Some(n)) => self.with(Rotr, x, u64::from(ty.bits()).wrapping_sub(n)),
             // Only dead code breaks the precondition.
             (Ishl | Ushr | Sshr | Rotr, Some(n)) if n >= ty.bits().into() => x,
+            (Ushr, Some(n))
+                if let Some((inner, first)) = self.graph.as_with_constant(Ushr, x)
+                    && first + n < ty.bits().into() =>
+            {
+                self.with(Ushr, inner, first + n)
+            }
+            (Uextend, _)
+                if op != free
+                    && source.op == Retype
+                    && let Some((wide, 32)) = self.graph.as_with_constant(Sshr, source.args[0]) =>
+            {
+                self.with(Ushr, wide, 32)
+            }
+            (Uextend, _)
+                if op != free
+                    && source.op == Ireduce
+                    && self.plan.immediate_cost(Key::plain(Band, ty), low_bits(32)).is_some() =>
+            {
+                self.with(Band, source.args[0], low_bits(32))
+            }
             (Ireduce, _) if matches!(source.op, Uextend | Sextend) => source.args[0],
             (Ireduce, _) => {
                 let fits = match self.plan.narrow {

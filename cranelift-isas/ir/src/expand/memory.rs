@@ -49,7 +49,10 @@ impl Expander<'_> {
     pub fn address(&mut self, op: Op, ty: Ty, base: Value, offset: u64) -> Value {
         let (plan, key, word) = (self.plan, Key::plain(op, ty), self.plan.word);
         let (base, offset) = match self.graph.as_constant(base) {
-            Some(k) => (self.constant(word, 0), k.wrapping_add(offset) & word.mask()),
+            Some(k) => match k.wrapping_add(offset) & word.mask() {
+                whole if plan.holds_address(op, ty, whole) => return self.immediate(word, whole),
+                whole => (self.constant(word, 0), whole),
+            },
             None => (base, offset & word.mask()),
         };
         // The part that the access does not hold is round, so that its neighbours share it.
@@ -57,16 +60,18 @@ impl Expander<'_> {
             let signed = ((offset << (64 - bits)) as i64 >> (64 - bits)) as u64 & word.mask();
             [signed, offset & low_bits(bits)]
         });
-        let held =
-            [offset].into_iter().chain(lows).find(|&k| plan.immediate_cost(key, k).is_some());
-        let indexed = plan.register_cost(key).is_some();
-        if held.is_none() && indexed && (offset != 0 || !plan.takes_bare_address(key)) {
+        let held = plan.first_held(key, [offset].into_iter().chain(lows));
+        if held.is_none()
+            && plan.register_cost(key).is_some()
+            && (offset != 0 || !plan.takes_bare_address(key))
+        {
             let index = self.constant(word, offset);
             let operands = [self.register(base), self.register(index)];
             return self.part(Iadd, word, &operands);
         }
         let held = held.unwrap_or(0);
-        let base = self.with(Iadd, base, offset.wrapping_sub(held));
+        let base =
+            if held == offset { base } else { self.with(Iadd, base, offset.wrapping_sub(held)) };
         let base = self.register(base);
         if held == 0 && (plan.takes_bare_address(key) || plan.immediate_cost(key, 0).is_none()) {
             return base;

@@ -12,14 +12,13 @@ impl Expander<'_> {
     /// The operation at `site`, whose second operand is the constant `k`.
     pub(super) fn with_constant_operand(&mut self, site: Site, k: u64) -> Value {
         let others: &[Recipe] = match site.comparison() {
-            _ if self.plan.immediate_cost(site.key(), k).is_some() => &[],
             Iadd => &[subtraction, two_additions],
             Band => &[mask_by_shifts],
             Imul => &[product_by_shifts],
             Icmp(Cond::Slt | Cond::Sge | Cond::Ult | Cond::Uge) => &[turned_round],
             _ => &[],
         };
-        if others.is_empty() {
+        if others.is_empty() || self.plan.immediate_cost(site.key(), k).is_some() {
             return self.planned(site);
         }
         let planned: Recipe = |e, s| e.planned(s);

@@ -2,7 +2,7 @@
 
 use super::constant::LowPart;
 use super::{Expander, arithmetic, bits, compare, float};
-use crate::machine::{BankId, Extension, Machine, Right};
+use crate::machine::{BankId, Extension, ImmediateId, Machine, Right};
 use crate::{Cond, FloatCond, Op, Ty, Value};
 use ccgen_model::Inverse;
 use rustc_hash::FxHashMap;
@@ -73,6 +73,8 @@ pub struct Plan {
     pub(super) inserts: Vec<(Ty, u64)>,
     pub(super) low_parts: Vec<LowPart>,
     has_select: bool,
+    absolute: Vec<(Op, Ty, ImmediateId)>,
+    /// The cheapest first.
     shapes: FxHashMap<Key, Vec<(Right, u8)>>,
     immediates: Vec<Inverse>,
     /// By operation and, where it has recipes of its own, constant second operand.
@@ -96,6 +98,9 @@ impl Plan {
                 shapes.entry(key).or_default().push((shape.right, shape.cost));
             }
         }
+        for list in shapes.values_mut() {
+            list.sort_by_key(|shape| shape.1);
+        }
         let mut plan = Self {
             word: machine.word,
             narrow: machine.narrow,
@@ -103,6 +108,7 @@ impl Plan {
             alignment: machine.isa.platform.access_alignment.unwrap_or(1).max(1),
             inserts: machine.coverage.inserts.clone(),
             low_parts: Vec::new(),
+            absolute: machine.coverage.absolute.clone(),
             has_select: shapes.keys().any(|key| key.op == Op::Select),
             shapes,
             immediates: machine.immediates.iter().map(|it| it.encoder.clone()).collect(),
@@ -117,6 +123,7 @@ impl Plan {
     }
 
     /// The extension from `I32` to `I64` that needs no instruction.
+    #[inline]
     pub fn free_extension(&self) -> Op {
         match self.narrow {
             Extension::Sign => Op::Sextend,
@@ -151,6 +158,12 @@ impl Plan {
         self.immediate_cost(Key::plain(op, ty), offset & self.word.mask()).is_some()
     }
 
+    /// Whether a rule for the access `op` holds the whole of this address.
+    pub(super) fn holds_address(&self, op: Op, ty: Ty, address: u64) -> bool {
+        let mut kinds = self.absolute.iter().filter(|it| (it.0, it.1) == (op, ty));
+        kinds.any(|it| self.holds(op, Right::Immediate(it.2), address))
+    }
+
     /// Whether a load can add two registers.
     pub fn has_indexed_loads(&self) -> bool {
         self.register_cost(Key::plain(Op::Load(crate::LoadKind::Full), self.word)).is_some()
@@ -173,8 +186,8 @@ impl Plan {
     }
 
     fn cheapest(&self, key: Key, fits: impl Fn(Right) -> bool) -> Option<u32> {
-        let shapes = self.shapes.get(&key)?.iter().filter(|shape| fits(shape.0));
-        shapes.map(|shape| u32::from(shape.1) * INSTRUCTION).min()
+        let shape = self.shapes.get(&key)?.iter().find(|shape| fits(shape.0))?;
+        Some(u32::from(shape.1) * INSTRUCTION)
     }
 
     pub(super) fn register_cost(&self, key: Key) -> Option<u32> {
@@ -182,11 +195,25 @@ impl Plan {
     }
 
     pub(super) fn immediate_cost(&self, key: Key, k: u64) -> Option<u32> {
-        self.cheapest(key, |right| match right {
-            Right::Any => key.op == Op::Iconst,
+        self.cheapest(key, |right| self.holds(key.op, right, k))
+    }
+
+    /// The first of some constants that a rule for `key` holds.
+    pub(super) fn first_held(
+        &self,
+        key: Key,
+        mut constants: impl Iterator<Item = u64>,
+    ) -> Option<u64> {
+        let shapes = self.shapes.get(&key)?;
+        constants.find(|&k| shapes.iter().any(|shape| self.holds(key.op, shape.0, k)))
+    }
+
+    fn holds(&self, op: Op, right: Right, k: u64) -> bool {
+        match right {
+            Right::Any => op == Op::Iconst,
             Right::Constant(only) => only == k,
             Right::Immediate(id) => self.immediates[id.index()].solve(&[k]).is_some(),
-        })
+        }
     }
 
     /// Whether a rule for an access takes a register alone as its address.

@@ -2,7 +2,7 @@
 
 use crate::emitter::Emitter;
 use crate::plan::Routine;
-use crate::trap;
+
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, StackSlotData, StackSlotKind, Value};
 
@@ -32,7 +32,11 @@ impl Emitter<'_> {
     /// Ends the program, and the block.
     pub fn exit(&mut self, status: Value) {
         self.call(Routine::Host(Host::Exit), &[status]);
-        self.ins().trap(trap::UNREACHABLE);
+        // It does not return, and nothing is shorter than this.
+        let halt = self.create_block();
+        self.jump(halt, &[]);
+        self.switch_to_block(halt);
+        self.jump(halt, &[]);
     }
 
     /// Writes all the bytes, unless the host fails.

@@ -3,7 +3,7 @@
 use crate::bounds::GUARD;
 use crate::constant::{Constant, Term};
 use crate::emitter::{Emitter, Region};
-use crate::layout::{Field, REFERENCE};
+use crate::layout::{Field, Pinned, REFERENCE};
 use crate::module::Mode;
 use crate::plan::{Datum, Routine};
 use crate::translate::storage::Area;
@@ -14,7 +14,9 @@ use cranelift_codegen::ir::{InstBuilder, Type, Value};
 pub fn instantiate(e: &mut Emitter) {
     set_fields(e);
     crate::unwind::limit_stack(e, true);
-    e.set_up_pinned();
+    if !matches!(e.plan.layout.pinned, Some(Pinned::Global(_))) {
+        e.set_up_pinned();
+    }
     clear_storage(e);
     place_segments(e);
     for function in e.plan.start_functions() {
@@ -42,7 +44,10 @@ fn set_fields(e: &mut Emitter) {
             Field::Global(index) => {
                 let global = &wasm.globals[index as usize];
                 let value = e.evaluate(&global.initial, global.ty.clif());
-                e.store_field(field, value);
+                match plan.layout.pinned == Some(Pinned::Global(index)) {
+                    true => e.set_global(index, value),
+                    false => e.store_field(field, value),
+                }
                 continue;
             }
             _ => continue,

@@ -30,18 +30,13 @@ impl Located {
 }
 
 /// Follows copies and constant offsets through straight code.
+#[derive(Default)]
 pub(super) struct Addresses {
     values: FxHashMap<Register, (u32, i64)>,
     count: u32,
-    /// The stack pointer, if it is the only way to the frame.
-    private: Option<Register>,
 }
 
 impl Addresses {
-    pub fn new(private: Option<Register>) -> Self {
-        Self { values: FxHashMap::default(), count: 0, private }
-    }
-
     fn value(&mut self, register: Register) -> (u32, i64) {
         self.count += 1;
         *self.values.entry(register).or_insert((self.count, 0))
@@ -53,7 +48,7 @@ impl Addresses {
         let located = facts.accesses.iter().map(|&access| {
             let value = access.base.map(|base| self.value(base));
             let offset = access.offset.wrapping_add(value.map_or(0, |value| value.1));
-            let is_private = access.base.is_some() && access.base == self.private;
+            let is_private = op.is_private;
             Located { value: value.map(|it| it.0), is_private, access: Access { offset, ..access } }
         });
         let located = located.collect();

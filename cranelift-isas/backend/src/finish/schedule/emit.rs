@@ -94,6 +94,11 @@ impl Scheduler<'_> {
             }
         }
         writer.flush()?;
+        // A bundle ends only where the next one starts, and what follows the code may be data.
+        if self.isa().pipeline.bundle_field.is_some() {
+            writer.idle = 1;
+            writer.flush()?;
+        }
         Ok(Code { blocks: writer.blocks, ..code })
     }
 }

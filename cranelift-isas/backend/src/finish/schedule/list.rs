@@ -1,12 +1,12 @@
 //! The list scheduler. It takes a region one branch at a time: places the operations before the
 //! branch, longest chain first, and then the branch so that its window ends as they do.
 
-use super::Scheduler;
 use super::dependence::{Addresses, distance};
 use super::liveness::Liveness;
 use super::region::{Op, Path, Region, Row};
 use super::tables::Predicate;
-use crate::code::Label;
+use super::{Scheduler, target_of};
+use crate::code::{Flow, Label};
 use std::ops::Range;
 
 /// A branch that is placed.
@@ -37,11 +37,11 @@ impl Scheduler<'_> {
         &self,
         labels: Vec<Label>,
         ops: Vec<Op>,
-        private: bool,
+
         liveness: &Liveness,
     ) -> Region {
         let pointer = self.machine.convention.stack_pointer;
-        let mut addresses = Addresses::new(private.then_some(pointer));
+        let mut addresses = Addresses::default();
         let places: Vec<_> = ops.iter().map(|op| addresses.step(op)).collect();
         let at = |index: usize| (&ops[index], &places[index][..]);
         let edges = |later| {
@@ -95,6 +95,11 @@ impl List<'_> {
         self.before[index].iter().map(|&(it, rows)| self.row_of[it] + rows).max().unwrap_or(0)
     }
 
+    /// A loop's last window is kept for its next iteration, and not for the way out.
+    fn closes_loop(&self, branch: &Op) -> bool {
+        target_of(&branch.inst).is_some_and(|label| self.region.labels.contains(&label))
+    }
+
     fn floor(&self) -> usize {
         self.windows.last().map_or(0, |window| window.end)
     }
@@ -107,6 +112,7 @@ impl List<'_> {
             let branch = &self.ops[window.op];
             let live = self.liveness.elsewhere(&branch.inst);
             !pure
+                || self.closes_loop(branch)
                 || branch.leaves()
                 || facts.writes.iter().any(|&it| self.liveness.contains(live, it))
         };
@@ -129,7 +135,9 @@ impl List<'_> {
         if row >= harmless {
             return self.scheduler.fit(present, op, None);
         }
-        let predicate = window.filter(|window| window.end == harmless)?.not_taken?;
+        let open =
+            |window: &&Window| window.end == harmless && !self.closes_loop(&self.ops[window.op]);
+        let predicate = window.filter(open)?.not_taken?;
         let guarded = self.scheduler.fit(present, op, Some(predicate))?;
         Some(Op { path: Path::NotTaken, ..guarded })
     }
@@ -155,7 +163,10 @@ impl List<'_> {
         let mut row = self.ready(index).max(self.floor());
         for (earlier, op) in self.ops[..index].iter().enumerate() {
             let at = self.row_of[earlier];
-            let arrival = if control.leaves() { op.pending_rows() } else { 0 };
+            // A store that is still on its way at a join would stall every way into it.
+            let settles =
+                control.leaves() || op.facts().stores() && control.inst.flow == Flow::Jump;
+            let arrival = if settles { op.pending_rows() } else { 0 };
             let may_follow = self.scheduler.fits_delay(control, op);
             row = row.max((at + arrival).saturating_sub(delay)).max(if may_follow {
                 0

@@ -25,7 +25,7 @@ use super::{Finisher, Knowledge, may_replace};
 use crate::code::{Code, Flow, Inst, Label, Place};
 use crate::{Options, Reason};
 use ccgen_ir::machine::Machine;
-use ccgen_model::{Instruction, Isa, Placed, RelocationKind};
+use ccgen_model::{Instruction, Isa, Placed, Register, RelocationKind};
 use liveness::Liveness;
 use region::{Op, Path, Region};
 use std::sync::Arc;
@@ -41,9 +41,11 @@ pub(super) fn is_exposed(isa: &Isa) -> bool {
 }
 
 pub(super) struct Scheduler<'a> {
-    pub finisher: &'a Finisher,
-    pub machine: &'a Machine,
-    pub tables: &'a Tables,
+    finisher: &'a Finisher,
+    machine: &'a Machine,
+    tables: &'a Tables,
+    /// The stack pointer, if it is the only way to the frame.
+    private: Option<Register>,
 }
 
 /// The label that `inst` refers to.
@@ -67,7 +69,20 @@ fn count_uses(code: &Code) -> Vec<u32> {
     uses
 }
 
-impl Scheduler<'_> {
+impl<'a> Scheduler<'a> {
+    pub fn new(
+        finisher: &'a Finisher,
+        machine: &'a Machine,
+        tables: &'a Tables,
+        code: &Code,
+    ) -> Self {
+        let this = Self { finisher, machine, tables, private: None };
+        Self {
+            private: this.stack_is_private(code).then_some(machine.convention.stack_pointer),
+            ..this
+        }
+    }
+
     pub fn run(&self, code: &Code, options: &Options) -> Result<Code, Reason> {
         let mut code = code.clone();
         let mut regions: Vec<Region> = if options.schedule {
@@ -86,8 +101,7 @@ impl Scheduler<'_> {
         self.rename(code, &liveness);
         self.merge_branches(code, &liveness);
         self.convert_branches(code);
-        let private = self.stack_is_private(code);
-        let schedule = |(labels, ops)| self.list_schedule(labels, ops, private, &liveness);
+        let schedule = |(labels, ops)| self.list_schedule(labels, ops, &liveness);
         let mut regions: Vec<Region> = self.cut(code).into_iter().map(schedule).collect();
         self.overlay(&mut regions, code, options);
         regions
@@ -117,13 +131,15 @@ impl Scheduler<'_> {
             delay: usize::from(instruction.timing.branch_delay).saturating_sub(extra_cycles),
             is_barrier: known.facts.opaque || known.facts.anchored || paired,
             is_slow: cycles > 1,
+            is_private: self.private.is_some()
+                && known.facts.accesses.first().is_some_and(|it| it.base == self.private),
             path: Path::Both,
             known,
         }
     }
 
     /// The instructions that do the same as `op` in other issue slots.
-    fn twins<'a>(&self, op: &'a Op) -> &'a [Found] {
+    fn twins<'o>(&self, op: &'o Op) -> &'o [Found] {
         let isa = self.isa();
         op.known.twins.get_or_init(|| {
             let old = &isa[op.inst.instruction];

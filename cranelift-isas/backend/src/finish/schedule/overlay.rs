@@ -76,7 +76,7 @@ impl Scheduler<'_> {
         let end = row + control.delay + 1;
         let pointer = self.machine.convention.stack_pointer;
         // Rows are not in program order, so no address is known by its value.
-        let places = |op: &Op| Addresses::new(None).step(op).into_iter().map(|it| it.anywhere());
+        let places = |op: &Op| Addresses::default().step(op).into_iter().map(|it| it.anywhere());
         let earlier = source.rows[..end].iter().enumerate().flat_map(|(at, it)| {
             let skipped = if at < row { Path::Taken } else { Path::NotTaken };
             it.ops.iter().filter(move |op| op.path != skipped).map(move |op| (at, op))

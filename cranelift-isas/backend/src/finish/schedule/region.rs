@@ -33,6 +33,8 @@ pub(super) struct Op {
     pub is_barrier: bool,
     /// It takes several cycles to issue.
     pub is_slow: bool,
+    /// It accesses memory through the stack pointer, and nothing else reaches the frame.
+    pub is_private: bool,
     pub path: Path,
 }
 
@@ -178,9 +180,9 @@ impl Scheduler<'_> {
         keeps_link && !op.is_slow && !op.is_barrier && !op.is_control()
     }
 
-    /// Whether `op` only writes registers, whatever its operands hold.
+    /// Whether `op` only writes registers, whatever its operands hold. The frame can always be read.
     pub(super) fn is_pure(&self, op: &Op) -> bool {
-        op.facts().accesses.is_empty()
+        (op.facts().accesses.is_empty() || op.is_private && !op.facts().stores())
             && op.inst.trap.is_none()
             && !op.is_barrier
             && self.isa()[op.inst.instruction].undefined_when.is_none()

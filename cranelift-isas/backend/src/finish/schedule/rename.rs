@@ -13,8 +13,7 @@ use std::sync::Arc;
 
 /// The most instructions that a renamed value may live through.
 const MOST_SPANNED: usize = 48;
-/// A register that is touched within this many instructions is not idle.
-const NEARBY: usize = 12;
+
 /// The most registers that are tried for one value.
 const MOST_TRIES: usize = 3;
 
@@ -113,7 +112,9 @@ impl Renamer<'_> {
         position: usize,
     ) -> Option<(Register, SmallVec<[usize; 4]>)> {
         let [register] = block.known[position].facts.writes[..] else { return None };
-        if block.insts[position].flow != Flow::Next || self.reserved.contains(&register) {
+        let is_fixed = self.reserved.contains(&register)
+            || register == self.scheduler.machine.convention.stack_pointer;
+        if block.insts[position].flow != Flow::Next || is_fixed {
             return None;
         }
         let mut readers = SmallVec::new();
@@ -146,9 +147,9 @@ impl Renamer<'_> {
         let Some(bank) = machine.banks.iter().find(|bank| bank.file == from.file) else {
             return Vec::new();
         };
-        let end = (readers.last().unwrap_or(&position) + NEARBY).min(block.insts.len());
+        let end = *readers.last().unwrap_or(&position);
         let mut taken: Vec<Register> = self.reserved.to_vec();
-        for known in &block.known[position..end] {
+        for known in &block.known[position..=end] {
             taken.extend(known.facts.reads.iter().chain(&known.facts.writes));
         }
         let is_condition = readers.iter().any(|&reader| {

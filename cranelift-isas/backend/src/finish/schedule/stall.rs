@@ -5,13 +5,22 @@ use super::target_of;
 use crate::code::Flow;
 use ccgen_model::Register;
 
-/// For each register, or for memory, the rows until it may be used.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    Register(Register),
+    /// A frame that only the stack pointer reaches, or all other memory.
+    Memory {
+        is_private: bool,
+    },
+}
+
+/// For each place, the rows until it may be used.
 #[derive(Clone, Default)]
-struct Pending(Vec<(Option<Register>, usize)>);
+struct Pending(Vec<(Place, usize)>);
 
 impl Pending {
     /// Says whether that is later than was known.
-    fn raise(&mut self, place: Option<Register>, rows: usize) -> bool {
+    fn raise(&mut self, place: Place, rows: usize) -> bool {
         match self.0.iter_mut().find(|it| it.0 == place) {
             Some(known) if known.1 >= rows => return false,
             Some(known) => known.1 = rows,
@@ -32,8 +41,9 @@ impl Pending {
     }
 
     fn issue(&mut self, op: &Op) {
-        let registers = op.facts().writes.iter().copied().map(Some);
-        for place in registers.chain(op.facts().stores().then_some(None)) {
+        let registers = op.facts().writes.iter().copied().map(Place::Register);
+        let memory = op.facts().stores().then_some(Place::Memory { is_private: op.is_private });
+        for place in registers.chain(memory) {
             self.raise(place, op.latency);
         }
     }
@@ -43,12 +53,13 @@ impl Pending {
         let facts = op.facts();
         let rows = self.0.iter().map(|&(place, rows)| match place {
             _ if facts.opaque => rows,
-            Some(register) if facts.reads.contains(&register) => rows,
-            Some(register) if facts.writes.contains(&register) => {
+            Place::Register(register) if facts.reads.contains(&register) => rows,
+            Place::Register(register) if facts.writes.contains(&register) => {
                 (rows + 1).saturating_sub(op.latency)
             }
-            None if facts.loads() => rows,
-            None if facts.stores() => (rows + 1).saturating_sub(op.latency),
+            Place::Memory { is_private } if is_private != op.is_private => 0,
+            Place::Memory { .. } if facts.loads() => rows,
+            Place::Memory { .. } if facts.stores() => (rows + 1).saturating_sub(op.latency),
             _ => 0,
         });
         let leaving =

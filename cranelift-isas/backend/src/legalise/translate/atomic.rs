@@ -62,7 +62,7 @@ impl Translator<'_> {
         if self.is_swapped(cell.flags) {
             self.reversed(Op::Bswap, cell.ty, parts)
         } else {
-            parts.into()
+            Parts::from_slice(parts)
         }
     }
 
@@ -145,7 +145,7 @@ impl Translator<'_> {
             AtomicRmwOp::Nand => {
                 self.each(Op::Band, old, x).iter().map(|&it| self.with(Op::Bxor, it, !0)).collect()
             }
-            AtomicRmwOp::Xchg => x.into(),
+            AtomicRmwOp::Xchg => Parts::from_slice(x),
             AtomicRmwOp::Umin => self.extreme(Op::Umin, IntCC::UnsignedLessThan, ty, old, x),
             AtomicRmwOp::Umax => self.extreme(Op::Umax, IntCC::UnsignedGreaterThan, ty, old, x),
             AtomicRmwOp::Smin => self.extreme(Op::Smin, IntCC::SignedLessThan, ty, old, x),

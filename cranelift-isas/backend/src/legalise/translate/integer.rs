@@ -100,7 +100,10 @@ impl Translator<'_> {
             |parts: &[Value]| parts.iter().all(|&part| self.as_number(part).is_some());
         let by_helper = self.target.plan.supply(Imul, self.word, self.word) == Some(Supply::Helper);
         if x.len() > 1 && by_helper && !is_constant(x) && !is_constant(y) {
-            return self.call_helper(Helper::Imul(helper_width(ty)), &[x.into(), y.into()]);
+            return self.call_helper(
+                Helper::Imul(helper_width(ty)),
+                &[Parts::from_slice(x), Parts::from_slice(y)],
+            );
         }
         Ok(self.product(x, y, x.len()))
     }
@@ -126,7 +129,7 @@ impl Translator<'_> {
         let signed = matches!(op, Sdiv | Srem);
         let is_minus_one = if signed { self.equals(ty, y, !0) } else { self.number(Ty::I32, 0) };
         if [is_zero, is_minus_one].iter().all(|&test| self.as_number(test) == Some(0)) {
-            return y.into();
+            return Parts::from_slice(y);
         }
         self.rarely(is_minus_one, y, GUARD, |this| {
             if op != Sdiv {
@@ -134,7 +137,7 @@ impl Translator<'_> {
             }
             let is_least = this.equals(ty, x, 1 << (ty.bits() - 1));
             this.trap_if(is_least, TrapCode::INTEGER_OVERFLOW);
-            y.into()
+            Parts::from_slice(y)
         })
     }
 
@@ -236,7 +239,7 @@ impl Translator<'_> {
     /// The bytes or the bits in reverse order.
     pub(super) fn reversed(&mut self, op: Op, ty: Type, x: &[Value]) -> Parts {
         match (op, ty.bits()) {
-            (Bswap, 8) => x.into(),
+            (Bswap, 8) => Parts::from_slice(x),
             (Bswap, 16) if !self.target.plan.covers(Bswap, Ty::I32) => {
                 let eight = self.number(Ty::I32, 8);
                 self.shift(Rotr, ty, x, eight)

@@ -39,12 +39,10 @@ impl Translator<'_> {
     ) -> Parts {
         let (part, count) = self.split(ty);
         let kind = LoadKind::of(ty.bytes() as u8, signed, part);
-        let parts: Parts = (0..count)
-            .map(|n| {
-                let address = self.part_address(base, offset, n, count);
-                self.effect(Op::Load(kind), part, &[address], access(flags).into())
-            })
-            .collect();
+        let parts = super::parts(count, |n| {
+            let address = self.part_address(base, offset, n, count);
+            self.effect(Op::Load(kind), part, &[address], access(flags).into())
+        });
         if !self.is_swapped(flags) {
             return parts;
         }
@@ -60,8 +58,11 @@ impl Translator<'_> {
         base: Value,
         offset: i64,
     ) {
-        let parts =
-            if self.is_swapped(flags) { self.reversed(Op::Bswap, ty, parts) } else { parts.into() };
+        let parts = if self.is_swapped(flags) {
+            self.reversed(Op::Bswap, ty, parts)
+        } else {
+            Parts::from_slice(parts)
+        };
         let (part, count) = self.split(ty);
         let kind = StoreKind::of(ty.bytes() as u8, part);
         // The last bytes go first, so that a store across the end of memory changes nothing.

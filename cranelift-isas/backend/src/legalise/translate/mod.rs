@@ -18,7 +18,7 @@ use super::abi::{self, Layout};
 use super::program::{Program, jump};
 use crate::Reason;
 use ccgen_ir::{Block, BlockId, Builder, Exit, Function, Node, Op, Symbol, Ty, Value};
-use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::entity::{PrimaryMap, SecondaryMap};
 use cranelift_codegen::ir::{self as clif, InstructionData, Opcode, TrapCode, Type};
 use cranelift_codegen::traversals::Dfs;
 pub(super) use float::helper_for;
@@ -29,13 +29,20 @@ use smallvec::{SmallVec, smallvec};
 /// The register-sized parts of a value, the least significant first.
 type Parts = SmallVec<[Value; 4]>;
 
+/// Quicker than `collect`.
+fn parts(count: usize, mut part: impl FnMut(usize) -> Value) -> Parts {
+    let mut all = [Value::NONE; 4];
+    (0..count).for_each(|n| all[n] = part(n));
+    Parts::from_buf_and_len(all, count)
+}
+
 struct Translator<'a> {
     target: Target<'a>,
     word: Ty,
     source: &'a clif::Function,
     signature: &'a Layout,
     program: Program,
-    values: SecondaryMap<clif::Value, Parts>,
+    values: PrimaryMap<clif::Value, Parts>,
     blocks: SecondaryMap<clif::Block, Option<BlockId>>,
     /// How often each value is used, once something asks.
     uses: Option<SecondaryMap<clif::Value, u8>>,
@@ -95,8 +102,8 @@ impl<'a> Translator<'a> {
             source,
             signature,
             program: Program { graph: Builder::for_program(nodes), function: Function::default() },
-            values: SecondaryMap::with_capacity(source.dfg.num_values()),
-            blocks: SecondaryMap::new(),
+            values: crate::lists::defaults(source.dfg.num_values()).into(),
+            blocks: SecondaryMap::with_capacity(source.dfg.num_blocks()),
             uses: None,
             current: BlockId(0),
             location: clif::SourceLoc::default().bits(),
@@ -113,6 +120,8 @@ impl<'a> Translator<'a> {
     fn body(&mut self) -> Result<(), Reason> {
         let source = self.source;
         let order: Vec<_> = Dfs::new().post_order_iter(source).collect();
+        self.program.function.blocks.reserve(2 * order.len() + 4);
+        self.program.function.locations.reserve(source.dfg.num_insts());
         self.current = self.new_block(false);
         for &block in order.iter().rev() {
             self.blocks[block] = Some(self.new_block(source.layout.is_cold(block)));
@@ -230,7 +239,7 @@ impl<'a> Translator<'a> {
 
     fn parameters(&mut self, block: BlockId, ty: Type) -> Parts {
         let (ty, count) = self.split(ty);
-        (0..count).map(|_| self.program.parameter(block, ty, 0)).collect()
+        parts(count, |_| self.program.parameter(block, ty, 0))
     }
 
     fn finish(&mut self, exit: Exit) {
@@ -296,8 +305,6 @@ impl<'a> Translator<'a> {
     fn constant(&mut self, ty: Type, value: u128) -> Parts {
         let value = value & u128::MAX >> (128 - ty.bits());
         let (ty, count) = self.split(ty);
-        (0..count)
-            .map(|n| self.number(ty, (value >> (n * usize::from(ty.bits()))) as u64))
-            .collect()
+        parts(count, |n| self.number(ty, (value >> (n * usize::from(ty.bits()))) as u64))
     }
 }

@@ -32,8 +32,11 @@ impl Translator<'_> {
     /// Extends or reduces a value.
     pub(super) fn convert(&mut self, from: Type, parts: &[Value], to: Type, signed: bool) -> Parts {
         let (ty, count) = self.split(to);
-        let mut parts =
-            if to.bits() > from.bits() { self.extended(from, parts, signed) } else { parts.into() };
+        let mut parts = if to.bits() > from.bits() {
+            self.extended(from, parts, signed)
+        } else {
+            Parts::from_slice(parts)
+        };
         parts.truncate(count);
         parts[0] = self.resize(parts[0], ty, signed);
         if parts.len() < count {
