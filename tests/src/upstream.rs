@@ -78,15 +78,19 @@ impl<'a> SameClif<'a> {
         under_qemu(self.target, &executable)
     }
 
-    /// The least time, of some rounds on one thread, that upstream and then each of `backends`
+    /// For upstream and then each of `backends`, the time that each of some rounds on one thread
     /// takes to compile every function.
-    pub fn compile_times(&self, backends: &[&Backend], rounds: usize) -> Result<Vec<Duration>> {
+    pub fn compile_times(
+        &self,
+        backends: &[&Backend],
+        rounds: usize,
+    ) -> Result<Vec<Vec<Duration>>> {
         let declared = self.program.declare(&mut self.upstream_module()?)?;
         let count = declared.functions().len();
         let functions: Vec<Function> =
             (0..count).map(|i| declared.translate(i)).collect::<Result<_, _>>()?;
         let (mut context, options) = (Context::new(), our_options());
-        let mut best = vec![Duration::MAX; 1 + backends.len()];
+        let mut times = vec![Vec::new(); 1 + backends.len()];
         for index in (0..rounds).flat_map(|_| 0..=backends.len()) {
             let start = Instant::now();
             for function in &functions {
@@ -100,9 +104,9 @@ impl<'a> SameClif<'a> {
                         .map_err(|e| e.inner)?;
                 }
             }
-            best[index] = best[index].min(start.elapsed());
+            times[index].push(start.elapsed());
         }
-        Ok(best)
+        Ok(times)
     }
 }
 

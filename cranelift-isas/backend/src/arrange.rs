@@ -7,8 +7,8 @@ use crate::tails::share_tails;
 use crate::writer::{Stop, Writer, inverted};
 use regalloc2::PRegSet;
 
-/// The longest block that is copied to save a jump to it: usually, and where a jump has delay cycles.
-const MOST_COPIED: [usize; 2] = [4, 12];
+/// The longest block that is copied to save a jump to it.
+const MOST_COPIED: usize = 4;
 
 /// A block whose last jump is not yet written.
 #[derive(Clone, Debug, Default)]
@@ -45,10 +45,7 @@ pub(crate) fn arrange(
     bypass_empty(expanded, &mut tables);
     let mut pieces = place_edges(std::mem::take(&mut expanded.pieces), expanded.labels);
     match writer.options.opt_level {
-        OptLevel::Speed => {
-            let most = MOST_COPIED[usize::from(writer.tables.legaliser.has_slow_branches)];
-            copy_tails(&mut pieces, expanded.labels, most);
-        }
+        OptLevel::Speed => copy_tails(&mut pieces, expanded.labels),
         // A far jump would destroy what a scratch register holds in the middle of a sequence.
         OptLevel::Size if writer.free == PRegSet::empty() => {
             pieces = share_tails(writer.machine, pieces, &mut expanded.labels);
@@ -167,7 +164,7 @@ fn place_edges(pieces: Vec<Piece>, labels: u32) -> Vec<Piece> {
 }
 
 /// Replaces a jump to a short return, or to a short test that leads back here, by a copy.
-fn copy_tails(pieces: &mut [Piece], labels: u32, most: usize) {
+fn copy_tails(pieces: &mut [Piece], labels: u32) {
     let positions = positions(pieces, labels);
     for position in 0..pieces.len() {
         let following = pieces.get(position + 1).map(|piece| piece.label);
@@ -181,7 +178,7 @@ fn copy_tails(pieces: &mut [Piece], labels: u32, most: usize) {
         let returns_here = following.is_some()
             && tail.branch().is_some()
             && (tail.branch() == following || tail.next == following);
-        if (leaves || returns_here) && tail.insts.len() <= most {
+        if (leaves || returns_here) && tail.insts.len() <= MOST_COPIED {
             let Piece { insts, next, frame, .. } = tail.clone();
             let piece = &mut pieces[position];
             piece.insts.extend(insts);

@@ -94,7 +94,11 @@ impl Builder {
 
     /// Adds `node` as it stands, as a value that differs from every other.
     pub fn unique(&mut self, node: Node) -> Value {
-        self.known.push(self.infer(&node));
+        self.known.push(match node.op {
+            Op::Iconst => Known::constant(node.ty, node.imm),
+            Op::Param | Op::Store(_) => Known::NOTHING,
+            _ => self.infer(&node),
+        });
         self.shared.push(self.assume_shared);
         self.nodes.push(node);
         Value::new(self.nodes.len() - 1)

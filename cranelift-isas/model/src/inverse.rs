@@ -54,14 +54,14 @@ impl Linear {
     }
 
     #[inline]
-    fn solve(&self, value: u64, width: u8) -> Option<u64> {
+    fn position(&self, value: u64, width: u8) -> Option<u64> {
         let distance = value.wrapping_sub(self.first) & mask(width) as u64;
         // Nearly every step is a power of two, and division is slow.
         let n = match self.step.is_power_of_two() {
             true => distance >> self.step.trailing_zeros(),
             false => distance / self.step,
         };
-        (n * self.step == distance && n <= self.last()).then(|| self.fields_for(n))
+        (n * self.step == distance && n <= self.last()).then_some(n)
     }
 }
 
@@ -169,7 +169,7 @@ impl Probe {
     fn covers(&mut self, lines: &[Linear], all: u64, width: u8) -> bool {
         // An odd multiplier visits every setting of up to 10 bits, and spreads over more.
         (0..=all.min(1023)).map(|n| n.wrapping_mul(0x9e37_79b9_7f4a_7c15) & all).all(|packed| {
-            let held = |value| lines.iter().any(|line| line.solve(value, width).is_some());
+            let held = |value| lines.iter().any(|line| line.position(value, width).is_some());
             self.at(packed).is_none_or(|values| held(values[0]))
         })
     }
@@ -249,9 +249,9 @@ impl Inverse {
     #[inline]
     pub fn solve(&self, values: &[u64]) -> Option<u64> {
         match &self.method {
-            Method::Linear(lines) => {
-                lines.iter().find_map(|line| line.solve(values[0], self.widths[0]))
-            }
+            Method::Linear(lines) => lines
+                .iter()
+                .find_map(|line| Some(line.fields_for(line.position(values[0], self.widths[0])?))),
             Method::Table(rows) => {
                 let wanted: SmallVec<[u64; 4]> =
                     values.iter().zip(&self.widths).map(|(v, &w)| v & mask(w) as u64).collect();
@@ -268,6 +268,17 @@ impl Inverse {
                 }
                 None
             }
+        }
+    }
+
+    /// Whether [`Inverse::solve`] finds fields for a single value. It is quicker.
+    #[inline]
+    pub fn admits(&self, value: u64) -> bool {
+        match &self.method {
+            Method::Linear(lines) => {
+                lines.iter().any(|it| it.position(value, self.widths[0]).is_some())
+            }
+            Method::Table(_) => self.solve(&[value]).is_some(),
         }
     }
 

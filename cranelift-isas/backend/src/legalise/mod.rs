@@ -31,7 +31,7 @@ use std::sync::OnceLock;
 pub(crate) struct Legaliser {
     /// Without and with inexact float instructions.
     plans: [OnceLock<Plan>; 2],
-    pub has_slow_branches: bool,
+    has_slow_branches: bool,
 }
 
 /// What every pass may consult.

@@ -212,7 +212,7 @@ impl Plan {
         match right {
             Right::Any => op == Op::Iconst,
             Right::Constant(only) => only == k,
-            Right::Immediate(id) => self.immediates[id.index()].solve(&[k]).is_some(),
+            Right::Immediate(id) => self.immediates[id.index()].admits(k),
         }
     }
 

@@ -1,20 +1,22 @@
 //! The instructions and bytes of one benchmark, by every route.
 
 use anyhow::{Context, Result, ensure};
-use ccgen::target::Target;
+use ccgen::target::Description;
+use ccgen_backend::Backend;
 use ccgen_tests::TARGETS;
 use ccgen_tests::counting::{self, FLAT, Profile};
 use ccgen_tests::programs::{self, FLOAT_PROGRAMS, NATIVE_TARGETS};
 use ccgen_tests::upstream::{SameClif, UPSTREAM_TARGETS};
 
-/// The built-in compilers of [`UPSTREAM_TARGETS`].
-pub struct Compilers(pub Vec<Target>);
+/// Compilers for [`UPSTREAM_TARGETS`]. They interpret their rules, so that the compiled crates
+/// remember nothing of the programs when they are timed.
+pub struct Compilers(Vec<Backend>);
 
 impl Compilers {
     pub fn load() -> Result<Self> {
         UPSTREAM_TARGETS
             .iter()
-            .map(|name| Target::load(name, None))
+            .map(|name| Ok(Description::load(name, None)?.derive()?.backend))
             .collect::<Result<_>>()
             .map(Self)
     }
@@ -83,16 +85,13 @@ impl Figures {
         };
         let module = programs::benchmark(name, None, "-O3")?;
         let wasm = std::fs::read(&module)?;
-        let same_clif = |(target, ours): (&str, &Target)| {
-            if uses_floats && ours.backend.machine().banks.len() == 1 {
+        let same_clif = |(target, ours): (&str, &Backend)| {
+            if uses_floats && ours.machine().banks.len() == 1 {
                 return Ok(None);
             }
             let clif = SameClif::new(target, &wasm)?;
             let theirs = right("upstream", clif.run_upstream()?)?;
-            Ok(Some(Pair(
-                right(target, clif.run_ours(&ours.backend)?)?.instructions,
-                theirs.instructions,
-            )))
+            Ok(Some(Pair(right(target, clif.run_ours(ours)?)?.instructions, theirs.instructions)))
         };
         let for_size = [&FLAT[..], &["--opt", "size"]].concat();
         let (compact, native_compact) = (ours(small, "-Os", &for_size)?, native(small, "-Os")?);

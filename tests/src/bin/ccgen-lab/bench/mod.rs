@@ -25,7 +25,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let measure = |name: &String| code::Figures::measure(name, &compilers);
     let figures: Vec<_> = names.par_iter().with_max_len(1).map(measure).collect::<Result<_>>()?;
     // Times are taken afterwards, when nothing else runs.
-    let times = times::Times::measure(&names, &compilers)?;
+    let times = times::Times::measure(&names)?;
     let text = page::write(&figures, &times, &descriptions::Descriptions::measure()?);
     if args.programs.is_empty() {
         std::fs::write(repository().join("docs/performance.md"), &text)?;

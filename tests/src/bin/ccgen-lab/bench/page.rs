@@ -29,8 +29,12 @@ Sizes are from `-Os` builds, of all code in the executable: ours has start-up co
 and a trap handler, which weigh heavily in the smallest programs. For the comparison with upstream Cranelift
 0.135, both compile the same flat CLIF, which uses no pinned register, and the same linker links them.
 Upstream's riscv64 has hardware floats, so programs of floats are left out there. Compile times are
-the best of three rounds over all functions, on one thread with the verifier off. Commands are timed
-whole, as the best of three runs.
+the best of three rounds over all functions, on one thread with the verifier off. A back end
+remembers what it has worked out about particular instructions, which favours the later rounds. Commands are
+timed whole, as the best of three runs.
+
+Compile time is spread thinly. Cranelift's optimiser takes about a quarter of it, legalisation two fifths (it builds
+the program three times: split, simplified and lowered), and register allocation a seventh.
 
 `ccgen-lab profile --isa I PROGRAM` compares one benchmark function by function, and `--list FUNCTION`
 shows both compilers' instructions with their counts. A test fails when a count in the simulator passes
@@ -90,8 +94,14 @@ fn summary(all: &[Figures], times: &Times) -> String {
     rows.push(goal(&measure, "native `-Os`", mean(&|f| Some(f.bytes)), 1.15));
     let common = format!("{:.2}", mean(&|f| Some(f.common_bytes)));
     rows.push(strings(["the same, of the functions that both have", "native `-Os`", &common, ""]));
-    for (target, &(compiled, interpreted)) in UPSTREAM_TARGETS.iter().zip(&times.compiling) {
+    for (target, &[compiled, first, interpreted]) in UPSTREAM_TARGETS.iter().zip(&times.compiling) {
         rows.push(goal(&format!("compile time, {target}"), "upstream Cranelift", compiled, 1.25));
+        rows.push(strings([
+            "the same, in the first round",
+            "upstream Cranelift",
+            &format!("{first:.2}"),
+            "",
+        ]));
         rows.push(goal(
             "the same through `--isa FILE.vadl`",
             "the compiled crate",

@@ -1,10 +1,9 @@
 //! How long the compiler and the simulator take, and how much memory.
 
-use super::code::Compilers;
 use super::cost::Cost;
 use crate::profile::geometric_mean;
 use anyhow::{Context, Result, ensure};
-use ccgen::target::Description;
+use ccgen::target::{Description, Target};
 use ccgen_tests::counting::{self, FLAT};
 use ccgen_tests::programs::{self, NATIVE_TARGETS, output};
 use ccgen_tests::upstream::{SameClif, UPSTREAM_TARGETS};
@@ -20,8 +19,9 @@ const REPEATABLE: [&str; 4] = ["fir", "sha256", "search", "lua"];
 const LONG_RUN: u64 = 400_000_000;
 
 pub struct Times {
-    /// For each of [`UPSTREAM_TARGETS`]: our time over upstream's, and interpreted over compiled rules.
-    pub compiling: Vec<(f64, f64)>,
+    /// For each of [`UPSTREAM_TARGETS`]: our time over upstream's in the best round and in the first,
+    /// and interpreted over compiled rules.
+    pub compiling: Vec<[f64; 3]>,
     /// The simulator's time over QEMU's.
     pub simulating: f64,
     /// The largest benchmark, and its cost on one and on two threads.
@@ -31,21 +31,26 @@ pub struct Times {
 }
 
 impl Times {
-    pub fn measure(names: &[String], compilers: &Compilers) -> Result<Self> {
+    pub fn measure(names: &[String]) -> Result<Self> {
         eprintln!("timing");
         let read = |name: &String| Ok(fs::read(programs::benchmark(name, None, "-O3")?)?);
         let modules: Vec<_> = names.iter().map(read).collect::<Result<_>>()?;
         let mut compiling = Vec::new();
-        for (target, compiled) in UPSTREAM_TARGETS.into_iter().zip(&compilers.0) {
+        for target in UPSTREAM_TARGETS {
+            let compiled = Target::load(target, None)?;
             let interpreted = Description::load(target, None)?.derive()?.backend;
-            let (mut to_upstream, mut to_compiled) = (Vec::new(), Vec::new());
+            let mut ratios = [(); 3].map(|()| Vec::new());
             for wasm in &modules {
                 let backends = [&compiled.backend, &interpreted];
                 let times = SameClif::new(target, wasm)?.compile_times(&backends, ROUNDS)?;
-                to_upstream.push(times[1].div_duration_f64(times[0]));
-                to_compiled.push(times[2].div_duration_f64(times[1]));
+                let best = |index: usize| times[index].iter().copied().min().unwrap_or_default();
+                let pairs = [(best(1), best(0)), (times[1][0], times[0][0]), (best(2), best(1))];
+                ratios
+                    .iter_mut()
+                    .zip(pairs)
+                    .for_each(|(all, pair)| all.push(pair.0.div_duration_f64(pair.1)));
             }
-            compiling.push((geometric_mean(&to_upstream), geometric_mean(&to_compiled)));
+            compiling.push(ratios.map(|all| geometric_mean(&all)));
         }
         let (name, wasm) =
             names.iter().zip(&modules).max_by_key(|m| m.1.len()).context("no benchmark")?;
