@@ -86,7 +86,7 @@ pub const KNOWN: &[(&str, Site, usize, usize)] = &[
     ("paired", Site::Relocation, 0, 0),
     ("global offset", Site::Relocation, 0, 0),
     ("elf relocation", Site::Relocation, 1, 2),
-    ("syntax", Site::Relocation, 2, 2),
+    ("syntax", Site::Relocation, 1, 2),
     ("even pairs", Site::Abi, 0, 0),
     ("backfill", Site::Abi, 0, 0),
     ("packed stack", Site::Abi, 0, 0),
@@ -104,7 +104,8 @@ pub fn lookup(words: &str) -> Option<&'static str> {
 
 /// Whether these words are an annotation of OpenVADL's that says nothing which we need.
 pub fn is_irrelevant(words: &str) -> bool {
-    matches!(words, "operation" | "skip pruning" | "add operands")
+    matches!(words, "operation" | "skip pruning" | "add operands" | "only negative")
+        || words.starts_with("upcast access")
         || words.ends_with("status register")
         || words.contains("fe flag")
 }

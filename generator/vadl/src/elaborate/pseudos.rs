@@ -68,11 +68,13 @@ impl Elaborator<'_> {
                 self.bounded(number)?,
             ));
         }
+        let name = self.spelling(definition.name.symbol).to_owned();
         let syntax = match self.annotations(definition, "syntax").last() {
+            Some(&[template]) => around_symbol(&self.string(template)?, &name),
+
             Some(&[before, after]) => Some((self.string(before)?, self.string(after)?)),
             _ => None,
         };
-        let name = self.spelling(definition.name.symbol).to_owned();
         Ok(Relocation {
             name,
             kind: kind.map_or(RelocationKind::Absolute, |kind| kind.1),
@@ -303,4 +305,11 @@ impl Elaborator<'_> {
                 .suggest(text, known)
             })
     }
+}
+
+/// What a template such as `%{}({})` puts around the symbol, which is its last hole. An earlier hole
+/// is the relocation's name.
+fn around_symbol(template: &str, name: &str) -> Option<(String, String)> {
+    let (before, after) = template.rsplit_once("{}")?;
+    Some((before.replace("{}", name), after.to_owned()))
 }

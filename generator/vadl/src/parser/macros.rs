@@ -63,7 +63,14 @@ impl Parser<'_> {
             fragment = match fragment {
                 Fragment::Record(record, first) if self.eat(".") => {
                     let member = self.member_index(record)?;
-                    self.models.members[first + member].clone()
+                    match self.models.members[first + member].clone() {
+                        Fragment::Omitted(values) => {
+                            let text = "this member was given no value";
+                            return Err(Problem::new(self.since(start), text)
+                                .related(values, "these values stop before it"));
+                        }
+                        given => given,
+                    }
                 }
                 Fragment::Model(model) if expands || self.at("(") => {
                     match self.expand(model, start)? {
@@ -101,8 +108,8 @@ impl Parser<'_> {
         })
     }
 
-    /// Values of the given sorts, in parentheses and with `;` between them.
-    fn macro_arguments(&mut self, sorts: &[(Name, Sort)]) -> Checked<Vec<Fragment>> {
+    /// Values of at least the first `least` sorts, in parentheses and with `;` between them.
+    fn macro_arguments(&mut self, sorts: &[(Name, Sort)], least: usize) -> Checked<Vec<Fragment>> {
         let mut arguments = Vec::with_capacity(sorts.len());
         let declared = |this: &Self, wanted: &str, name: Name, label: &str| {
             let problem = this.unexpected(wanted).related(name.span, label);
@@ -114,6 +121,9 @@ impl Parser<'_> {
         };
         self.expect("(")?;
         for (name, sort) in sorts {
+            if arguments.len() >= least && self.at(")") {
+                break;
+            }
             if !arguments.is_empty() && !self.eat(";") {
                 return Err(declared(self, "`;`", *name, "a value for this should follow"));
             }
@@ -131,7 +141,8 @@ impl Parser<'_> {
     fn expand(&mut self, model: ModelId, start: Span) -> Checked<Fragment> {
         let parameters = self.models.models[model].parameters.clone();
         let bare = parameters.is_empty() && !self.at_all(&["(", ")"]);
-        let arguments = if bare { Vec::new() } else { self.macro_arguments(&parameters)? };
+        let arguments =
+            if bare { Vec::new() } else { self.macro_arguments(&parameters, parameters.len())? };
         let definition = &self.models.models[model];
         if let Some(tree) = definition.replaced {
             return Ok(Fragment::Tree(tree));
@@ -194,7 +205,10 @@ impl Parser<'_> {
         let start = self.span();
         let sorts = self.models.records[record].clone();
         if !self.at_macro() {
-            let members = self.macro_arguments(&sorts)?;
+            // OpenVADL lets the last members go without a value as long as nothing reads them.
+            let mut members = self.macro_arguments(&sorts, 1)?;
+            members.resize(sorts.len(), Fragment::Omitted(self.since(start)));
+
             let first = self.models.members.len();
             self.models.members.extend(members);
             return Ok(Fragment::Record(record, first));
@@ -293,7 +307,7 @@ impl Parser<'_> {
     }
 
     fn same_syntax(&mut self, left: Fragment, right: Fragment) -> Checked<bool> {
-        use Fragment::{BinOp, Encodings, Model, Record, Statement, Tree, UnOp};
+        use Fragment::{BinOp, Encodings, Model, Omitted, Record, Statement, Tree, UnOp};
         let mut pending = vec![(left, right)];
         while let Some(pair) = pending.pop() {
             let before = pending.len();
@@ -318,6 +332,8 @@ impl Parser<'_> {
                 (BinOp(a), BinOp(b)) => a == b,
                 (UnOp(a), UnOp(b)) => a == b,
                 (Model(a), Model(b)) => a == b,
+                (Omitted(_), Omitted(_)) => true,
+
                 _ => false,
             };
             self.charge(pending.len() - before)?;

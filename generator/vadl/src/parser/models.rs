@@ -60,6 +60,8 @@ pub enum Fragment {
     /// The members, as a range of [`Models::members`].
     Record(RecordId, usize),
     Model(ModelId),
+    /// A member that the record's values, which are here, stop short of.
+    Omitted(Span),
 }
 
 impl Fragment {
@@ -73,6 +75,7 @@ impl Fragment {
             Self::BinOp(_) | Self::UnOp(_) => "an operator",
             Self::Record(..) => "a record",
             Self::Model(_) => "a model",
+            Self::Omitted(_) => "nothing",
         };
         Problem::new(span, format!("expected {wanted}, but this is {found}"))
     }

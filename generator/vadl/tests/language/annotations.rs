@@ -113,3 +113,9 @@ fn unknown_ones_are_warnings_and_wrong_values_errors() {
         &["past the last address"],
     );
 }
+
+#[test]
+fn a_relocation_s_syntax_may_be_a_template() {
+    let text = description(r#"[syntax : "%{}({})"] relocation low(s : Word) -> Word = s"#);
+    assert_eq!(load_whole(&text).relocations[0].syntax, Some(("%low(".into(), ")".into())));
+}

@@ -120,6 +120,21 @@ fn lists_splice_and_models_define_models() {
 }
 
 #[test]
+fn a_record_needs_no_value_for_a_last_member_that_is_never_read() {
+    let with = |values: &str| {
+        load(&format!(
+            "record P (id : Id, code : Int, spare : Id)
+             model M (p : P) : IsaDefs = {{
+               instruction $p.id : F = A := A + n
+               encoding $p.id = {{ op = $p.code }}
+               assembly $p.id = mnemonic }}
+             $M(({values}))"
+        ))
+    };
+    assert_eq!(with("Plus; 1").instructions, with("Plus; 1; x").instructions);
+}
+
+#[test]
 fn faulty_macros_are_refused() {
     for (definitions, expected) in [
         ("$Later()  model Later () : IsaDefs = {}", "must be defined before it is used"),
@@ -132,6 +147,10 @@ fn faulty_macros_are_refused() {
         (
             "record P (name : Id)  model M (p : P) : Ex = { $p.nmae }  constant K = $M((x))",
             "did you mean `name`?",
+        ),
+        (
+            "record P (a : Ex, b : Ex)  model M (p : P) : Ex = { $p.b }  constant K = $M((1))",
+            "was given no value",
         ),
         ("model M (a : Id) : Ex = { match : Ex ($a = X => 1) }  constant K = $M(X)", "no `_` arm"),
         ("constant AsId(\"a b\") = 1", "`a b` is not a name"),
