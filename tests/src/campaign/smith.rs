@@ -15,19 +15,27 @@ use std::fs;
 use std::ops::Range;
 use std::process::Command;
 use wasm_smith::{Config, MemoryOffsetChoices, Module};
+use wasmparser::{ExternalKind, Parser, Payload};
 
-const FEATURES: [&str; 2] = ["--enable-tail-call", "--enable-extended-const"];
 /// The loop turns and calls that a module may make in all. It also keeps recursion shallow.
 const FUEL: u32 = 900;
 const CALLS_OF_EACH: usize = 3;
 const MOST_SHRINKING_TRIES: u32 = 400;
 const DIGEST: &str = "memory digest";
 
-/// A function that hashes the first page of memory: two locals, and a loop of
-/// `hash = hash * 31 + load(at); at += 4`.
-const DIGEST_BODY: &[u8] =
-    b"\x01\x02\x7f\x03\x40\x20\x01\x41\x1f\x6c\x20\x00\x28\x02\x00\x6a\x21\x01\
-    \x20\x00\x41\x04\x6a\x22\x00\x41\x80\x80\x04\x49\x0d\x00\x0b\x20\x01\x0b";
+/// The digest hashes the first page of memory. A conversion between float widths may give any NaN,
+/// and `wasm-smith` does not settle which, so modules convert through the other two functions.
+const ADDITIONS: &str = r#"
+  (func (export "memory digest") (result i32) (local $at i32) (local $hash i32)
+    (loop
+      (local.set $hash (i32.add (i32.mul (local.get $hash) (i32.const 31)) (i32.load (local.get $at))))
+      (br_if 0 (i32.lt_u (local.tee $at (i32.add (local.get $at) (i32.const 4))) (i32.const 65536))))
+    (local.get $hash))
+  (func $f64.promote_f32 (param $x f32) (result f64)
+    (select (f64.promote_f32 (local.get $x)) (f64.const nan) (f32.eq (local.get $x) (local.get $x))))
+  (func $f32.demote_f64 (param $x f64) (result f32)
+    (select (f32.demote_f64 (local.get $x)) (f32.const nan) (f64.eq (local.get $x) (local.get $x))))
+"#;
 
 /// Runs the module of each seed on each subject.
 pub fn run(seeds: Range<u64>, subjects: &[Subject]) -> Tally {
@@ -50,7 +58,10 @@ fn judge(seed: u64, choices: &[u8], subject: &Subject) -> Verdict {
     let Ok(wasm) = generate(seed, choices) else {
         return Verdict::Skipped("wasm-smith makes no module of it".into());
     };
-    guarded(|| compare(seed, &wasm, subject))
+    let settle = |line: &str| {
+        matches!(line, "f64.promote_f32" | "f32.demote_f64").then(|| format!("call ${line}"))
+    };
+    guarded(|| compare(seed, &rewrite(&wasm, ADDITIONS, settle)?, subject))
         .unwrap_or_else(|e| Verdict::unbuilt(&e, subject.executor))
 }
 
@@ -106,38 +117,23 @@ fn generate(seed: u64, choices: &[u8]) -> Result<Vec<u8>> {
 
     let mut module = Module::new(config, &mut Unstructured::new(choices))?;
     module.ensure_termination(FUEL).map_err(|error| anyhow!("{error}"))?;
-    with_digest(&module.to_bytes()).context("wasm-smith made a malformed module")
+    Ok(module.to_bytes())
 }
 
-fn take_number(bytes: &mut &[u8]) -> Option<usize> {
-    let digits = bytes.split_off(..=bytes.iter().position(|byte| byte & 0x80 == 0)?)?;
-    Some(digits.iter().rev().fold(0, |value, digit| value << 7 | usize::from(digit & 0x7f)))
+/// The module with some instructions replaced, and with more definitions.
+fn rewrite(wasm: &[u8], more: &str, replace: impl Fn(&str) -> Option<String>) -> Result<Vec<u8>> {
+    let text = wasmprinter::print_bytes(wasm)?;
+    let open = text.trim_end().strip_suffix(')').context("the module does not end")?;
+    let lines = open.lines().map(|line| replace(line.trim()).unwrap_or_else(|| line.into()));
+    let text = format!("{}{more})", Vec::from_iter(lines).join("\n"));
+    let buffer = wast::parser::ParseBuffer::new(&text)?;
+    Ok(wast::parser::parse::<wast::Wat<'_>>(&buffer)?.encode()?)
 }
 
-fn number(value: usize) -> [u8; 4] {
-    [0, 7, 14, 21].map(|shift| (value >> shift) as u8 & 0x7f | u8::from(shift < 21) << 7)
-}
-
-/// Adds the digest of the memory as an export, to a module that imports nothing.
-fn with_digest(module: &[u8]) -> Option<Vec<u8>> {
-    let (header, mut rest) = module.split_at(8);
-    let (mut result, mut counts) = (header.to_vec(), [0; 256]);
-    while let Some(&id) = rest.split_off_first() {
-        let size = take_number(&mut rest)?;
-        let mut contents = rest.split_off(..size)?;
-        let count = take_number(&mut contents)?;
-        counts[usize::from(id)] = count;
-        let added = match id {
-            1 => vec![0x60, 0, 1, 0x7f],
-            3 => number(counts[1]).into(),
-            7 => [&number(DIGEST.len()), DIGEST.as_bytes(), &[0], &number(counts[3])].concat(),
-            10 => [&number(DIGEST_BODY.len()), DIGEST_BODY].concat(),
-            _ => Vec::new(),
-        };
-        let body = [&number(count + usize::from(!added.is_empty())), contents, &added].concat();
-        result.extend([&[id][..], &number(body.len()), &body].concat());
-    }
-    Some(result)
+/// WABT 1.0.32 leaves a function's operands on the stack when it makes a tail call. The fuel keeps
+/// recursion shallow, so a call and a return mean the same.
+fn without_tail_calls(wasm: &[u8]) -> Result<Vec<u8>> {
+    rewrite(wasm, "", |line| Some(format!("call{} return", line.strip_prefix("return_call")?)))
 }
 
 fn argument(ty: ValueType, random: &mut fastrand::Rng) -> u64 {
@@ -173,6 +169,10 @@ fn literal(ty: ValueType, bits: u64) -> String {
     }
 }
 
+fn quoted(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("\\{byte:02x}")).collect()
+}
+
 fn literals(types: &[ValueType], values: &[u64]) -> String {
     types.iter().zip(values).map(|(&ty, &bits)| literal(ty, bits)).collect()
 }
@@ -200,8 +200,6 @@ fn compare(seed: u64, wasm: &[u8], subject: &Subject) -> Result<Verdict> {
     let numbers: Vec<u64> =
         done.stdout.as_chunks().0.iter().map(|&n| u64::from_le_bytes(n)).collect();
     let (&start, mut rest) = numbers.split_first().context("it wrote nothing")?;
-    let quoted =
-        |bytes: &[u8]| bytes.iter().map(|byte| format!("\\{byte:02x}")).collect::<String>();
     let mut script = format!("(module binary \"{}\")\n", quoted(wasm));
     let trap = |code: u64| trap_name(code as u8).unwrap_or_default();
     if start != 0 {
@@ -222,35 +220,28 @@ fn compare(seed: u64, wasm: &[u8], subject: &Subject) -> Result<Verdict> {
             code => writeln!(script, "(assert_trap {action} \"{}\")", trap(code))?,
         }
     }
-    check_script(&script, &format!("{seed}-{}.wast", subject.target.name.replace('/', "-")))
+    check_script(&script, wasm, &format!("{seed}-{}.wast", subject.target.name.replace('/', "-")))
 }
 
 fn global_names(wasm: &[u8]) -> Result<Vec<String>> {
-    const GLOBAL: u8 = 3;
-    let read = |mut rest: &[u8]| loop {
-        let (&id, size) = (rest.split_off_first()?, take_number(&mut rest)?);
-        let mut section = rest.split_off(..size)?;
-        if id == 7 {
-            let mut names = Vec::new();
-            for _ in 0..take_number(&mut section)? {
-                let length = take_number(&mut section)?;
-                let name = String::from_utf8_lossy(section.split_off(..length)?);
-                names.extend((*section.split_off_first()? == GLOBAL).then(|| name.into()));
-                take_number(&mut section)?;
-            }
-            return Some(names);
+    for payload in Parser::new(0).parse_all(wasm) {
+        if let Payload::ExportSection(exports) = payload? {
+            let exports: Vec<_> = exports.into_iter().collect::<Result<_, _>>()?;
+            let globals = exports.iter().filter(|export| export.kind == ExternalKind::Global);
+            return Ok(globals.map(|export| export.name.into()).collect());
         }
-    };
-    read(&wasm[8..]).context("the module has no exports")
+    }
+    Ok(Vec::new())
 }
 
 /// Keeps the script under `target` if WABT disagrees with it.
-fn check_script(script: &str, name: &str) -> Result<Verdict> {
+fn check_script(script: &str, wasm: &[u8], name: &str) -> Result<Verdict> {
     let scratch = tempfile::tempdir()?;
-    fs::write(scratch.path().join("module.wast"), script)?;
+    let for_wabt = script.replacen(&quoted(wasm), &quoted(&without_tail_calls(wasm)?), 1);
+    fs::write(scratch.path().join("module.wast"), for_wabt)?;
     let wabt = |tool: &str, file: &str| {
         let mut command = Command::new(tool);
-        command.current_dir(&scratch).args(FEATURES).arg(file);
+        command.current_dir(&scratch).args(["--enable-extended-const", file]);
         command
     };
     output(wabt("wast2json", "module.wast").arg("--no-check"))?;
