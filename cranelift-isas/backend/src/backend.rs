@@ -22,7 +22,7 @@ use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
 /// The most registers that a function sets aside for frame code and far jumps.
-const MOST_SCRATCH: u32 = 4;
+const MOST_SCRATCH: u32 = 7;
 
 /// A code generator for one machine. Clones share their tables.
 #[derive(Clone)]

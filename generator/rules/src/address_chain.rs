@@ -5,7 +5,9 @@ use crate::rule::Rule;
 use crate::terms::Terms;
 use ccgen_ir::Op;
 use ccgen_ir::machine::{BankId, Sequence, Source};
-use ccgen_model::{BinaryOp, Expr, ExprId, FieldId, Fixup, Method, Relocation, RelocationId, mask};
+use ccgen_model::{
+    BinaryOp, Expr, ExprId, FieldId, Fixup, Inverse, Method, Relocation, RelocationId, mask,
+};
 use std::collections::VecDeque;
 
 /// A rule that sets, or adds, the bits of one field at some position.
@@ -38,9 +40,8 @@ struct Plan<'a> {
 
 fn chunks(rule: &Rule) -> Vec<Chunk<'_>> {
     let [constants] = &rule.constants[..] else { return Vec::new() };
-    let (encoder, Method::Linear(lines)) = (&constants.encoder, &constants.encoder.method) else {
-        return Vec::new();
-    };
+    let encoder = &constants.encoder;
+    let Method::Linear(lines) = &encoder.method else { return movable_chunks(rule, encoder) };
     let chunk = |line: &ccgen_model::Linear| {
         let mut start = 0;
         let &(field, width) = encoder.fields.iter().find(|field| {
@@ -62,6 +63,34 @@ fn chunks(rule: &Rule) -> Vec<Chunk<'_>> {
         })
     };
     lines.iter().filter_map(chunk).collect()
+}
+
+/// The positions to which other fields can move the widest, as in a rotated immediate.
+fn movable_chunks<'a>(rule: &'a Rule, encoder: &Inverse) -> Vec<Chunk<'a>> {
+    let (Some(&(field, width)), &[bits]) =
+        (encoder.fields.iter().max_by_key(|it| it.1), &encoder.widths[..])
+    else {
+        return Vec::new();
+    };
+    let start: u8 = encoder.fields.iter().take_while(|it| it.0 != field).map(|it| it.1).sum();
+    let (ones, own) = (mask(width) as u64, (mask(width) as u64) << start);
+    let chunk = |low: u8| {
+        let packed = encoder.solve(&[ones << low]).filter(|packed| packed & own == own)?;
+        Some(Chunk { rule, field, base: packed & !own, low, width, signed: false })
+    };
+    (0..=bits.saturating_sub(width)).filter_map(chunk).collect()
+}
+
+/// The rule, if it can shift a register left by `count`.
+fn shift_by(rule: &Rule, count: u8) -> Option<Rule> {
+    let nodes = &rule.pattern.nodes;
+    match Vec::from_iter(nodes.iter().map(|node| node.op))[..] {
+        [Op::Param, Op::Immediate, Op::Ishl] => rule.pinned(0, count.into()),
+        [Op::Param, Op::Iconst, Op::Ishl] => (nodes[1].imm == count.into()).then(|| rule.clone()),
+        // Every operand of a move is the result of the one before.
+        [Op::Param, Op::Param, Op::Iadd] => (count == 1).then(|| rule.clone()),
+        _ => None,
+    }
 }
 
 /// The operation with which a rule joins a constant to a register, counting insertion as `Bor`.
@@ -143,7 +172,8 @@ impl Catalogue {
         let starts = of(&|rule| rule.pattern.top().op == Op::Immediate);
         let mut steps = of(&|rule| matches!(joins(rule), Some(Op::Iadd | Op::Bor | Op::Bxor)));
         steps.retain(|chunk| !chunk.signed || joins(chunk.rule) == Some(Op::Iadd));
-        let shifts: Vec<_> = rules.iter().filter(|rule| joins(rule) == Some(Op::Ishl)).collect();
+        let mut shifts = rules.clone();
+        shifts.sort_by_key(|rule| (rule.pattern.top().op != Op::Ishl, rule.constants.is_empty()));
 
         let mut terms = Terms::default();
         let symbol = terms.make(Expr::Param(0), word.bits());
@@ -184,7 +214,7 @@ impl Catalogue {
                 next.push(Plan { moves: with(Move::Chunk(*chunk, value)), rest, bits });
             }
             for count in (1..=low).rev() {
-                if let Some(shift) = shifts.iter().find_map(|rule| rule.pinned(0, count.into())) {
+                if let Some(shift) = shifts.iter().find_map(|rule| shift_by(rule, count)) {
                     let rest = terms.with_constant(BinaryOp::LShr, rest, count.into());
                     next.push(Plan {
                         moves: with(Move::Shift(shift)),

@@ -3,13 +3,15 @@
 
 use crate::terms::{Terms, fields_in};
 use ccgen_model::{
-    Action, BinaryOp, Effect, Expr, ExprId, FieldId, Instruction, InstructionId, Isa, Leaves,
-    UnaryOp,
+    Action, BinaryOp, Effect, Expr, ExprId, FieldId, FileId, Instruction, InstructionId, Isa,
+    Leaves, UnaryOp,
 };
 use rustc_hash::FxHashSet;
 
 /// Fields up to this width have their values tracked one by one.
 const MOST_TRACKED_BITS: u8 = 8;
+/// A register up to this width holds conditions, not values.
+const MOST_CONDITION_BITS: u8 = 8;
 /// No instruction is split into more cases than this.
 const MOST_CASES: usize = 768;
 
@@ -233,6 +235,35 @@ impl Case {
         })
     }
 
+    /// A field that chooses among condition registers, or among the bits of one. Only one
+    /// comparison is in flight at a time, so the first register is enough.
+    fn condition_field(&self, isa: &Isa, terms: &Terms) -> Option<(FieldId, Vec<u16>)> {
+        let is_narrow = |file: FileId| isa[file].width <= MOST_CONDITION_BITS;
+        let cone = terms.graph.reachable(self.roots());
+        let written = self.effects.iter().filter_map(|effect| match effect.action {
+            Action::Register { file, index, .. } => Some((file, index)),
+            _ => None,
+        });
+        let read = cone.iter().filter_map(|&id| match terms[id].expr {
+            Expr::Register(file, index) => Some((file, index)),
+            _ => None,
+        });
+        let mut indices = written.chain(read).filter(|access| is_narrow(access.0));
+        let register = indices.find_map(|access| self.sole_field(terms, access.1));
+        let bit = || {
+            cone.iter().find_map(|&id| match terms[id].expr {
+                Expr::Binary(BinaryOp::LShr, value, count)
+                    if matches!(terms[value].expr, Expr::Register(file, _) if is_narrow(file)) =>
+                {
+                    self.sole_field(terms, count)
+                }
+                _ => None,
+            })
+        };
+        let first = register.map(|(field, values)| (field, &values[..values.len().min(1)]));
+        first.or_else(bit).map(|(field, values)| (field, values.to_vec()))
+    }
+
     /// The fields that name a register which is loaded from memory.
     fn load_destinations(&self, terms: &Terms) -> u128 {
         self.effects.iter().fold(0, |set, effect| match effect.action {
@@ -357,7 +388,9 @@ pub fn split(isa: &Isa, id: InstructionId) -> Split {
             }
             halves.sort_by_key(|half| std::cmp::Reverse(half.settled.len()));
             pending.extend(halves);
-        } else if let Some((field, values)) = case.shared_mode_field(&terms) {
+        } else if let Some((field, values)) =
+            case.condition_field(isa, &terms).or_else(|| case.shared_mode_field(&terms))
+        {
             for &value in values.iter().rev() {
                 let mut part = case.clone();
                 if part.settle(&mut terms, field, value) {

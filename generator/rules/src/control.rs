@@ -5,12 +5,12 @@ use crate::catalogue::Catalogue;
 use crate::inverses::sample;
 use crate::rank::span;
 use crate::world::World;
-use ccgen_ir::machine::{Form, FormId, Input, Link, Sequence, Source, Step, Yield};
-use ccgen_model::{Callable, Expr, FieldValues, InstructionId, Register};
+use ccgen_ir::machine::{Form, FormId, Input, Link, Sequence, Source, Step};
+use ccgen_model::{Callable, FieldValues, InstructionId, Register};
 use std::cmp::Reverse;
 
-const CALLER: u64 = 0x1_2340;
-const CALLEE: u64 = 0x5_6780;
+pub const CALLER: u64 = 0x1_2340;
+pub const CALLEE: u64 = 0x5_6780;
 
 /// What a call and its return do between them.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,7 +20,7 @@ pub struct Linkage {
 }
 
 impl Catalogue {
-    fn jumps_always(&self, id: FormId) -> bool {
+    pub fn jumps_always(&self, id: FormId) -> bool {
         matches!(self.behaviour(id).jump, Some((None, _))) && self.registers(id).count() <= 1
     }
 
@@ -33,7 +33,7 @@ impl Catalogue {
             && !form.loads
     }
 
-    fn has_target(&self, id: FormId) -> bool {
+    pub fn has_target(&self, id: FormId) -> bool {
         matches!(self[id].inputs.last(), Some(Input::Target(_)))
     }
 
@@ -102,6 +102,7 @@ impl Catalogue {
     }
 
     /// Runs a jump or call, and checks that one through a register goes there.
+
     fn leap<'a>(
         &self,
         id: FormId,
@@ -114,6 +115,7 @@ impl Catalogue {
                 self.members(operand)
                     .find(|&r| self.is_allocatable(r) && Some(r) != link && Some(r) != stack)
             });
+        let through = through.or_else(|| Some(self.relay(id)?.0));
         (through.is_some() || self.has_target(id)).then_some(())?;
         through.into_iter().for_each(|register| world.set(register, CALLEE.into()));
         let mut after = world.clone();
@@ -193,7 +195,7 @@ impl Catalogue {
     }
 
     /// The form as one step, with nothing left open but its target or operand 0.
-    fn control_step(&mut self, id: FormId, change: impl FnOnce(&mut Form)) -> Sequence {
+    pub fn control_step(&mut self, id: FormId, change: impl FnOnce(&mut Form)) -> Sequence {
         let form = self.vary(id, |form| {
             form.inputs.retain(|input| *input != Input::Flags);
             change(form);
@@ -239,7 +241,7 @@ impl Catalogue {
         let isa = &self.machine.isa;
         let works = |&id: &FormId| {
             self.only_jumps(id)
-                && !self[id].inputs.contains(&Input::Flags)
+                && (!self[id].inputs.contains(&Input::Flags) || self.relay(id).is_some())
                 && self.leap(id, &mut World::new(isa, 0, CALLER), None, None).is_some()
         };
         let mut all: Vec<FormId> = self.ids().filter(works).collect();
@@ -247,9 +249,9 @@ impl Catalogue {
         let (mut direct, through): (Vec<_>, Vec<_>) =
             all.into_iter().partition(|&id| self.has_target(id));
         self.keep_longer_reaches(&mut direct);
-        let through = through
-            .into_iter()
-            .min_by_key(|&id| (self.cost(id), returns.contains(&self[id].instruction)));
+        let through = through.into_iter().min_by_key(|&id| {
+            (self.relay(id).is_some(), self.cost(id), returns.contains(&self[id].instruction))
+        });
         let missing = |what: &str, help: &str| Gap::cannot(isa, what).help(help);
         if direct.is_empty() {
             return Err(missing(
@@ -263,29 +265,11 @@ impl Catalogue {
                 "an instruction that sets the program counter from a register would do",
             )
         })?;
-        self.machine.glue.jump_register = self.control_step(through, |_| {});
+        let steps = self.control_step(through, |_| {});
+        self.machine.glue.jump_register = self.relayed(through, steps);
         self.machine.glue.jumps =
             direct.into_iter().map(|id| self.control_step(id, |_| {})).collect();
         Ok(())
-    }
-
-    /// Copies between a link register outside the banks and a general one.
-    fn find_link_moves(&mut self, link: Register) -> Option<()> {
-        let is = |id: FormId, value, wanted: &dyn Fn(Expr) -> bool| {
-            self.is_allocatable_form(id) && wanted(self.behaviour(id).terms[value].expr)
-        };
-        let read = self.ids().find(|&id| {
-            let terms = &self.behaviour(id).terms;
-            let is_link = |expr| matches!(expr, Expr::Register(file, at) if file == link.file && terms.value(at) == Some(link.index.into()));
-            self.behaviour(id).result.is_some_and(|result| is(id, result, &is_link))
-        })?;
-        let write = self.ids().find(|&id| {
-            matches!(self.behaviour(id).flags[..], [(register, value)] if register == link && is(id, value, &|expr| expr == Expr::Param(0)))
-        })?;
-        self.machine.glue.read_link = Some(self.control_step(read, |_| {}));
-        self.machine.glue.write_link =
-            Some(self.control_step(write, |form| form.yields = Yield::Effect));
-        Some(())
     }
 
     /// Fills in the jumps, the calls and the return.
@@ -347,7 +331,8 @@ impl Catalogue {
             calls.retain(|&call| self.linkage(call, ret, held, stack).as_ref() == Some(&linkage));
             let (mut direct, through): (Vec<_>, Vec<_>) =
                 calls.into_iter().partition(|&id| self.has_target(id));
-            let through = through.into_iter().min_by_key(|&id| self.cost(id));
+            let through =
+                through.into_iter().min_by_key(|&id| (self.relay(id).is_some(), self.cost(id)));
             self.keep_longer_reaches(&mut direct);
             if through.is_none() && (held.is_none() || !linkage.saved.is_empty()) {
                 let help = "a call like the direct one, to the address in a register, would do";
@@ -355,7 +340,10 @@ impl Catalogue {
             }
             self.machine.glue.calls =
                 direct.into_iter().map(|id| self.call_step(id, linkage.link)).collect();
-            self.machine.glue.call_register = through.map(|id| self.call_step(id, linkage.link));
+            self.machine.glue.call_register = through.map(|id| {
+                let steps = self.call_step(id, linkage.link);
+                self.relayed(id, steps)
+            });
             self.machine.glue.ret = self.control_step(ret, |form| {
                 form.outputs.clear();
                 form.inputs.retain(|input| held.is_some() || !matches!(input, Input::Register(_)));

@@ -31,7 +31,16 @@ impl Catalogue {
                 .any(|id| self.registers(id).any(|base| self.encoding(base, register).is_some()))
     }
 
+    /// A register that loads can use and some instruction can write, but that is no use for values.
+    fn set_apart_for_stack(&self) -> Option<Register> {
+        let written = self.ids().flat_map(|id| self[id].outputs.iter());
+        let named = written.filter(|output| output.register.field.is_some());
+        let mut members = named.flat_map(|output| self.members(output.register));
+        members.find(|&register| !self.is_allocatable(register) && self.can_address(register))
+    }
+
     /// The last register that can hold an address, and that no instruction needs for itself.
+
     fn spare_register(&self, link: Link) -> Option<Register> {
         let fixed: Vec<Register> = (self.ids().flat_map(|id| self.operands(id)))
             .filter(|operand| operand.field.is_none())
@@ -144,18 +153,20 @@ impl Catalogue {
     /// Fills in the calling convention and the control glue. Returns the warnings.
     pub fn settle_convention(&mut self) -> Result<Vec<Gap>, Gap> {
         let abi = self.machine.isa.abi.clone().unwrap_or_default();
+        let set_apart = self.set_apart_for_stack().filter(|stack| !abi.reserved.contains(stack));
         abi.reserved.iter().for_each(|&register| self.reserve(register));
+
         if let Some(stack) = abi.stack_pointer.filter(|&stack| !self.can_address(stack)) {
             let name = self.names(&[stack]);
             let gap = Gap::new(
                 &self.machine.isa,
-                format!("no load can use the stack pointer `{name}` as its address"),
+                format!("no load can use the stack pointer `{name}` as it uses any other address"),
             );
-            return Err(
-                Gap { origin: abi.origin, ..gap }.help("name another register, or add such a load")
-            );
+            return Err(Gap { origin: abi.origin, ..gap }.help(
+                "make it a register of the file that holds addresses, which a load can name",
+            ));
         }
-        let known = abi.stack_pointer.or_else(|| self.pushed_on());
+        let known = abi.stack_pointer.or_else(|| self.pushed_on()).or(set_apart);
         let linkage = self.find_control(known)?;
         let stack_pointer =
             known.or_else(|| self.spare_register(linkage.link)).ok_or_else(|| {

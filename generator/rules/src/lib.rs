@@ -29,6 +29,8 @@ mod report;
 mod rule;
 mod samples;
 mod search;
+mod special;
+
 mod spellings;
 mod tables;
 mod terms;

@@ -46,7 +46,8 @@ macro_rules! machines {
     };
 }
 
-machines!(backwards: "64", eight: "32", lengths: "32", status: "32", upper: "64", views: "64");
+machines!(backwards: "64", upper: "64", views: "64");
+machines!(eight: "32", lengths: "32", relayed: "32", rotated: "32", status: "32", stepwise: "32");
 
 #[test]
 fn a_new_description_passes_in_each_width_and_byte_order() {
@@ -102,6 +103,11 @@ fn multiply_divide_signed_loads_or_one_logic_operation_may_be_missing() {
     ] {
         assert_eq!(without(path, names), Outcome::Compiles, "{path} without {names}");
     }
+}
+
+#[test]
+fn a_stack_argument_may_take_many_registers_to_load() {
+    assert_eq!(without("tests/machines/backwards.vadl", "FETCH4 FETCH1 SIGN"), Outcome::Compiles);
 }
 
 #[test]
