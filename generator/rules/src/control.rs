@@ -102,7 +102,6 @@ impl Catalogue {
     }
 
     /// Runs a jump or call, and checks that one through a register goes there.
-
     fn leap<'a>(
         &self,
         id: FormId,

@@ -40,7 +40,6 @@ impl Catalogue {
     }
 
     /// The last register that can hold an address, and that no instruction needs for itself.
-
     fn spare_register(&self, link: Link) -> Option<Register> {
         let fixed: Vec<Register> = (self.ids().flat_map(|id| self.operands(id)))
             .filter(|operand| operand.field.is_none())

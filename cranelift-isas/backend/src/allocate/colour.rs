@@ -344,8 +344,9 @@ impl<'a> Colouring<'a> {
     fn divide(&mut self, id: u32, role: Role) -> bool {
         let (shape, piece) = (self.shape, &mut self.pieces[id as usize]);
         while piece.cut != Cut::None {
+            type Part = (u32, Spans, SmallVec<[u32; 4]>, Cut);
             // By group. After the first, the groups come up in order.
-            let mut parts: SmallVec<[(u32, Spans, SmallVec<[u32; 4]>, Cut); 4]> = SmallVec::new();
+            let mut parts: SmallVec<[Part; 4]> = SmallVec::new();
             for &(from, to) in &piece.spans {
                 for block in shape.block_at(from)..=shape.block_at(to - 1) {
                     let ((group, next), (start, end)) =

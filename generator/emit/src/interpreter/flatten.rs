@@ -1,5 +1,6 @@
-//! From ISLE's decision trees to the interpreter's programs.
+//! From ISLE's rules to the interpreter's programs.
 
+use super::candidates::{Candidate, candidates};
 use super::{Instruction, Interpreter, Slot, Term};
 use crate::checked::{Checked, HAND_WRITTEN, Sources};
 use crate::declarations::{Extern, entry_term};
@@ -9,8 +10,7 @@ use ccgen_ir::{Cond, FloatCond, LoadKind, Op, Rmw, StoreKind, Ty};
 use cranelift_isle::files::LineMap;
 use cranelift_isle::lexer::Pos;
 use cranelift_isle::sema::{Sym, TermId, Type, TypeId, VariantId};
-use cranelift_isle::serialize::{Block, ControlFlow, MatchArm, serialize};
-use cranelift_isle::trie_again::{Binding, BindingId, Constraint, RuleSet};
+use cranelift_isle::trie_again::{Binding, BindingId, Constraint, Rule, RuleSet};
 use rustc_hash::FxHashMap;
 
 /// What every term's flattening shares.
@@ -67,7 +67,7 @@ pub(crate) fn flatten(
             in_scope: Vec::new(),
             top: parameters,
         };
-        flattener.block(&serialize(rules)).map_err(|(binding, message)| {
+        flattener.block(candidates(rules)).map_err(|(binding, message)| {
             sources.at(blame(rules, binding).unwrap_or(declared.decl_pos), message)
         })?;
         flattener.term.code.push(Instruction::Fail);
@@ -86,7 +86,7 @@ fn blame(rules: &RuleSet, wanted: BindingId) -> Option<Pos> {
         depends[position] = position == wanted.index()
             || binding.sources().iter().any(|source| depends[source.index()]);
     }
-    let uses = |rule: &&cranelift_isle::trie_again::Rule| {
+    let uses = |rule: &&Rule| {
         rule.get_constraint(wanted).is_some()
             || rule.impure.iter().chain([&rule.result]).any(|binding| depends[binding.index()])
     };
@@ -170,56 +170,71 @@ impl Flattener<'_> {
         Ok(())
     }
 
-    fn block(&mut self, block: &Block) -> Outcome<()> {
-        for step in &block.steps {
-            for &binding in &step.bind_order {
-                if !matches!(self.rules.bindings[binding.index()], Binding::MakeSome { .. }) {
-                    self.slot(binding)?;
+    /// Tries the candidates in order. Neighbours that test the same binding share one decision.
+    fn block(&mut self, candidates: Vec<Candidate<'_>>) -> Outcome<()> {
+        let mut candidates = candidates.into_iter().peekable();
+        while let Some(first) = candidates.peek_mut() {
+            if let Some(&(source, _)) = first.constraints.first() {
+                let mut arms: Vec<(Constraint, Vec<Candidate<'_>>)> = Vec::new();
+                while let Some(constraint) = candidates.peek_mut().and_then(|it| it.take(source)) {
+                    match arms.iter_mut().find(|arm| arm.0 == constraint) {
+                        Some(arm) => arm.1.extend(candidates.next()),
+                        None => arms.push((constraint, Vec::from_iter(candidates.next()))),
+                    }
                 }
-            }
-            match step.check {
-                ControlFlow::Match { source, ref arms } => self.choose(source, arms)?,
-                ControlFlow::Equal { a, b, ref body } => {
-                    let (a, b) = (self.slot(a)?, self.slot(b)?);
-                    let test = self.push(Instruction::Fail);
-                    self.scoped(|this| this.block(body))?;
-                    self.term.code[test] = Instruction::Equal { a, b, otherwise: self.here() };
-                }
-                ControlFlow::Loop { result, .. } => return Err((result, "rules cannot iterate")),
-                ControlFlow::Return { pos, result } => {
-                    let slot = match self.rules.bindings[result.index()] {
-                        Binding::MakeSome { inner } => self.slot(inner)?,
-                        _ if self.term.is_partial => {
-                            let flag = self.slot(result)?;
-                            self.push(Instruction::Require(flag));
-                            flag + 1
-                        }
-                        _ => self.slot(result)?,
-                    };
-                    let line = self.program.lines[pos.file].line(pos.offset) as u32 + 1;
-                    let place = RulePlace { hand_written: pos.file == HAND_WRITTEN, line };
-                    self.push(Instruction::Return(slot, Some(place).filter(|_| pos.file > 0)));
-                }
+                self.choose(source, arms)?;
+            } else if let Some((a, b)) = first.equal.pop() {
+                let (a, b) = (self.slot(a)?, self.slot(b)?);
+                let test = self.push(Instruction::Fail);
+                self.scoped(|this| this.block(Vec::from_iter(candidates.next())))?;
+                self.term.code[test] = Instruction::Equal { a, b, otherwise: self.here() };
+            } else {
+                return self.apply(first.rule);
             }
         }
         Ok(())
     }
 
-    fn choose(&mut self, source: BindingId, arms: &[MatchArm]) -> Outcome<()> {
+    fn apply(&mut self, rule: &Rule) -> Outcome<()> {
+        if rule.iterators.len() > 0 {
+            return Err((rule.result, "rules cannot iterate"));
+        }
+        self.slots(&rule.impure)?;
+        let slot = match self.rules.bindings[rule.result.index()] {
+            Binding::MakeSome { inner } => self.slot(inner)?,
+            _ if self.term.is_partial => {
+                let flag = self.slot(rule.result)?;
+                self.push(Instruction::Require(flag));
+                flag + 1
+            }
+            _ => self.slot(rule.result)?,
+        };
+        let line = self.program.lines[rule.pos.file].line(rule.pos.offset) as u32 + 1;
+        let place = RulePlace { hand_written: rule.pos.file == HAND_WRITTEN, line };
+        self.push(Instruction::Return(slot, Some(place).filter(|_| rule.pos.file > 0)));
+        Ok(())
+    }
+
+    fn choose(
+        &mut self,
+        source: BindingId,
+        arms: Vec<(Constraint, Vec<Candidate<'_>>)>,
+    ) -> Outcome<()> {
         let slot = self.slot(source)?;
         let test = self.push(Instruction::Fail);
         let (mut targets, mut exits, mut mask) = (Vec::new(), Vec::new(), 0);
-        for (position, arm) in arms.iter().enumerate() {
+        let count = arms.len();
+        for (position, (constraint, body)) in arms.into_iter().enumerate() {
             let value;
-            (mask, value) = self.program.test(arm.constraint).map_err(|why| (source, why))?;
+            (mask, value) = self.program.test(constraint).map_err(|why| (source, why))?;
             targets.push((value, self.here()));
             self.scoped(|this| {
-                if let (Constraint::Some, [Some(inner)]) = (arm.constraint, &arm.bindings[..]) {
-                    this.bind(*inner, slot + 1);
+                if let Some(inner) = this.rules.find_binding(&Binding::MatchSome { source }) {
+                    this.bind(inner, slot + 1);
                 }
-                this.block(&arm.body)
+                this.block(body)
             })?;
-            if position + 1 < arms.len() {
+            if position + 1 < count {
                 exits.push(self.push(Instruction::Fail));
             }
         }

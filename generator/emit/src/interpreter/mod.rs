@@ -1,8 +1,9 @@
 //! Runs ISLE without compiling it to Rust.
 //!
-//! The decision tree from which `cranelift-isle` would print Rust is flattened into a program for
-//! a small register machine, so both evaluate the same terms in the same order.
+//! The rules from which `cranelift-isle` would print Rust are flattened into a program for a small
+//! register machine, so both choose the same rule and run its constructors in the same order.
 
+mod candidates;
 mod flatten;
 
 use crate::declarations::Extern;
