@@ -75,7 +75,7 @@ block0(v0: i32):
 }
 ; run: %far(21) == 42
 ";
-    passes(&["rv32im", "aarch64"], "none", &format!("{near}{}{far}", long_loop(count)));
+    passes(&["rv32im", "rv64im", "aarch64"], "none", &format!("{near}{}{far}", long_loop(count)));
 }
 
 #[test]
