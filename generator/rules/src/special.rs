@@ -4,7 +4,7 @@ use crate::catalogue::Catalogue;
 use crate::control::{CALLEE, CALLER};
 use crate::world::World;
 use ccgen_ir::machine::{FormId, Sequence, Yield};
-use ccgen_model::{Expr, Register};
+use ccgen_model::{Expr, ExprId, Register};
 
 impl Catalogue {
     /// The register outside the banks to which the form copies its operand.
@@ -48,9 +48,13 @@ impl Catalogue {
     pub fn find_link_moves(&mut self, link: Register) -> Option<()> {
         let read = self.ids().find(|&id| {
             let terms = &self.behaviour(id).terms;
-            let is_link = |expr| matches!(expr, Expr::Register(file, at) if file == link.file && terms.value(at) == Some(link.index.into()));
-                        self.is_allocatable_form(id)
-                && self.behaviour(id).result.is_some_and(|result| is_link(terms[result].expr))
+            let is_link = |result: ExprId| match terms[result].expr {
+                Expr::Register(file, at) => {
+                    file == link.file && terms.value(at) == Some(link.index.into())
+                }
+                _ => false,
+            };
+            self.is_allocatable_form(id) && self.behaviour(id).result.is_some_and(is_link)
         })?;
         let write = self.ids().find(|&id| self.special_written(id) == Some(link))?;
         self.machine.glue.read_link = Some(self.control_step(read, |_| {}));

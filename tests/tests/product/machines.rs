@@ -75,6 +75,15 @@ fn an_abi_is_inferred_and_reported() {
 }
 
 #[test]
+fn an_inferred_stack_pointer_is_the_register_that_only_addresses_can_use() {
+    let text = std::fs::read_to_string(repository().join("tests/machines/views.vadl")).unwrap();
+    let (without_abi, _) = text.split_once("application binary interface").unwrap();
+    let printed =
+        Folder::with(&[("mine.vadl", without_abi)]).ccgen("check --isa mine.vadl").succeeds();
+    assert!(printed.contains("stack pointer: S31,"), "{printed}");
+}
+
+#[test]
 fn a_description_extends_a_built_in_one_from_anywhere() {
     let text = "import rv32im::RV32IM\ninstruction set architecture Mine extending RV32IM = {}";
     let folder = Folder::with(&[("mine.vadl", text)]);

@@ -7,7 +7,6 @@ use cranelift_isle::trie_again::{BindingId, Constraint, Rule, RuleSet};
 use std::cmp::Reverse;
 
 /// A rule, with the tests that are still to be made for it.
-#[derive(Clone)]
 pub(super) struct Candidate<'a> {
     pub rule: &'a Rule,
     /// Each comes after those that let its binding be evaluated.
@@ -35,14 +34,13 @@ pub(super) fn candidates(rules: &RuleSet) -> Vec<Candidate<'_>> {
             testable.extend(rules.find_binding(binding));
         }
     }
-    let candidate = |rule| {
-        let rule: &Rule = rule;
+    let mut all = Vec::new();
+    for rule in &rules.rules {
         let constraints = testable.iter().filter_map(|&id| Some((id, rule.get_constraint(id)?)));
         let equal = testable.iter().filter_map(|&id| Some((id, rule.equals.find(id)?)));
         let equal = equal.filter(|pair| pair.0 != pair.1).collect();
-        Candidate { rule, constraints: constraints.collect(), equal }
-    };
-    let mut all = Vec::from_iter(rules.rules.iter().map(candidate));
+        all.push(Candidate { rule, constraints: constraints.collect(), equal });
+    }
     all.sort_by_key(|candidate| Reverse(candidate.rule.prio));
     all
 }
