@@ -13,9 +13,9 @@ use crate::snippets::Snippets;
 use crate::writer::{Stop, Writer};
 use crate::{CompiledFunction, Error, Machine, Options, Reason, RulePlace, guard};
 use crate::{arrange::arrange, encode::encode, expand::expand, layout::lay_out};
-use ccgen_ir::machine::{Input, Target};
 use ccgen_ir::{Function, Op};
 use ccgen_model::{Fixup, Isa, Register};
+use ccgen_tables::{Input, Target};
 use cranelift_codegen::ir;
 use regalloc2::{OperandConstraint, OperandKind, PRegSet};
 use rustc_hash::FxHashMap;
@@ -44,7 +44,7 @@ pub(crate) struct Tables {
 
 impl std::fmt::Debug for Backend {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_tuple("Backend").field(&self.isa().name).finish()
+        formatter.debug_tuple("Backend").field(&self.description().name).finish()
     }
 }
 
@@ -72,6 +72,18 @@ impl Backend {
     /// The machine's tables.
     pub fn machine(&self) -> &Arc<Machine> {
         &self.0.machine
+    }
+
+    /// All that is known of the machine, for ccgen's own tools.
+    #[doc(hidden)]
+    pub fn tables(&self) -> &Arc<Machine> {
+        &self.0.machine
+    }
+
+    /// The machine's description as ccgen's own tools read it.
+    #[doc(hidden)]
+    pub fn description(&self) -> &Isa {
+        &self.0.machine.isa
     }
 
     /// The machine's description.

@@ -6,7 +6,7 @@ use crate::glue::{self, Reach, operand_class};
 use crate::snippets::Job;
 use crate::writer::{Applied, Stop, Writer};
 use ccgen_ir::Ty;
-use ccgen_ir::machine::{BankId, Link};
+use ccgen_tables::{BankId, Link};
 
 impl Writer<'_> {
     /// Jumps to a symbol, or else to the operand.

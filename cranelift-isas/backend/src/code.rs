@@ -1,7 +1,7 @@
 //! Machine code after register allocation, before it has addresses.
 
-use ccgen_ir::machine::FormId;
 use ccgen_model::{FieldValues, Fixup, InstructionId, Register, index_type};
+use ccgen_tables::FormId;
 use std::num::NonZeroU8;
 
 index_type! {

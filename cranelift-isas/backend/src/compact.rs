@@ -3,7 +3,7 @@
 
 use crate::backend::Tables;
 use crate::vcode::VCode;
-use ccgen_ir::machine::ClassId;
+use ccgen_tables::ClassId;
 use regalloc2::{Allocation, Edit, OperandConstraint, Output, PReg, PRegSet};
 
 /// Swaps the used ones for the highest that nothing in the function can tell from them. The link

@@ -9,9 +9,9 @@ use crate::snippets::Job;
 use crate::vcode::{Kind, Reg, Slot, VCode, span};
 use crate::writer::{Applied, Stop, Writer};
 use crate::{FrameState, OptLevel, Reason};
-use ccgen_ir::machine::{Input, Link};
 use ccgen_ir::{Convention, Function, Op};
 use ccgen_model::Register;
+use ccgen_tables::{Input, Link};
 use regalloc2::{Edit, OperandKind, Output, PRegSet, SpillSlot};
 
 /// The largest frame, in bytes.

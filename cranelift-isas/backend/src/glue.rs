@@ -2,8 +2,8 @@
 
 use crate::code::Place;
 use crate::{Options, Reason};
-use ccgen_ir::machine::{ClassId, Input, Machine, Sequence, Source, Target};
 use ccgen_model::{Method, RelocationKind};
+use ccgen_tables::{ClassId, Input, Machine, Sequence, Source, Target};
 
 /// How many bytes a sequence must span to reach a symbol.
 #[derive(Clone, Copy)]

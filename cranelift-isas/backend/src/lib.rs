@@ -30,13 +30,14 @@ mod select;
 mod snippets;
 mod stored;
 mod tails;
+mod translate;
 mod triple;
 mod vcode;
 mod writer;
 
 pub use backend::Backend;
-pub use ccgen_ir::machine::Machine;
 pub use ccgen_ir::{Symbol, SymbolName};
+pub use ccgen_tables::Machine;
 pub use compiled::*;
 pub use cranelift_codegen;
 pub use error::{Error, Reason};

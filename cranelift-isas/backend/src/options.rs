@@ -1,7 +1,7 @@
 //! What a caller may choose about a compilation.
 
 use ccgen_ir::Ty;
-use ccgen_ir::machine::Machine;
+use ccgen_tables::Machine;
 
 /// What the optimiser aims at.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

@@ -1,8 +1,8 @@
 //! The machine's banks, classes and convention, in regalloc2's terms.
 
 use crate::Reason;
-use ccgen_ir::machine::{BankId, ClassId, Link, Machine};
 use ccgen_model::Register;
+use ccgen_tables::{BankId, ClassId, Link, Machine};
 use regalloc2::{MachineEnv, PReg, PRegSet, RegClass};
 
 /// The registers that regalloc2 can number in one class.

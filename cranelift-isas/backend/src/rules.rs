@@ -5,8 +5,8 @@
 
 pub use crate::select::Selector;
 pub use crate::stored::Stored;
-pub use ccgen_ir::machine::{BankId, FormId, ImmediateId};
 pub use ccgen_ir::{Cond, FloatCond, LoadKind, Op, Rmw, StoreKind, Ty};
+pub use ccgen_tables::{BankId, FormId, ImmediateId};
 
 /// A machine's selection rules.
 pub trait Rules: Send + Sync {

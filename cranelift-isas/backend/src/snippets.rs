@@ -8,9 +8,9 @@ use crate::select::{Selector, StraightLine};
 use crate::vcode::Reg;
 use crate::writer::{Arg, Stop, Writer};
 use crate::{Options, Reason};
-use ccgen_ir::machine::{BankId, Input};
 use ccgen_ir::{Access, Block, BlockId, Exit, Function, LoadKind, Node, Op, StoreKind, Ty, Value};
 use ccgen_model::Register;
+use ccgen_tables::{BankId, Input};
 use regalloc2::PRegSet;
 use smallvec::SmallVec;
 use std::sync::Arc;
@@ -193,7 +193,7 @@ impl Writer<'_> {
     /// Takes a free register of `class`, if possible `preferred`.
     fn take(
         &mut self,
-        class: ccgen_ir::machine::ClassId,
+        class: ccgen_tables::ClassId,
         preferred: Register,
     ) -> Result<Register, Stop> {
         let registers = &self.tables.registers;

@@ -2,7 +2,7 @@
 
 use crate::arrange::Piece;
 use crate::code::{Flow, Inst, Label};
-use ccgen_ir::machine::{Input, Machine};
+use ccgen_tables::{Input, Machine};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 

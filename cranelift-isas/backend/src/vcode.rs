@@ -2,8 +2,8 @@
 
 use crate::code::{Label, Place};
 use ccgen_ir::Ty;
-use ccgen_ir::machine::{BankId, FormId};
 use ccgen_model::{FileId, Register};
+use ccgen_tables::{BankId, FormId};
 use regalloc2::{InstRange, Operand, PRegSet, RegClass, VReg};
 use smallvec::SmallVec;
 use std::num::NonZeroU8;

@@ -5,10 +5,8 @@ use crate::code::{Flow, Inst, Place, Reference};
 use crate::glue::{self, operand_class, reader_class, result_class};
 use crate::registers::{holds, members};
 use crate::{Options, Reason};
-use ccgen_ir::machine::{
-    BankId, ClassId, FormId, Input, Machine, RegisterOperand, Sequence, Source,
-};
 use ccgen_model::{FieldValues, Fixup, Register, unpack};
+use ccgen_tables::{BankId, ClassId, FormId, Input, Machine, RegisterOperand, Sequence, Source};
 use regalloc2::PRegSet;
 use smallvec::SmallVec;
 
@@ -177,7 +175,7 @@ impl<'a> Writer<'a> {
             let args = args.ok_or_else(|| Reason::internal("a sequence lacks an operand"))?;
             let reader = reader_class(machine, steps, Source::Step(position as u8));
             let read_later =
-                |later: &ccgen_ir::machine::Step| later.inputs.contains(&Source::Operand(0));
+                |later: &ccgen_tables::Step| later.inputs.contains(&Source::Operand(0));
             let is_live = steps[position + 1..].iter().any(read_later);
             let mut outputs: SmallVec<[Register; 2]> = SmallVec::new();
             for output in &machine.forms[step.form.index()].outputs {

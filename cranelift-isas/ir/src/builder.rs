@@ -104,7 +104,8 @@ impl Builder {
         Value::new(self.nodes.len() - 1)
     }
 
-    pub(crate) fn infer(&self, node: &Node) -> Known {
+    /// What follows for the bits of `node` from what is known of its operands.
+    pub fn infer(&self, node: &Node) -> Known {
         let of = |n: usize| self.known.get(node.args[n].index()).copied().unwrap_or(Known::NOTHING);
         Known::of(node, [of(0), of(1), of(2)])
     }

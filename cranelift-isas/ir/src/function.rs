@@ -1,6 +1,5 @@
 //! Functions in SSA form.
 
-use crate::machine::BankId;
 use crate::{Op, Ty};
 use ccgen_model::{Register, index_type};
 
@@ -11,6 +10,15 @@ index_type! {
 index_type! {
     /// A block of a [`Function`].
     BlockId(u32)
+}
+index_type! {
+    /// One of the register files in which a machine keeps values.
+    BankId(u8)
+}
+
+impl BankId {
+    /// The bank in which integer arithmetic is done.
+    pub const GENERAL: Self = Self(0);
 }
 
 impl Value {

@@ -1,4 +1,4 @@
-//! The register-width IR of ccgen, and the tables that describe a machine in its terms.
+//! The register-width IR of ccgen.
 //!
 //! The IR is Cranelift IR after legalisation: the same operations under the same names, on only
 //! the widths that the machine's registers have. Programs and instruction behaviours are both
@@ -6,10 +6,8 @@
 
 mod builder;
 mod evaluate;
-pub mod expand;
 mod function;
 mod known;
-pub mod machine;
 mod op;
 mod simplify;
 

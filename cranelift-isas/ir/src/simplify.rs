@@ -43,7 +43,7 @@ impl Builder {
     }
 
     /// The result of a node whose operands are all constants.
-    pub(crate) fn folded(&self, node: &Node) -> Option<u64> {
+    pub fn folded(&self, node: &Node) -> Option<u64> {
         let mut operands = [0; 3];
         for (slot, operand) in operands.iter_mut().zip(node.operands()) {
             *slot = self.as_constant(operand)?;

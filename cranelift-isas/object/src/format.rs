@@ -1,11 +1,11 @@
 //! The ways in which a machine's instructions can refer to symbols.
 
 use crate::Patch;
-use ccgen_ir::machine::{Input, Machine, Source};
 use ccgen_model::{
     Action, Decoder, Expr, ExprId, Fixup, Instruction, InstructionId, Isa, Patcher, RelocationId,
     RelocationKind, Site, Text, mask, signed, unpack,
 };
+use ccgen_tables::{Input, Machine, Source};
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
@@ -30,11 +30,23 @@ impl<'a> Format<'a> {
     /// For a description alone. Objects from its compiler need [`Format::for_machine`], since the
     /// compiler may have made relocations up.
     pub fn new(isa: &'a Isa) -> Self {
+        Self::for_description(isa)
+    }
+
+    /// As [`Format::new`], for ccgen's own tools.
+    #[doc(hidden)]
+    pub fn for_description(isa: &'a Isa) -> Self {
         Self::with_fixups(isa, Vec::new())
     }
 
     /// For a description and the compiler that was derived from it.
     pub fn for_machine(machine: &'a Machine) -> Self {
+        Self::for_tables(machine)
+    }
+
+    /// As [`Format::for_machine`], for ccgen's own tools.
+    #[doc(hidden)]
+    pub fn for_tables(machine: &'a Machine) -> Self {
         let glue = &machine.glue;
         let sequences = (glue.jumps.iter().chain(&glue.calls).chain([&glue.address]))
             .chain(glue.relative_address.iter().chain(&glue.label_address));
@@ -80,6 +92,12 @@ impl<'a> Format<'a> {
         }
         let (patchers, fixups) = Default::default();
         Self { isa, known, nop: Vec::new(), decoder: OnceLock::new(), patchers, fixups }
+    }
+
+    /// The description.
+    #[doc(hidden)]
+    pub fn description(&self) -> &'a Isa {
+        self.isa
     }
 
     /// The description.

@@ -25,7 +25,7 @@ const OPERANDS: usize = 3;
 impl Format<'_> {
     /// Private numbers count down from the largest that 32-bit ELF holds, past the annotated ones.
     fn private_number(&self, rank: usize) -> Option<u32> {
-        let (isa, platform) = (self.isa(), &self.isa().platform);
+        let (isa, platform) = (self.description(), &self.description().platform);
         let data = [platform.elf_absolute_32, platform.elf_absolute_64, platform.elf_relative_32];
         let branches = isa.instructions.iter().map(|it| it.traits.elf_relocation);
         let functions = isa.relocations.iter().flat_map(|it| &it.elf).map(|entry| entry.1);
@@ -38,16 +38,16 @@ impl Format<'_> {
 
     /// The number that the description gives to a patch.
     pub fn annotated_number(&self, patch: Patch) -> Option<u32> {
-        let platform = &self.isa().platform;
+        let platform = &self.description().platform;
         match patch {
             Patch::Address(4) => platform.elf_absolute_32,
             Patch::Address(8) => platform.elf_absolute_64,
             Patch::Distance(4) => platform.elf_relative_32,
             Patch::Address(_) | Patch::Distance(_) => None,
             Patch::Instruction(fixup) => {
-                let instruction = &self.isa()[fixup.instruction];
+                let instruction = &self.description()[fixup.instruction];
                 let Some(id) = fixup.relocation else { return instruction.traits.elf_relocation };
-                let numbers = &self.isa().relocations[id.index()].elf;
+                let numbers = &self.description().relocations[id.index()].elf;
                 let of = |format| numbers.iter().find(|entry| entry.0.as_ref() == format);
                 of(Some(&instruction.format)).or_else(|| of(None)).map(|entry| entry.1)
             }
@@ -71,7 +71,7 @@ impl Format<'_> {
     /// The patch that an ELF relocation number means for the instruction or datum at `bytes`.
     pub fn patch(&self, number: u32, bytes: &[u8]) -> Option<Patch> {
         let numbered = |patch: &Patch| self.number(*patch) == Some(number);
-        let isa = self.isa();
+        let isa = self.description();
         let functions = (0..isa.relocations.len()).map(|index| Some(RelocationId::new(index)));
         let in_instruction = |id| {
             let all = [None].into_iter().chain(functions.clone());

@@ -1,6 +1,6 @@
 //! The ISLE declarations of a machine: its banks, instructions and immediates.
 
-use ccgen_ir::machine::{BankId, ClassId, Form, FormId, ImmediateId, Input, Machine, Yield};
+use ccgen_tables::{BankId, ClassId, Form, FormId, ImmediateId, Input, Machine, Yield};
 use std::fmt::Write;
 
 /// What an extern term of the declarations does.

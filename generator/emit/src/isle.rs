@@ -1,9 +1,9 @@
 //! Derived rules as ISLE text.
 
 use crate::declarations::entry_term;
-use ccgen_ir::machine::{BankId, Machine, Source};
 use ccgen_ir::{Op, Value};
 use ccgen_rules::{Derived, Rule};
+use ccgen_tables::{BankId, Machine, Source};
 use std::fmt::Write;
 
 /// The names of a rule's register operands, and of its constants.

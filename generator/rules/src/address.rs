@@ -3,11 +3,11 @@
 use crate::catalogue::Catalogue;
 use crate::inverses::pack;
 use crate::world::World;
-use ccgen_ir::machine::{BankId, FormId, Input, Sequence, Source, Step, Yield};
 use ccgen_model::{
     Arguments, Callable, Expr, ExprId, FieldValues, Fixup, Patcher, Pseudo, PseudoStep, Register,
     Site, Solver, mask,
 };
+use ccgen_tables::{BankId, FormId, Input, Sequence, Source, Step, Yield};
 
 impl Catalogue {
     /// The widest address that a symbol can have. Above 2 GiB only if the memory map says so.
@@ -131,7 +131,7 @@ impl Catalogue {
         register: Register,
     ) -> Option<Step> {
         let form = &self[id];
-        let named = |operand: ccgen_ir::machine::RegisterOperand| {
+        let named = |operand: ccgen_tables::RegisterOperand| {
             let own = self.members(operand).find(|member| member.index == register.index)?;
             Some(
                 operand.field.map(|field| fields[field.index()])

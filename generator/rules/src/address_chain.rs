@@ -4,10 +4,10 @@ use crate::catalogue::Catalogue;
 use crate::rule::Rule;
 use crate::terms::Terms;
 use ccgen_ir::Op;
-use ccgen_ir::machine::{BankId, Sequence, Source};
 use ccgen_model::{
     BinaryOp, Expr, ExprId, FieldId, Fixup, Inverse, Method, Relocation, RelocationId, mask,
 };
+use ccgen_tables::{BankId, Sequence, Source};
 use std::collections::VecDeque;
 
 /// A rule that sets, or adds, the bits of one field at some position.

@@ -4,8 +4,8 @@ use crate::Gap;
 use crate::cases::{Case, Split, tabulate};
 use crate::terms::Terms;
 use ccgen_ir::Ty;
-use ccgen_ir::machine::{Bank, BankId, Extension, Machine};
 use ccgen_model::{Action, BinaryOp, Expr, ExprId, FileId, FloatOp, Isa};
+use ccgen_tables::{Bank, BankId, Extension, Machine};
 
 /// The allocator numbers at most this many registers of a class.
 const MOST_ALLOCATABLE: usize = 63;

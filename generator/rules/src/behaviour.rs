@@ -6,11 +6,11 @@ use crate::cases::{Case, Split, constants_in};
 use crate::inverses::Inverses;
 use crate::pinning::{Place, pin_fields};
 use crate::terms::{Terms, fields_in};
-use ccgen_ir::machine::{Class, Form, Input, Machine, Target, Yield};
 use ccgen_model::{
     Action, BinaryOp, Expr, ExprId, FieldId, FieldValues, Fixup, Graph, Method, Placed, Register,
     Text, UnaryOp,
 };
+use ccgen_tables::{Class, Form, Input, Machine, Target, Yield};
 
 /// What a form does. Register input `n` is `Param(n)`; other state is read as in the model.
 #[derive(Clone, Debug, Default)]

@@ -3,10 +3,10 @@
 use crate::behaviour::{Behaviour, Draft, Operand, Unfit, drafts};
 use crate::cases::Split;
 use crate::inverses::Inverses;
-use ccgen_ir::machine::{
+use ccgen_model::{BinaryOp, Expr, Instruction, InstructionId, Register};
+use ccgen_tables::{
     BankId, Class, ClassId, Form, FormId, Input, Machine, Output, RegisterOperand, Step, Yield,
 };
-use ccgen_model::{BinaryOp, Expr, Instruction, InstructionId, Register};
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 

@@ -5,9 +5,9 @@ use crate::execute::{Outcome, Start};
 use crate::inverses::sample;
 use crate::rule::Rule;
 use crate::samples::{interesting, near};
-use ccgen_ir::machine::{BankId, Extension, Machine};
 use ccgen_ir::{Node, Op, Rmw, Ty, evaluate};
 use ccgen_model::{mask, signed};
+use ccgen_tables::{BankId, Extension, Machine};
 use fastrand::Rng;
 
 /// How many valid samples confirm a rule that is a translation of its behaviour.

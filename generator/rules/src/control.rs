@@ -5,8 +5,8 @@ use crate::catalogue::Catalogue;
 use crate::inverses::sample;
 use crate::rank::span;
 use crate::world::World;
-use ccgen_ir::machine::{Form, FormId, Input, Link, Sequence, Source, Step};
 use ccgen_model::{Callable, FieldValues, InstructionId, Register};
+use ccgen_tables::{Form, FormId, Input, Link, Sequence, Source, Step};
 use std::cmp::Reverse;
 
 pub const CALLER: u64 = 0x1_2340;

@@ -3,8 +3,8 @@
 use crate::Gap;
 use crate::catalogue::Catalogue;
 use crate::control::Linkage;
-use ccgen_ir::machine::{BankId, CallingConvention, Link};
 use ccgen_model::{Abi, Register};
+use ccgen_tables::{BankId, CallingConvention, Link};
 
 /// Enough for every machine whose description does not say.
 const DEFAULT_STACK_ALIGNMENT: u32 = 16;

@@ -1,8 +1,8 @@
 //! Tells the legaliser which operations have rules.
 
 use crate::rule::Rule;
-use ccgen_ir::machine::{BankId, Coverage, ImmediateId, Right, Shape};
 use ccgen_ir::{Node, Op, Ty, Value};
+use ccgen_tables::{BankId, Coverage, ImmediateId, Right, Shape};
 use rustc_hash::FxHashSet;
 
 fn right(rule: &Rule, value: Value) -> Option<Right> {

@@ -1,8 +1,8 @@
 //! Runs a sequence of forms on given values.
 
 use crate::catalogue::Catalogue;
-use ccgen_ir::machine::{FormId, Input, Source, Step};
 use ccgen_model::{FieldId, FieldValues, FileId, Leaves, Register, mask, unpack};
+use ccgen_tables::{FormId, Input, Source, Step};
 use smallvec::SmallVec;
 
 /// What a sequence did.

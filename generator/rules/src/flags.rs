@@ -6,9 +6,9 @@ use crate::lift::{FLAGS_PARAM, Lifter};
 use crate::pattern::{Pattern, is_constant};
 use crate::rule::Rule;
 use crate::terms::Terms;
-use ccgen_ir::machine::{FormId, Input, Source};
 use ccgen_ir::{Builder, Cond, Op, Ty, Value};
 use ccgen_model::{Expr, ExprId, Graph, Register};
+use ccgen_tables::{FormId, Input, Source};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 

@@ -7,7 +7,7 @@ use crate::catalogue::Catalogue;
 use crate::rule::Rule;
 use crate::terms::Terms;
 use ccgen_ir::Ty;
-use ccgen_ir::machine::{BankId, Form, Sequence, Source, Step, Transfer, Yield};
+use ccgen_tables::{BankId, Form, Sequence, Source, Step, Transfer, Yield};
 
 impl Catalogue {
     /// Fills in the copies from the rules whose pattern is a bare operand.

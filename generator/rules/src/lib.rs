@@ -44,8 +44,8 @@ pub use rule::{Constants, Operand, Rule};
 use cases::Split;
 use catalogue::Catalogue;
 use ccgen_ir::Op;
-use ccgen_ir::machine::Machine;
 use ccgen_model::{InstructionId, Isa};
+use ccgen_tables::Machine;
 use rayon::prelude::*;
 
 /// All that a back end needs for one machine.
@@ -145,7 +145,7 @@ fn find_addresses(
 
 /// The operations that neither a rule nor a shared expansion supplies.
 fn uncovered(machine: &Machine) -> impl Iterator<Item = Gap> {
-    ccgen_ir::expand::missing(machine).into_iter().map(|missing| {
+    ccgen_expand::missing(machine).into_iter().map(|missing| {
         let bits = missing.ty.bits();
         Gap::cannot(&machine.isa, &missing.op.name())
             .note(format!(

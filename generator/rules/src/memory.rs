@@ -5,8 +5,8 @@ use crate::confirm::RECOGNISED;
 use crate::execute::Start;
 use crate::pattern::Pattern;
 use crate::rule::{Operand, Rule};
-use ccgen_ir::machine::{BankId, FormId, Input, Source, Step};
 use ccgen_ir::{LoadKind, Op, Rmw, StoreKind, Ty};
+use ccgen_tables::{BankId, FormId, Input, Source, Step};
 
 const RMWS: [Rmw; 10] = {
     use Rmw::*;

@@ -4,8 +4,8 @@ use crate::banks::{bank_of, choices};
 use crate::behaviour::Unfit;
 use crate::cases::{Case, constants_in};
 use crate::terms::Terms;
-use ccgen_ir::machine::Machine;
 use ccgen_model::{Action, Expr, ExprId, FileId, Register};
+use ccgen_tables::Machine;
 
 /// A register, by its file and the expression of its index.
 pub type Place = (FileId, ExprId);

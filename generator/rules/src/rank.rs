@@ -7,9 +7,9 @@ use crate::inverses::includes;
 use crate::pattern::{Pattern, is_constant};
 use crate::rule::{Constants, Operand, Rule};
 use crate::spellings::spellings;
-use ccgen_ir::machine::{BankId, Extension, Input, Target};
 use ccgen_ir::{Node, Op, Ty, Value};
 use ccgen_model::Method;
+use ccgen_tables::{BankId, Extension, Input, Target};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 

@@ -4,8 +4,8 @@ use crate::cases::Split;
 use crate::catalogue::Catalogue;
 use crate::rule::Rule;
 use crate::tables::glue_steps;
-use ccgen_ir::machine::{FormId, Input, Yield};
 use ccgen_model::{InstructionId, Isa, Origin};
+use ccgen_tables::{FormId, Input, Yield};
 use rustc_hash::FxHashSet;
 
 /// Something that a description lacks, or gets wrong.

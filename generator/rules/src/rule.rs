@@ -2,9 +2,9 @@
 
 use crate::inverses::given;
 use crate::pattern::Pattern;
-use ccgen_ir::machine::{BankId, ImmediateId, Sequence, Source};
 use ccgen_ir::{Op, Ty};
 use ccgen_model::Inverse;
+use ccgen_tables::{BankId, ImmediateId, Sequence, Source};
 use std::sync::Arc;
 
 /// A pattern, and the instructions that compute it.

@@ -6,9 +6,9 @@ use crate::confirm::{RECOGNISED, held};
 use crate::execute::Start;
 use crate::pattern::Pattern;
 use crate::rule::{Operand, Rule};
-use ccgen_ir::machine::{BankId, Extension, FormId, Input, Sequence, Source, Step, Yield};
 use ccgen_ir::{Op, Ty, evaluate};
 use ccgen_model::mask;
+use ccgen_tables::{BankId, Extension, FormId, Input, Sequence, Source, Step, Yield};
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 

@@ -3,8 +3,8 @@
 use crate::catalogue::Catalogue;
 use crate::control::{CALLEE, CALLER};
 use crate::world::World;
-use ccgen_ir::machine::{FormId, Sequence, Yield};
 use ccgen_model::{Expr, ExprId, Register};
+use ccgen_tables::{FormId, Sequence, Yield};
 
 impl Catalogue {
     /// The register outside the banks to which the form copies its operand.

@@ -4,8 +4,8 @@ use crate::catalogue::Catalogue;
 use crate::rule::Rule;
 use crate::samples::Samples;
 use crate::terms::Terms;
-use ccgen_ir::machine::{FormId, Glue, Immediate, ImmediateId, Input, Machine, Step, Yield};
 use ccgen_model::Inverse;
+use ccgen_tables::{FormId, Glue, Immediate, ImmediateId, Input, Machine, Step, Yield};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The words of ISLE and of the prelude, which no constructor may be called.
@@ -152,7 +152,7 @@ impl Catalogue {
         let numbers: FxHashMap<FormId, FormId> =
             kept.iter().enumerate().map(|(at, &id)| (id, FormId::new(at))).collect();
         let mut names = Names(FxHashSet::default());
-        let named = kept.iter().map(|&id| ccgen_ir::machine::Form {
+        let named = kept.iter().map(|&id| ccgen_tables::Form {
             name: names.fresh(&self.form_name(id)),
             inverse: self[id].inverse.and_then(|inverse| numbers.get(&inverse).copied()),
             ..self[id].clone()
@@ -165,7 +165,7 @@ impl Catalogue {
         for rule in rules {
             for (number, constants) in rule.constants.iter_mut().enumerate() {
                 constants.kind = *kinds.entry(constants.encoder.clone()).or_insert_with(|| {
-                    let source = ccgen_ir::machine::Source::Immediate(number as u8);
+                    let source = ccgen_tables::Source::Immediate(number as u8);
                     let user = rule
                         .code
                         .iter()

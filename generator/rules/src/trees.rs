@@ -8,9 +8,9 @@ use crate::lift::{FLAGS_PARAM, Fill, Lifter};
 use crate::pattern::{Pattern, is_constant};
 use crate::rule::{Constants, Operand, Rule};
 use crate::terms::Terms;
-use ccgen_ir::machine::{BankId, Extension, FormId, Input, Source, Step, Yield};
 use ccgen_ir::{Op, StoreKind, Ty, Value};
 use ccgen_model::{BinaryOp, Expr, ExprId, UnaryOp};
+use ccgen_tables::{BankId, Extension, FormId, Input, Source, Step, Yield};
 use rayon::prelude::*;
 
 /// No program has a tree of more operations than this often enough to pay for its rule.

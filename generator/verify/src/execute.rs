@@ -3,8 +3,8 @@
 use crate::claim::{Access, Claim, Store};
 use crate::meaning::in_general_register;
 use crate::terms::Term;
-use ccgen_ir::machine::{BankId, Form, Input, Machine, RegisterOperand, Target};
 use ccgen_model::{Action, BinaryOp, Expr, FieldId, FileId, Register};
+use ccgen_tables::{BankId, Form, Input, Machine, RegisterOperand, Target};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 

@@ -6,10 +6,10 @@
 use crate::claim::{Claim, Store};
 use crate::meaning;
 use crate::terms::Term;
-use ccgen_ir::expand::{Expander, Plan};
-use ccgen_ir::machine::Machine;
+use ccgen_expand::{Expander, Plan};
 use ccgen_ir::{Access, Op, Ty, Value};
 use ccgen_model::BinaryOp;
+use ccgen_tables::Machine;
 use rustc_hash::FxHashMap;
 
 /// What the legaliser is asked for.

@@ -3,8 +3,8 @@
 
 use crate::claim::Claim;
 use crate::execute::{Argument, Execution, Outcome, Placement, Surroundings, candidates};
-use ccgen_ir::machine::{Form, Input, Machine, RegisterOperand, Yield};
 use ccgen_model::Register;
+use ccgen_tables::{Form, Input, Machine, RegisterOperand, Yield};
 
 pub fn claim<'m>(machine: &'m Machine, form: &'m Form) -> Claim<'m> {
     let mut claim = Claim::default();

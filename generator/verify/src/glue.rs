@@ -4,8 +4,8 @@ use crate::claim::Claim;
 use crate::execute::{Argument, Execution, Placement, Surroundings, held};
 use crate::meaning::in_general_register;
 use crate::terms::Term;
-use ccgen_ir::machine::{BankId, Input, Machine, Source, Step, Transfer};
 use ccgen_model::BinaryOp;
+use ccgen_tables::{BankId, Input, Machine, Source, Step, Transfer};
 
 /// What a sequence is for.
 #[derive(Clone, Copy)]

@@ -3,8 +3,8 @@
 use crate::meaning::operations;
 use crate::{Error, Source};
 use ccgen_ir::Op;
-use ccgen_ir::machine::{BankId, Form, Machine};
 use ccgen_model::Inverse;
+use ccgen_tables::{BankId, Form, Machine};
 use cranelift_isle::sema::{
     ConstructorKind, ExtractorKind, Rule, Sym, TermEnv, TermId, TermKind, TypeEnv,
 };

@@ -21,8 +21,8 @@ mod terms;
 
 pub use report::{Counterexample, Finding, Kind, Tally, Verdict};
 
-use ccgen_ir::expand::Plan;
-use ccgen_ir::machine::Machine;
+use ccgen_expand::Plan;
+use ccgen_tables::Machine;
 use cranelift_isle::sema::Rule;
 use isle::{Entry, RuleFiles};
 use rayon::prelude::*;

@@ -2,9 +2,9 @@
 
 use crate::claim::{Access, Store};
 use crate::terms::{Term, Terms};
-use ccgen_ir::machine::{Extension, Machine};
 use ccgen_ir::{Cond, FloatCond, LoadKind, Op, Rmw, StoreKind, Ty};
 use ccgen_model::{BinaryOp, Expr, FloatOp, Rounding, UnaryOp, mask};
+use ccgen_tables::{Extension, Machine};
 
 const CONDS: [Cond; 6] = [Cond::Eq, Cond::Ne, Cond::Slt, Cond::Sge, Cond::Ult, Cond::Uge];
 

@@ -8,8 +8,8 @@ use crate::execute::{Argument, Execution, Placement, State, Surroundings, held};
 use crate::isle::{Entry, Role, RuleFiles, Variant};
 use crate::meaning;
 use crate::terms::Term;
-use ccgen_ir::machine::{BankId, Form, Input, Machine, Yield};
 use ccgen_ir::{Op, Ty};
+use ccgen_tables::{BankId, Form, Input, Machine, Yield};
 use cranelift_isle::sema::{Expr, Pattern, Rule, TermId};
 
 /// The most runs of one rule, those that match nothing included.

@@ -6,9 +6,9 @@ use crate::settings::{MemoryMode, Opt, Settings};
 use crate::target::Target;
 use anyhow::{Context, Result, anyhow, bail};
 use ccgen_backend::{OptLevel, Options, Traps};
-use ccgen_ir::machine::Extension;
 use ccgen_link::{Input, LinkOptions};
 use ccgen_object::{ElfModule, Executable, Object};
+use ccgen_tables::Extension;
 use ccgen_wasm::{Goal, Program};
 use cranelift_codegen::ir::{Endianness, Function};
 use cranelift_module::{DataDescription, FuncId, FuncOrDataId, Linkage, Module, ModuleError};
@@ -162,7 +162,7 @@ impl Build<'_> {
 
     /// The options for translating WebAssembly, for the caller to choose the entry in.
     pub fn wasm_options(&self) -> ccgen_wasm::Options {
-        let machine = self.target.backend.machine();
+        let machine = self.target.backend.tables();
         let isa = &machine.isa;
         let mut alignments = isa.instructions.iter().map(|it| it.traits.alignment);
         let needs_alignment = |bytes: Option<u8>| bytes.is_some_and(|bytes| bytes > 1);

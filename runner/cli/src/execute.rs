@@ -75,7 +75,8 @@ pub fn simulate(
     };
     let mut process = simulate::load(target, executable, host, on_trap)?;
     let ending = process.run(limit, None);
-    let report = Report::new(target.backend.isa(), executable, &process.simulator().counts());
+    let report =
+        Report::new(target.backend.description(), executable, &process.simulator().counts());
     let status = if let Ending::Exit(status) = ending { Some(status) } else { None };
     let ending = simulate::describe(&ending, executable);
     Ok(Captured { stdout, stderr, status, ending, report: Some(report) })

@@ -2,10 +2,10 @@
 
 use crate::target::Target;
 use anyhow::{Result, anyhow};
-use ccgen_ir::machine::{BankId, Link};
 use ccgen_model::Isa;
 use ccgen_object::Executable;
 use ccgen_sim::{Convention, Counts, Ending, Host, Process, Simulator, TRAP_SYMBOL};
+use ccgen_tables::{BankId, Link};
 use cranelift_codegen::ir::TrapCode;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -26,7 +26,7 @@ pub enum OnTrap {
 
 /// How the simulator passes arguments and results on a target.
 pub(crate) fn convention(target: &Target) -> Result<Convention> {
-    let convention = &target.backend.machine().convention;
+    let convention = &target.backend.tables().convention;
     let empty = crate::clif::ClifFile::parse("<host>", "function %empty() {\nblock0:\nreturn\n}")?;
     let compiled = target.backend.compile(&empty.functions[0].ir, &Default::default())?;
     let general = BankId::GENERAL.index();
@@ -47,7 +47,7 @@ pub fn load<'a>(
     host: Host<'a>,
     on_trap: OnTrap,
 ) -> Result<Process<'a>> {
-    let isa = target.backend.isa();
+    let isa = target.backend.description();
     let mut simulator = Simulator::new(isa);
     simulator.set_pc(executable.entry);
     let memory = simulator.memory_mut();

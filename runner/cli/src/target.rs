@@ -137,12 +137,12 @@ impl Target {
 
     /// How its objects are written.
     pub fn format(&self) -> Format<'_> {
-        Format::for_machine(self.backend.machine())
+        Format::for_tables(self.backend.tables())
     }
 
     /// The type of an address.
     pub fn pointer(&self) -> cranelift_codegen::ir::Type {
         use cranelift_codegen::ir::types::{I32, I64};
-        if self.backend.machine().word.bits() == 64 { I64 } else { I32 }
+        if self.backend.tables().word.bits() == 64 { I64 } else { I32 }
     }
 }

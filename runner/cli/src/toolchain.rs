@@ -37,8 +37,8 @@ impl Toolchain {
 
     pub fn format(&self) -> Format<'_> {
         match &self.source {
-            Source::Compiler(backend) => Format::for_machine(backend.machine()),
-            Source::Description(isa) => Format::new(isa),
+            Source::Compiler(backend) => Format::for_tables(backend.tables()),
+            Source::Description(isa) => Format::for_description(isa),
         }
     }
 }

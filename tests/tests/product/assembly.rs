@@ -17,7 +17,7 @@ fn built_in(name: &str) -> Isa {
 static BUILT_IN: LazyLock<[Isa; 6]> = LazyLock::new(|| TARGETS.map(built_in));
 
 fn format_of(name: &str) -> Format<'static> {
-    Format::new(&BUILT_IN[TARGETS.iter().position(|&it| it == name).unwrap()])
+    Format::for_description(&BUILT_IN[TARGETS.iter().position(|&it| it == name).unwrap()])
 }
 
 fn test_machines() -> Vec<Isa> {
@@ -78,7 +78,7 @@ fn every_instruction_assembles_from_its_own_text() {
     let machines = test_machines();
     assert!(machines.len() >= 5);
     for (index, isa) in BUILT_IN.iter().chain(&machines).enumerate() {
-        let (format, object) = (Format::new(isa), random_code(isa, &mut rng));
+        let (format, object) = (Format::for_description(isa), random_code(isa, &mut rng));
         let text = disassemble(&format, &object);
         assert!(code(&format, &text) == object.sections[0].bytes, "{}", isa.name);
         // Only bits that the text does not show need raw bytes. The test machines have many.
@@ -95,7 +95,7 @@ fn every_instruction_assembles_from_its_own_text() {
 fn an_offset_with_a_separate_sign_may_be_negative() {
     let isa =
         ccgen_vadl::load_path(&repository().join("tests/machines/status.vadl"), None).unwrap().isa;
-    assert_eq!(code(&Format::new(&isa), "ldrb r8, [r0, #-3]"), [3, 0, 0x18, 0x20]);
+    assert_eq!(code(&Format::for_description(&isa), "ldrb r8, [r0, #-3]"), [3, 0, 0x18, 0x20]);
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn any_bytes_come_back_from_their_disassembly() {
             sections: vec![Section { bytes, ..Section::new(".text", SectionKind::Code) }],
             symbols: Vec::new(),
         };
-        let format = Format::new(isa);
+        let format = Format::for_description(isa);
         assert!(
             code(&format, &disassemble(&format, &object)) == object.sections[0].bytes,
             "{}",
@@ -323,7 +323,7 @@ fn hostile_names_stay_names() {
         "twice",
     ];
     for isa in BUILT_IN.iter() {
-        let format = Format::new(isa);
+        let format = Format::for_description(isa);
         let mut object = Object {
             sections: vec![Section::new("odd \"name\"\n", SectionKind::Data)],
             symbols: Vec::new(),

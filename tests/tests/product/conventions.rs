@@ -2,9 +2,9 @@
 
 use ccgen::simulate::{OnTrap, load};
 use ccgen::target::Target;
-use ccgen_ir::machine::Link;
 use ccgen_object::Executable;
 use ccgen_sim::{Host, Stop};
+use ccgen_tables::Link;
 use ccgen_tests::{Run, TARGETS, ccgen};
 
 /// More values than any machine has registers.
@@ -92,7 +92,7 @@ fn check(name: &str, level: &str) {
     ccgen().arg("lower").args(options).args([&output, &source]).succeeds();
 
     let target = Target::load(name, None).unwrap();
-    let convention = &target.backend.machine().convention;
+    let convention = &target.backend.tables().convention;
     let executable =
         Executable::from_elf(&target.format(), &std::fs::read(output).unwrap()).unwrap();
     let [main, mark, probe] =
@@ -121,7 +121,7 @@ fn check(name: &str, level: &str) {
             if simulator.pc() == main {
                 simulator.set_register(register, planted(position)).unwrap();
             } else if simulator.pc() == mark {
-                let register_name = target.backend.isa().register_name(register);
+                let register_name = target.backend.description().register_name(register);
                 assert_eq!(
                     simulator.register(register),
                     planted(position),

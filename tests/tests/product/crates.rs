@@ -81,7 +81,7 @@ fn a_description_by_path_and_its_crate_give_the_same_code() {
             repository().join("isa-specs").join(target.family).join(target.description().name);
         let by_path = Target::load(path.to_str().unwrap(), None).unwrap().backend;
         let compiled = ccgen_isas::lookup(target.name).unwrap();
-        assert!(by_path.machine() == compiled.machine(), "{}", target.name);
+        assert!(by_path.tables() == compiled.tables(), "{}", target.name);
         let mut successes = 0;
         for function in &functions {
             let [ours, theirs] =

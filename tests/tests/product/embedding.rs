@@ -25,7 +25,7 @@ fn target(name: &str) -> Target {
     ];
     let backend = ccgen::target::Target::load(name, None).unwrap().backend;
     // A generated crate makes its own table from these annotations.
-    for (number, name) in &backend.isa().platform.cranelift_relocations {
+    for (number, name) in &backend.description().platform.cranelift_relocations {
         assert!(relocations.iter().any(|it| it.0 == *number && format!("{:?}", it.1) == *name));
     }
     Target::new(backend, relocations)
@@ -168,7 +168,7 @@ fn only_the_calls_that_do_not_reach_are_long() {
     let object = module.into_object().unwrap();
     let size = |name: &str| object.symbols.iter().find(|symbol| symbol.name == name).unwrap().size;
     assert!(size("_start") > size("near"));
-    let format = Format::for_machine(target.backend().machine());
+    let format = Format::for_tables(target.backend().tables());
     ccgen_link::link(
         &format,
         vec![Input { name: "module".into(), object }],

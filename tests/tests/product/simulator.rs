@@ -7,7 +7,7 @@ use ccgen_tests::targets::model;
 /// The cycles that `body` takes, or its fault. Whole blocks and single steps must agree.
 fn cycles(target: &str, body: &str) -> Result<u64, Cause> {
     let isa = model(target);
-    let format = Format::new(&isa);
+    let format = Format::for_description(&isa);
     let text =
         format!(".text\n.globl _start\n_start:\n{body}\nend:\n.data\n.balign 8\ncell:\n.zero 32\n");
     let object = ccgen_link::assemble(&format, "test.s", &text).unwrap();

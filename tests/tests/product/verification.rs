@@ -1,7 +1,7 @@
 //! `ccgen verify` proves what is right, and refutes planted faults.
 
-use ccgen_ir::machine::{Input, Machine};
 use ccgen_model::Method;
+use ccgen_tables::{Input, Machine};
 use ccgen_tests::targets::model;
 use ccgen_tests::{Folder, Run, ccgen, repository, tool};
 use ccgen_verify::{DEFAULT_EFFORT, Finding, Source, Verdict, Verifier};

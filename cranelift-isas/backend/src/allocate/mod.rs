@@ -14,7 +14,7 @@ use crate::backend::Tables;
 use crate::registers::Registers;
 use crate::vcode::{Kind, Reg, VCode, span};
 use crate::{OptLevel, Options, Reason};
-use ccgen_ir::machine::{Input, Machine};
+use ccgen_tables::{Input, Machine};
 use regalloc2::checker::Checker;
 use regalloc2::{
     Block, MachineEnv, OperandConstraint, Output, PRegSet, RegAllocError, RegallocOptions,

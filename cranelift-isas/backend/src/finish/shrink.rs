@@ -5,8 +5,8 @@ use super::catalogue::{Found, Wanted};
 use super::terms::Terms;
 use super::{Finisher, may_replace};
 use crate::code::{Inst, Reference};
-use ccgen_ir::machine::Machine;
 use ccgen_model::{Fixup, Instruction, Inverse, Isa};
+use ccgen_tables::Machine;
 
 impl Finisher {
     pub(super) fn shrink(&self, isa: &Isa, insts: &mut [Inst]) {

@@ -8,8 +8,8 @@ use super::terms::Terms;
 use super::{Finisher, may_replace};
 use crate::code::{Flow, Inst};
 use crate::{OptLevel, Options};
-use ccgen_ir::machine::Machine;
 use ccgen_model::{Instruction, Isa, Register};
+use ccgen_tables::Machine;
 
 /// A frame's saves or restores, by ascending address and without gaps.
 struct Slots<'a> {

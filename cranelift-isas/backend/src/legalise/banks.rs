@@ -6,10 +6,10 @@
 use super::cfg::Cfg;
 use super::program::edges;
 use crate::Machine;
-use ccgen_ir::machine::{BankId, Right};
 use ccgen_ir::{
     Call, Callee, Cond, Exit, Function, LoadKind, Location, Node, Op, StoreKind, Value,
 };
+use ccgen_tables::{BankId, Right};
 
 struct Election<'a> {
     machine: &'a Machine,

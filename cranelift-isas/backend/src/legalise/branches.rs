@@ -1,10 +1,10 @@
 //! Turns the nodes that the machine has no instruction for into calls and branches.
 
+use super::Target;
 use super::order::{Late, Placed};
 use super::program::{helper_symbol, jump};
-use super::translate::helper_for;
-use super::{Target, abi};
 use crate::Reason;
+use crate::translate::{abi, helper_for};
 use ccgen_ir::{Block, BlockId, Call, Callee, Edge, Exit, Function, Location, Node, Op, Ty, Value};
 use rustc_hash::FxHashMap;
 

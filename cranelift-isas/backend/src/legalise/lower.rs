@@ -4,7 +4,7 @@ use super::Target;
 use super::cfg::Cfg;
 use super::program::{Program, call_operands, edges_mut, exit_operands};
 use crate::Reason;
-use ccgen_ir::expand::Expander;
+use ccgen_expand::Expander;
 use ccgen_ir::{Builder, Exit, Function, Node, Op, Ty, Value};
 use rustc_hash::FxHashMap;
 

@@ -2,7 +2,6 @@
 //!
 //! Until [`place`], only effects belong to blocks. Pure nodes float, merged wherever they are equal.
 
-mod abi;
 mod banks;
 mod branches;
 mod cfg;
@@ -13,17 +12,16 @@ mod lower;
 mod optimise;
 mod order;
 mod place;
-mod program;
+pub(crate) mod program;
 mod siblings;
 mod simplify;
 mod snippet;
 mod steps;
 mod tidy;
-mod translate;
 
-use crate::{Machine, OptLevel, Options, Reason};
+use crate::{Machine, OptLevel, Options, Reason, translate};
+use ccgen_expand::Plan;
 use ccgen_ir::Function;
-use ccgen_ir::expand::Plan;
 use cranelift_codegen::ir;
 use std::sync::OnceLock;
 
@@ -36,12 +34,12 @@ pub(crate) struct Legaliser {
 
 /// What every pass may consult.
 #[derive(Clone, Copy)]
-struct Target<'a> {
-    machine: &'a Machine,
-    plan: &'a Plan,
-    options: &'a Options,
+pub(crate) struct Target<'a> {
+    pub machine: &'a Machine,
+    pub plan: &'a Plan,
+    pub options: &'a Options,
     /// Whether a branch has delay cycles.
-    has_slow_branches: bool,
+    pub has_slow_branches: bool,
 }
 
 impl Legaliser {

@@ -7,7 +7,7 @@ use super::cfg::Cfg;
 use super::place::{Homes, Kind, leaves};
 use super::program::{call_operands, edges, exit_values, is_plain_load};
 use crate::lists::Lists;
-use ccgen_ir::expand::Expander;
+use ccgen_expand::Expander;
 use ccgen_ir::{BlockId, Call, Exit, Function, Node, Op, Value};
 use smallvec::SmallVec;
 

@@ -10,9 +10,9 @@ use super::order::{self, Placed};
 use super::program::{call_operands, exit_values};
 use crate::OptLevel;
 use crate::lists::Lists;
-use ccgen_ir::expand::Expander;
-use ccgen_ir::machine::BankId;
+use ccgen_expand::Expander;
 use ccgen_ir::{BlockId, Function, Op, Value};
+use ccgen_tables::BankId;
 use smallvec::SmallVec;
 
 /// The registers that a loop is taken to need for values that live only briefly.

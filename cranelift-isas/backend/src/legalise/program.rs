@@ -11,10 +11,10 @@ use std::sync::LazyLock;
 
 /// The `imm` of a `Param` that stands for a checked divisor. It stays a parameter until placement,
 /// so that no division moves above its check.
-pub(super) const GUARD: u64 = 1;
+pub(crate) const GUARD: u64 = 1;
 
 /// The nodes are in `graph`; the blocks of `function` hold only parameters and effects.
-pub(super) struct Program {
+pub(crate) struct Program {
     pub graph: Builder,
     pub function: Function,
 }
@@ -27,18 +27,18 @@ impl Program {
     }
 }
 
-pub(super) fn helper_symbol(helper: Helper) -> Symbol {
+pub(crate) fn helper_symbol(helper: Helper) -> Symbol {
     static NAMES: LazyLock<BTreeMap<Helper, String>> =
         LazyLock::new(|| Helper::all().into_iter().map(|it| (it, it.name())).collect());
     Symbol { name: SymbolName::Helper(&NAMES[&helper]), offset: 0, colocated: true }
 }
 
-pub(super) fn jump(block: BlockId, args: Vec<Value>) -> Exit {
+pub(crate) fn jump(block: BlockId, args: Vec<Value>) -> Exit {
     Exit::Jump(Edge { block, args })
 }
 
 /// The edges that carry arguments.
-pub(super) fn edges(exit: &Exit) -> impl Iterator<Item = &Edge> {
+pub(crate) fn edges(exit: &Exit) -> impl Iterator<Item = &Edge> {
     let pair = match exit {
         Exit::Jump(edge) => [Some(edge), None],
         Exit::Branch { taken, otherwise, .. } => [Some(taken), Some(otherwise)],
@@ -47,7 +47,7 @@ pub(super) fn edges(exit: &Exit) -> impl Iterator<Item = &Edge> {
     pair.into_iter().flatten()
 }
 
-pub(super) fn edges_mut(exit: &mut Exit) -> impl Iterator<Item = &mut Edge> {
+pub(crate) fn edges_mut(exit: &mut Exit) -> impl Iterator<Item = &mut Edge> {
     let pair = match exit {
         Exit::Jump(edge) => [Some(edge), None],
         Exit::Branch { taken, otherwise, .. } => [Some(taken), Some(otherwise)],
@@ -57,7 +57,7 @@ pub(super) fn edges_mut(exit: &mut Exit) -> impl Iterator<Item = &mut Edge> {
 }
 
 /// The blocks that may run next: one for each edge, and each target of a table once.
-pub(super) fn successors(function: &Function, block: BlockId) -> SmallVec<[BlockId; 4]> {
+pub(crate) fn successors(function: &Function, block: BlockId) -> SmallVec<[BlockId; 4]> {
     match &function.blocks[block.index()].exit {
         Exit::Table { table, .. } => {
             let mut targets = SmallVec::from_slice(&function.tables[*table as usize]);
@@ -80,7 +80,7 @@ pub(super) fn successors(function: &Function, block: BlockId) -> SmallVec<[Block
     }
 }
 
-pub(super) fn call_operands(call: &mut Call, mut visit: impl FnMut(&mut Value)) {
+pub(crate) fn call_operands(call: &mut Call, mut visit: impl FnMut(&mut Value)) {
     call.args.iter_mut().for_each(|(_, value)| visit(value));
     if let Callee::Address(value) = &mut call.callee {
         visit(value);
@@ -88,7 +88,7 @@ pub(super) fn call_operands(call: &mut Call, mut visit: impl FnMut(&mut Value)) 
 }
 
 /// Visits what an exit reads itself, which leaves out the arguments of its edges.
-pub(super) fn exit_operands(
+pub(crate) fn exit_operands(
     exit: &mut Exit,
     calls: &mut [Call],
     mut visit: impl FnMut(&mut Value),
@@ -110,12 +110,12 @@ pub(super) fn exit_operands(
 }
 
 /// Visits everything that an exit reads.
-pub(super) fn exit_values(exit: &mut Exit, calls: &mut [Call], mut visit: impl FnMut(&mut Value)) {
+pub(crate) fn exit_values(exit: &mut Exit, calls: &mut [Call], mut visit: impl FnMut(&mut Value)) {
     edges_mut(exit).flat_map(|edge| &mut edge.args).for_each(&mut visit);
     exit_operands(exit, calls, visit);
 }
 
 /// Whether an effect may be dropped when nothing uses it, and may wait until something does.
-pub(super) fn is_plain_load(node: &Node) -> bool {
+pub(crate) fn is_plain_load(node: &Node) -> bool {
     matches!(node.op, Op::Load(_)) && ccgen_ir::Access::from(node.imm).trap.is_none()
 }

@@ -1,9 +1,9 @@
 //! Turns a call whose results are returned at once into a jump.
 
 use super::Target;
-use super::abi::unsaved_jump_registers;
 use super::cfg::Cfg;
 use super::program::Program;
+use crate::translate::abi::unsaved_jump_registers;
 use ccgen_ir::{Block, Callee, Convention, Exit, Function, Op, Value};
 use ccgen_model::Register;
 

@@ -2,9 +2,9 @@
 
 use super::lower::check;
 use crate::Reason;
-use ccgen_ir::expand::{Expander, Plan};
-use ccgen_ir::machine::BankId;
+use ccgen_expand::{Expander, Plan};
 use ccgen_ir::{Exit, Function, Node, Op, Value};
+use ccgen_tables::BankId;
 
 pub(super) fn legalise(mut function: Function, plan: &Plan) -> Result<Function, Reason> {
     let mut expander = Expander::new(plan, 16);

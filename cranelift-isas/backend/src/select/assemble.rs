@@ -3,7 +3,7 @@
 use super::{NONE, Selector};
 use crate::Reason;
 use crate::vcode::{Block, Kind, Reg, Step, span};
-use ccgen_ir::machine::Input;
+use ccgen_tables::Input;
 use regalloc2::{Operand, VReg};
 
 impl Selector<'_> {

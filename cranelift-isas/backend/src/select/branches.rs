@@ -7,8 +7,8 @@ use crate::glue::operand_class;
 use crate::rules::Entry;
 use crate::vcode::{Block, Kind, Step};
 use crate::{OptLevel, Traps};
-use ccgen_ir::machine::Input;
 use ccgen_ir::{BlockId, Edge, Exit, Node, Value};
+use ccgen_tables::Input;
 use regalloc2::{Operand, OperandKind, OperandPos, PRegSet};
 use rustc_hash::FxHashMap;
 

@@ -4,9 +4,9 @@ use super::Selector;
 use crate::Reason;
 use crate::glue::operand_class;
 use crate::vcode::{Block, Kind, Reg, Slot};
-use ccgen_ir::machine::{BankId, Link};
 use ccgen_ir::{BlockId, Call, Callee, Convention, Exit, Handler, Location, Ty, Value};
 use ccgen_model::Register;
+use ccgen_tables::{BankId, Link};
 use regalloc2::{Operand, OperandConstraint, OperandKind, OperandPos, PRegSet};
 use smallvec::SmallVec;
 

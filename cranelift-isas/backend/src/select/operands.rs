@@ -4,7 +4,7 @@ use super::Selector;
 use crate::Reason;
 use crate::registers::Choice;
 use crate::vcode::{Kind, Reg, Step};
-use ccgen_ir::machine::{ClassId, Input};
+use ccgen_tables::{ClassId, Input};
 use regalloc2::{Operand, OperandConstraint, OperandKind, OperandPos, PRegSet};
 use smallvec::SmallVec;
 use std::num::NonZeroU8;

@@ -5,8 +5,8 @@ use super::usage::has_effect;
 use crate::registers::holds;
 use crate::vcode::{Reg, Step};
 use crate::{Reason, RulePlace};
-use ccgen_ir::machine::{BankId, FormId, ImmediateId, Input, Yield};
 use ccgen_ir::{Node, Op, Ty, Value};
+use ccgen_tables::{BankId, FormId, ImmediateId, Input, Yield};
 
 impl Selector<'_> {
     /// The operation, type, constant and operands of a value, if the rule may take it apart.

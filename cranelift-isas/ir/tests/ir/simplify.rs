@@ -1,4 +1,4 @@
-use crate::{BINARY, COMPARISONS, UNARY, is_shift, number, pick};
+use crate::random::{BINARY, COMPARISONS, UNARY, is_shift, number, pick};
 use ccgen_ir::Op::{self, *};
 use ccgen_ir::{Builder, Cond, Node, Ty, Value, evaluate};
 use fastrand::Rng;

@@ -81,7 +81,7 @@ impl<'a, Elf: FileHeader<Endian = Endianness>> Reader<'a, Elf> {
     }
 
     fn check_machine(&self) -> Result<(), ElfError> {
-        let isa = self.format.isa();
+        let isa = self.format.description();
         let describe = |wide: bool, big: bool, machine: u16, name: Option<&str>| {
             let (bits, order) = (if wide { 64 } else { 32 }, if big { "big" } else { "little" });
             let machine = name.map_or(format!("machine {machine}"), |name| format!("`{name}`"));
@@ -254,7 +254,7 @@ impl<'a, Elf: FileHeader<Endian = Endianness>> Reader<'a, Elf> {
     }
 
     fn references(&self, index: usize, entries: &[Elf::Rela]) -> Result<Vec<Reference>, ElfError> {
-        let (section, isa) = (&self.object.sections[index], self.format.isa());
+        let (section, isa) = (&self.object.sections[index], self.format.description());
         let longest = isa.instructions.iter().map(|it| it.bytes.into()).max().unwrap_or(0);
         let mut patches = FxHashMap::default();
         let mut references = Vec::new();

@@ -103,7 +103,8 @@ fn readable_number(format: &Format, patch: Patch, bytes: &[u8]) -> Option<u32> {
     let number = format.number(patch).filter(|&it| it < 256 || format.address_bytes() == 8)?;
     let is_faithful = match (patch, format.patch(number, bytes)?) {
         (Patch::Instruction(ours), Patch::Instruction(read)) => {
-            let bits = |it: ccgen_model::Fixup| format.isa()[it.instruction].bits_read(it.operand);
+            let bits =
+                |it: ccgen_model::Fixup| format.description()[it.instruction].bits_read(it.operand);
             bits(ours) == bits(read)
         }
         (ours, read) => ours == read,
@@ -196,8 +197,9 @@ fn symbol_entry(symbol: &Symbol, object: &Object) -> Sym {
 /// The sections that describe the file itself.
 fn notes(format: &Format, linked: bool) -> Vec<Section> {
     let note = |name| Section::new(name, SectionKind::Unloaded);
-    let identity = Section { bytes: format.isa().name.clone().into(), ..note(IDENTITY_SECTION) };
-    let identity = format.isa().platform.elf_machine.is_none().then_some(identity);
+    let identity =
+        Section { bytes: format.description().name.clone().into(), ..note(IDENTITY_SECTION) };
+    let identity = format.description().platform.elf_machine.is_none().then_some(identity);
     // Without this empty section, GNU ld makes the whole program's stack executable.
     identity.into_iter().chain((!linked).then(|| note(".note.GNU-stack"))).collect()
 }
@@ -208,7 +210,7 @@ fn write(
     program: Option<&Executable>,
 ) -> Result<Vec<u8>, ElfError> {
     check(format, object)?;
-    let isa = format.isa();
+    let isa = format.description();
     let tables = Tables::new(format, object)?;
     let segments = program.map(Executable::segments).unwrap_or_default();
     let mut notes = notes(format, program.is_some());

@@ -41,7 +41,7 @@ impl Target {
                 else {
                     continue;
                 };
-                let signature = helper.signature(self.backend.machine().word);
+                let signature = helper.signature(self.backend.tables().word);
                 let declared = module.declare_function(name, Linkage::Local, &signature)?;
                 pending.push((
                     declared,
@@ -74,7 +74,7 @@ impl Target {
         let all = compiled.relocations.iter().zip(partners(format, compiled)?);
         all.map(|(relocation, partner)| {
             let kind = self.reloc(format, patch_of(relocation)).ok_or_else(|| {
-                let isa = &format.isa().name;
+                let isa = &format.description().name;
                 backend_error(anyhow!("Cranelift has no name for a relocation that `{isa}` needs; use ccgen's own module"))
             })?;
             let (name, addend) = match (partner, &relocation.target) {

@@ -43,17 +43,17 @@ impl Target {
 
     /// The description's triple, if it has one that `target-lexicon` knows.
     pub fn triple(&self) -> Option<Triple> {
-        self.backend.isa().platform.triple.as_ref()?.parse().ok()
+        self.backend.description().platform.triple.as_ref()?.parse().ok()
     }
 
     /// Whether `triple` has this architecture, with any extensions and any operating system.
     pub fn serves(&self, triple: &Triple) -> bool {
-        let own = self.backend.isa().platform.triple.as_deref();
+        let own = self.backend.description().platform.triple.as_deref();
         own.is_some_and(|own| ccgen_backend::runs_on(own, triple))
     }
 
     fn format(&self) -> Format<'_> {
-        Format::for_machine(self.backend.machine())
+        Format::for_tables(self.backend.tables())
     }
 
     /// Cranelift's name for a patch, if it has one.
@@ -67,11 +67,11 @@ impl Target {
 
     /// `options`, with long calls if Cranelift has names only for their relocations.
     fn expressible(&self, format: &Format, options: &Options) -> Options {
-        let machine = self.backend.machine();
+        let machine = self.backend.tables();
         let steps = machine.glue.calls.first().into_iter().flatten();
         let mut inputs = steps.flat_map(|step| &machine.forms[step.form.index()].inputs);
         let is_unnamed = inputs.any(|input| {
-            matches!(input, ccgen_ir::machine::Input::Target(it) if self.reloc(format, Patch::Instruction(it.fixup)).is_none())
+            matches!(input, ccgen_tables::Input::Target(it) if self.reloc(format, Patch::Instruction(it.fixup)).is_none())
         });
         Options {
             far_calls: options.far_calls || is_unnamed && !self.relocations.is_empty(),

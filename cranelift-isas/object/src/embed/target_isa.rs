@@ -262,7 +262,7 @@ fn pour(buffer: &mut MachBuffer<impl VCodeInst>, function: &Function, compiled: 
 
 impl fmt::Display for Adapter {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "ccgen {} ({})", self.target.backend.isa().name, self.triple)
+        write!(out, "ccgen {} ({})", self.target.backend.description().name, self.triple)
     }
 }
 
@@ -368,9 +368,9 @@ impl TargetIsa for Adapter {
     }
 
     fn default_argument_extension(&self) -> ir::ArgumentExtension {
-        match self.target.backend.machine().narrow {
-            ccgen_ir::machine::Extension::Sign => ir::ArgumentExtension::Sext,
-            ccgen_ir::machine::Extension::Zero => ir::ArgumentExtension::None,
+        match self.target.backend.tables().narrow {
+            ccgen_tables::Extension::Sign => ir::ArgumentExtension::Sext,
+            ccgen_tables::Extension::Zero => ir::ArgumentExtension::None,
         }
     }
 }

@@ -27,7 +27,7 @@ struct Builder<'m, 'a> {
 }
 
 pub(super) fn object(module: &ElfModule) -> ModuleResult<Object> {
-    let format = Format::for_machine(module.backend.machine());
+    let format = Format::for_tables(module.backend.tables());
     let code =
         Section { alignment: format.code_alignment(), ..Section::new(".text", SectionKind::Code) };
     let object = Object { sections: vec![code], symbols: Vec::new() };
@@ -56,8 +56,7 @@ pub(super) fn object(module: &ElfModule) -> ModuleResult<Object> {
             }
         }
     }
-    let pointer =
-        if module.backend.machine().word.bits() == 64 { Reloc::Abs8 } else { Reloc::Abs4 };
+    let pointer = if module.backend.tables().word.bits() == 64 { Reloc::Abs8 } else { Reloc::Abs4 };
     for (&id, data) in &module.data {
         builder.refer_from(&Item::Data(id), data.all_relocs(pointer))?;
     }
@@ -66,7 +65,7 @@ pub(super) fn object(module: &ElfModule) -> ModuleResult<Object> {
         section.references.sort_by_key(|reference| reference.offset);
     }
     object.resolve_local_distances(&format);
-    frames::describe(&mut object, &format, module.backend.machine(), &described)
+    frames::describe(&mut object, &format, module.backend.tables(), &described)
         .map_err(backend_error)?;
     Ok(object)
 }
@@ -110,7 +109,7 @@ impl Builder<'_, '_> {
         }
         let section = &mut self.object.sections[index];
         let start = section.size().next_multiple_of(alignment);
-        let most = mask(self.format.isa().address_width.min(62));
+        let most = mask(self.format.description().address_width.min(62));
         if u128::from(start) + size as u128 > most + 1 {
             return Err(backend_error(anyhow!("`{name}` does not fit in the address space")));
         }

@@ -3,8 +3,8 @@
 use crate::elf::UNWIND_SECTION;
 use crate::{Format, Object, Patch, Reference, Section, SectionKind};
 use ccgen_backend::{CompiledFunction, FrameState};
-use ccgen_ir::machine::{Link, Machine};
 use ccgen_model::{Isa, Register};
+use ccgen_tables::{Link, Machine};
 use gimli::write::{
     Address, CallFrameInstruction, CommonInformationEntry, DebugFrame, EhFrame, EndianVec,
     FrameDescriptionEntry, FrameTable, RelocateWriter, Relocation, RelocationTarget,
@@ -77,7 +77,7 @@ pub(super) fn describe(
     machine: &Machine,
     functions: &[(u64, &CompiledFunction)],
 ) -> gimli::write::Result<()> {
-    let (isa, convention) = (format.isa(), &machine.convention);
+    let (isa, convention) = (format.description(), &machine.convention);
     // Where a call saves registers by itself, they are not on the stack for DWARF to find.
     if functions.is_empty() || !convention.saved_by_call.is_empty() {
         return Ok(());

@@ -82,7 +82,7 @@ pub struct Product {
 impl Product {
     /// The bytes of a relocatable ELF file.
     pub fn emit(self) -> ModuleResult<Vec<u8>> {
-        self.object?.to_elf(&Format::for_machine(self.backend.machine())).map_err(backend_error)
+        self.object?.to_elf(&Format::for_tables(self.backend.tables())).map_err(backend_error)
     }
 }
 
@@ -92,8 +92,8 @@ pub(crate) fn backend_error(error: impl Into<anyhow::Error>) -> ModuleError {
 
 /// One of Cranelift's own ISAs with the machine's pointer width and byte order.
 pub(crate) fn stand_in(backend: &Backend) -> OwnedTargetIsa {
-    let order = if backend.isa().big_endian { "be" } else { "" };
-    let name = format!("pulley{}{order}", backend.machine().word.bits());
+    let order = if backend.description().big_endian { "be" } else { "" };
+    let name = format!("pulley{}{order}", backend.tables().word.bits());
     let builder = isa::lookup_by_name(&name).expect("the `pulley` feature is on");
     builder.finish(settings::Flags::new(settings::builder())).expect("default flags are valid")
 }
@@ -102,7 +102,7 @@ impl<'a> ElfModule<'a> {
     /// An empty module.
     pub fn new(backend: Backend, options: Options) -> Self {
         Self {
-            placement: Placement::for_object(backend.isa()),
+            placement: Placement::for_description(backend.description()),
             stand_in: stand_in(&backend),
             backend,
             options,
@@ -209,7 +209,7 @@ impl<'a> ElfModule<'a> {
     }
 
     fn add_helpers(&mut self) -> ModuleResult<()> {
-        let word = self.backend.machine().word;
+        let word = self.backend.tables().word;
         loop {
             let mut names: Vec<_> = self.compiled_functions().flat_map(|it| it.helpers()).collect();
             names.sort_unstable();

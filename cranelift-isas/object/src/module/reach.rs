@@ -22,6 +22,10 @@ impl Placement {
 
     /// For an object that others will link, with up to 8 MiB of code.
     pub fn for_object(isa: &Isa) -> Self {
+        Self::for_description(isa)
+    }
+
+    pub(crate) fn for_description(isa: &Isa) -> Self {
         let (code_address, room) =
             isa.platform.code_memory.unwrap_or((Self::DEFAULT_CODE_ADDRESS, u64::MAX));
         Self { code_address, other_code: room.min(8 << 20) }
@@ -41,8 +45,8 @@ impl<'a> ElfModule<'a> {
     }
 
     pub(super) fn out_of_reach(&self) -> ModuleResult<Vec<(Item, Source<'a>)>> {
-        let format = Format::for_machine(self.backend.machine());
-        let isa = format.isa();
+        let format = Format::for_tables(self.backend.tables());
+        let isa = format.description();
         let (offsets, size) = self.lay_out();
         let other = self.placement.other_code.next_multiple_of(16);
         let base = self.placement.code_address.wrapping_add(other);

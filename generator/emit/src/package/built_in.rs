@@ -13,7 +13,7 @@ impl Package {
         let name = format!("{}.isle", target.name);
         let rules = target.rules().map(|text| HandWritten { name, text: text.into() });
         let loaded = crate::load(isa, rules.as_ref()).map_err(|error| error.to_string())?;
-        let machine = loaded.backend.machine();
+        let machine = loaded.backend.tables();
         Self::new(target.name, machine, &loaded.isle, rules.as_ref(), &Dependency::Workspace)
     }
 

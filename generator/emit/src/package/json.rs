@@ -1,6 +1,6 @@
 //! A machine's tables as JSON with one instruction, form or class a line, so that diffs are small.
 
-use ccgen_ir::machine::Machine;
+use ccgen_tables::Machine;
 use serde::Serialize;
 use serde_json::ser::Formatter;
 use std::io::{Result, Write};

@@ -9,7 +9,7 @@ mod shadowed;
 use crate::checked::{GENERATED, Sources};
 use crate::declarations::{Extern, entry_term};
 use crate::{HandWritten, PRELUDE};
-use ccgen_ir::machine::{BankId, Machine};
+use ccgen_tables::{BankId, Machine};
 pub use folder::WriteError;
 pub use manifest::Dependency;
 use std::collections::BTreeMap;

@@ -63,7 +63,8 @@ pub fn output_bytes(signature: &Signature) -> usize {
 impl Caller {
     /// Compiles the functions that `calls` need, and links them with the driver.
     pub fn build(build: Build, file: &ClifFile, calls: &[Call], results: Results) -> Result<Self> {
-        let (pointer, big_endian) = (build.target.pointer(), build.target.backend.isa().big_endian);
+        let (pointer, big_endian) =
+            (build.target.pointer(), build.target.backend.description().big_endian);
         let called: BTreeSet<usize> = calls.iter().map(|call| call.function).collect();
         let mut text = call_loop(pointer);
         for &index in &called {

@@ -4,7 +4,7 @@ use crate::target::{Description, TargetArgs};
 use crate::{messages, output};
 use anyhow::Result;
 use ccgen_emit::{LoadError, Loaded};
-use ccgen_ir::expand::{Plan, Supply};
+use ccgen_expand::{Plan, Supply};
 use ccgen_ir::{Op, Ty};
 use ccgen_model::{Isa, Origin};
 use ccgen_object::Format;
@@ -111,7 +111,7 @@ impl Findings {
                     output::warning(warning);
                     self.warnings.push(warning.clone().into());
                 }
-                let format = Format::for_machine(&loaded.derived.machine);
+                let format = Format::for_tables(&loaded.derived.machine);
                 if let Some(startup) = &description.startup
                     && let Err(error) = ccgen_link::assemble(&format, &startup.name, &startup.text)
                 {

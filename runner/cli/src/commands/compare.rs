@@ -135,7 +135,7 @@ fn measure(args: &Args, target: &Target, input: &Input) -> Result<Captured> {
 /// Nothing is new in a target that is not mostly the baseline.
 fn new_instructions(baseline: &Target, target: &Target, report: &Report) -> BTreeMap<String, u64> {
     let names = |target: &Target| -> HashSet<String> {
-        target.backend.isa().instructions.iter().map(|it| it.name.clone()).collect()
+        target.backend.description().instructions.iter().map(|it| it.name.clone()).collect()
     };
     let (old, all) = (names(baseline), names(target));
     let is_extension = 2 * old.intersection(&all).count() > old.len();

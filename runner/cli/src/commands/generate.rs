@@ -49,7 +49,7 @@ pub fn run(Args { target, output: folder, backend }: Args) -> Result<ExitCode> {
     output::diagnostics(&description.warnings);
     let loaded = description.derive()?;
     let rules = description.rules.map(|Companion { name, text }| HandWritten { name, text });
-    let machine = loaded.backend.machine();
+    let machine = loaded.backend.tables();
     let package = Package::new(&description.name, machine, &loaded.isle, rules.as_ref(), &backend);
     package.map_err(|message| anyhow!(message))?.write(&folder)?;
     output::note(format!("wrote the crate in `{}`", folder.display()));

@@ -80,7 +80,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         stderr: &mut std::io::stderr(),
     };
     let mut process = simulate::load(target, executable, host, OnTrap::Stop)?;
-    let (isa, limit) = (target.backend.isa(), args.max_steps.unwrap_or(u64::MAX));
+    let (isa, limit) = (target.backend.description(), args.max_steps.unwrap_or(u64::MAX));
     let ending = match args.trace {
         true => trace(&mut process, isa, executable, limit),
         false => process.run(limit, None),

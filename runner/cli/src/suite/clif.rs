@@ -85,7 +85,7 @@ fn run_cases(bench: Bench, file: &ClifFile, cases: &[&Case], all: &mut Vec<Outco
             let results = values::read_cells(
                 &values::types(&signature.returns),
                 bytes,
-                target.backend.isa().big_endian,
+                target.backend.description().big_endian,
             );
             outcomes.push((case.line, case.judge(&results)));
         }

@@ -51,7 +51,7 @@ const TRIAL_PC: u64 = 0x1000_0000;
 
 impl<'a> Speller<'a> {
     pub fn new(syntax: &'a Syntax<'a>) -> Self {
-        let isa = syntax.format.isa();
+        let isa = syntax.format.description();
         let mut shorthands = FxHashMap::<_, Vec<_>>::default();
         for (index, template) in syntax.templates.iter().enumerate() {
             if let Callable::Pseudo(id) = template.callable
@@ -79,7 +79,7 @@ impl<'a> Speller<'a> {
     /// The operand with which an instruction names a place nearby, and the distance to that.
     pub fn branch(&mut self, decoded: &Decoded) -> Option<(Fixup, i64)> {
         let (format, id) = (self.syntax.format, decoded.instruction);
-        let isa = format.isa();
+        let isa = format.description();
         let is_branch = |&fixup: &Fixup| {
             // The upper part of a long distance names no place by itself.
             let reaches = |distance| {
@@ -106,7 +106,7 @@ impl<'a> Speller<'a> {
         if let Some(known) = self.spellings.get(used) {
             return known.clone();
         }
-        let isa = self.syntax.format.isa();
+        let isa = self.syntax.format.description();
         let Decoded { instruction, fields } = &used.decoded;
         let own = match used.fixup {
             Some(fixup) => isa.print_symbolic(fixup, fields, PLACEHOLDER),
@@ -128,7 +128,7 @@ impl<'a> Speller<'a> {
 
     /// The text of a pseudo instruction, if some arguments make it this instruction.
     fn shorthand(&self, index: usize, used: &Use) -> Option<String> {
-        let (isa, template) = (self.syntax.format.isa(), &self.syntax.templates[index]);
+        let (isa, template) = (self.syntax.format.description(), &self.syntax.templates[index]);
         let Callable::Pseudo(id) = template.callable else { return None };
         let graph = &isa[used.decoded.instruction].graph;
         let filled = used.fixup.map_or(0, |fixup| graph.fields_read(fixup.operand));
@@ -167,7 +167,7 @@ impl<'a> Speller<'a> {
             && !text.contains(|it: char| it.is_control() && it != '\t')
             && crate::assembler::label(text).is_none();
         let readings = self.syntax.read(text, hint, &mut AnySymbol);
-        let instruction = &format.isa()[used.decoded.instruction];
+        let instruction = &format.description()[used.decoded.instruction];
         let encode = |distance: Option<i64>| {
             let offset = distance.map(|distance| TRIAL_PC.wrapping_add_signed(distance));
             let evaluate = |expression: &Expression| match *expression {
@@ -192,7 +192,7 @@ impl<'a> Speller<'a> {
         }
         let Some(Encoded { bytes, references }) = encode(used.distance) else { return false };
         let mut wanted = Vec::new();
-        instruction.encode(&used.decoded.fields, format.isa().big_endian, &mut wanted);
+        instruction.encode(&used.decoded.fields, format.description().big_endian, &mut wanted);
         bytes == wanted
             && match (&references[..], used.fixup.filter(|_| used.distance.is_none())) {
                 ([], None) => true,

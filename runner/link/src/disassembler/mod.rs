@@ -275,7 +275,7 @@ impl Printer<'_> {
             Spelling::Plain(text) if !has_hidden_references => (with_symbol(text), String::new()),
             Spelling::Hinted(text) if !has_hidden_references => (
                 with_symbol(text),
-                dialect::hint(&self.syntax.format.isa()[used.decoded.instruction].name),
+                dialect::hint(&self.syntax.format.description()[used.decoded.instruction].name),
             ),
             Spelling::Plain(text) | Spelling::Hinted(text) | Spelling::Raw(text) => {
                 self.relocations(index, unit.offset, references);

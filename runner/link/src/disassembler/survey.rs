@@ -61,7 +61,7 @@ pub(super) fn survey(
                 .iter()
                 .zip((base..).step_by(4))
             {
-                let distance = if format.isa().big_endian {
+                let distance = if format.description().big_endian {
                     i32::from_be_bytes(*bytes)
                 } else {
                     i32::from_le_bytes(*bytes)
@@ -85,7 +85,7 @@ pub(super) fn references_in(section: &Section, offset: u64, size: u64) -> &[Refe
 }
 
 fn instructions(format: &Format, section: &Section, labels: &BTreeSet<u64>) -> Vec<Unit> {
-    let (isa, step) = (format.isa(), format.code_alignment());
+    let (isa, step) = (format.description(), format.code_alignment());
     let mut units = Vec::new();
     let mut islands = section.islands.iter().peekable();
     let mut offset = 0;

@@ -64,7 +64,7 @@ pub(super) fn user(input: &str, object: &Object, section: usize, offset: u64) ->
 }
 
 pub(super) fn describe(format: &Format, patch: Patch) -> String {
-    let isa = format.isa();
+    let isa = format.description();
     match patch {
         Patch::Address(bytes) => format!("the {}-bit address", bytes * 8),
         Patch::Distance(bytes) => format!("the {}-bit distance", bytes * 8),

@@ -112,7 +112,7 @@ impl Layout {
         options: &LinkOptions,
     ) -> Result<Self, LinkError> {
         let mut layout = Self::join(inputs, options)?;
-        layout.assign_addresses(format.isa(), options)?;
+        layout.assign_addresses(format.description(), options)?;
         Ok(layout)
     }
 

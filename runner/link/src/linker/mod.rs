@@ -57,7 +57,7 @@ pub struct LinkOptions {
 impl LinkOptions {
     /// What a module may assume if it is linked in this way with start-up code alone.
     pub fn placement(&self, format: &Format) -> Placement {
-        let memory = layout::memories(format.isa(), self).0;
+        let memory = layout::memories(format.description(), self).0;
         let start = memory.map_or(Placement::DEFAULT_CODE_ADDRESS, |memory| memory.0);
         // A fixed section may push the code anywhere that it is still allowed to be.
         let may_move =
@@ -183,7 +183,7 @@ impl Linker<'_> {
         let address = found.and_then(|symbol| self.address(layout, symbol)).or(weak)?;
         Some(
             address.wrapping_add_signed(reference.addend)
-                & mask(self.format.isa().address_width) as u64,
+                & mask(self.format.description().address_width) as u64,
         )
     }
 

@@ -68,7 +68,8 @@ impl Leaves for Parameters<'_> {
     }
 
     fn relocated(&mut self, relocation: RelocationId, address: u128) -> u128 {
-        self.0.format.isa().relocations[relocation.index()].value_at(Site::new(address as u64, 0))
+        self.0.format.description().relocations[relocation.index()]
+            .value_at(Site::new(address as u64, 0))
     }
 }
 
@@ -122,7 +123,7 @@ impl Syntax<'_> {
             _ => None,
         });
         fixups.fold((true, 0), |(customary, bits), fixup| {
-            let occupied = self.format.isa()[fixup.instruction].bits_read(fixup.operand);
+            let occupied = self.format.description()[fixup.instruction].bits_read(fixup.operand);
             (
                 customary && (fixup.relocation.is_none() || self.is_customary(fixup)),
                 bits + occupied.count_ones(),
@@ -133,7 +134,7 @@ impl Syntax<'_> {
     /// Whether the compiler, a pseudo instruction or an annotation pairs this relocation with
     /// this instruction.
     fn is_customary(&self, fixup: Fixup) -> bool {
-        let isa = self.format.isa();
+        let isa = self.format.description();
         let numbers = fixup.relocation.map_or(&[][..], |id| &isa.relocations[id.index()].elf);
         let format = Some(&isa[fixup.instruction].format);
         self.format.is_known(fixup.instruction, fixup.relocation)
@@ -183,7 +184,9 @@ impl Syntax<'_> {
             });
         }
         if let Callable::Instruction(id) = template.callable {
-            equations.extend(self.format.isa()[id].selected_when.map(|condition| (condition, 1)));
+            equations.extend(
+                self.format.description()[id].selected_when.map(|condition| (condition, 1)),
+            );
         }
         let symbolic = symbols.iter().fold(0, |all, symbol| all | symbol.fields);
         equations.retain(|equation| symbolic == 0 || graph.fields_read(equation.0) & symbolic == 0);
@@ -202,7 +205,7 @@ impl Syntax<'_> {
                 self.emit(id, fields, &uses, place, &mut encoded)?;
             }
             Callable::Pseudo(id) => {
-                let pseudo = &self.format.isa().pseudos[id.index()];
+                let pseudo = &self.format.description().pseudos[id.index()];
                 let blame = |why| match (why, numbers.last()) {
                     (Misfit::Operands, Some(number)) => Misfit::Number(number.2),
                     _ => why,
@@ -232,14 +235,14 @@ impl Syntax<'_> {
     }
 
     fn depends_on_place(&self, id: RelocationId) -> bool {
-        let relocation = &self.format.isa().relocations[id.index()];
+        let relocation = &self.format.description().relocations[id.index()];
         relocation.kind != RelocationKind::Absolute
             || relocation.graph.reads(relocation.value, Expr::Param(1))
     }
 
     /// The bits of a written number, if the expression `id` is wide enough for it.
     fn bits_of(&self, graph: &Graph, id: ExprId, signed: bool, number: i128) -> Option<u64> {
-        let (width, word) = (graph[id].width.min(64), self.format.isa().address_width);
+        let (width, word) = (graph[id].width.min(64), self.format.description().address_width);
         let half = 1i128 << (width - 1);
         // A raw field is printed unsigned even if the instruction extends its sign.
         let may_be_negative = || {
@@ -264,7 +267,7 @@ impl Syntax<'_> {
         let relocations = alike
             .map(|index| Some(RelocationId::new(index)))
             .chain(brackets.is_none().then_some(None));
-        let graph = &self.format.isa()[id].graph;
+        let graph = &self.format.description()[id].graph;
         let fitting = relocations.filter_map(|relocation| {
             let fixups = self.format.fixups(id, relocation);
             fixups.iter().copied().find(|fixup| graph.fields_read(fixup.operand) & fields != 0)
@@ -290,7 +293,8 @@ impl Syntax<'_> {
         let mut values = Vec::new();
         pseudo.graph.evaluate_all(&mut Parameters(self, parameters), &mut values);
         for step in &pseudo.body {
-            let (id, instruction) = (step.instruction, &self.format.isa()[step.instruction]);
+            let (id, instruction) =
+                (step.instruction, &self.format.description()[step.instruction]);
             let mut fields = FieldValues::from_elem(0, instruction.fields.len());
             let mut uses = Vec::new();
             for &(operand, value) in &step.arguments {
@@ -333,7 +337,7 @@ impl Syntax<'_> {
         place: &Place,
         encoded: &mut Encoded,
     ) -> Result<(), Misfit> {
-        let isa = self.format.isa();
+        let isa = self.format.description();
         let pc = place.offset + encoded.bytes.len() as u64;
         for &(fixup, Symbolic { symbol, addend, offset, .. }) in uses {
             let patcher = self.format.patcher(fixup).ok_or(Misfit::Symbolic)?;

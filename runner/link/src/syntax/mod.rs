@@ -61,7 +61,7 @@ fn parameters_as_fields(graph: &Graph) -> Graph {
 }
 
 fn templates<'a>(format: &Format<'a>) -> Vec<Template<'a>> {
-    let isa = format.isa();
+    let isa = format.description();
     let instructions = isa.instructions.iter().enumerate().map(|(index, instruction)| Template {
         callable: Callable::Instruction(InstructionId::new(index)),
         graph: Cow::Borrowed(&instruction.graph),
@@ -127,7 +127,7 @@ impl OperandWords {
 
 impl<'a> Syntax<'a> {
     pub fn new(format: &'a Format<'a>) -> Self {
-        let isa = format.isa();
+        let isa = format.description();
         let templates = templates(format);
         let mut by_keyword = FxHashMap::<String, Vec<usize>>::default();
         let mut without_keyword = Vec::new();
@@ -237,8 +237,8 @@ impl<'a> Syntax<'a> {
     /// A template's name in the description.
     pub fn name(&self, template: usize) -> &'a str {
         match self.templates[template].callable {
-            Callable::Instruction(id) => &self.format.isa()[id].name,
-            Callable::Pseudo(id) => &self.format.isa().pseudos[id.index()].name,
+            Callable::Instruction(id) => &self.format.description()[id].name,
+            Callable::Pseudo(id) => &self.format.description().pseudos[id.index()].name,
         }
     }
 
@@ -268,6 +268,6 @@ impl<'a> Syntax<'a> {
             known.iter().map(|it| (strsim::damerau_levenshtein(&it.0, &written), &it.0));
         let nearest = distances.take_while(|_| written.len() < 40).min().filter(|it| it.0 <= 1);
         let advice = nearest.map(|it| format!("; did you mean `{}`?", it.1)).unwrap_or_default();
-        format!("`{}` has no such instruction{advice}", self.format.isa().name)
+        format!("`{}` has no such instruction{advice}", self.format.description().name)
     }
 }

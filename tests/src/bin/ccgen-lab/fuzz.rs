@@ -40,7 +40,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         Input::Assembly => {
             let load = |name| Description::load(name, None);
             let descriptions = TARGETS.into_iter().map(load).collect::<Result<Vec<_>>>()?;
-            let formats = Vec::from_iter(descriptions.iter().map(|it| Format::new(&it.isa)));
+            let formats =
+                Vec::from_iter(descriptions.iter().map(|it| Format::for_description(&it.isa)));
             each_seed(args, |seed| {
                 let index = seed as usize % TARGETS.len();
                 accepted +=

@@ -4,11 +4,11 @@ use crate::code::Inst;
 use crate::finish::behaviour::{Behaviour, Translation, action_roots, conjuncts, is_valid};
 use crate::finish::operands::{MOST_MODE_BITS, Operands, RegisterField, fields_in};
 use crate::finish::terms::Terms;
-use ccgen_ir::machine::Machine;
 use ccgen_model::{
     BinaryOp, Expr, ExprId, FieldId, FieldValues, Instruction, InstructionId, Inverse, Isa, Node,
     Register, unpack,
 };
+use ccgen_tables::Machine;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 

@@ -86,7 +86,7 @@ impl Figures {
         let module = programs::benchmark(name, None, "-O3")?;
         let wasm = std::fs::read(&module)?;
         let same_clif = |(target, ours): (&str, &Backend)| {
-            if uses_floats && ours.machine().banks.len() == 1 {
+            if uses_floats && ours.tables().banks.len() == 1 {
                 return Ok(None);
             }
             let clif = SameClif::new(target, &wasm)?;

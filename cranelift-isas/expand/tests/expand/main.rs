@@ -1,10 +1,15 @@
-use crate::{BINARY, COMPARISONS, UNARY, is_shift, number, pick};
+//! Checks the expansions against the evaluator, on seeded random input.
+
+#[path = "../../../ir/tests/ir/random.rs"]
+mod random;
+
+use ccgen_expand::{Expander, Plan, missing};
 use ccgen_ir::Op::{self, *};
-use ccgen_ir::expand::{Expander, Plan, missing};
-use ccgen_ir::machine::{BankId, Extension, Immediate, ImmediateId, Machine, Right, Shape};
 use ccgen_ir::{Access, LoadKind, Node, StoreKind, Ty, Value, evaluate};
 use ccgen_model::{Inverse, Linear, Method};
+use ccgen_tables::{BankId, Extension, Immediate, ImmediateId, Machine, Right, Shape};
 use fastrand::Rng;
+use random::{BINARY, COMPARISONS, UNARY, is_shift, number, pick};
 
 const LOADS: [LoadKind; 7] = {
     use LoadKind::*;

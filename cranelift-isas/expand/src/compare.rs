@@ -1,13 +1,13 @@
 //! Comparisons, as values and as the conditions of branches and selections.
 
-use super::Expander;
-use super::expander::Role;
-use super::plan::{INSTRUCTION, Recipe, Site};
-use crate::Cond::{self, *};
-use crate::Op::{self, *};
-use crate::{Node, Ty, Value};
+use crate::Expander;
+use crate::expander::Role;
+use crate::plan::{INSTRUCTION, Recipe, Site};
+use ccgen_ir::Cond::{self, *};
+use ccgen_ir::Op::{self, *};
+use ccgen_ir::{Node, Ty, Value};
 
-pub(super) fn recipes(op: Op) -> &'static [Recipe] {
+pub(crate) fn recipes(op: Op) -> &'static [Recipe] {
     match op {
         Brif => &[
             inverse_branch,
@@ -35,7 +35,7 @@ pub(super) fn recipes(op: Op) -> &'static [Recipe] {
 }
 
 impl Site {
-    pub(super) fn comparison(&self) -> Op {
+    pub(crate) fn comparison(&self) -> Op {
         self.on.unwrap_or(self.op)
     }
 
@@ -228,7 +228,7 @@ impl Expander<'_> {
     }
 
     /// Another comparison, used as the one at `site` is.
-    pub(super) fn compared(&mut self, site: Site, on: Op, x: Value, y: Value) -> Value {
+    pub(crate) fn compared(&mut self, site: Site, on: Op, x: Value, y: Value) -> Value {
         if site.op == Brif { self.condition(on, x, y) } else { self.binary(on, x, y) }
     }
 

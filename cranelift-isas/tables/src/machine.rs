@@ -1,17 +1,13 @@
 //! What the back end knows of a machine, beside its selection rules. The rule generator fills
 //! these tables in, and a generated crate stores them.
 
-use crate::{Op, Ty};
+use ccgen_ir::{BankId, Op, Ty};
 use ccgen_model::{
     FieldId, FieldValues, FileId, Fixup, InstructionId, Inverse, Isa, Register, WideArguments,
     index_type,
 };
 use serde::{Deserialize, Serialize};
 
-index_type! {
-    /// A bank of a [`Machine`], and so one of the register allocator's three classes.
-    BankId(u8)
-}
 index_type! {
     /// A form of a [`Machine`].
     FormId(u32)
@@ -23,11 +19,6 @@ index_type! {
 index_type! {
     /// A register class of a [`Machine`].
     ClassId(u16)
-}
-
-impl BankId {
-    /// The bank in which integer arithmetic is done.
-    pub const GENERAL: Self = Self(0);
 }
 
 /// A machine, as the back end sees it.

@@ -1,12 +1,12 @@
 //! Recipes for arithmetic, logic and changes of width.
 
-use super::Expander;
-use super::plan::{Recipe, Site};
-use crate::Op::{self, *};
-use crate::machine::Extension;
-use crate::{Cond, Node, Ty, Value, low_bits};
+use crate::Expander;
+use crate::plan::{Recipe, Site};
+use ccgen_ir::Op::{self, *};
+use ccgen_ir::{Cond, Node, Ty, Value, low_bits};
+use ccgen_tables::Extension;
 
-pub(super) fn recipes(op: Op) -> &'static [Recipe] {
+pub(crate) fn recipes(op: Op) -> &'static [Recipe] {
     match op {
         Iadd => &[|e, s| {
             let negated = e.subtracted_from(0, s.y);
@@ -181,7 +181,7 @@ fn resized_by_bias(e: &mut Expander, s: Site) -> Value {
 }
 
 /// An `I32` operation, done on 64 bits.
-pub(super) fn widened(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn widened(e: &mut Expander, s: Site) -> Value {
     let free = e.plan.free_extension();
     let extension = match s.on.unwrap_or(s.op) {
         _ if s.from != Ty::I32 || e.plan.word != Ty::I64 => return e.fail(s.op, s.ty),

@@ -3,6 +3,7 @@
 //! A value wider than a register becomes several parts. An `i8` or `i16` is an `I32` whose upper
 //! bits mean nothing, and is extended where they would matter.
 
+pub(crate) mod abi;
 mod atomic;
 mod call;
 mod control;
@@ -13,15 +14,15 @@ mod limit;
 mod memory;
 mod wide;
 
-use super::Target;
-use super::abi::{self, Layout};
-use super::program::{Program, jump};
 use crate::Reason;
+use crate::legalise::Target;
+use crate::legalise::program::{Program, jump};
+use abi::Layout;
 use ccgen_ir::{Block, BlockId, Builder, Exit, Function, Node, Op, Symbol, Ty, Value};
 use cranelift_codegen::entity::{PrimaryMap, SecondaryMap};
 use cranelift_codegen::ir::{self as clif, InstructionData, Opcode, TrapCode, Type};
 use cranelift_codegen::traversals::Dfs;
-pub(super) use float::helper_for;
+pub(crate) use float::helper_for;
 use frame::Frame;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
@@ -60,7 +61,7 @@ struct Translator<'a> {
     divisors: FxHashMap<(bool, clif::Value, clif::Value), Parts>,
 }
 
-pub(super) fn translate(source: &clif::Function, target: Target) -> Result<Program, Reason> {
+pub(crate) fn translate(source: &clif::Function, target: Target) -> Result<Program, Reason> {
     let signature = abi::lay_out(&source.signature, target.machine)?;
     let mut outgoing = frame::helper_argument_bytes(target.machine);
     loop {
@@ -77,7 +78,7 @@ pub(super) fn translate(source: &clif::Function, target: Target) -> Result<Progr
     }
 }
 
-pub(super) fn guard(
+pub(crate) fn guard(
     source: &clif::Function,
     frame_size: u32,
     target: Target,

@@ -16,8 +16,8 @@ mod plan;
 pub use expander::Expander;
 pub use plan::{Plan, Supply};
 
-use crate::machine::Machine;
-use crate::{Cond, LoadKind, Op, StoreKind, Ty};
+use ccgen_ir::{Cond, LoadKind, Op, StoreKind, Ty};
+use ccgen_tables::Machine;
 
 /// An operation that programs need, and that can in no way be supplied.
 #[derive(Clone, Debug, PartialEq, Eq)]

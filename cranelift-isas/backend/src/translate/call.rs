@@ -1,14 +1,14 @@
 //! Parameters, calls and returns.
 
+use super::abi::{self, Layout};
 use super::frame::library_helper;
 use super::{Parts, Translator};
 use crate::Reason;
 use crate::helpers::Helper;
-use crate::legalise::abi::{self, Layout};
 use crate::legalise::program::helper_symbol;
-use ccgen_ir::machine::Extension;
 use ccgen_ir::{BlockId, Call, Callee, Exit, Handler, Location, Op, Ty, Value};
 use ccgen_model::Register;
+use ccgen_tables::Extension;
 use cranelift_codegen::ir::{
     self as clif, AbiParam, ArgumentExtension, ArgumentPurpose, ExceptionTableItem, ExternalName,
     InstructionData, MemFlagsData, Opcode, Signature, types,

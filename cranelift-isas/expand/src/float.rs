@@ -1,12 +1,12 @@
 //! Recipes for float operations. What has none calls a helper.
 
-use super::Expander;
-use super::plan::{Recipe, Site};
-use crate::FloatCond::{self, *};
-use crate::Op::{self, *};
-use crate::{Ty, Value};
+use crate::Expander;
+use crate::plan::{Recipe, Site};
+use ccgen_ir::FloatCond::{self, *};
+use ccgen_ir::Op::{self, *};
+use ccgen_ir::{Ty, Value};
 
-pub(super) fn recipes(op: Op) -> &'static [Recipe] {
+pub(crate) fn recipes(op: Op) -> &'static [Recipe] {
     match op {
         Fneg => &[|e, s| e.with(Bxor, s.x, s.sign())],
         Fabs => &[|e, s| e.with(Band, s.x, !s.sign())],

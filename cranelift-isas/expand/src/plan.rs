@@ -1,22 +1,22 @@
 //! The choice of how each operation is supplied.
 
-use super::constant::LowPart;
-use super::{Expander, arithmetic, bits, compare, float};
-use crate::machine::{BankId, Extension, ImmediateId, Machine, Right};
-use crate::{Cond, FloatCond, Op, Ty, Value};
+use crate::constant::LowPart;
+use crate::{Expander, arithmetic, bits, compare, float};
+use ccgen_ir::{Cond, FloatCond, Op, Ty, Value};
 use ccgen_model::Inverse;
+use ccgen_tables::{BankId, Extension, ImmediateId, Machine, Right};
 use rustc_hash::FxHashMap;
 
 /// The cost of an instruction. A recipe adds one to the sum of its parts.
-pub(super) const INSTRUCTION: u32 = 16;
+pub(crate) const INSTRUCTION: u32 = 16;
 /// Dearer than any recipe, so an operation that has a helper never goes through another helper.
 /// A helper can therefore use simpler operations without ever reaching itself.
 const HELPER: u32 = 1 << 20;
-pub(super) const IMPOSSIBLE: u32 = u32::MAX;
+pub(crate) const IMPOSSIBLE: u32 = u32::MAX;
 
-/// An operation, as a [`Shape`](crate::machine::Shape) names it.
+/// An operation, as a [`Shape`](ccgen_tables::Shape) names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Key {
+pub(crate) struct Key {
     pub op: Op,
     pub ty: Ty,
     pub from: Ty,
@@ -35,7 +35,7 @@ impl Key {
 
 /// An operation with its operands. Those of a `Brif` are its comparison's.
 #[derive(Clone, Copy)]
-pub(super) struct Site {
+pub(crate) struct Site {
     pub op: Op,
     pub ty: Ty,
     pub from: Ty,
@@ -45,10 +45,10 @@ pub(super) struct Site {
     pub z: Value,
 }
 
-pub(super) type Recipe = fn(&mut Expander, Site) -> Value;
+pub(crate) type Recipe = fn(&mut Expander, Site) -> Value;
 
 #[derive(Clone, Copy)]
-pub(super) enum Way {
+pub(crate) enum Way {
     Recipe(Recipe),
     Helper,
 }
@@ -66,12 +66,12 @@ pub enum Supply {
 
 /// What a machine's rules cover, and the cheapest way to get everything else.
 pub struct Plan {
-    pub(super) word: Ty,
-    pub(super) narrow: Extension,
-    pub(super) big_endian: bool,
-    pub(super) alignment: u8,
-    pub(super) inserts: Vec<(Ty, u64)>,
-    pub(super) low_parts: Vec<LowPart>,
+    pub(crate) word: Ty,
+    pub(crate) narrow: Extension,
+    pub(crate) big_endian: bool,
+    pub(crate) alignment: u8,
+    pub(crate) inserts: Vec<(Ty, u64)>,
+    pub(crate) low_parts: Vec<LowPart>,
     has_select: bool,
     absolute: Vec<(Op, Ty, ImmediateId)>,
     /// The cheapest first.
@@ -159,19 +159,19 @@ impl Plan {
     }
 
     /// Whether a rule for the access `op` holds the whole of this address.
-    pub(super) fn holds_address(&self, op: Op, ty: Ty, address: u64) -> bool {
+    pub(crate) fn holds_address(&self, op: Op, ty: Ty, address: u64) -> bool {
         let mut kinds = self.absolute.iter().filter(|it| (it.0, it.1) == (op, ty));
         kinds.any(|it| self.holds(op, Right::Immediate(it.2), address))
     }
 
     /// Whether a load can add two registers.
     pub fn has_indexed_loads(&self) -> bool {
-        self.register_cost(Key::plain(Op::Load(crate::LoadKind::Full), self.word)).is_some()
+        self.register_cost(Key::plain(Op::Load(ccgen_ir::LoadKind::Full), self.word)).is_some()
     }
 
     /// Whether a load is better off adding this offset than a second register.
     pub fn prefers_offset(&self, offset: i64) -> bool {
-        let op = Op::Load(crate::LoadKind::Full);
+        let op = Op::Load(ccgen_ir::LoadKind::Full);
         !self.has_indexed_loads() && self.holds_offset(op, self.word, offset as u64)
     }
 
@@ -190,16 +190,16 @@ impl Plan {
         Some(u32::from(shape.1) * INSTRUCTION)
     }
 
-    pub(super) fn register_cost(&self, key: Key) -> Option<u32> {
+    pub(crate) fn register_cost(&self, key: Key) -> Option<u32> {
         self.cheapest(key, |right| right == Right::Any)
     }
 
-    pub(super) fn immediate_cost(&self, key: Key, k: u64) -> Option<u32> {
+    pub(crate) fn immediate_cost(&self, key: Key, k: u64) -> Option<u32> {
         self.cheapest(key, |right| self.holds(key.op, right, k))
     }
 
     /// The first of some constants that a rule for `key` holds.
-    pub(super) fn first_held(
+    pub(crate) fn first_held(
         &self,
         key: Key,
         mut constants: impl Iterator<Item = u64>,
@@ -217,15 +217,15 @@ impl Plan {
     }
 
     /// Whether a rule for an access takes a register alone as its address.
-    pub(super) fn takes_bare_address(&self, key: Key) -> bool {
+    pub(crate) fn takes_bare_address(&self, key: Key) -> bool {
         self.cheapest(key, |right| right == Right::Constant(0)).is_some()
     }
 
-    pub(super) fn native_cost(&self, key: Key, constant: Option<u64>) -> Option<u32> {
+    pub(crate) fn native_cost(&self, key: Key, constant: Option<u64>) -> Option<u32> {
         constant.and_then(|k| self.immediate_cost(key, k)).or_else(|| self.register_cost(key))
     }
 
-    pub(super) fn way(&self, key: Key, constant: Option<u64>) -> Option<(Way, u32)> {
+    pub(crate) fn way(&self, key: Key, constant: Option<u64>) -> Option<(Way, u32)> {
         let special = constant.and_then(|_| self.ways.get(&(key, constant)));
         special.into_iter().chain(self.ways.get(&(key, None))).min_by_key(|way| way.1).copied()
     }

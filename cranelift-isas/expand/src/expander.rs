@@ -1,8 +1,8 @@
 //! Builds nodes that a machine's rules cover.
 
-use super::plan::{IMPOSSIBLE, INSTRUCTION, Key, Plan, Recipe, Site, Way};
-use crate::machine::Extension;
-use crate::{Builder, Known, Node, Op, Ty, Value, low_bits};
+use crate::plan::{IMPOSSIBLE, INSTRUCTION, Key, Plan, Recipe, Site, Way};
+use ccgen_ir::{Builder, Known, Node, Op, Ty, Value, low_bits};
+use ccgen_tables::Extension;
 use rustc_hash::FxHashMap;
 
 /// Builds legal nodes.
@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 /// but the expander uses it. An operation that cannot be supplied gives a meaningless value, and is
 /// reported by [`Expander::take_failure`].
 pub struct Expander<'a> {
-    pub(super) plan: &'a Plan,
+    pub(crate) plan: &'a Plan,
     /// The nodes built so far, among them dead ones from attempts that lost.
     pub graph: Builder,
     /// The nodes that are not pure, in order. The caller takes them as it goes.
@@ -20,15 +20,15 @@ pub struct Expander<'a> {
     pub in_loop: bool,
     roles: Vec<Role>,
     immediates: FxHashMap<(Ty, u64), Value>,
-    pub(super) constants: FxHashMap<(Ty, u64), (Value, u32)>,
+    pub(crate) constants: FxHashMap<(Ty, u64), (Value, u32)>,
     /// Whether recipes are only being priced.
-    pub(super) planning: bool,
+    pub(crate) planning: bool,
     cost: u32,
     failure: Option<(Op, Ty)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Role {
+pub(crate) enum Role {
     Instruction,
     Part,
     Helper,
@@ -52,7 +52,7 @@ impl<'a> Expander<'a> {
         }
     }
 
-    pub(super) fn for_planning(plan: &'a Plan) -> Self {
+    pub(crate) fn for_planning(plan: &'a Plan) -> Self {
         Self { planning: true, ..Self::new(plan, 0) }
     }
 
@@ -80,7 +80,7 @@ impl<'a> Expander<'a> {
         self.roles.get(value.index()) == Some(&Role::Branching)
     }
 
-    pub(super) fn cast(&mut self, value: Value, role: Role) -> Value {
+    pub(crate) fn cast(&mut self, value: Value, role: Role) -> Value {
         if self.roles.len() <= value.index() {
             self.roles.resize(value.index() + 1, Role::Instruction);
         }
@@ -88,12 +88,12 @@ impl<'a> Expander<'a> {
         value
     }
 
-    pub(super) fn part(&mut self, op: Op, ty: Ty, operands: &[Value]) -> Value {
+    pub(crate) fn part(&mut self, op: Op, ty: Ty, operands: &[Value]) -> Value {
         let value = self.graph.unique(Node::new(op, ty, operands, 0));
         self.cast(value, Role::Part)
     }
 
-    pub(super) fn immediate(&mut self, ty: Ty, k: u64) -> Value {
+    pub(crate) fn immediate(&mut self, ty: Ty, k: u64) -> Value {
         if let Some(&value) = self.immediates.get(&(ty, k)) {
             return value;
         }
@@ -112,11 +112,11 @@ impl<'a> Expander<'a> {
         self.graph.constant(ty, value)
     }
 
-    pub(super) fn spend(&mut self, cost: u32) {
+    pub(crate) fn spend(&mut self, cost: u32) {
         self.cost = self.cost.saturating_add(cost);
     }
 
-    pub(super) fn fail(&mut self, op: Op, ty: Ty) -> Value {
+    pub(crate) fn fail(&mut self, op: Op, ty: Ty) -> Value {
         self.cost = IMPOSSIBLE;
         self.failure.get_or_insert((op, ty));
         self.opaque(ty)
@@ -130,14 +130,14 @@ impl<'a> Expander<'a> {
         built
     }
 
-    pub(super) fn if_possible(&mut self, site: Site, way: Recipe) -> Option<Value> {
+    pub(crate) fn if_possible(&mut self, site: Site, way: Recipe) -> Option<Value> {
         let (value, cost) = Some(self.attempt(|e| way(e, site))).filter(|it| it.1 != IMPOSSIBLE)?;
         self.spend(cost);
         Some(value)
     }
 
     /// The cheapest result of several ways to build one value; on a tie, the first.
-    pub(super) fn cheapest(&mut self, site: Site, ways: impl IntoIterator<Item = Recipe>) -> Value {
+    pub(crate) fn cheapest(&mut self, site: Site, ways: impl IntoIterator<Item = Recipe>) -> Value {
         let built = ways.into_iter().map(|way| self.attempt(|e| way(e, site)));
         match built.min_by_key(|found| found.1) {
             Some((value, cost)) if cost != IMPOSSIBLE => {
@@ -148,7 +148,7 @@ impl<'a> Expander<'a> {
         }
     }
 
-    pub(super) fn price(&mut self, recipe: Recipe, key: Key, constant: Option<u64>) -> u32 {
+    pub(crate) fn price(&mut self, recipe: Recipe, key: Key, constant: Option<u64>) -> u32 {
         let [x, mut y, mut z] = [(); 3].map(|()| self.opaque(key.from));
         if let Some(k) = constant {
             y = self.constant(key.from, k);
@@ -246,13 +246,13 @@ impl<'a> Expander<'a> {
     }
 
     /// An `I64` that is already extended as an `I32` must be, as an `I32`.
-    pub(super) fn retype(&mut self, wide: Value) -> Value {
+    pub(crate) fn retype(&mut self, wide: Value) -> Value {
         let wide = self.register(wide);
         self.graph.exact(Node::new(Op::Retype, Ty::I32, &[wide], 0))
     }
 
     /// An operation by a rule if one covers it, or else as the plan says.
-    pub(super) fn planned(&mut self, site: Site) -> Value {
+    pub(crate) fn planned(&mut self, site: Site) -> Value {
         if let Some(value) = self.by_rule(site) {
             return value;
         }
@@ -271,7 +271,7 @@ impl<'a> Expander<'a> {
     }
 
     /// An operation, if a rule covers it. For a `Brif` or a `Select`, its condition.
-    pub(super) fn by_rule(&mut self, site: Site) -> Option<Value> {
+    pub(crate) fn by_rule(&mut self, site: Site) -> Option<Value> {
         let constant = self.graph.as_constant(site.y);
         let immediate = constant.and_then(|k| Some((k, self.plan.immediate_cost(site.key(), k)?)));
         let (y, cost) = match immediate {
@@ -290,13 +290,13 @@ impl<'a> Expander<'a> {
     }
 
     /// `op` of two values if a rule covers it; otherwise the attempt fails.
-    pub(super) fn native(&mut self, op: Op, x: Value, y: Value) -> Value {
+    pub(crate) fn native(&mut self, op: Op, x: Value, y: Value) -> Value {
         let ty = self.graph[x].ty;
         let site = Site { op, ty, from: ty, on: None, x, y, z: Value::NONE };
         self.by_rule(site).unwrap_or_else(|| self.fail(op, ty))
     }
 
-    pub(super) fn native_with(&mut self, op: Op, x: Value, k: u64) -> Value {
+    pub(crate) fn native_with(&mut self, op: Op, x: Value, k: u64) -> Value {
         let k = self.constant(self.graph[x].ty, k);
         self.native(op, x, k)
     }
@@ -322,22 +322,22 @@ impl<'a> Expander<'a> {
         self.binary(op, x, k)
     }
 
-    pub(super) fn unary(&mut self, op: Op, x: Value) -> Value {
+    pub(crate) fn unary(&mut self, op: Op, x: Value) -> Value {
         self.operation(op, self.graph[x].ty, &[x])
     }
 
-    pub(super) fn not(&mut self, x: Value) -> Value {
+    pub(crate) fn not(&mut self, x: Value) -> Value {
         self.with(Op::Bxor, x, !0)
     }
 
     /// `k - x`.
-    pub(super) fn subtracted_from(&mut self, k: u64, x: Value) -> Value {
+    pub(crate) fn subtracted_from(&mut self, k: u64, x: Value) -> Value {
         let k = self.constant(self.graph[x].ty, k);
         self.binary(Op::Isub, k, x)
     }
 
     /// `x` as a `ty`, extended by `extension` if that is wider.
-    pub(super) fn resize(&mut self, x: Value, ty: Ty, extension: Op) -> Value {
+    pub(crate) fn resize(&mut self, x: Value, ty: Ty, extension: Op) -> Value {
         match (self.graph[x].ty, ty) {
             (Ty::I32, Ty::I64) => self.operation(extension, ty, &[x]),
             (Ty::I64, Ty::I32) => self.operation(Op::Ireduce, ty, &[x]),
@@ -346,7 +346,7 @@ impl<'a> Expander<'a> {
     }
 
     /// Takes back the cost of an instruction that has become needless.
-    pub(super) fn refund_instruction(&mut self) {
+    pub(crate) fn refund_instruction(&mut self) {
         if self.cost != IMPOSSIBLE {
             self.cost = self.cost.saturating_sub(INSTRUCTION);
         }
@@ -354,7 +354,7 @@ impl<'a> Expander<'a> {
 }
 
 impl Site {
-    pub(super) fn key(&self) -> Key {
+    pub(crate) fn key(&self) -> Key {
         Key { op: self.op, ty: self.ty, from: self.from, on: self.on }
     }
 

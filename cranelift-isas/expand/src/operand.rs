@@ -3,14 +3,14 @@
 //! Apart from multiplication, which no other recipe rests on, these use only operations that rules
 //! cover, so they cannot lead back to themselves.
 
-use super::Expander;
-use super::plan::{Recipe, Site};
-use crate::Op::*;
-use crate::{Cond, Value};
+use crate::Expander;
+use crate::plan::{Recipe, Site};
+use ccgen_ir::Op::*;
+use ccgen_ir::{Cond, Value};
 
 impl Expander<'_> {
     /// The operation at `site`, whose second operand is the constant `k`.
-    pub(super) fn with_constant_operand(&mut self, site: Site, k: u64) -> Value {
+    pub(crate) fn with_constant_operand(&mut self, site: Site, k: u64) -> Value {
         let others: &[Recipe] = match site.comparison() {
             Iadd => &[subtraction, two_additions],
             Band => &[mask_by_shifts],

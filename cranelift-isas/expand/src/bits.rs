@@ -1,11 +1,11 @@
 //! Recipes for shifts, rotations and bit counts.
 
-use super::Expander;
-use super::plan::{Recipe, Site};
-use crate::Op::{self, *};
-use crate::{Cond, Value};
+use crate::Expander;
+use crate::plan::{Recipe, Site};
+use ccgen_ir::Op::{self, *};
+use ccgen_ir::{Cond, Value};
 
-pub(super) fn recipes(op: Op) -> &'static [Recipe] {
+pub(crate) fn recipes(op: Op) -> &'static [Recipe] {
     match op {
         Ishl => &[doubled, in_two_steps, by_scaling, by_rotation, bit_by_bit],
         Ushr => &[in_two_steps, by_scaling, by_rotation, logical_by_arithmetic, bit_by_bit],

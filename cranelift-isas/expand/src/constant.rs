@@ -1,9 +1,9 @@
 //! Builds any constant from those that instructions hold.
 
-use super::Expander;
-use super::plan::{INSTRUCTION, Key, Plan};
-use crate::machine::Extension;
-use crate::{Known, Node, Op, Ty, Value, low_bits};
+use crate::Expander;
+use crate::plan::{INSTRUCTION, Key, Plan};
+use ccgen_ir::{Known, Node, Op, Ty, Value, low_bits};
+use ccgen_tables::Extension;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -39,7 +39,7 @@ fn sign_extended(k: u64, bits: u32) -> u64 {
 
 /// An operation that can supply any value of a constant's low bits.
 #[derive(Clone, Copy)]
-pub(super) struct LowPart {
+pub(crate) struct LowPart {
     ty: Ty,
     op: Op,
     bits: u32,
@@ -52,7 +52,7 @@ impl LowPart {
     }
 
     /// The widest with a sign and without, as immediates and, if wider still, through a register.
-    pub(super) fn find(plan: &Plan, ty: Ty) -> Vec<Self> {
+    pub(crate) fn find(plan: &Plan, ty: Ty) -> Vec<Self> {
         let search = Search { plan, ty, found: FxHashMap::default() };
         let mut parts: Vec<Self> = Vec::new();
         for in_register in [false, true] {
@@ -195,7 +195,7 @@ impl Search<'_> {
 
 impl Expander<'_> {
     /// Legal nodes for a constant, and their cost.
-    pub(super) fn build_constant(&mut self, ty: Ty, k: u64) -> (Value, u32) {
+    pub(crate) fn build_constant(&mut self, ty: Ty, k: u64) -> (Value, u32) {
         match self.plan.immediate_cost(Key::plain(Op::Iconst, ty), k) {
             Some(0) => return (self.immediate(ty, k), 0),
             Some(INSTRUCTION) => return (self.constant(ty, k), INSTRUCTION),

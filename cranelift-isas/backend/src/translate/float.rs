@@ -11,7 +11,7 @@ use cranelift_codegen::ir::{self as clif, Opcode, TrapCode, Type, types};
 use smallvec::{SmallVec, smallvec};
 
 /// The helper for an operation whose result has `to` bits and whose operands have `from`.
-pub(in crate::legalise) fn helper_for(op: Op, to: u32, from: u32) -> Option<Helper> {
+pub(crate) fn helper_for(op: Op, to: u32, from: u32) -> Option<Helper> {
     let float = |bits| if bits == 32 { Float::F32 } else { Float::F64 };
     let int = |bits: u32| Type::int(bits as u16).map_or(Int::I128, helper_width);
     let on_floats = match op {

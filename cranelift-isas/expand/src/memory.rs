@@ -1,11 +1,11 @@
 //! Loads and stores of any size, alignment and offset.
 
-use super::Expander;
-use super::plan::Key;
-use crate::Op::{self, *};
-use crate::{Access, Known, LoadKind, Node, StoreKind, Ty, Value, low_bits};
+use crate::Expander;
+use crate::plan::Key;
+use ccgen_ir::Op::{self, *};
+use ccgen_ir::{Access, Known, LoadKind, Node, StoreKind, Ty, Value, low_bits};
 
-pub(super) const ALIGNED: Access = Access { trap: None, aligned: true, readonly: false };
+pub(crate) const ALIGNED: Access = Access { trap: None, aligned: true, readonly: false };
 
 /// Some bytes of memory.
 #[derive(Clone, Copy)]

@@ -3,9 +3,9 @@
 use crate::glue::operand_class;
 use crate::registers::members;
 use crate::{Machine, Reason};
-use ccgen_ir::machine::{BankId, Link};
 use ccgen_ir::{Convention, Location, Ty};
 use ccgen_model::Register;
+use ccgen_tables::{BankId, Link};
 use cranelift_codegen::ir::{AbiParam, ArgumentExtension, ArgumentPurpose, Signature, Type};
 use cranelift_codegen::isa::CallConv;
 use smallvec::{SmallVec, smallvec};
@@ -16,10 +16,10 @@ const SPARE_REGISTERS: usize = 4;
 const MOST_BYTES: u32 = 1 << 20;
 
 /// The place of each register-sized part of a value, the least significant first.
-pub(super) type Places = SmallVec<[Location; 2]>;
+pub(crate) type Places = SmallVec<[Location; 2]>;
 
 /// The places of a signature's values.
-pub(super) struct Layout {
+pub(crate) struct Layout {
     pub convention: Convention,
     /// Whether foreign code may be at the other end.
     pub is_public: bool,
@@ -33,7 +33,7 @@ pub(super) struct Layout {
 }
 
 /// The type of each part of a CLIF value, and their number.
-pub(super) fn split(ty: Type, word: Ty) -> (Ty, usize) {
+pub(crate) fn split(ty: Type, word: Ty) -> (Ty, usize) {
     match ty.bits() {
         ..=32 => (Ty::I32, 1),
         bits => (word, (bits / u32::from(word.bits())) as usize),
@@ -41,7 +41,7 @@ pub(super) fn split(ty: Type, word: Ty) -> (Ty, usize) {
 }
 
 /// The registers that can hold the address of a jump after an epilogue.
-pub(super) fn unsaved_jump_registers(machine: &Machine) -> impl Iterator<Item = Register> {
+pub(crate) fn unsaved_jump_registers(machine: &Machine) -> impl Iterator<Item = Register> {
     let convention = &machine.convention;
     operand_class(machine, &machine.glue.jump_register).into_iter().flat_map(move |class| {
         let bank = &machine.banks[machine.classes[class.index()].bank.index()];
@@ -170,7 +170,7 @@ impl<'a> Assigner<'a> {
     }
 }
 
-pub(super) fn lay_out(signature: &Signature, machine: &Machine) -> Result<Layout, Reason> {
+pub(crate) fn lay_out(signature: &Signature, machine: &Machine) -> Result<Layout, Reason> {
     let rules = &machine.convention;
     let convention = match signature.call_conv {
         CallConv::Tail => Convention::Tail,

@@ -1,0 +1,8 @@
+//! All that the back end knows of a machine, beside its selection rules.
+//!
+//! The generator works these tables out once, and a generated crate stores them.
+
+mod machine;
+
+pub use ccgen_ir::BankId;
+pub use machine::*;
