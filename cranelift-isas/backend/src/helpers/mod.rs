@@ -187,7 +187,7 @@ impl Helper {
     fn write(self, c: &Code) {
         use Helper::*;
         use integer::Part::{Quotient, Remainder};
-        let format = |float| Format::for_description(c, float);
+        let format = |float| Format::new(c, float);
         match self {
             Fadd(f) => arithmetic::add(format(f), false),
             Fsub(f) => arithmetic::add(format(f), true),
