@@ -7,15 +7,15 @@ use crate::frame::Allocated;
 use crate::helpers::Helper;
 use crate::legalise::Legaliser;
 use crate::registers::Registers;
-use crate::rules::Rules;
 use crate::select::Selector;
+use crate::selection::Rules;
 use crate::snippets::Snippets;
 use crate::writer::{Stop, Writer};
-use crate::{CompiledFunction, Error, Machine, Options, Reason, RulePlace, guard};
+use crate::{CompiledFunction, Error, Options, Reason, RulePlace, guard};
 use crate::{arrange::arrange, encode::encode, expand::expand, layout::lay_out};
 use ccgen_ir::{Function, Op};
 use ccgen_model::{Fixup, Isa, Register};
-use ccgen_tables::{Input, Target};
+use ccgen_tables::{Input, Machine, Target};
 use cranelift_codegen::ir;
 use regalloc2::{OperandConstraint, OperandKind, PRegSet};
 use rustc_hash::FxHashMap;
@@ -26,7 +26,7 @@ const MOST_SCRATCH: u32 = 7;
 
 /// A code generator for one machine. Clones share their tables.
 #[derive(Clone)]
-pub struct Backend(Arc<Tables>);
+pub struct Backend(Arc<Tables>, pub(crate) crate::format1::View);
 
 /// What is worked out once for a machine.
 pub(crate) struct Tables {
@@ -49,15 +49,16 @@ impl std::fmt::Debug for Backend {
 }
 
 impl Backend {
-    /// Joins a machine with the rules that were generated for it.
-    pub fn new(machine: Arc<Machine>, rules: Arc<dyn Rules>) -> Self {
+    /// Joins a machine with the rules that were generated for it. Generated crates call this.
+    #[doc(hidden)]
+    pub fn from_tables(machine: Arc<Machine>, rules: Arc<dyn Rules>) -> Self {
         let inputs = machine.forms.iter().flat_map(|form| &form.inputs);
         let targets = inputs.filter_map(|input| match input {
             Input::Target(target) => Some((target.fixup, target.clone())),
             _ => None,
         });
         let lengths = machine.isa.instructions.iter().map(|instruction| instruction.bytes);
-        Self(Arc::new(Tables {
+        let tables = Tables {
             rules,
             registers: Registers::new(&machine),
             legaliser: Legaliser::new(&machine),
@@ -66,12 +67,8 @@ impl Backend {
             targets: targets.collect(),
             alignment: 1 << lengths.fold(16, |all, bytes| all | bytes).trailing_zeros(),
             machine,
-        }))
-    }
-
-    /// The machine's tables.
-    pub fn machine(&self) -> &Arc<Machine> {
-        &self.0.machine
+        };
+        Self(Arc::new(tables), Default::default())
     }
 
     /// All that is known of the machine, for ccgen's own tools.
@@ -83,11 +80,6 @@ impl Backend {
     /// The machine's description as ccgen's own tools read it.
     #[doc(hidden)]
     pub fn description(&self) -> &Isa {
-        &self.0.machine.isa
-    }
-
-    /// The machine's description.
-    pub fn isa(&self) -> &Isa {
         &self.0.machine.isa
     }
 

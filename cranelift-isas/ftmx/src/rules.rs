@@ -2,8 +2,8 @@
 
 #![allow(dead_code, non_snake_case, unused_imports, clippy::all)]
 
-use ccgen_backend::rules::Ty::{I32, I64};
-use ccgen_backend::rules::*;
+use ccgen_backend::selection::Ty::{I32, I64};
+use ccgen_backend::selection::*;
 
 type Value = u64;
 type Label = u64;

@@ -1,6 +1,7 @@
 //! The ways in which a machine's instructions can refer to symbols.
 
 use crate::Patch;
+use crate::format1::Description;
 use ccgen_model::{
     Action, Decoder, Expr, ExprId, Fixup, Instruction, InstructionId, Isa, Patcher, RelocationId,
     RelocationKind, Site, Text, mask, signed, unpack,
@@ -13,7 +14,7 @@ type Use = (InstructionId, Option<RelocationId>);
 
 /// What reading, writing and patching one machine's objects needs.
 pub struct Format<'a> {
-    isa: &'a Isa,
+    pub(crate) description: Description<'a>,
     /// The operands that the compiler or a pseudo instruction gives to each relocation.
     known: FxHashMap<Use, Vec<ExprId>>,
     nop: Vec<u8>,
@@ -26,27 +27,16 @@ fn lock<T>(cache: &Mutex<T>) -> MutexGuard<'_, T> {
     cache.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl<'a> Format<'a> {
-    /// For a description alone. Objects from its compiler need [`Format::for_machine`], since the
-    /// compiler may have made relocations up.
-    pub fn new(isa: &'a Isa) -> Self {
-        Self::for_description(isa)
-    }
+/// What a machine's compiler adds to its description.
+#[derive(Default)]
+pub(crate) struct Conventions {
+    /// The operands that it gives to symbols.
+    fixups: Vec<Fixup>,
+    nop: Vec<u8>,
+}
 
-    /// As [`Format::new`], for ccgen's own tools.
-    #[doc(hidden)]
-    pub fn for_description(isa: &'a Isa) -> Self {
-        Self::with_fixups(isa, Vec::new())
-    }
-
-    /// For a description and the compiler that was derived from it.
-    pub fn for_machine(machine: &'a Machine) -> Self {
-        Self::for_tables(machine)
-    }
-
-    /// As [`Format::for_machine`], for ccgen's own tools.
-    #[doc(hidden)]
-    pub fn for_tables(machine: &'a Machine) -> Self {
+impl Conventions {
+    pub(crate) fn of(machine: &Machine) -> Self {
         let glue = &machine.glue;
         let sequences = (glue.jumps.iter().chain(&glue.calls).chain([&glue.address]))
             .chain(glue.relative_address.iter().chain(&glue.label_address));
@@ -71,11 +61,26 @@ impl<'a> Format<'a> {
             }
             machine.isa[form.instruction].encode(&fields, machine.isa.big_endian, &mut nop);
         }
-        Self { nop, ..Self::with_fixups(&machine.isa, parts.chain(targets).collect()) }
+        Self { fixups: parts.chain(targets).collect(), nop }
+    }
+}
+
+impl<'a> Format<'a> {
+    /// As [`Format::new`], for ccgen's own tools.
+    #[doc(hidden)]
+    pub fn for_description(isa: &'a Isa) -> Self {
+        Self::with_conventions(Description::Live(isa), Conventions::default())
     }
 
-    fn with_fixups(isa: &'a Isa, mut fixups: Vec<Fixup>) -> Self {
-        for pseudo in &isa.pseudos {
+    /// As [`Format::for_machine`], for ccgen's own tools.
+    #[doc(hidden)]
+    pub fn for_tables(machine: &'a Machine) -> Self {
+        Self::with_conventions(Description::Live(&machine.isa), Conventions::of(machine))
+    }
+
+    pub(crate) fn with_conventions(description: Description<'a>, compiler: Conventions) -> Self {
+        let Conventions { mut fixups, nop } = compiler;
+        for pseudo in &description.live().pseudos {
             for step in &pseudo.body {
                 fixups.extend(step.arguments.iter().filter_map(|&(operand, value)| {
                     let relocation = Some(pseudo.graph.relocation_in(value)?.0);
@@ -91,28 +96,23 @@ impl<'a> Format<'a> {
             }
         }
         let (patchers, fixups) = Default::default();
-        Self { isa, known, nop: Vec::new(), decoder: OnceLock::new(), patchers, fixups }
+        Self { description, known, nop, decoder: OnceLock::new(), patchers, fixups }
     }
 
-    /// The description.
+    /// The description, as ccgen's own tools read it.
     #[doc(hidden)]
-    pub fn description(&self) -> &'a Isa {
-        self.isa
-    }
-
-    /// The description.
-    pub fn isa(&self) -> &'a Isa {
-        self.isa
+    pub fn description(&self) -> &Isa {
+        self.description.live()
     }
 
     /// The size of an address in memory and in ELF: 4 or 8.
     pub fn address_bytes(&self) -> u8 {
-        if self.isa.address_width > 32 { 8 } else { 4 }
+        if self.description().address_width > 32 { 8 } else { 4 }
     }
 
     /// The alignment that keeps every instruction on a boundary of the shortest.
     pub fn code_alignment(&self) -> u64 {
-        let lengths = self.isa.instructions.iter().fold(16, |all, it| all | it.bytes);
+        let lengths = self.description().instructions.iter().fold(16, |all, it| all | it.bytes);
         1 << lengths.trailing_zeros()
     }
 
@@ -124,17 +124,19 @@ impl<'a> Format<'a> {
     /// The kind of the relocation function that a patch applies, if it has one.
     pub fn function_kind(&self, patch: Patch) -> Option<RelocationKind> {
         let Patch::Instruction(fixup) = patch else { return None };
-        fixup.relocation.map(|id| self.isa.relocations[id.index()].kind)
+        fixup.relocation.map(|id| self.description().relocations[id.index()].kind)
     }
 
     /// The description's decoder.
-    pub fn decoder(&self) -> &Decoder {
-        self.decoder.get_or_init(|| Decoder::new(self.isa))
+    #[doc(hidden)]
+    pub fn instruction_decoder(&self) -> &Decoder {
+        self.decoder.get_or_init(|| Decoder::new(self.description()))
     }
 
     /// The patcher for `fixup`, if its operand can be inverted.
-    pub fn patcher(&self, fixup: Fixup) -> Option<Arc<Patcher>> {
-        let make = || Patcher::new(self.isa, fixup).map(Arc::new);
+    #[doc(hidden)]
+    pub fn patcher_for(&self, fixup: Fixup) -> Option<Arc<Patcher>> {
+        let make = || Patcher::new(self.description(), fixup).map(Arc::new);
         lock(&self.patchers).entry(fixup).or_insert_with(make).clone()
     }
 
@@ -148,7 +150,7 @@ impl<'a> Format<'a> {
         if let Some(found) = lock(&self.fixups).get(&(id, relocation)) {
             return found.clone();
         }
-        let instruction = &self.isa[id];
+        let instruction = &self.description()[id];
         let fixup = |operand| Fixup { instruction: id, operand, relocation };
         let mut found: Vec<Fixup> = Vec::new();
         let mut filled = 0;
@@ -159,7 +161,7 @@ impl<'a> Format<'a> {
                 true => !found.iter().any(|&other| self.act_alike(other, fixup(operand))),
                 false => fields != 0 && fields & filled == 0,
             };
-            if is_new && self.patcher(fixup(operand)).is_some() {
+            if is_new && self.patcher_for(fixup(operand)).is_some() {
                 filled |= fields;
                 found.push(fixup(operand));
             }
@@ -169,7 +171,7 @@ impl<'a> Format<'a> {
 
     /// Likely operands, best first: a target, then the numbers that the text shows, widest first.
     fn guesses(&self, id: InstructionId, relocation: Option<RelocationId>) -> Vec<ExprId> {
-        let instruction = &self.isa[id];
+        let instruction = &self.description()[id];
         let mut numbers = Vec::new();
         instruction.assembly.visit(&mut |text| {
             if let Text::Number { value, .. } = text {
@@ -178,7 +180,8 @@ impl<'a> Format<'a> {
         });
         let field_bits = |operand| instruction.bits_read(operand).count_ones();
         numbers.sort_by_key(|&operand| std::cmp::Reverse(field_bits(operand)));
-        let Some(relocation) = relocation.map(|id| &self.isa.relocations[id.index()]) else {
+        let Some(relocation) = relocation.map(|id| &self.description().relocations[id.index()])
+        else {
             return [targets(instruction), numbers].concat();
         };
         // Text may scale a field that a relocation as wide as that field gives unscaled.
@@ -201,14 +204,17 @@ impl<'a> Format<'a> {
         if a == b || a.instruction != b.instruction {
             return a == b;
         }
-        let (Some(first), Some(second)) = (self.patcher(a), self.patcher(b)) else { return false };
+        let (Some(first), Some(second)) = (self.patcher_for(a), self.patcher_for(b)) else {
+            return false;
+        };
         let pc = 0x4_0000;
-        let patterns = (0..self.isa.address_width).flat_map(|bit| [1u64 << bit, !0 << bit]);
+        let patterns =
+            (0..self.description().address_width).flat_map(|bit| [1u64 << bit, !0 << bit]);
         patterns.flat_map(|bits| [bits, bits.wrapping_add(pc)]).all(|symbol| {
-            let site = Site::new(symbol & mask(self.isa.address_width) as u64, pc);
+            let site = Site::new(symbol & mask(self.description().address_width) as u64, pc);
             let [first, second] = [&first, &second].map(|patcher| {
-                let mut fields = vec![0; self.isa[a.instruction].fields.len()];
-                patcher.fill(self.isa, &mut fields, site).then_some(fields)
+                let mut fields = vec![0; self.description()[a.instruction].fields.len()];
+                patcher.fill(self.description(), &mut fields, site).then_some(fields)
             });
             first == second
         })
@@ -218,7 +224,7 @@ impl<'a> Format<'a> {
     pub fn is_distance(&self, patch: Patch) -> bool {
         match patch {
             Patch::Instruction(fixup) => {
-                self.patcher(fixup).is_some_and(|it| it.is_distance(self.isa))
+                self.patcher_for(fixup).is_some_and(|it| it.is_distance(self.description()))
             }
             Patch::Address(_) => false,
             Patch::Distance(_) => true,
@@ -235,17 +241,19 @@ impl<'a> Format<'a> {
     /// The number of bytes that a patch covers.
     pub fn patch_bytes(&self, patch: Patch) -> usize {
         match patch {
-            Patch::Instruction(fixup) => self.isa[fixup.instruction].bytes.into(),
+            Patch::Instruction(fixup) => self.description()[fixup.instruction].bytes.into(),
             Patch::Address(bytes) | Patch::Distance(bytes) => bytes.into(),
         }
     }
 
     /// Writes an address at the start of `bytes`, and says whether it fits.
     pub fn apply(&self, patch: Patch, bytes: &mut [u8], site: Site) -> bool {
-        let address_width = self.isa.address_width;
+        let address_width = self.description().address_width;
         let (value, size) = match patch {
             Patch::Instruction(fixup) => {
-                return self.patcher(fixup).is_some_and(|it| it.apply(self.isa, bytes, site));
+                return self
+                    .patcher_for(fixup)
+                    .is_some_and(|it| it.apply(self.description(), bytes, site));
             }
             Patch::Address(size) => ((u128::from(site.symbol) & mask(address_width)) as i128, size),
             Patch::Distance(size) => {
@@ -263,7 +271,7 @@ impl<'a> Format<'a> {
     /// Fills `place`, of at most 8 bytes, with the low bytes of `value` in the machine's order.
     pub fn store(&self, value: u64, place: &mut [u8]) {
         place.copy_from_slice(&value.to_le_bytes()[..place.len()]);
-        if self.isa.big_endian {
+        if self.description().big_endian {
             place.reverse();
         }
     }

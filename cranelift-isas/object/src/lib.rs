@@ -7,6 +7,7 @@ mod elf;
 mod embed;
 mod executable;
 mod format;
+mod format1;
 mod module;
 mod numbering;
 

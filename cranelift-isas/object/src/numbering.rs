@@ -83,7 +83,7 @@ impl Format<'_> {
         };
         DATA_PATCHES.into_iter().find(numbered).or_else(|| {
             // The fields to be filled are still zero, which an encoding's condition may exclude.
-            let mut found: Vec<_> = self.decoder().matches(isa, bytes).collect();
+            let mut found: Vec<_> = self.instruction_decoder().matches(isa, bytes).collect();
             found.sort_by_key(|it| !isa[it.instruction].is_selected(&it.fields));
             found.iter().find_map(|it| in_instruction(it.instruction))
         })

@@ -3,6 +3,8 @@
 //! The generator works these tables out once, and a generated crate stores them.
 
 mod machine;
+mod stored;
 
 pub use ccgen_ir::BankId;
 pub use machine::*;
+pub use stored::Stored;

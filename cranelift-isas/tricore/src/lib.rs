@@ -31,9 +31,9 @@ pub const NAME: &str = "tricore";
 pub const TRIPLE: Option<&str> = Some("tricore-unknown-none-elf");
 
 static BACKEND: LazyLock<Backend> = LazyLock::new(|| {
-    let machine = ccgen_backend::rules::Stored::read(include_str!("machine.json"));
+    let machine = ccgen_backend::selection::read_tables(include_str!("machine.json"));
     let machine = machine.expect("tables that fit this version of ccgen-backend");
-    Backend::new(Arc::new(machine), Arc::new(rules::Compiled))
+    Backend::from_tables(Arc::new(machine), Arc::new(rules::Compiled))
 });
 
 /// The code generator. The first call reads the machine's tables, and later ones share them.

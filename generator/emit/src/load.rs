@@ -1,9 +1,10 @@
 //! From a description to a back end, without a Rust compiler.
 
 use crate::checked::Sources;
-use ccgen_backend::{Backend, Machine};
+use ccgen_backend::Backend;
 use ccgen_model::Isa;
 use ccgen_rules::{Derived, Gap};
+use ccgen_tables::Machine;
 use std::sync::Arc;
 
 /// A file of rules that adds to the derived ones, or overrides them.
@@ -23,7 +24,7 @@ pub fn interpret(
 ) -> Result<Backend, String> {
     let sources = Sources::new(isle, hand_written);
     let rules = crate::interpreter::flatten(&machine, &sources, &sources.check()?)?;
-    Ok(Backend::new(machine, Arc::new(rules)))
+    Ok(Backend::from_tables(machine, Arc::new(rules)))
 }
 
 /// A back end, with what it was made from.

@@ -22,6 +22,7 @@ mod legalisation;
 mod machines;
 mod random_clif;
 mod reisc;
+mod released;
 mod renaming;
 mod rule_files;
 mod runtests;

@@ -145,10 +145,10 @@ impl Helper {
     }
 
     /// Its signature, in the C convention, on a machine whose registers have the type `word`.
-    pub fn signature(self, word: Ty) -> Signature {
+    pub fn signature(self, word: impl Into<Ty>) -> Signature {
         use Helper::*;
         use types::{I32, I64};
-        let size = word_type(word);
+        let size = word_type(word.into());
         let uniform = |ty: Type, count: usize| (vec![ty; count], ty);
         let (parameters, result) = match self {
             Sqrt(f) | Ceil(f) | Floor(f) | Trunc(f) | Nearest(f) => uniform(f.bits_type(), 1),
@@ -173,7 +173,8 @@ impl Helper {
     }
 
     /// Its body, for a machine whose registers have the type `word`.
-    pub fn build(self, word: Ty) -> Function {
+    pub fn build(self, word: impl Into<Ty>) -> Function {
+        let word = word.into();
         let name = UserFuncName::testcase(self.name());
         let empty = Function::with_name_signature(name, self.signature(word));
         if let Self::Library(function, _) = self {

@@ -5,10 +5,10 @@
 
 use super::cfg::Cfg;
 use super::program::edges;
-use crate::Machine;
 use ccgen_ir::{
     Call, Callee, Cond, Exit, Function, LoadKind, Location, Node, Op, StoreKind, Value,
 };
+use ccgen_tables::Machine;
 use ccgen_tables::{BankId, Right};
 
 struct Election<'a> {

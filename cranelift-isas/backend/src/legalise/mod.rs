@@ -19,9 +19,10 @@ mod snippet;
 mod steps;
 mod tidy;
 
-use crate::{Machine, OptLevel, Options, Reason, translate};
+use crate::{OptLevel, Options, Reason, translate};
 use ccgen_expand::Plan;
 use ccgen_ir::Function;
+use ccgen_tables::Machine;
 use cranelift_codegen::ir;
 use std::sync::OnceLock;
 

@@ -4,7 +4,7 @@ use super::Selector;
 use super::usage::successors;
 use crate::code::Label;
 use crate::glue::operand_class;
-use crate::rules::Entry;
+use crate::selection::Entry;
 use crate::vcode::{Block, Kind, Step};
 use crate::{OptLevel, Traps};
 use ccgen_ir::{BlockId, Edge, Exit, Node, Value};

@@ -14,7 +14,7 @@ mod values;
 use crate::backend::Tables;
 use crate::code::Label;
 use crate::registers::{Registers, class_of};
-use crate::rules::Rules;
+use crate::selection::Rules;
 use crate::vcode::{Block, Kind, Reg, Step, Unit, VCode};
 use crate::{Options, Reason, RulePlace};
 use ccgen_ir::{BlockId, Exit, Function, Value};

@@ -6,7 +6,7 @@ use crate::Reason;
 use crate::code::{Label, Place};
 use crate::glue::{operand_class, result_class};
 use crate::registers::holds;
-use crate::rules::Entry;
+use crate::selection::Entry;
 use crate::snippets::Job;
 use crate::vcode::{Kind, Reg, Step};
 use ccgen_ir::{Access, Op, Ty, Value};

@@ -1,10 +1,11 @@
 //! Where arguments and results travel.
 
+use crate::Reason;
 use crate::glue::operand_class;
 use crate::registers::members;
-use crate::{Machine, Reason};
 use ccgen_ir::{Convention, Location, Ty};
 use ccgen_model::Register;
+use ccgen_tables::Machine;
 use ccgen_tables::{BankId, Link};
 use cranelift_codegen::ir::{AbiParam, ArgumentExtension, ArgumentPurpose, Signature, Type};
 use cranelift_codegen::isa::CallConv;

@@ -1,10 +1,11 @@
 //! Stack slots, symbols and the special registers.
 
 use super::{Parts, Translator};
+use crate::Reason;
 use crate::helpers::{Float, Helper, Library};
 use crate::legalise::program::helper_symbol;
-use crate::{Machine, Reason};
 use ccgen_ir::{Known, Op, Symbol, SymbolName, Ty, Value};
+use ccgen_tables::Machine;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{
     self as clif, ArgumentPurpose, ExternalName, GlobalValueData, InstructionData, LibCall, Opcode,

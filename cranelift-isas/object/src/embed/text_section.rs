@@ -33,7 +33,7 @@ impl TextSection {
         match used.kind == UNNAMED_BRANCH {
             false => numbers.find_map(|known| format.patch(known.0, bytes)),
             true => {
-                let mut found = format.decoder().matches(format.description(), bytes);
+                let mut found = format.instruction_decoder().matches(format.description(), bytes);
                 found
                     .find_map(|it| format.fixups(it.instruction, None).first().copied())
                     .map(Patch::Instruction)

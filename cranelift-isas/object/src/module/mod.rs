@@ -102,7 +102,7 @@ impl<'a> ElfModule<'a> {
     /// An empty module.
     pub fn new(backend: Backend, options: Options) -> Self {
         Self {
-            placement: Placement::for_description(backend.description()),
+            placement: Placement::within(backend.description().platform.code_memory),
             stand_in: stand_in(&backend),
             backend,
             options,

@@ -3,7 +3,7 @@
 use super::{Code, ElfModule, Item, Source};
 use crate::Format;
 use ccgen_backend::{Relocation, RelocationKind, RelocationTarget};
-use ccgen_model::{Isa, Site, mask};
+use ccgen_model::{Site, mask};
 use cranelift_module::ModuleResult;
 use rustc_hash::FxHashMap;
 
@@ -20,14 +20,9 @@ impl Placement {
     /// Where code starts if the description has no memory map. Linux maps nothing lower.
     pub const DEFAULT_CODE_ADDRESS: u64 = 0x1_0000;
 
-    /// For an object that others will link, with up to 8 MiB of code.
-    pub fn for_object(isa: &Isa) -> Self {
-        Self::for_description(isa)
-    }
-
-    pub(crate) fn for_description(isa: &Isa) -> Self {
-        let (code_address, room) =
-            isa.platform.code_memory.unwrap_or((Self::DEFAULT_CODE_ADDRESS, u64::MAX));
+    /// For an object that others will link into this memory, with up to 8 MiB of code.
+    pub(crate) fn within(code_memory: Option<(u64, u64)>) -> Self {
+        let (code_address, room) = code_memory.unwrap_or((Self::DEFAULT_CODE_ADDRESS, u64::MAX));
         Self { code_address, other_code: room.min(8 << 20) }
     }
 }
@@ -69,7 +64,7 @@ impl<'a> ElfModule<'a> {
             let reaches = |target| {
                 let mut fields = instruction.fields_of(word.unwrap_or(0));
                 format
-                    .patcher(fixup)
+                    .patcher_for(fixup)
                     .is_some_and(|it| it.fill(isa, &mut fields, Site::new(address(target), pc)))
             };
             Ok(!targets.into_iter().all(reaches))

@@ -8,7 +8,7 @@ mod flatten;
 
 use crate::declarations::Extern;
 use ccgen_backend::RulePlace;
-use ccgen_backend::rules::{Entry, Op, Rules, Selector};
+use ccgen_backend::selection::{Entry, Op, Rules, Selector};
 pub(crate) use flatten::flatten;
 use smallvec::SmallVec;
 

@@ -1,6 +1,6 @@
 //! A machine's tables as JSON with one instruction, form or class a line, so that diffs are small.
 
-use ccgen_tables::Machine;
+use ccgen_tables::{Machine, Stored};
 use serde::Serialize;
 use serde_json::ser::Formatter;
 use std::io::{Result, Write};
@@ -51,7 +51,7 @@ impl Formatter for Rows {
 
 pub(super) fn tables(machine: &Machine) -> String {
     let mut writer = serde_json::Serializer::with_formatter(Vec::new(), Rows::default());
-    let stored = ccgen_backend::rules::Stored::new(machine.clone());
+    let stored = Stored::new(machine.clone());
     stored.serialize(&mut writer).expect("the tables are plain data");
     String::from_utf8_lossy(&writer.into_inner()).into_owned() + "\n"
 }

@@ -85,7 +85,7 @@ impl<'a> Speller<'a> {
             let reaches = |distance| {
                 let site = Site::new(TRIAL_PC.wrapping_add_signed(distance), TRIAL_PC);
                 format
-                    .patcher(fixup)
+                    .patcher_for(fixup)
                     .is_some_and(|it| it.fill(isa, &mut decoded.fields.clone(), site))
             };
             format.is_distance(Patch::Instruction(fixup))

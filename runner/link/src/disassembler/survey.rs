@@ -112,7 +112,7 @@ fn instructions(format: &Format, section: &Section, labels: &BTreeSet<u64>) -> V
                 offset += format.patch_bytes(datum) as u64;
                 continue;
             }
-            None => (format.decoder().decode(isa, bytes), None),
+            None => (format.instruction_decoder().decode(isa, bytes), None),
         };
         let Some(decoded) = decoded else {
             offset = end.min(offset + step);

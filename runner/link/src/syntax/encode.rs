@@ -340,7 +340,7 @@ impl Syntax<'_> {
         let isa = self.format.description();
         let pc = place.offset + encoded.bytes.len() as u64;
         for &(fixup, Symbolic { symbol, addend, offset, .. }) in uses {
-            let patcher = self.format.patcher(fixup).ok_or(Misfit::Symbolic)?;
+            let patcher = self.format.patcher_for(fixup).ok_or(Misfit::Symbolic)?;
             let is_fixed = fixup.relocation.is_some_and(|it| !self.depends_on_place(it));
             let target = match offset.filter(|_| patcher.is_distance(isa)) {
                 Some(offset) => offset.wrapping_add_signed(addend),

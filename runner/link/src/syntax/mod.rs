@@ -60,7 +60,7 @@ fn parameters_as_fields(graph: &Graph) -> Graph {
     Graph { nodes: graph.nodes.iter().map(rewrite).collect() }
 }
 
-fn templates<'a>(format: &Format<'a>) -> Vec<Template<'a>> {
+fn templates<'a>(format: &'a Format) -> Vec<Template<'a>> {
     let isa = format.description();
     let instructions = isa.instructions.iter().enumerate().map(|(index, instruction)| Template {
         callable: Callable::Instruction(InstructionId::new(index)),

@@ -4,8 +4,9 @@ use crate::Machine;
 use ccgen_model::{ExprId, Text};
 use serde::{Deserialize, Serialize};
 
-/// Raised whenever the stored tables change their shape or meaning.
-const FORMAT_VERSION: u32 = 1;
+/// Raised in each release that changes the tables' shape or meaning. The back end reads every
+/// earlier format through a frozen copy of its types.
+const FORMAT_VERSION: u32 = 2;
 
 /// A machine whose assembly syntax is kept flat, as it may nest deeper than JSON's reader allows.
 #[derive(Serialize, Deserialize)]
@@ -84,26 +85,12 @@ impl Stored {
         Self { format_version: FORMAT_VERSION, machine, syntax }
     }
 
-    /// The machine whose tables `json` holds.
-    pub fn read(json: &str) -> Result<Machine, String> {
-        let Self { mut machine, syntax, .. } =
-            serde_json::from_str(json).map_err(|error| error.to_string())?;
+    /// The machine that was stored.
+    pub fn into_machine(self) -> Result<Machine, String> {
+        let Self { mut machine, syntax, .. } = self;
         for (text, tokens) in texts(&mut machine).zip(syntax) {
             *text = rebuild(tokens).ok_or("an instruction's syntax is cut short")?;
         }
         Ok(machine)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn tables_of_another_format_are_refused() {
-        let json = serde_json::to_string(&Stored::new(Machine::default())).unwrap();
-        assert_eq!(Stored::read(&json), Ok(Machine::default()));
-        let later = json.replace("\"format_version\":1", "\"format_version\":2");
-        assert!(Stored::read(&later).unwrap_err().contains("format 2"));
     }
 }
