@@ -1,11 +1,19 @@
 //! From the value of an operand back to the fields that give it.
+//!
+//! An inverse is exact: whatever fields it finds do give the value, and satisfy the condition. A
+//! narrow operand is tabulated. A wide one is a set of lines, each guessed from the weights of its
+//! bits and then proved. Where the proof fails the line is halved, so a special value leaves a hole.
 
-use crate::{Expr, ExprId, FieldId, Graph, Leaves, mask};
+use crate::{BinaryOp, Expr, ExprId, FieldId, Graph, Leaves, Terms, mask};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 /// The most field bits whose combinations are tried one by one.
 const MOST_ENUMERATED_BITS: u32 = 16;
+/// A line of up to this many bits is checked value by value, which is quicker than a proof.
+const MOST_UNPROVED_BITS: usize = 5;
+/// How many lines are tried for an operand with holes. One hole takes two for each bit.
+const MOST_HALVES: usize = 256;
 
 /// Finds the fields for which one or more expressions have given values.
 ///
@@ -130,24 +138,44 @@ impl Probe {
         let doubles =
             weights.iter().enumerate().all(|(n, w)| u128::from(step) << n == u128::from(w.0));
         let line = Linear { first, step, base, flips: weights.iter().map(|w| w.1).collect() };
-        (doubles && self.confirms(&line, wrap)).then_some(line)
+        (doubles && self.holds(&line, width)).then_some(line)
     }
 
-    fn confirms(&mut self, line: &Linear, wrap: u64) -> bool {
-        let last = line.last();
-        let edges = (0..line.flips.len()).flat_map(|bit| {
-            let one = 1u64 << bit;
-            [one, one - 1, one + 1, !one, one.wrapping_neg()]
-        });
-        let spread = (1..=48u64).map(|n| n.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29));
-        // A condition may leave single holes, which samples would miss.
-        let few = if self.condition.is_some() { 1 << MOST_ENUMERATED_BITS } else { 256 };
-        let samples: Vec<u64> =
-            if last < few { (0..=last).collect() } else { edges.chain(spread).collect() };
-        samples.into_iter().chain([last]).map(|n| n & last).all(|n| {
-            let expected = line.first.wrapping_add(line.step.wrapping_mul(n)) & wrap;
+    /// Whether each point of the line has its value, and satisfies the condition.
+    fn holds(&mut self, line: &Linear, width: u8) -> bool {
+        let mut at = |n: u64| {
+            let expected = line.first.wrapping_add(line.step.wrapping_mul(n)) & mask(width) as u64;
             self.at(line.fields_for(n)).is_some_and(|values| values[0] == expected)
-        })
+        };
+        if line.flips.len() <= MOST_UNPROVED_BITS {
+            return (0..=line.last()).all(at);
+        }
+        if !at(line.last()) {
+            return false;
+        }
+        let mut terms = Terms::default();
+        let n = terms.node(Expr::Param(0), line.flips.len() as u8);
+        let roots: Vec<ExprId> = self.values.iter().copied().chain(self.condition).collect();
+        let copies = terms.import(&self.graph, &roots, |terms, node| match node.expr {
+            Expr::Pc => Some(terms.constant(0, node.width)),
+            Expr::Field(field) => {
+                let start: u8 = self.fields.iter().take_while(|f| f.0 != field).map(|f| f.1).sum();
+                let mut value = terms.constant(0, node.width);
+                for (from, &flip) in line.flips.iter().enumerate() {
+                    if (start..start + node.width).contains(&flip) {
+                        let bit = terms.slice(n, from as u8, 1);
+                        value = terms.insert(value, flip - start, bit);
+                    }
+                }
+                Some(terms.with_constant(BinaryOp::Xor, value, (line.base >> start).into()))
+            }
+            _ => None,
+        });
+        let n = terms.resize(n, width, false);
+        let distance = terms.with_constant(BinaryOp::Mul, n, line.step.into());
+        let expected = terms.with_constant(BinaryOp::Add, distance, line.first.into());
+        let yes = terms.truth(true);
+        terms.graph.proves(None, &[(copies[0], expected), (*copies.get(1).unwrap_or(&yes), yes)])
     }
 
     /// Fits one line to all the fields, or else several.
@@ -164,8 +192,8 @@ impl Probe {
         by_mode.filter(|lines| self.covers(lines, all, width))
     }
 
-    /// Whether the lines hold every value. A bit that changes nothing in zero may still change
-    /// other values, as a sign does.
+    /// Whether the lines seem to hold every value. A bit that changes nothing in zero may still
+    /// change other values, as a sign does. A wrong answer only loses constants.
     fn covers(&mut self, lines: &[Linear], all: u64, width: u8) -> bool {
         // An odd multiplier visits every setting of up to 10 bits, and spreads over more.
         (0..=all.min(1023)).map(|n| n.wrapping_mul(0x9e37_79b9_7f4a_7c15) & all).all(|packed| {
@@ -197,16 +225,24 @@ impl Probe {
         Some(lines)
     }
 
-    /// Fits lines to a wide operand of which the condition allows only a part.
+    /// Fits lines to a wide operand that has special values, or of which the condition allows only
+    /// a part. The longest lines come first.
     fn partial_lines(&mut self, bits: u32, width: u8) -> Option<Vec<Linear>> {
         let all = mask(bits as u8) as u64;
-        let halves = [(0, all >> 1), (1 << (bits - 1), all >> 1)];
-        let aligned = (1..4).map(|zeros| (0, all >> zeros << zeros));
-        let candidates: Vec<_> = halves.into_iter().chain(aligned).collect();
-        let lines: Vec<_> = candidates
-            .into_iter()
-            .filter_map(|(base, free)| self.line(base, free, width))
-            .collect();
+        let mut aligned = (1..4).map(|zeros| all >> zeros << zeros);
+        let mut lines = Vec::from_iter(aligned.find_map(|free| self.line(0, free, width)));
+        let mut pending = std::collections::VecDeque::from([(0, all)]);
+        for _ in 0..MOST_HALVES {
+            let Some((base, free)) = pending.pop_front() else { break };
+            match self.line(base, free, width) {
+                Some(line) => lines.push(line),
+                // What the condition seems to rule out altogether is not worth halving.
+                None if [0, free / 2, free].iter().all(|n| self.at(base | n).is_none()) => {}
+                None if free == 0 => {}
+                None => pending.extend([(base, free / 2), (base | (free / 2 + 1), free / 2)]),
+            }
+        }
+        lines.sort_by_key(|line| std::cmp::Reverse(line.flips.len()));
         (!lines.is_empty()).then_some(lines)
     }
 }
@@ -215,8 +251,8 @@ impl Inverse {
     /// Inverts `values`, for the fields that satisfy `condition`. The program counter reads as
     /// zero, so a relative branch target becomes a distance.
     ///
-    /// There is no inverse if the expressions read machine state, or are both irregular and
-    /// of more than 16 bits of fields.
+    /// There is no inverse if the expressions read machine state. If they are both irregular and
+    /// of more than 16 bits of fields, it misses some values, or there is none.
     pub fn new(graph: &Graph, values: &[ExprId], condition: Option<ExprId>) -> Option<Self> {
         let (graph, mut roots) = graph.extract(values.iter().copied().chain(condition));
         let condition = condition.and_then(|_| roots.pop());

@@ -3,11 +3,15 @@
 //! The front end produces an [`Isa`]; the rule generator, the back end, the assembler and the
 //! simulator all read it. Macros, types, aliases and functions are gone by this point: what is
 //! left is registers, bit fields and one expression [`Graph`] for each instruction.
+//!
+//! The crate also says what a description means. [`Terms`] builds and simplifies expressions,
+//! [`State`] runs instructions over them, and [`Graph::proves`] decides whether two are equal.
 
 mod abi;
 mod decode;
 mod encode;
 mod evaluate;
+mod execute;
 mod expr;
 mod float;
 mod instruction;
@@ -15,11 +19,14 @@ mod inverse;
 mod isa;
 mod patch;
 mod print;
+mod prove;
+mod terms;
 mod timing;
 
 pub use abi::*;
 pub use decode::*;
 pub use evaluate::*;
+pub use execute::*;
 pub use expr::*;
 pub use float::*;
 pub use instruction::*;
@@ -27,6 +34,7 @@ pub use inverse::*;
 pub use isa::*;
 pub use patch::*;
 pub use print::*;
+pub use terms::*;
 pub use timing::*;
 
 /// Declares a typed index.

@@ -2,8 +2,8 @@
 
 use crate::catalogue::Catalogue;
 use crate::rule::Rule;
-use crate::terms::Terms;
 use ccgen_ir::Op;
+use ccgen_model::Terms;
 use ccgen_model::{
     BinaryOp, Expr, ExprId, FieldId, Fixup, Inverse, Method, Relocation, RelocationId, mask,
 };
@@ -175,8 +175,8 @@ impl Catalogue {
         let mut shifts = rules.clone();
         shifts.sort_by_key(|rule| (rule.pattern.top().op != Op::Ishl, rule.constants.is_empty()));
 
-        let mut terms = Terms::default();
-        let symbol = terms.make(Expr::Param(0), word.bits());
+        let mut terms = Terms::normalising();
+        let symbol = terms.node(Expr::Param(0), word.bits());
         let mut seen = vec![(0, self.address_bits())];
         let mut queue = VecDeque::from([Plan { moves: Vec::new(), rest: symbol, bits: seen[0] }]);
         while let Some(Plan { moves, rest, bits: (low, high) }) = queue.pop_front() {

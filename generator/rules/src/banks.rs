@@ -2,8 +2,8 @@
 
 use crate::Gap;
 use crate::cases::{Case, Split, tabulate};
-use crate::terms::Terms;
 use ccgen_ir::Ty;
+use ccgen_model::Terms;
 use ccgen_model::{Action, BinaryOp, Expr, ExprId, FileId, FloatOp, Isa};
 use ccgen_tables::{Bank, BankId, Extension, Machine};
 

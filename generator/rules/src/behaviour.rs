@@ -5,11 +5,11 @@ use crate::banks::{bank_of, choices};
 use crate::cases::{Case, Split, constants_in};
 use crate::inverses::Inverses;
 use crate::pinning::{Place, pin_fields};
-use crate::terms::{Terms, fields_in};
 use ccgen_model::{
     Action, BinaryOp, Expr, ExprId, FieldId, FieldValues, Fixup, Graph, Method, Placed, Register,
     Text, UnaryOp,
 };
+use ccgen_model::{Terms, fields_in};
 use ccgen_tables::{Class, Form, Input, Machine, Target, Yield};
 
 /// What a form does. Register input `n` is `Param(n)`; other state is read as in the model.
@@ -71,7 +71,7 @@ struct Merged<'a> {
 
 /// The condition that a field of `width` bits has one of `values`.
 fn membership(terms: &mut Terms, field: FieldId, width: u8, values: &[u16]) -> ExprId {
-    let field = terms.make(Expr::Field(field), width);
+    let field = terms.node(Expr::Field(field), width);
     let [low, high] = [0, 1].map(|half| {
         let in_half = values.iter().filter(|&&value| value >> 7 == half);
         let set = terms.constant(in_half.fold(0, |set, value| set | 1 << (value & 127)), 128);
@@ -82,7 +82,7 @@ fn membership(terms: &mut Terms, field: FieldId, width: u8, values: &[u16]) -> E
         return low;
     }
     let top = terms.slice(field, 7, 1);
-    terms.make(Expr::Select(top, high, low), 1)
+    terms.node(Expr::Select(top, high, low), 1)
 }
 
 /// The fields in the order in which assembly shows them, which is that of a form's operands.
@@ -117,7 +117,7 @@ pub fn connected(sets: impl IntoIterator<Item = u128>) -> Vec<u128> {
 
 impl<'a> Merged<'a> {
     fn new(machine: &'a Machine, split: &'a Split, case: &Case) -> Result<Self, Unfit> {
-        let (mut case, mut terms) = (case.clone(), Terms::default());
+        let (mut case, mut terms) = (case.clone(), Terms::normalising());
         case.move_to(&split.terms, &mut terms);
         pin_fields(machine, &mut case, &mut terms)?;
         let (mut writes, mut stores, mut jump) = (Vec::<(Place, ExprId)>::new(), Vec::new(), None);
@@ -129,12 +129,12 @@ impl<'a> Merged<'a> {
                     let at = writes.iter().position(|write| write.0 == (file, index));
                     let at = at.unwrap_or_else(|| {
                         writes
-                            .push(((file, index), terms.make(Expr::Register(file, index), width)));
+                            .push(((file, index), terms.node(Expr::Register(file, index), width)));
                         writes.len() - 1
                     });
                     let old = writes[at].1;
                     let new = terms.insert(old, low, value);
-                    writes[at].1 = guard.map_or(new, |g| terms.choose(g, new, old));
+                    writes[at].1 = guard.map_or(new, |g| terms.select(g, new, old));
                 }
                 Action::Memory { address, value } => stores.push(Store { guard, address, value }),
                 Action::Jump { target } if jump.is_none() => jump = Some((guard, target)),
@@ -348,9 +348,9 @@ impl<'a> Merged<'a> {
         source.substitute(&mut ids, |terms, id| {
             let Expr::Register(file, index) = terms[id].expr else { return None };
             let at = read.iter().position(|&place| place == (file, index))?;
-            Some(terms.make(Expr::Param(at as u8), terms[id].width))
+            Some(terms.node(Expr::Param(at as u8), terms[id].width))
         });
-        let mut terms = Terms::default();
+        let mut terms = Terms::normalising();
         let ids = terms.import(&source.graph, &ids, |_, _| None);
         roots.into_iter().zip(&ids).for_each(|(root, &id)| *root = id);
 

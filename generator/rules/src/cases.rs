@@ -1,11 +1,11 @@
 //! Splits an instruction on every condition that its fields alone decide: mode fields, condition
 //! codes, predicates and zero registers alike.
 
-use crate::terms::{Terms, fields_in};
 use ccgen_model::{
     Action, BinaryOp, Effect, Expr, ExprId, FieldId, FileId, Instruction, InstructionId, Isa,
     Leaves, UnaryOp,
 };
+use ccgen_model::{Terms, fields_in};
 use rustc_hash::FxHashSet;
 
 /// Fields up to this width have their values tracked one by one.
@@ -290,7 +290,7 @@ impl Case {
     fn guard_jumps(&mut self, terms: &mut Terms, bytes: u8) {
         self.effects.retain_mut(|effect| {
             let Action::Jump { target } = &mut effect.action else { return true };
-            let pc = terms.make(Expr::Pc, terms[*target].width);
+            let pc = terms.node(Expr::Pc, terms[*target].width);
             let next = terms.with_constant(BinaryOp::Add, pc, bytes.into());
             if let (None, Expr::Select(condition, a, b)) = (effect.guard, terms[*target].expr)
                 && (a == next || b == next)
@@ -370,7 +370,7 @@ fn whole_instruction(isa: &Isa, instruction: &Instruction, terms: &mut Terms) ->
 
 /// The cases of an instruction, the most general first.
 pub fn split(isa: &Isa, id: InstructionId) -> Split {
-    let mut terms = Terms::default();
+    let mut terms = Terms::normalising();
     let mut pending = Vec::from_iter(whole_instruction(isa, &isa[id], &mut terms));
     let mut cases = Vec::new();
     let whole =

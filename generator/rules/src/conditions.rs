@@ -1,8 +1,8 @@
 //! Recognises a condition as a comparison by its values, however its flags were computed.
 
 use crate::samples::Samples;
-use crate::terms::Terms;
 use ccgen_ir::{Cond, FloatCond, Op, Ty, evaluate};
+use ccgen_model::Terms;
 use ccgen_model::{BinaryOp, Expr, ExprId, UnaryOp};
 
 /// An `Icmp` or `Fcmp` of two expressions of one width.

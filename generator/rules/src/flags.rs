@@ -5,8 +5,8 @@ use crate::confirm::{RECOGNISED, TRANSLATED};
 use crate::lift::{FLAGS_PARAM, Lifter};
 use crate::pattern::{Pattern, is_constant};
 use crate::rule::Rule;
-use crate::terms::Terms;
 use ccgen_ir::{Builder, Cond, Op, Ty, Value};
+use ccgen_model::Terms;
 use ccgen_model::{Expr, ExprId, Graph, Register};
 use ccgen_tables::{FormId, Input, Source};
 use rayon::prelude::*;
@@ -50,7 +50,7 @@ impl Catalogue {
                 .or(behaviour.jump.as_mut().and_then(|jump| jump.0.as_mut()))?;
             let test = flag_test(&behaviour.terms, *root)?;
             let graph = behaviour.terms.graph.extract([test]).0;
-            let hole = behaviour.terms.make(Expr::Param(FLAGS_PARAM), 1);
+            let hole = behaviour.terms.node(Expr::Param(FLAGS_PARAM), 1);
             behaviour
                 .terms
                 .substitute(std::slice::from_mut(root), |_, id| (id == test).then_some(hole));

@@ -5,8 +5,8 @@ use crate::behaviour::Behaviour;
 use crate::cases::Split;
 use crate::catalogue::Catalogue;
 use crate::rule::Rule;
-use crate::terms::Terms;
 use ccgen_ir::Ty;
+use ccgen_model::Terms;
 use ccgen_tables::{BankId, Form, Sequence, Source, Step, Transfer, Yield};
 
 impl Catalogue {
@@ -73,7 +73,7 @@ impl Catalogue {
             yields: Yield::Effect,
             ..Form::default()
         };
-        let mut terms = Terms::default();
+        let mut terms = Terms::normalising();
         let undefined = terms.constant(0, 1);
         let behaviour = Behaviour { terms, undefined, ..Behaviour::default() };
         vec![Step { form: self.add(form, behaviour), inputs: Vec::new() }]

@@ -1,6 +1,6 @@
 //! The sets of constants that operands hold.
 
-use crate::terms::Terms;
+use ccgen_model::Terms;
 use ccgen_model::{ExprId, FieldId, Inverse, Method, Node, mask, unpack};
 use fastrand::Rng;
 use rustc_hash::FxHashMap;

@@ -21,7 +21,6 @@ mod glue;
 mod inverses;
 mod lift;
 mod memory;
-mod normalise;
 mod pattern;
 mod pinning;
 mod rank;
@@ -33,7 +32,6 @@ mod special;
 
 mod spellings;
 mod tables;
-mod terms;
 mod trees;
 mod world;
 

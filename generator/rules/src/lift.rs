@@ -2,8 +2,8 @@
 
 use crate::conditions::{Comparison, recognise, ty_of};
 use crate::samples::Samples;
-use crate::terms::Terms;
 use ccgen_ir::{Builder, Cond, LoadKind, Op, Ty, Value};
+use ccgen_model::Terms;
 use ccgen_model::{BinaryOp, Expr, ExprId, FloatOp, Rounding, UnaryOp, mask};
 
 /// Stands for the condition that a form reads from the flags.

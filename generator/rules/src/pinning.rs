@@ -3,7 +3,7 @@
 use crate::banks::{bank_of, choices};
 use crate::behaviour::Unfit;
 use crate::cases::{Case, constants_in};
-use crate::terms::Terms;
+use ccgen_model::Terms;
 use ccgen_model::{Action, Expr, ExprId, FileId, Register};
 use ccgen_tables::Machine;
 

@@ -1,7 +1,7 @@
 //! Test values, and the values of a graph's expressions on them.
 
-use crate::terms::{NoLeaves, Terms};
 use ccgen_model::{BinaryOp, Expr, ExprId, UnaryOp, mask, signed};
+use ccgen_model::{NoLeaves, Terms};
 use fastrand::Rng;
 
 const FLOATS: [f64; 12] = [

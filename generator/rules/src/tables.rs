@@ -3,8 +3,8 @@
 use crate::catalogue::Catalogue;
 use crate::rule::Rule;
 use crate::samples::Samples;
-use crate::terms::Terms;
 use ccgen_model::Inverse;
+use ccgen_model::Terms;
 use ccgen_tables::{FormId, Glue, Immediate, ImmediateId, Input, Machine, Step, Yield};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -84,7 +84,7 @@ impl Catalogue {
             }
         }
         for family in families.into_values() {
-            let mut terms = Terms::default();
+            let mut terms = Terms::normalising();
             let import = |&id: &FormId| {
                 let behaviour = self.behaviour(id);
                 let guard = Vec::from_iter(behaviour.jump.and_then(|jump| jump.0));

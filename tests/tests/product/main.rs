@@ -16,7 +16,6 @@ mod files;
 mod forms;
 mod help;
 mod instruction_oracles;
-mod inverses;
 mod large;
 mod legalisation;
 mod machines;

@@ -1,49 +1,30 @@
 //! The identities that bring differently written behaviours to one form.
 
-use crate::terms::Terms;
-use ccgen_model::BinaryOp::{self, *};
-use ccgen_model::{Expr, ExprId, Node, UnaryOp, mask, signed};
+use super::Terms;
+use crate::BinaryOp::{self, *};
+use crate::{Expr, ExprId, Node, UnaryOp, mask, signed};
 
 impl Terms {
-    pub(crate) fn simplify(&mut self, Node { expr, width }: Node) -> Option<ExprId> {
+    /// Only for a node that does not fold.
+    pub(super) fn normalise(&mut self, Node { expr, width }: Node) -> Option<ExprId> {
         match expr {
-            Expr::Slice(a, low) => self.simplify_slice(a, low, width),
-            Expr::Concat(high, low) => self.simplify_concat(high, low, width),
-            Expr::ZeroExtend(a) | Expr::SignExtend(a) if self[a].width == width => Some(a),
-            Expr::ZeroExtend(a) | Expr::SignExtend(a) => match (expr, self[a].expr) {
-                (_, inner @ Expr::ZeroExtend(_))
-                | (Expr::SignExtend(_), inner @ Expr::SignExtend(_)) => {
-                    Some(self.make(inner, width))
-                }
-                _ => None,
-            },
-            Expr::Unary(op @ (UnaryOp::Not | UnaryOp::Neg), a) => match self[a].expr {
-                Expr::Unary(inner, b) if inner == op => Some(b),
-                _ => None,
-            },
-            Expr::Select(condition, a, b) => self.simplify_select(condition, a, b, width),
-            Expr::Binary(op, a, b) => self.simplify_binary(op, a, b),
+            Expr::Slice(a, low) => self.normalise_slice(a, low, width),
+            Expr::Concat(high, low) => self.normalise_concat(high, low, width),
+            Expr::Select(condition, a, b) => self.normalise_select(condition, a, b, width),
+            Expr::Binary(op, a, b) => self.normalise_binary(op, a, b),
             _ => None,
         }
     }
 
-    fn simplify_slice(&mut self, a: ExprId, low: u8, width: u8) -> Option<ExprId> {
+    fn normalise_slice(&mut self, a: ExprId, low: u8, width: u8) -> Option<ExprId> {
         let (whole, end) = (self[a].width, low + width);
-        if width == whole {
-            return Some(a);
-        }
         Some(match self[a].expr {
-            Expr::Slice(b, start) => self.slice(b, start + low, width),
-            Expr::Concat(high, rest) => match self[rest].width {
-                split if end <= split => self.slice(rest, low, width),
-                split if low >= split => self.slice(high, low - split, width),
-                split => {
-                    let high = self.slice(high, 0, end - split);
-                    let rest = self.slice(rest, low, split - low);
-                    self.concat(high, rest)
-                }
-            },
-            Expr::ZeroExtend(b) if low >= self[b].width => self.constant(0, width),
+            Expr::Concat(high, rest) => {
+                let split = self[rest].width;
+                let high = self.slice(high, 0, end - split);
+                let rest = self.slice(rest, low, split - low);
+                self.concat(high, rest)
+            }
             extension @ (Expr::ZeroExtend(b) | Expr::SignExtend(b)) => {
                 let low = low.min(self[b].width - 1);
                 let part = self.slice(b, low, width.min(self[b].width - low));
@@ -51,7 +32,7 @@ impl Terms {
             }
             Expr::Select(condition, x, y) => {
                 let (x, y) = (self.slice(x, low, width), self.slice(y, low, width));
-                self.make(Expr::Select(condition, x, y), width)
+                self.node(Expr::Select(condition, x, y), width)
             }
             // Single bits stay on the value that they test, where conditions are recognised.
             Expr::Binary(op @ (And | Or | Xor), x, y)
@@ -66,7 +47,7 @@ impl Terms {
             }
             Expr::Unary(op, x) if op == UnaryOp::Not || (op == UnaryOp::Neg && low == 0) => {
                 let x = self.slice(x, low, width);
-                self.make(Expr::Unary(op, x), width)
+                self.node(Expr::Unary(op, x), width)
             }
             Expr::Binary(LShr | AShr, x, count) => {
                 let count = (self.value(count)? % u128::from(whole)) as u8;
@@ -74,13 +55,6 @@ impl Terms {
                     return None;
                 }
                 self.slice(x, low + count, width)
-            }
-            Expr::Binary(Shl, _, count)
-                if self
-                    .value(count)
-                    .is_some_and(|count| count % u128::from(whole) >= end.into()) =>
-            {
-                self.constant(0, width)
             }
             Expr::Binary(Shl, x, count) if low == 0 && self.is_below(count, width) => {
                 let x = self.slice(x, 0, width);
@@ -95,7 +69,7 @@ impl Terms {
         !matches!(self[a].expr, Expr::Const(_) | Expr::Concat(..) | Expr::Select(..))
     }
 
-    pub(crate) fn is_below(&self, a: ExprId, limit: u8) -> bool {
+    fn is_below(&self, a: ExprId, limit: u8) -> bool {
         match self[a].expr {
             Expr::Const(value) => value < limit.into(),
             Expr::ZeroExtend(b) => self.is_below(b, limit),
@@ -104,14 +78,8 @@ impl Terms {
         }
     }
 
-    fn simplify_concat(&mut self, high: ExprId, low: ExprId, width: u8) -> Option<ExprId> {
+    fn normalise_concat(&mut self, high: ExprId, low: ExprId, width: u8) -> Option<ExprId> {
         match (self[high].expr, self[low].expr) {
-            (Expr::Const(0), _) => Some(self.resize(low, width, false)),
-            (Expr::Slice(a, upper), Expr::Slice(b, lower))
-                if a == b && upper == lower + self[low].width =>
-            {
-                Some(self.slice(a, lower, width))
-            }
             (Expr::Slice(a, 0), Expr::Slice(b, count))
                 if a == b && self[a].width == width && count == self[high].width =>
             {
@@ -121,23 +89,19 @@ impl Terms {
         }
     }
 
-    fn simplify_select(&mut self, c: ExprId, a: ExprId, b: ExprId, width: u8) -> Option<ExprId> {
-        Some(match (self[c].expr, self.value(a), self.value(b)) {
-            _ if a == b => a,
-            (Expr::Const(0), ..) => b,
-            (Expr::Const(_), ..) => a,
-            (Expr::Unary(UnaryOp::Not, c), ..) => self.make(Expr::Select(c, b, a), width),
+    fn normalise_select(&mut self, c: ExprId, a: ExprId, b: ExprId, width: u8) -> Option<ExprId> {
+        Some(match (self.value(a), self.value(b)) {
             // The two arms of an `if` that write one register arrive as one choice inside another.
             _ if matches!(self[b].expr, Expr::Select(inner, ..) if inner == c) => {
                 let b = self[b].expr.operands().nth(2)?;
-                self.choose(c, a, b)
+                self.select(c, a, b)
             }
             _ if matches!(self[a].expr, Expr::Select(inner, ..) if inner == c) => {
                 let a = self[a].expr.operands().nth(1)?;
-                self.choose(c, a, b)
+                self.select(c, a, b)
             }
-            (_, Some(1), Some(0)) => self.resize(c, width, false),
-            (_, Some(0), Some(1)) => {
+            (Some(1), Some(0)) => self.resize(c, width, false),
+            (Some(0), Some(1)) => {
                 let c = self.not(c);
                 self.resize(c, width, false)
             }
@@ -145,28 +109,20 @@ impl Terms {
         })
     }
 
-    fn simplify_binary(&mut self, op: BinaryOp, a: ExprId, b: ExprId) -> Option<ExprId> {
+    fn normalise_binary(&mut self, op: BinaryOp, a: ExprId, b: ExprId) -> Option<ExprId> {
         let width = self[a].width;
-        let rank = |x| u8::from(self.is_static(x)) + u8::from(self.value(x).is_some());
-        if matches!(op, Add | Mul | And | Or | Xor | Eq) && rank(a) > rank(b) {
+        if op.commutes() && self.is_static(a) && !self.is_static(b) {
             return Some(self.binary(op, b, a));
         }
         let ones = mask(width);
         Some(match (op, self.value(b)) {
-            (Add | Sub | Or | Xor | Shl | LShr | AShr | Rotl | Rotr, Some(0))
-            | (Mul | UDiv, Some(1)) => a,
-            (And | Mul, Some(0)) => b,
-            (And, Some(k)) if k == ones => a,
-            (Or, Some(k)) if k == ones => b,
+            (UDiv, Some(1)) => a,
             (Xor, Some(k)) if k == ones => self.not(a),
-            (Shl | LShr | AShr | Rotl | Rotr | Mul | And, _) if self.value(a) == Some(0) => a,
-            (And | Or, _) if a == b => a,
+            _ if op.shifts() && self.value(a) == Some(0) => a,
             (Sub, _) if self.value(a) == Some(0) => self.neg(b),
             (Xor | Sub, _) if a == b => self.constant(0, width),
-            (Eq | ULt | SLt, _) if a == b => self.constant((op == Eq).into(), 1),
-            (ULt, Some(0)) => self.constant(0, 1),
-            (Eq, Some(1)) if width == 1 => a,
-            (Eq, Some(0)) if width == 1 => self.not(a),
+            (ULt | SLt, _) if a == b => self.truth(false),
+            (ULt, Some(0)) => self.truth(false),
             (Eq | ULt | SLt, _) => return self.narrow_comparison(op, a, b),
             (Sub, _) if self.is_static(b) && !self.is_static(a) => {
                 let b = self.neg(b);

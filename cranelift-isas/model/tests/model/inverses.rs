@@ -1,6 +1,8 @@
 //! Inverting an access function finds exactly the values that it can give.
 
-use ccgen_model::{BinaryOp, Expr, ExprId, FieldId, Graph, Inverse, Placed, UnaryOp};
+use ccgen_model::{
+    BinaryOp, Expr, ExprId, FieldId, Graph, Inverse, Placed, Terms, UnaryOp, signed,
+};
 use fastrand::Rng;
 use std::collections::HashSet;
 
@@ -41,6 +43,27 @@ fn an_inverse_is_sound_and_complete() {
                 at(&fields)
             });
             assert_eq!(found, reachable.get(&value).copied(), "seed {seed}: {graph:?}");
+        }
+    }
+}
+
+#[test]
+fn a_special_value_of_a_wide_operand_leaves_only_a_hole() {
+    for (bits, special) in [(20, 0x5a5a5), (20, 0), (26, 0x3ff_ffff), (32, 0x1234_5678)] {
+        for forbidden in [false, true] {
+            let mut terms = Terms::default();
+            let field = terms.node(Expr::Field(FieldId(0)), bits);
+            let plain = terms.resize(field, 64, true);
+            let (is_special, other) = (terms.equals(field, special), terms.constant(1 << 40, 64));
+            let (root, condition) = match forbidden {
+                true => (plain, Some(terms.not(is_special))),
+                false => (terms.select(is_special, other, plain), None),
+            };
+            let inverse = Inverse::new(&terms.graph, &[root], condition).unwrap();
+            for field in (0..bits).map(|bit| special ^ 1 << bit).chain([special]) {
+                let found = inverse.solve(&[signed(field, bits) as u64]);
+                assert_eq!(found, (field != special).then_some(field as u64), "{special:#x}");
+            }
         }
     }
 }

@@ -1,0 +1,4 @@
+//! The builder, the prover and the inverses, against evaluation.
+
+mod inverses;
+mod terms;
