@@ -31,6 +31,7 @@ _start:
     mtcr 0xfe24, d0             # BTV
     isync
     call __ccgen_main
+    mov d4, d2                  # what it returns is the exit status
 
     .globl __ccgen_exit
 __ccgen_exit:

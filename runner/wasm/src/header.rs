@@ -27,6 +27,14 @@ pub fn write(plan: &Plan, names: &Names) -> String {
         lines.push("\n/* The firmware defines these. */".into());
         lines.extend(imports);
     }
+    let host_calls = host_calls(names);
+    if !host_calls.is_empty() {
+        lines.push(
+            "\n/* The firmware or the start-up code defines these. Addresses are integers. */"
+                .into(),
+        );
+        lines.extend(host_calls);
+    }
     lines.push("\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n".into());
     lines.join("\n")
 }
@@ -80,6 +88,16 @@ fn imports(plan: &Plan, names: &Names) -> BTreeSet<String> {
         })
     });
     functions.chain(data).collect()
+}
+
+fn host_calls(names: &Names) -> Vec<String> {
+    let declare = |routine: &Routine| {
+        let Routine::Host(host) = *routine else { return None };
+        let parameters = host.parameters().iter().map(|name| format!("uintptr_t {name}"));
+        let result = if host.returns() { "intptr_t" } else { "void" };
+        Some(format!("{result} {}({});", host.symbol(), Vec::from_iter(parameters).join(", ")))
+    };
+    names.routines.keys().filter_map(declare).collect()
 }
 
 fn parameter_list(ty: &ExportType, extra: impl Iterator<Item = String>) -> String {

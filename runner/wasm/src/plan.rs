@@ -140,8 +140,14 @@ impl<'a> Plan<'a> {
     pub fn signature(&self, routine: Routine) -> Signature {
         let word = self.pointer();
         let c = |parameters: &[Type], results: &[Type]| {
-            signature(parameters.iter().copied(), results.iter().copied(), CallConv::SystemV)
+            extended(signature(
+                parameters.iter().copied(),
+                results.iter().copied(),
+                CallConv::SystemV,
+            ))
         };
+        // `uext` marks a pointer, which some conventions pass in an address register.
+        let pointer = AbiParam::new(word).uext();
         match routine {
             Routine::Function(index) => self.internal_signature(self.wasm.function_type(index)),
             Routine::Foreign(index) => {
@@ -149,20 +155,25 @@ impl<'a> Plan<'a> {
             }
             Routine::Export(export) => {
                 let ty = self.wasm.export_type(export);
-                let parameters = ty.parameters.iter().map(|ty| ty.clif());
-                let parameters = parameters.chain(ty.results.iter().map(|_| word));
-                extended(signature(parameters, [I32], CallConv::SystemV))
+                let parameters = Vec::from_iter(ty.parameters.iter().map(|ty| ty.clif()));
+                let mut signature = c(&parameters, &[I32]);
+                signature.params.extend(ty.results.iter().map(|_| pointer));
+                signature
+            }
+            Routine::LibraryMemory => {
+                Signature { params: vec![pointer], returns: vec![pointer], ..c(&[], &[]) }
             }
             Routine::Main | Routine::TrapHandler => c(&[word], &[]),
-            Routine::LibraryInit => extended(c(&[], &[I32])),
-            Routine::LibraryMemory | Routine::Step(_) => c(&[word], &[word]),
+            Routine::LibraryInit => c(&[], &[I32]),
+            Routine::Step(_) => c(&[word], &[word]),
             Routine::Instantiate => c(&[], &[]),
             Routine::Copy => c(&[word, word, word], &[]),
             Routine::Fill | Routine::FillReferences => c(&[word, I32, word], &[]),
             Routine::Grow => c(&[I32], &[I32]),
-            Routine::Host(Host::Exit) => c(&[word], &[]),
-            Routine::Host(Host::Read | Host::Write) => c(&[word, word, word], &[word]),
-            Routine::Host(Host::Clock | Host::Random) => c(&[word, word], &[word]),
+            Routine::Host(host) => {
+                let results = if host.returns() { &[word][..] } else { &[] };
+                c(&vec![word; host.parameters().len()], results)
+            }
         }
     }
 

@@ -6,7 +6,10 @@ use crate::plan::Routine;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, StackSlotData, StackSlotKind, Value};
 
-/// A host call. Its arguments are words, and a negative result is an error.
+/// A host call. A negative result is an error.
+///
+/// Every argument is an integer of a pointer's width, addresses too: start-up code and stored
+/// objects expect them in the integer registers, even where pointers have registers of their own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Host {
     Write,
@@ -25,6 +28,20 @@ impl Host {
             Self::Random => "__ccgen_random",
             Self::Exit => "__ccgen_exit",
         }
+    }
+
+    /// What its arguments are.
+    pub fn parameters(self) -> &'static [&'static str] {
+        match self {
+            Self::Write | Self::Read => &["fd", "address", "length"],
+            Self::Clock => &["id", "address"],
+            Self::Random => &["address", "length"],
+            Self::Exit => &["status"],
+        }
+    }
+
+    pub fn returns(self) -> bool {
+        self != Self::Exit
     }
 }
 
