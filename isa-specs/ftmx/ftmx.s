@@ -3,10 +3,10 @@
     .text
     .globl _start
 _start:
-    smvaag.M1 ar9, r10          ; the argument block
-    | smovi __stack_top, r11
-    smvaga.M1 r11, ar9
-    | smovi __ccgen_exit, r63
+    smvaag.M2 ar9, r10                  ; the argument block
+    | smovi.M1 __stack_top - 16, r11    ; the word at the stack pointer is the callee's
+    smvaga.M2 r11, ar9
+    | smovi.M1 __ccgen_exit, r63
     sbr __ccgen_main
     snop 6
 

@@ -26,6 +26,15 @@ pub struct Abi {
     pub wide: WideArguments,
     /// The register that carries the address of a structure result, if not the first argument's.
     pub struct_return: Option<Register>,
+    /// The bytes at the stack pointer that a caller leaves to its callee, below any arguments.
+    #[serde(default)]
+    pub linkage_bytes: u32,
+    /// The caller-saved registers in which `fast` and `tail` pass nothing, if they are named.
+    #[serde(default)]
+    pub spare: Option<Vec<Register>>,
+    /// What else code from other compilers expects at a call.
+    #[serde(default)]
+    pub passing: PassingRules,
     pub call: Option<Callable>,
     pub ret: Option<Callable>,
     pub absolute_address: Option<Callable>,
@@ -45,6 +54,23 @@ pub struct WideArguments {
     pub backfill: bool,
     /// On the stack it is aligned only as a register is.
     pub packed: bool,
+}
+
+/// The rules of a C convention that its lists of registers do not show.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PassingRules {
+    /// An argument of more than two registers is replaced by the address of a copy, and such a
+    /// result is written wholly to the caller's memory.
+    pub wide_by_reference: bool,
+    /// A structure argument is not simply copied onto the stack, so its size alone does not say
+    /// where it travels.
+    pub no_stack_structures: bool,
+    /// The sender of a narrow integer need not extend it to fill the register.
+    pub unspecified_upper_bits: bool,
+    /// The conventions of other platforms, by Cranelift's names, that agree with this one on every
+    /// call whose values take one register each.
+    pub register_compatible: Vec<String>,
 }
 
 /// An instruction or a pseudo instruction.

@@ -2,9 +2,11 @@
 //!
 //! The generator works these tables out once, and a generated crate stores them.
 
+mod convention;
 mod machine;
 mod stored;
 
 pub use ccgen_ir::BankId;
+pub use convention::{CallingConvention, Link};
 pub use machine::*;
 pub use stored::Stored;

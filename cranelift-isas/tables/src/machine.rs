@@ -1,11 +1,9 @@
 //! What the back end knows of a machine, beside its selection rules. The rule generator fills
 //! these tables in, and a generated crate stores them.
 
+use crate::CallingConvention;
 use ccgen_ir::{BankId, Op, Ty};
-use ccgen_model::{
-    FieldId, FieldValues, FileId, Fixup, InstructionId, Inverse, Isa, Register, WideArguments,
-    index_type,
-};
+use ccgen_model::{FieldId, FieldValues, FileId, Fixup, InstructionId, Inverse, Isa, index_type};
 use serde::{Deserialize, Serialize};
 
 index_type! {
@@ -204,48 +202,6 @@ pub enum Source {
     Part(Fixup),
 }
 
-/// The calling convention, checked and complete.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct CallingConvention {
-    /// The stack pointer. The stack grows down.
-    pub stack_pointer: Register,
-    /// The stack pointer's alignment in bytes.
-    pub stack_alignment: u32,
-    /// The callee-saved register that chains frames when they are asked to be chained.
-    pub frame_pointer: Option<Register>,
-    /// Where a call leaves its return address.
-    pub link: Link,
-    /// The argument registers of each bank. A bank without any passes its values as integers.
-    pub arguments: Vec<Vec<Register>>,
-    /// The result registers of each bank.
-    pub results: Vec<Vec<Register>>,
-    /// How values of two registers are passed.
-    pub wide: WideArguments,
-    /// The register that carries the address of a structure result, if not the first argument's.
-    pub struct_return: Option<Register>,
-    /// The allocatable registers that survive a call.
-    pub callee_saved: Vec<Register>,
-    /// The registers that the call and return instructions save and restore by themselves.
-    pub saved_by_call: Vec<Register>,
-}
-
-/// Where a call leaves its return address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Link {
-    /// In a register of a bank.
-    Register(Register),
-    /// In a register outside the banks, reached through [`Glue::read_link`] and its twin.
-    Special(Register),
-    /// On the stack: the call pushes this many bytes, and the return pops them.
-    Stack(u8),
-}
-
-impl Default for Link {
-    fn default() -> Self {
-        Self::Stack(0)
-    }
-}
-
 /// Code for what no selection rule asks for. Every step of these sequences but the last writes
 /// only what the next one reads, so that one register serves for all.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -264,9 +220,9 @@ pub struct Glue {
     pub call_register: Option<Sequence>,
     /// The return. Operand 0, if it has one, is the link register.
     pub ret: Sequence,
-    /// Copies a [`Link::Special`] register into a bank.
+    /// Copies a [`Link::Special`](crate::Link::Special) register into a bank.
     pub read_link: Option<Sequence>,
-    /// Copies operand 0 into a [`Link::Special`] register.
+    /// Copies operand 0 into a [`Link::Special`](crate::Link::Special) register.
     pub write_link: Option<Sequence>,
     /// The address of a symbol, in whichever bank the last step writes.
     pub address: Sequence,

@@ -140,13 +140,17 @@ impl Catalogue {
         let convention = &self.machine.convention;
         let (stack, alignment) =
             (self.names(&[convention.stack_pointer]), convention.stack_alignment);
-        vec![
+        let mut lines = vec![
             format!("stack pointer: {stack}, aligned to {alignment} bytes"),
             format!("return address: {}", self.describe_link()),
             format!("arguments: {}", self.names(&convention.arguments.concat())),
             format!("results: {}", self.names(&convention.results.concat())),
             format!("callee saved: {}", self.names(&convention.callee_saved)),
-        ]
+        ];
+        if convention.linkage_bytes > 0 {
+            lines.push(format!("linkage area: {} bytes", convention.linkage_bytes));
+        }
+        lines
     }
 
     /// Fills in the calling convention and the control glue. Returns the warnings.
@@ -185,6 +189,9 @@ impl Catalogue {
             link: linkage.link,
             wide: abi.wide,
             struct_return: abi.struct_return.filter(|&register| self.is_allocatable(register)),
+            linkage_bytes: abi.linkage_bytes,
+            spare: abi.spare.clone(),
+            passing: abi.passing.clone(),
             saved_by_call: linkage.saved.clone(),
             ..CallingConvention::default()
         };

@@ -92,6 +92,12 @@ pub const KNOWN: &[(&str, Site, usize, usize)] = &[
     ("packed stack", Site::Abi, 0, 0),
     ("reserved", Site::Abi, 1, MANY),
     ("struct return", Site::Abi, 1, 1),
+    ("linkage area", Site::Abi, 1, 1),
+    ("spare", Site::Abi, 1, MANY),
+    ("wide by reference", Site::Abi, 0, 0),
+    ("no stack structures", Site::Abi, 0, 0),
+    ("unspecified upper bits", Site::Abi, 0, 0),
+    ("register compatible", Site::Abi, 1, MANY),
     ("alignment", Site::Convention, 1, 1),
     ("IEEE", Site::FloatType, 1, 1),
 ];

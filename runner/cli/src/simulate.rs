@@ -31,9 +31,10 @@ pub(crate) fn convention(target: &Target) -> Result<Convention> {
     let compiled = target.backend.compile(&empty.functions[0].ir, &Default::default())?;
     let general = BankId::GENERAL.index();
     let result = convention.results[general].first();
+    let pushed = if let Link::Stack(bytes) = convention.link { bytes.into() } else { 0 };
     Ok(Convention {
         arguments: convention.arguments[general].clone(),
-        stack_arguments: if let Link::Stack(bytes) = convention.link { bytes.into() } else { 0 },
+        stack_arguments: pushed + u64::from(convention.linkage_bytes),
         result: *result.ok_or_else(|| anyhow!("the ABI has no register for a result"))?,
         stack_pointer: convention.stack_pointer,
         return_code: compiled.bytes,

@@ -1,36 +1,74 @@
-//! Where arguments and results travel.
+//! Assigns a signature's arguments and results to registers and stack slots.
+//!
+//! Each value is first classified: passed directly in a bank, split over general registers, or
+//! replaced by an address. An [`Assigner`] then hands out each bank's registers in order, and word
+//! slots on the stack once they run out. Results are assigned first, because any that overflow
+//! their registers add a hidden argument: the address of the memory that receives them.
+//!
+//! The C convention must agree with other compilers, so it follows the description to the letter.
+//! `fast` and `tail` connect only our own code. They add registers, and drop the rules that exist
+//! for other compilers' sake.
 
 use crate::Reason;
 use crate::glue::operand_class;
 use crate::registers::members;
 use ccgen_ir::{Convention, Location, Ty};
 use ccgen_model::Register;
-use ccgen_tables::Machine;
-use ccgen_tables::{BankId, Link};
+use ccgen_tables::{BankId, Extension, Link, Machine};
 use cranelift_codegen::ir::{AbiParam, ArgumentExtension, ArgumentPurpose, Signature, Type};
 use cranelift_codegen::isa::CallConv;
 use smallvec::{SmallVec, smallvec};
+use std::cell::OnceCell;
 
-/// The caller-saved registers that no convention passes values in, for far calls and frame code.
+/// How many caller-saved registers carry nothing, unless the description names them. Far calls and
+/// frame code use them.
 const SPARE_REGISTERS: usize = 4;
 /// The most bytes of arguments, or of results, in memory.
 const MOST_BYTES: u32 = 1 << 20;
 
-/// The place of each register-sized part of a value, the least significant first.
-pub(crate) type Places = SmallVec<[Location; 2]>;
+type Locations = SmallVec<[Location; 2]>;
 
-/// The places of a signature's values.
+/// How a value crosses a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum PassMode {
+    /// Each register-sized part has a location, the least significant first.
+    Direct,
+    /// The one location holds the address of a copy, which the callee may overwrite.
+    Indirect,
+    /// A structure of this many bytes lies among the stack arguments, from this offset.
+    Structure { bytes: u32, offset: u32 },
+}
+
+/// Where one argument or result travels.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Assignment {
+    pub mode: PassMode,
+    pub locations: Locations,
+}
+
+impl std::ops::Deref for Assignment {
+    type Target = [Location];
+
+    fn deref(&self) -> &[Location] {
+        &self.locations
+    }
+}
+
+/// Where all the values of a signature travel.
 pub(crate) struct Layout {
     pub convention: Convention,
-    /// Whether foreign code may be at the other end.
+    /// Whether another compiler's code may be at the other end.
     pub is_public: bool,
-    /// A structure has one place, where its bytes start.
-    pub parameters: Vec<Places>,
-    /// Here `Location::Stack` is an offset in the result area.
-    pub results: Vec<Places>,
-    /// The place of the result area's address, and the area's size, if there is one.
+    pub parameters: Vec<Assignment>,
+    /// These are all direct, and `Location::Stack` is an offset in the result area.
+    pub results: Vec<Assignment>,
+    /// The location of the result area's address, and the area's size, if there is one.
     pub result_area: Option<(Location, u32)>,
+    /// The linkage area and the stack arguments, rounded up to the stack's alignment.
     pub stack_bytes: u32,
+    /// Where a caller's frame holds the result area and the copies of indirect arguments. They are
+    /// dead between calls, so all its calls with this signature share them.
+    pub temporaries: OnceCell<u64>,
 }
 
 /// The type of each part of a CLIF value, and their number.
@@ -39,6 +77,23 @@ pub(crate) fn split(ty: Type, word: Ty) -> (Ty, usize) {
         ..=32 => (Ty::I32, 1),
         bits => (word, (bits / u32::from(word.bits())) as usize),
     }
+}
+
+/// Whether another compiler leaves `value` in a general register as our own code would hold it.
+///
+/// Conventions that extend at all widen an integer to 32 bits by its own signedness, and then with
+/// the sign. Cranelift's back ends fill the rest of an `i32 uext` with zeros instead, so that one
+/// could arrive either way. Nothing is promised of a value without a flag, or of a float.
+pub(crate) fn arrives_extended(value: &AbiParam, machine: &Machine) -> bool {
+    let is_promised = match value.extension {
+        ArgumentExtension::Sext => true,
+        ArgumentExtension::Uext => value.value_type.bits() < 32,
+        ArgumentExtension::None => false,
+    };
+    is_promised
+        && value.value_type.is_int()
+        && machine.narrow == Extension::Sign
+        && !machine.convention.passing.unspecified_upper_bits
 }
 
 /// The registers that can hold the address of a jump after an epilogue.
@@ -57,21 +112,34 @@ pub(crate) fn unsaved_jump_registers(machine: &Machine) -> impl Iterator<Item = 
 /// Hands out registers and stack space in order.
 struct Assigner<'a> {
     machine: &'a Machine,
-    /// The registers of each bank, with `None` for one that is gone.
+    is_public: bool,
+    /// The registers of each bank, with `None` for one that is taken or skipped.
     registers: SmallVec<[SmallVec<[Option<Register>; 16]>; 3]>,
+    /// The offset of the first free byte in memory.
     stack: u32,
 }
 
 impl<'a> Assigner<'a> {
-    fn new(machine: &'a Machine, lists: &[Vec<Register>]) -> Self {
+    /// Prepares to assign `values` to the registers in `lists`, which has one list for each bank.
+    fn new(
+        machine: &'a Machine,
+        is_public: bool,
+        lists: &[Vec<Register>],
+        values: &[AbiParam],
+    ) -> Self {
         let list =
             |bank| lists.get(bank).into_iter().flat_map(|list: &Vec<_>| list.iter().copied());
         let registers = (0..machine.banks.len().max(1)).map(|bank| list(bank).map(Some).collect());
-        Self { machine, registers: registers.collect(), stack: 0 }
+        let mut assigner = Self { machine, is_public, registers: registers.collect(), stack: 0 };
+        let parts = values.iter().map(|value| split(value.value_type, machine.word).1);
+        if !is_public && parts.sum::<usize>() > assigner.registers[0].len() {
+            assigner.add_caller_saved();
+        }
+        assigner
     }
 
-    /// Adds the registers that a call destroys anyway, apart from a few.
-    fn extend_with_temporaries(&mut self) {
+    /// Adds the general registers that a call destroys anyway, apart from the spare ones.
+    fn add_caller_saved(&mut self) {
         let (convention, list) = (&self.machine.convention, &mut self.registers[0]);
         let Some(bank) = self.machine.banks.first() else { return };
         let is_free = |register: &Register| {
@@ -84,7 +152,10 @@ impl<'a> Assigner<'a> {
         let all = bank.allocatable.iter().map(|&index| Register { file: bank.file, index });
         let mut free: SmallVec<[_; 32]> = all.filter(is_free).collect();
         free.sort_unstable();
-        free.truncate(free.len().saturating_sub(SPARE_REGISTERS));
+        match &convention.spare {
+            Some(spare) => free.retain(|register| !spare.contains(register)),
+            None => free.truncate(free.len().saturating_sub(SPARE_REGISTERS)),
+        }
         list.extend(free.into_iter().map(Some));
     }
 
@@ -98,135 +169,205 @@ impl<'a> Assigner<'a> {
         }
     }
 
+    /// Takes `register` out of turn.
+    fn claim(&mut self, register: Register) -> Location {
+        let listed = self.registers.iter_mut().flatten().filter(|it| **it == Some(register));
+        listed.for_each(|it| *it = None);
+        Location::Register(register)
+    }
+
     fn word_bytes(&self) -> u32 {
         u32::from(self.machine.word.bits() / 8)
     }
 
-    fn register(&mut self, bank: BankId) -> Option<Location> {
-        self.registers[bank.index()].iter_mut().find_map(Option::take).map(Location::Register)
-    }
-
     fn memory(&mut self, bytes: u32, alignment: u32) -> u32 {
         let start = self.stack.next_multiple_of(alignment);
+        // Saturating keeps an absurd signature in range until `lay_out` refuses it.
         self.stack = start.saturating_add(bytes).min(2 * MOST_BYTES);
         start
     }
 
+    /// A value of one register. It travels as an integer if `bank` has no registers for it.
     fn single(&mut self, bank: BankId, ty: Ty) -> Location {
-        let usable = |bank: BankId| {
-            !self.registers[bank.index()].is_empty() && self.machine.banks[bank.index()].ty >= ty
-        };
-        let bank = if usable(bank) { bank } else { BankId::GENERAL };
-        self.register(bank).unwrap_or_else(|| {
-            let word = self.word_bytes();
-            let padding =
-                if self.machine.isa.big_endian { word - u32::from(ty.bits() / 8) } else { 0 };
-            Location::Stack(self.memory(word, word) + padding)
-        })
+        let is_usable =
+            !self.registers[bank.index()].is_empty() && self.machine.banks[bank.index()].ty >= ty;
+        let bank = if is_usable { bank } else { BankId::GENERAL };
+        match self.registers[bank.index()].iter_mut().find_map(Option::take) {
+            Some(register) => Location::Register(register),
+            None => {
+                // A narrow value lies where the low-order bytes of a whole word would.
+                let (word, bytes) = (self.word_bytes(), u32::from(ty.bits() / 8));
+                let padding = if self.machine.isa.big_endian { word - bytes } else { 0 };
+                Location::Stack(self.memory(word, word) + padding)
+            }
+        }
     }
 
-    fn wide(&mut self, count: usize) -> Places {
-        let (rules, word) = (self.machine.convention.wide, self.word_bytes());
-        let list = &mut self.registers[0];
-        let step = if rules.even { 2 } else { 1 };
-        let needed = if rules.even { count } else { 1 };
+    fn pointer(&mut self) -> Location {
+        self.single(self.machine.address_bank, self.machine.word)
+    }
+
+    /// Takes up to `count` consecutive general registers for a wide value.
+    fn consecutive(&mut self, count: usize) -> Locations {
+        let (rules, list) = (self.machine.convention.wide, &mut self.registers[0]);
+        let (step, needed) = if rules.even { (2, count) } else { (1, 1) };
         let is_run = |start: &usize| {
             list.get(*start..start + needed).is_some_and(|run| run.iter().all(Option::is_some))
         };
         let start = (0..list.len()).step_by(step).find(is_run).unwrap_or(list.len());
-        let run = list[start..].iter_mut().take(count).filter_map(Option::take);
-        let mut places: Places = run.map(Location::Register).collect();
         if !rules.backfill {
             list[..start].fill(None);
         }
-        if places.is_empty() && !rules.packed {
-            self.memory(0, (2 * word).min(self.machine.convention.stack_alignment.max(word)));
-        }
-        while places.len() < count {
-            places.push(Location::Stack(self.memory(word, word)));
-        }
-        if self.machine.isa.big_endian {
-            places.reverse();
-        }
-        places
+        let run = list[start..].iter_mut().take(count).filter_map(Option::take);
+        run.map(Location::Register).collect()
     }
 
-    fn value(&mut self, value: &AbiParam) -> Places {
+    /// Completes a wide value in memory. Its parts follow one another in the machine's byte order.
+    fn overflow(&mut self, mut locations: Locations, count: usize) -> Locations {
+        let (convention, word) = (&self.machine.convention, self.word_bytes());
+        if locations.is_empty() && !convention.wide.packed {
+            self.memory(0, (2 * word).min(convention.stack_alignment.max(word)));
+        }
+        while locations.len() < count {
+            locations.push(Location::Stack(self.memory(word, word)));
+        }
+        if self.machine.isa.big_endian {
+            locations.reverse();
+        }
+        locations
+    }
+
+    /// Whether the convention keeps a value out of registers for its size.
+    fn is_oversized(&self, value: &AbiParam) -> bool {
+        self.is_public
+            && self.machine.convention.passing.wide_by_reference
+            && split(value.value_type, self.machine.word).1 > 2
+    }
+
+    /// The bank for a value of one register. Cranelift has no pointer type, so `uext` on a whole
+    /// word, where it can mean nothing else, marks one.
+    fn bank(&self, value: &AbiParam) -> BankId {
         let machine = self.machine;
-        let (ty, count) = split(value.value_type, machine.word);
-        let word_sized = value.value_type.bits() == u32::from(machine.word.bits());
-        let bank = match (value.purpose, machine.convention.struct_return) {
-            (ArgumentPurpose::StructArgument(bytes), _) => {
-                let word = self.word_bytes();
-                let bytes = bytes.min(2 * MOST_BYTES).next_multiple_of(word);
-                return smallvec![Location::Stack(self.memory(bytes, word))];
-            }
-            _ if count > 1 => return self.wide(count),
-            (ArgumentPurpose::StructReturn | ArgumentPurpose::VMContext, _) => machine.address_bank,
+        let is_word = value.value_type.bits() == u32::from(machine.word.bits());
+        match value.purpose {
+            ArgumentPurpose::StructReturn | ArgumentPurpose::VMContext => machine.address_bank,
             _ if value.value_type.is_float() => machine.float_bank,
-            _ if word_sized && value.extension == ArgumentExtension::Uext => machine.address_bank,
+            _ if is_word && value.extension == ArgumentExtension::Uext => machine.address_bank,
             _ => BankId::GENERAL,
+        }
+    }
+
+    fn direct(&mut self, value: &AbiParam) -> Assignment {
+        let locations = match split(value.value_type, self.machine.word) {
+            (ty, 1) => smallvec![self.single(self.bank(value), ty)],
+            (_, count) if self.is_oversized(value) => self.overflow(Locations::new(), count),
+            (_, count) => {
+                let registers = self.consecutive(count);
+                self.overflow(registers, count)
+            }
         };
-        smallvec![self.single(bank, ty)]
+        Assignment { mode: PassMode::Direct, locations }
+    }
+
+    fn argument(&mut self, value: &AbiParam) -> Result<Assignment, Reason> {
+        let (mode, location) = match value.purpose {
+            ArgumentPurpose::StructArgument(bytes) => {
+                if self.is_public && self.machine.convention.passing.no_stack_structures {
+                    return Err(Reason::Unsupported(format!(
+                        "`sarg({bytes})` copies a structure onto the stack, which is not how this \
+                         machine's C convention passes one; pass its fields or its address instead"
+                    )));
+                }
+                let word = self.word_bytes();
+                let offset = self.memory(bytes.min(2 * MOST_BYTES).next_multiple_of(word), word);
+                (PassMode::Structure { bytes, offset }, Location::Stack(offset))
+            }
+            _ if self.is_oversized(value) => (PassMode::Indirect, self.pointer()),
+            _ => return Ok(self.direct(value)),
+        };
+        Ok(Assignment { mode, locations: smallvec![location] })
     }
 }
 
+/// Assigns a signature, or says why its convention cannot be honoured on this machine.
 pub(crate) fn lay_out(signature: &Signature, machine: &Machine) -> Result<Layout, Reason> {
-    let rules = &machine.convention;
-    let convention = match signature.call_conv {
-        CallConv::Tail => Convention::Tail,
-        CallConv::PreserveAll => Convention::PreserveAll,
-        _ => Convention::Plain,
+    let (convention, is_public) = match signature.call_conv {
+        CallConv::Fast => (Convention::Plain, false),
+        CallConv::Tail => (Convention::Tail, false),
+        CallConv::SystemV => (Convention::Plain, true),
+        CallConv::PreserveAll => (Convention::PreserveAll, true),
+        _ => return lay_out_compatible(signature, machine),
     };
-    let is_public = !matches!(signature.call_conv, CallConv::Fast | CallConv::Tail);
-    let mut arguments = Assigner::new(machine, &rules.arguments);
-    let mut returned = Assigner::new(machine, &rules.results);
-    if !is_public {
-        let is_short = |values: &[AbiParam], registers: &Assigner| {
-            let parts = values.iter().map(|value| split(value.value_type, machine.word).1);
-            parts.sum::<usize>() > registers.registers[0].len()
-        };
-        if is_short(&signature.params, &arguments) {
-            arguments.extend_with_temporaries();
-        }
-        if is_short(&signature.returns, &returned) {
-            returned.extend_with_temporaries();
-        }
+    assign(signature, machine, convention, is_public)
+}
+
+/// Another platform's convention is accepted only as far as the description says that it is ours.
+fn lay_out_compatible(signature: &Signature, machine: &Machine) -> Result<Layout, Reason> {
+    let name = signature.call_conv.to_string();
+    let refuse = |problem: &str| {
+        Err(Reason::Unsupported(format!(
+            "the calling convention `{name}` {problem}; `system_v` is this machine's C convention"
+        )))
+    };
+    if !machine.convention.passing.register_compatible.contains(&name) {
+        return refuse("is not supported");
+    }
+    let layout = assign(signature, machine, Convention::Plain, true)?;
+    let takes_one_register = |value: &Assignment| {
+        value.mode == PassMode::Direct && matches!(value.locations[..], [Location::Register(_)])
+    };
+    if !layout.parameters.iter().chain(&layout.results).all(takes_one_register) {
+        return refuse("is supported only where each argument and result takes one register");
+    }
+    Ok(layout)
+}
+
+fn assign(
+    signature: &Signature,
+    machine: &Machine,
+    convention: Convention,
+    is_public: bool,
+) -> Result<Layout, Reason> {
+    let rules = &machine.convention;
+    let mut returned = Assigner::new(machine, is_public, &rules.results, &signature.returns);
+    let results = signature.returns.iter().map(|result| returned.direct(result)).collect();
+
+    let mut arguments = Assigner::new(machine, is_public, &rules.arguments, &signature.params);
+    if is_public {
+        arguments.stack = rules.linkage_bytes;
     }
     if convention == Convention::Tail {
         arguments.leave_one_for_a_jump();
     }
-    let results: Vec<_> = signature.returns.iter().map(|result| returned.value(result)).collect();
-    let mut struct_return = rules.struct_return.map(Location::Register);
-    if let Some(register) = rules.struct_return {
-        let is_wanted =
-            returned.stack > 0 || signature.uses_special_param(ArgumentPurpose::StructReturn);
-        let taken = arguments
-            .registers
-            .iter_mut()
-            .flatten()
-            .filter(|it| is_wanted && **it == Some(register));
-        taken.for_each(|place| *place = None);
-    }
-    let result_area = (returned.stack > 0).then(|| {
-        let place = struct_return.take();
-        (
-            place.unwrap_or_else(|| arguments.single(machine.address_bank, machine.word)),
-            returned.stack,
-        )
+    // The register for a structure result may also be an argument register, so it is claimed before
+    // any argument is assigned. The result area has the first right to it.
+    let returns_in_memory = returned.stack > 0;
+    let is_wanted =
+        returns_in_memory || signature.uses_special_param(ArgumentPurpose::StructReturn);
+    let mut struct_return =
+        rules.struct_return.filter(|_| is_wanted).map(|register| arguments.claim(register));
+    let result_area = returns_in_memory
+        .then(|| (struct_return.take().unwrap_or_else(|| arguments.pointer()), returned.stack));
+    let parameters = signature.params.iter().map(|parameter| {
+        match struct_return.take_if(|_| parameter.purpose == ArgumentPurpose::StructReturn) {
+            Some(at) => Ok(Assignment { mode: PassMode::Direct, locations: smallvec![at] }),
+            None => arguments.argument(parameter),
+        }
     });
-    let mut locate = |parameter: &AbiParam| match struct_return
-        .take_if(|_| parameter.purpose == ArgumentPurpose::StructReturn)
-    {
-        Some(place) => smallvec![place],
-        None => arguments.value(parameter),
-    };
-    let parameters = signature.params.iter().map(&mut locate).collect();
+    let parameters = parameters.collect::<Result<_, _>>()?;
+
     if arguments.stack.max(returned.stack) > MOST_BYTES {
         return Err(Reason::TooLarge(
             "a call passes more than 1 MiB of arguments or results".into(),
         ));
     }
-    let stack_bytes = arguments.stack.next_multiple_of(rules.stack_alignment.max(1));
-    Ok(Layout { convention, is_public, parameters, results, result_area, stack_bytes })
+    Ok(Layout {
+        convention,
+        is_public,
+        parameters,
+        results,
+        result_area,
+        stack_bytes: arguments.stack.next_multiple_of(rules.stack_alignment.max(1)),
+        temporaries: OnceCell::new(),
+    })
 }

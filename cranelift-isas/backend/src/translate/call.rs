@@ -1,6 +1,10 @@
-//! Parameters, calls and returns.
+//! Parameters, calls and returns: moves values to and from the locations that [`abi`] assigns.
+//!
+//! All that a convention asks beyond a location is spelt out here as ordinary IR: extensions, copies
+//! of structures and of indirect arguments, and results in memory. Later phases see only
+//! register-sized values bound to registers, and whole words bound to stack slots.
 
-use super::abi::{self, Layout};
+use super::abi::{self, Assignment, Layout, PassMode};
 use super::frame::library_helper;
 use super::{Parts, Translator};
 use crate::Reason;
@@ -10,62 +14,102 @@ use ccgen_ir::{BlockId, Call, Callee, Exit, Handler, Location, Op, Ty, Value};
 use ccgen_model::Register;
 use ccgen_tables::Extension;
 use cranelift_codegen::ir::{
-    self as clif, AbiParam, ArgumentExtension, ArgumentPurpose, ExceptionTableItem, ExternalName,
-    InstructionData, MemFlagsData, Opcode, Signature, types,
+    self as clif, AbiParam, ArgumentExtension, ExceptionTableItem, ExternalName, InstructionData,
+    MemFlagsData, Opcode, Signature, UserFuncName, types,
 };
 use smallvec::smallvec;
 use std::rc::Rc;
+
+/// The alignment of a value in a call's temporaries. It is that of the widest, an `i128`.
+const TEMPORARY_ALIGNMENT: u32 = 16;
 
 /// A call that is ready to be made.
 struct Prepared {
     index: u32,
     layout: Rc<Layout>,
+    /// Whether another compiler may have made the callee.
+    is_foreign: bool,
     result_area: Value,
 }
 
+/// Whether a function is one of the helpers, which only our own code calls.
+fn is_helper(function: &clif::Function) -> bool {
+    let UserFuncName::Testcase(name) = &function.name else { return false };
+    str::from_utf8(name.raw()).is_ok_and(|name| Helper::named(name).is_some())
+}
+
+/// The offset in a call's temporaries at which the copies of indirect arguments start.
+fn first_copy(layout: &Layout) -> u64 {
+    layout.result_area.map_or(0, |(_, bytes)| bytes.next_multiple_of(TEMPORARY_ALIGNMENT).into())
+}
+
 impl Translator<'_> {
-    /// The type in which a part arrives. Foreign code need not clear the upper half of a 32-bit
-    /// value, nor extend a float.
-    fn arriving_type(&self, value: &AbiParam, place: Location, layout: &Layout) -> Ty {
+    /// The type in which a part arrives. An `I32` in a wider register must be extended in the
+    /// machine's own way, so one that foreign code need not have extended arrives as a whole word,
+    /// and is then reduced. So is everything on the stack.
+    fn arriving_type(&self, value: &AbiParam, location: Location, is_foreign: bool) -> Ty {
         let machine = self.target.machine;
-        let in_general =
-            matches!(place, Location::Register(it) if it.file == machine.banks[0].file);
-        let is_loose = machine.narrow == Extension::Zero || value.value_type.is_float();
-        if layout.is_public && in_general && is_loose {
-            self.word
-        } else {
-            self.split(value.value_type).0
+        let is_whole = match location {
+            Location::Stack(_) => true,
+            Location::Register(register) => {
+                is_foreign
+                    && register.file == machine.banks[0].file
+                    && !abi::arrives_extended(value, machine)
+            }
+        };
+        if is_whole { self.word } else { self.split(value.value_type).0 }
+    }
+
+    /// The whole stack slot around a location. On a big-endian machine a narrow value is at its end.
+    fn whole_slot(&self, location: Location) -> Location {
+        match location {
+            Location::Stack(at) => Location::Stack(at - at % u32::from(self.word.bits() / 8)),
+            Location::Register(_) => location,
         }
+    }
+
+    fn receive(&mut self, location: Location, ty: Ty) -> Value {
+        let location = self.whole_slot(location);
+        self.program.function.parameters.push(location);
+        self.program.parameter(BlockId(0), ty, 0)
     }
 
     pub(super) fn receive_parameters(&mut self, entry: clif::Block) {
         let (source, layout) = (self.source, self.signature);
         self.program.function.convention = layout.convention;
         self.program.function.incoming_bytes = layout.stack_bytes;
-        let receive = |this: &mut Self, place, ty| {
-            this.program.function.parameters.push(place);
-            this.program.parameter(BlockId(0), ty, 0)
-        };
-        if let Some((place, _)) = layout.result_area {
-            self.result_area = receive(self, place, self.word);
+        if let Some((location, _)) = layout.result_area {
+            self.result_area = self.receive(location, self.word);
         }
+        // Only a register wider than an `I32` can hold one wrongly.
+        let is_foreign = layout.is_public && self.word != Ty::I32 && !is_helper(source);
         let described = source.signature.params.iter().zip(&layout.parameters);
-        for (&value, (parameter, places)) in source.dfg.block_params(entry).iter().zip(described) {
-            let ty = self.split(parameter.value_type).0;
-            self.values[value] = match (parameter.purpose, places[0]) {
-                (ArgumentPurpose::StructArgument(_), Location::Stack(offset)) => {
+        for (&value, (parameter, assigned)) in source.dfg.block_params(entry).iter().zip(described)
+        {
+            self.values[value] = match assigned.mode {
+                PassMode::Direct => {
+                    let ty = self.split(parameter.value_type).0;
+                    let parts = assigned.iter().map(|&location| {
+                        let arriving = self.arriving_type(parameter, location, is_foreign);
+                        let part = self.receive(location, arriving);
+                        self.resize(part, ty, false)
+                    });
+                    parts.collect()
+                }
+                PassMode::Indirect => {
+                    let address = self.receive(assigned[0], self.word);
+                    self.read(parameter.value_type, false, MemFlagsData::trusted(), address, 0)
+                }
+                PassMode::Structure { offset, .. } => {
                     let start = self.leaf(Op::IncomingArguments, 0);
                     smallvec![self.with(Op::Iadd, start, offset.into())]
                 }
-                _ => (places.iter().map(|&place| {
-                    let part = receive(self, place, self.arriving_type(parameter, place, layout));
-                    self.resize(part, ty, false)
-                }))
-                .collect(),
             };
         }
     }
 
+    /// Extends an `i8` or `i16` to 32 bits as its flag asks. The machine's way of holding an `I32`
+    /// does the rest, flag or no flag.
     fn leaving(&mut self, value: &AbiParam, parts: &[Value]) -> Parts {
         match value.extension {
             ArgumentExtension::None => Parts::from_slice(parts),
@@ -77,6 +121,15 @@ impl Translator<'_> {
         if part == Ty::I32 { types::I32 } else { types::I64 }
     }
 
+    /// Binds a part to its location. A stack slot is filled as a register would be, since a C callee
+    /// may load all of it and rely on the extension.
+    fn send(&mut self, location: Location, part: Value) -> (Location, Value) {
+        let Location::Stack(_) = location else { return (location, part) };
+        let is_signed = self.target.machine.narrow == Extension::Sign;
+        (self.whole_slot(location), self.resize(part, self.word, is_signed))
+    }
+
+    /// Passes a structure as words, without reading past its last byte.
     fn copy_structure(&mut self, from: Value, bytes: u32, start: u32, call: &mut Call) {
         let (flags, word) = (MemFlagsData::new().with_notrap(), self.part_type(self.word));
         for offset in (0..bytes).step_by(word.bytes() as usize) {
@@ -106,6 +159,50 @@ impl Translator<'_> {
         Ok(layout)
     }
 
+    /// The address of a call's temporaries: its result area, then a copy of each indirect argument.
+    fn temporaries(&mut self, layout: &Layout, signature: &Signature) -> Value {
+        let offset = *layout.temporaries.get_or_init(|| {
+            let described = signature.params.iter().zip(&layout.parameters);
+            let copies = described.filter(|(_, assigned)| assigned.mode == PassMode::Indirect);
+            let copies = copies.map(|(parameter, _)| u64::from(parameter.value_type.bytes()));
+            let alignment = TEMPORARY_ALIGNMENT.min(self.target.machine.convention.stack_alignment);
+            let bytes = first_copy(layout) + copies.sum::<u64>();
+            self.frame.allocate(bytes, alignment.max(1).into())
+        });
+        self.stack_address(offset)
+    }
+
+    fn pass_arguments(
+        &mut self,
+        layout: &Layout,
+        signature: &Signature,
+        args: &[Parts],
+        call: &mut Call,
+    ) {
+        let mut next_copy = first_copy(layout);
+        let described = signature.params.iter().zip(&layout.parameters);
+        for ((parameter, assigned), parts) in described.zip(args) {
+            match assigned.mode {
+                PassMode::Direct => {
+                    for (&location, part) in assigned.iter().zip(self.leaving(parameter, parts)) {
+                        call.args.push(self.send(location, part));
+                    }
+                }
+                PassMode::Indirect => {
+                    let temporaries = self.temporaries(layout, signature);
+                    let address = self.with(Op::Iadd, temporaries, next_copy);
+                    self.write(parameter.value_type, parts, MemFlagsData::trusted(), address, 0);
+                    next_copy += u64::from(parameter.value_type.bytes());
+                    call.args.push((assigned[0], address));
+                }
+                PassMode::Structure { bytes, offset } => {
+                    self.copy_structure(parts[0], bytes, offset, call);
+                }
+            }
+        }
+    }
+
+    /// Passes the arguments, and records the call for an effect or an exit to make.
     fn prepare(
         &mut self,
         callee: Callee,
@@ -114,7 +211,12 @@ impl Translator<'_> {
         is_tail: bool,
     ) -> Result<Prepared, Reason> {
         let layout = self.layout(signature)?;
-        let in_registers = layout.results.iter().flatten().filter_map(|place| match place {
+        let is_indirect = |assigned: &Assignment| assigned.mode == PassMode::Indirect;
+        if is_tail && layout.parameters.iter().any(is_indirect) {
+            return Err(Reason::Invalid("a tail call cannot pass a value by reference".into()));
+        }
+        let locations = layout.results.iter().flat_map(|assigned| assigned.iter());
+        let in_registers = locations.filter_map(|location| match location {
             Location::Register(register) => Some(*register),
             Location::Stack(_) => None,
         });
@@ -125,30 +227,22 @@ impl Translator<'_> {
             results: in_registers.collect(),
             stack_bytes: layout.stack_bytes,
         };
+        // A tail call's results go straight to the area of our own caller.
         let mut result_area = self.result_area;
-        if let Some((place, bytes)) = layout.result_area {
+        if let Some((location, _)) = layout.result_area {
             if !is_tail {
-                let offset = self.frame.allocate(bytes.into(), 8);
-                result_area = self.stack_address(offset);
+                result_area = self.temporaries(&layout, signature);
             }
-            call.args.push((place, result_area));
+            call.args.push((location, result_area));
         }
-        for ((parameter, places), parts) in
-            signature.params.iter().zip(&layout.parameters).zip(args)
-        {
-            match (parameter.purpose, places[0]) {
-                (ArgumentPurpose::StructArgument(bytes), Location::Stack(start)) => {
-                    self.copy_structure(parts[0], bytes, start, &mut call);
-                }
-                _ => call.args.extend(places.iter().copied().zip(self.leaving(parameter, parts))),
-            }
-        }
+        self.pass_arguments(&layout, signature, args, &mut call);
         if !is_tail {
             self.frame.outgoing = self.frame.outgoing.max(layout.stack_bytes);
         }
         let calls = &mut self.program.function.calls;
         calls.push(call);
-        Ok(Prepared { index: calls.len() as u32 - 1, layout, result_area })
+        let (index, is_foreign) = (calls.len() as u32 - 1, layout.is_public);
+        Ok(Prepared { index, layout, is_foreign, result_area })
     }
 
     /// The results of a call; `receive` defines each that is in a register, given its number.
@@ -160,17 +254,19 @@ impl Translator<'_> {
     ) -> Vec<Parts> {
         let described = || signature.returns.iter().zip(&call.layout.results);
         let mut received = Parts::new();
-        for (result, places) in described() {
-            for &place in places.iter().filter(|place| matches!(place, Location::Register(_))) {
-                let ty = self.arriving_type(result, place, &call.layout);
+        for (result, assigned) in described() {
+            for &location in
+                assigned.iter().filter(|location| matches!(location, Location::Register(_)))
+            {
+                let ty = self.arriving_type(result, location, call.is_foreign);
                 received.push(receive(self, ty, received.len() as u64));
             }
         }
         let mut received = received.into_iter();
         let mut results = Vec::new();
-        for (result, places) in described() {
+        for (result, assigned) in described() {
             let ty = self.split(result.value_type).0;
-            let parts = places.iter().filter_map(|&place| match place {
+            let parts = assigned.iter().filter_map(|&location| match location {
                 Location::Register(_) => Some(self.resize(received.next()?, ty, false)),
                 Location::Stack(offset) => {
                     let (ty, flags) = (self.part_type(ty), MemFlagsData::trusted());
@@ -182,30 +278,24 @@ impl Translator<'_> {
         results
     }
 
-    fn call(
-        &mut self,
-        callee: Callee,
-        signature: &Signature,
-        args: &[Parts],
-    ) -> Result<Vec<Parts>, Reason> {
-        let prepared = self.prepare(callee, signature, args, false)?;
+    fn call(&mut self, prepared: &Prepared, signature: &Signature) -> Vec<Parts> {
         let call = self.effect(Op::Call, Ty::I32, &[], prepared.index.into());
-        Ok(self.results(&prepared, signature, |this, ty, n| {
-            this.effect(Op::CallResult, ty, &[call], n)
-        }))
+        self.results(prepared, signature, |this, ty, n| this.effect(Op::CallResult, ty, &[call], n))
     }
 
     pub(super) fn call_helper(&mut self, helper: Helper, args: &[Parts]) -> Result<Parts, Reason> {
         let callee = Callee::Symbol(self.symbol_index(helper_symbol(helper)));
-        Ok(self.call(callee, &helper.signature(self.word), args)?.swap_remove(0))
+        let signature = helper.signature(self.word);
+        let prepared = self.prepare(callee, &signature, args, false)?;
+        Ok(self.call(&Prepared { is_foreign: false, ..prepared }, &signature).swap_remove(0))
     }
 
     fn leave(&mut self, values: &[Parts]) {
         let described = self.source.signature.returns.iter().zip(&self.signature.results);
         let mut results: Vec<(Register, Value)> = Vec::new();
-        for ((result, places), parts) in described.zip(values) {
-            for (&place, part) in places.iter().zip(self.leaving(result, parts)) {
-                match place {
+        for ((result, assigned), parts) in described.zip(values) {
+            for (&location, part) in assigned.iter().zip(self.leaving(result, parts)) {
+                match location {
                     Location::Register(register) => results.push((register, part)),
                     Location::Stack(offset) => {
                         let (ty, flags) = (self.part_type(self.ty(part)), MemFlagsData::trusted());
@@ -292,9 +382,8 @@ impl Translator<'_> {
             let call = self.prepare(callee, signature, &args, true)?.index;
             self.finish(Exit::TailCall { call });
         } else {
-            for (&result, parts) in
-                dfg.inst_results(inst).iter().zip(self.call(callee, signature, &args)?)
-            {
+            let call = self.prepare(callee, signature, &args, false)?;
+            for (&result, parts) in dfg.inst_results(inst).iter().zip(self.call(&call, signature)) {
                 self.values[result] = parts;
             }
         }

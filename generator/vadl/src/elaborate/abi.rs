@@ -7,7 +7,7 @@ use super::pseudos::Callables;
 use crate::diagnostics::{Checked, Problem};
 use crate::source::Span;
 use crate::syntax::{Body, Definition, PseudoRole, Tree};
-use ccgen_model::{Abi, Callable, Register, WideArguments};
+use ccgen_model::{Abi, Callable, PassingRules, Register, WideArguments};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 const LINES: &[&str] = &[
@@ -38,21 +38,11 @@ impl Elaborator<'_> {
         let mut abi = Abi {
             name: self.spelling(heading.name.symbol).to_owned(),
             origin: self.sources.origin(heading.name.span),
-            wide: WideArguments {
-                even: self.is_annotated(heading, "even pairs"),
-                backfill: self.is_annotated(heading, "backfill"),
-                packed: self.is_annotated(heading, "packed stack"),
-            },
             ..Abi::default()
         };
         self.attempt(section, |this| {
             this.env.scope = scope;
-            for registers in this.annotations(heading, "reserved") {
-                abi.reserved.extend(this.fixed_registers(registers)?);
-            }
-            let struct_return = this.annotation_value(heading, "struct return");
-            abi.struct_return = struct_return.map(|tree| this.fixed_register(tree)).transpose()?;
-            Ok(())
+            this.abi_annotations(heading, &mut abi)
         });
         let mut lines = FxHashMap::default();
         for &id in &self.syntax.scopes[scope].definitions {
@@ -87,6 +77,39 @@ impl Elaborator<'_> {
         }
         self.isa.abi = Some(abi);
         self.check_roles(&lines);
+    }
+
+    /// Reads what VADL's own lines cannot say of a convention.
+    fn abi_annotations(&mut self, heading: &Definition, abi: &mut Abi) -> Checked<()> {
+        abi.wide = WideArguments {
+            even: self.is_annotated(heading, "even pairs"),
+            backfill: self.is_annotated(heading, "backfill"),
+            packed: self.is_annotated(heading, "packed stack"),
+        };
+        let compatible = self.annotations(heading, "register compatible").flatten();
+        abi.passing = PassingRules {
+            wide_by_reference: self.is_annotated(heading, "wide by reference"),
+            no_stack_structures: self.is_annotated(heading, "no stack structures"),
+            unspecified_upper_bits: self.is_annotated(heading, "unspecified upper bits"),
+            register_compatible: compatible.map(|&it| self.string(it)).collect::<Checked<_>>()?,
+        };
+        for registers in self.annotations(heading, "reserved") {
+            abi.reserved.extend(self.fixed_registers(registers)?);
+        }
+        for registers in self.annotations(heading, "spare") {
+            abi.spare.get_or_insert_default().extend(self.fixed_registers(registers)?);
+        }
+        let struct_return = self.annotation_value(heading, "struct return");
+        abi.struct_return = struct_return.map(|tree| self.fixed_register(tree)).transpose()?;
+        if let Some(tree) = self.annotation_value(heading, "linkage area") {
+            abi.linkage_bytes = self.bounded::<u16>(tree)?.into();
+            let word = u32::from(self.isa.address_width.div_ceil(8));
+            if !abi.linkage_bytes.is_multiple_of(word) {
+                let text = format!("a linkage area is a whole number of words of {word} bytes");
+                return Err(self.fault(tree, text));
+            }
+        }
+        Ok(())
     }
 
     fn convention(
