@@ -15,6 +15,7 @@ pub mod programs;
 pub mod random_clif;
 pub mod scheduling;
 pub mod shapes;
+pub mod signatures;
 pub mod targets;
 pub mod upstream;
 pub mod wasmtime;

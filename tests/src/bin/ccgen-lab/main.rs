@@ -7,6 +7,7 @@ mod fuzz;
 mod profile;
 mod random_clif;
 mod schedule;
+mod signatures;
 mod wasm;
 mod wasmtime;
 
@@ -29,6 +30,7 @@ enum Command {
     Deletion(deletion::Args),
     Profile(profile::Args),
     Schedule(schedule::Args),
+    Signatures(signatures::Args),
     Wasm(wasm::Args),
     Wasmtime(wasmtime::Args),
     Fuzz(fuzz::Args),
@@ -47,6 +49,7 @@ fn main() -> anyhow::Result<ExitCode> {
         Command::Bench(args) => bench::run(&args),
         Command::Baseline => ccgen_tests::baseline::record().map(|()| ExitCode::SUCCESS),
         Command::Schedule(args) => schedule::run(&args),
+        Command::Signatures(args) => signatures::run(&args),
         Command::Wasm(args) => wasm::run(&args),
         Command::Deletion(args) => Ok(deletion::run(&args)),
         Command::Wasmtime(args) => wasmtime::run(args),

@@ -1,0 +1,155 @@
+//! Random signatures, called both ways between ccgen's code and a C compiler's.
+//!
+//! Every argument and result comes from a table of random bits, `given`. Its receiver widens it
+//! both with and without its sign into `seen`, which the program prints after each call. Wherever
+//! the platform lets a sender leave upper bits unspecified, they are the table's random ones, so a
+//! receiver that trusts too much shows it. The expected output is computed here, from the table.
+
+mod c;
+mod clif;
+mod random;
+
+use crate::{Folder, Run, tool};
+use random::{Case, Value};
+use std::path::PathBuf;
+use std::process::Command;
+
+/// A target that C compilers support, and what the generator must know of its convention.
+pub struct Platform {
+    /// The built-in target.
+    pub isa: &'static str,
+    word_bits: u32,
+    /// Whether floats have argument registers of their own.
+    hard_float: bool,
+    /// Whether the sender of a narrow integer extends it.
+    sender_extends: bool,
+    gcc: &'static str,
+    gcc_flags: &'static str,
+    clang_flags: &'static str,
+}
+
+/// The platforms that are tested.
+pub const PLATFORMS: [Platform; 3] = [
+    Platform {
+        isa: "rv32im",
+        word_bits: 32,
+        hard_float: false,
+        sender_extends: true,
+        gcc: "riscv64-unknown-elf-gcc",
+        gcc_flags: "-march=rv32im -mabi=ilp32 -mno-relax",
+        clang_flags: "--target=riscv32 -march=rv32im -mabi=ilp32 -mno-relax -fforce-enable-int128",
+    },
+    Platform {
+        isa: "rv64im",
+        word_bits: 64,
+        hard_float: false,
+        sender_extends: true,
+        gcc: "riscv64-unknown-elf-gcc",
+        gcc_flags: "-march=rv64im -mabi=lp64 -mno-relax",
+        clang_flags: "--target=riscv64 -march=rv64im -mabi=lp64 -mno-relax",
+    },
+    Platform {
+        isa: "aarch64",
+        word_bits: 64,
+        hard_float: true,
+        sender_extends: false,
+        gcc: "aarch64-linux-gnu-gcc",
+        gcc_flags: "-fno-pie -no-pie",
+        clang_flags: "--target=aarch64-none-elf",
+    },
+];
+
+/// Who makes a call.
+#[derive(Clone, Copy, Debug)]
+enum Caller {
+    C,
+    Ccgen,
+}
+
+/// The order in which the program makes each case's calls.
+const CALLERS: [Caller; 2] = [Caller::C, Caller::Ccgen];
+/// The bytes that a value has in `given` and in `seen`.
+const CELL: usize = 16;
+
+/// The programs that build and run a platform's executables.
+pub struct Toolchain {
+    platform: &'static Platform,
+    gcc: PathBuf,
+    clang: PathBuf,
+    emulator: PathBuf,
+}
+
+impl Toolchain {
+    /// Finds the programs, or says which is missing.
+    pub fn find(platform: &'static Platform) -> Option<Self> {
+        let emulator = ccgen_isa_specs::find(platform.isa)?.emulator?.program;
+        let (gcc, clang) = (tool(platform.gcc)?, tool(crate::programs::CLANG)?);
+        Some(Self { platform, gcc, clang, emulator: tool(emulator)? })
+    }
+
+    /// Tries `count` signatures in one executable for each C compiler, and describes the calls
+    /// that go wrong. The seed also chooses ccgen's optimisation level.
+    pub fn trial(&self, seed: u64, count: usize) -> Vec<String> {
+        let platform = self.platform;
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let cases = Vec::from_iter((0..count).map(|_| Case::new(platform, &mut rng)));
+        let startup = ccgen_isa_specs::find(platform.isa).and_then(|it| it.startup());
+        let stack = "\n.bss\n.balign 16\n.zero 65536\n__stack_top:\n";
+        let folder = Folder::with(&[
+            ("start.s", &format!("{}{stack}", startup.expect("it is built in"))),
+            ("ours.clif", &clif::program(platform, &cases)),
+            ("theirs.c", &c::program(platform, &cases)),
+        ]);
+        let (isa, level) = (platform.isa, ["speed", "none", "size"][(seed % 3) as usize]);
+        let lower = format!("lower --isa {isa} --opt {level} --emit obj ours.clif -o ours.o");
+        folder.ccgen(&lower).succeeds();
+
+        let command = |program: &PathBuf, words: &str| {
+            let mut command = Command::new(program);
+            command.current_dir(folder.path(".")).args(words.split_whitespace());
+            command
+        };
+        let compilers =
+            [("GCC", &self.gcc, platform.gcc_flags), ("clang", &self.clang, platform.clang_flags)];
+        let mut failures = Vec::new();
+        for (name, compiler, flags) in compilers {
+            command(compiler, &format!("{flags} -O2 -ffreestanding -c theirs.c")).succeeds();
+            let link = "-nostdlib -static start.s theirs.o ours.o -o program";
+            command(&self.gcc, &format!("{} {link}", platform.gcc_flags)).succeeds();
+            let output = command(&self.emulator, "program").output().expect("it was found");
+            let context = format!("{isa}, seed {seed}, --opt {level}, {name}");
+            let wrong = compare(platform, &cases, &output.stdout).into_iter();
+            let ending = (!output.status.success()).then(|| output.status.to_string());
+            failures.extend(wrong.chain(ending).map(|it| format!("{context}: {it}")));
+        }
+        failures
+    }
+}
+
+/// What `seen` must hold for a value: its two widenings to 64 bits, or all of an `i128`.
+fn expected(value: &Value) -> u128 {
+    let Some(unused) = 64u32.checked_sub(value.ty.bits()) else { return value.bits };
+    let raised = (value.bits as u64) << unused;
+    u128::from(raised >> unused) << 64 | u128::from((raised as i64 >> unused) as u64)
+}
+
+/// Describes the first wrong value of each call.
+fn compare(platform: &Platform, cases: &[Case], output: &[u8]) -> Vec<String> {
+    let mut cells = output.as_chunks::<CELL>().0.iter().map(|&cell| u128::from_le_bytes(cell));
+    let mut failures = Vec::new();
+    for case in cases {
+        for caller in CALLERS {
+            let call = || format!("{caller:?} calls {}", clif::signature(platform, case));
+            let seen = Vec::from_iter(cells.by_ref().take(case.values().count()));
+            if seen.len() < case.values().count() {
+                failures.push(format!("{}: the program ended", call()));
+                return failures;
+            }
+            let mut pairs = case.values().map(expected).zip(seen).enumerate();
+            if let Some((n, (wanted, got))) = pairs.find(|(_, (wanted, got))| wanted != got) {
+                failures.push(format!("{}: value {n} is {got:#x}, not {wanted:#x}", call()));
+            }
+        }
+    }
+    failures
+}
