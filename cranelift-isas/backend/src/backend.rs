@@ -5,7 +5,7 @@ use crate::code::Boundary;
 use crate::finish::Finisher;
 use crate::frame::Allocated;
 use crate::helpers::Helper;
-use crate::legalise::Legaliser;
+use crate::midend::Midend as Legaliser;
 use crate::registers::Registers;
 use crate::select::Selector;
 use crate::selection::Rules;

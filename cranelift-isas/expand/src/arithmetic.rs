@@ -1,75 +1,61 @@
-//! Recipes for arithmetic, logic and changes of width.
+//! Expansions of arithmetic, logic and changes of width.
 
 use crate::Expander;
-use crate::plan::{Recipe, Site};
+use crate::expander::Site;
 use ccgen_ir::Op::{self, *};
 use ccgen_ir::{Cond, Node, Ty, Value, low_bits};
 use ccgen_tables::Extension;
 
-pub(crate) fn recipes(op: Op) -> &'static [Recipe] {
-    match op {
-        Iadd => &[|e, s| {
-            let negated = e.subtracted_from(0, s.y);
-            e.native(Isub, s.x, negated)
-        }],
-        Isub => &[|e, s| {
-            let inverted = e.not(s.x);
-            let sum = e.binary(Iadd, inverted, s.y);
-            e.not(sum)
-        }],
-        Band | Bor => &[de_morgan, logic_by_sum, logic_by_xor],
-        Bxor => &[complement, xor_by_difference, xor_by_masking],
-        Umulhi => &[high_product_by_halves, high_product_of_other_sign],
-        Smulhi => &[high_product_of_other_sign],
-        Urem | Srem => &[remainder],
-        Sdiv => &[signed_quotient],
-        Udiv => &[unsigned_quotient],
-        Smin | Smax | Umin | Umax => &[extreme],
-        Iabs => &[magnitude_by_sign, magnitude_by_select],
-        Uextend | Sextend | Ireduce => &[resized_by_shifts, resized_by_mask, resized_by_bias],
-        _ => &[],
-    }
+pub(crate) fn sum_by_difference(e: &mut Expander, s: Site) -> Value {
+    let negated = e.subtracted_from(0, s.y);
+    e.native(Isub, s.x, negated)
+}
+
+pub(crate) fn difference_by_sum(e: &mut Expander, s: Site) -> Value {
+    let inverted = e.not(s.x);
+    let sum = e.binary(Iadd, inverted, s.y);
+    e.not(sum)
 }
 
 fn dual(op: Op) -> Op {
     if op == Band { Bor } else { Band }
 }
 
-fn de_morgan(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn de_morgan(e: &mut Expander, s: Site) -> Value {
     let (x, y) = (e.not(s.x), e.not(s.y));
     let inverted = e.binary(dual(s.op), x, y);
     e.not(inverted)
 }
 
-fn logic_by_sum(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn logic_by_sum(e: &mut Expander, s: Site) -> Value {
     let (sum, other) = (e.binary(Iadd, s.x, s.y), e.binary(dual(s.op), s.x, s.y));
     e.binary(Isub, sum, other)
 }
 
-fn logic_by_xor(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn logic_by_xor(e: &mut Expander, s: Site) -> Value {
     let (differing, other) = (e.binary(Bxor, s.x, s.y), e.binary(dual(s.op), s.x, s.y));
     e.binary(Bxor, differing, other)
 }
 
-fn complement(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn complement_by_difference(e: &mut Expander, s: Site) -> Value {
     match e.graph.as_constant(s.y) {
         Some(k) if k == s.ty.mask() => e.subtracted_from(k, s.x),
         _ => e.fail(s.op, s.ty),
     }
 }
 
-fn xor_by_difference(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn xor_by_difference(e: &mut Expander, s: Site) -> Value {
     let (either, both) = (e.binary(Bor, s.x, s.y), e.binary(Band, s.x, s.y));
     e.binary(Isub, either, both)
 }
 
-fn xor_by_masking(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn xor_by_masking(e: &mut Expander, s: Site) -> Value {
     let (either, both) = (e.binary(Bor, s.x, s.y), e.binary(Band, s.x, s.y));
     let not_both = e.not(both);
     e.binary(Band, either, not_both)
 }
 
-fn high_product_by_halves(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn high_product_by_halves(e: &mut Expander, s: Site) -> Value {
     let half = s.bits() / 2;
     let split =
         |e: &mut Expander, v| (e.with(Band, v, low_bits(half as u32)), e.with(Ushr, v, half));
@@ -89,7 +75,7 @@ fn high_product_by_halves(e: &mut Expander, s: Site) -> Value {
 }
 
 /// The two high products differ by each operand for which the other is negative.
-fn high_product_of_other_sign(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn high_product_by_other_sign(e: &mut Expander, s: Site) -> Value {
     let (other, correct) = if s.op == Smulhi { (Umulhi, Isub) } else { (Smulhi, Iadd) };
     let product = e.binary(other, s.x, s.y);
     [(s.x, s.y), (s.y, s.x)].into_iter().fold(product, |product, (a, b)| {
@@ -99,7 +85,7 @@ fn high_product_of_other_sign(e: &mut Expander, s: Site) -> Value {
     })
 }
 
-fn remainder(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn remainder_by_quotient(e: &mut Expander, s: Site) -> Value {
     let quotient = e.binary(if s.op == Urem { Udiv } else { Sdiv }, s.x, s.y);
     let product = e.binary(Imul, quotient, s.y);
     e.binary(Isub, s.x, product)
@@ -111,7 +97,7 @@ fn with_sign(e: &mut Expander, x: Value, sign: Value) -> Value {
     e.binary(Isub, flipped, sign)
 }
 
-fn signed_quotient(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn quotient_by_unsigned(e: &mut Expander, s: Site) -> Value {
     let (x, y) = (e.unary(Iabs, s.x), e.unary(Iabs, s.y));
     let (quotient, signs) = (e.binary(Udiv, x, y), e.binary(Bxor, s.x, s.y));
     let sign = e.with(Sshr, signs, s.bits() - 1);
@@ -119,7 +105,7 @@ fn signed_quotient(e: &mut Expander, s: Site) -> Value {
 }
 
 /// Half the dividend has no sign, and twice its quotient is at most one short.
-fn unsigned_quotient(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn quotient_by_signed(e: &mut Expander, s: Site) -> Value {
     let (half, zero) = (e.with(Ushr, s.x, 1), e.constant(s.ty, 0));
     let halved = e.binary(Sdiv, half, s.y);
     let doubled = e.with(Ishl, halved, 1);
@@ -131,18 +117,18 @@ fn unsigned_quotient(e: &mut Expander, s: Site) -> Value {
     e.binary(Iadd, estimate, short)
 }
 
-fn extreme(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn extreme_by_select(e: &mut Expander, s: Site) -> Value {
     let below = Icmp(if matches!(s.op, Smin | Smax) { Cond::Slt } else { Cond::Ult });
     let (yes, no) = if matches!(s.op, Smin | Umin) { (s.x, s.y) } else { (s.y, s.x) };
     e.select(below, s.x, s.y, yes, no)
 }
 
-fn magnitude_by_sign(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn magnitude_by_sign(e: &mut Expander, s: Site) -> Value {
     let sign = e.with(Sshr, s.x, s.bits() - 1);
     with_sign(e, s.x, sign)
 }
 
-fn magnitude_by_select(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn magnitude_by_select(e: &mut Expander, s: Site) -> Value {
     let (negated, zero) = (e.subtracted_from(0, s.x), e.constant(s.ty, 0));
     e.select(Icmp(Cond::Slt), s.x, zero, negated, s.x)
 }
@@ -150,28 +136,28 @@ fn magnitude_by_select(e: &mut Expander, s: Site) -> Value {
 /// Changes a width by `extend`, which gets an `I64` and whether to copy bit 31 upwards.
 fn resized(e: &mut Expander, s: Site, extend: fn(&mut Expander, Value, bool) -> Value) -> Value {
     if s.op != Ireduce {
-        let wide = e.resize(s.x, Ty::I64, e.plan.free_extension());
+        let wide = e.resize(s.x, Ty::I64, e.legality.free_extension());
         return extend(e, wide, s.op == Sextend);
     }
-    let wide = extend(e, s.x, e.plan.narrow == Extension::Sign);
+    let wide = extend(e, s.x, e.legality.narrow == Extension::Sign);
     e.retype(wide)
 }
 
-fn resized_by_shifts(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn resize_by_shifts(e: &mut Expander, s: Site) -> Value {
     resized(e, s, |e, wide, signed| {
         let raised = e.with(Ishl, wide, 32);
         e.with(if signed { Sshr } else { Ushr }, raised, 32)
     })
 }
 
-fn resized_by_mask(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn resize_by_mask(e: &mut Expander, s: Site) -> Value {
     resized(e, s, |e, wide, signed| match signed {
         true => e.fail(Sextend, Ty::I64),
         false => e.with(Band, wide, low_bits(32)),
     })
 }
 
-fn resized_by_bias(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn resize_by_bias(e: &mut Expander, s: Site) -> Value {
     resized(e, s, |e, wide, signed| {
         let bias = u64::from(signed) << 31;
         let biased = e.with(Iadd, wide, bias);
@@ -181,10 +167,10 @@ fn resized_by_bias(e: &mut Expander, s: Site) -> Value {
 }
 
 /// An `I32` operation, done on 64 bits.
-pub(crate) fn widened(e: &mut Expander, s: Site) -> Value {
-    let free = e.plan.free_extension();
+pub(crate) fn widen(e: &mut Expander, s: Site) -> Value {
+    let free = e.legality.free_extension();
     let extension = match s.on.unwrap_or(s.op) {
-        _ if s.from != Ty::I32 || e.plan.word != Ty::I64 => return e.fail(s.op, s.ty),
+        _ if s.from != Ty::I32 || e.legality.word != Ty::I64 => return e.fail(s.op, s.ty),
         Ushr | Udiv | Urem | Umulhi | Popcnt | Clz | FcvtFromUint => Uextend,
         Sshr | Sdiv | Srem | Smulhi | Smin | Smax | Iabs | Cls | FcvtFromSint => Sextend,
         Icmp(Cond::Slt | Cond::Sge) => Sextend,

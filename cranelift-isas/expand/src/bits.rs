@@ -1,47 +1,31 @@
-//! Recipes for shifts, rotations and bit counts.
+//! Expansions of shifts, rotations and bit counts.
 
 use crate::Expander;
-use crate::plan::{Recipe, Site};
+use crate::expander::Site;
 use ccgen_ir::Op::{self, *};
 use ccgen_ir::{Cond, Value};
 
-pub(crate) fn recipes(op: Op) -> &'static [Recipe] {
-    match op {
-        Ishl => &[doubled, in_two_steps, by_scaling, by_rotation, bit_by_bit],
-        Ushr => &[in_two_steps, by_scaling, by_rotation, logical_by_arithmetic, bit_by_bit],
-        Sshr => &[in_two_steps, arithmetic_by_logical, bit_by_bit],
-        Rotl | Rotr => &[rotation_reversed, rotation_by_shifts, in_two_steps],
-        Popcnt => &[|e, s| population(e, s, true), |e, s| population(e, s, false)],
-        Clz => &[count_reversed, leading_by_smearing],
-        Ctz => &[count_reversed, |e, s| trailing(e, s, Clz), |e, s| trailing(e, s, Popcnt)],
-        Cls => &[leading_signs],
-        Bswap => &[bytes_by_swaps, bytes_one_by_one],
-        Bitrev => &[bits_reversed],
-        _ => &[],
-    }
-}
-
-fn doubled(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn shift_by_doubling(e: &mut Expander, s: Site) -> Value {
     match e.graph.as_constant(s.y) {
         Some(1) => e.binary(Iadd, s.x, s.x),
         _ => e.fail(s.op, s.ty),
     }
 }
 
-fn in_two_steps(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn shift_in_two_steps(e: &mut Expander, s: Site) -> Value {
     let Some(count @ 2..) = e.graph.as_constant(s.y) else { return e.fail(s.op, s.ty) };
     let key = s.key();
-    let native = (1..count).rev().find(|&n| e.plan.immediate_cost(key, n).is_some());
+    let native = (1..count).rev().find(|&n| e.legality.immediate_cost(key, n).is_some());
     let first = native.unwrap_or(count / 2);
     let partly = e.with(s.op, s.x, first);
     e.with(s.op, partly, count - first)
 }
 
 /// Only by instructions: the helpers that multiply and divide are made of shifts.
-fn by_scaling(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn shift_by_scaling(e: &mut Expander, s: Site) -> Value {
     match (s.op, e.graph.as_constant(s.y)) {
         (Ishl, Some(n)) => e.native_with(Imul, s.x, 1 << n),
-        (_, Some(n)) if e.plan.covers(Umulhi, s.ty) => {
+        (_, Some(n)) if e.legality.covers(Umulhi, s.ty) => {
             e.native_with(Umulhi, s.x, 1 << (s.bits() - n))
         }
         (_, Some(n)) => e.native_with(Udiv, s.x, 1 << n),
@@ -49,14 +33,14 @@ fn by_scaling(e: &mut Expander, s: Site) -> Value {
     }
 }
 
-fn by_rotation(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn shift_by_rotation(e: &mut Expander, s: Site) -> Value {
     let Some(n) = e.graph.as_constant(s.y) else { return e.fail(s.op, s.ty) };
     let (op, kept) = if s.op == Ishl { (Rotl, !0 << n) } else { (Rotr, s.ty.mask() >> n) };
     let rotated = e.with(op, s.x, n);
     e.with(Band, rotated, kept)
 }
 
-fn logical_by_arithmetic(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn shift_by_arithmetic(e: &mut Expander, s: Site) -> Value {
     let sign = e.constant(s.ty, s.sign());
     let (shifted, signs) = (e.binary(Sshr, s.x, s.y), e.binary(Sshr, sign, s.y));
     let copies = e.binary(Iadd, signs, signs);
@@ -64,14 +48,14 @@ fn logical_by_arithmetic(e: &mut Expander, s: Site) -> Value {
     e.binary(Band, shifted, kept)
 }
 
-fn arithmetic_by_logical(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn shift_by_logical(e: &mut Expander, s: Site) -> Value {
     let (biased, sign) = (e.with(Iadd, s.x, s.sign()), e.constant(s.ty, s.sign()));
     let (shifted, bias) = (e.binary(Ushr, biased, s.y), e.binary(Ushr, sign, s.y));
     e.binary(Isub, shifted, bias)
 }
 
 /// One conditional shift by a constant for each bit of the count.
-fn bit_by_bit(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn shift_bit_by_bit(e: &mut Expander, s: Site) -> Value {
     if e.planning && e.graph.as_constant(s.y).is_some() {
         return e.fail(s.op, s.ty);
     }
@@ -92,12 +76,12 @@ fn opposite_count(e: &mut Expander, s: Site) -> Value {
     e.with(Band, negated, s.bits() - 1)
 }
 
-fn rotation_reversed(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn rotation_reversed(e: &mut Expander, s: Site) -> Value {
     let count = opposite_count(e, s);
     e.native(if s.op == Rotl { Rotr } else { Rotl }, s.x, count)
 }
 
-fn rotation_by_shifts(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn rotation_by_shifts(e: &mut Expander, s: Site) -> Value {
     let (forward, back) = if s.op == Rotl { (Ishl, Ushr) } else { (Ushr, Ishl) };
     let count = opposite_count(e, s);
     let (moved, wrapped) = (e.binary(forward, s.x, s.y), e.binary(back, s.x, count));
@@ -109,7 +93,7 @@ fn alternate(bits: u64) -> u64 {
     u64::MAX / ((1 << bits) + 1)
 }
 
-fn population(e: &mut Expander, s: Site, multiply: bool) -> Value {
+pub(crate) fn population(e: &mut Expander, s: Site, multiply: bool) -> Value {
     let odd = e.with(Ushr, s.x, 1);
     let odd = e.with(Band, odd, alternate(1));
     let pairs = e.binary(Isub, s.x, odd);
@@ -130,12 +114,12 @@ fn population(e: &mut Expander, s: Site, multiply: bool) -> Value {
     e.with(Band, total, 127)
 }
 
-fn count_reversed(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn count_reversed(e: &mut Expander, s: Site) -> Value {
     let reversed = e.unary(Bitrev, s.x);
     e.unary(if s.op == Clz { Ctz } else { Clz }, reversed)
 }
 
-fn leading_by_smearing(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn leading_by_smearing(e: &mut Expander, s: Site) -> Value {
     let smeared = (0..s.bits().ilog2()).fold(s.x, |value, log| {
         let lowered = e.with(Ushr, value, 1 << log);
         e.binary(Bor, value, lowered)
@@ -144,14 +128,14 @@ fn leading_by_smearing(e: &mut Expander, s: Site) -> Value {
     e.unary(Popcnt, above)
 }
 
-fn trailing(e: &mut Expander, s: Site, count: Op) -> Value {
+pub(crate) fn trailing(e: &mut Expander, s: Site, count: Op) -> Value {
     let (inverted, borrowed) = (e.not(s.x), e.with(Isub, s.x, 1));
     let below = e.binary(Band, inverted, borrowed);
     let counted = e.unary(count, below);
     if count == Clz { e.subtracted_from(s.bits(), counted) } else { counted }
 }
 
-fn leading_signs(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn signs_by_leading(e: &mut Expander, s: Site) -> Value {
     let sign = e.with(Sshr, s.x, s.bits() - 1);
     let positive = e.binary(Bxor, s.x, sign);
     let zeros = e.unary(Clz, positive);
@@ -164,13 +148,13 @@ fn groups_swapped(e: &mut Expander, value: Value, bits: u64) -> Value {
     e.binary(Bor, raised, lowered)
 }
 
-fn bytes_by_swaps(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn bytes_by_swaps(e: &mut Expander, s: Site) -> Value {
     let halves =
         (3..s.bits().ilog2() - 1).fold(s.x, |value, log| groups_swapped(e, value, 1 << log));
     e.with(Rotr, halves, s.bits() / 2)
 }
 
-fn bytes_one_by_one(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn bytes_one_by_one(e: &mut Expander, s: Site) -> Value {
     let zero = e.constant(s.ty, 0);
     (0..s.bits() / 16).fold(zero, |result, byte| {
         let distance = s.bits() - 8 - 16 * byte;
@@ -182,7 +166,7 @@ fn bytes_one_by_one(e: &mut Expander, s: Site) -> Value {
     })
 }
 
-fn bits_reversed(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn bits_by_swaps(e: &mut Expander, s: Site) -> Value {
     let bytes = e.unary(Bswap, s.x);
     [4, 2, 1].into_iter().fold(bytes, |value, bits| groups_swapped(e, value, bits))
 }

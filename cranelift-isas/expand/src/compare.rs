@@ -1,38 +1,11 @@
 //! Comparisons, as values and as the conditions of branches and selections.
 
 use crate::Expander;
-use crate::expander::Role;
-use crate::plan::{INSTRUCTION, Recipe, Site};
+use crate::expander::{Site, Way};
+use crate::legality::INSTRUCTION;
 use ccgen_ir::Cond::{self, *};
 use ccgen_ir::Op::{self, *};
-use ccgen_ir::{Node, Ty, Value};
-
-pub(crate) fn recipes(op: Op) -> &'static [Recipe] {
-    match op {
-        Brif => &[
-            inverse_branch,
-            |e, s| on_value(e, s, false),
-            |e, s| on_value(e, s, true),
-            |e, s| equality_by(e, s, Bxor),
-            |e, s| equality_by(e, s, Isub),
-            zero_by_order,
-            other_signedness,
-            by_sign_bit,
-        ],
-        Icmp(_) => &[
-            inverse_value,
-            |e, s| equality_by(e, s, Bxor),
-            |e, s| equality_by(e, s, Isub),
-            zero_by_order,
-            other_signedness,
-            by_sign_bit,
-            sign_as_value,
-            by_select,
-        ],
-        Fcmp(_) => &[inverse_value, by_select],
-        _ => &[],
-    }
-}
+use ccgen_ir::{Node, Role, Ty, Value};
 
 impl Site {
     pub(crate) fn comparison(&self) -> Op {
@@ -49,7 +22,7 @@ impl Site {
 }
 
 /// The machine's branch on the inverse serves, with the targets exchanged.
-fn inverse_branch(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn inverse_branch(e: &mut Expander, s: Site) -> Value {
     match e.by_rule(Site { on: Some(s.inverse()), ..s }) {
         Some(inverse) => {
             let operands = e.graph[inverse].args;
@@ -59,24 +32,24 @@ fn inverse_branch(e: &mut Expander, s: Site) -> Value {
     }
 }
 
-fn on_value(e: &mut Expander, s: Site, inverted: bool) -> Value {
+pub(crate) fn on_value(e: &mut Expander, s: Site, inverted: bool) -> Value {
     let (op, test) = if inverted { (s.inverse(), Eq) } else { (s.comparison(), Ne) };
     let (value, zero) = (e.binary(op, s.x, s.y), e.constant(Ty::I32, 0));
     e.condition(Icmp(test), value, zero)
 }
 
-fn inverse_value(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn inverse_value(e: &mut Expander, s: Site) -> Value {
     let inverse = e.binary(s.inverse(), s.x, s.y);
     e.with(Bxor, inverse, 1)
 }
 
-fn equality_by(e: &mut Expander, s: Site, difference: Op) -> Value {
+pub(crate) fn equality_by(e: &mut Expander, s: Site, difference: Op) -> Value {
     let Some(Eq | Ne) = s.cond() else { return e.fail(s.op, s.ty) };
     let (difference, zero) = (e.binary(difference, s.x, s.y), e.constant(s.from, 0));
     e.compared(s, s.comparison(), difference, zero)
 }
 
-fn zero_by_order(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn zero_by_order(e: &mut Expander, s: Site) -> Value {
     let one = e.constant(s.from, 1);
     match (s.cond(), e.graph.as_constant(s.y)) {
         (Some(Eq), Some(0)) => e.compared(s, Icmp(Ult), s.x, one),
@@ -85,7 +58,7 @@ fn zero_by_order(e: &mut Expander, s: Site) -> Value {
     }
 }
 
-fn other_signedness(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn other_signedness(e: &mut Expander, s: Site) -> Value {
     let cond = match s.cond() {
         Some(Slt) => Ult,
         Some(Sge) => Uge,
@@ -98,7 +71,7 @@ fn other_signedness(e: &mut Expander, s: Site) -> Value {
 }
 
 /// Computes a value whose sign is the answer.
-fn by_sign_bit(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn by_sign_bit(e: &mut Expander, s: Site) -> Value {
     let Some(cond) = s.cond() else { return e.fail(s.op, s.ty) };
     let difference = e.binary(Isub, s.x, s.y);
     let answer = if matches!(cond, Eq | Ne) {
@@ -115,7 +88,7 @@ fn by_sign_bit(e: &mut Expander, s: Site) -> Value {
     e.compared(s, Icmp(if matches!(cond, Ne | Slt | Ult) { Slt } else { Sge }), answer, zero)
 }
 
-fn sign_as_value(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn sign_as_value(e: &mut Expander, s: Site) -> Value {
     if (s.cond(), e.graph.as_constant(s.y)) != (Some(Slt), Some(0)) {
         return e.fail(s.op, s.ty);
     }
@@ -123,7 +96,7 @@ fn sign_as_value(e: &mut Expander, s: Site) -> Value {
     e.resize(sign, Ty::I32, Uextend)
 }
 
-fn by_select(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn by_select(e: &mut Expander, s: Site) -> Value {
     let (one, zero) = (e.constant(Ty::I32, 1), e.constant(Ty::I32, 0));
     e.select(s.op, s.x, s.y, one, zero)
 }
@@ -154,7 +127,8 @@ fn select_natively(e: &mut Expander, s: Site) -> Value {
 fn select_on_value(e: &mut Expander, s: Site) -> Value {
     let zero = e.constant(Ty::I32, 0);
     let site = Site { from: Ty::I32, on: Some(Icmp(Ne)), y: zero, ..s };
-    let covered = |on| e.plan.native_cost(Site { on: Some(on), ..site }.key(), Some(0)).is_some();
+    let covered =
+        |on| e.legality.native_cost(Site { on: Some(on), ..site }.key(), Some(0)).is_some();
     if !covered(Icmp(Ne)) && !covered(Icmp(Eq)) {
         return e.fail(s.op, s.ty);
     }
@@ -191,7 +165,7 @@ fn select_by_arithmetic(e: &mut Expander, s: Site) -> Value {
         return e.fail(s.op, s.ty);
     }
     let bit = e.comparison_without_select(s);
-    let bit = e.resize(bit, s.ty, e.plan.free_extension());
+    let bit = e.resize(bit, s.ty, e.legality.free_extension());
     let offset = match step {
         Some(step) if step.is_power_of_two() => e.native_shift(bit, step.ilog2()),
         _ => {
@@ -239,9 +213,9 @@ impl Expander<'_> {
         let site = Site { op, ty: Ty::I32, on: None, z: Value::NONE, ..s };
         let wide = |e: &mut Self| {
             let Icmp(cond) = op else { return None };
-            let free = e.plan.free_extension();
+            let free = e.legality.free_extension();
             let keeps_order = free == Sextend || !matches!(cond, Slt | Sge);
-            (s.from != e.plan.word && keeps_order).then_some(())?;
+            (s.from != e.legality.word && keeps_order).then_some(())?;
             let [x, y] = [s.x, s.y].map(|value| e.resize(value, Ty::I64, free));
             e.by_rule(Site { from: Ty::I64, x, y, ..site })
         };
@@ -260,7 +234,7 @@ impl Expander<'_> {
         let (ty, from) = (self.graph[yes].ty, self.graph[x].ty);
         let z = self.graph.unique(Node::new(Select, ty, &[yes, no], 0));
         let site = Site { op: Select, ty, from, on: Some(on), x, y, z };
-        let ways: [Recipe; 3] =
+        let ways: [Way; 3] =
             [select_by_arithmetic, select_by_inverse_arithmetic, select_in_general];
         let value = self.cheapest(site, ways);
         self.learn(value, self.graph.known(yes).either(self.graph.known(no)));

@@ -1,9 +1,9 @@
 //! Builds any constant from those that instructions hold.
 
 use crate::Expander;
-use crate::plan::{INSTRUCTION, Key, Plan};
+use crate::legality::{INSTRUCTION, Legality};
 use ccgen_ir::{Known, Node, Op, Ty, Value, low_bits};
-use ccgen_tables::Extension;
+use ccgen_tables::{Extension, LowPart, Operation};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -37,44 +37,35 @@ fn sign_extended(k: u64, bits: u32) -> u64 {
     ((k << (64 - bits)) as i64 >> (64 - bits)) as u64
 }
 
-/// An operation that can supply any value of a constant's low bits.
-#[derive(Clone, Copy)]
-pub(crate) struct LowPart {
-    ty: Ty,
-    op: Op,
-    bits: u32,
-    signed: bool,
+/// The operand with which `part` gives the low bits of `k`.
+fn low_operand(part: LowPart, k: u64) -> u64 {
+    if part.signed { sign_extended(k, part.bits) } else { k & low_bits(part.bits) }
 }
 
-impl LowPart {
-    fn of(self, k: u64) -> u64 {
-        if self.signed { sign_extended(k, self.bits) } else { k & low_bits(self.bits) }
-    }
-
-    /// The widest with a sign and without, as immediates and, if wider still, through a register.
-    pub(crate) fn find(plan: &Plan, ty: Ty) -> Vec<Self> {
-        let search = Search { plan, ty, found: FxHashMap::default() };
-        let mut parts: Vec<Self> = Vec::new();
-        for in_register in [false, true] {
-            for (signed, ops) in [(true, [Op::Iadd, Op::Bxor]), (false, [Op::Iadd, Op::Bor])] {
-                let is_whole = |part: &Self| {
-                    let top = 1 << (part.bits - 1);
-                    [top, top - 1, !0, 0x9e37_79b9_7f4a_7c15 | top].into_iter().all(
-                        |k| match search.step(part.op, part.of(k)) {
-                            Some((step, _)) => in_register || matches!(step, Step::Immediate(..)),
-                            None => part.of(k) == 0,
-                        },
-                    )
-                };
-                let widths = (1..u32::from(ty.bits())).rev();
-                let widest = widths
-                    .flat_map(|bits| ops.map(|op| Self { ty, op, bits, signed }))
-                    .find(is_whole);
-                parts.extend(widest.filter(|new| parts.iter().all(|old| old.bits < new.bits)));
-            }
+/// The widest low parts with a sign and without, as immediates and, if wider still, through a
+/// register. They only guide the search, which checks each step that it takes.
+pub(crate) fn low_parts(legality: &Legality, ty: Ty) -> Vec<LowPart> {
+    let search = Search { legality, ty, found: FxHashMap::default() };
+    let mut parts: Vec<LowPart> = Vec::new();
+    for in_register in [false, true] {
+        for (signed, ops) in [(true, [Op::Iadd, Op::Bxor]), (false, [Op::Iadd, Op::Bor])] {
+            let is_whole = |part: &LowPart| {
+                let top = 1 << (part.bits - 1);
+                [top, top - 1, !0, 0x9e37_79b9_7f4a_7c15 | top].into_iter().all(|k| {
+                    match search.step(part.op, low_operand(*part, k)) {
+                        Some((step, _)) => in_register || matches!(step, Step::Immediate(..)),
+                        None => low_operand(*part, k) == 0,
+                    }
+                })
+            };
+            let widths = (1..u32::from(ty.bits())).rev();
+            let widest = widths
+                .flat_map(|bits| ops.map(|op| LowPart { ty, op, bits, signed }))
+                .find(is_whole);
+            parts.extend(widest.filter(|new| parts.iter().all(|old| old.bits < new.bits)));
         }
-        parts
     }
+    parts
 }
 
 fn best(options: impl IntoIterator<Item = Option<Steps>>) -> Option<Steps> {
@@ -82,7 +73,7 @@ fn best(options: impl IntoIterator<Item = Option<Steps>>) -> Option<Steps> {
 }
 
 struct Search<'a> {
-    plan: &'a Plan,
+    legality: &'a Legality,
     ty: Ty,
 
     found: FxHashMap<u64, Option<Steps>>,
@@ -91,24 +82,28 @@ struct Search<'a> {
 impl Search<'_> {
     fn direct(&self, k: u64) -> Option<Steps> {
         let first = k & self.ty.mask();
-        let cost = self.plan.immediate_cost(Key::plain(Op::Iconst, self.ty), first)?;
+        let cost = self.legality.immediate_cost(Operation::plain(Op::Iconst, self.ty), first)?;
         Some(Steps { first, then: SmallVec::new(), cost })
     }
 
     fn step(&self, op: Op, k: u64) -> Option<(Step, u32)> {
-        let (key, k) = (Key::plain(op, self.ty), k & self.ty.mask());
-        if let Some(cost) = self.plan.immediate_cost(key, k) {
+        let (key, k) = (Operation::plain(op, self.ty), k & self.ty.mask());
+        if let Some(cost) = self.legality.immediate_cost(key, k) {
             return Some((Step::Immediate(op, k), cost));
         }
         // The second register that this takes counts against it.
-        Some((Step::Register(op, k), self.plan.register_cost(key)? + self.direct(k)?.cost + 1))
+        Some((Step::Register(op, k), self.legality.register_cost(key)? + self.direct(k)?.cost + 1))
     }
 
     fn doubled(&self, mut steps: Steps, mut count: u32) -> Option<Steps> {
         while count > 0 {
             let shift = (1..=count).rev().find_map(|n| Some((n, self.step(Op::Ishl, n.into())?)));
-            let add =
-                || Some((Step::Double, self.plan.register_cost(Key::plain(Op::Iadd, self.ty))?));
+            let add = || {
+                Some((
+                    Step::Double,
+                    self.legality.register_cost(Operation::plain(Op::Iadd, self.ty))?,
+                ))
+            };
             let (done, step) = shift.or_else(|| Some((1, add()?)))?;
             (steps, count) = (steps.and(step), count - done);
         }
@@ -116,7 +111,7 @@ impl Search<'_> {
     }
 
     fn by_inserts(&self, k: u64) -> Option<Steps> {
-        let masks = || self.plan.inserts.iter().filter(|it| it.0 == self.ty).map(|it| it.1);
+        let masks = || self.legality.inserts.iter().filter(|it| it.0 == self.ty).map(|it| it.1);
         let starts = masks().flat_map(|mask| [k & mask, k | !mask]);
         best(starts.map(|start| {
             let mut steps = self.direct(start)?;
@@ -159,9 +154,9 @@ impl Search<'_> {
 
     /// A constant whose last step supplies its low bits.
     fn with_low_bits(&mut self, k: u64) -> Option<Steps> {
-        let (plan, ty) = (self.plan, self.ty);
-        best(plan.low_parts.iter().filter(|part| part.ty == ty).map(|part| {
-            let low = part.of(k);
+        let (legality, ty) = (self.legality, self.ty);
+        best(legality.low_parts.iter().filter(|part| part.ty == ty).map(|part| {
+            let low = low_operand(*part, k);
             let step = self.step(part.op, low).filter(|_| low != 0)?;
             let rest = if part.op == Op::Iadd { k.wrapping_sub(low) } else { k ^ low };
             Some(self.shifted(rest, self.width(k))?.and(step))
@@ -196,7 +191,7 @@ impl Search<'_> {
 impl Expander<'_> {
     /// Legal nodes for a constant, and their cost.
     pub(crate) fn build_constant(&mut self, ty: Ty, k: u64) -> (Value, u32) {
-        match self.plan.immediate_cost(Key::plain(Op::Iconst, ty), k) {
+        match self.legality.immediate_cost(Operation::plain(Op::Iconst, ty), k) {
             Some(0) => return (self.immediate(ty, k), 0),
             Some(INSTRUCTION) => return (self.constant(ty, k), INSTRUCTION),
             _ if self.planning => return (self.constant(ty, k), 2 * INSTRUCTION),
@@ -205,13 +200,13 @@ impl Expander<'_> {
         if let Some(&built) = self.constants.get(&(ty, k)) {
             return built;
         }
-        let plan = self.plan;
-        let Some(steps) = (Search { plan, ty, found: FxHashMap::default() }).any(k) else {
-            if ty == plan.word {
+        let legality = self.legality;
+        let Some(steps) = (Search { legality, ty, found: FxHashMap::default() }).any(k) else {
+            if ty == legality.word {
                 return (self.fail(Op::Iconst, ty), 0);
             }
-            let wide = if plan.narrow == Extension::Sign { ty.signed(k) as u64 } else { k };
-            let (wide, cost) = self.build_constant(plan.word, wide);
+            let wide = if legality.narrow == Extension::Sign { ty.signed(k) as u64 } else { k };
+            let (wide, cost) = self.build_constant(legality.word, wide);
             return (self.retype(wide), cost);
         };
         let mut value = self.loaded(ty, steps.first);
@@ -233,7 +228,7 @@ impl Expander<'_> {
     }
 
     fn loaded(&mut self, ty: Ty, k: u64) -> Value {
-        match self.plan.immediate_cost(Key::plain(Op::Iconst, ty), k) {
+        match self.legality.immediate_cost(Operation::plain(Op::Iconst, ty), k) {
             Some(0) => self.immediate(ty, k),
             _ => self.constant(ty, k),
         }

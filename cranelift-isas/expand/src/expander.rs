@@ -1,9 +1,25 @@
 //! Builds nodes that a machine's rules cover.
 
-use crate::plan::{IMPOSSIBLE, INSTRUCTION, Key, Plan, Recipe, Site, Way};
-use ccgen_ir::{Builder, Known, Node, Op, Ty, Value, low_bits};
-use ccgen_tables::Extension;
+use crate::catalogue;
+use crate::legality::{IMPOSSIBLE, INSTRUCTION, Legality};
+use ccgen_ir::{Builder, Function, Known, Node, Op, Role, Ty, Value, low_bits};
+use ccgen_tables::{Expansion, Extension, Operation};
 use rustc_hash::FxHashMap;
+
+/// An operation with its operands. Those of a `Brif` are its comparison's.
+#[derive(Clone, Copy)]
+pub(crate) struct Site {
+    pub op: Op,
+    pub ty: Ty,
+    pub from: Ty,
+    pub on: Option<Op>,
+    pub x: Value,
+    pub y: Value,
+    pub z: Value,
+}
+
+/// One of several ways to build the operation at a site, which are priced where they are used.
+pub(crate) type Way = fn(&mut Expander, Site) -> Value;
 
 /// Builds legal nodes.
 ///
@@ -11,7 +27,7 @@ use rustc_hash::FxHashMap;
 /// but the expander uses it. An operation that cannot be supplied gives a meaningless value, and is
 /// reported by [`Expander::take_failure`].
 pub struct Expander<'a> {
-    pub(crate) plan: &'a Plan,
+    pub(crate) legality: &'a Legality,
     /// The nodes built so far, among them dead ones from attempts that lost.
     pub graph: Builder,
     /// The nodes that are not pure, in order. The caller takes them as it goes.
@@ -19,32 +35,25 @@ pub struct Expander<'a> {
     /// Whether the code is in a loop, where a constant can wait in a register.
     pub in_loop: bool,
     roles: Vec<Role>,
-    immediates: FxHashMap<(Ty, u64), Value>,
+    /// The tops of tiles, which stand in the graph as `Param`s.
+    tiles: Vec<(Value, Node)>,
     pub(crate) constants: FxHashMap<(Ty, u64), (Value, u32)>,
-    /// Whether recipes are only being priced.
+    /// Whether expansions are only being priced.
     pub(crate) planning: bool,
     cost: u32,
     failure: Option<(Op, Ty)>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Role {
-    Instruction,
-    Part,
-    Helper,
-    Branching,
-}
-
 impl<'a> Expander<'a> {
     /// An expander with room for about `nodes` nodes.
-    pub fn new(plan: &'a Plan, nodes: usize) -> Self {
+    pub fn new(legality: &'a Legality, nodes: usize) -> Self {
         Self {
-            plan,
+            legality,
             graph: Builder::for_program(nodes),
             effects: Vec::with_capacity(nodes / 4),
             in_loop: false,
-            roles: Vec::with_capacity(nodes),
-            immediates: FxHashMap::with_capacity_and_hasher(nodes / 8, Default::default()),
+            roles: vec![Role::Instruction; nodes],
+            tiles: Vec::new(),
             constants: FxHashMap::default(),
             planning: false,
             cost: 0,
@@ -52,8 +61,8 @@ impl<'a> Expander<'a> {
         }
     }
 
-    pub(crate) fn for_planning(plan: &'a Plan) -> Self {
-        Self { planning: true, ..Self::new(plan, 0) }
+    pub(crate) fn for_planning(legality: &'a Legality) -> Self {
+        Self { planning: true, ..Self::new(legality, 0) }
     }
 
     /// The first operation since the last call that could not be supplied.
@@ -62,52 +71,66 @@ impl<'a> Expander<'a> {
         self.failure.take()
     }
 
-    /// Whether a node belongs in its user's instruction: an immediate, an address or a condition.
-    #[inline]
-    pub fn is_part(&self, value: Value) -> bool {
-        self.roles.get(value.index()) == Some(&Role::Part)
+    /// Makes what has been built the nodes of a floating function, with their roles.
+    pub fn finish(mut self, function: &mut Function) {
+        self.graph.finish(function);
+        self.roles.resize(function.nodes.len(), Role::Instruction);
+        function.roles = self.roles;
+        for (value, node) in self.tiles {
+            function.nodes[value.index()] = node;
+        }
     }
 
-    /// Whether a node must become a call of a helper.
+    /// The role of a node.
     #[inline]
-    pub fn needs_helper(&self, value: Value) -> bool {
-        self.roles.get(value.index()) == Some(&Role::Helper)
+    pub fn role(&self, value: Value) -> Role {
+        self.roles.get(value.index()).copied().unwrap_or_default()
     }
 
-    /// Whether a `Select` must become a branch on its condition.
     #[inline]
-    pub fn needs_branch(&self, value: Value) -> bool {
-        self.roles.get(value.index()) == Some(&Role::Branching)
-    }
-
     pub(crate) fn cast(&mut self, value: Value, role: Role) -> Value {
         if self.roles.len() <= value.index() {
-            self.roles.resize(value.index() + 1, Role::Instruction);
+            self.roles.resize(2 * value.index() + 1, Role::Instruction);
         }
         self.roles[value.index()] = role;
         value
     }
 
+    /// An address or a condition. No value is computed from it, so its bits do not matter.
+    #[inline]
     pub(crate) fn part(&mut self, op: Op, ty: Ty, operands: &[Value]) -> Value {
-        let value = self.graph.unique(Node::new(op, ty, operands, 0));
+        let value = self.graph.unique_knowing(Node::new(op, ty, operands, 0), Known::NOTHING);
         self.cast(value, Role::Part)
     }
 
-    pub(crate) fn immediate(&mut self, ty: Ty, k: u64) -> Value {
-        if let Some(&value) = self.immediates.get(&(ty, k)) {
-            return value;
-        }
-        let value = self.graph.unique(Node::new(Op::Iconst, ty, &[], k));
-        self.immediates.insert((ty, k), value);
+    /// A constant that its user's instruction holds.
+    #[inline]
+    pub fn immediate(&mut self, ty: Ty, k: u64) -> Value {
+        let value = self.graph.separate_constant(ty, k);
         self.cast(value, Role::Part)
+    }
+
+    /// An operation inside a tile, as it stands.
+    pub fn fused(&mut self, node: Node) -> Value {
+        let value = self.graph.unique_knowing(node, Known::NOTHING);
+        self.cast(value, Role::Fused)
+    }
+
+    /// The top of a tile. Until [`Expander::finish`] it looks opaque, so that no expansion takes it
+    /// apart and asks for one of its inner operations in a register.
+    pub fn tile(&mut self, node: Node) -> Value {
+        let value = self.opaque(node.ty);
+        self.tiles.push((value, node));
+        self.cast(value, Role::TileRoot)
     }
 
     /// A new `Param`, of which nothing is known.
     pub fn opaque(&mut self, ty: Ty) -> Value {
-        self.graph.unique(Node::new(Op::Param, ty, &[], 0))
+        self.graph.unique_knowing(Node::new(Op::Param, ty, &[], 0), Known::NOTHING)
     }
 
     /// A constant, to be passed to the expander's other methods.
+    #[inline]
     pub fn constant(&mut self, ty: Ty, value: u64) -> Value {
         self.graph.constant(ty, value)
     }
@@ -130,14 +153,14 @@ impl<'a> Expander<'a> {
         built
     }
 
-    pub(crate) fn if_possible(&mut self, site: Site, way: Recipe) -> Option<Value> {
+    pub(crate) fn if_possible(&mut self, site: Site, way: Way) -> Option<Value> {
         let (value, cost) = Some(self.attempt(|e| way(e, site))).filter(|it| it.1 != IMPOSSIBLE)?;
         self.spend(cost);
         Some(value)
     }
 
     /// The cheapest result of several ways to build one value; on a tie, the first.
-    pub(crate) fn cheapest(&mut self, site: Site, ways: impl IntoIterator<Item = Recipe>) -> Value {
+    pub(crate) fn cheapest(&mut self, site: Site, ways: impl IntoIterator<Item = Way>) -> Value {
         let built = ways.into_iter().map(|way| self.attempt(|e| way(e, site)));
         match built.min_by_key(|found| found.1) {
             Some((value, cost)) if cost != IMPOSSIBLE => {
@@ -148,58 +171,78 @@ impl<'a> Expander<'a> {
         }
     }
 
-    pub(crate) fn price(&mut self, recipe: Recipe, key: Key, constant: Option<u64>) -> u32 {
-        let [x, mut y, mut z] = [(); 3].map(|()| self.opaque(key.from));
+    pub(crate) fn price(
+        &mut self,
+        expansion: Expansion,
+        key: Operation,
+        constant: Option<u64>,
+    ) -> u32 {
+        let [x, mut y, mut z] = [(); 3].map(|()| self.opaque(key.operand_ty));
         if let Some(k) = constant {
-            y = self.constant(key.from, k);
+            y = self.constant(key.operand_ty, k);
         }
         if key.op != Op::Fma {
             z = Value::NONE;
         }
-        if is_unary(key.op) {
+        if key.op != Op::Brif && key.op.arity() == 1 {
             y = Value::NONE;
         }
-        let site = Site { op: key.op, ty: key.ty, from: key.from, on: key.on, x, y, z };
-        self.attempt(|e| recipe(e, site)).1.saturating_add(1)
+        let site = Site { op: key.op, ty: key.ty, from: key.operand_ty, on: key.on, x, y, z };
+        self.attempt(|e| catalogue::build(expansion, e, site)).1.saturating_add(1)
     }
 
     /// A pure operation other than `Select`, on values from this expander.
+    #[inline]
     pub fn operation(&mut self, op: Op, ty: Ty, operands: &[Value]) -> Value {
-        let mut node = Node::new(op, ty, operands, 0);
-        let known = self.graph.infer(&node);
-        if let Some(k) = self.graph.folded(&node) {
-            return self.constant(ty, k);
+        let node = Node::new(op, ty, operands, 0);
+        self.operation_knowing(node, self.graph.infer(&node))
+    }
+
+    /// As [`Expander::operation`], for a node whose known bits the caller has.
+    pub fn operation_knowing(&mut self, node: Node, known: Known) -> Value {
+        let Node { op, ty, args: [mut x, mut y, z], .. } = node;
+        if self.graph[x].op == Op::Iconst {
+            if let Some(k) = self.graph.folded(&node) {
+                return self.constant(ty, k);
+            }
+            if op.is_commutative() {
+                (x, y) = (y, x);
+            }
         }
-        if op.is_commutative() && self.graph.as_constant(node.args[0]).is_some() {
-            node.args.swap(0, 1);
-        }
-        let [x, y, z] = node.args;
-        let from = self.graph[x].ty;
-        if let Some(value) = self.trivial(op, ty, x, y) {
-            return value;
-        }
-        let site = Site { op, ty, from, on: None, x, y, z };
-        let value = match self.graph.as_constant(y) {
-            Some(k) if !self.planning => self.with_constant_operand(site, k),
-            _ => self.planned(site),
+        let constant = self.graph.as_constant(y);
+        let site = Site { op, ty, from: self.graph[x].ty, on: None, x, y, z };
+        let value = if let Some(value) = self.trivial(op, ty, x, y) {
+            value
+        } else if let Some(cost) = self.legality.exact_cost(site.key(), constant) {
+            self.spend(cost);
+            let y = constant.map_or(y, |k| self.immediate(site.from, k));
+            let args = [self.register(x), y, self.register(z)];
+            self.graph.exact_knowing(Node { args, ..node }, known)
+        } else if let Some(k) = constant.filter(|_| !self.planning) {
+            self.with_constant_operand(site, k)
+        } else {
+            self.planned(site)
         };
         self.learn(value, known);
         value
     }
 
     /// Adds to what is known of a value.
+    #[inline]
     pub fn learn(&mut self, value: Value, known: Known) {
-        let old = self.graph.known(value);
-        let (zeros, ones) = (old.zeros | known.zeros, old.ones | known.ones);
-        self.graph.assume(value, Known { zeros, ones, signs: old.signs.max(known.signs) });
+        self.graph.assume(value, self.graph.known(value).and(known));
     }
 
     /// The result of an operation that needs no instruction, or has another spelling.
     fn trivial(&mut self, op: Op, ty: Ty, x: Value, y: Value) -> Option<Value> {
         use Op::*;
+        let constant = self.graph.as_constant(y);
+        if constant.is_none() && !matches!(op, Uextend | Sextend | Ireduce) {
+            return None;
+        }
         let (known, source, free) =
-            (self.graph.known(x), self.graph[x], self.plan.free_extension());
-        Some(match (op, self.graph.as_constant(y)) {
+            (self.graph.known(x), self.graph[x], self.legality.free_extension());
+        Some(match (op, constant) {
             (Iadd | Isub | Bor | Bxor | Ishl | Ushr | Sshr | Rotl | Rotr, Some(0)) => x,
             (Band, Some(0)) => y,
             (Band, Some(k)) if known.most(ty) & !k == 0 => x,
@@ -223,13 +266,16 @@ impl<'a> Expander<'a> {
             (Uextend, _)
                 if op != free
                     && source.op == Ireduce
-                    && self.plan.immediate_cost(Key::plain(Band, ty), low_bits(32)).is_some() =>
+                    && self
+                        .legality
+                        .immediate_cost(Operation::plain(Band, ty), low_bits(32))
+                        .is_some() =>
             {
                 self.with(Band, source.args[0], low_bits(32))
             }
             (Ireduce, _) if matches!(source.op, Uextend | Sextend) => source.args[0],
             (Ireduce, _) => {
-                let fits = match self.plan.narrow {
+                let fits = match self.legality.narrow {
                     Extension::Sign => known.signs > 32,
                     Extension::Zero => known.most(Ty::I64) >> 32 == 0,
                 };
@@ -256,28 +302,33 @@ impl<'a> Expander<'a> {
         if let Some(value) = self.by_rule(site) {
             return value;
         }
-        let Some((way, cost)) = self.plan.way(site.key(), self.graph.as_constant(site.y)) else {
+        let Some(choice) = self.legality.choice(site.key(), self.graph.as_constant(site.y)) else {
             return self.fail(site.on.unwrap_or(site.op), site.from);
         };
-        match way {
-            Way::Recipe(recipe) if !self.planning => recipe(self, site),
-            _ => {
-                self.spend(cost);
-                let operands = [site.x, site.y, site.z].map(|value| self.register(value));
-                let value = self.graph.exact(Node::new(site.op, site.ty, &operands, 0));
-                self.cast(value, Role::Helper)
-            }
+        if self.planning || choice.expansion == Expansion::HelperCall {
+            // While planning, any node will do for an operation whose price is known.
+            self.spend(choice.cost);
+            return self.helper_call(site);
         }
+        catalogue::build(choice.expansion, self, site)
+    }
+
+    /// The operation as it is, marked to become a call.
+    pub(crate) fn helper_call(&mut self, site: Site) -> Value {
+        let operands = [self.register(site.x), self.register(site.y), self.register(site.z)];
+        let value = self.graph.exact(Node::new(site.op, site.ty, &operands, 0));
+        self.cast(value, Role::Helper)
     }
 
     /// An operation, if a rule covers it. For a `Brif` or a `Select`, its condition.
     pub(crate) fn by_rule(&mut self, site: Site) -> Option<Value> {
         let constant = self.graph.as_constant(site.y);
-        let immediate = constant.and_then(|k| Some((k, self.plan.immediate_cost(site.key(), k)?)));
+        let immediate =
+            constant.and_then(|k| Some((k, self.legality.immediate_cost(site.key(), k)?)));
         let (y, cost) = match immediate {
             Some((k, cost)) => (self.immediate(site.from, k), cost),
             None => {
-                let cost = self.plan.register_cost(site.key())?;
+                let cost = self.legality.register_cost(site.key())?;
                 (self.register(site.y), cost)
             }
         };
@@ -302,10 +353,17 @@ impl<'a> Expander<'a> {
     }
 
     /// `value` itself, or for a constant that no rule covers, legal nodes that compute it.
+    #[inline]
     pub fn register(&mut self, value: Value) -> Value {
-        let Some(k) = self.graph.as_constant(value) else { return value };
-        let ty = self.graph[value].ty;
+        match self.graph.as_constant(value) {
+            Some(k) => self.constant_in_register(self.graph[value].ty, k),
+            None => value,
+        }
+    }
+
+    fn constant_in_register(&mut self, ty: Ty, k: u64) -> Value {
         let (value, cost) = self.build_constant(ty, k);
+        // A loop may hold the constant in a register throughout.
         self.spend(if self.in_loop { cost / 4 } else { cost });
         value
     }
@@ -354,8 +412,9 @@ impl<'a> Expander<'a> {
 }
 
 impl Site {
-    pub(crate) fn key(&self) -> Key {
-        Key { op: self.op, ty: self.ty, from: self.from, on: self.on }
+    #[inline]
+    pub(crate) fn key(&self) -> Operation {
+        Operation { op: self.op, ty: self.ty, operand_ty: self.from, on: self.on }
     }
 
     pub fn bits(&self) -> u64 {
@@ -365,11 +424,4 @@ impl Site {
     pub fn sign(&self) -> u64 {
         1 << (self.bits() - 1)
     }
-}
-
-fn is_unary(op: Op) -> bool {
-    use Op::*;
-    matches!(op, Iabs | Clz | Ctz | Cls | Popcnt | Bswap | Bitrev | Uextend | Sextend | Ireduce)
-        || matches!(op, Sqrt | Fneg | Fabs | Ceil | Floor | Trunc | Nearest | Fpromote | Fdemote)
-        || matches!(op, FcvtFromSint | FcvtFromUint | FcvtToSintSat | FcvtToUintSat)
 }

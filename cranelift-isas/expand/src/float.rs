@@ -1,27 +1,28 @@
-//! Recipes for float operations. What has none calls a helper.
+//! Expansions of float operations. What has none calls a helper.
 
 use crate::Expander;
-use crate::plan::{Recipe, Site};
+use crate::expander::Site;
 use ccgen_ir::FloatCond::{self, *};
 use ccgen_ir::Op::{self, *};
 use ccgen_ir::{Ty, Value};
 
-pub(crate) fn recipes(op: Op) -> &'static [Recipe] {
-    match op {
-        Fneg => &[|e, s| e.with(Bxor, s.x, s.sign())],
-        Fabs => &[|e, s| e.with(Band, s.x, !s.sign())],
-        Fadd | Fsub => &[|e, s| {
-            let negated = e.unary(Fneg, s.y);
-            e.binary(if s.op == Fadd { Fsub } else { Fadd }, s.x, negated)
-        }],
-        Fmin | Fmax => &[extreme],
-        FcvtToSintSat | FcvtToUintSat => &[narrow_conversion],
-        Fcmp(Ord) => &[|e, s| joined(e, Band, (Eq, s.x, s.x), (Eq, s.y, s.y))],
-        Fcmp(One) => &[|e, s| joined(e, Bor, (Lt, s.x, s.y), (Lt, s.y, s.x))],
-        Fcmp(Eq) => &[|e, s| joined(e, Band, (Le, s.x, s.y), (Le, s.y, s.x))],
-        Fcmp(Le) => &[|e, s| joined(e, Bor, (Lt, s.x, s.y), (Eq, s.x, s.y))],
-        Fcmp(Lt) => &[|e, s| joined(e, Band, (Le, s.x, s.y), (Ne, s.x, s.y))],
-        _ => &[],
+pub(crate) fn sign_by_mask(e: &mut Expander, s: Site) -> Value {
+    if s.op == Fneg { e.with(Bxor, s.x, s.sign()) } else { e.with(Band, s.x, !s.sign()) }
+}
+
+pub(crate) fn sum_by_negation(e: &mut Expander, s: Site) -> Value {
+    let negated = e.unary(Fneg, s.y);
+    e.binary(if s.op == Fadd { Fsub } else { Fadd }, s.x, negated)
+}
+
+pub(crate) fn compare_by_pair(e: &mut Expander, s: Site) -> Value {
+    match s.op {
+        Fcmp(Ord) => joined(e, Band, (Eq, s.x, s.x), (Eq, s.y, s.y)),
+        Fcmp(One) => joined(e, Bor, (Lt, s.x, s.y), (Lt, s.y, s.x)),
+        Fcmp(Eq) => joined(e, Band, (Le, s.x, s.y), (Le, s.y, s.x)),
+        Fcmp(Le) => joined(e, Bor, (Lt, s.x, s.y), (Eq, s.x, s.y)),
+        Fcmp(Lt) => joined(e, Band, (Le, s.x, s.y), (Ne, s.x, s.y)),
+        _ => e.fail(s.op, s.ty),
     }
 }
 
@@ -32,7 +33,7 @@ fn joined(e: &mut Expander, join: Op, first: Test, second: Test) -> Value {
     e.binary(join, first, second)
 }
 
-fn extreme(e: &mut Expander, s: Site) -> Value {
+pub(crate) fn extreme_by_select(e: &mut Expander, s: Site) -> Value {
     // Equal operands differ at most in the sign of zero; a sum passes a NaN on, made quiet.
     let (merge, first, second) = if s.op == Fmin { (Bor, s.x, s.y) } else { (Band, s.y, s.x) };
     let (merged, nan) = (e.binary(merge, s.x, s.y), e.binary(Fadd, s.x, s.y));
@@ -41,8 +42,8 @@ fn extreme(e: &mut Expander, s: Site) -> Value {
     e.select(Fcmp(Lt), s.x, s.y, first, not_below)
 }
 
-fn narrow_conversion(e: &mut Expander, s: Site) -> Value {
-    if s.ty == e.plan.word {
+pub(crate) fn conversion_by_clamping(e: &mut Expander, s: Site) -> Value {
+    if s.ty == e.legality.word {
         return e.fail(s.op, s.ty);
     }
     let wide = e.operation(FcvtToSintSat, Ty::I64, &[s.x]);

@@ -1,20 +1,23 @@
-//! Supplies the operations that a machine lacks, from those that it has.
+//! Builds the operations that a machine lacks from those that it has.
 //!
-//! A [`Plan`] chooses the cheapest recipe for each missing operation. Every recipe costs more than
-//! each operation that it uses, so no operation expands to itself. An [`Expander`] follows the plan.
+//! The generator calls [`plan()`] once, to choose the cheapest expansion of each missing operation.
+//! A [`Legality`] indexes that plan and the machine's coverage, and an [`Expander`] follows it.
 
 mod arithmetic;
 mod bits;
+mod catalogue;
 mod compare;
 mod constant;
 mod expander;
 mod float;
+mod legality;
 mod memory;
 mod operand;
 mod plan;
 
 pub use expander::Expander;
-pub use plan::{Plan, Supply};
+pub use legality::{Action, Action as Supply, Legality, Legality as Plan};
+pub use plan::plan;
 
 use ccgen_ir::{Cond, LoadKind, Op, StoreKind, Ty};
 use ccgen_tables::Machine;
@@ -47,9 +50,9 @@ const ESSENTIAL: [(Op, &str); 10] = [
 /// What keeps a machine from compiling every program. Operations that are missing only because an
 /// earlier one is may be listed too.
 pub fn missing(machine: &Machine) -> Vec<Missing> {
-    let plan = Plan::new(machine, false);
+    let legality = Legality::new(machine, false);
     let ty = machine.word;
-    let mut expander = Expander::new(&plan, 0);
+    let mut expander = Expander::new(&legality, 0);
     let x = expander.opaque(ty);
     let mut missing = Vec::new();
     let mut require = |op, help, attempt: &dyn Fn(&mut Expander)| {

@@ -1,27 +1,29 @@
 //! Cheaper ways to apply a constant that no instruction holds.
 //!
-//! Apart from multiplication, which no other recipe rests on, these use only operations that rules
+//! Apart from multiplication, which no other expansion rests on, these use only operations that rules
 //! cover, so they cannot lead back to themselves.
 
 use crate::Expander;
-use crate::plan::{Recipe, Site};
+use crate::expander::{Site, Way};
+use crate::legality::INSTRUCTION;
 use ccgen_ir::Op::*;
 use ccgen_ir::{Cond, Value};
+use smallvec::SmallVec;
 
 impl Expander<'_> {
     /// The operation at `site`, whose second operand is the constant `k`.
     pub(crate) fn with_constant_operand(&mut self, site: Site, k: u64) -> Value {
-        let others: &[Recipe] = match site.comparison() {
+        let others: &[Way] = match site.comparison() {
             Iadd => &[subtraction, two_additions],
             Band => &[mask_by_shifts],
             Imul => &[product_by_shifts],
             Icmp(Cond::Slt | Cond::Sge | Cond::Ult | Cond::Uge) => &[turned_round],
             _ => &[],
         };
-        if others.is_empty() || self.plan.immediate_cost(site.key(), k).is_some() {
+        if others.is_empty() || self.legality.immediate_cost(site.key(), k).is_some() {
             return self.planned(site);
         }
-        let planned: Recipe = |e, s| e.planned(s);
+        let planned: Way = |e, s| e.planned(s);
         match site.op {
             // Additions are quicker than a multiplication of the same cost.
             Imul => self.cheapest(site, others.iter().copied().chain([planned])),
@@ -40,7 +42,7 @@ fn subtraction(e: &mut Expander, s: Site) -> Value {
 
 fn two_additions(e: &mut Expander, s: Site) -> Value {
     let k = s.ty.signed(constant(e, s));
-    let fits = |part: i64| e.plan.immediate_cost(s.key(), part as u64 & s.ty.mask()).is_some();
+    let fits = |part: i64| e.legality.immediate_cost(s.key(), part as u64 & s.ty.mask()).is_some();
     let lows =
         [12, 16, 8].into_iter().flat_map(|n| [k & ((1 << n) - 1), k << (64 - n) >> (64 - n)]);
     let mut firsts = [k / 2].into_iter().chain(lows).chain([-(k.wrapping_neg() & 0xfff)]);
@@ -70,7 +72,7 @@ fn mask_by_shifts(e: &mut Expander, s: Site) -> Value {
         _ => (s.x, 0),
     };
     let raised = e.native_with(Ishl, source, high - skipped);
-    if skipped != 0 && !e.plan.covers_constant(s.ty, k) {
+    if skipped != 0 && !e.legality.covers_constant(s.ty, k) {
         e.refund_instruction();
     }
     e.native_with(Ushr, raised, high)
@@ -79,16 +81,24 @@ fn mask_by_shifts(e: &mut Expander, s: Site) -> Value {
 /// Sums shifted copies for the constant's digits in the signed binary form that has the fewest.
 fn product_by_shifts(e: &mut Expander, s: Site) -> Value {
     let mut rest = i128::from(s.ty.signed(constant(e, s)));
-    let mut terms = Vec::new();
+    let mut terms = SmallVec::<[(bool, u64); 16]>::new();
     while rest != 0 {
         let place = rest.trailing_zeros();
         let negative = rest >> place & 3 == 3 && rest >> place != 3;
         rest += if negative { 1 << place } else { -1 << place };
         terms.push((negative, u64::from(place)));
     }
+    terms.retain(|term| term.1 < s.bits());
+    // Each term but one needs an addition, and each but one a shift, so a long sum cannot win.
+    if let Some(product) = e.legality.register_cost(s.key())
+        && 2 * INSTRUCTION * (terms.len() as u32).saturating_sub(1)
+            > product + e.build_constant(s.ty, constant(e, s)).1
+    {
+        return e.fail(s.op, s.ty);
+    }
     terms.sort_unstable();
     let zero = e.constant(s.ty, 0);
-    terms.into_iter().filter(|term| term.1 < s.bits()).fold(zero, |sum, (negative, place)| {
+    terms.into_iter().fold(zero, |sum, (negative, place)| {
         let term = e.with(Ishl, s.x, place);
         e.binary(if negative { Isub } else { Iadd }, sum, term)
     })
@@ -103,10 +113,10 @@ fn turned_round(e: &mut Expander, s: Site) -> Value {
     let (inverse, below) = (Icmp(cond.inverse()), e.constant(s.from, k.wrapping_sub(1)));
     let (op, on) = if s.op == Brif { (Brif, Some(inverse)) } else { (inverse, None) };
     let mut site = Site { op, on, x: below, y: s.x, ..s };
-    let free = e.plan.free_extension();
+    let free = e.legality.free_extension();
     let keeps_order = free == Sextend || matches!(cond, Cond::Ult | Cond::Uge);
-    if s.from != e.plan.word && keeps_order && e.plan.register_cost(site.key()).is_none() {
-        site.from = e.plan.word;
+    if s.from != e.legality.word && keeps_order && e.legality.register_cost(site.key()).is_none() {
+        site.from = e.legality.word;
         (site.x, site.y) = (e.resize(site.x, site.from, free), e.resize(site.y, site.from, free));
     }
     e.by_rule(site).unwrap_or_else(|| e.fail(s.op, s.ty))

@@ -1,9 +1,7 @@
 //! Building nodes, with equal ones merged.
 
-use crate::{Known, Node, Op, Ty, Value};
-use hashbrown::HashTable;
-use rustc_hash::FxBuildHasher;
-use std::hash::BuildHasher;
+use crate::table::NodeTable;
+use crate::{Function, Known, Node, Op, Ty, Value};
 
 /// A growing graph of nodes. A node's operands come before it, unless it is redefined.
 #[derive(Clone, Debug, Default)]
@@ -12,8 +10,10 @@ pub struct Builder {
     known: Vec<Known>,
     shared: Vec<bool>,
     assume_shared: bool,
-    /// The pure nodes, by their hashes.
-    numbers: HashTable<Value>,
+    /// The pure nodes, for value numbering.
+    numbers: NodeTable,
+    /// The constants from [`Builder::separate_constant`].
+    separate: NodeTable,
     /// The number of rewrites under way.
     pub(crate) depth: u8,
 }
@@ -24,15 +24,6 @@ impl std::ops::Index<Value> for Builder {
     #[inline]
     fn index(&self, value: Value) -> &Node {
         &self.nodes[value.index()]
-    }
-}
-
-impl Node {
-    /// A node with up to three operands.
-    #[inline]
-    pub fn new(op: Op, ty: Ty, operands: &[Value], imm: u64) -> Self {
-        let args = std::array::from_fn(|n| operands.get(n).copied().unwrap_or(Value::NONE));
-        Self { op, ty, args, imm }
     }
 }
 
@@ -51,18 +42,47 @@ impl Builder {
             shared: Vec::with_capacity(nodes),
             assume_shared: true,
             depth: 0,
-            numbers: HashTable::with_capacity(nodes),
+            numbers: NodeTable::with_capacity(nodes),
+            separate: NodeTable::default(),
         }
     }
 
+    /// Takes a floating function's nodes, to add to them. New nodes are merged only with new ones.
+    pub fn resume(function: &mut Function) -> Self {
+        let (nodes, known) =
+            (std::mem::take(&mut function.nodes), std::mem::take(&mut function.known));
+        Self { shared: vec![true; nodes.len()], nodes, known, assume_shared: true, ..Self::new() }
+    }
+
+    /// Makes these the nodes of a floating function.
+    pub fn finish(self, function: &mut Function) {
+        (function.nodes, function.known) = (self.nodes, self.known);
+    }
+
     /// The value of an operation, in canonical form. Operations that are not pure are never merged.
+    #[inline]
     pub fn node(&mut self, op: Op, ty: Ty, operands: &[Value], imm: u64) -> Value {
         self.simplified(Node::new(op, ty, operands, imm))
     }
 
     /// The constant `value`, cut to `ty`.
     pub fn constant(&mut self, ty: Ty, value: u64) -> Value {
-        self.exact(Node::new(Op::Iconst, ty, &[], value & ty.mask()))
+        let node = Node::new(Op::Iconst, ty, &[], value & ty.mask());
+        self.numbers.find(&self.nodes, &node).unwrap_or_else(|vacancy| {
+            let value = self.unique_knowing(node, Known::constant(ty, node.imm));
+            self.numbers.fill(vacancy, value);
+            value
+        })
+    }
+
+    /// As [`Builder::constant`], but a different node, so that the two can have different roles.
+    pub fn separate_constant(&mut self, ty: Ty, value: u64) -> Value {
+        let node = Node::new(Op::Iconst, ty, &[], value & ty.mask());
+        self.separate.find(&self.nodes, &node).unwrap_or_else(|vacancy| {
+            let value = self.unique_knowing(node, Known::constant(ty, node.imm));
+            self.separate.fill(vacancy, value);
+            value
+        })
     }
 
     /// `op` of two values, with the type of the first.
@@ -82,40 +102,42 @@ impl Builder {
         if !node.op.is_pure() {
             return self.unique(node);
         }
-        let hash = FxBuildHasher.hash_one(node);
-        if let Some(&value) = self.numbers.find(hash, |it| self.nodes[it.index()] == node) {
-            return value;
-        }
-        let value = self.unique(node);
-        self.numbers
-            .insert_unique(hash, value, |it| FxBuildHasher.hash_one(self.nodes[it.index()]));
-        value
+        self.exact_knowing(node, self.infer(&node))
+    }
+
+    /// As [`Builder::exact`], for a pure node whose known bits the caller has.
+    pub fn exact_knowing(&mut self, node: Node, known: Known) -> Value {
+        self.numbers.find(&self.nodes, &node).unwrap_or_else(|vacancy| {
+            let value = self.unique_knowing(node, known);
+            self.numbers.fill(vacancy, value);
+            value
+        })
     }
 
     /// Adds `node` as it stands, as a value that differs from every other.
     pub fn unique(&mut self, node: Node) -> Value {
-        self.known.push(match node.op {
-            Op::Iconst => Known::constant(node.ty, node.imm),
-            Op::Param | Op::Store(_) => Known::NOTHING,
-            _ => self.infer(&node),
-        });
-        self.shared.push(self.assume_shared);
+        self.unique_knowing(node, self.infer(&node))
+    }
+
+    /// As [`Builder::unique`], for a node whose known bits the caller has.
+    #[inline(always)]
+    pub fn unique_knowing(&mut self, node: Node, known: Known) -> Value {
+        let value = Value::new(self.nodes.len());
         self.nodes.push(node);
-        Value::new(self.nodes.len() - 1)
+        self.known.push(known);
+        self.shared.push(self.assume_shared);
+        value
     }
 
     /// What follows for the bits of `node` from what is known of its operands.
+    #[inline]
     pub fn infer(&self, node: &Node) -> Known {
-        let of = |n: usize| self.known.get(node.args[n].index()).copied().unwrap_or(Known::NOTHING);
-        Known::of(node, [of(0), of(1), of(2)])
+        Known::infer(node, &self.known)
     }
 
     /// Gives `value` another definition that computes the same. Its operands may come after it.
     pub fn redefine(&mut self, value: Value, node: Node) {
-        let old = std::mem::replace(&mut self.nodes[value.index()], node);
-        if let Ok(entry) = self.numbers.find_entry(FxBuildHasher.hash_one(old), |&it| it == value) {
-            entry.remove();
-        }
+        self.nodes[value.index()] = node;
     }
 
     /// All nodes, indexed by [`Value`].
@@ -156,6 +178,7 @@ impl Builder {
     }
 
     /// Whether a value may have more than one user.
+    #[inline]
     pub fn is_shared(&self, value: Value) -> bool {
         self.shared[value.index()]
     }

@@ -1,6 +1,6 @@
 //! Functions in SSA form.
 
-use crate::{Op, Ty};
+use crate::{Access, Known, Op, Ty};
 use ccgen_model::{Register, index_type};
 
 index_type! {
@@ -48,19 +48,97 @@ impl std::hash::Hash for Node {
 }
 
 impl Node {
+    /// The `imm` of a `Param` that stands for a checked divisor. It stays a parameter while nodes
+    /// float, even if it has one argument only, so that no division moves above its check.
+    pub const CHECKED: u64 = 1;
+
+    /// A node with up to three operands.
+    #[inline]
+    pub fn new(op: Op, ty: Ty, operands: &[Value], imm: u64) -> Self {
+        let args = std::array::from_fn(|n| operands.get(n).copied().unwrap_or(Value::NONE));
+        Self { op, ty, args, imm }
+    }
+
     /// The operands that the operation has.
     #[inline]
     pub fn operands(&self) -> impl Iterator<Item = Value> + use<> {
         self.args.into_iter().take_while(|&value| value != Value::NONE)
     }
+
+    /// Calls `visit` with each operand. Hot loops use it, as it compiles to three tests.
+    #[inline(always)]
+    pub fn for_each_operand(&self, mut visit: impl FnMut(Value)) {
+        let [x, y, z] = self.args;
+        if x != Value::NONE {
+            visit(x);
+            if y != Value::NONE {
+                visit(y);
+                if z != Value::NONE {
+                    visit(z);
+                }
+            }
+        }
+    }
+
+    /// Whether it is a load that cannot trap, which may wait for its first user, or be dropped.
+    #[inline]
+    pub fn is_plain_load(&self) -> bool {
+        matches!(self.op, Op::Load(_)) && Access::from(self.imm).trap.is_none()
+    }
+
+    /// Whether it must be carried out, and in its place, even if nothing uses its value.
+    #[inline]
+    pub fn has_effect(&self) -> bool {
+        !self.op.is_pure()
+            && !self.is_plain_load()
+            && !matches!(self.op, Op::GetPinned | Op::CallResult | Op::Brif)
+    }
 }
 
-/// A legal function, ready for instruction selection.
+/// Where the pure nodes of a [`Function`] are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Stage {
+    /// In no block. A body lists only the nodes that are not pure, and a pure node stands for its
+    /// value wherever its operands are available.
+    Floating,
+    /// Each in a block's body, before its users.
+    #[default]
+    Scheduled,
+}
+
+/// What legalisation has settled about a node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    /// Nothing: a rule selects it, alone or together with its user.
+    #[default]
+    Instruction,
+    /// It belongs in its user's instruction, as an immediate, an address or a condition.
+    Part,
+    /// It must become a call of a helper.
+    Helper,
+    /// It is a `Select` that must become a branch.
+    Branching,
+    /// It lies inside a tile, and may have no rule of its own. Selection must fold it.
+    Fused,
+    /// It is the top of a tile. Selection must not fold it, or the tile's rule would not be tried.
+    TileRoot,
+}
+
+/// A function in SSA form, from translation to instruction selection. The entry is block 0.
+///
+/// What is known of each node is kept in vectors beside [`Function::nodes`]. A vector that no pass
+/// has filled in yet is empty.
 #[derive(Clone, Debug, Default)]
 pub struct Function {
-    /// The nodes, indexed by [`Value`]. Those that no block holds are dead.
+    /// Whether the pure nodes have been given blocks.
+    pub stage: Stage,
+    /// The nodes, indexed by [`Value`]. Those that no block holds or needs are dead.
     pub nodes: Vec<Node>,
-    /// The bits of each node's Cranelift source location.
+    /// What is known of each node's bits, while nodes float.
+    pub known: Vec<Known>,
+    /// The role of each node; read it with [`Function::role`].
+    pub roles: Vec<Role>,
+    /// The bits of each node's Cranelift source location. A floating node has none.
     pub locations: Vec<u32>,
     /// The bank in which each node's value is best kept.
     pub banks: Vec<BankId>,
@@ -91,7 +169,7 @@ pub struct Function {
 pub struct Block {
     /// Its `Param` nodes.
     pub parameters: Vec<Value>,
-    /// Its other nodes in order, constants too. Selection drops the pure ones that it folds away.
+    /// Its other nodes in order; see [`Stage`]. Selection drops the pure ones that it folds away.
     pub body: Vec<Value>,
     /// How it ends.
     pub exit: Exit,
@@ -116,7 +194,7 @@ pub struct Edge {
 #[allow(missing_docs)]
 pub enum Exit {
     Jump(Edge),
-    /// The condition is an `Icmp` or `Fcmp` on which the machine can branch.
+    /// The condition is an `Icmp` or an `Fcmp`; before layout it may also be a constant.
     Branch {
         condition: Value,
         taken: Edge,

@@ -1,6 +1,6 @@
 //! What is known of a value's bits.
 
-use crate::{LoadKind, Node, Op, Ty};
+use crate::{LoadKind, Node, Op, Ty, Value};
 
 /// Facts that hold whenever a value is computed. No bit past the value's type is set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,11 +24,15 @@ impl Known {
     pub const NOTHING: Self = Self { zeros: 0, ones: 0, signs: 1 };
 
     /// The facts of a constant.
+    #[inline]
     pub fn constant(ty: Ty, value: u64) -> Self {
-        Self::bits(ty, !value, value)
+        let signed = ty.signed(value);
+        let signs = (signed ^ signed >> 63).leading_zeros() as u8 - (64 - ty.bits());
+        Self { zeros: !value & ty.mask(), ones: value & ty.mask(), signs }
     }
 
     /// The facts of a value that fits in `bits` bits, with or without a sign.
+    #[inline]
     pub fn fitting(ty: Ty, bits: u8, signed: bool) -> Self {
         if signed {
             Self { signs: ty.bits().saturating_sub(bits) + 1, ..Self::NOTHING }
@@ -37,10 +41,19 @@ impl Known {
         }
     }
 
+    #[inline]
     fn bits(ty: Ty, zeros: u64, ones: u64) -> Self {
-        let run = |bits: u64| (bits << (64 - ty.bits())).leading_ones() as u8;
-        let signs = run(zeros).max(run(ones)).max(1);
+        // The greater of the two has the longer run of ones at the top.
+        let (top_zeros, top_ones) = (zeros << (64 - ty.bits()), ones << (64 - ty.bits()));
+        let signs = top_zeros.max(top_ones).leading_ones().max(1) as u8;
         Self { zeros: zeros & ty.mask(), ones: ones & ty.mask(), signs }
+    }
+
+    /// The facts of a value of which both hold.
+    #[inline]
+    pub fn and(self, other: Self) -> Self {
+        let signs = self.signs.max(other.signs);
+        Self { zeros: self.zeros | other.zeros, ones: self.ones | other.ones, signs }
     }
 
     fn with_signs(self, signs: u8) -> Self {
@@ -117,7 +130,15 @@ impl Known {
         }
     }
 
+    /// The facts of a node, given those of values by their numbers. Nothing is known of a value
+    /// past the end.
+    pub fn infer(node: &Node, values: &[Self]) -> Self {
+        let of = |value: Value| *values.get(value.index()).unwrap_or(&Self::NOTHING);
+        Self::of(node, [of(node.args[0]), of(node.args[1]), of(node.args[2])])
+    }
+
     /// The facts of a node, from those of its operands.
+    #[inline(always)]
     pub fn of(node: &Node, [a, b, c]: [Self; 3]) -> Self {
         let ty = node.ty;
         let signs = a.signs.min(b.signs);

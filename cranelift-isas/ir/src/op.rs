@@ -118,6 +118,8 @@ pub enum Rmw {
 /// masks and checks first, and a rule may give any result for other operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
+// A tag of its own makes a `match` one load, which niches in the payloads would not.
+#[repr(u8)]
 pub enum Op {
     /// The constant `imm`, with no bits set past its type.
     Iconst,
@@ -352,6 +354,21 @@ impl Op {
             name.push(letter.to_ascii_lowercase());
         }
         name
+    }
+
+    /// The number of its operands. Those of a `Call` are in its [`Call`](crate::Call).
+    pub fn arity(self) -> usize {
+        use Op::*;
+        match self {
+            Iconst | Param | Immediate | Symbol | TableAddress | BlockAddress | StackPointer
+            | IncomingArguments | FramePointer | ReturnAddress | Fence | GetPinned | Call => 0,
+            Iabs | Clz | Ctz | Cls | Popcnt | Bswap | Bitrev | Uextend | Sextend | Ireduce
+            | Retype | Sqrt | Fneg | Fabs | Ceil | Floor | Trunc | Nearest | Fpromote | Fdemote
+            | FcvtFromSint | FcvtFromUint | FcvtToSintSat | FcvtToUintSat | Load(_)
+            | AtomicLoad(_) | SetPinned | CallResult | Brif => 1,
+            Select | Fma | AtomicCas(_) => 3,
+            _ => 2,
+        }
     }
 
     /// Whether its first two operands may be swapped.

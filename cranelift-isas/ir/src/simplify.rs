@@ -22,7 +22,13 @@ impl Builder {
         if x == Value::NONE || !node.op.is_pure() {
             return self.exact(node);
         }
-        if let Some(value) = self.folded(&node).or_else(|| self.infer(&node).value(node.ty)) {
+        if self[x].op == Iconst
+            && let Some(value) = self.folded(&node)
+        {
+            return self.constant(node.ty, value);
+        }
+        let known = self.infer(&node);
+        if let Some(value) = known.value(node.ty) {
             return self.constant(node.ty, value);
         }
         if node.op.is_commutative() && self.rank(x) > self.rank(y) {
@@ -31,9 +37,10 @@ impl Builder {
         self.depth += 1;
         let rewritten = if self.depth <= MOST_DEPTH { self.rewritten(node) } else { None };
         self.depth -= 1;
-        rewritten.unwrap_or_else(|| self.exact(node))
+        rewritten.unwrap_or_else(|| self.exact_knowing(node, known))
     }
 
+    /// Of a commutative operation's operands, the one of lower rank comes first.
     fn rank(&self, value: Value) -> (u8, Value) {
         match self[value].op {
             Iconst => (2, value),

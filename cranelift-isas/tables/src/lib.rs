@@ -4,9 +4,11 @@
 
 mod convention;
 mod machine;
+mod plan;
 mod stored;
 
 pub use ccgen_ir::BankId;
 pub use convention::{CallingConvention, Link};
 pub use machine::*;
+pub use plan::*;
 pub use stored::Stored;

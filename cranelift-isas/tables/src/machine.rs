@@ -44,6 +44,9 @@ pub struct Machine {
     pub convention: CallingConvention,
     /// Which operations have rules.
     pub coverage: Coverage,
+    /// The patterns of rules that have in them an operation with no shape, the best first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tiles: Vec<crate::Tile>,
     /// The code that no selection rule asks for.
     pub glue: Glue,
 }

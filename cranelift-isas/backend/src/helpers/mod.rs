@@ -15,6 +15,7 @@ mod integer;
 mod library;
 mod memory;
 mod quotient;
+mod symbols;
 
 use ccgen_ir::Ty;
 use ccgen_model::Rounding;

@@ -1,12 +1,12 @@
 //! Legalises the few nodes of a spill or a frame, after allocation.
 
-use super::lower::check;
+use super::expand::check;
 use crate::Reason;
-use ccgen_expand::{Expander, Plan};
+use ccgen_expand::{Expander, Legality as Plan};
 use ccgen_ir::{Exit, Function, Node, Op, Value};
 use ccgen_tables::BankId;
 
-pub(super) fn legalise(mut function: Function, plan: &Plan) -> Result<Function, Reason> {
+pub(crate) fn legalise(mut function: Function, plan: &Plan) -> Result<Function, Reason> {
     let mut expander = Expander::new(plan, 16);
     let (mut values, mut banks) = (Vec::<Value>::new(), Vec::new());
     for (node, &bank) in function.nodes.iter().zip(&function.banks) {

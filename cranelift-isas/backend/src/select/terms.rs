@@ -5,7 +5,7 @@ use super::usage::has_effect;
 use crate::registers::holds;
 use crate::vcode::{Reg, Step};
 use crate::{Reason, RulePlace};
-use ccgen_ir::{Node, Op, Ty, Value};
+use ccgen_ir::{Node, Op, Role, Ty, Value};
 use ccgen_tables::{BankId, FormId, ImmediateId, Input, Yield};
 
 impl Selector<'_> {
@@ -24,6 +24,8 @@ impl Selector<'_> {
         let op_of = |value: Value| self.function.nodes[value.index()].op;
         match node.op {
             Op::Param | Op::CallResult => false,
+            _ if self.function.role(value) == Role::Fused => true,
+            _ if self.function.role(value) == Role::TileRoot => false,
             _ if value == self.barred => false,
             Op::Load(_) => {
                 facts.uses == 1 && facts.epoch + u32::from(has_effect(node)) == self.here.epoch

@@ -1,11 +1,9 @@
 //! Atomic instructions: by the machine's own, else by a loop around its compare-and-swap, else by
 //! plain accesses, which are right for one core that nothing interrupts.
 
-use super::control::plain;
 use super::memory::access;
 use super::{Parts, Translator};
-use crate::legalise::program::jump;
-use ccgen_ir::{LoadKind, Op, Rmw, StoreKind, Ty, Value};
+use ccgen_ir::{Edge, Exit, LoadKind, Op, Rmw, StoreKind, Ty, Value};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, AtomicRmwOp, InstructionData, MemFlagsData, Type};
 use smallvec::smallvec;
@@ -21,7 +19,7 @@ struct Cell {
 impl Translator<'_> {
     pub(super) fn fence(&mut self) {
         if let Some(ty) =
-            [Ty::I32, Ty::I64].into_iter().find(|&ty| self.target.plan.covers(Op::Fence, ty))
+            [Ty::I32, Ty::I64].into_iter().find(|&ty| self.context.legality.covers(Op::Fence, ty))
         {
             self.effect(Op::Fence, ty, &[], 0);
         }
@@ -54,7 +52,7 @@ impl Translator<'_> {
     fn covered(&self, cell: Cell, op: impl Fn(u8, Ty) -> Op) -> Option<(Op, Ty)> {
         let bytes = cell.ty.bytes() as u8;
         let fitting = [Ty::I32, self.word].into_iter().filter(|ty| bytes * 8 <= ty.bits());
-        fitting.map(|ty| (op(bytes, ty), ty)).find(|&(op, ty)| self.target.plan.covers(op, ty))
+        fitting.map(|ty| (op(bytes, ty), ty)).find(|&(op, ty)| self.context.legality.covers(op, ty))
     }
 
     /// Converts between a value and its bytes as the machine reads them.
@@ -127,10 +125,10 @@ impl Translator<'_> {
             self.next_block(),
             self.next_block(),
         );
-        self.branch(matches, plain(store), plain(done));
+        self.branch(matches, Edge::to(store), Edge::to(done));
         self.current = store;
         self.atomic_store(cell, new);
-        self.finish(jump(done, Vec::new()));
+        self.finish(Exit::jump(done, Vec::new()));
         self.current = done;
         old
     }
@@ -191,13 +189,13 @@ impl Translator<'_> {
             return old;
         };
         let (first, again, done) = (self.ordered_load(cell), self.next_block(), self.next_block());
-        self.finish(jump(again, first.to_vec()));
+        self.finish(Exit::jump(again, first.to_vec()));
         self.current = again;
         let old = self.parameters(again, cell.ty);
         let new = self.modified(op, cell.ty, &old, x);
         let found = self.by_instruction(cell, swapper, &[&old, &new]);
         let unchanged = self.compare(IntCC::Equal, cell.ty, &found, &old);
-        self.branch(unchanged, plain(done), ccgen_ir::Edge { block: again, args: found.to_vec() });
+        self.branch(unchanged, Edge::to(done), Edge { block: again, args: found.to_vec() });
         self.current = done;
         found
     }

@@ -9,7 +9,6 @@ use super::frame::library_helper;
 use super::{Parts, Translator};
 use crate::Reason;
 use crate::helpers::Helper;
-use crate::legalise::program::helper_symbol;
 use ccgen_ir::{BlockId, Call, Callee, Exit, Handler, Location, Op, Ty, Value};
 use ccgen_model::Register;
 use ccgen_tables::Extension;
@@ -48,7 +47,7 @@ impl Translator<'_> {
     /// machine's own way, so one that foreign code need not have extended arrives as a whole word,
     /// and is then reduced. So is everything on the stack.
     fn arriving_type(&self, value: &AbiParam, location: Location, is_foreign: bool) -> Ty {
-        let machine = self.target.machine;
+        let machine = self.context.machine;
         let is_whole = match location {
             Location::Stack(_) => true,
             Location::Register(register) => {
@@ -125,7 +124,7 @@ impl Translator<'_> {
     /// may load all of it and rely on the extension.
     fn send(&mut self, location: Location, part: Value) -> (Location, Value) {
         let Location::Stack(_) = location else { return (location, part) };
-        let is_signed = self.target.machine.narrow == Extension::Sign;
+        let is_signed = self.context.machine.narrow == Extension::Sign;
         (self.whole_slot(location), self.resize(part, self.word, is_signed))
     }
 
@@ -141,7 +140,7 @@ impl Translator<'_> {
                     let byte = self.read(types::I8, false, flags, from, (offset + n).into())[0];
                     let byte = self.resize(byte, self.word, false);
                     let place =
-                        if self.target.machine.isa.big_endian { word.bytes() - 1 - n } else { n };
+                        if self.context.machine.isa.big_endian { word.bytes() - 1 - n } else { n };
                     let byte = self.with(Op::Ishl, byte, u64::from(place) * 8);
                     self.op(Op::Bor, value, byte)
                 })
@@ -154,7 +153,7 @@ impl Translator<'_> {
         if let Some(layout) = self.layouts.get(signature) {
             return Ok(layout.clone());
         }
-        let layout = Rc::new(abi::lay_out(signature, self.target.machine)?);
+        let layout = Rc::new(abi::lay_out(signature, self.context.machine)?);
         self.layouts.insert(signature.clone(), layout.clone());
         Ok(layout)
     }
@@ -165,7 +164,8 @@ impl Translator<'_> {
             let described = signature.params.iter().zip(&layout.parameters);
             let copies = described.filter(|(_, assigned)| assigned.mode == PassMode::Indirect);
             let copies = copies.map(|(parameter, _)| u64::from(parameter.value_type.bytes()));
-            let alignment = TEMPORARY_ALIGNMENT.min(self.target.machine.convention.stack_alignment);
+            let alignment =
+                TEMPORARY_ALIGNMENT.min(self.context.machine.convention.stack_alignment);
             let bytes = first_copy(layout) + copies.sum::<u64>();
             self.frame.allocate(bytes, alignment.max(1).into())
         });
@@ -284,7 +284,7 @@ impl Translator<'_> {
     }
 
     pub(super) fn call_helper(&mut self, helper: Helper, args: &[Parts]) -> Result<Parts, Reason> {
-        let callee = Callee::Symbol(self.symbol_index(helper_symbol(helper)));
+        let callee = Callee::Symbol(self.symbol_index(helper.symbol()));
         let signature = helper.signature(self.word);
         let prepared = self.prepare(callee, &signature, args, false)?;
         Ok(self.call(&Prepared { is_foreign: false, ..prepared }, &signature).swap_remove(0))
@@ -395,7 +395,7 @@ impl Translator<'_> {
         let Some(expected) = library_helper(name).map(|it| it.signature(self.word)) else {
             return Ok(());
         };
-        let machine = self.target.machine;
+        let machine = self.context.machine;
         let (ours, theirs) = (abi::lay_out(&expected, machine)?, abi::lay_out(signature, machine)?);
         if ours.parameters == theirs.parameters && ours.results.starts_with(&theirs.results) {
             return Ok(());

@@ -1,18 +1,13 @@
 //! Branches, jump tables, traps and selections.
 
 use super::{Parts, Translator};
-use crate::legalise::program::jump;
-use ccgen_ir::{Access, BlockId, Cond, Edge, Exit, LoadKind, Op, Ty, Value};
+use ccgen_ir::{Access, BlockId, Cond, Edge, Exit, LoadKind, Node, Op, Ty, Value};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{self as clif, BlockArg, InstructionData, Opcode, TrapCode};
 use rustc_hash::FxHashMap;
 
 /// The most branches in a row that one condition becomes.
 const MOST_LEVELS: u8 = 3;
-
-pub(super) fn plain(block: BlockId) -> Edge {
-    Edge { block, args: Vec::new() }
-}
 
 impl Translator<'_> {
     /// Translates a branch or a trap. Gives `false` for any other instruction.
@@ -23,10 +18,16 @@ impl Translator<'_> {
                 self.finish(Exit::Jump(edge));
             }
             InstructionData::Brif { arg, blocks, .. } => {
-                let [taken, otherwise] = blocks.map(|call| self.edge(call, &[], &[]));
+                let (taken, otherwise) =
+                    (self.edge(blocks[0], &[], &[]), self.edge(blocks[1], &[], &[]));
                 let condition = self.truth(arg);
-                let depth = if self.is_only_tested(arg) { MOST_LEVELS } else { 0 };
-                self.branch_within(condition, taken, otherwise, depth);
+                let is_split = self.as_branches(condition).is_some() && self.is_only_tested(arg);
+                self.branch_within(
+                    condition,
+                    taken,
+                    otherwise,
+                    if is_split { MOST_LEVELS } else { 0 },
+                );
             }
             InstructionData::BranchTable { arg, table, .. } => self.branch_table(arg, table),
             InstructionData::Trap { code, .. } => self.finish(Exit::Trap(code.as_raw())),
@@ -47,23 +48,32 @@ impl Translator<'_> {
         payloads: &[Parts],
     ) -> Edge {
         let pool = &self.source.dfg.value_lists;
-        let args = call.args(pool).flat_map(|arg| match arg {
-            BlockArg::Value(value) => self.get(value),
-            BlockArg::TryCallRet(n) => results[n as usize].clone(),
-            BlockArg::TryCallExn(n) => payloads[n as usize].clone(),
-        });
-        Edge { block: self.block(call.block(pool)), args: args.collect() }
+        let mut args = Vec::with_capacity(call.len(pool));
+        for arg in call.args(pool) {
+            let parts = match arg {
+                BlockArg::Value(value) => self.parts_of(value),
+                BlockArg::TryCallRet(n) => &results[n as usize],
+                BlockArg::TryCallExn(n) => &payloads[n as usize],
+            };
+            parts.iter().for_each(|&part| args.push(part));
+        }
+        Edge { block: self.block(call.block(pool)), args }
     }
 
     /// The comparison that holds if a value is not zero.
     pub(super) fn truth(&mut self, value: clif::Value) -> Value {
+        if let [only] = *self.parts_of(value)
+            && self.program.graph[only].op.is_comparison()
+        {
+            return only;
+        }
         let parts = self.extended(self.type_of(value), &self.get(value), false);
         let any = parts[1..].iter().fold(parts[0], |any, &part| self.op(Op::Bor, any, part));
         self.with(Op::Icmp(Cond::Ne), any, 0)
     }
 
     fn selects_natively(&self) -> bool {
-        self.target.plan.has_select()
+        self.context.legality.has_select()
     }
 
     /// Ends the block with a branch on a comparison or a constant.
@@ -101,7 +111,7 @@ impl Translator<'_> {
     fn as_choice(&mut self, value: Value) -> Option<[Value; 3]> {
         let (graph, node) = (&self.program.graph, self.program.graph[value]);
         let [x, y, _] = node.args;
-        if graph.known(value).most(node.ty) != 1 || self.target.has_slow_branches {
+        if graph.known(value).most(node.ty) != 1 || self.context.has_slow_branches {
             return None;
         }
         let is_pair = matches!(node.op, Op::Band | Op::Bor)
@@ -116,19 +126,28 @@ impl Translator<'_> {
         Some(if node.op == Op::Bor { [first, settled, second] } else { [first, second, settled] })
     }
 
+    /// For a test of a choice against zero: how it is tested, and the choice.
+    fn as_branches(&mut self, condition: Value) -> Option<(Cond, [Value; 3])> {
+        let graph = &self.program.graph;
+        let Node { op: Op::Icmp(cond @ (Cond::Eq | Cond::Ne)), args: [value, zero, _], .. } =
+            graph[condition]
+        else {
+            return None;
+        };
+        (graph.as_constant(zero)? == 0).then_some(())?;
+        Some((cond, self.as_choice(value)?))
+    }
+
     /// A condition made of comparisons becomes up to `depth` levels of branches.
     fn branch_within(&mut self, condition: Value, taken: Edge, otherwise: Edge, depth: u8) {
-        let graph = &self.program.graph;
-        if let Some(holds) = graph.as_constant(condition) {
+        if let Some(holds) = self.as_number(condition) {
             return self.finish(Exit::Jump(if holds != 0 { taken } else { otherwise }));
         }
-        let tested = |cond| graph.as_with_constant(Op::Icmp(cond), condition).map(|it| (cond, it));
-        if let Some((cond, (value, 0))) = tested(Cond::Ne).or_else(|| tested(Cond::Eq))
-            && depth > 0
-            && let Some([first, yes, no]) = self.as_choice(value)
+        if depth > 0
+            && let Some((cond, [first, yes, no])) = self.as_branches(condition)
         {
             let blocks = [self.next_block(), self.next_block()];
-            self.branch_within(first, plain(blocks[0]), plain(blocks[1]), 0);
+            self.branch_within(first, Edge::to(blocks[0]), Edge::to(blocks[1]), 0);
             for (block, arm) in blocks.into_iter().zip([yes, no]) {
                 self.current = block;
                 let second = self.with(Op::Icmp(cond), arm, 0);
@@ -156,7 +175,7 @@ impl Translator<'_> {
         let condition = self.with(Op::Icmp(Cond::Ne), condition, 0);
         if self.as_number(condition) != Some(0) {
             let (trap, next) = (self.trap_block(code), self.next_block());
-            self.branch(condition, plain(trap), plain(next));
+            self.branch(condition, Edge::to(trap), Edge::to(next));
             self.current = next;
         }
     }
@@ -170,10 +189,10 @@ impl Translator<'_> {
         rare: impl FnOnce(&mut Self) -> Parts,
     ) -> Parts {
         let (aside, join) = (self.new_block(true), self.next_block());
-        self.branch(condition, plain(aside), Edge { block: join, args: usual.to_vec() });
+        self.branch(condition, Edge::to(aside), Edge { block: join, args: usual.to_vec() });
         self.current = aside;
         let args = rare(self).to_vec();
-        self.finish(jump(join, args));
+        self.finish(Exit::jump(join, args));
         self.current = join;
         usual.iter().map(|&part| self.program.parameter(join, self.ty(part), imm)).collect()
     }
@@ -186,10 +205,10 @@ impl Translator<'_> {
         }
         let condition = self.with(Op::Icmp(Cond::Ne), condition, 0);
         let [first, second, join] = [(); 3].map(|()| self.next_block());
-        self.branch(condition, plain(first), plain(second));
+        self.branch(condition, Edge::to(first), Edge::to(second));
         for (block, args) in [(first, yes), (second, no)] {
             self.current = block;
-            self.finish(jump(join, args.to_vec()));
+            self.finish(Exit::jump(join, args.to_vec()));
         }
         self.current = join;
         yes.iter().map(|&part| self.program.parameter(join, self.ty(part), 0)).collect()
@@ -200,7 +219,7 @@ impl Translator<'_> {
         let index = self.get(index)[0];
         let (default, inside) = (self.edge(table.default_block(), &[], &[]), self.next_block());
         let outside = self.with(Op::Icmp(Cond::Uge), index, table.as_slice().len() as u64);
-        self.branch(outside, default, plain(inside));
+        self.branch(outside, default, Edge::to(inside));
         let (mut stubs, mut entries) = (FxHashMap::default(), Vec::new());
         for &call in table.as_slice() {
             let edge = self.edge(call, &[], &[]);
@@ -214,10 +233,10 @@ impl Translator<'_> {
         self.current = inside;
         match entries[..] {
             [] => {}
-            [first, ..] if stubs.len() == 1 => self.finish(jump(first, Vec::new())),
+            [first, ..] if stubs.len() == 1 => self.finish(Exit::jump(first, Vec::new())),
             [first, second] => {
                 let is_first = self.with(Op::Icmp(Cond::Eq), index, 0);
-                self.branch(is_first, plain(first), plain(second));
+                self.branch(is_first, Edge::to(first), Edge::to(second));
             }
             _ => self.jump_through_table(index, entries),
         }
@@ -227,13 +246,14 @@ impl Translator<'_> {
         let table = self.program.function.tables.len() as u32;
         self.program.function.tables.push(entries);
         let start = self.leaf(Op::TableAddress, table.into());
-        let index = self.resize(index, self.word, self.target.plan.free_extension() == Op::Sextend);
+        let index =
+            self.resize(index, self.word, self.context.legality.free_extension() == Op::Sextend);
         let offset = self.with(Op::Ishl, index, 2);
         let entry = self.op(Op::Iadd, start, offset);
         let access = Access { trap: None, aligned: true, readonly: true };
         let kind = if self.word == Ty::I32 { LoadKind::Full } else { LoadKind::S32 };
         let mut address = self.effect(Op::Load(kind), self.word, &[entry], access.into());
-        if !self.target.options.absolute_tables(self.target.machine) {
+        if !self.context.options.absolute_tables(self.context.machine) {
             address = self.op(Op::Iadd, start, address);
         }
         self.finish(Exit::Table { address, table });

@@ -1,52 +1,13 @@
 //! Float instructions. Those on more than a register are calls of helpers.
 
-use super::integer::helper_width;
 use super::{Parts, Translator};
 use crate::Reason;
-use crate::helpers::{Float, Helper, Int};
+use crate::helpers::Helper;
 use ccgen_ir::Op::{self, *};
 use ccgen_ir::{Cond, FloatCond, Ty, Value};
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{self as clif, Opcode, TrapCode, Type, types};
 use smallvec::{SmallVec, smallvec};
-
-/// The helper for an operation whose result has `to` bits and whose operands have `from`.
-pub(crate) fn helper_for(op: Op, to: u32, from: u32) -> Option<Helper> {
-    let float = |bits| if bits == 32 { Float::F32 } else { Float::F64 };
-    let int = |bits: u32| Type::int(bits as u16).map_or(Int::I128, helper_width);
-    let on_floats = match op {
-        Fadd => Helper::Fadd,
-        Fsub => Helper::Fsub,
-        Fmul => Helper::Fmul,
-        Fdiv => Helper::Fdiv,
-        Sqrt => Helper::Sqrt,
-        Fma => Helper::Fma,
-        Fmin => Helper::Fmin,
-        Fmax => Helper::Fmax,
-        Ceil => Helper::Ceil,
-        Floor => Helper::Floor,
-        Trunc => Helper::Trunc,
-        Nearest => Helper::Nearest,
-        Fcmp(FloatCond::Eq) => Helper::Feq,
-        Fcmp(FloatCond::Lt) => Helper::Flt,
-        Fcmp(FloatCond::Le) => Helper::Fle,
-        Fcmp(FloatCond::One) => Helper::Fone,
-        Fcmp(FloatCond::Ord) => Helper::Ford,
-        Fpromote => return Some(Helper::Fpromote),
-        Fdemote => return Some(Helper::Fdemote),
-        FcvtFromSint => return Some(Helper::FromSint(int(from), float(to))),
-        FcvtFromUint => return Some(Helper::FromUint(int(from), float(to))),
-        FcvtToSintSat => return Some(Helper::ToSintSat(float(from), int(to))),
-        FcvtToUintSat => return Some(Helper::ToUintSat(float(from), int(to))),
-        Imul => return Some(Helper::Imul(int(to))),
-        Udiv => return Some(Helper::Udiv(int(to))),
-        Sdiv => return Some(Helper::Sdiv(int(to))),
-        Urem => return Some(Helper::Urem(int(to))),
-        Srem => return Some(Helper::Srem(int(to))),
-        _ => return None,
-    };
-    Some(on_floats(float(from)))
-}
 
 /// The bits of the float `2^power`, or of infinity if the format has no such number.
 fn power_of_two(ty: Type, power: u32) -> u128 {
@@ -117,7 +78,8 @@ impl Translator<'_> {
     ) -> Result<Parts, Reason> {
         let (part, count) = self.split(ty);
         let is_wide = count > 1 || operands[0].len() > 1;
-        match helper_for(op, ty.bits().max(32), from.bits().max(32)).filter(|_| is_wide) {
+        match Helper::for_operation(op, ty.bits().max(32), from.bits().max(32)).filter(|_| is_wide)
+        {
             Some(helper) => self.call_helper(helper, operands),
             None => {
                 let operands: Parts = operands.iter().map(|parts| parts[0]).collect();

@@ -1,9 +1,8 @@
 //! Stack slots, symbols and the special registers.
 
-use super::{Parts, Translator};
+use super::{Parts, Translator, abi};
 use crate::Reason;
-use crate::helpers::{Float, Helper, Library};
-use crate::legalise::program::helper_symbol;
+use crate::helpers::{Float, Helper, Int, Library};
 use ccgen_ir::{Known, Op, Symbol, SymbolName, Ty, Value};
 use ccgen_tables::Machine;
 use cranelift_codegen::entity::SecondaryMap;
@@ -12,10 +11,12 @@ use cranelift_codegen::ir::{
     Type,
 };
 use smallvec::smallvec;
+use std::rc::Rc;
 
 const MOST_FRAME_BYTES: u64 = 1 << 30;
 
 /// The bytes at the stack pointer: outgoing arguments, then slots.
+#[derive(Default)]
 pub(super) struct Frame {
     /// The bytes left for outgoing arguments below the slots.
     reserved: u32,
@@ -26,33 +27,34 @@ pub(super) struct Frame {
 }
 
 impl Frame {
-    pub fn new(reserved: u32) -> Self {
-        Self { reserved, outgoing: 0, end: reserved.into(), slots: SecondaryMap::new() }
-    }
-
     pub fn allocate(&mut self, bytes: u64, alignment: u64) -> u64 {
         let start = self.end.next_multiple_of(alignment);
         self.end = start + bytes;
         start
     }
 
-    /// The size, or `None` if the outgoing arguments overlap a slot.
-    pub fn bytes(&self) -> Result<Option<u32>, Reason> {
+    /// The size. Without slots, it is only what the calls turned out to need.
+    pub fn bytes(&self) -> Result<u32, Reason> {
         match self.end {
             end if end > MOST_FRAME_BYTES => {
                 Err(Reason::TooLarge("its stack slots take over 1 GiB".into()))
             }
-            end if end == u64::from(self.reserved) => Ok(Some(self.outgoing)),
-            end => Ok((self.outgoing <= self.reserved).then_some(end as u32)),
+            end if end == u64::from(self.reserved) => Ok(self.outgoing),
+            end if self.outgoing <= self.reserved => Ok(end as u32),
+            _ => Err(Reason::internal("outgoing arguments overlap a stack slot")),
         }
     }
 }
 
-/// The stack that a helper for an operation on registers may need for its up to three arguments.
-pub(super) fn helper_argument_bytes(machine: &Machine) -> u32 {
-    let registers = machine.convention.arguments.first().map_or(0, Vec::len) as u32;
-    let bytes = 3u32.saturating_sub(registers) * u32::from(machine.word.bits() / 8);
-    bytes.next_multiple_of(machine.convention.stack_alignment.max(1))
+/// The most bytes of stack arguments that a helper takes, for operands of each [`Int`] width or less.
+pub(super) fn helper_argument_bytes(machine: &Machine) -> [u32; 3] {
+    let mut most = 0;
+    // These have the most bits of arguments and results for their width.
+    [Helper::Fma(Float::F32), Helper::Fma(Float::F64), Helper::Udiv(Int::I128)].map(|helper| {
+        let layout = abi::lay_out(&helper.signature(machine.word), machine);
+        most = layout.map_or(0, |layout| layout.stack_bytes).max(most);
+        most
+    })
 }
 
 pub(super) fn library_helper(call: LibCall) -> Option<Helper> {
@@ -78,7 +80,22 @@ pub(super) fn library_helper(call: LibCall) -> Option<Helper> {
 
 impl Translator<'_> {
     fn stack_alignment(&self) -> u64 {
-        self.target.machine.convention.stack_alignment.max(1).into()
+        self.context.machine.convention.stack_alignment.max(1).into()
+    }
+
+    /// Leaves room below the slots for the arguments of any call, before the first slot has an
+    /// address. A signature that cannot be laid out is reported if it is called.
+    pub(super) fn reserve_outgoing(&mut self, helper_bytes: u32) {
+        let mut most = helper_bytes;
+        for signature in self.source.dfg.signatures.values() {
+            if !self.layouts.contains_key(signature)
+                && let Ok(layout) = abi::lay_out(signature, self.context.machine)
+            {
+                most = most.max(layout.stack_bytes);
+                self.layouts.insert(signature.clone(), Rc::new(layout));
+            }
+        }
+        (self.frame.reserved, self.frame.end) = (most, most.into());
     }
 
     /// Small slots come first, where short offsets reach them.
@@ -137,7 +154,7 @@ impl Translator<'_> {
                 SymbolName::Named(String::from_utf8_lossy(name.raw()).into())
             }
             ExternalName::LibCall(call) if let Some(helper) = library_helper(*call) => {
-                return Ok(self.symbol_index(Symbol { offset, ..helper_symbol(helper) }));
+                return Ok(self.symbol_index(Symbol { offset, ..helper.symbol() }));
             }
             _ => {
                 return Err(Reason::Unsupported(format!(
@@ -199,7 +216,7 @@ impl Translator<'_> {
     ) -> Result<Option<Parts>, Reason> {
         let source = self.source;
         let pinned = matches!(data.opcode(), Opcode::GetPinnedReg | Opcode::SetPinnedReg);
-        if pinned && !self.target.options.pinned_register {
+        if pinned && !self.context.options.pinned_register {
             let message =
                 format!("`{}` needs the option that sets a register aside", data.opcode());
             return Err(Reason::Unsupported(message));

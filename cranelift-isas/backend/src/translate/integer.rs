@@ -3,21 +3,12 @@
 use super::{Parts, Translator};
 use crate::Reason;
 use crate::helpers::{Helper, Int};
-use crate::legalise::program::GUARD;
-use ccgen_expand::Supply;
+use ccgen_expand::Action;
 use ccgen_ir::Op::{self, *};
-use ccgen_ir::{Cond, Ty, Value};
+use ccgen_ir::{Cond, Node, Ty, Value};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, Opcode, TrapCode, Type, types};
 use smallvec::smallvec;
-
-pub(super) fn helper_width(ty: Type) -> Int {
-    match ty.bits() {
-        ..=32 => Int::I32,
-        64 => Int::I64,
-        _ => Int::I128,
-    }
-}
 
 impl Translator<'_> {
     /// Translates an integer instruction with one result. Gives `None` for any other.
@@ -66,7 +57,7 @@ impl Translator<'_> {
             Opcode::Bmask => self.mask(first, ty),
             Opcode::Bitselect => self.blend(&x, &y, &z),
             // A branch would let the processor run ahead with the wrong value.
-            Opcode::SelectSpectreGuard if !self.target.plan.has_select() => {
+            Opcode::SelectSpectreGuard if !self.context.legality.has_select() => {
                 let mask = self.mask(first, ty.as_int());
                 self.blend(&mask, &y, &z)
             }
@@ -98,10 +89,11 @@ impl Translator<'_> {
     fn multiply(&mut self, ty: Type, x: &[Value], y: &[Value]) -> Result<Parts, Reason> {
         let is_constant =
             |parts: &[Value]| parts.iter().all(|&part| self.as_number(part).is_some());
-        let by_helper = self.target.plan.supply(Imul, self.word, self.word) == Some(Supply::Helper);
+        let by_helper =
+            self.context.legality.action(Imul, self.word, self.word) == Some(Action::Helper);
         if x.len() > 1 && by_helper && !is_constant(x) && !is_constant(y) {
             return self.call_helper(
-                Helper::Imul(helper_width(ty)),
+                Helper::Imul(Int::holding(ty.bits())),
                 &[Parts::from_slice(x), Parts::from_slice(y)],
             );
         }
@@ -131,7 +123,7 @@ impl Translator<'_> {
         if [is_zero, is_minus_one].iter().all(|&test| self.as_number(test) == Some(0)) {
             return Parts::from_slice(y);
         }
-        self.rarely(is_minus_one, y, GUARD, |this| {
+        self.rarely(is_minus_one, y, Node::CHECKED, |this| {
             if op != Sdiv {
                 return this.constant(if ty.bits() < 32 { types::I32 } else { ty }, 1);
             }
@@ -160,17 +152,17 @@ impl Translator<'_> {
             Urem => Helper::Urem,
             _ => Helper::Srem,
         };
-        self.call_helper(helper(helper_width(ty)), &[x, y])
+        self.call_helper(helper(Int::holding(ty.bits())), &[x, y])
     }
 
     pub(super) fn shift(&mut self, op: Op, ty: Type, x: &[Value], count: Value) -> Parts {
-        let free = self.target.plan.free_extension() == Sextend;
-        let count = self.resize(count, self.ty(x[0]), free);
         if x.len() > 1 {
+            let is_signed = self.context.legality.free_extension() == Sextend;
+            let count = self.resize(count, self.ty(x[0]), is_signed);
             return self.shift_parts(op, x, count);
         }
         let bits = u64::from(ty.bits());
-        let count = self.with(Band, count, bits - 1);
+        let count = self.shift_count(count, self.ty(x[0]), bits);
         let x = if op == Ishl { x[0] } else { self.extended(ty, x, op == Sshr)[0] };
         if bits >= 32 || !matches!(op, Rotl | Rotr) {
             return smallvec![self.op(op, x, count)];
@@ -240,7 +232,7 @@ impl Translator<'_> {
     pub(super) fn reversed(&mut self, op: Op, ty: Type, x: &[Value]) -> Parts {
         match (op, ty.bits()) {
             (Bswap, 8) => Parts::from_slice(x),
-            (Bswap, 16) if !self.target.plan.covers(Bswap, Ty::I32) => {
+            (Bswap, 16) if !self.context.legality.covers(Bswap, Ty::I32) => {
                 let eight = self.number(Ty::I32, 8);
                 self.shift(Rotr, ty, x, eight)
             }

@@ -13,17 +13,17 @@ impl Translator<'_> {
     /// Whether an access has the byte order that the machine does not.
     pub(super) fn is_swapped(&self, flags: MemFlagsData) -> bool {
         let native =
-            if self.target.machine.isa.big_endian { Endianness::Big } else { Endianness::Little };
+            if self.context.machine.isa.big_endian { Endianness::Big } else { Endianness::Little };
         flags.endianness(native) != native
     }
 
     pub(super) fn address(&mut self, value: clif::Value) -> Value {
-        self.resize(self.get(value)[0], self.word, false)
+        self.resize(self.parts_of(value)[0], self.word, false)
     }
 
     /// The address of part `n` of `count`.
     fn part_address(&mut self, base: Value, offset: i64, n: usize, count: usize) -> Value {
-        let position = if self.target.machine.isa.big_endian { count - 1 - n } else { n };
+        let position = if self.context.machine.isa.big_endian { count - 1 - n } else { n };
         let distance = position as i64 * i64::from(self.word.bits() / 8);
         self.with(Op::Iadd, base, offset.wrapping_add(distance) as u64)
     }
@@ -66,7 +66,7 @@ impl Translator<'_> {
         let (part, count) = self.split(ty);
         let kind = StoreKind::of(ty.bytes() as u8, part);
         // The last bytes go first, so that a store across the end of memory changes nothing.
-        let descending = flags.trap_code().is_some() != self.target.machine.isa.big_endian;
+        let descending = flags.trap_code().is_some() != self.context.machine.isa.big_endian;
         for step in 0..count {
             let n = if descending { count - 1 - step } else { step };
             let address = self.part_address(base, offset, n, count);

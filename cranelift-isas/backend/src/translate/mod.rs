@@ -12,18 +12,23 @@ mod frame;
 mod integer;
 mod limit;
 mod memory;
+mod prepare;
+mod scalar;
 mod wide;
 
 use crate::Reason;
-use crate::legalise::Target;
-use crate::legalise::program::{Program, jump};
+use crate::context::Context;
+use crate::helpers::Int;
 use abi::Layout;
-use ccgen_ir::{Block, BlockId, Builder, Exit, Function, Node, Op, Symbol, Ty, Value};
+use ccgen_ir::{
+    Block, BlockId, Builder, Exit, Function, Known, Node, Op, Stage, Symbol, Ty, Value,
+};
+use ccgen_tables::Machine;
 use cranelift_codegen::entity::{PrimaryMap, SecondaryMap};
 use cranelift_codegen::ir::{self as clif, InstructionData, Opcode, TrapCode, Type};
 use cranelift_codegen::traversals::Dfs;
-pub(crate) use float::helper_for;
 use frame::Frame;
+use prepare::Optimiser;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
@@ -37,8 +42,27 @@ fn parts(count: usize, mut part: impl FnMut(usize) -> Value) -> Parts {
     Parts::from_buf_and_len(all, count)
 }
 
+/// The function so far, and its nodes.
+struct Program {
+    graph: Builder,
+    function: Function,
+}
+
+impl Program {
+    fn parameter(&mut self, block: BlockId, ty: Ty, imm: u64) -> Value {
+        let value = self.graph.unique_knowing(Node::new(Op::Param, ty, &[], imm), Known::NOTHING);
+        self.function[block].parameters.push(value);
+        value
+    }
+
+    fn finish(mut self) -> Function {
+        self.graph.finish(&mut self.function);
+        Function { stage: Stage::Floating, ..self.function }
+    }
+}
+
 struct Translator<'a> {
-    target: Target<'a>,
+    context: Context<'a>,
     word: Ty,
     source: &'a clif::Function,
     signature: &'a Layout,
@@ -61,45 +85,50 @@ struct Translator<'a> {
     divisors: FxHashMap<(bool, clif::Value, clif::Value), Parts>,
 }
 
-pub(crate) fn translate(source: &clif::Function, target: Target) -> Result<Program, Reason> {
-    let signature = abi::lay_out(&source.signature, target.machine)?;
-    let mut outgoing = frame::helper_argument_bytes(target.machine);
-    loop {
-        let mut translator = Translator::new(source, &signature, outgoing, target);
-        translator.body()?;
-        // Slots lie above the outgoing arguments, whose size is known only now.
-        match translator.frame.bytes()? {
-            Some(bytes) => {
-                translator.program.function.frame_bytes = bytes;
-                return Ok(translator.program);
-            }
-            None => outgoing = translator.frame.outgoing,
+/// What translation works out once for a machine.
+pub(crate) struct Frontend {
+    optimiser: Optimiser,
+    helper_argument_bytes: [u32; 3],
+}
+
+impl Frontend {
+    pub fn new(machine: &Machine) -> Self {
+        Self {
+            optimiser: Optimiser::new(machine),
+            helper_argument_bytes: frame::helper_argument_bytes(machine),
         }
+    }
+
+    /// Checks a function, runs Cranelift's optimiser, and gives the result as a floating function.
+    pub fn translate(&self, source: &clif::Function, context: Context) -> Result<Function, Reason> {
+        let widest = Int::holding(self.optimiser.check(source, context.options)?);
+        self.optimiser.with_optimised(source, context.options, |source| {
+            let signature = abi::lay_out(&source.signature, context.machine)?;
+            let mut translator = Translator::new(source, &signature, context);
+            translator.reserve_outgoing(self.helper_argument_bytes[widest as usize]);
+            translator.body()?;
+            Ok(Function { frame_bytes: translator.frame.bytes()?, ..translator.program.finish() })
+        })
     }
 }
 
 pub(crate) fn guard(
     source: &clif::Function,
     frame_size: u32,
-    target: Target,
-) -> Result<Program, Reason> {
-    let signature = abi::lay_out(&source.signature, target.machine)?;
-    let mut translator = Translator::new(source, &signature, 0, target);
+    context: Context,
+) -> Result<Function, Reason> {
+    let signature = abi::lay_out(&source.signature, context.machine)?;
+    let mut translator = Translator::new(source, &signature, context);
     translator.guard(frame_size)?;
-    Ok(translator.program)
+    Ok(translator.program.finish())
 }
 
 impl<'a> Translator<'a> {
-    fn new(
-        source: &'a clif::Function,
-        signature: &'a Layout,
-        outgoing: u32,
-        target: Target<'a>,
-    ) -> Self {
-        let nodes = source.dfg.num_insts() * 3 / 2;
+    fn new(source: &'a clif::Function, signature: &'a Layout, context: Context<'a>) -> Self {
+        let nodes = source.dfg.num_insts() * 5 / 4 + 16;
         Self {
-            target,
-            word: target.machine.word,
+            context,
+            word: context.machine.word,
             source,
             signature,
             program: Program { graph: Builder::for_program(nodes), function: Function::default() },
@@ -108,7 +137,7 @@ impl<'a> Translator<'a> {
             uses: None,
             current: BlockId(0),
             location: clif::SourceLoc::default().bits(),
-            frame: Frame::new(outgoing),
+            frame: Frame::default(),
             result_area: Value::NONE,
             layouts: FxHashMap::default(),
             symbols: FxHashMap::default(),
@@ -122,7 +151,7 @@ impl<'a> Translator<'a> {
         let source = self.source;
         let order: Vec<_> = Dfs::new().post_order_iter(source).collect();
         self.program.function.blocks.reserve(2 * order.len() + 4);
-        self.program.function.locations.reserve(source.dfg.num_insts());
+        self.program.function.locations.reserve(source.dfg.num_insts() * 5 / 4);
         self.current = self.new_block(false);
         for &block in order.iter().rev() {
             self.blocks[block] = Some(self.new_block(source.layout.is_cold(block)));
@@ -133,7 +162,7 @@ impl<'a> Translator<'a> {
                 self.lay_out_slots();
                 self.receive_parameters(block);
                 self.check_stack_limit()?;
-                self.finish(jump(id, Vec::new()));
+                self.finish(Exit::jump(id, Vec::new()));
             } else {
                 for &parameter in source.dfg.block_params(block) {
                     self.values[parameter] = self.parameters(id, self.type_of(parameter));
@@ -143,7 +172,9 @@ impl<'a> Translator<'a> {
             self.divisors.clear();
             for inst in source.layout.block_insts(block) {
                 self.location = source.srcloc(inst).bits();
-                self.instruction(inst, block)?;
+                if !self.scalar(inst) {
+                    self.instruction(inst, block)?;
+                }
             }
         }
         Ok(())
@@ -215,8 +246,17 @@ impl<'a> Translator<'a> {
         self.source.dfg.value_type(value)
     }
 
+    #[inline]
+    fn parts_of(&self, value: clif::Value) -> &[Value] {
+        // Only an alias has no parts of its own.
+        match &self.values[value][..] {
+            [] => &self.values[self.source.dfg.resolve_aliases(value)],
+            parts => parts,
+        }
+    }
+
     fn get(&self, value: clif::Value) -> Parts {
-        Parts::from_slice(&self.values[self.source.dfg.resolve_aliases(value)])
+        Parts::from_slice(self.parts_of(value))
     }
 
     fn split(&self, ty: Type) -> (Ty, usize) {
@@ -228,9 +268,7 @@ impl<'a> Translator<'a> {
     }
 
     fn new_block(&mut self, cold: bool) -> BlockId {
-        let blocks = &mut self.program.function.blocks;
-        blocks.push(Block { cold, ..Block::default() });
-        BlockId::new(blocks.len() - 1)
+        self.program.function.add_block(Block { cold, ..Block::default() })
     }
 
     /// A new block that is as cold as the current one.
@@ -248,6 +286,7 @@ impl<'a> Translator<'a> {
         (block.exit, block.exit_location) = (exit, self.location);
     }
 
+    #[inline]
     fn effect(&mut self, op: Op, ty: Ty, operands: &[Value], imm: u64) -> Value {
         let value = self.program.graph.unique(Node::new(op, ty, operands, imm));
         let function = &mut self.program.function;

@@ -3,9 +3,9 @@
 #[path = "../../../ir/tests/ir/random.rs"]
 mod random;
 
-use ccgen_expand::{Expander, Plan, missing};
+use ccgen_expand::{Expander, Legality, missing};
 use ccgen_ir::Op::{self, *};
-use ccgen_ir::{Access, LoadKind, Node, StoreKind, Ty, Value, evaluate};
+use ccgen_ir::{Access, LoadKind, Node, Role, StoreKind, Ty, Value, evaluate};
 use ccgen_model::{Inverse, Linear, Method};
 use ccgen_tables::{BankId, Extension, Immediate, ImmediateId, Machine, Right, Shape};
 use fastrand::Rng;
@@ -120,7 +120,7 @@ impl Run<'_> {
     }
 
     fn immediate(&self, value: Value) -> Option<u64> {
-        self.expander.graph.as_constant(value).filter(|_| self.expander.is_part(value))
+        self.expander.graph.as_constant(value).filter(|_| self.expander.role(value) == Role::Part)
     }
 
     fn is_condition(&self, condition: Value, op: Op, ty: Ty) -> bool {
@@ -132,11 +132,17 @@ impl Run<'_> {
     fn is_legal(&self, value: Value) -> bool {
         let Node { op, ty, args: [x, y, _], imm } = self.expander.graph[value];
         match op {
-            _ if self.expander.is_part(value) || self.expander.needs_helper(value) => true,
+            _ if self.expander.role(value) == Role::Part
+                || self.expander.role(value) == Role::Helper =>
+            {
+                true
+            }
             Iconst => self.has(op, ty, None, ty, Some(imm)),
             Retype => true,
             Uextend | Sextend => (op == Sextend) == (self.machine.narrow == Extension::Sign),
-            Select if self.expander.needs_branch(value) => self.is_condition(x, Brif, Ty::I32),
+            Select if self.expander.role(value) == Role::Branching => {
+                self.is_condition(x, Brif, Ty::I32)
+            }
             Select => self.is_condition(x, Select, ty),
             _ => self.has(op, ty, None, self.expander.graph[x].ty, self.immediate(y)),
         }
@@ -191,9 +197,7 @@ impl Run<'_> {
         for &effect in &self.expander.effects {
             let Node { op, ty, args, .. } = self.expander.graph[effect];
             let operand = args[op.address_operand().unwrap()];
-            let offset = self
-                .expander
-                .is_part(operand)
+            let offset = (self.expander.role(operand) == Role::Part)
                 .then(|| self.immediate(self.expander.graph[operand].args[1]));
             assert!(self.has(op, ty, None, ty, offset.unwrap_or(Some(0))), "no rule covers {op:?}");
             let (address, first) = (self.value(operand), self.value(args[0]));
@@ -215,28 +219,35 @@ impl Run<'_> {
 }
 
 /// Checks every random machine that is not refused; most must not be.
-fn for_each_machine(count: u64, check: impl Fn(&Machine, &Plan, &mut Rng)) {
+fn for_each_machine(count: u64, check: impl Fn(&Machine, &Legality, &mut Rng)) {
     let mut accepted = 0;
     for seed in 0..count {
         let mut rng = Rng::with_seed(seed);
         let machine = random_machine(&mut rng);
         if missing(&machine).is_empty() {
             println!("machine {seed}");
-            check(&machine, &Plan::new(&machine, false), &mut rng);
+            check(&machine, &Legality::new(&machine, false), &mut rng);
             accepted += 1;
         }
     }
     assert!(accepted > count / 2, "only {accepted} of {count} machines are complete");
 }
 
-fn check_operation(machine: &Machine, plan: &Plan, rng: &mut Rng, op: Op, ty: Ty, from: Ty) {
+fn check_operation(
+    machine: &Machine,
+    legality: &Legality,
+    rng: &mut Rng,
+    op: Op,
+    ty: Ty,
+    from: Ty,
+) {
     let count =
         if UNARY.contains(&op) || matches!(op, Uextend | Sextend | Ireduce) { 1 } else { 2 };
     let right = |rng: &mut Rng| {
         if is_shift(op) { rng.u64(..u64::from(from.bits())) } else { number(rng, from) }
     };
     for constant in [None, Some(right(rng)), Some(right(rng))] {
-        let mut e = Expander::new(plan, 0);
+        let mut e = Expander::new(legality, 0);
         e.in_loop = rng.bool();
         let (x, y) = (e.opaque(from), constant.map_or(Value::NONE, |k| e.constant(from, k)));
         let y = if constant.is_some() { y } else { e.opaque(from) };
@@ -261,26 +272,26 @@ fn check_operation(machine: &Machine, plan: &Plan, rng: &mut Rng, op: Op, ty: Ty
 
 #[test]
 fn a_machine_that_is_not_refused_computes_every_integer_operation() {
-    for_each_machine(150, |machine, plan, rng| {
+    for_each_machine(150, |machine, legality, rng| {
         for &ty in types(machine) {
             BINARY
                 .into_iter()
                 .chain(UNARY)
-                .for_each(|op| check_operation(machine, plan, rng, op, ty, ty));
+                .for_each(|op| check_operation(machine, legality, rng, op, ty, ty));
             COMPARISONS
                 .into_iter()
-                .for_each(|op| check_operation(machine, plan, rng, op, Ty::I32, ty));
+                .for_each(|op| check_operation(machine, legality, rng, op, Ty::I32, ty));
         }
         if machine.word == Ty::I64 {
-            check_operation(machine, plan, rng, Uextend, Ty::I64, Ty::I32);
-            check_operation(machine, plan, rng, Sextend, Ty::I64, Ty::I32);
-            check_operation(machine, plan, rng, Ireduce, Ty::I32, Ty::I64);
+            check_operation(machine, legality, rng, Uextend, Ty::I64, Ty::I32);
+            check_operation(machine, legality, rng, Sextend, Ty::I64, Ty::I32);
+            check_operation(machine, legality, rng, Ireduce, Ty::I32, Ty::I64);
         }
     });
 }
 
-fn check_access(machine: &Machine, plan: &Plan, rng: &mut Rng, op: Op, ty: Ty, bytes: u8) {
-    let (mut e, word) = (Expander::new(plan, 0), machine.word);
+fn check_access(machine: &Machine, legality: &Legality, rng: &mut Rng, op: Op, ty: Ty, bytes: u8) {
+    let (mut e, word) = (Expander::new(legality, 0), machine.word);
     let (base, stored, offset) = (e.opaque(word), e.opaque(ty), number(rng, word));
     let access = Access { aligned: rng.bool(), ..Access::default() };
     let address = rng.u64(8..16).next_multiple_of(if access.aligned { bytes.into() } else { 1 });
@@ -306,12 +317,12 @@ fn check_access(machine: &Machine, plan: &Plan, rng: &mut Rng, op: Op, ty: Ty, b
 
 #[test]
 fn a_machine_that_is_not_refused_reaches_every_byte() {
-    for_each_machine(100, |machine, plan, rng| {
+    for_each_machine(100, |machine, legality, rng| {
         for &ty in types(machine).repeat(4).iter() {
             for bytes in [1, 2, 4, 8].into_iter().filter(|bytes| bytes * 8 <= ty.bits()) {
                 let loads = [false, true].map(|signed| Load(LoadKind::of(bytes, signed, ty)));
                 for op in loads.into_iter().chain([Store(StoreKind::of(bytes, ty))]) {
-                    check_access(machine, plan, rng, op, ty, bytes);
+                    check_access(machine, legality, rng, op, ty, bytes);
                 }
             }
         }

@@ -3,18 +3,19 @@
 //! Values that should share a bank, such as a pointer and its next value in a loop, form a group.
 //! Each instruction that makes or reads a member votes for its own bank, as often as it runs.
 
-use super::cfg::Cfg;
-use super::program::edges;
+use crate::Reason;
+use crate::context::Context;
 use ccgen_ir::{
-    Call, Callee, Cond, Exit, Function, LoadKind, Location, Node, Op, StoreKind, Value,
+    Call, Callee, Cfg, Cond, Exit, Function, LoadKind, Location, Node, Op, StoreKind, Value,
 };
-use ccgen_tables::Machine;
-use ccgen_tables::{BankId, Right};
+use ccgen_tables::{BankId, Machine, Right};
 
 struct Election<'a> {
     machine: &'a Machine,
     nodes: &'a [Node],
+    /// A union-find of the groups.
     leaders: Vec<u32>,
+    /// For each value and bank.
     votes: Vec<[f64; 3]>,
     /// Whether a value is used as an address, or leads to one that is.
     is_pointer: Vec<bool>,
@@ -23,7 +24,13 @@ struct Election<'a> {
     frequency: f64,
 }
 
-pub(super) fn assign(function: &mut Function, cfg: &Cfg, machine: &Machine) {
+pub(crate) fn assign_banks(
+    function: &mut Function,
+    cfg: &mut Cfg,
+    context: Context,
+) -> Result<(), Reason> {
+    cfg.find_loops(function);
+    let machine = context.machine;
     let (nodes, count) = (&function.nodes, function.nodes.len());
     let has_pointers = machine.address_bank != BankId::GENERAL;
     let is_float = |node: &Node| node.op.reads_floats() || node.op.gives_float();
@@ -31,7 +38,7 @@ pub(super) fn assign(function: &mut Function, cfg: &Cfg, machine: &Machine) {
         || !has_pointers && !nodes.iter().any(is_float) && is_general(function, machine)
     {
         function.banks = vec![BankId::GENERAL; count];
-        return;
+        return Ok(());
     }
     let mut election = Election {
         machine,
@@ -51,11 +58,11 @@ pub(super) fn assign(function: &mut Function, cfg: &Cfg, machine: &Machine) {
     for (&value, &place) in function.blocks[0].parameters.iter().zip(&function.parameters) {
         election.vote_for_place(value, place);
     }
-    for &id in &cfg.order {
+    for &id in cfg.order() {
         election.frequency = cfg[id].frequency;
         let block = &function.blocks[id.index()];
         block.body.iter().for_each(|&value| election.node(value, &function.calls));
-        for edge in edges(&block.exit) {
+        for edge in block.exit.edges() {
             for (&parameter, &arg) in
                 function.blocks[edge.block.index()].parameters.iter().zip(&edge.args)
             {
@@ -73,6 +80,7 @@ pub(super) fn assign(function: &mut Function, cfg: &Cfg, machine: &Machine) {
         }
     }
     function.banks = election.winners();
+    Ok(())
 }
 
 /// Whether every argument and result, the function's own and its callees', avoids the other banks.
@@ -144,10 +152,10 @@ impl Election<'_> {
 
     fn find_pointers(&mut self, function: &Function, cfg: &Cfg) {
         let (mut work, mut arguments) = (Vec::new(), crate::lists::Lists::new(self.nodes.len()));
-        for block in cfg.order.iter().map(|id| &function.blocks[id.index()]) {
+        for block in cfg.order().iter().map(|id| &function.blocks[id.index()]) {
             let accesses = block.body.iter().map(|value| &self.nodes[value.index()]);
             work.extend(accesses.filter_map(|node| Some(node.args[node.op.address_operand()?])));
-            for edge in edges(&block.exit) {
+            for edge in block.exit.edges() {
                 let parameters = &function.blocks[edge.block.index()].parameters;
                 parameters
                     .iter()

@@ -1,0 +1,287 @@
+//! Answers, by table look-up, what a machine's rules cover and how it gets everything else.
+
+use ccgen_ir::{LoadKind, Op, Ty};
+use ccgen_model::Inverse;
+use ccgen_tables::{
+    BankId, Choice, Extension, ImmediateId, LowPart, Machine, Operation, Plan, Right, Tile, Tree,
+};
+
+/// The cost of an instruction. An expansion adds one to the sum of its parts.
+pub(crate) const INSTRUCTION: u32 = 16;
+pub(crate) const IMPOSSIBLE: u32 = u32::MAX;
+
+/// What legalisation does with an operation on registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// Nothing, as a rule covers it.
+    Rule,
+    /// It is built from other operations.
+    Expansion,
+    /// The expander leaves the node as it is, and it must become a call.
+    Helper,
+}
+
+/// A machine's coverage and its [`Plan`], indexed by operation.
+pub struct Legality {
+    pub(crate) word: Ty,
+    pub(crate) narrow: Extension,
+    pub(crate) big_endian: bool,
+    pub(crate) alignment: u8,
+    pub(crate) inserts: Vec<(Ty, u64)>,
+    pub(crate) low_parts: Vec<LowPart>,
+    has_select: bool,
+    absolute: Vec<(Op, Ty, ImmediateId)>,
+    immediates: Vec<Inverse>,
+    /// For each [`slot`], its position in `rows`. The first row is empty.
+    positions: Vec<u16>,
+    rows: Vec<Row>,
+    /// By the index of the operation at their top, unless there are none at all.
+    tiles: Vec<Vec<Tile>>,
+}
+
+/// All that is known of one operation.
+#[derive(Default)]
+struct Row {
+    /// The cost of the cheapest rule that takes any second operand.
+    register_cost: Option<u32>,
+    /// The rules that hold a constant, with their costs, the cheapest first.
+    constants: Vec<(Right, u32)>,
+    choice: Option<Choice>,
+    /// The choices for particular constants.
+    special_choices: Vec<Choice>,
+}
+
+const TYPE_PAIRS: usize = Ty::ALL.len() * Ty::ALL.len();
+/// `Brif` and `Select` have slots for each comparison, after those of the plain operations.
+const SLOTS: usize = (Op::COUNT + 2 * Op::COMPARISONS) * TYPE_PAIRS;
+
+#[inline(always)]
+fn slot(Operation { op, ty, operand_ty, on }: Operation) -> usize {
+    let number = match on {
+        None => op.index(),
+        Some(on) => Op::COUNT + 2 * on.index() + usize::from(op == Op::Select),
+    };
+    number * TYPE_PAIRS + ty.index() * Ty::ALL.len() + operand_ty.index()
+}
+
+impl Legality {
+    /// For a machine, with or without its float instructions that depart from IEEE 754.
+    pub fn new(machine: &Machine, inexact_floats: bool) -> Self {
+        Self::with_plan(machine, &crate::plan(machine, inexact_floats))
+    }
+
+    /// For a machine and a plan that was made for it.
+    pub fn with_plan(machine: &Machine, plan: &Plan) -> Self {
+        let mut this = Self {
+            word: machine.word,
+            narrow: machine.narrow,
+            big_endian: machine.isa.big_endian,
+            alignment: machine.isa.platform.access_alignment.unwrap_or(1).max(1),
+            inserts: machine.coverage.inserts.clone(),
+            low_parts: plan.low_parts.clone(),
+            has_select: false,
+            absolute: machine.coverage.absolute.clone(),
+            immediates: machine.immediates.iter().map(|it| it.encoder.clone()).collect(),
+            positions: vec![0; SLOTS],
+            rows: vec![Row::default()],
+            tiles: Vec::new(),
+        };
+        let floats = |op: Op| op.reads_floats() || op.gives_float();
+        for shape in &machine.coverage.shapes {
+            let (op, ty, on) = (shape.op, shape.ty, shape.on);
+            let on_floats = floats(op) || op == Op::Brif && on.is_some_and(floats);
+            if !on_floats && shape.bank != BankId::GENERAL
+                || shape.inexact_float && !plan.inexact_floats
+                || on.is_some_and(|on| !on.is_comparison())
+            {
+                continue;
+            }
+            this.has_select |= op == Op::Select;
+            let operand_ty = if op.address_operand().is_some() { ty } else { shape.operand_ty };
+            let row = this.row_mut(Operation { op, ty, operand_ty, on });
+            let cost = u32::from(shape.cost) * INSTRUCTION;
+            if shape.right == Right::Any {
+                row.register_cost = Some(row.register_cost.map_or(cost, |old| old.min(cost)));
+            }
+            if shape.right != Right::Any || op == Op::Iconst {
+                row.constants.push((shape.right, cost));
+            }
+        }
+        this.rows.iter_mut().for_each(|row| row.constants.sort_by_key(|rule| rule.1));
+        let free =
+            Operation { op: this.free_extension(), ty: Ty::I64, operand_ty: Ty::I32, on: None };
+        *this.row_mut(free) = Row { register_cost: Some(0), ..Row::default() };
+        for tile in machine.tiles.iter().filter(|it| plan.inexact_floats || !it.inexact_float) {
+            // Selection runs no rule for a change of type that needs no instruction.
+            if let Tree::Operation(op, ..) = tile.tree
+                && ![free.op, Op::Retype].contains(&op)
+            {
+                this.tiles.resize_with(Op::COUNT, Vec::new);
+                this.tiles[op.index()].push(tile.clone());
+            }
+        }
+        plan.choices.iter().for_each(|&choice| this.choose(choice));
+        this
+    }
+
+    #[inline(always)]
+    fn row(&self, operation: Operation) -> &Row {
+        &self.rows[usize::from(self.positions[slot(operation)])]
+    }
+
+    fn row_mut(&mut self, operation: Operation) -> &mut Row {
+        let position = &mut self.positions[slot(operation)];
+        if *position == 0 {
+            *position = self.rows.len() as u16;
+            self.rows.push(Row::default());
+        }
+        &mut self.rows[usize::from(*position)]
+    }
+
+    /// Records a choice, in place of any earlier one for the same operation and constant.
+    pub(crate) fn choose(&mut self, choice: Choice) {
+        let row = self.row_mut(choice.operation);
+        if choice.constant.is_none() {
+            row.choice = Some(choice);
+        } else {
+            row.special_choices.retain(|old| old.constant != choice.constant);
+            row.special_choices.push(choice);
+        }
+    }
+
+    /// The extension from `I32` to `I64` that needs no instruction.
+    #[inline]
+    pub fn free_extension(&self) -> Op {
+        match self.narrow {
+            Extension::Sign => Op::Sextend,
+            Extension::Zero => Op::Uextend,
+        }
+    }
+
+    /// What becomes of `op` of type `ty` on registers of type `operand_ty`, if it can be had at all.
+    pub fn action(&self, op: Op, ty: Ty, operand_ty: Ty) -> Option<Action> {
+        let row = self.row(Operation { op, ty, operand_ty, on: None });
+        if row.register_cost.is_some() {
+            return Some(Action::Rule);
+        }
+        row.choice.map(|choice| match choice.expansion {
+            ccgen_tables::Expansion::HelperCall => Action::Helper,
+            _ => Action::Expansion,
+        })
+    }
+
+    /// The same as [`Legality::action`].
+    pub fn supply(&self, op: Op, ty: Ty, operand_ty: Ty) -> Option<Action> {
+        self.action(op, ty, operand_ty)
+    }
+
+    /// Whether some rule covers `op` of type `ty`, whatever its operands must be.
+    #[inline]
+    pub fn covers(&self, op: Op, ty: Ty) -> bool {
+        let row = self.row(Operation::plain(op, ty));
+        row.register_cost.is_some() || !row.constants.is_empty()
+    }
+
+    /// Whether any rule selects between two integers without a branch.
+    pub fn has_select(&self) -> bool {
+        self.has_select
+    }
+
+    /// Whether a rule for the access `op` adds this offset to a register.
+    #[inline]
+    pub fn holds_offset(&self, op: Op, ty: Ty, offset: u64) -> bool {
+        self.immediate_cost(Operation::plain(op, ty), offset & self.word.mask()).is_some()
+    }
+
+    /// Whether a rule for the access `op` holds the whole of this address.
+    pub(crate) fn holds_address(&self, op: Op, ty: Ty, address: u64) -> bool {
+        let mut kinds = self.absolute.iter().filter(|it| (it.0, it.1) == (op, ty));
+        kinds.any(|it| self.holds(Right::Immediate(it.2), address))
+    }
+
+    /// Whether a load can add two registers.
+    #[inline]
+    pub fn has_indexed_loads(&self) -> bool {
+        self.register_cost(Operation::plain(Op::Load(LoadKind::Full), self.word)).is_some()
+    }
+
+    /// Whether a load is better off adding this offset than a second register.
+    pub fn prefers_offset(&self, offset: i64) -> bool {
+        !self.has_indexed_loads()
+            && self.holds_offset(Op::Load(LoadKind::Full), self.word, offset as u64)
+    }
+
+    /// Whether one rule loads this constant.
+    pub fn covers_constant(&self, ty: Ty, k: u64) -> bool {
+        self.immediate_cost(Operation::plain(Op::Iconst, ty), k).is_some()
+    }
+
+    /// Whether the machine branches on this comparison, and not only on its inverse.
+    pub fn branches_on(&self, on: Op, operand_ty: Ty, constant: Option<u64>) -> bool {
+        self.native_cost(Operation::branch(on, operand_ty), constant).is_some()
+    }
+
+    /// The cost of the cheapest rule that takes its operands in registers.
+    #[inline(always)]
+    pub(crate) fn register_cost(&self, operation: Operation) -> Option<u32> {
+        self.row(operation).register_cost
+    }
+
+    /// The cost of the cheapest rule that holds `k` as its second operand.
+    #[inline(always)]
+    pub(crate) fn immediate_cost(&self, operation: Operation, k: u64) -> Option<u32> {
+        self.cheapest_holding(self.row(operation), k)
+    }
+
+    fn cheapest_holding(&self, row: &Row, k: u64) -> Option<u32> {
+        row.constants.iter().find(|rule| self.holds(rule.0, k)).map(|rule| rule.1)
+    }
+
+    #[inline]
+    fn holds(&self, right: Right, k: u64) -> bool {
+        match right {
+            Right::Any => true,
+            Right::Constant(only) => only == k,
+            Right::Immediate(id) => self.immediates[id.index()].admits(k),
+        }
+    }
+
+    /// Whether a rule for an access takes a register alone as its address.
+    #[inline]
+    pub(crate) fn takes_bare_address(&self, access: Operation) -> bool {
+        self.row(access).constants.iter().any(|rule| rule.0 == Right::Constant(0))
+    }
+
+    /// The cost of a rule that takes the second operand as it is: a constant as an immediate, and
+    /// anything else in a register.
+    #[inline(always)]
+    pub(crate) fn exact_cost(&self, operation: Operation, constant: Option<u64>) -> Option<u32> {
+        let row = self.row(operation);
+        constant.map_or(row.register_cost, |k| self.cheapest_holding(row, k))
+    }
+
+    /// The tiles whose top is `op`, the best first.
+    #[inline]
+    pub fn tiles(&self, op: Op) -> &[Tile] {
+        if self.tiles.is_empty() { &[] } else { &self.tiles[op.index()] }
+    }
+
+    /// Whether an immediate of this kind holds these constants.
+    pub fn holds_immediate(&self, kind: ImmediateId, constants: &[u64]) -> bool {
+        self.immediates[kind.index()].solve(constants).is_some()
+    }
+
+    /// The cost of a rule, with the constant as an immediate or else in a register.
+    pub(crate) fn native_cost(&self, operation: Operation, constant: Option<u64>) -> Option<u32> {
+        let row = self.row(operation);
+        constant.and_then(|k| self.cheapest_holding(row, k)).or(row.register_cost)
+    }
+
+    /// The plan's choice for an operation whose second operand may be a constant.
+    pub(crate) fn choice(&self, operation: Operation, constant: Option<u64>) -> Option<&Choice> {
+        let row = self.row(operation);
+        let special =
+            constant.and_then(|_| row.special_choices.iter().find(|it| it.constant == constant));
+        special.into_iter().chain(&row.choice).min_by_key(|choice| choice.cost)
+    }
+}

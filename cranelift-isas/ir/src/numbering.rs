@@ -1,0 +1,98 @@
+//! Dense numbers for types and operations, so that tables need no hashing.
+
+use crate::{Cond, FloatCond, LoadKind, Op, Rmw, StoreKind, Ty};
+
+const CONDS: [Cond; 6] = [Cond::Eq, Cond::Ne, Cond::Slt, Cond::Sge, Cond::Ult, Cond::Uge];
+const FLOAT_CONDS: [FloatCond; 10] = {
+    use FloatCond::*;
+    [Eq, Ne, Lt, Uge, Le, Ugt, Ord, Uno, One, Ueq]
+};
+const LOADS: [LoadKind; 7] = {
+    use LoadKind::*;
+    [Full, U8, S8, U16, S16, U32, S32]
+};
+const STORES: [StoreKind; 4] =
+    [StoreKind::Full, StoreKind::Low8, StoreKind::Low16, StoreKind::Low32];
+const CHANGES: [Rmw; 10] = {
+    use Rmw::*;
+    [Add, Clear, And, Or, Xor, Swap, Smin, Smax, Umin, Umax]
+};
+
+// Where each family of operations starts. The comparisons come first.
+const FCMP: usize = CONDS.len();
+const LOAD: usize = FCMP + FLOAT_CONDS.len();
+const ATOMIC_LOAD: usize = LOAD + LOADS.len();
+const STORE: usize = ATOMIC_LOAD + LOADS.len();
+const ATOMIC_STORE: usize = STORE + STORES.len();
+const ATOMIC_CAS: usize = ATOMIC_STORE + STORES.len();
+const ATOMIC_RMW: usize = ATOMIC_CAS + STORES.len();
+const PLAIN: usize = ATOMIC_RMW + CHANGES.len() * STORES.len();
+
+/// Numbers the operations without a payload. The `match` fails to compile if one is left out.
+macro_rules! number {
+    ($($name:ident)*) => {
+        enum Plain { $($name),* }
+        const PLAIN_OPS: &[Op] = &[$(Op::$name),*];
+
+        impl Op {
+            /// Its position in [`Op::all`].
+            #[inline]
+            pub fn index(self) -> usize {
+                match self {
+                    Self::Icmp(cond) => cond as usize,
+                    Self::Fcmp(cond) => FCMP + cond as usize,
+                    Self::Load(kind) => LOAD + kind as usize,
+                    Self::AtomicLoad(kind) => ATOMIC_LOAD + kind as usize,
+                    Self::Store(kind) => STORE + kind as usize,
+                    Self::AtomicStore(kind) => ATOMIC_STORE + kind as usize,
+                    Self::AtomicCas(kind) => ATOMIC_CAS + kind as usize,
+                    Self::AtomicRmw(change, kind) => {
+                        ATOMIC_RMW + change as usize * STORES.len() + kind as usize
+                    }
+                    $(Self::$name => PLAIN + Plain::$name as usize,)*
+                }
+            }
+        }
+    };
+}
+
+number! {
+    Iconst Param Immediate Symbol TableAddress BlockAddress StackPointer IncomingArguments
+    FramePointer ReturnAddress Iadd Isub Imul Umulhi Smulhi Udiv Sdiv Urem Srem Band Bor Bxor
+    Ishl Ushr Sshr Rotl Rotr Smin Smax Umin Umax Iabs Clz Ctz Cls Popcnt Bswap Bitrev Uextend
+    Sextend Ireduce Retype Select Fadd Fsub Fmul Fdiv Sqrt Fma Fneg Fabs Fmin Fmax Ceil Floor
+    Trunc Nearest Fpromote Fdemote FcvtFromSint FcvtFromUint FcvtToSintSat FcvtToUintSat Fence
+    GetPinned SetPinned Call CallResult Brif
+}
+
+impl Op {
+    /// The number of operations.
+    pub const COUNT: usize = PLAIN + PLAIN_OPS.len();
+    /// The number of comparisons, which have the lowest indices.
+    pub const COMPARISONS: usize = LOAD;
+
+    /// Every operation.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let changes = CHANGES.map(|change| STORES.map(|kind| Self::AtomicRmw(change, kind)));
+        (CONDS.map(Self::Icmp).into_iter())
+            .chain(FLOAT_CONDS.map(Self::Fcmp))
+            .chain(LOADS.map(Self::Load))
+            .chain(LOADS.map(Self::AtomicLoad))
+            .chain(STORES.map(Self::Store))
+            .chain(STORES.map(Self::AtomicStore))
+            .chain(STORES.map(Self::AtomicCas))
+            .chain(changes.into_iter().flatten())
+            .chain(PLAIN_OPS.iter().copied())
+    }
+}
+
+impl Ty {
+    /// Every type.
+    pub const ALL: [Self; 2] = [Self::I32, Self::I64];
+
+    /// Its position in [`Ty::ALL`].
+    #[inline]
+    pub fn index(self) -> usize {
+        self as usize
+    }
+}
