@@ -1,7 +1,7 @@
 //! A statement to prove: under some assumptions, pairs of terms are equal.
 
 use crate::terms::{Assignment, Term, Terms};
-use ccgen_model::{BinaryOp, Expr, Inverse, Linear, Method};
+use ccgen_model::{BinaryOp, Expr};
 use rustc_hash::FxHashMap;
 
 /// Two terms that must be equal.
@@ -47,8 +47,6 @@ pub struct Claim<'m> {
     pub tables: Vec<Table<'m>>,
     /// What a counterexample lists.
     pub inputs: Vec<(String, Term)>,
-    /// It takes in cases that cannot arise, so a counterexample refutes nothing.
-    pub approximate: bool,
     /// The terms that some variables stand for.
     definitions: FxHashMap<Term, Term>,
     memory: Vec<Access>,
@@ -100,102 +98,30 @@ impl<'m> Claim<'m> {
         self.terms.graph.reachable([term]).into_iter().any(|part| part == variable || through(part))
     }
 
-    /// Assumes that an encoder takes these 64-bit constants, and gives their packed fields.
-    pub fn encode(&mut self, encoder: &'m Inverse, constants: &[Term]) -> Term {
-        let (values, packed) = match &encoder.method {
-            Method::Table(cells) => {
-                let first = self.terms.variables.len();
-                let values: Vec<Term> =
-                    encoder.widths.iter().map(|&width| self.terms.variable(width)).collect();
-                let packed = self.terms.variable(64);
-                self.tables.push(Table {
-                    variables: (first..self.terms.variables.len()).collect(),
-                    cells,
-                });
-                (values, packed)
-            }
-            Method::Linear(lines) => {
-                let (value, packed) = self.on_any_line(lines, encoder.widths[0]);
-                (vec![value], packed)
-            }
-        };
-        // An encoder looks only at the low bits of a constant.
-        for (&constant, value) in constants.iter().zip(values) {
-            let constant = match self.terms.graph[constant].expr {
-                Expr::ZeroExtend(inner) if self.terms.width(inner) >= self.terms.width(value) => {
-                    inner
-                }
-                _ => constant,
-            };
-            if self.terms.width(constant) == self.terms.width(value)
-                || self.is_undefined_variable(constant)
-            {
-                let value = self.terms.under_noise(value, self.terms.width(constant));
-                self.equate(constant, value);
-            } else {
-                let low = self.terms.slice(constant, 0, self.terms.width(value));
-                self.equate(low, value);
-            }
-        }
-        packed
-    }
-
-    fn is_undefined_variable(&self, term: Term) -> bool {
+    /// Whether a term is a variable that nothing has been equated with.
+    pub fn is_undefined_variable(&self, term: Term) -> bool {
         self.terms.number(term).is_some() && !self.definitions.contains_key(&term)
     }
 
-    /// Any value that the lines hold, and its packed fields.
-    fn on_any_line(&mut self, lines: &[Linear], width: u8) -> (Term, Term) {
-        let terms = &mut self.terms;
-        let longest = lines.iter().map(|line| line.flips.len()).max().unwrap_or(0);
-        let (which, count) = (
-            terms.variable(lines.len().max(2).next_power_of_two().ilog2() as u8),
-            terms.variable(longest.max(1) as u8),
-        );
-        let mut found: Option<(Term, Term)> = None;
-        for (number, line) in lines.iter().enumerate() {
-            let n = match line.flips.len() {
-                0 => terms.constant(0, 1),
-                bits => terms.slice(count, 0, bits as u8),
-            };
-            let wide = terms.resize(n, width, false);
-            let distance = match line.step.is_power_of_two() && line.step.ilog2() < width.into() {
-                true => terms.with(BinaryOp::Shl, wide, line.step.ilog2().into()),
-                false => terms.with(BinaryOp::Mul, wide, line.step.into()),
-            };
-            let value = terms.with(BinaryOp::Add, distance, line.first.into());
-            let bits = (0..64).rev().map(|bit| {
-                let base = terms.constant((line.base >> bit).into(), 1);
-                let flips = line.flips.iter().enumerate().filter(|flip| *flip.1 == bit);
-                flips.fold(base, |all, (place, _)| {
-                    let flip = terms.slice(n, place as u8, 1);
-                    terms.binary(BinaryOp::Xor, all, flip)
-                })
-            });
-            let bits: Vec<Term> = bits.collect();
-            let packed = terms.join(&bits);
-            let chosen = terms.with(BinaryOp::Eq, which, number as u128);
-            found = Some(found.map_or((value, packed), |(a, b)| {
-                (terms.select(chosen, value, a), terms.select(chosen, packed, b))
-            }));
-        }
-        found.unwrap_or_else(|| {
-            self.assumptions.push(self.terms.truth(false));
-            (self.terms.constant(0, width), self.terms.constant(0, 64))
+    /// What a load finds after some stores.
+    pub fn read(&mut self, stores: &[Store], address: Term, width: u8, big_endian: bool) -> Term {
+        let first = self.first_contents(address, width, big_endian);
+        let load = Access { address, value: first };
+        stores.iter().fold(first, |value, &store| {
+            overlay(&mut self.terms, Access { value, ..load }, store, big_endian)
         })
     }
 
-    /// The first contents of memory. Reads of different widths are unrelated.
-    pub fn read(&mut self, address: Term, width: u8) -> Term {
-        let alike = |access: &&Access| self.terms.width(access.value) == width;
-        let earlier: Vec<Access> = self.memory.iter().filter(alike).copied().collect();
-        if let Some(same) = earlier.iter().find(|access| access.address == address) {
+    /// A new variable, but for the bytes that earlier reads have seen.
+    fn first_contents(&mut self, address: Term, width: u8, big_endian: bool) -> Term {
+        let terms = &mut self.terms;
+        let is_same = |it: &&Access| it.address == address && terms.width(it.value) == width;
+        if let Some(same) = self.memory.iter().find(is_same) {
             return same.value;
         }
-        let mut value = self.terms.variable(width);
-        for access in earlier {
-            let same = self.terms.equal(access.address, address);
-            value = self.terms.select(same, access.value, value);
+        let (mut value, guard) = (terms.variable(width), terms.truth(true));
+        for &access in &self.memory {
+            value = overlay(terms, Access { address, value }, Store { guard, access }, big_endian);
         }
         self.memory.push(Access { address, value });
         self.inputs.push(("memory".to_owned(), value));
@@ -228,24 +154,8 @@ impl<'m> Claim<'m> {
     }
 
     /// The byte at an address, after some stores.
-    pub fn byte_after(&mut self, stores: &[Store], probe: Term, big_endian: bool) -> Term {
-        let mut byte = self.read(probe, 8);
-        let terms = &mut self.terms;
-        for &Store { guard, access } in stores {
-            let bytes = terms.width(access.value) / 8;
-            for offset in 0..bytes {
-                let address = terms.with(BinaryOp::Add, access.address, offset.into());
-                let same = terms.equal(address, probe);
-                let hits = terms.and(guard, same);
-                let written = terms.slice(
-                    access.value,
-                    8 * if big_endian { bytes - 1 - offset } else { offset },
-                    8,
-                );
-                byte = terms.select(hits, written, byte);
-            }
-        }
-        byte
+    pub fn byte_after(&mut self, stores: &[Store], address: Term, big_endian: bool) -> Term {
+        self.read(stores, address, 8, big_endian)
     }
 
     /// Puts each defined variable's term in its place, and drops the goals that then hold trivially.
@@ -311,8 +221,30 @@ impl<'m> Claim<'m> {
             what: goal.what.to_owned(),
             expected: format!("{:#x}", value(goal.expected)),
             actual: format!("{:#x}", value(goal.actual)),
+            through: Vec::new(),
         })
     }
+}
+
+/// The value of `under`, with each byte that a store covers taken from that store.
+fn overlay(terms: &mut Terms, under: Access, store: Store, big_endian: bool) -> Term {
+    let bytes_of = |terms: &mut Terms, Access { address, value }: Access| {
+        let count = terms.width(value) / 8;
+        Vec::from_iter((0..count).rev().map(|byte| {
+            let offset = if big_endian { count - 1 - byte } else { byte };
+            (terms.with(BinaryOp::Add, address, offset.into()), terms.slice(value, 8 * byte, 8))
+        }))
+    };
+    let (old, new) = (bytes_of(terms, under), bytes_of(terms, store.access));
+    let bytes = old.into_iter().map(|(address, old)| {
+        new.iter().fold(old, |byte, &(other, written)| {
+            let same = terms.equal(address, other);
+            let hits = terms.and(store.guard, same);
+            terms.select(hits, written, byte)
+        })
+    });
+    let bytes: Vec<Term> = bytes.collect();
+    terms.join(&bytes)
 }
 
 /// What one set of values shows.

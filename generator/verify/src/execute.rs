@@ -1,12 +1,16 @@
 //! Executes one form on terms, by its instruction's behaviour in the description.
 
 use crate::claim::{Access, Claim, Store};
+use crate::encoder;
 use crate::meaning::in_general_register;
+use crate::placement::Placement;
 use crate::terms::Term;
 use ccgen_model::{Action, BinaryOp, Expr, FieldId, FileId, Register};
-use ccgen_tables::{BankId, Form, Input, Machine, RegisterOperand, Target};
+use ccgen_tables::{BankId, Form, Input, Link, Machine, Target};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
+
+const OVERWRITES: &str = "whether it changes a register that is no output";
 
 /// The registers that are not operands, as far as they have been read or written.
 pub type State = BTreeMap<Register, Term>;
@@ -24,69 +28,12 @@ pub enum Argument {
     Target(Term, Term),
 }
 
-/// The register of each input that is one, and of each output.
-#[derive(Clone, PartialEq)]
-pub struct Placement {
-    pub inputs: Vec<Option<Register>>,
-    pub outputs: Vec<Register>,
-}
-
-/// The registers that the allocator may give an operand, or else any that it can name.
-pub fn candidates(machine: &Machine, operand: RegisterOperand) -> Vec<Register> {
-    let class = &machine.classes[operand.class.index()];
-    let bank = &machine.banks[class.bank.index()];
-    let named = (0..class.encodings.len() as u16)
-        .filter(|&index| class.encodings[usize::from(index)].is_some());
-    let named: Vec<Register> = named.map(|index| Register { file: bank.file, index }).collect();
-    let is_used = |register: &&Register| {
-        bank.allocatable.contains(&register.index) || **register == machine.convention.stack_pointer
-    };
-    let used: Vec<Register> = named.iter().filter(is_used).copied().collect();
-    if used.is_empty() { named } else { used }
-}
-
 /// A register of a bank that holds a value. Only the general bank says what is above an `I32`.
 pub fn held(claim: &mut Claim, machine: &Machine, bank: BankId, mut value: Term) -> Term {
     if bank == BankId::GENERAL {
         value = in_general_register(&mut claim.terms, value, machine);
     }
     claim.terms.under_noise(value, machine.isa[machine.banks[bank.index()].file].width)
-}
-
-impl Placement {
-    /// Registers that differ, wherever the form lets them.
-    pub fn distinct(machine: &Machine, form: &Form) -> Self {
-        let inputs = form
-            .inputs
-            .iter()
-            .map(|input| if let Input::Register(operand) = input { Some(*operand) } else { None });
-        let outputs =
-            form.outputs.iter().map(|output| output.tied.is_none().then_some(output.register));
-        let mut choices: Vec<Vec<Register>> = inputs
-            .chain(outputs)
-            .map(|operand| operand.map_or(Vec::new(), |it| candidates(machine, it)))
-            .collect();
-        for output in &form.outputs {
-            if let Some(tied) = output.tied {
-                let allowed = candidates(machine, output.register);
-                choices[usize::from(tied)].retain(|register| allowed.contains(register));
-            }
-        }
-        let mut order: Vec<usize> = (0..choices.len()).collect();
-        order.sort_by_key(|&operand| choices[operand].len());
-        let mut chosen = vec![None; choices.len()];
-        for operand in order {
-            let free = choices[operand].iter().find(|&&register| !chosen.contains(&Some(register)));
-            chosen[operand] = free.or(choices[operand].first()).copied();
-        }
-        let own = chosen.split_off(form.inputs.len());
-        let outputs = form
-            .outputs
-            .iter()
-            .zip(own)
-            .map(|(output, own)| output.tied.map_or(own, |tied| chosen[usize::from(tied)]));
-        Self { outputs: outputs.map(Option::unwrap_or_default).collect(), inputs: chosen }
-    }
 }
 
 /// What a form does.
@@ -108,6 +55,8 @@ pub struct Outcome {
 pub struct Surroundings {
     pub pc: Term,
     pub state: State,
+    /// What earlier instructions have stored.
+    pub stores: Vec<Store>,
     /// What each output held before.
     earlier: FxHashMap<(usize, u8), Term>,
 }
@@ -119,13 +68,13 @@ impl Surroundings {
             machine.isa.instructions.iter().fold(0, |all, instruction| all | instruction.bytes);
         let anywhere = claim.terms.variable(machine.isa.address_width);
         let pc = claim.terms.with(BinaryOp::And, anywhere, u128::MAX << lengths.trailing_zeros());
-        Self { pc, state: State::new(), earlier: FxHashMap::default() }
+        Self { pc, state: State::new(), stores: Vec::new(), earlier: FxHashMap::default() }
     }
 
     /// Any place that a target can name.
     pub fn target<'m>(&self, claim: &mut Claim<'m>, target: &'m Target) -> Argument {
         let value = claim.input(if target.relative { "distance" } else { "target" }, 64);
-        let packed = claim.encode(&target.reach, &[value]);
+        let packed = encoder::assume_fit(claim, &target.reach, &[value]);
         let terms = &mut claim.terms;
         let value = terms.slice(value, 0, terms.width(self.pc));
         Argument::Target(
@@ -157,7 +106,7 @@ impl Execution<'_, '_> {
                     None => claim.terms.variable(node.width),
                 },
                 Expr::Memory(address) => {
-                    let value = claim.read(address, node.width);
+                    let value = claim.read(&around.stores, address, node.width, isa.big_endian);
                     outcome.loads.push(Access { address, value });
                     value
                 }
@@ -205,7 +154,30 @@ impl Execution<'_, '_> {
                 }
             }
         }
+        // To write a register's own value back does no harm.
+        for (register, new) in std::mem::take(&mut outcome.flags) {
+            if self.form.writes_flags && !self.is_protected(register) {
+                outcome.flags.insert(register, new);
+            } else {
+                let old = self.read(claim, around, register);
+                outcome.faults.push((OVERWRITES, claim.terms.differ(old, new)));
+            }
+        }
+        let stores = claim.terms.any(outcome.stores.iter().map(|store| store.guard));
+        let loads = claim.terms.truth(!outcome.loads.is_empty());
+        for (declared, does) in [(self.form.loads, loads), (self.form.stores, stores)] {
+            let what = "whether it touches memory unknown to the scheduler";
+            outcome.faults.extend((!declared).then_some((what, does)));
+        }
         outcome
+    }
+
+    /// Whether compiled code keeps something in a register, so that it is no flag.
+    fn is_protected(&self, register: Register) -> bool {
+        let Machine { banks, convention, .. } = self.machine;
+        banks.iter().any(|it| it.file == register.file && it.allocatable.contains(&register.index))
+            || register == convention.stack_pointer
+            || convention.link == Link::Special(register)
     }
 
     /// The value of each field.
@@ -291,24 +263,11 @@ impl Execution<'_, '_> {
         register: Option<Register>,
         (guard, low, value): (Term, u8, Term),
     ) {
-        let in_bank = |register: &Register| {
-            self.machine.banks.iter().any(|bank| {
-                bank.file == register.file && bank.allocatable.contains(&register.index)
-            }) || *register == self.machine.convention.stack_pointer
-        };
-        let output = self.placement.outputs.iter().position(|&output| Some(output) == register);
-        let old = match (
-            output,
-            register.filter(|register| self.form.writes_flags && !in_bank(register)),
-        ) {
-            (Some(place), _) => &mut outcome.outputs[place],
-            (None, Some(register)) => {
+        let Some(register) = register else { return outcome.faults.push((OVERWRITES, guard)) };
+        let old = match self.placement.outputs.iter().position(|&output| output == register) {
+            Some(place) => &mut outcome.outputs[place],
+            None => {
                 outcome.flags.entry(register).or_insert_with(|| self.read(claim, around, register))
-            }
-            (None, None) => {
-                return outcome
-                    .faults
-                    .push(("whether it writes a register that is no output", guard));
             }
         };
         let terms = &mut claim.terms;

@@ -1,12 +1,42 @@
 //! A rule is proved with one choice of registers. The claim here is that the choice does not matter,
 //! and that a branch's inverse is what it says.
 
+use crate::aliasing::Placements;
 use crate::claim::Claim;
-use crate::execute::{Argument, Execution, Outcome, Placement, Surroundings, candidates};
-use ccgen_model::Register;
-use ccgen_tables::{Form, Input, Machine, RegisterOperand, Yield};
+use crate::execute::{Argument, Execution, Outcome, Surroundings};
+use crate::placement::{Placement, candidates};
+use crate::prove::{self, Solver};
+use crate::{Error, Verdict};
+use ccgen_tables::{Form, Input, Machine, Yield};
 
-pub fn claim<'m>(machine: &'m Machine, form: &'m Form) -> Claim<'m> {
+pub fn check(
+    machine: &Machine,
+    form: &Form,
+    placements: &Placements,
+    solver: &Solver,
+) -> Result<Verdict, Error> {
+    let (all, complete) = placements.of(machine, form, solver)?;
+    let mut verdict = Verdict::Proved;
+    // Each placement may bring unknowns of its own, of which a claim has only so many.
+    for some in all.chunks(8) {
+        verdict = verdict.and(prove::prove(claim(machine, form, some), solver)?);
+        if let Verdict::Refuted(counterexample) = &mut verdict {
+            for placement in some {
+                let alone = claim(machine, form, std::slice::from_ref(placement));
+                if let Verdict::Refuted(own) = prove::prove(alone, solver)? {
+                    *counterexample = own;
+                    counterexample.inputs.insert(0, ("registers".into(), placement.text(machine)));
+                    break;
+                }
+            }
+            return Ok(verdict);
+        }
+    }
+    let reason = "not every choice of registers was tried".to_owned();
+    Ok(if complete { verdict } else { verdict.and(Verdict::Tested { reason, samples: all.len() }) })
+}
+
+fn claim<'m>(machine: &'m Machine, form: &'m Form, placements: &[Placement]) -> Claim<'m> {
     let mut claim = Claim::default();
     let mut around = Surroundings::new(&mut claim, machine);
     let usual = Placement::distinct(machine, form);
@@ -24,7 +54,7 @@ pub fn claim<'m>(machine: &'m Machine, form: &'m Form) -> Claim<'m> {
         Execution { machine, form, arguments, placement }.run(claim, &mut around)
     };
     let expected = run(&mut claim, form, &arguments, &usual);
-    for placement in variants(machine, form, &usual) {
+    for placement in placements {
         let first_in = |place: usize| {
             placement.inputs[..place]
                 .iter()
@@ -32,7 +62,7 @@ pub fn claim<'m>(machine: &'m Machine, form: &'m Form) -> Claim<'m> {
         };
         let shared: Vec<Argument> =
             (0..arguments.len()).map(|place| arguments[first_in(place).unwrap_or(place)]).collect();
-        let actual = run(&mut claim, form, &shared, &placement);
+        let actual = run(&mut claim, form, &shared, placement);
         if (0..arguments.len()).any(|place| first_in(place).is_some()) {
             let expected = run(&mut claim, form, &shared, &usual);
             expect_same(&mut claim, form, &expected, &actual);
@@ -41,73 +71,66 @@ pub fn claim<'m>(machine: &'m Machine, form: &'m Form) -> Claim<'m> {
         }
     }
     if let Some(inverse) = form.inverse.map(|id| &machine.forms[id.index()]) {
-        let opposite = run(&mut claim, inverse, &arguments, &Placement::distinct(machine, inverse))
-            .jumps(&mut claim);
-        let jumps = expected.jumps(&mut claim);
-        let stays = claim.terms.not(jumps);
-        claim.expect("whether its inverse jumps", stays, opposite);
+        expect_inverse(&mut claim, machine, [form, inverse], arguments, &expected, around);
     }
     claim
 }
 
-/// Each placement that moves one operand, with any output that is tied to it, to another register
-/// that the allocator may give it.
-fn variants(machine: &Machine, form: &Form, usual: &Placement) -> Vec<Placement> {
-    let tied_to =
-        |input: usize| form.outputs.iter().position(|output| output.tied == Some(input as u8));
-    let may_share = |input: usize, output: usize| {
-        !form.outputs[output].early
-            && form.outputs[output].tied.is_none()
-            && tied_to(input).is_none()
-    };
-    let holders = |register: Register| {
-        (0..usual.inputs.len()).filter(move |&input| usual.inputs[input] == Some(register))
-    };
-    let choices = |operand: RegisterOperand| candidates(machine, operand).into_iter();
-    let mut found = Vec::new();
-    for (input, operand) in form.inputs.iter().enumerate() {
-        let &Input::Register(operand) = operand else { continue };
-        let own = tied_to(input);
-        for register in choices(operand) {
-            let output = usual.outputs.iter().position(|&output| output == register);
-            let fits_output =
-                own.is_none_or(|own| choices(form.outputs[own].register).any(|it| it == register));
-            if fits_output
-                && output.is_none_or(|output| may_share(input, output))
-                && (own.is_none() || holders(register).count() == 0)
-            {
-                let mut placement = usual.clone();
-                placement.inputs[input] = Some(register);
-                own.into_iter().for_each(|own| placement.outputs[own] = register);
-                found.push(placement);
+/// The inverse takes the same operands, and its own label.
+fn expect_inverse<'m>(
+    claim: &mut Claim<'m>,
+    machine: &'m Machine,
+    [form, inverse]: [&'m Form; 2],
+    mut arguments: Vec<Argument>,
+    original: &Outcome,
+    mut around: Surroundings,
+) {
+    let (mut takes_them, mut destination) = (form.inputs.len() == inverse.inputs.len(), None);
+    for (inputs, argument) in form.inputs.iter().zip(&inverse.inputs).zip(&mut arguments) {
+        match inputs {
+            (&Input::Register(own), &Input::Register(other)) => {
+                let allowed = candidates(machine, other);
+                takes_them &= candidates(machine, own).iter().all(|it| allowed.contains(it));
             }
+            (Input::Target(_), Input::Target(target)) => {
+                *argument = around.target(claim, target);
+                if let Argument::Target(_, address) = *argument {
+                    destination = Some(address);
+                }
+            }
+            (Input::Immediate(_), Input::Immediate(_)) | (Input::Flags, Input::Flags) => {}
+            _ => takes_them = false,
         }
     }
-    for (output, declared) in
-        form.outputs.iter().enumerate().filter(|output| output.1.tied.is_none())
-    {
-        for register in
-            choices(declared.register).filter(|register| !usual.outputs.contains(register))
-        {
-            if holders(register).all(|input| may_share(input, output)) {
-                let mut placement = usual.clone();
-                placement.outputs[output] = register;
-                found.push(placement);
-            }
-        }
-    }
-    found.retain(|placement| placement != usual);
-    found
+    let Some(destination) = destination.filter(|_| takes_them) else {
+        let never = claim.terms.truth(false);
+        return claim.expect_truth("whether its inverse takes the same operands", true, never);
+    };
+    let placement = Placement::distinct(machine, inverse);
+    let opposite =
+        Execution { machine, form: inverse, arguments: &arguments, placement: &placement }
+            .run(claim, &mut around);
+    let (jumps, opposite_jumps) = (original.jumps(claim), opposite.jumps(claim));
+    let stays = claim.terms.not(jumps);
+    claim.expect("whether its inverse jumps", stays, opposite_jumps);
+    let reached = opposite.destination(claim, destination);
+    claim.expect("where its inverse jumps", destination, reached);
+    expect_usable(claim, "whether its inverse is unusable", original, &opposite);
 }
 
-fn expect_same(claim: &mut Claim, form: &Form, expected: &Outcome, actual: &Outcome) {
+/// Adds the goal that `actual` has a fault only where `expected` has one, which a rule rules out.
+fn expect_usable(claim: &mut Claim, what: &'static str, expected: &Outcome, actual: &Outcome) {
     let [before, after] = [expected, actual]
         .map(|outcome| claim.terms.any(outcome.faults.iter().map(|fault| fault.1)));
     if before != after {
         let sound = claim.terms.not(before);
         let spoilt = claim.terms.and(sound, after);
-        claim.expect_truth("whether other registers make it unusable", false, spoilt);
+        claim.expect_truth(what, false, spoilt);
     }
+}
+
+fn expect_same(claim: &mut Claim, form: &Form, expected: &Outcome, actual: &Outcome) {
+    expect_usable(claim, "whether other registers make it unusable", expected, actual);
     let [expected, actual] = [expected, actual].map(|outcome| {
         let mut terms = match form.yields {
             Yield::Register => Vec::from_iter(outcome.outputs.first().copied()),

@@ -1,8 +1,9 @@
 //! The sequences that no rule asks for: copies, jumps and addresses.
 
 use crate::claim::Claim;
-use crate::execute::{Argument, Execution, Placement, Surroundings, held};
+use crate::execute::{Argument, Execution, Surroundings, held};
 use crate::meaning::in_general_register;
+use crate::placement::Placement;
 use crate::terms::Term;
 use ccgen_model::BinaryOp;
 use ccgen_tables::{BankId, Input, Machine, Source, Step, Transfer};

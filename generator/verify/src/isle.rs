@@ -2,7 +2,7 @@
 
 use crate::meaning::operations;
 use crate::{Error, Source};
-use ccgen_ir::Op;
+use ccgen_ir::{Op, Ty};
 use ccgen_model::Inverse;
 use ccgen_tables::{BankId, Form, Machine};
 use cranelift_isle::sema::{
@@ -25,10 +25,12 @@ pub enum Role<'m> {
     Entry(Entry),
     Node,
     Typed,
-    InBank,
+    InBank(BankId),
     ToBank(BankId),
     Immediate(&'m Inverse),
     Emit(&'m Form),
+    /// It gives a number another type.
+    Cast,
     InexactFloats,
     Variant,
     /// It has rules of its own.
@@ -49,6 +51,10 @@ pub struct RuleFiles<'m> {
     pub roles: Vec<Role<'m>>,
     /// Each operation, as the prelude spells it.
     pub operations: Vec<(Op, Variant)>,
+    /// The prelude's operations that are not among those.
+    pub meaningless: Vec<TermId>,
+    /// By term, the places of its rules, highest priority first.
+    rules: Vec<Vec<usize>>,
 }
 
 impl<'m> RuleFiles<'m> {
@@ -62,19 +68,53 @@ impl<'m> RuleFiles<'m> {
         }
         let mut types = TypeEnv::from_ast(&definitions).map_err(invalid)?;
         let terms = TermEnv::from_ast(&mut types, &definitions, true).map_err(invalid)?;
-        let mut files =
-            Self { machine, sources, types, terms, roles: Vec::new(), operations: Vec::new() };
+        let mut rules = vec![Vec::new(); terms.terms.len()];
+        for (place, rule) in terms.rules.iter().enumerate() {
+            rules[rule.root_term.index()].push(place);
+        }
+        for own in &mut rules {
+            own.sort_by_key(|&place| std::cmp::Reverse(terms.rules[place].prio));
+        }
+        let (roles, operations_spelt, meaningless) = Default::default();
+        let mut files = Self {
+            machine,
+            sources,
+            types,
+            terms,
+            roles,
+            operations: operations_spelt,
+            meaningless,
+            rules,
+        };
         files.roles = files.find_roles();
         let by_name: FxHashMap<&str, TermId> =
             files.terms.terms.iter().map(|term| (files.text(term.name), term.id)).collect();
         let spelt =
             operations().into_iter().filter_map(|op| Some((op, files.spell(op, &by_name)?)));
-        files.operations = spelt.collect();
+        let spelt: Vec<(Op, Variant)> = spelt.collect();
+        let declared = by_name.iter().filter(|term| term.0.starts_with("Op.")).map(|term| *term.1);
+        let meaningless = declared.filter(|&term| spelt.iter().all(|it| it.1.0 != term)).collect();
+        (files.operations, files.meaningless) = (spelt, meaningless);
         Ok(files)
     }
 
     pub fn text(&self, symbol: Sym) -> &str {
         &self.types.syms[symbol.index()]
+    }
+
+    pub fn name(&self, term: TermId) -> &str {
+        self.text(self.terms.terms[term.index()].name)
+    }
+
+    /// The type that a constant such as `$I32` stands for.
+    pub fn type_named(&self, name: Sym) -> Option<Ty> {
+        let name = self.text(name).trim_start_matches('$');
+        [Ty::I32, Ty::I64].into_iter().find(|ty| format!("{ty:?}") == name)
+    }
+
+    /// A term's rules, highest priority first.
+    pub fn rules_of(&self, term: TermId) -> impl Iterator<Item = &Rule> {
+        self.rules[term.index()].iter().map(|&place| &self.terms.rules[place])
     }
 
     fn find_roles(&self) -> Vec<Role<'m>> {
@@ -90,7 +130,7 @@ impl<'m> RuleFiles<'m> {
         for (place, bank) in machine.banks.iter().enumerate() {
             let (id, name) = (BankId::new(place), bank.name.to_lowercase());
             externs.extend([
-                (format!("in_{name}"), Role::InBank),
+                (format!("in_{name}"), Role::InBank(id)),
                 (format!("copy_to_{name}"), Role::ToBank(id)),
             ]);
             entries.insert(
@@ -115,7 +155,10 @@ impl<'m> RuleFiles<'m> {
             | TermKind::Decl {
                 extractor_kind: Some(ExtractorKind::ExternalExtractor { name, .. }),
                 ..
-            } => externs.get(self.text(*name)).copied().unwrap_or(Role::Unknown),
+            } => match self.text(*name) {
+                name if name.starts_with("cast_") => Role::Cast,
+                name => externs.get(name).copied().unwrap_or(Role::Unknown),
+            },
             _ => {
                 entries.get(self.text(term.name)).map_or(Role::Helper, |&entry| Role::Entry(entry))
             }
@@ -143,21 +186,34 @@ impl<'m> RuleFiles<'m> {
         })
     }
 
-    /// A rule's file and line, and its text on one line.
-    pub fn quote(&self, rule: &Rule) -> (String, String) {
-        let Source { name, text } = self.sources[rule.pos.file];
-        let before = &text[..text.floor_char_boundary(rule.pos.offset + 1)];
-        let start = before.rfind('(').unwrap_or(0);
-        let mut depth = 0;
-        let end = text[start..].find(|c| {
-            depth += i32::from(c == '(') - i32::from(c == ')');
-            depth == 0
-        });
-        let words: Vec<&str> =
-            text[start..][..end.map_or(0, |end| end + 1)].split_whitespace().collect();
-        (
-            format!("{name}:{}", before.bytes().filter(|&byte| byte == b'\n').count() + 1),
-            words.join(" "),
-        )
+    /// The text of a rule's file, and where the rule starts in it.
+    fn start(&self, rule: &Rule) -> (&str, usize) {
+        let text = self.sources[rule.pos.file].text;
+        (text, text[..text.floor_char_boundary(rule.pos.offset + 1)].rfind('(').unwrap_or(0))
+    }
+
+    /// A rule's file and line.
+    pub fn place(&self, rule: &Rule) -> String {
+        let (text, start) = self.start(rule);
+        let line = text[..start].bytes().filter(|&byte| byte == b'\n').count() + 1;
+        format!("{}:{line}", self.sources[rule.pos.file].name)
+    }
+
+    /// A rule's text on one line, without its comments.
+    pub fn quote(&self, rule: &Rule) -> String {
+        let (text, start) = self.start(rule);
+        let (mut depth, mut words) = (0, Vec::new());
+        for line in text[start..].lines() {
+            let code = line.split(';').next().unwrap_or(line);
+            let end = code.find(|c| {
+                depth += i32::from(c == '(') - i32::from(c == ')');
+                depth == 0
+            });
+            words.extend(code[..end.map_or(code.len(), |end| end + 1)].split_whitespace());
+            if end.is_some() {
+                break;
+            }
+        }
+        words.join(" ")
     }
 }

@@ -4,29 +4,28 @@
 //! their meaning here, and instructions theirs from the description; nothing of the rule generator's
 //! reasoning is used. Z3 runs as a child process.
 
+mod aliasing;
 mod claim;
+mod encoder;
 mod execute;
 mod expansions;
 mod forms;
 mod glue;
 mod isle;
 mod meaning;
+mod placement;
 mod prove;
 mod report;
 mod rules;
-mod samples;
-mod smt;
-mod solver;
 mod terms;
 
 pub use report::{Counterexample, Finding, Kind, Tally, Verdict};
 
 use ccgen_expand::Plan;
 use ccgen_tables::Machine;
-use cranelift_isle::sema::Rule;
-use isle::{Entry, RuleFiles};
+use isle::RuleFiles;
+use prove::Solver;
 use rayon::prelude::*;
-use solver::Solver;
 use std::path::{Path, PathBuf};
 
 /// The work that the solver may spend on one question, unless told otherwise. It is counted in Z3's
@@ -81,61 +80,47 @@ impl<'m> Verifier<'m> {
 
     /// Checks each rule of the files, of which the first is the prelude.
     pub fn rules(&self, sources: &[Source], progress: Progress) -> Result<Vec<Finding>, Error> {
-        let files = RuleFiles::new(self.machine, sources)?;
-        each(files.entry_rules().collect(), progress, |(rule, entry)| {
-            self.rule(&files, rule, entry).map(Some)
-        })
+        self.rules_among(sources, |_| true, progress)
     }
 
-    fn rule(&self, files: &RuleFiles, rule: &Rule, entry: Entry) -> Result<Finding, Error> {
-        let (name, text) = files.quote(rule);
-        let mut finding = Finding {
-            kind: Kind::IntegerRule,
-            name,
-            text: Some(text),
-            operations: Vec::new(),
-            verdict: Verdict::Proved,
-        };
-        let cases = rules::cases(files, rule, entry).and_then(|cases| {
-            if cases.is_empty() { Err("it matches no program") } else { Ok(cases) }
-        });
-        let cases = match cases {
-            Ok(cases) => cases,
-            Err(reason) => {
-                return Ok(Finding { verdict: Verdict::Unchecked(reason.to_owned()), ..finding });
-            }
-        };
-        for case in cases {
-            finding.operations.extend(
-                case.operation.map(|(op, ty)| format!("{}.{ty:?}", op.name()).to_lowercase()),
-            );
-            let verdict = if case.has_floats {
-                finding.kind = Kind::FloatRule;
-                prove::test(case.claim, "it has floating point", None)
-            } else {
-                prove::prove(case.claim, &self.solver)?
-            };
-            finding.verdict = finding.verdict.and(verdict);
-        }
-        finding.operations.sort();
-        finding.operations.dedup();
-        Ok(finding)
+    /// Checks only the rules of the file with this name, and the helper rules that they reach.
+    pub fn rules_of(
+        &self,
+        name: &str,
+        sources: &[Source],
+        progress: Progress,
+    ) -> Result<Vec<Finding>, Error> {
+        self.rules_among(sources, |source| source.name == name, progress)
+    }
+
+    fn rules_among(
+        &self,
+        sources: &[Source],
+        wanted: impl Fn(&Source) -> bool,
+        progress: Progress,
+    ) -> Result<Vec<Finding>, Error> {
+        let files = RuleFiles::new(self.machine, sources)?;
+        let rules = files.entry_rules().filter(|(rule, _)| wanted(&sources[rule.pos.file]));
+        each(rules.collect(), progress, |(rule, entry)| {
+            rules::check(&files, rule, entry, &self.solver).map(Some)
+        })
     }
 
     /// Checks that no constructor depends on the registers that it is given, and lists those of which
     /// that is not proved.
     pub fn constructors(&self, progress: Progress) -> Result<Vec<Finding>, Error> {
+        let placements = aliasing::Placements::default();
         each(self.machine.forms.iter().collect(), progress, |form| {
-            let verdict = prove::prove(forms::claim(self.machine, form), &self.solver)?;
+            let verdict = forms::check(self.machine, form, &placements, &self.solver)?;
             Ok((verdict != Verdict::Proved)
-                .then(|| finding(Kind::Constructor, form.name.clone(), verdict)))
+                .then(|| Finding::new(Kind::Constructor, form.name.clone(), verdict)))
         })
     }
 
     /// Checks the copies, jumps and addresses.
     pub fn sequences(&self, progress: Progress) -> Result<Vec<Finding>, Error> {
         each(glue::claims(self.machine), progress, |(name, claim)| {
-            Ok(Some(finding(Kind::Sequence, name, prove::prove(claim, &self.solver)?)))
+            Ok(Some(Finding::new(Kind::Sequence, name, prove::prove(claim, &self.solver)?)))
         })
     }
 
@@ -152,13 +137,9 @@ impl<'m> Verifier<'m> {
                 false => prove::prove(claim, &self.solver),
             });
             let verdict = verdicts.collect::<Result<Vec<_>, _>>()?.into_iter().reduce(Verdict::and);
-            Ok(verdict.map(|verdict| finding(Kind::Expansion, group.name, verdict)))
+            Ok(verdict.map(|verdict| Finding::new(Kind::Expansion, group.name, verdict)))
         })
     }
-}
-
-fn finding(kind: Kind, name: String, verdict: Verdict) -> Finding {
-    Finding { kind, name, text: None, operations: Vec::new(), verdict }
 }
 
 /// Checks things side by side.

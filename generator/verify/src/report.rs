@@ -15,6 +15,9 @@ pub struct Counterexample {
     pub expected: String,
     /// What the instructions make it.
     pub actual: String,
+    /// Where the rules of helper terms are that the values go through.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub through: Vec<String>,
 }
 
 impl fmt::Display for Counterexample {
@@ -92,6 +95,12 @@ pub struct Finding {
     pub verdict: Verdict,
 }
 
+impl Finding {
+    pub(crate) fn new(kind: Kind, name: String, verdict: Verdict) -> Self {
+        Self { kind, name, text: None, operations: Vec::new(), verdict }
+    }
+}
+
 /// The number of findings with each verdict.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[allow(missing_docs)]
@@ -130,6 +139,11 @@ impl Tally {
             Verdict::Unchecked(_) => &mut self.unchecked,
             Verdict::Refuted(_) => &mut self.refuted,
         } += 1;
+    }
+
+    /// Whether each finding is proved or tested.
+    pub fn passes(self) -> bool {
+        self.refuted + self.unchecked == 0
     }
 
     /// The number of findings.

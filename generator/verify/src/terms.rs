@@ -102,6 +102,11 @@ impl Terms {
             }
             _ => {}
         }
+        self.intern(expr, width)
+    }
+
+    /// A term as it stands, with nothing folded.
+    pub fn intern(&mut self, expr: Expr, width: u8) -> Term {
         *self.known.entry(Node { expr, width }).or_insert_with(|| self.graph.push(expr, width))
     }
 
@@ -148,6 +153,17 @@ impl Terms {
     pub fn any(&mut self, conditions: impl IntoIterator<Item = Term>) -> Term {
         let never = self.truth(false);
         conditions.into_iter().fold(never, |any, next| self.or(any, next))
+    }
+
+    /// Whether all of the conditions hold.
+    pub fn all(&mut self, conditions: impl IntoIterator<Item = Term>) -> Term {
+        let always = self.truth(true);
+        conditions.into_iter().fold(always, |all, next| self.and(all, next))
+    }
+
+    pub fn differ(&mut self, a: Term, b: Term) -> Term {
+        let equal = self.equal(a, b);
+        self.not(equal)
     }
 
     pub fn select(&mut self, condition: Term, a: Term, b: Term) -> Term {

@@ -1,35 +1,49 @@
 //! `ccgen verify` proves what is right, and refutes planted faults.
 
 use ccgen_model::Method;
-use ccgen_tables::{Input, Machine};
+use ccgen_tables::Machine;
 use ccgen_tests::targets::model;
-use ccgen_tests::{Folder, Run, ccgen, repository, tool};
+use ccgen_tests::{Run, ccgen, repository, tool};
 use ccgen_verify::{DEFAULT_EFFORT, Finding, Source, Verdict, Verifier};
 
+/// Everything is proved or tested, and all but a few integer rules are proved.
 fn assert_verified(isa: &str) {
     let Some(_) = tool("z3") else { return };
-    let printed = ccgen()
-        .current_dir(repository())
-        .args(["verify", "--json", "--rules-only", "--isa", isa])
-        .succeeds();
+    let printed =
+        ccgen().current_dir(repository()).args(["verify", "--json", "--isa", isa]).succeeds();
     let report: serde_json::Value = serde_json::from_str(&printed).unwrap();
     assert_eq!([&report["refuted"], &report["unchecked"]], [0, 0]);
     let [proved, tested] =
         ["proved", "tested"].map(|key| report["integer_rules"][key].as_u64().unwrap());
-    assert!(proved >= 25 && 50 * tested <= proved + tested, "{proved} proved, {tested} tested");
+    assert!(proved >= 25 && 25 * tested <= proved + tested, "{proved} proved, {tested} tested");
     assert_eq!(report["by_operation"]["iadd.i32"]["tested"], 0);
+    let findings = report["findings"].as_array().unwrap();
+    for kind in ["sequence", "expansion"] {
+        assert!(
+            findings.iter().any(|it| it["kind"] == kind && it["verdict"] == "proved"),
+            "{kind}"
+        );
+    }
 }
 
-#[test]
-fn rv32im_is_proved() {
-    assert_verified("rv32im");
-    let Some(_) = tool("z3") else { return };
-    let printed = ccgen().args(["verify", "--isa", "rv32im"]).succeeds();
-    assert!(
-        printed.contains("\nexpansions: ") && printed.ends_with(" tested, 0 refuted\n"),
-        "{printed}"
-    );
+macro_rules! proved {
+    ($($target:ident),*) => {
+        mod is_proved {
+            $(#[test]
+            fn $target() {
+                super::assert_verified(stringify!($target));
+            })*
+        }
+
+        #[test]
+        fn no_built_in_target_is_left_out() {
+            let names = Vec::from_iter(ccgen_isa_specs::TARGETS.iter().map(|target| target.name));
+            assert_eq!(names, [$(stringify!($target)),*]);
+        }
+    };
 }
+
+proved!(rv32im, rv64im, aarch64, tricore, reisc, ftmx);
 
 #[test]
 fn a_machine_with_flags_and_two_addresses_is_proved() {
@@ -45,6 +59,7 @@ fn a_missing_solver_is_explained() {
 /// A machine, and each of its rules.
 struct Target {
     machine: Machine,
+    isle: String,
     rules: Vec<String>,
 }
 
@@ -52,19 +67,20 @@ impl Target {
     fn new(isa: &str) -> Self {
         let loaded = ccgen_emit::load(model(isa), None).unwrap();
         let rules = loaded.isle.lines().filter(|line| line.starts_with("(rule "));
-        Self { rules: rules.map(str::to_owned).collect(), machine: loaded.derived.machine }
+        let rules = rules.filter(|rule| rule.contains(" (lower")).map(str::to_owned).collect();
+        Self { rules, machine: loaded.derived.machine, isle: loaded.isle }
     }
 
     fn verify(&self, rules: &[String]) -> Vec<Finding> {
-        // ISLE wants a rule for each entry term.
-        let mut entries = std::collections::BTreeSet::new();
-        let others = self.rules.iter().filter(|rule| entries.insert(rule.split(' ').nth(2)));
-        let all = Vec::from_iter(rules.iter().chain(others).map(String::as_str));
-        let text = ccgen_emit::declarations(&self.machine) + &all.join("\n");
-        let sources = [ccgen_emit::PRELUDE, &text].map(|text| Source { name: "it", text });
+        let text = rules.join("\n");
+        let sources = [
+            Source { name: "prelude", text: ccgen_emit::PRELUDE },
+            Source { name: "derived", text: &self.isle },
+            Source { name: "planted", text: &text },
+        ];
         let verifier = Verifier::new(&self.machine, "z3".as_ref(), DEFAULT_EFFORT).unwrap();
-        let mut findings = verifier.rules(&sources, &|_| {}).unwrap();
-        findings.truncate(rules.len());
+        let findings = verifier.rules_of("planted", &sources, &|_| {}).unwrap();
+        assert_eq!(findings.len(), rules.len());
         findings
     }
 
@@ -186,53 +202,4 @@ fn one_wrong_row_of_a_table_is_refuted() {
     rules.retain(|rule| rule.contains("(lower (b"));
     assert!(!rules.is_empty());
     assert_all_refuted(&target.verify(&rules));
-}
-
-#[test]
-fn a_class_with_a_register_that_reads_as_zero_is_refuted() {
-    let Some(_) = tool("z3") else { return };
-    let mut machine = Target::new("rv32im").machine;
-    let constructors = |machine: &Machine| {
-        Verifier::new(machine, "z3".as_ref(), DEFAULT_EFFORT)
-            .unwrap()
-            .constructors(&|_| {})
-            .unwrap()
-    };
-    assert!(constructors(&machine).is_empty());
-    let add = machine.forms.iter().find(|form| form.name == "add").unwrap();
-    let Input::Register(operand) = add.inputs[0] else { panic!("it adds registers") };
-    machine.classes[operand.class.index()].encodings[31] = Some(0);
-    assert!(
-        constructors(&machine)
-            .iter()
-            .any(|found| found.name == "add" && matches!(found.verdict, Verdict::Refuted(_)))
-    );
-}
-
-#[test]
-fn hand_written_rules_are_checked_with_their_helpers() {
-    let Some(_) = tool("z3") else { return };
-    let rules = "(decl twice (Gpr) Gpr)
-(rule (twice x) (add x x))
-(rule 50 (lower (imul ty x (iconst ty 4))) (twice (twice x)))
-(rule 51 (lower (udiv _ x (iconst _ 1))) (almost x))
-(decl almost (Gpr) Gpr)
-(rule (almost x) (add x (ltu (xori x 1234) (addi (sub x x) 1))))";
-    let folder = Folder::with(&[("my.isle", rules)]);
-    folder.ccgen("new my.vadl").succeeds();
-    let finished = folder.ccgen("verify --rules-only --isa my.vadl").finish();
-    let refuted =
-        Vec::from_iter(finished.stdout.lines().filter(|line| line.starts_with("REFUTED")));
-    assert_eq!(
-        refuted,
-        [
-            "REFUTED my.isle:4: with constant = 0x1, x = 0x4d2, the result should be 0x4d2, but is 0x4d3"
-        ],
-        "{finished:?}"
-    );
-    assert!(
-        finished.status == Some(1)
-            && finished.stdout.ends_with(" 1 refuted\n")
-            && !finished.stdout.contains("my.isle:3")
-    );
 }

@@ -1,7 +1,7 @@
 //! Z3, as a pool of child processes.
 
+use super::smt::Query;
 use crate::Error;
-use crate::smt::Query;
 use rustc_hash::FxHashMap;
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
@@ -21,11 +21,19 @@ pub enum Answer {
     Unknown,
 }
 
+/// How hard to try.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Effort {
+    Full,
+    /// For a question whose answer would only help.
+    Slight,
+}
+
 pub struct Solver {
     program: PathBuf,
     effort: u32,
     idle: Mutex<Vec<Process>>,
-    answers: Mutex<FxHashMap<Query, Answer>>,
+    answers: Mutex<FxHashMap<(Query, Effort), Answer>>,
 }
 
 impl Solver {
@@ -37,26 +45,28 @@ impl Solver {
             idle: Mutex::default(),
             answers: Mutex::default(),
         };
-        match solver.ask(Query { text: "(assert false)\n".to_owned(), variables: Vec::new() })? {
+        let query = Query { text: "(assert false)\n".to_owned(), variables: Vec::new() };
+        match solver.ask(query, Effort::Full)? {
             Answer::Impossible => Ok(solver),
             _ => Err(Error::Solver("it does not answer as Z3 does".to_owned())),
         }
     }
 
-    pub fn ask(&self, query: Query) -> Result<Answer, Error> {
+    pub fn ask(&self, query: Query, effort: Effort) -> Result<Answer, Error> {
+        let query = (query, effort);
         if let Some(known) = self.answers.lock().unwrap_or_else(PoisonError::into_inner).get(&query)
         {
             return Ok(known.clone());
         }
         let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
         let mut process = idle.map_or_else(|| Process::start(&self.program), Ok)?;
-        let answer =
-            process.ask(&query, self.effort).map_err(|why| Error::Solver(why.to_string()))?;
+        let units = if effort == Effort::Full { self.effort } else { self.effort.div_ceil(20) };
+        let answer = process.ask(&query.0, units).map_err(|why| Error::Solver(why.to_string()))?;
         // Z3 can stay cancelled after it has given up.
         if !matches!(answer, Answer::Unknown) {
             self.idle.lock().unwrap_or_else(PoisonError::into_inner).push(process);
         }
-        if query.text.len() <= LONGEST_CACHED {
+        if query.0.text.len() <= LONGEST_CACHED {
             self.answers
                 .lock()
                 .unwrap_or_else(PoisonError::into_inner)

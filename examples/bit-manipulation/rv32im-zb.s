@@ -1,1 +1,0 @@
-../../isa-specs/riscv/rv32im.s
