@@ -26,8 +26,11 @@ index_type! {
 pub struct Instruction {
     /// Its name in the description.
     pub name: String,
-    /// Where it is defined.
+    /// Where it is defined or, if a model defines it, where the outermost one is used.
     pub origin: Origin,
+    /// If a model defines it, the place in that model's text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub definition: Option<Origin>,
     /// The name of its format.
     pub format: String,
     /// Its length in bytes, at most 16.
@@ -62,6 +65,9 @@ pub struct Instruction {
 pub struct Traits {
     /// It is the instruction with which compiled code traps.
     pub trap: bool,
+    /// It assembles and simulates, but the compiler never emits it: `undefined_when` always holds.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub assembly_only: bool,
     /// It orders all memory accesses before it ahead of all after it.
     pub fence: bool,
     /// Its memory access is indivisible and sequentially consistent.

@@ -1,6 +1,7 @@
 //! Parsing and type-checking rule files with `cranelift-isle`.
 
 use crate::{HandWritten, PRELUDE};
+use ccgen_vadl::{Diagnostics, FileError, Position};
 use cranelift_isle::ast::{Def, TypeValue};
 use cranelift_isle::error::Error;
 use cranelift_isle::lexer::{Lexer, Pos};
@@ -14,13 +15,9 @@ pub(crate) const HAND_WRITTEN: usize = 2;
 
 /// The deepest nesting of parentheses in a hand-written file.
 const DEEPEST_NESTING: usize = 100;
-/// The most errors that one message shows.
-const MOST_ERRORS: usize = 10;
-/// The most characters of a source line that a message shows.
-const LONGEST_EXCERPT: usize = 200;
 
 /// The prelude, the generated file and perhaps a hand-written one, each with its name.
-pub(crate) struct Sources<'a>(Vec<(&'a str, &'a str)>);
+pub(crate) struct Sources<'a>(Vec<(&'a str, &'a str)>, Option<&'a HandWritten>);
 
 /// Rules that passed the checks.
 pub(crate) struct Checked {
@@ -33,7 +30,7 @@ impl<'a> Sources<'a> {
     pub fn new(generated: &'a str, hand_written: Option<&'a HandWritten>) -> Self {
         let mut files = vec![("prelude.isle", PRELUDE), ("rules.isle", generated)];
         files.extend(hand_written.map(|file| (&*file.name, &*file.text)));
-        Self(files)
+        Self(files, hand_written)
     }
 
     pub fn texts(&self) -> impl Iterator<Item = &'a str> {
@@ -61,11 +58,12 @@ impl<'a> Sources<'a> {
         if self.0.len() > HAND_WRITTEN {
             errors = overlap::check(&terms).err().unwrap_or_default();
         }
-        // To override a generated rule is to shadow it.
+        // To override a generated or an inherited rule is to shadow it.
         errors.retain(|error| match error {
-            Error::ShadowedError { shadowed, .. } => {
-                shadowed.iter().any(|span| span.from.file == HAND_WRITTEN)
-            }
+            Error::ShadowedError { shadowed, mask } => shadowed.iter().any(|span| {
+                let [own, other] = [span, mask].map(|span| self.position(span.from).file);
+                span.from.file == HAND_WRITTEN && (other >= own || other < HAND_WRITTEN)
+            }),
             Error::OverlapError { rules, .. } => {
                 rules.iter().any(|span| span.from.file == HAND_WRITTEN)
             }
@@ -116,55 +114,52 @@ impl<'a> Sources<'a> {
     }
 
     fn report(&self, errors: &[Error]) -> String {
-        let messages = errors.iter().take(MOST_ERRORS).map(|error| {
-            let (mut places, message) = match error {
-                Error::IoError { context, .. } => return context.clone(),
+        self.render(errors.iter().map(|error| {
+            let (mut places, text, help) = match error {
+                Error::IoError { context, .. } => (vec![Pos::default()], &**context, None),
                 Error::ParseError { msg, span }
                 | Error::TypeError { msg, span }
                 | Error::UnreachableError { msg, span }
-                | Error::RecursionError { msg, span } => (vec![span.from], &**msg),
+                | Error::RecursionError { msg, span } => (vec![span.from], &**msg, None),
                 Error::OverlapError { rules, .. } => (
                     rules.iter().map(|span| span.from).collect(),
-                    "this rule overlaps another of its priority; write `(rule 1 ...)` to go first",
+                    "this rule overlaps another of its priority",
+                    Some("give it a higher one to go first, as in `(rule 1 ...)`"),
                 ),
                 Error::ShadowedError { shadowed, mask } => (
                     shadowed.iter().chain([mask]).map(|span| span.from).collect(),
                     "this rule never fires, as one of higher priority matches all that it does",
+                    None,
                 ),
             };
             // The user's own line comes first.
             let own = places.iter().position(|pos| pos.file == HAND_WRITTEN).unwrap_or(0);
-            let first = self.at(places.remove(own), message);
-            match places.into_iter().max() {
-                Some(other) => format!("{first}\n   = the other is at {}", self.place(other).0),
-                None => first,
-            }
-        });
-        messages.collect::<Vec<_>>().join("\n")
-    }
-
-    /// The name of a position, its line of text, and its column.
-    fn place(&self, pos: Pos) -> (String, &str, usize) {
-        let (name, text) = self.0[pos.file];
-        let before = &text[..text.floor_char_boundary(pos.offset)];
-        let start = before.rfind('\n').map_or(0, |end| end + 1);
-        let (line, column) = (before.matches('\n').count() + 1, before[start..].chars().count());
-        (
-            format!("{name}:{line}:{}", column + 1),
-            text[start..].lines().next().unwrap_or(""),
-            column,
-        )
+            let at = self.position(places.remove(own));
+            let related =
+                places.into_iter().max().map(|it| (self.position(it), "this is the other"));
+            FileError { text: text.to_owned(), at, related, help }
+        }))
     }
 
     /// A message with the source line that it is about.
     pub fn at(&self, pos: Pos, message: &str) -> String {
-        let plain = |text: &str| -> String {
-            let characters = text.chars().take(LONGEST_EXCERPT);
-            characters.map(|c| if c.is_control() { ' ' } else { c }).collect()
-        };
-        let (place, line, column) = self.place(pos);
-        let (message, place, line) = (plain(message), plain(&place), plain(line));
-        let mark = " ".repeat(column.min(LONGEST_EXCERPT));
-        format!("{message}\n  --> {place}\n   | {line}\n   | {mark}^")
+        let at = self.position(pos);
+        self.render([FileError { text: message.to_owned(), at, related: None, help: None }])
+    }
+
+    /// A place among the files as their authors know them, with inherited ones apart.
+    fn position(&self, Pos { file, offset }: Pos) -> Position {
+        let parts = self.1.filter(|_| file == HAND_WRITTEN).map(HandWritten::parts);
+        let starts = parts.iter().flatten().map(|part| part.1).enumerate();
+        let (part, start) = starts.take_while(|it| it.1 <= offset).last().unwrap_or((0, 0));
+        Position { file: file + part, offset: offset - start }
+    }
+
+    /// Whoever shows an error puts the first `error: ` before it.
+    fn render(&self, errors: impl IntoIterator<Item = FileError>) -> String {
+        let mut files = self.0[..HAND_WRITTEN].to_vec();
+        files.extend(self.1.iter().flat_map(|it| it.parts()).map(|(name, _, text)| (name, text)));
+        let rendered = Diagnostics::of_files(&files, errors).to_string();
+        rendered.trim_start_matches("error: ").to_owned()
     }
 }

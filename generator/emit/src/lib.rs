@@ -2,6 +2,7 @@
 
 mod checked;
 mod declarations;
+mod hand_written;
 mod interpreter;
 pub mod isle;
 mod load;

@@ -69,6 +69,7 @@ pub const KNOWN: &[(&str, Site, usize, usize)] = &[
     ("undefined when", Site::Instruction, 1, 1),
     ("require", Site::Instruction, 1, 1),
     ("trap", Site::Instruction, 0, 0),
+    ("assembly only", Site::Instruction, 0, 0),
     ("fence", Site::Instruction, 0, 0),
     ("atomic", Site::Instruction, 0, 0),
     ("inexact float", Site::Instruction, 0, 0),

@@ -94,6 +94,17 @@ impl Problems {
         keep(&mut self.warnings, problem);
     }
 
+    /// Adds warnings that no number of others may crowd out.
+    pub fn warn_first(&mut self, problems: impl IntoIterator<Item = Problem>) {
+        let others = std::mem::take(&mut self.warnings);
+        problems.into_iter().chain(others).for_each(|problem| self.warn(problem));
+    }
+
+    /// The place and the text of the first error that has a place.
+    pub fn first_error(&self) -> Option<(Span, &str)> {
+        self.errors.iter().find_map(|problem| Some((problem.0.span?, &*problem.0.text)))
+    }
+
     pub fn failed(&self) -> bool {
         !self.errors.is_empty()
     }
@@ -130,6 +141,28 @@ pub struct Message {
     pub origin: Option<Origin>,
 }
 
+/// A byte of one of the files that are given to [`Diagnostics::of_files`].
+#[derive(Clone, Copy, Debug)]
+pub struct Position {
+    /// The file's place in the list.
+    pub file: usize,
+    /// The byte.
+    pub offset: usize,
+}
+
+/// An error in a file that goes with a description.
+#[derive(Clone, Debug)]
+pub struct FileError {
+    /// What is wrong.
+    pub text: String,
+    /// Where. The word that starts there is marked.
+    pub at: Position,
+    /// Another place that has a part in it, and its label.
+    pub related: Option<(Position, &'static str)>,
+    /// What to do about it.
+    pub help: Option<&'static str>,
+}
+
 /// The errors and warnings of a description, with the text that they point into.
 ///
 /// `Display` gives the rendering without colour.
@@ -139,6 +172,36 @@ pub struct Diagnostics(Box<(Problems, Sources)>);
 impl Diagnostics {
     pub(crate) fn new(problems: Problems, sources: Sources) -> Self {
         Self(Box::new((problems, sources)))
+    }
+
+    /// Errors in other files than a description's own, each given by its name and its text.
+    pub fn of_files(files: &[(&str, &str)], errors: impl IntoIterator<Item = FileError>) -> Self {
+        let (mut problems, mut sources) = (Problems::default(), Sources::default());
+        for &(name, text) in files {
+            sources.add(name.into(), text.into());
+        }
+        let word = |Position { file, offset }| {
+            let text = files[file].1;
+            let start = text.floor_char_boundary(offset);
+            let ends = |c: char| c.is_whitespace() || "()".contains(c);
+            let length = text[start..].char_indices().skip(1).find(|it| ends(it.1));
+            let end = length.map_or(text.len(), |length| start + length.0);
+            Span { file: file as u32, start: start as u32, end: end as u32, expansion: 0 }
+        };
+        for FileError { text, at, related, help } in errors {
+            let span = word(at);
+            let mut problem = Problem::new(span, text);
+            let marked = &files[at.file].1[span.start as usize..span.end as usize];
+            problem.0.help = crate::encoding_help(marked).or(help).map(str::to_owned);
+            problem.0.related.extend(related.map(|(at, label)| (word(at), label.to_owned())));
+            problems.error(problem);
+        }
+        Self::new(problems, sources)
+    }
+
+    /// Adds a warning about the description as a whole.
+    pub fn warn(&mut self, text: impl Into<String>, help: &str) {
+        self.0.0.warn_first([Problem::unplaced(text).help(help)]);
     }
 
     fn problems(&self) -> impl Iterator<Item = (bool, &Parts)> {

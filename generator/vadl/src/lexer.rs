@@ -1,6 +1,7 @@
 //! Text to tokens. Keywords are ordinary names here: the parser knows them by their place.
 
 use crate::diagnostics::{Checked, Problem};
+use crate::encoding_help;
 use crate::source::Span;
 use crate::syntax::{Symbol, Symbols};
 
@@ -55,7 +56,15 @@ pub fn tokenise(file: u32, text: &str, symbols: &mut Symbols) -> Checked<Vec<Tok
             }
             '"' | '\'' => {
                 let (value, length) = string(rest, first).map_err(fault)?;
+                if let Some(help) = encoding_help(&rest[..length]) {
+                    return Err(fault("this string cannot be read").help(help));
+                }
                 (Some(Lexeme::Text(symbols.intern(&value))), length)
+            }
+            _ if first.is_control()
+                && let Some(help) = encoding_help(&rest[..first.len_utf8()]) =>
+            {
+                return Err(fault("this character cannot be read").help(help));
             }
             '0'..='9' => (Some(Lexeme::Number), run(rest, b'\'')),
             'a'..='z' | 'A'..='Z' => {

@@ -4,7 +4,6 @@
 //! elaborator (which resolves names and types, and builds one graph for each instruction).
 
 mod annotations;
-mod builder;
 mod diagnostics;
 mod elaborate;
 mod encoding;
@@ -16,12 +15,13 @@ mod source;
 mod syntax;
 mod template;
 
-pub use diagnostics::{Diagnostics, Message};
-pub use encoding::{TextError, decode_text};
+pub use diagnostics::{Diagnostics, FileError, Message, Position};
+pub use encoding::{decode_text, encoding_help};
 pub use template::template;
 
 use ccgen_model::Isa;
 use diagnostics::{Problem, Problems};
+use elaborate::Elaborated;
 use source::{Sources, Store};
 use std::path::{Path, PathBuf};
 
@@ -34,6 +34,10 @@ pub struct Loaded {
     pub warnings: Diagnostics,
     /// Every file that was read, the named one first.
     pub files: Vec<PathBuf>,
+    /// The names of the files that came from the library instead.
+    pub library_files: Vec<String>,
+    /// The name of the instruction set, then those of all that it extends, each before its bases.
+    pub lineage: Vec<String>,
 }
 
 /// Reads the description at `path`. `abi` chooses among several ABI sections.
@@ -75,16 +79,20 @@ fn load(store: Store, path: &Path, abi: Option<&str>) -> Result<Loaded, Diagnost
         elaborate::elaborate(&syntax, &sources, abi, &mut problems)
     });
     let isa = isa.map_err(|problem| problems.error(problem)).ok().filter(|_| !problems.failed());
-    let mut files: Vec<PathBuf> = Vec::new();
+    let (mut files, mut library_files) = (Vec::new(), Vec::new());
     for file in &sources.files {
-        if !files.contains(&file.path) && !file.path.starts_with(source::LIBRARY) {
-            files.push(file.path.clone());
+        match file.path.strip_prefix(source::LIBRARY) {
+            Ok(name) => library_files.push(name.to_string_lossy().into_owned()),
+            Err(_) if files.contains(&file.path) => {}
+            Err(_) => files.push(file.path.clone()),
         }
     }
-    let diagnostics = Diagnostics::new(problems, sources);
+    let warnings = Diagnostics::new(problems, sources);
     match isa {
-        Some(isa) => Ok(Loaded { isa, warnings: diagnostics, files }),
-        None => Err(diagnostics),
+        Some(Elaborated { isa, lineage }) => {
+            Ok(Loaded { isa, warnings, files, library_files, lineage })
+        }
+        None => Err(warnings),
     }
 }
 

@@ -54,7 +54,11 @@ impl Sources {
 
     /// Where a definition comes from: its own place, or that of the outermost model use.
     pub fn origin(&self, span: Span) -> Origin {
-        let span = self.trail(span).last().unwrap_or(span);
+        self.place(self.trail(span).last().unwrap_or(span))
+    }
+
+    /// Where a span is written, even if that is inside a model.
+    pub fn place(&self, span: Span) -> Origin {
         let file = &self.files[span.file as usize];
         let line = file.line_of(span.start);
         let before = &file.text[file.line_starts[line] as usize..span.start as usize];
@@ -114,7 +118,7 @@ impl<'a> Store<'a> {
             let most = limits::SOURCE_BYTES >> 20;
             return Err(format!("a description's files may have at most {most} MiB together"));
         }
-        decode_text(&bytes).map_err(|error| error.to_string())
+        Ok(decode_text(&bytes))
     }
 }
 

@@ -304,6 +304,8 @@ pub enum Body {
     Instruction {
         format: Name,
         behaviour: Tree,
+        /// A token of the definition that no macro argument can stand for.
+        written: Span,
     },
     Encoding(Vec<Binding>),
     Assembly(Tree),

@@ -35,8 +35,17 @@ impl Input {
         Ok(Self { name, bytes })
     }
 
-    /// The contents as text with `\n` line ends, however an editor encoded it.
+    /// The contents as text, with `\n` line ends.
     pub fn text(&self) -> Result<String> {
-        ccgen_vadl::decode_text(&self.bytes).with_context(|| format!("cannot read `{}`", self.name))
+        let text = ccgen_vadl::decode_text(&self.bytes);
+        // A comment of WebAssembly may hold a zero byte, and its lexer refuses any other.
+        if text.contains('\0') && !crate::source::is_wat(&text) {
+            bail!(
+                "cannot read `{}`: it holds zero bytes, so it is not a text file that ccgen reads\n  \
+                 = help: if it is text, save it as UTF-8",
+                self.name
+            );
+        }
+        Ok(text)
     }
 }

@@ -12,6 +12,7 @@ mod commands;
 pub mod emulator;
 #[doc(hidden)]
 pub mod execute;
+mod inherit;
 #[doc(hidden)]
 pub mod input;
 mod messages;

@@ -8,9 +8,12 @@ const LONGEST_QUOTED: usize = 200;
 /// An error at a line, counted from 1, of a text file.
 pub fn at_line(file: &str, text: &str, line: usize, message: &str) -> anyhow::Error {
     let margin = " ".repeat(line.to_string().len());
-    let quoted = text.lines().nth(line.wrapping_sub(1)).filter(|it| it.len() <= LONGEST_QUOTED);
-    let quoted = quoted.map(|source| format!("\n{margin} |\n{line} | {source}"));
-    anyhow!("{message}\n{margin}--> {file}:{line}{}", quoted.unwrap_or_default())
+    let source = text.lines().nth(line.wrapping_sub(1));
+    let quoted = source.filter(|source| source.len() <= LONGEST_QUOTED);
+    let quoted =
+        quoted.map(|source| format!("\n{margin} |\n{line} | {source}")).unwrap_or_default();
+    let help = source.and_then(ccgen_vadl::encoding_help).map(|help| format!("\n  = help: {help}"));
+    anyhow!("{message}\n{margin}--> {file}:{line}{quoted}{}", help.unwrap_or_default())
 }
 
 /// A question that offers the known name nearest to `name`, if one is near.

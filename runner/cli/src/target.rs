@@ -1,5 +1,6 @@
 //! What `--isa` names: a description, and the compiler that is made from it.
 
+use crate::inherit::{Imports, inherit};
 use crate::input::Input;
 use crate::{messages, output};
 use anyhow::{Result, anyhow, bail};
@@ -53,8 +54,10 @@ pub struct Description {
     pub warnings: Diagnostics,
     /// Its start-up assembly.
     pub startup: Option<Companion>,
-    /// Its hand-written rules.
+    /// Its hand-written rules, joined with those that it inherits.
     pub rules: Option<Companion>,
+    /// The outside program that runs its executables.
+    pub emulator: Option<Emulator>,
 }
 
 /// A compiler, and what it takes to run its programs.
@@ -84,6 +87,18 @@ fn companion(description: &Path, extension: &str) -> Result<Option<Companion>> {
     Ok(Some(Companion { text: input.text()?, name: input.name }))
 }
 
+/// The start-up code and the rule file beside a description.
+pub(crate) fn companions(description: &Path) -> Result<[Option<Companion>; 2]> {
+    Ok([companion(description, "s")?, companion(description, "isle")?])
+}
+
+/// Reads a description's file, which may import the built-in ones.
+pub(crate) fn read(path: &Path, abi: Option<&str>) -> Result<ccgen_vadl::Loaded, Diagnostics> {
+    let built_in = TARGETS.iter().flat_map(|target| target.files);
+    let library = Vec::from_iter(built_in.map(|file| (file.name, file.text)));
+    ccgen_vadl::load_path_with_library(path, &library, abi)
+}
+
 fn unknown_target(name: &str) -> anyhow::Error {
     let names = || TARGETS.iter().map(|target| target.name);
     let list = || format!("the built-in targets are {}", Vec::from_iter(names()).join(", "));
@@ -94,21 +109,39 @@ fn unknown_target(name: &str) -> anyhow::Error {
 impl Description {
     /// Reads a built-in description or a file. An error in it is a [`Diagnostics`].
     pub fn load(isa: &str, abi: Option<&str>) -> Result<Self> {
+        if let Some(target) = ccgen_isa_specs::find(isa) {
+            return Self::built_in(target, abi);
+        }
         let path = Path::new(isa);
-        let (name, loaded, [startup, rules]) = if let Some(target) = ccgen_isa_specs::find(isa) {
-            let files = Vec::from_iter(target.files.iter().map(|file| (file.name, file.text)));
-            let loaded = ccgen_vadl::load_files(target.description().name, &files, abi)?;
-            (target.name.into(), loaded, ["s", "isle"].map(|it| built_in_companion(target, it)))
-        } else if path.extension().is_none() && !path.exists() {
+        if path.extension().is_none() && !path.exists() {
             bail!(unknown_target(isa));
-        } else {
-            let built_in = TARGETS.iter().flat_map(|target| target.files);
-            let library = Vec::from_iter(built_in.map(|file| (file.name, file.text)));
-            let loaded = ccgen_vadl::load_path_with_library(path, &library, abi)?;
-            let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-            (name, loaded, [companion(path, "s")?, companion(path, "isle")?])
-        };
-        Ok(Self { name, isa: loaded.isa, warnings: loaded.warnings, startup, rules })
+        }
+        let ccgen_vadl::Loaded { isa, warnings, files, library_files, lineage } = read(path, abi)?;
+        let mut description = Self { warnings, ..Self::new(path, isa, companions(path)?) };
+        let imports =
+            Imports { files: &files[1..], library_files: &library_files, lineage: &lineage };
+        inherit(&mut description, imports)?;
+        Ok(description)
+    }
+
+    pub(crate) fn new(path: &Path, isa: Isa, [startup, rules]: [Option<Companion>; 2]) -> Self {
+        let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        Self { name, isa, warnings: Diagnostics::default(), startup, rules, emulator: None }
+    }
+
+    pub(crate) fn built_in(target: &ccgen_isa_specs::Target, abi: Option<&str>) -> Result<Self> {
+        let files = Vec::from_iter(target.files.iter().map(|file| (file.name, file.text)));
+        let ccgen_vadl::Loaded { isa, warnings, .. } =
+            ccgen_vadl::load_files(target.description().name, &files, abi)?;
+        let [startup, rules] = ["s", "isle"].map(|it| built_in_companion(target, it));
+        Ok(Self {
+            name: target.name.into(),
+            isa,
+            warnings,
+            startup,
+            rules,
+            emulator: target.emulator,
+        })
     }
 
     /// Derives the rules. An error in doing so is a [`LoadError`].
@@ -131,8 +164,8 @@ impl Target {
         let description = Description::load(isa, abi)?;
         output::diagnostics(&description.warnings);
         let backend = description.derive()?.backend;
-        let emulator = ccgen_isa_specs::find(isa).and_then(|target| target.emulator);
-        Ok(Self { name: description.name, backend, startup: description.startup, emulator })
+        let Description { name, startup, emulator, .. } = description;
+        Ok(Self { name, backend, startup, emulator })
     }
 
     /// How its objects are written.

@@ -1,6 +1,7 @@
 //! The integer functions of `VADL::`.
 
 use super::Elaborator;
+use super::dialect::Construct;
 use super::floats::FLOAT_FUNCTIONS;
 use super::values::{Class, Status, Type, Typed, Value};
 use crate::diagnostics::{Checked, Problem};
@@ -185,8 +186,19 @@ impl Elaborator<'_> {
             Function::RotateThroughCarry => {
                 let [value, count, carry] = self.exactly(arguments, tree)?;
                 let Typed { id, ty } = self.sized(value, tree)?;
-                let width = self.width_within_limit(i128::from(ty.width) + 1, tree)?;
                 let carry = self.convert(carry, Type::BOOL, tree)?;
+                if self.number_of(&count) != Some(1)
+                    && self.follows_openvadl(Construct::RotateThroughCarry, tree)
+                {
+                    // A logical shift brings in zeros, so ones come in between two complements.
+                    let count = self.shift_count(count, ty.width, tree)?;
+                    let fill = self.build.resize(carry, ty.width, true);
+                    let flipped = self.build.binary(BinaryOp::Xor, id, fill);
+                    let shifted = self.build.binary(BinaryOp::LShr, flipped, count);
+                    let result = self.build.binary(BinaryOp::Xor, shifted, fill);
+                    return Ok(Value::typed(result, Type::bits(ty.width)));
+                }
+                let width = self.width_within_limit(i128::from(ty.width) + 1, tree)?;
                 let (ring, count) =
                     (self.build.concat(carry, id), self.shift_count(count, width, tree)?);
                 let rotated = self.build.binary(BinaryOp::Rotr, ring, count);

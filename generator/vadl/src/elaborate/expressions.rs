@@ -1,11 +1,19 @@
 //! Evaluates expressions to values.
 
 use super::Elaborator;
+use super::dialect::Construct;
 use super::meanings::Meaning;
 use super::values::{Class, Type, Typed, Value};
 use crate::diagnostics::{Checked, Problem};
 use crate::syntax::{Binding, Body, DefinitionId, Kind, Name, Operator, Symbol, Tree};
 use ccgen_model::{Expr, ExprId};
+
+/// What two arms belong to, which decides their common type.
+#[derive(Clone, Copy)]
+enum Arms {
+    If,
+    Match,
+}
 
 impl Elaborator<'_> {
     pub(super) fn evaluate(&mut self, tree: Tree) -> Checked<Value> {
@@ -75,7 +83,7 @@ impl Elaborator<'_> {
             (Kind::If, &[condition, then, otherwise]) => {
                 let condition = self.condition(condition)?;
                 let arms = [self.evaluate(then), self.evaluate(otherwise)];
-                self.choose(condition, arms, tree)
+                self.choose(condition, arms, Arms::If, tree)
             }
             (Kind::Let(name, status), &[value, body]) => {
                 self.bind(name, status, value, |this| this.evaluate(body))
@@ -96,10 +104,27 @@ impl Elaborator<'_> {
         &mut self,
         condition: ExprId,
         arms: [Checked<Value>; 2],
+        of: Arms,
         tree: Tree,
     ) -> Checked<Value> {
         match (self.build.value(condition), arms) {
             (Some(1), [live, Err(_)]) | (Some(0), [Err(_), live]) if !self.exhausted() => live,
+            (_, [Ok(Value::Typed(a)), Ok(Value::Typed(b))]) if a.ty.class != b.ty.class => {
+                let merged = self.merge(condition, Value::Typed(a), Value::Typed(b), tree)?;
+                let Typed { id, ty: formerly } = self.sized(merged, tree)?;
+                // An `if` converts its first arm to the type of its second if it can, and else the
+                // second to that of the first. Only `Bits` and `Bool` can be converted to.
+                let class = match (of, a.ty.class, b.ty.class) {
+                    (Arms::Match, first, _) => first,
+                    (Arms::If, Class::Bits, Class::Bool) => Class::Bool,
+                    (Arms::If, Class::Bits, _) | (Arms::If, _, Class::Bits) => Class::Bits,
+                    (Arms::If, ..) => formerly.class,
+                };
+                let openvadl = Type::new(class, formerly.width);
+                let follows = class != formerly.class
+                    && self.follows_openvadl(Construct::Arms { openvadl, formerly }, tree);
+                Ok(Value::typed(id, if follows { openvadl } else { formerly }))
+            }
             (_, [then, otherwise]) => self.merge(condition, then?, otherwise?, tree),
         }
     }
@@ -112,7 +137,7 @@ impl Elaborator<'_> {
             if patterns.is_empty() {
                 let default = self.evaluate(result);
                 return results.into_iter().rfold(default, |otherwise, (hit, then)| {
-                    self.choose(hit, [then, otherwise], tree)
+                    self.choose(hit, [then, otherwise], Arms::Match, tree)
                 });
             }
             results.push((self.is_among(&value, patterns)?, self.evaluate(result)));

@@ -32,10 +32,13 @@ impl Elaborator<'_> {
         }
         let mut encodings = Vec::new();
         for (id, definition) in self.members() {
-            let Body::Instruction { format, behaviour } = definition.body else { continue };
-            if let Some(built) =
+            let Body::Instruction { format, behaviour, written } = definition.body else {
+                continue;
+            };
+            if let Some(mut built) =
                 self.attempt(id, |this| this.instruction(id, format, behaviour, &found))
             {
+                built.definition = (written.expansion != 0).then(|| self.sources.place(written));
                 found.ids.insert(id, InstructionId::new(self.isa.instructions.len()));
                 self.isa.instructions.push(built);
                 encodings.push(self.definition(found.encodings[&id]).name);
@@ -211,6 +214,9 @@ impl Elaborator<'_> {
         predicates
             .retain(|predicate| self.frame.used_access_functions.contains(&predicate.0.symbol));
         let mut excluded = std::mem::take(&mut self.frame.undefined);
+        if self.is_annotated(definition, "assembly only") {
+            excluded.push(self.build.truth(true));
+        }
         for &tree in self.annotations(definition, "undefined when").flatten() {
             excluded.push(self.condition(tree)?);
         }
@@ -256,6 +262,7 @@ impl Elaborator<'_> {
     fn traits(&mut self, definition: &Definition, encoding: &Definition) -> Checked<Traits> {
         Ok(Traits {
             trap: self.is_annotated(definition, "trap"),
+            assembly_only: self.is_annotated(definition, "assembly only"),
             fence: self.is_annotated(definition, "fence"),
             atomic: self.is_annotated(definition, "atomic"),
             inexact_float: self.is_annotated(definition, "inexact float"),

@@ -36,7 +36,9 @@ impl Elaborator<'_> {
         if let Some(known) = self.meanings.get(&id) {
             return known.clone().ok_or_else(Problem::reported);
         }
+        self.declaring += 1;
         let found = self.inside(id, |this| this.work_out(id));
+        self.declaring -= 1;
         let found = found.map_err(|problem| self.problems.error(problem)).ok();
         self.meanings.insert(id, found.clone());
         found.ok_or_else(Problem::reported)

@@ -6,6 +6,7 @@
 mod abi;
 mod annotated;
 mod builtins;
+mod dialect;
 mod expressions;
 mod floats;
 mod formats;
@@ -22,12 +23,13 @@ mod statements;
 mod text;
 mod values;
 
-use crate::builder::Builder;
 use crate::diagnostics::{Checked, Problem, Problems};
 use crate::limits;
 use crate::source::{Sources, Span};
 use crate::syntax::{Body, Definition, DefinitionId, ScopeId, Symbol, Syntax, Tree};
-use ccgen_model::{Effect, ExprId, FileId, Isa, Register};
+use ccgen_model::{Effect, ExprId, FileId, Isa, Register, Terms};
+pub use dialect::elaborate;
+use dialect::{Dialect, Divergences};
 use formats::Instance;
 use meanings::Meaning;
 use names::Names;
@@ -35,13 +37,21 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::rc::Rc;
 use values::Value;
 
-/// Builds the model of the instruction set that the ABI section, or else the named file, chooses.
-pub fn elaborate(
+/// What a description comes to.
+pub struct Elaborated {
+    pub isa: Isa,
+    /// The names of the instruction set and of all that it extends, each before its bases.
+    pub lineage: Vec<String>,
+}
+
+fn elaborate_as(
+    dialect: Dialect,
     syntax: &Syntax,
     sources: &Sources,
     abi: Option<&str>,
     problems: &mut Problems,
-) -> Checked<Isa> {
+    divergences: &mut Divergences,
+) -> Checked<Elaborated> {
     let names = Names::new(syntax, abi, problems)?;
     let chosen = &syntax.definitions[names.isa];
     let isa = Isa {
@@ -53,16 +63,19 @@ pub fn elaborate(
         syntax,
         sources,
         problems,
+        dialect,
+        divergences,
         names,
         isa,
         meanings: FxHashMap::default(),
         called: FxHashSet::default(),
         memory: None,
         counter_register: None,
-        build: Builder::default(),
+        build: Terms::default(),
         frame: Frame::default(),
         env: Environment::default(),
         inlining: Vec::new(),
+        declaring: 0,
         depth: 0,
         steps: 0,
     };
@@ -76,13 +89,17 @@ pub fn elaborate(
     let callables = this.pseudos(&instructions);
     this.abi(&callables);
     this.check_uncalled();
-    Ok(this.isa)
+    let lineage = this.names.lineage.iter().rev().map(|&id| syntax.definitions[id].name.symbol);
+    let lineage = lineage.map(|name| syntax.symbols[name].to_owned()).collect();
+    Ok(Elaborated { isa: this.isa, lineage })
 }
 
 struct Elaborator<'a> {
     syntax: &'a Syntax,
     sources: &'a Sources,
     problems: &'a mut Problems,
+    dialect: Dialect,
+    divergences: &'a mut Divergences,
     names: Names,
     isa: Isa,
     /// What each definition came to; `None` if it has an error.
@@ -92,11 +109,13 @@ struct Elaborator<'a> {
     memory: Option<DefinitionId>,
     /// The register that is also the program counter, and the counter's definition.
     counter_register: Option<(Register, DefinitionId)>,
-    build: Builder,
+    build: Terms,
     frame: Frame,
     env: Environment,
     /// The definitions whose bodies are being evaluated.
     inlining: Vec<DefinitionId>,
+    /// How many of those are declarations, whose values are kept for later uses.
+    declaring: u32,
     depth: u32,
     steps: u64,
 }

@@ -1,6 +1,7 @@
 //! Unary and binary operators.
 
 use super::Elaborator;
+use super::dialect::Construct;
 use super::values::{Class, Type, Typed, Value};
 use crate::diagnostics::Checked;
 use crate::syntax::{Operator, Tree, UnaryOperator};
@@ -83,7 +84,12 @@ impl Elaborator<'_> {
             Subtract | SubtractSaturating => a.checked_sub(b),
             Multiply | MultiplyLong => a.checked_mul(b),
             Divide => a.checked_div(b),
-            Remainder => a.checked_rem(b),
+            Remainder => a.checked_rem(b).map(|formerly| {
+                let openvadl = a.rem_euclid(b);
+                let follows = openvadl != formerly
+                    && self.follows_openvadl(Construct::Remainder { openvadl, formerly }, tree);
+                if follows { openvadl } else { formerly }
+            }),
             ShiftLeft => {
                 Some(a << b.min(127)).filter(|&shifted| a == 0 || b < 128 && shifted >> b == a)
             }

@@ -2,7 +2,6 @@
 
 use super::Elaborator;
 use super::names::contents;
-use crate::builder::Reset;
 use crate::diagnostics::Checked;
 use crate::syntax::{Definition, Tree};
 
@@ -98,6 +97,6 @@ impl Elaborator<'_> {
             let problem = self.fault(tree, "the byte order can change while a program runs");
             self.problems.warn(problem.help("it is taken as it is when all registers are zero"));
         }
-        Ok(self.build.graph.evaluate(condition, &mut Reset) != 0)
+        Ok(self.build.graph.evaluate(condition, &mut ccgen_model::NoLeaves) != 0)
     }
 }

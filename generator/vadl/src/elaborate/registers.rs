@@ -1,6 +1,7 @@
 //! The declarations of registers, aliases, the program counter and memory.
 
 use super::Elaborator;
+use super::dialect::Construct;
 use super::meanings::Meaning;
 use super::places::{Location, Place};
 use super::values::{Declared, Type, Value};
@@ -125,13 +126,30 @@ impl Elaborator<'_> {
     fn register_type(&mut self, ty: RegisterType) -> Checked<(Option<u32>, Type)> {
         let (count, element, tree) = match (ty.index, self.syntax.parts(ty.element)) {
             (Some(index), _) => {
-                (1i128 << self.sized_type(index)?.width.min(100), ty.element, index)
+                let count = 1i128 << self.sized_type(index)?.width.min(100);
+                (count, self.sized_type(ty.element)?, index)
             }
-            (None, (Kind::Sized, &[element, count]))
-                if matches!(self.declared(element)?, Declared::Sized(_)) =>
-            {
-                (self.number(count)?, element, count)
-            }
+            (None, (Kind::Sized, &[inner, last])) => match self.syntax.parts(inner) {
+                // Dimensions are written outermost first.
+                (Kind::Sized, &[base, first])
+                    if let Declared::Unsized(class) = self.declared(base)? =>
+                {
+                    let (mut count, mut width) = (self.number(first)?, self.number(last)?);
+                    let construct = Construct::Dimensions(count, width);
+                    if count != width && !self.follows_openvadl(construct, ty.element) {
+                        (count, width) = (width, count);
+                    }
+                    (
+                        count,
+                        Type::new(class, self.width_within_limit(width, ty.element)?),
+                        ty.element,
+                    )
+                }
+                _ if let Declared::Sized(element) = self.declared(inner)? => {
+                    (self.number(last)?, element, last)
+                }
+                _ => return Ok((None, self.sized_type(ty.element)?)),
+            },
             _ => return Ok((None, self.sized_type(ty.element)?)),
         };
         if !(1..=limits::FILE_REGISTERS.into()).contains(&count) {
@@ -139,7 +157,7 @@ impl Elaborator<'_> {
                 self.fault(tree, format!("a file has 1 to {} registers", limits::FILE_REGISTERS))
             );
         }
-        Ok((Some(count as u32), self.sized_type(element)?))
+        Ok((Some(count as u32), element))
     }
 
     fn add_file(

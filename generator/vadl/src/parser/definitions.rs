@@ -195,10 +195,11 @@ impl Parser<'_> {
     }
 
     fn instruction(&mut self) -> Checked<Body> {
+        let written = self.span();
         self.expect(":")?;
         let format = self.name()?;
         self.expect("=")?;
-        Ok(Body::Instruction { format, behaviour: self.statement()? })
+        Ok(Body::Instruction { format, behaviour: self.statement()?, written })
     }
 
     pub(super) fn braced_encodings(&mut self) -> Checked<Vec<Binding>> {

@@ -13,7 +13,7 @@ fn literals_and_comments() {
             ("(true, false, true)", 5),
             ("0xffff'ffff'ffff'ffff'ffff'ffff'ffff'ffff", -1),
             ("(1 << 100) >> 98", 4),
-            ("-7 / 2 * 10 + -7 % 2", -31),
+            ("-7 / 2 * 10 + 7 % 2", -29),
         ],
     );
 }

@@ -1,7 +1,7 @@
 //! Imports, inheritance, skipped sections and text encodings.
 
 use crate::support::*;
-use ccgen_vadl::{TextError, decode_text, load_files, load_path, load_path_with_library};
+use ccgen_vadl::{decode_text, load_files, load_path, load_path_with_library};
 
 const BASE: &str = "
 constant Hidden = 1
@@ -102,25 +102,38 @@ fn text_is_the_same_however_it_is_saved() {
     let (windows, marked) = (text.replace('\n', "\r\n"), format!("\u{feff}{text}"));
     let utf16 =
         |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
-    let savings: [Vec<u8>; 9] = [
+    let savings: [Vec<u8>; 5] = [
         windows.clone().into(),
         text.replace('\n', "\r").into(),
         marked.clone().into(),
         utf16(&format!("\u{feff}{windows}"), u16::to_le_bytes),
         utf16(&marked, u16::to_be_bytes),
-        utf16(&text, u16::to_le_bytes),
-        utf16(&text, u16::to_be_bytes),
-        marked.chars().flat_map(|c| u32::from(c).to_le_bytes()).collect(),
-        text.chars().map(|c| c as u8).collect(),
     ];
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("test.vadl");
-    for bytes in savings {
-        assert_eq!(decode_text(&bytes).as_ref(), Ok(&text));
+    let load = |bytes: &[u8]| {
         std::fs::write(&path, bytes).unwrap();
-        assert_eq!(load_path(&path, None).unwrap().isa, load_whole(&text));
+        load_path(&path, None).map(|loaded| loaded.isa)
+    };
+    let latin1 = |text: &str| Vec::from_iter(text.chars().map(|c| c as u8));
+    for bytes in &savings {
+        assert_eq!(decode_text(bytes), text);
     }
-    assert_eq!(decode_text(b"\x7fELF\x01\0\0"), Err(TextError::Binary));
-    assert_eq!(decode_text(b"\xff\xfea\0b"), Err(TextError::Broken("UTF-16")));
+    for bytes in savings.iter().chain([&latin1(&text)]) {
+        assert_eq!(load(bytes).unwrap(), load_whole(&text));
+    }
+    for bytes in [
+        utf16(&text, u16::to_le_bytes),
+        utf16(&text, u16::to_be_bytes),
+        marked.chars().flat_map(|c| u32::from(c).to_le_bytes()).collect(),
+        latin1(&text.replace("mnemonic", "\"größe\"")),
+        latin1(&text.replace("Out", "Größe")),
+    ] {
+        let shown = load(&bytes).unwrap_err().to_string();
+        assert!(
+            shown.contains("test.vadl:") && shown.contains("save the file as UTF-8"),
+            "{shown}"
+        );
+    }
     assert!(load_path(folder.path(), None).unwrap_err().to_string().contains("cannot read"));
 }

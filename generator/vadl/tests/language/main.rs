@@ -5,6 +5,7 @@ mod annotations;
 mod builtins;
 mod definitions;
 mod diagnostics;
+mod dialect;
 mod expressions;
 mod files;
 mod limits;

@@ -1,10 +1,12 @@
 //! `ccgen verify`.
 
 use crate::output;
-use crate::target::TargetArgs;
+use crate::target::{Companion, TargetArgs};
 use anyhow::Result;
+use ccgen_emit::HandWritten;
 use ccgen_verify::{
-    DEFAULT_EFFORT, Error, Finding, Kind, Progress, Source, Tally, Verdict, Verifier,
+    Counterexample, DEFAULT_EFFORT, Error, Finding, Kind, Progress, Source, Tally, Verdict,
+    Verifier,
 };
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -48,8 +50,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Source { name: "prelude.isle", text: ccgen_emit::PRELUDE },
         Source { name: "rules.isle", text: &loaded.isle },
     ];
-    sources
-        .extend(description.rules.iter().map(|file| Source { name: &file.name, text: &file.text }));
+    let rules = description.rules.map(|Companion { name, text }| HandWritten { name, text });
+    let files = rules.iter().flat_map(HandWritten::parts);
+    sources.extend(files.map(|(name, _, text)| Source { name, text }));
     let verifier = Verifier::new(&loaded.derived.machine, &args.solver, args.effort)?;
     let mut findings = with_progress("rules", |progress| verifier.rules(&sources, progress))?;
     findings.extend(with_progress("constructors", |progress| verifier.constructors(progress))?);
@@ -65,7 +68,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         findings: &findings,
     };
     output::print(if args.json { output::json(&report)? } else { report.text() })?;
-    Ok(if report.total.refuted == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if report.total.passes() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 fn with_progress(
@@ -86,7 +89,12 @@ fn of_kind(findings: &[Finding], kind: Kind) -> Tally {
 impl Report<'_> {
     fn text(&self) -> String {
         let mut findings = Vec::from_iter(self.findings);
-        findings.sort_by_key(|finding| matches!(finding.verdict, Verdict::Refuted(_)));
+        // What needs attention comes last, where it stays on the screen.
+        findings.sort_by_key(|finding| match finding.verdict {
+            Verdict::Proved | Verdict::Tested { .. } => 0,
+            Verdict::Unchecked(_) => 1,
+            Verdict::Refuted(_) => 2,
+        });
         let mut lines: Vec<String> = findings.into_iter().flat_map(describe).collect();
 
         let (complete, partial): (Vec<_>, Vec<_>) =
@@ -117,6 +125,10 @@ impl Report<'_> {
             };
             lines.extend((tally.total() > 0).then(|| format!("{name}: {tally}{unchecked}")));
         }
+        if self.total.unchecked > 0 {
+            let count = self.total.unchecked;
+            lines.push(format!("{count} could be neither proved nor tested, and may be wrong"));
+        }
         lines.push(self.total.to_string());
         lines.iter().map(|line| output::printable(line) + "\n").collect()
     }
@@ -132,5 +144,12 @@ fn describe(Finding { name, text, verdict, .. }: &Finding) -> Vec<String> {
         Verdict::Unchecked(reason) => format!("UNCHECKED {name}: {reason}"),
         Verdict::Refuted(counterexample) => format!("REFUTED {name}: {counterexample}"),
     };
-    [heading].into_iter().chain(text.iter().map(|text| format!("    {text}"))).collect()
+    let mut lines = vec![heading];
+    lines.extend(text.iter().map(|text| format!("    {text}")));
+    if let Verdict::Refuted(Counterexample { through, .. }) = verdict
+        && !through.is_empty()
+    {
+        lines.push(format!("    through {}", through.join(", ")));
+    }
+    lines
 }

@@ -78,7 +78,11 @@ pub fn warning(message: impl std::fmt::Display) {
 }
 
 fn labelled(label: &str, colour: u8, message: &str) {
+    // Whatever read the file, a line that it quotes shows whether that was text.
+    let help = ccgen_vadl::encoding_help(message).filter(|&help| !message.contains(help));
+    let help = help.map(|help| format!("\n  = help: {help}"));
     let message = printable(message.strip_prefix("error: ").unwrap_or(message).trim_end());
+    let message = message + help.as_deref().unwrap_or_default();
     let label =
         if is_coloured() { format!("\x1b[1;{colour}m{label}\x1b[0m") } else { label.into() };
     let _ = writeln!(std::io::stderr(), "{label}: {message}");

@@ -53,9 +53,7 @@ impl Verdict {
 impl Bench<'_> {
     /// Runs the assertions of a file. An error means that it could not be parsed.
     pub fn run(self, input: &Input) -> Result<Vec<Outcome>> {
-        // A comment in a script may hold zero bytes, which no other text may.
-        let script = || str::from_utf8(&input.bytes).ok().filter(|it| crate::source::is_wat(it));
-        let text = input.text().or_else(|error| script().map(Into::into).ok_or(error))?;
+        let text = input.text()?;
         if crate::source::is_wat(&text) {
             return wast::run(self, &input.name, &text);
         }

@@ -123,7 +123,8 @@ pub(crate) fn split_run(text: &str, belongs: impl Fn(char) -> bool) -> (&str, &s
 
 /// The bytes of one character of a string, which may be an escape, and what follows it.
 fn unit(text: &str) -> Option<(Cow<'_, [u8]>, &str)> {
-    let first = text.chars().next()?;
+    // ASCII's substitute stands for bytes that could not be decoded, and must not become data.
+    let first = text.chars().next().filter(|&first| first != '\u{1a}')?;
     let Some(escape) = text.strip_prefix('\\') else {
         let (unit, rest) = text.split_at(first.len_utf8());
         return Some((unit.as_bytes().into(), rest));

@@ -38,7 +38,9 @@ impl<'t, 'a> Behaviour<'t, 'a> {
     /// What the instruction changes, each with its guard.
     pub fn changes(mut self) -> Result<Vec<(Value, Change)>, Cause> {
         let instruction = self.instruction;
-        if let Some(condition) = instruction.undefined_when {
+        if let Some(condition) = instruction.undefined_when
+            && !instruction.traits.assembly_only
+        {
             let undefined = self.value(condition, TRUE)?.low;
             self.block.fail_if(undefined, || Cause::Undefined(instruction.name.clone()));
         }
