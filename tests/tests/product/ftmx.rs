@@ -80,6 +80,20 @@ fn a_long_move_never_takes_the_logic_slot() {
 }
 
 #[test]
+fn sadda_takes_a_signed_constant() {
+    let clif = "function %__ccgen_main() -> i64 {
+        fn0 = %moved(i64) -> i64
+    block0:
+        v0 = iconst.i64 43
+        v1 = call fn0(v0)
+        return v1
+    }";
+    let moved = ".globl moved\nmoved:\nsmvaga.M1 r10, ar10\nsnop 1\nsadda.M1 -32,ar10, ar11\nsnop 1\n\
+                 sadda.M2 31,ar11, ar10\nsnop 1\nsmvaag.M1 ar10, r10\nsbr r63\nsnop 6\n";
+    assert_eq!(status(clif, moved), Some(42));
+}
+
+#[test]
 fn a_zero_offset_has_three_spellings() {
     let [plus, bare, indexed] = ["*+ar9", "*AR9", "*+ar9[0]"].map(|address| {
         let folder = Folder::with(&[("f.s", &format!("snop 1\n| [!r2] sstw r5,{address}\n"))]);

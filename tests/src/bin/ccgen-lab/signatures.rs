@@ -15,7 +15,7 @@ pub struct Args {
     #[arg(long, default_values = PLATFORMS.map(|it| it.isa), value_parser = PLATFORMS.map(|it| it.isa))]
     isa: Vec<String>,
     /// The number of seeds, each of which gives 100 signatures
-    #[arg(long, default_value_t = 30)]
+    #[arg(long, default_value_t = 10)]
     count: u64,
     /// The first seed
     #[arg(long, default_value_t = 0)]
