@@ -765,655 +765,647 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(135), &[a])
     }
 
-    fn emit_smovi_logic_when_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(136), &[a, b, c])
-    }
-
-    fn emit_smovi_logic_when_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(137), &[a, b, c])
-    }
-
     fn emit_sfadds32_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(138), &[a, b, c, d])
+        Selector::emit(self, FormId(136), &[a, b, c, d])
     }
 
     fn emit_sfadds32_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(139), &[a, b, c, d])
+        Selector::emit(self, FormId(137), &[a, b, c, d])
     }
 
     fn emit_sfadds32_m1_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(140), &[a, b])
+        Selector::emit(self, FormId(138), &[a, b])
     }
 
     fn emit_sfadds32_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(141), &[a, b, c, d])
+        Selector::emit(self, FormId(139), &[a, b, c, d])
     }
 
     fn emit_sfadds32_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(142), &[a, b, c, d])
+        Selector::emit(self, FormId(140), &[a, b, c, d])
     }
 
     fn emit_sfsubs32_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(143), &[a, b, c, d])
+        Selector::emit(self, FormId(141), &[a, b, c, d])
     }
 
     fn emit_sfsubs32_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(144), &[a, b, c, d])
+        Selector::emit(self, FormId(142), &[a, b, c, d])
     }
 
     fn emit_sfsubs32_m1_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(145), &[a, b])
+        Selector::emit(self, FormId(143), &[a, b])
     }
 
     fn emit_sfsubs32_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(146), &[a, b, c, d])
+        Selector::emit(self, FormId(144), &[a, b, c, d])
     }
 
     fn emit_sfsubs32_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(147), &[a, b, c, d])
+        Selector::emit(self, FormId(145), &[a, b, c, d])
     }
 
     fn emit_sfmuls32_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(148), &[a, b, c, d])
+        Selector::emit(self, FormId(146), &[a, b, c, d])
     }
 
     fn emit_sfmuls32_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(149), &[a, b, c, d])
+        Selector::emit(self, FormId(147), &[a, b, c, d])
     }
 
     fn emit_sfmuls32_m1_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(150), &[a, b])
+        Selector::emit(self, FormId(148), &[a, b])
     }
 
     fn emit_sfmuls32_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(151), &[a, b, c, d])
+        Selector::emit(self, FormId(149), &[a, b, c, d])
     }
 
     fn emit_sfmuls32_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(152), &[a, b, c, d])
+        Selector::emit(self, FormId(150), &[a, b, c, d])
     }
 
     fn emit_sfaddd_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(153), &[a, b, c, d])
+        Selector::emit(self, FormId(151), &[a, b, c, d])
     }
 
     fn emit_sfaddd_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(154), &[a, b, c, d])
+        Selector::emit(self, FormId(152), &[a, b, c, d])
     }
 
     fn emit_sfaddd_m1_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(155), &[a, b])
+        Selector::emit(self, FormId(153), &[a, b])
     }
 
     fn emit_sfaddd_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(156), &[a, b, c, d])
+        Selector::emit(self, FormId(154), &[a, b, c, d])
     }
 
     fn emit_sfaddd_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(157), &[a, b, c, d])
+        Selector::emit(self, FormId(155), &[a, b, c, d])
     }
 
     fn emit_sfsubd_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(158), &[a, b, c, d])
+        Selector::emit(self, FormId(156), &[a, b, c, d])
     }
 
     fn emit_sfsubd_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(159), &[a, b, c, d])
+        Selector::emit(self, FormId(157), &[a, b, c, d])
     }
 
     fn emit_sfsubd_m1_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(160), &[a, b])
+        Selector::emit(self, FormId(158), &[a, b])
     }
 
     fn emit_sfsubd_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(161), &[a, b, c, d])
+        Selector::emit(self, FormId(159), &[a, b, c, d])
     }
 
     fn emit_sfsubd_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(162), &[a, b, c, d])
+        Selector::emit(self, FormId(160), &[a, b, c, d])
     }
 
     fn emit_sfmuld_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(163), &[a, b, c, d])
+        Selector::emit(self, FormId(161), &[a, b, c, d])
     }
 
     fn emit_sfmuld_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(164), &[a, b, c, d])
+        Selector::emit(self, FormId(162), &[a, b, c, d])
     }
 
     fn emit_sfmuld_m1_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(165), &[a, b])
+        Selector::emit(self, FormId(163), &[a, b])
     }
 
     fn emit_sfmuld_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(166), &[a, b, c, d])
+        Selector::emit(self, FormId(164), &[a, b, c, d])
     }
 
     fn emit_sfmuld_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(167), &[a, b, c, d])
+        Selector::emit(self, FormId(165), &[a, b, c, d])
     }
 
     fn emit_sfmulad_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64, e: u64) -> u64 {
-        Selector::emit(self, FormId(168), &[a, b, c, d, e])
+        Selector::emit(self, FormId(166), &[a, b, c, d, e])
     }
 
     fn emit_sfmulad_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64, e: u64) -> u64 {
-        Selector::emit(self, FormId(169), &[a, b, c, d, e])
+        Selector::emit(self, FormId(167), &[a, b, c, d, e])
     }
 
     fn emit_sfmulad_m1_when_0_p_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(170), &[a, b, c])
+        Selector::emit(self, FormId(168), &[a, b, c])
     }
 
     fn emit_sfmulad_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64, e: u64) -> u64 {
-        Selector::emit(self, FormId(171), &[a, b, c, d, e])
+        Selector::emit(self, FormId(169), &[a, b, c, d, e])
     }
 
     fn emit_sfmulad_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64, e: u64) -> u64 {
-        Selector::emit(self, FormId(172), &[a, b, c, d, e])
+        Selector::emit(self, FormId(170), &[a, b, c, d, e])
     }
 
     fn emit_sfmulbd_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64, e: u64) -> u64 {
-        Selector::emit(self, FormId(173), &[a, b, c, d, e])
+        Selector::emit(self, FormId(171), &[a, b, c, d, e])
     }
 
     fn emit_sfmulbd_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64, e: u64) -> u64 {
-        Selector::emit(self, FormId(174), &[a, b, c, d, e])
+        Selector::emit(self, FormId(172), &[a, b, c, d, e])
     }
 
     fn emit_sfmulbd_m1_when_0_p_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(175), &[a, b, c])
+        Selector::emit(self, FormId(173), &[a, b, c])
     }
 
     fn emit_sfmulbd_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64, e: u64) -> u64 {
-        Selector::emit(self, FormId(176), &[a, b, c, d, e])
+        Selector::emit(self, FormId(174), &[a, b, c, d, e])
     }
 
     fn emit_sfmulbd_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64, e: u64) -> u64 {
-        Selector::emit(self, FormId(177), &[a, b, c, d, e])
+        Selector::emit(self, FormId(175), &[a, b, c, d, e])
     }
 
     fn emit_smvaga_m1_when_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(178), &[a, b, c])
+        Selector::emit(self, FormId(176), &[a, b, c])
     }
 
     fn emit_smvaga_m1_when_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(179), &[a, b, c])
+        Selector::emit(self, FormId(177), &[a, b, c])
     }
 
     fn emit_smvaga_m1_when_0_p_0(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(180), &[a])
+        Selector::emit(self, FormId(178), &[a])
     }
 
     fn emit_smvaga_m2_when_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(181), &[a, b, c])
+        Selector::emit(self, FormId(179), &[a, b, c])
     }
 
     fn emit_smvaga_m2_when_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(182), &[a, b, c])
+        Selector::emit(self, FormId(180), &[a, b, c])
     }
 
     fn emit_smvaga_or_m1_when_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(183), &[a, b])
+        Selector::emit(self, FormId(181), &[a, b])
     }
 
     fn emit_smvaga_or_m1_when_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(184), &[a, b])
+        Selector::emit(self, FormId(182), &[a, b])
     }
 
     fn emit_smvaga_or_m2_when_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(185), &[a, b])
+        Selector::emit(self, FormId(183), &[a, b])
     }
 
     fn emit_smvaga_or_m2_when_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(186), &[a, b])
+        Selector::emit(self, FormId(184), &[a, b])
     }
 
     fn emit_smvaag_m1_when_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(187), &[a, b, c])
+        Selector::emit(self, FormId(185), &[a, b, c])
     }
 
     fn emit_smvaag_m1_when_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(188), &[a, b, c])
+        Selector::emit(self, FormId(186), &[a, b, c])
     }
 
     fn emit_smvaag_m1_when_0_p_0(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(189), &[a])
+        Selector::emit(self, FormId(187), &[a])
     }
 
     fn emit_smvaag_m2_when_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(190), &[a, b, c])
+        Selector::emit(self, FormId(188), &[a, b, c])
     }
 
     fn emit_smvaag_m2_when_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(191), &[a, b, c])
+        Selector::emit(self, FormId(189), &[a, b, c])
     }
 
     fn emit_smvaag_or_m1_when_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(192), &[a, b, c])
+        Selector::emit(self, FormId(190), &[a, b, c])
     }
 
     fn emit_smvaag_or_m1_when_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(193), &[a, b, c])
+        Selector::emit(self, FormId(191), &[a, b, c])
     }
 
     fn emit_smvaag_or_m2_when_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(194), &[a, b, c])
+        Selector::emit(self, FormId(192), &[a, b, c])
     }
 
     fn emit_smvaag_or_m2_when_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(195), &[a, b, c])
+        Selector::emit(self, FormId(193), &[a, b, c])
     }
 
     fn emit_smvaaa_m1_when_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(196), &[a, b, c])
+        Selector::emit(self, FormId(194), &[a, b, c])
     }
 
     fn emit_smvaaa_m1_when_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(197), &[a, b, c])
+        Selector::emit(self, FormId(195), &[a, b, c])
     }
 
     fn emit_smvaaa_m1_when_0_p_0(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(198), &[a])
+        Selector::emit(self, FormId(196), &[a])
     }
 
     fn emit_smvaaa_m2_when_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(199), &[a, b, c])
+        Selector::emit(self, FormId(197), &[a, b, c])
     }
 
     fn emit_smvaaa_m2_when_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(200), &[a, b, c])
+        Selector::emit(self, FormId(198), &[a, b, c])
     }
 
     fn emit_sadda_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(201), &[a, b, c, d])
+        Selector::emit(self, FormId(199), &[a, b, c, d])
     }
 
     fn emit_sadda_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(202), &[a, b, c, d])
+        Selector::emit(self, FormId(200), &[a, b, c, d])
     }
 
     fn emit_sadda_m1_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(203), &[a, b])
+        Selector::emit(self, FormId(201), &[a, b])
     }
 
     fn emit_sadda_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(204), &[a, b, c, d])
+        Selector::emit(self, FormId(202), &[a, b, c, d])
     }
 
     fn emit_sadda_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(205), &[a, b, c, d])
+        Selector::emit(self, FormId(203), &[a, b, c, d])
     }
 
     fn emit_ssuba_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(206), &[a, b, c, d])
+        Selector::emit(self, FormId(204), &[a, b, c, d])
     }
 
     fn emit_ssuba_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(207), &[a, b, c, d])
+        Selector::emit(self, FormId(205), &[a, b, c, d])
     }
 
     fn emit_ssuba_m1_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(208), &[a, b])
+        Selector::emit(self, FormId(206), &[a, b])
     }
 
     fn emit_ssuba_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(209), &[a, b, c, d])
+        Selector::emit(self, FormId(207), &[a, b, c, d])
     }
 
     fn emit_ssuba_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(210), &[a, b, c, d])
+        Selector::emit(self, FormId(208), &[a, b, c, d])
     }
 
     fn emit_sldb_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(211), &[a, b, c, d])
+        Selector::emit(self, FormId(209), &[a, b, c, d])
     }
 
     fn emit_sldb_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(212), &[a, b, c, d])
+        Selector::emit(self, FormId(210), &[a, b, c, d])
     }
 
     fn emit_sldb_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(213), &[a, b])
+        Selector::emit(self, FormId(211), &[a, b])
     }
 
     fn emit_sldb_below_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(214), &[a, b, c, d])
+        Selector::emit(self, FormId(212), &[a, b, c, d])
     }
 
     fn emit_sldb_below_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(215), &[a, b, c, d])
+        Selector::emit(self, FormId(213), &[a, b, c, d])
     }
 
     fn emit_sldb_below_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(216), &[a, b])
+        Selector::emit(self, FormId(214), &[a, b])
     }
 
     fn emit_sldb_or_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(217), &[a, b, c, d])
+        Selector::emit(self, FormId(215), &[a, b, c, d])
     }
 
     fn emit_sldb_or_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(218), &[a, b, c, d])
+        Selector::emit(self, FormId(216), &[a, b, c, d])
     }
 
     fn emit_sldh_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(219), &[a, b, c, d])
+        Selector::emit(self, FormId(217), &[a, b, c, d])
     }
 
     fn emit_sldh_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(220), &[a, b, c, d])
+        Selector::emit(self, FormId(218), &[a, b, c, d])
     }
 
     fn emit_sldh_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(221), &[a, b])
+        Selector::emit(self, FormId(219), &[a, b])
     }
 
     fn emit_sldh_below_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(222), &[a, b, c, d])
+        Selector::emit(self, FormId(220), &[a, b, c, d])
     }
 
     fn emit_sldh_below_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(223), &[a, b, c, d])
+        Selector::emit(self, FormId(221), &[a, b, c, d])
     }
 
     fn emit_sldh_below_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(224), &[a, b])
+        Selector::emit(self, FormId(222), &[a, b])
     }
 
     fn emit_sldh_or_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(225), &[a, b, c, d])
+        Selector::emit(self, FormId(223), &[a, b, c, d])
     }
 
     fn emit_sldh_or_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(226), &[a, b, c, d])
+        Selector::emit(self, FormId(224), &[a, b, c, d])
     }
 
     fn emit_sldw_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(227), &[a, b, c, d])
+        Selector::emit(self, FormId(225), &[a, b, c, d])
     }
 
     fn emit_sldw_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(228), &[a, b, c, d])
+        Selector::emit(self, FormId(226), &[a, b, c, d])
     }
 
     fn emit_sldw_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(229), &[a, b])
+        Selector::emit(self, FormId(227), &[a, b])
     }
 
     fn emit_sldw_below_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(230), &[a, b, c, d])
+        Selector::emit(self, FormId(228), &[a, b, c, d])
     }
 
     fn emit_sldw_below_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(231), &[a, b, c, d])
+        Selector::emit(self, FormId(229), &[a, b, c, d])
     }
 
     fn emit_sldw_below_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(232), &[a, b])
+        Selector::emit(self, FormId(230), &[a, b])
     }
 
     fn emit_sldw_or_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(233), &[a, b, c, d])
+        Selector::emit(self, FormId(231), &[a, b, c, d])
     }
 
     fn emit_sldw_or_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(234), &[a, b, c, d])
+        Selector::emit(self, FormId(232), &[a, b, c, d])
     }
 
     fn emit_slds_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(235), &[a, b, c, d])
+        Selector::emit(self, FormId(233), &[a, b, c, d])
     }
 
     fn emit_slds_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(236), &[a, b, c, d])
+        Selector::emit(self, FormId(234), &[a, b, c, d])
     }
 
     fn emit_slds_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(237), &[a, b])
+        Selector::emit(self, FormId(235), &[a, b])
     }
 
     fn emit_slds_below_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(238), &[a, b, c, d])
+        Selector::emit(self, FormId(236), &[a, b, c, d])
     }
 
     fn emit_slds_below_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(239), &[a, b, c, d])
+        Selector::emit(self, FormId(237), &[a, b, c, d])
     }
 
     fn emit_slds_below_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(240), &[a, b])
+        Selector::emit(self, FormId(238), &[a, b])
     }
 
     fn emit_slds_or_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(241), &[a, b, c, d])
+        Selector::emit(self, FormId(239), &[a, b, c, d])
     }
 
     fn emit_slds_or_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(242), &[a, b, c, d])
+        Selector::emit(self, FormId(240), &[a, b, c, d])
     }
 
     fn emit_sldbu_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(243), &[a, b, c, d])
+        Selector::emit(self, FormId(241), &[a, b, c, d])
     }
 
     fn emit_sldbu_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(244), &[a, b, c, d])
+        Selector::emit(self, FormId(242), &[a, b, c, d])
     }
 
     fn emit_sldbu_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(245), &[a, b])
+        Selector::emit(self, FormId(243), &[a, b])
     }
 
     fn emit_sldbu_below_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(246), &[a, b, c, d])
+        Selector::emit(self, FormId(244), &[a, b, c, d])
     }
 
     fn emit_sldbu_below_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(247), &[a, b, c, d])
+        Selector::emit(self, FormId(245), &[a, b, c, d])
     }
 
     fn emit_sldbu_below_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(248), &[a, b])
+        Selector::emit(self, FormId(246), &[a, b])
     }
 
     fn emit_sldbu_or_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(249), &[a, b, c, d])
+        Selector::emit(self, FormId(247), &[a, b, c, d])
     }
 
     fn emit_sldbu_or_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(250), &[a, b, c, d])
+        Selector::emit(self, FormId(248), &[a, b, c, d])
     }
 
     fn emit_sldsu_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(251), &[a, b, c, d])
+        Selector::emit(self, FormId(249), &[a, b, c, d])
     }
 
     fn emit_sldsu_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(252), &[a, b, c, d])
+        Selector::emit(self, FormId(250), &[a, b, c, d])
     }
 
     fn emit_sldsu_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(253), &[a, b])
+        Selector::emit(self, FormId(251), &[a, b])
     }
 
     fn emit_sldsu_below_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(254), &[a, b, c, d])
+        Selector::emit(self, FormId(252), &[a, b, c, d])
     }
 
     fn emit_sldsu_below_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(255), &[a, b, c, d])
+        Selector::emit(self, FormId(253), &[a, b, c, d])
     }
 
     fn emit_sldsu_below_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(256), &[a, b])
+        Selector::emit(self, FormId(254), &[a, b])
     }
 
     fn emit_sldsu_or_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(257), &[a, b, c, d])
+        Selector::emit(self, FormId(255), &[a, b, c, d])
     }
 
     fn emit_sldsu_or_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(258), &[a, b, c, d])
+        Selector::emit(self, FormId(256), &[a, b, c, d])
     }
 
     fn emit_sstb_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(259), &[a, b, c, d])
+        Selector::emit(self, FormId(257), &[a, b, c, d])
     }
 
     fn emit_sstb_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(260), &[a, b, c, d])
+        Selector::emit(self, FormId(258), &[a, b, c, d])
     }
 
     fn emit_sstb_when_0_p_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(261), &[a, b, c])
+        Selector::emit(self, FormId(259), &[a, b, c])
     }
 
     fn emit_sstb_below_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(262), &[a, b, c, d])
+        Selector::emit(self, FormId(260), &[a, b, c, d])
     }
 
     fn emit_sstb_below_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(263), &[a, b, c, d])
+        Selector::emit(self, FormId(261), &[a, b, c, d])
     }
 
     fn emit_sstb_below_when_0_p_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(264), &[a, b, c])
+        Selector::emit(self, FormId(262), &[a, b, c])
     }
 
     fn emit_sstb_or_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(265), &[a, b, c, d])
+        Selector::emit(self, FormId(263), &[a, b, c, d])
     }
 
     fn emit_sstb_or_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(266), &[a, b, c, d])
+        Selector::emit(self, FormId(264), &[a, b, c, d])
     }
 
     fn emit_ssth_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(267), &[a, b, c, d])
+        Selector::emit(self, FormId(265), &[a, b, c, d])
     }
 
     fn emit_ssth_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(268), &[a, b, c, d])
+        Selector::emit(self, FormId(266), &[a, b, c, d])
     }
 
     fn emit_ssth_when_0_p_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(269), &[a, b, c])
+        Selector::emit(self, FormId(267), &[a, b, c])
     }
 
     fn emit_ssth_below_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(270), &[a, b, c, d])
+        Selector::emit(self, FormId(268), &[a, b, c, d])
     }
 
     fn emit_ssth_below_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(271), &[a, b, c, d])
+        Selector::emit(self, FormId(269), &[a, b, c, d])
     }
 
     fn emit_ssth_below_when_0_p_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(272), &[a, b, c])
+        Selector::emit(self, FormId(270), &[a, b, c])
     }
 
     fn emit_ssth_or_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(273), &[a, b, c, d])
+        Selector::emit(self, FormId(271), &[a, b, c, d])
     }
 
     fn emit_ssth_or_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(274), &[a, b, c, d])
+        Selector::emit(self, FormId(272), &[a, b, c, d])
     }
 
     fn emit_sstw_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(275), &[a, b, c, d])
+        Selector::emit(self, FormId(273), &[a, b, c, d])
     }
 
     fn emit_sstw_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(276), &[a, b, c, d])
+        Selector::emit(self, FormId(274), &[a, b, c, d])
     }
 
     fn emit_sstw_when_0_p_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(277), &[a, b, c])
+        Selector::emit(self, FormId(275), &[a, b, c])
     }
 
     fn emit_sstw_below_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(278), &[a, b, c, d])
+        Selector::emit(self, FormId(276), &[a, b, c, d])
     }
 
     fn emit_sstw_below_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(279), &[a, b, c, d])
+        Selector::emit(self, FormId(277), &[a, b, c, d])
     }
 
     fn emit_sstw_below_when_0_p_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(280), &[a, b, c])
+        Selector::emit(self, FormId(278), &[a, b, c])
     }
 
     fn emit_sstw_or_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(281), &[a, b, c, d])
+        Selector::emit(self, FormId(279), &[a, b, c, d])
     }
 
     fn emit_sstw_or_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(282), &[a, b, c, d])
+        Selector::emit(self, FormId(280), &[a, b, c, d])
     }
 
     fn emit_ssts_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(283), &[a, b, c, d])
+        Selector::emit(self, FormId(281), &[a, b, c, d])
     }
 
     fn emit_ssts_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(284), &[a, b, c, d])
+        Selector::emit(self, FormId(282), &[a, b, c, d])
     }
 
     fn emit_ssts_when_0_p_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(285), &[a, b, c])
+        Selector::emit(self, FormId(283), &[a, b, c])
     }
 
     fn emit_ssts_below_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(286), &[a, b, c, d])
+        Selector::emit(self, FormId(284), &[a, b, c, d])
     }
 
     fn emit_ssts_below_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(287), &[a, b, c, d])
+        Selector::emit(self, FormId(285), &[a, b, c, d])
     }
 
     fn emit_ssts_below_when_0_p_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(288), &[a, b, c])
+        Selector::emit(self, FormId(286), &[a, b, c])
     }
 
     fn emit_ssts_or_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(289), &[a, b, c, d])
+        Selector::emit(self, FormId(287), &[a, b, c, d])
     }
 
     fn emit_ssts_or_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
-        Selector::emit(self, FormId(290), &[a, b, c, d])
+        Selector::emit(self, FormId(288), &[a, b, c, d])
     }
 
     fn emit_sbr_when_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(291), &[a, b])
+        Selector::emit(self, FormId(289), &[a, b])
     }
 
     fn emit_sbr_when_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(292), &[a, b])
+        Selector::emit(self, FormId(290), &[a, b])
     }
 
     fn emit_sbr_when_0_p_0(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(293), &[a])
+        Selector::emit(self, FormId(291), &[a])
     }
 
     fn emit_sbr_r_when_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(294), &[a, b])
+        Selector::emit(self, FormId(292), &[a, b])
     }
 
     fn emit_sbr_r_when_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(295), &[a, b])
+        Selector::emit(self, FormId(293), &[a, b])
     }
 
     fn emit_sbr_r_when_0_p_0(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(296), &[a])
+        Selector::emit(self, FormId(294), &[a])
     }
 
     fn emit_snop(&mut self) -> u64 {
-        Selector::emit(self, FormId(297), &[])
+        Selector::emit(self, FormId(295), &[])
     }
 
     fn emit_snop_2(&mut self) -> u64 {
-        Selector::emit(self, FormId(298), &[])
+        Selector::emit(self, FormId(296), &[])
     }
 }

@@ -6,7 +6,7 @@
 use crate::claim::{Claim, Store};
 use crate::meaning;
 use crate::terms::Term;
-use ccgen_expand::{Expander, Plan};
+use ccgen_expand::{Expander, Legality};
 use ccgen_ir::{Access, Op, Ty, Value};
 use ccgen_model::BinaryOp;
 use ccgen_tables::Machine;
@@ -135,9 +135,9 @@ pub fn groups(machine: &Machine) -> Vec<Group> {
 }
 
 /// The claim for a request, unless it is left as it is, for a rule or a helper.
-pub fn claim<'m>(machine: &Machine, plan: &Plan, request: Request) -> Option<Claim<'m>> {
+pub fn claim<'m>(machine: &Machine, legality: &Legality, request: Request) -> Option<Claim<'m>> {
     let Request { op, ty, from, on, constant, aligned } = request;
-    let mut expander = Expander::new(plan, 64);
+    let mut expander = Expander::new(legality, 64);
     let x = expander.opaque(if op.address_operand().is_some() { machine.word } else { from });
     let y = match constant.filter(|_| op.address_operand().is_none()) {
         Some(k) => expander.constant(from, k),

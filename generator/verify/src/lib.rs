@@ -21,7 +21,7 @@ mod terms;
 
 pub use report::{Counterexample, Finding, Kind, Tally, Verdict};
 
-use ccgen_expand::Plan;
+use ccgen_expand::Legality;
 use ccgen_tables::Machine;
 use isle::RuleFiles;
 use prove::Solver;
@@ -126,12 +126,12 @@ impl<'m> Verifier<'m> {
 
     /// Checks the code with which the legaliser supplies integer operations and constants.
     pub fn expansions(&self, progress: Progress) -> Result<Vec<Finding>, Error> {
-        let plan = Plan::new(self.machine, false);
+        let legality = Legality::new(self.machine, false);
         each(expansions::groups(self.machine), progress, |group| {
             let claims = group
                 .requests
                 .par_iter()
-                .filter_map(|&request| expansions::claim(self.machine, &plan, request));
+                .filter_map(|&request| expansions::claim(self.machine, &legality, request));
             let verdicts = claims.map(|claim| match group.sampled {
                 true => Ok(prove::test(claim, "only some constants are tried", Some(64))),
                 false => prove::prove(claim, &self.solver),
