@@ -221,6 +221,14 @@ impl Section {
         let index = self.references.partition_point(|reference| reference.offset < offset);
         self.references.get(index).filter(|reference| reference.offset == offset)
     }
+
+    /// What a paired reference adds to the address that its first part refers to. This is its
+    /// addend in ELF and in assembly, where its symbol is that first part.
+    #[doc(hidden)]
+    pub fn addend_past_partner(&self, reference: &Reference) -> i64 {
+        let first = reference.partner.and_then(|offset| self.reference_at(offset));
+        first.map_or(0, |first| reference.addend.wrapping_sub(first.addend))
+    }
 }
 
 impl Symbol {

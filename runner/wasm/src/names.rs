@@ -121,7 +121,11 @@ impl Namer<'_> {
         let name = match datum {
             Datum::StackBottom => return fixed("__stack_bottom", Linkage::Import),
             Datum::Results => return fixed(RESULTS_SYMBOL, Linkage::Export),
-            Datum::Memory => "memory".into(),
+            // ccgen's linker reads the address in this name, and holds the memory to it.
+            Datum::Memory => match self.plan.options.memory_base {
+                Some(base) if self.plan.options.memory_section => format!("memory_at_{base:#x}"),
+                _ => "memory".into(),
+            },
             Datum::State => "state".into(),
             Datum::Data(index) => format!("data{index}"),
             Datum::Elements(index) => format!("elements{index}"),

@@ -20,6 +20,7 @@ mod inheritance;
 mod instruction_oracles;
 mod large;
 mod legalisation;
+mod linking;
 mod machines;
 mod platform_calls;
 mod random_clif;

@@ -288,8 +288,11 @@ impl<'a, Elf: FileHeader<Endian = Endianness>> Reader<'a, Elf> {
                     }
                     _ => None,
                 };
-                let other =
-                    references[partner.ok_or_else(|| damaged("a relocation has lost its pair"))?];
+                let other = partner.map(|at| references[at]).filter(|other| {
+                    let kind = self.format.function_kind(other.patch);
+                    matches!(kind, Some(RelocationKind::Relative | RelocationKind::GlobalOffset))
+                });
+                let other = other.ok_or_else(|| damaged("a relocation has lost its pair"))?;
                 let addend = other.addend.wrapping_add(reference.addend);
                 references[at] = Reference {
                     symbol: other.symbol,

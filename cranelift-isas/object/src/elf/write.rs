@@ -87,7 +87,9 @@ impl<'a> Tables<'a> {
                     offset: reference.offset,
                 })?;
                 let (r_sym, r_addend) = match reference.partner {
-                    Some(partner) => (partners[&(index, partner)], 0),
+                    Some(partner) => {
+                        (partners[&(index, partner)], section.addend_past_partner(reference))
+                    }
                     None => (numbers[reference.symbol], reference.addend),
                 };
                 Ok(Rel { r_offset: reference.offset, r_sym, r_type, r_addend })

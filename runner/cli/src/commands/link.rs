@@ -52,7 +52,7 @@ pub struct Args {
     /// Put a section at an address; may be repeated
     #[arg(long, value_name = "NAME=ADDRESS", value_parser = parse_placement)]
     section_start: Vec<(String, u64)>,
-    /// Put WebAssembly's memory at this address, as `lower` was told
+    /// Put WebAssembly's memory at this address [default: the one that `lower` was given]
     #[arg(long, value_name = "ADDRESS", value_parser = parse_size)]
     memory_base: Option<u64>,
 }
@@ -85,6 +85,17 @@ fn read(format: &Format, path: &Path) -> Result<ccgen_link::Input> {
     Ok(ccgen_link::Input { name: input.name, object })
 }
 
+fn warn_of_constructors(input: &ccgen_link::Input) {
+    const LISTS: [&str; 5] = [".preinit_array", ".init_array", ".fini_array", ".ctors", ".dtors"];
+    let mut sections = input.object.sections.iter().filter(|section| section.size() > 0);
+    if let Some(list) = sections.find(|it| LISTS.iter().any(|name| it.name.starts_with(name))) {
+        output::warning(format!(
+            "nothing will call the functions in `{}` of {}: call them from the program",
+            list.name, input.name
+        ));
+    }
+}
+
 pub fn run(args: Args) -> Result<ExitCode> {
     let description = args.target.isa.clone().into();
     args.inputs.iter().try_for_each(|input| {
@@ -94,6 +105,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let format = toolchain.format();
     let mut inputs =
         args.inputs.iter().map(|path| read(&format, path)).collect::<Result<Vec<_>>>()?;
+    inputs.iter().for_each(warn_of_constructors);
     let mut symbols = inputs.iter().flat_map(|input| &input.object.symbols);
     let has_start = symbols.any(|it| it.name == "_start" && it.place != Place::Undefined);
     if let Some(startup) = toolchain.startup.as_ref().filter(|_| !has_start && args.entry.is_none())

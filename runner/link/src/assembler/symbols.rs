@@ -101,15 +101,17 @@ fn pair(format: &Format, values: &Values, references: &mut [Unfinished], faults:
         {
             continue;
         }
-        let label = values.offset_in(*section, reference.symbol).filter(|_| reference.addend == 0);
-        match label.and_then(|offset| by_place.get(&(*section, offset))).or(latest.get(&key)) {
-            Some(first) => {
-                *reference = Reference {
-                    offset: reference.offset,
-                    patch: reference.patch,
-                    partner: Some(first.offset),
-                    ..*first
-                }
+        let label = values.offset_in(*section, reference.symbol);
+        let labelled = label.and_then(|offset| by_place.get(&(*section, offset)));
+        // An addend on the label is added to the first part's own.
+        let labelled = labelled.map(|it| (it, it.addend.wrapping_add(reference.addend)));
+        let same_symbol = latest.get(&key).map(|it| (it, it.addend));
+        let found =
+            if reference.addend == 0 { labelled.or(same_symbol) } else { same_symbol.or(labelled) };
+        match found {
+            Some((first, addend)) => {
+                let (symbol, partner) = (first.symbol, Some(first.offset));
+                *reference = Reference { symbol, addend, partner, ..*reference }
             }
             None => faults.push((
                 *line,

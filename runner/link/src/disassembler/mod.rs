@@ -165,7 +165,10 @@ impl Printer<'_> {
     /// The text of a reference's symbol and addend.
     fn target(&self, section: usize, reference: &Reference) -> String {
         if let Some(label) = reference.partner.and_then(|at| self.names.label(section, at)) {
-            return label.to_owned();
+            return match self.object.sections[section].addend_past_partner(reference) {
+                0 => label.to_owned(),
+                addend => format!("{label}{addend:+}"),
+            };
         }
         let symbol = &self.object.symbols[reference.symbol];
         let label = || self.place(reference.symbol).and_then(|at| self.names.label(at.0, at.1));

@@ -19,6 +19,17 @@ pub enum LinkError {
          in {user}"
     )]
     OutOfRange { symbol: String, user: String, through: String, target: u64, pc: u64 },
+    #[error(
+        "`{symbol}` at {target:#x} overflows {through} at {pc:#x}, in {user}: no high part of \
+         the address goes with it\n  = help: give both parts the same addend, or align the symbol"
+    )]
+    LowPart { symbol: String, user: String, through: String, target: u64, pc: u64 },
+    #[error(
+        "{input} was compiled for `{section}` at {wanted:#x}, but this link puts it at \
+         {found:#x}\n  = help: link with no other address for it, or compile with another \
+         `--memory-base`; only one module of a program can have one"
+    )]
+    Displaced { input: String, section: String, wanted: u64, found: u64 },
     #[error("undefined entry symbol `{0}`: define it and make it global, or name another entry")]
     NoEntry(String),
     #[error("`{section}` of {size} bytes does not fit in {memory}")]

@@ -2,6 +2,8 @@
 
 mod errors;
 mod layout;
+mod parts;
+mod pinned;
 mod symbols;
 mod unused;
 
@@ -10,6 +12,7 @@ pub use errors::{LinkError, LinkErrors};
 use ccgen_model::{RelocationKind, Site, mask};
 use ccgen_object::{Executable, Format, Object, Patch, Place, Placement, Reference, SectionKind};
 use layout::Layout;
+use parts::{Parts, Resolved};
 use rustc_hash::FxHashMap;
 use symbols::{Global, Globals, SymbolId};
 
@@ -80,8 +83,11 @@ pub fn link(
     let mut globals = Globals::collect(&inputs, &mut errors);
     globals.add_stubs(format, &mut inputs, &options.host_stubs);
     let table = add_offset_table(format, &mut inputs);
+    let pins = pinned::find(&inputs);
+    let options = &pinned::place(&pins, &inputs, options);
     let mut layout =
         Layout::new(format, &mut inputs, options).map_err(|error| LinkErrors(vec![error]))?;
+    errors.extend(pinned::check(&pins, &inputs, &layout));
     globals.provide(&layout.symbols);
     let linker = Linker { format, inputs: &inputs, globals: &globals, table: &table };
     linker.relocate(&mut layout, &mut errors);
@@ -174,9 +180,11 @@ impl Linker<'_> {
     fn target(&self, layout: &Layout, home: (usize, usize), reference: &Reference) -> Option<u64> {
         let (input, object) = (home.0, &self.inputs[home.0].object);
         let first = reference.partner.and_then(|at| object.sections[home.1].reference_at(at));
-        if uses_offset_table(self.format, first.unwrap_or(reference)) {
-            let entry = self.table.get(&((input, reference.symbol), reference.addend))?;
-            return self.address(layout, Global::Defined(*entry));
+        let first = first.unwrap_or(reference);
+        if uses_offset_table(self.format, first) {
+            let entry = self.table.get(&((input, first.symbol), first.addend))?;
+            let past = reference.addend.wrapping_sub(first.addend);
+            return Some(self.address(layout, Global::Defined(*entry))?.wrapping_add_signed(past));
         }
         let found = self.globals.resolve(self.inputs, (input, reference.symbol));
         let weak = object.symbols[reference.symbol].binding.is_weak().then_some(0);
@@ -189,7 +197,9 @@ impl Linker<'_> {
 
     fn relocate(&self, layout: &mut Layout, errors: &mut Vec<LinkError>) {
         let mut undefined = rustc_hash::FxHashSet::default();
+        let parts = Parts::new(self.format);
         for (input, Input { name, object }) in self.inputs.iter().enumerate() {
+            let mut resolved = Vec::new();
             for (index, section) in object.sections.iter().enumerate() {
                 let base = layout.address(input, index);
                 for reference in &section.references {
@@ -212,8 +222,12 @@ impl Linker<'_> {
                         pc,
                         partner: reference.partner.map_or(pc, |at| base + at),
                     };
+                    let this = Resolved { section: index, reference, site };
+                    let overflows = parts.overflows(&this);
+                    resolved.push(this);
                     let bytes = layout.bytes_from(input, index, reference.offset);
-                    if !self.format.apply(reference.patch, bytes, site) && is_reported {
+                    let fits = self.format.apply(reference.patch, bytes, site) && !overflows;
+                    if !fits && is_reported {
                         let through = errors::describe(self.format, reference.patch);
                         errors.push(LinkError::OutOfRange {
                             symbol: symbol.clone(),
@@ -225,6 +239,16 @@ impl Linker<'_> {
                     }
                 }
             }
+            let mismatched = parts.mismatched(&resolved).into_iter().take(errors::MOST_SHOWN + 1);
+            errors.extend(mismatched.map(|&Resolved { section, reference, site }| {
+                LinkError::LowPart {
+                    symbol: object.symbols[reference.symbol].name.clone(),
+                    user: errors::user(name, object, section, reference.offset),
+                    through: errors::describe(self.format, reference.patch),
+                    target: site.symbol,
+                    pc: site.pc,
+                }
+            }));
         }
     }
 }

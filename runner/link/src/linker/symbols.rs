@@ -18,6 +18,14 @@ pub(super) enum Global {
 
 pub(super) struct Globals(FxHashMap<String, Global>);
 
+/// The size of a symbol that names zeros.
+fn zeroed_size(object: &Object, symbol: usize) -> Option<u64> {
+    let Symbol { place: Place::Section(section, _), size, .. } = object.symbols[symbol] else {
+        return None;
+    };
+    (object.sections[section].kind == SectionKind::Zeros).then_some(size)
+}
+
 impl Globals {
     pub fn collect(inputs: &[Input], errors: &mut Vec<LinkError>) -> Self {
         let mut found = FxHashMap::<String, SymbolId>::default();
@@ -27,12 +35,17 @@ impl Globals {
                     continue;
                 }
                 let holder = found.entry(symbol.name.clone()).or_insert((input, index));
-                if *holder == (input, index) || symbol.binding.is_weak() {
+                let held = &inputs[holder.0].object;
+                if *holder == (input, index) {
                     continue;
                 }
-                if inputs[holder.0].object.symbols[holder.1].binding.is_weak() {
-                    *holder = (input, index);
-                } else {
+                if held.symbols[holder.1].binding.is_weak() {
+                    // A common symbol is read as a weak one, and must have room for every user.
+                    let sizes = zeroed_size(held, holder.1).zip(zeroed_size(object, index));
+                    if !symbol.binding.is_weak() || sizes.is_some_and(|(old, new)| new > old) {
+                        *holder = (input, index);
+                    }
+                } else if !symbol.binding.is_weak() {
                     let (symbol, first) = (symbol.name.clone(), inputs[holder.0].name.clone());
                     errors.push(LinkError::Duplicate { symbol, first, second: name.clone() });
                 }
