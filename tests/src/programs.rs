@@ -21,6 +21,12 @@ pub const FLOAT_PROGRAMS: [&str; 3] = ["control", "nbody", "solve"];
 const STANDARD_HEADERS: &str =
     "assert ctype errno fcntl locale math setjmp signal stdio stdlib string sys/types time";
 
+/// The files of the runtime that define functions which clang knows.
+const DEFINE_BUILTINS: [&str; 2] = ["malloc.c", "string.c"];
+
+/// What `-fno-vectorize -fno-slp-vectorize` are to the linker's optimiser.
+const NO_VECTORISERS: &str = "-mllvm -vectorize-loops=false -mllvm -vectorize-slp=false";
+
 const ELF64_FLAGS: std::ops::Range<usize> = 48..52;
 
 /// Someone else's C, from a package on crates.io.
@@ -107,31 +113,59 @@ pub fn benchmarks() -> Result<Vec<String>> {
     Ok(names)
 }
 
+/// Whether a benchmark is someone else's library.
+pub fn is_library(name: &str) -> bool {
+    LIBRARIES.iter().any(|library| library.name == name)
+}
+
 /// A benchmark as a module, or as an executable for one of [`NATIVE_TARGETS`]. `level` is clang's
-/// option for optimising.
+/// option for optimising, and it sees one file at a time.
 pub fn benchmark(name: &str, target: Option<&str>, level: &str) -> Result<PathBuf> {
-    build(name, target, level, None)
+    build(name, target, level, Way::FileByFile)
+}
+
+/// The same, optimised as a whole when it is linked. ccgen sees all of a module, so this is the
+/// build with which to compare it.
+pub fn whole_program(name: &str, target: Option<&str>, level: &str) -> Result<PathBuf> {
+    build(name, target, level, Way::Whole)
 }
 
 /// A benchmark as a module that runs its `main` many times.
 pub fn repeated_benchmark(name: &str, runs: u64) -> Result<PathBuf> {
-    build(name, None, "-O3", Some(format!("-DRUNS={runs}")))
+    build(name, None, "-O3", Way::Repeated(runs))
 }
 
-fn build(name: &str, target: Option<&str>, level: &str, runs: Option<String>) -> Result<PathBuf> {
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    FileByFile,
+    Whole,
+    Repeated(u64),
+}
+
+fn build(name: &str, target: Option<&str>, level: &str, way: Way) -> Result<PathBuf> {
     let (runtime, libraries) = (source_folder().join("runtime"), source_folder().join("libraries"));
     let mut headers = vec![runtime.join("libc.h")];
     let mut flags = vec![level.to_owned()];
     flags.extend(words(target_flags(target)?));
     flags.extend(words("-nostdlibinc -ffunction-sections -fdata-sections -ffp-contract=off -w"));
     flags.extend(words("-fno-vectorize -fno-slp-vectorize -fno-asynchronous-unwind-tables"));
+    flags.extend((way == Way::Whole).then(|| "-flto".into()));
     let mut folders = vec![runtime.clone(), standard_headers()?];
-    let compile_all = |files: &[PathBuf], flags: &[String], folders: &[_], headers: &[_]| {
-        let compile = |file: &PathBuf| compile(file, flags, folders, headers);
-        files.par_iter().map(compile).collect::<Result<Vec<_>>>()
-    };
-    let freestanding = [&flags[..], &["-fno-builtin".into()], runs.as_slice()].concat();
-    let mut objects = compile_all(&files_in(&runtime, "c")?, &freestanding, &folders, &headers)?;
+    // Otherwise clang turns `printf` into `puts` and `putchar`, which the runtime lacks.
+    flags.push("-fno-builtin-printf".into());
+    let mut objects = Vec::new();
+    for file in files_in(&runtime, "c")? {
+        let mut flags = flags.clone();
+        // LLVM inlines a function that has `-fno-builtin` only into another such, so a whole
+        // program has it only where clang would make a function call itself.
+        if way != Way::Whole || DEFINE_BUILTINS.iter().any(|name| file.ends_with(name)) {
+            flags.push("-fno-builtin".into());
+        }
+        if let Way::Repeated(runs) = way {
+            flags.push(format!("-DRUNS={runs}"));
+        }
+        objects.push(compile(&file, &flags, &folders, &headers)?);
+    }
 
     let mut sources = Vec::new();
     if let Some(library) = LIBRARIES.iter().find(|library| library.name == name) {
@@ -151,18 +185,25 @@ fn build(name: &str, target: Option<&str>, level: &str, runs: Option<String>) ->
     } else {
         sources.push(source_folder().join(format!("benchmarks/{name}.c")));
     }
-    // Otherwise clang turns `printf` into `puts` and `putchar`, which the runtime lacks.
-    flags.push("-fno-builtin-printf".into());
-    objects.extend(compile_all(&sources, &flags, &folders, &headers)?);
-    link(name, target, &objects)
+    let compiled = sources.par_iter().map(|file| compile(file, &flags, &folders, &headers));
+    objects.extend(compiled.collect::<Result<Vec<_>>>()?);
+    let optimising = match (way, level) {
+        (Way::Whole, "-O3") => format!("--lto-O3 {NO_VECTORISERS}"),
+        (Way::Whole, _) => NO_VECTORISERS.into(),
+        _ => String::new(),
+    };
+    link(name, target, &objects, &optimising)
 }
 
+/// WebAssembly loads and stores at any address, and so may native code.
 fn target_flags(target: Option<&str>) -> Result<&'static str> {
     Ok(match target {
         None => "--target=wasm32",
-        Some("rv32im") => "--target=riscv32-unknown-elf -march=rv32im -mabi=ilp32",
-        Some("rv64im") => "--target=riscv64-unknown-elf -march=rv64im -mabi=lp64",
-        Some("aarch64") => "--target=aarch64-none-elf -fomit-frame-pointer",
+        Some("rv32im") => {
+            "--target=riscv32-unknown-elf -march=rv32im -mabi=ilp32 -mno-strict-align"
+        }
+        Some("rv64im") => "--target=riscv64-unknown-elf -march=rv64im -mabi=lp64 -mno-strict-align",
+        Some("aarch64") => "--target=aarch64-none-elf -fomit-frame-pointer -mno-strict-align",
         Some(other) => bail!("clang cannot compile for {other}"),
     })
 }
@@ -179,12 +220,18 @@ fn support_library(target: Option<&str>) -> Result<String> {
     Ok(path.trim().into())
 }
 
-fn link(name: &str, target: Option<&str>, objects: &[PathBuf]) -> Result<PathBuf> {
+fn link(name: &str, target: Option<&str>, objects: &[PathBuf], flags: &str) -> Result<PathBuf> {
     let extension = target.unwrap_or("wasm");
     let names: Vec<_> = objects.iter().map(|object| object.file_name()).collect();
-    cached(name, &names, extension, |out| {
+    cached(name, &(names, flags), extension, |out| {
         let mut linker = Command::new(if target.is_some() { "ld.lld-19" } else { "wasm-ld-19" });
-        linker.arg("--gc-sections").args(objects).arg(support_library(target)?).arg("-o").arg(out);
+        linker
+            .arg("--gc-sections")
+            .args(words(flags))
+            .args(objects)
+            .arg(support_library(target)?)
+            .arg("-o")
+            .arg(out);
         output(&mut linker).map(drop)
     })
 }

@@ -7,17 +7,29 @@ use ccgen_backend::Backend;
 use ccgen_object::ElfModule;
 use ccgen_wasm::{MemoryMode, Program, Target};
 use cranelift_codegen::ir::{Function, types::I64};
-use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::isa::{OwnedTargetIsa, lookup_by_name};
 use cranelift_codegen::settings::{self, Configurable};
-use cranelift_codegen::{Context, isa};
 use cranelift_object::{ObjectBuilder, ObjectModule};
-use std::time::{Duration, Instant};
 
 /// The targets for which upstream Cranelift has a back end.
 pub const UPSTREAM_TARGETS: [&str; 2] = ["rv64im", "aarch64"];
 
 /// What `host.c` sets aside at address 0.
 const MEMORY_BYTES: u64 = 32 << 20;
+
+/// Upstream's compiler for one of [`UPSTREAM_TARGETS`], at this `opt_level`.
+pub fn isa(target: &str, level: &str) -> Result<OwnedTargetIsa> {
+    let triple = match target {
+        "rv64im" => "riscv64-unknown-linux-gnu",
+        "aarch64" => "aarch64-unknown-linux-gnu",
+        _ => bail!("upstream Cranelift has no {target}"),
+    };
+    let mut flags = settings::builder();
+    flags.set("opt_level", level)?;
+    flags.set("enable_verifier", "false")?;
+    flags.set("unwind_info", "false")?;
+    Ok(lookup_by_name(triple)?.finish(settings::Flags::new(flags))?)
+}
 
 /// A module as flat CLIF that both compilers take, and so without a pinned register.
 pub struct SameClif<'a> {
@@ -29,16 +41,7 @@ pub struct SameClif<'a> {
 impl<'a> SameClif<'a> {
     /// `target` is one of [`UPSTREAM_TARGETS`].
     pub fn new(target: &'a str, wasm: &'a [u8]) -> Result<Self> {
-        let (triple, sign_extends) = match target {
-            "rv64im" => ("riscv64-unknown-linux-gnu", true),
-            "aarch64" => ("aarch64-unknown-linux-gnu", false),
-            _ => bail!("upstream Cranelift has no {target}"),
-        };
-        let mut flags = settings::builder();
-        flags.set("opt_level", "speed")?;
-        flags.set("enable_verifier", "false")?;
-        flags.set("unwind_info", "false")?;
-        let upstream = isa::lookup_by_name(triple)?.finish(settings::Flags::new(flags))?;
+        let (upstream, sign_extends) = (isa(target, "speed")?, target == "rv64im");
         let machine = Target { sign_extends, unaligned_access: true, ..Target::new(I64) };
         let options = ccgen_wasm::Options {
             memory: MemoryMode::Flat,
@@ -65,7 +68,8 @@ impl<'a> SameClif<'a> {
 
     /// Runs ccgen's code.
     pub fn run_ours(&self, backend: &Backend) -> Result<Profile> {
-        let mut module = ElfModule::new(backend.clone(), our_options());
+        let options = ccgen_backend::Options { verify: false, ..Default::default() };
+        let mut module = ElfModule::new(backend.clone(), options);
         self.program.define(&mut module)?;
         self.run(&module.finish().emit()?)
     }
@@ -78,38 +82,9 @@ impl<'a> SameClif<'a> {
         under_qemu(self.target, &executable)
     }
 
-    /// For upstream and then each of `backends`, the time that each of some rounds on one thread
-    /// takes to compile every function.
-    pub fn compile_times(
-        &self,
-        backends: &[&Backend],
-        rounds: usize,
-    ) -> Result<Vec<Vec<Duration>>> {
+    /// The CLIF of every function.
+    pub fn functions(&self) -> Result<Vec<Function>> {
         let declared = self.program.declare(&mut self.upstream_module()?)?;
-        let count = declared.functions().len();
-        let functions: Vec<Function> =
-            (0..count).map(|i| declared.translate(i)).collect::<Result<_, _>>()?;
-        let (mut context, options) = (Context::new(), our_options());
-        let mut times = vec![Vec::new(); 1 + backends.len()];
-        for index in (0..rounds).flat_map(|_| 0..=backends.len()) {
-            let start = Instant::now();
-            for function in &functions {
-                if let Some(ours) = index.checked_sub(1) {
-                    backends[ours].compile(function, &options)?;
-                } else {
-                    context.clear();
-                    context.func = function.clone();
-                    context
-                        .compile(&*self.upstream, &mut Default::default())
-                        .map_err(|e| e.inner)?;
-                }
-            }
-            times[index].push(start.elapsed());
-        }
-        Ok(times)
+        (0..declared.functions().len()).map(|index| Ok(declared.translate(index)?)).collect()
     }
-}
-
-fn our_options() -> ccgen_backend::Options {
-    ccgen_backend::Options { verify: false, ..Default::default() }
 }

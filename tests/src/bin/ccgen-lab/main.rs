@@ -24,6 +24,8 @@ enum Command {
     /// Compares random CLIF functions with Cranelift's interpreter and back ends
     RandomClif(random_clif::Args),
     Bench(bench::Args),
+    #[command(hide = true)]
+    CompileSample(bench::compile_time::Sample),
     /// Records the instruction counts that the tests hold ccgen to
     Baseline,
     /// Deletes random sets of instructions from descriptions, and tests what is left
@@ -47,6 +49,7 @@ fn main() -> anyhow::Result<ExitCode> {
         Command::Arithmetic(args) => arithmetic::run(args),
         Command::RandomClif(args) => random_clif::run(args),
         Command::Bench(args) => bench::run(&args),
+        Command::CompileSample(sample) => sample.run(),
         Command::Baseline => ccgen_tests::baseline::record().map(|()| ExitCode::SUCCESS),
         Command::Schedule(args) => schedule::run(&args),
         Command::Signatures(args) => signatures::run(&args),

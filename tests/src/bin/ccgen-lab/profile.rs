@@ -67,14 +67,14 @@ fn row(name: &str, ours: u64, native: u64) -> f64 {
 fn measure(args: &Args, name: &str) -> Result<[Build; 2]> {
     let (level, goal) = if args.size { ("-Os", "size") } else { ("-O3", "speed") };
     let options = [&["--opt", goal][..], if args.checked { &[][..] } else { &FLAT }].concat();
-    let wasm = programs::benchmark(name, None, level)?;
+    let wasm = programs::whole_program(name, None, level)?;
     let has_native = NATIVE_TARGETS.contains(&args.isa.as_str());
     let target = if has_native { &args.isa } else { NATIVE_TARGETS[0] };
     let counted = |executable: PathBuf| {
         let profile = counting::under_qemu(target, &executable)?;
         anyhow::Ok(Build { executable: Some(executable), profile })
     };
-    let native = counted(programs::benchmark(name, Some(target), level)?)?;
+    let native = counted(programs::whole_program(name, Some(target), level)?)?;
     let ours = if has_native {
         let folder = ccgen_tests::repository().join("target/profile");
         std::fs::create_dir_all(&folder)?;
@@ -106,7 +106,7 @@ fn details(args: &Args, [ours, native]: &[Build; 2]) -> Result<()> {
 }
 
 /// For wasm, clang renames a `main` without parameters.
-pub fn native_name(name: &str) -> &str {
+fn native_name(name: &str) -> &str {
     if name == "__original_main" { "main" } else { name }
 }
 

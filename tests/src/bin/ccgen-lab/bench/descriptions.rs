@@ -1,47 +1,35 @@
 //! The time from a description to a running program, and to the refusal of an input past a limit.
 
 use super::cost::Cost;
+use super::page::{Part, Row, row, table, timed};
 use anyhow::Result;
 use ccgen_tests::Folder;
 use ccgen_tests::targets::model;
 
-pub struct Descriptions {
-    /// For each built-in target, its instructions and the cost.
-    pub built_in: Vec<(&'static str, usize, Cost)>,
-    /// The same for AArch64 with ten times its instructions.
-    pub tenfold: (usize, Cost),
-    pub refusals: Vec<(&'static str, Cost)>,
-}
-
-impl Descriptions {
-    pub fn measure() -> Result<Self> {
-        let folder = Folder::default();
-        ["isa-specs", "examples/hello.wat"].into_iter().for_each(|path| folder.copy(path));
-        let run = |path: &str| {
-            let count = model(&folder.path(path).to_string_lossy()).instructions.len();
-            anyhow::Ok((
-                count,
-                Cost::of(&folder, &format!("run --isa {path} examples/hello.wat"), 0)?,
-            ))
-        };
-        let mut built_in = Vec::new();
-        for target in ccgen_isa_specs::TARGETS {
-            let (count, cost) =
-                run(&format!("isa-specs/{}/{}", target.family, target.description().name))?;
-            built_in.push((target.name, count, cost));
-        }
-        let original = String::from_utf8(folder.read("isa-specs/aarch64/aarch64.vadl"))?;
-        let added = more_instructions(9 * model("aarch64").instructions.len());
-        folder.write(
-            "isa-specs/aarch64/tenfold.vadl",
-            original.replacen("Floats = { }", &format!("Floats = {{ {added} }}"), 1),
-        );
-        Ok(Self {
-            built_in,
-            tenfold: run("isa-specs/aarch64/tenfold.vadl")?,
-            refusals: refusals(&folder)?,
-        })
+pub fn measure() -> Result<Vec<Part>> {
+    let folder = Folder::default();
+    ["isa-specs", "examples/hello.wat"].into_iter().for_each(|path| folder.copy(path));
+    let run = |name: &str, path: &str| {
+        let count = model(&folder.path(path).to_string_lossy()).instructions.len();
+        let cost = Cost::of(&folder, &format!("run --isa {path} examples/hello.wat"), 0)?;
+        anyhow::Ok(row![name, count, cost])
+    };
+    let mut rows = Vec::new();
+    for target in ccgen_isa_specs::TARGETS {
+        let path = format!("isa-specs/{}/{}", target.family, target.description().name);
+        rows.push(run(target.name, &path)?);
     }
+    let original = String::from_utf8(folder.read("isa-specs/aarch64/aarch64.vadl"))?;
+    let added = more_instructions(9 * model("aarch64").instructions.len());
+    let tenfold = "isa-specs/aarch64/tenfold.vadl";
+    folder.write(tenfold, original.replacen("Floats = { }", &format!("Floats = {{ {added} }}"), 1));
+    rows.push(run("aarch64, with made-up ones added", tenfold)?);
+    let descriptions = table(row!["description", "instructions", "cost"], rows);
+    let refusals = table(row!["input", "cost"], refusals(&folder)?);
+    Ok(vec![
+        Part::of_performance("descriptions", timed(descriptions)),
+        Part::of_performance("refusals", timed(refusals)),
+    ])
 }
 
 /// Different instructions of three operations each, in the encodings that AArch64 keeps for SVE.
@@ -62,7 +50,7 @@ fn more_instructions(count: usize) -> String {
     model.to_owned() + &String::from_iter((0..count).map(instruction))
 }
 
-fn refusals(folder: &Folder) -> Result<Vec<(&'static str, Cost)>> {
+fn refusals(folder: &Folder) -> Result<Vec<Row>> {
     let described = |text: String| {
         ("check --isa input.vadl", format!("instruction set architecture A = {{ {text} }}"))
     };
@@ -102,9 +90,9 @@ fn refusals(folder: &Folder) -> Result<Vec<(&'static str, Cost)>> {
         ("a memory of 4 GiB", module("(memory 65536)")),
         ("a table of four billion elements", module("(table 4000000000 funcref)")),
     ];
-    let refuse = |(name, (line, text)): (_, (&str, String))| {
+    let refuse = |(name, (line, text)): (&str, (&str, String))| {
         folder.write("input.vadl", text);
-        Ok((name, Cost::of(folder, line, 1)?))
+        Ok(row![name, Cost::of(folder, line, 1)?])
     };
     cases.into_iter().map(refuse).collect()
 }

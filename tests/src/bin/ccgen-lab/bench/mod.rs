@@ -1,35 +1,67 @@
-//! Measures the quality of the code and the speed of the tools, and writes `docs/performance.md`.
+//! Measures the quality of the code and the speed of the tools, for `docs/performance.md` and the
+//! README.
 
 mod code;
+pub mod compile_time;
 mod cost;
 mod descriptions;
 mod page;
-mod times;
+mod scaling;
+mod simulator;
+mod targets;
 
 use anyhow::Result;
-use ccgen_tests::{programs, repository};
-use rayon::prelude::*;
+use ccgen_tests::programs;
+use clap::ValueEnum;
 use std::process::ExitCode;
 
-/// Measures every figure of docs/performance.md, and writes that page
+/// Measures the figures of docs/performance.md and the README, and writes them there
 #[derive(clap::Args)]
 pub struct Args {
-    /// Only these benchmarks; the page is then printed
+    /// What to measure [default: everything]
+    #[arg(value_enum)]
+    sections: Vec<Section>,
+    /// Use only this benchmark, and print the figures without writing them; may be repeated
+    #[arg(long = "program", value_name = "NAME")]
     programs: Vec<String>,
 }
 
+#[derive(ValueEnum, Clone, Copy)]
+enum Section {
+    /// Instructions and bytes, against clang and upstream Cranelift
+    Code,
+    /// Instructions, cycles and bytes on the targets that have no other compiler
+    Targets,
+    /// Compile time, against upstream Cranelift
+    CompileTime,
+    /// The simulator's time, against QEMU
+    Simulator,
+    /// The cost of large inputs
+    Scaling,
+    /// The cost of making a compiler from a description, and of refusing an input
+    Descriptions,
+}
+
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let names =
-        if args.programs.is_empty() { programs::benchmarks()? } else { args.programs.clone() };
-    let compilers = code::Compilers::load()?;
-    let measure = |name: &String| code::Figures::measure(name, &compilers);
-    let figures: Vec<_> = names.par_iter().with_max_len(1).map(measure).collect::<Result<_>>()?;
-    // Times are taken afterwards, when nothing else runs.
-    let times = times::Times::measure(&names)?;
-    let text = page::write(&figures, &times, &descriptions::Descriptions::measure()?);
-    if args.programs.is_empty() {
-        std::fs::write(repository().join("docs/performance.md"), &text)?;
+    let is_whole = args.programs.is_empty();
+    let names = &if is_whole { programs::benchmarks()? } else { args.programs.clone() };
+    let sections =
+        if args.sections.is_empty() { Section::value_variants() } else { &args.sections };
+    for section in sections {
+        let parts = match section {
+            Section::Code => code::measure(names),
+            Section::Targets => targets::measure(names),
+            Section::CompileTime => compile_time::measure(names),
+            Section::Simulator => simulator::measure(),
+            Section::Scaling => scaling::measure(names),
+            Section::Descriptions => descriptions::measure(),
+        };
+        for part in parts? {
+            println!("{}", part.text);
+            if is_whole {
+                part.write()?;
+            }
+        }
     }
-    print!("{text}");
     Ok(ExitCode::SUCCESS)
 }
