@@ -11,6 +11,7 @@ pub mod environment;
 mod folder;
 pub mod helper_oracle;
 pub mod instruction_oracle;
+pub mod mutants;
 pub mod programs;
 pub mod random_clif;
 pub mod scheduling;

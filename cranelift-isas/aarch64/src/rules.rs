@@ -11,6 +11,41 @@ type Flags = u64;
 type Effect = u64;
 type Gpr = u64;
 type Fpr = u64;
+type UImm12 = u64;
+type UImm12Shl12 = u64;
+type UImm6 = u64;
+type Count3 = u64;
+type NRotationOnes13 = u64;
+type Count6 = u64;
+type UImm16 = u64;
+type NotUImm16 = u64;
+type UImm16Shl16 = u64;
+type NotUImm16Shl16 = u64;
+type Flags4 = u64;
+type FieldRm5 = u64;
+type UImm5 = u64;
+type RotationOnes12 = u64;
+type Count5 = u64;
+type Imm16 = u64;
+type Movn16wImm16 = u64;
+type UImm16Shl32 = u64;
+type NotUImm16Shl32 = u64;
+type UImm16Shl48 = u64;
+type Movn48xImm16 = u64;
+type Bit6 = u64;
+type Bit5 = u64;
+type Imm21 = u64;
+type RotationTop12 = u64;
+type ExtrXCount6 = u64;
+type RotationTop10 = u64;
+type ExtrWCount5 = u64;
+type UImm12x8 = u64;
+type SImm9 = u64;
+type Imm19 = u64;
+type UImm12x4 = u64;
+type UImm12x2 = u64;
+type FmovIdSignImm8 = u64;
+type FmovIsSignImm8 = u64;
 
 #[allow(warnings)]
 mod isle {
@@ -61,539 +96,539 @@ impl isle::Context for Selector<'_> {
         Selector::to_bank(self, a, BankId(1))
     }
 
-    fn fits_movz_x_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_uimm16(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(0), &[a])
     }
 
-    fn pack_movz_x_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_uimm16(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(0), &[a])
     }
 
-    fn fits_orr_iw_ones(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_orr_iw_ones(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(1), &[a])
     }
 
-    fn pack_orr_iw_ones(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_orr_iw_ones(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(1), &[a])
     }
 
-    fn fits_movz_16x_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_uimm16_shl16(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(2), &[a])
     }
 
-    fn pack_movz_16x_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_uimm16_shl16(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(2), &[a])
     }
 
-    fn fits_movn_w_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_not_uimm16(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(3), &[a])
     }
 
-    fn pack_movn_w_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_not_uimm16(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(3), &[a])
     }
 
-    fn fits_movn_16w_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_movn_16w_imm(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(4), &[a])
     }
 
-    fn pack_movn_16w_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_movn_16w_imm(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(4), &[a])
     }
 
-    fn fits_fmov_is_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_fmov_is_imm(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(5), &[a])
     }
 
-    fn pack_fmov_is_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_fmov_is_imm(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(5), &[a])
     }
 
-    fn fits_movz_x_imm_2(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_uimm16(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(6), &[a])
     }
 
-    fn pack_movz_x_imm_2(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_uimm16(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(6), &[a])
     }
 
-    fn fits_orr_ix_ones(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_orr_ix_ones(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(7), &[a])
     }
 
-    fn pack_orr_ix_ones(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_orr_ix_ones(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(7), &[a])
     }
 
-    fn fits_orr_iw_ones_2(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_orr_iw_ones(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(8), &[a])
     }
 
-    fn pack_orr_iw_ones_2(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_orr_iw_ones(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(8), &[a])
     }
 
-    fn fits_movn_x_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_not_uimm16(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(9), &[a])
     }
 
-    fn pack_movn_x_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_not_uimm16(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(9), &[a])
     }
 
-    fn fits_movz_16x_imm_2(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_uimm16_shl16(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(10), &[a])
     }
 
-    fn pack_movz_16x_imm_2(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_uimm16_shl16(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(10), &[a])
     }
 
-    fn fits_movn_16x_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_not_uimm16_shl16(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(11), &[a])
     }
 
-    fn pack_movn_16x_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_not_uimm16_shl16(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(11), &[a])
     }
 
-    fn fits_movn_w_imm_2(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_movn_w_imm(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(12), &[a])
     }
 
-    fn pack_movn_w_imm_2(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_movn_w_imm(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(12), &[a])
     }
 
-    fn fits_movn_16w_imm_2(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_movn_16w_imm(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(13), &[a])
     }
 
-    fn pack_movn_16w_imm_2(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_movn_16w_imm(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(13), &[a])
     }
 
-    fn fits_movz_32x_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_uimm16_shl32(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(14), &[a])
     }
 
-    fn pack_movz_32x_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_uimm16_shl32(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(14), &[a])
     }
 
-    fn fits_movn_32x_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_not_uimm16_shl32(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(15), &[a])
     }
 
-    fn pack_movn_32x_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_not_uimm16_shl32(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(15), &[a])
     }
 
-    fn fits_movz_48x_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_uimm16_shl48(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(16), &[a])
     }
 
-    fn pack_movz_48x_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_uimm16_shl48(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(16), &[a])
     }
 
-    fn fits_movn_48x_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_movn_48x_imm(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(17), &[a])
     }
 
-    fn pack_movn_48x_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_movn_48x_imm(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(17), &[a])
     }
 
-    fn fits_fmov_id_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_fmov_id_imm(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(18), &[a])
     }
 
-    fn pack_fmov_id_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_fmov_id_imm(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(18), &[a])
     }
 
-    fn fits_fmov_is_imm_2(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_fmov_is_imm(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(19), &[a])
     }
 
-    fn pack_fmov_is_imm_2(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_fmov_is_imm(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(19), &[a])
     }
 
-    fn fits_add_ew_count(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_add_ew_count(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(20), &[a])
     }
 
-    fn pack_add_ew_count(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_add_ew_count(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(20), &[a])
     }
 
-    fn fits_add_iw_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_uimm12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(21), &[a])
     }
 
-    fn pack_add_iw_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_uimm12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(21), &[a])
     }
 
-    fn fits_add_uw_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_uimm12_shl12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(22), &[a])
     }
 
-    fn pack_add_uw_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_uimm12_shl12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(22), &[a])
     }
 
-    fn fits_sub_iw_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_neg_uimm12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(23), &[a])
     }
 
-    fn pack_sub_iw_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_neg_uimm12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(23), &[a])
     }
 
-    fn fits_sub_uw_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_neg_uimm12_shl12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(24), &[a])
     }
 
-    fn pack_sub_uw_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_neg_uimm12_shl12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(24), &[a])
     }
 
-    fn fits_add_sw_count(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_uimm5(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(25), &[a])
     }
 
-    fn pack_add_sw_count(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_uimm5(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(25), &[a])
     }
 
-    fn fits_add_ex_count(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_add_ex_count(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(26), &[a])
     }
 
-    fn pack_add_ex_count(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_add_ex_count(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(26), &[a])
     }
 
-    fn fits_add_sx_count(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_uimm6(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(27), &[a])
     }
 
-    fn pack_add_sx_count(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_uimm6(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(27), &[a])
     }
 
-    fn fits_add_ix_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_uimm12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(28), &[a])
     }
 
-    fn pack_add_ix_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_uimm12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(28), &[a])
     }
 
-    fn fits_add_ux_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_uimm12_shl12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(29), &[a])
     }
 
-    fn pack_add_ux_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_uimm12_shl12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(29), &[a])
     }
 
-    fn fits_sub_ix_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_neg_uimm12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(30), &[a])
     }
 
-    fn pack_sub_ix_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_neg_uimm12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(30), &[a])
     }
 
-    fn fits_sub_ux_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_neg_uimm12_shl12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(31), &[a])
     }
 
-    fn pack_sub_ux_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_neg_uimm12_shl12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(31), &[a])
     }
 
-    fn pack_ubfx_w_top(&mut self, a: u64, b: u64) -> Option<u64> {
+    fn pack_i32_ubfx_w_top(&mut self, a: u64, b: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(32), &[a, b])
     }
 
-    fn fits_and_ix_ones(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_and_ix_ones(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(33), &[a])
     }
 
-    fn pack_and_ix_ones(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_and_ix_ones(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(33), &[a])
     }
 
-    fn pack_ubfx_x_top(&mut self, a: u64, b: u64) -> Option<u64> {
+    fn pack_i64_ubfx_x_top(&mut self, a: u64, b: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(34), &[a, b])
     }
 
-    fn fits_bfxil_x_top(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_bfxil_x_top(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(35), &[a])
     }
 
-    fn pack_bfxil_x_top(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_bfxil_x_top(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(35), &[a])
     }
 
-    fn pack_bfxil_w_top(&mut self, a: u64, b: u64, c: u64) -> Option<u64> {
+    fn pack_i32_bfxil_w_top(&mut self, a: u64, b: u64, c: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(36), &[a, b, c])
     }
 
-    fn pack_bfi_w_top(&mut self, a: u64, b: u64, c: u64) -> Option<u64> {
+    fn pack_i32_bfi_w_top(&mut self, a: u64, b: u64, c: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(37), &[a, b, c])
     }
 
-    fn pack_extr_w_count(&mut self, a: u64, b: u64) -> Option<u64> {
+    fn pack_i32_extr_w_count(&mut self, a: u64, b: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(38), &[a, b])
     }
 
-    fn pack_bfxil_w_top_2(&mut self, a: u64, b: u64) -> Option<u64> {
+    fn pack_i32_bfxil_w_top_v2(&mut self, a: u64, b: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(39), &[a, b])
     }
 
-    fn pack_bfxil_w_top_3(&mut self, a: u64, b: u64) -> Option<u64> {
+    fn pack_i32_bfxil_w_top_v3(&mut self, a: u64, b: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(40), &[a, b])
     }
 
-    fn fits_bfxil_w_top_4(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_bfxil_w_top_v4(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(41), &[a])
     }
 
-    fn pack_bfxil_w_top_4(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_bfxil_w_top_v4(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(41), &[a])
     }
 
-    fn pack_bfxil_x_top_2(&mut self, a: u64, b: u64, c: u64) -> Option<u64> {
+    fn pack_i64_bfxil_x_top_v2(&mut self, a: u64, b: u64, c: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(42), &[a, b, c])
     }
 
-    fn pack_bfi_x_top(&mut self, a: u64, b: u64, c: u64) -> Option<u64> {
+    fn pack_i64_bfi_x_top(&mut self, a: u64, b: u64, c: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(43), &[a, b, c])
     }
 
-    fn pack_extr_x_count(&mut self, a: u64, b: u64) -> Option<u64> {
+    fn pack_i64_extr_x_count(&mut self, a: u64, b: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(44), &[a, b])
     }
 
-    fn pack_bfxil_x_top_3(&mut self, a: u64, b: u64) -> Option<u64> {
+    fn pack_i64_bfxil_x_top_v3(&mut self, a: u64, b: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(45), &[a, b])
     }
 
-    fn pack_bfxil_x_top_4(&mut self, a: u64, b: u64) -> Option<u64> {
+    fn pack_i64_bfxil_x_top_v4(&mut self, a: u64, b: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(46), &[a, b])
     }
 
-    fn fits_bfxil_x_top_5(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_bfxil_x_top_v5(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(47), &[a])
     }
 
-    fn pack_bfxil_x_top_5(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_bfxil_x_top_v5(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(47), &[a])
     }
 
-    fn pack_sbfiz_w_top(&mut self, a: u64, b: u64) -> Option<u64> {
+    fn pack_i32_sbfiz_w_top(&mut self, a: u64, b: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(48), &[a, b])
     }
 
-    fn pack_ubfiz_w_top(&mut self, a: u64, b: u64) -> Option<u64> {
+    fn pack_i32_ubfiz_w_top(&mut self, a: u64, b: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(49), &[a, b])
     }
 
-    fn fits_lsl_iw_top(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_lsl_iw_top(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(50), &[a])
     }
 
-    fn pack_lsl_iw_top(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_lsl_iw_top(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(50), &[a])
     }
 
-    fn pack_sbfiz_x_top(&mut self, a: u64, b: u64) -> Option<u64> {
+    fn pack_i64_sbfiz_x_top(&mut self, a: u64, b: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(51), &[a, b])
     }
 
-    fn pack_ubfiz_x_top(&mut self, a: u64, b: u64) -> Option<u64> {
+    fn pack_i64_ubfiz_x_top(&mut self, a: u64, b: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(52), &[a, b])
     }
 
-    fn fits_lsl_ix_top(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_lsl_ix_top(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(53), &[a])
     }
 
-    fn pack_lsl_ix_top(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_lsl_ix_top(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(53), &[a])
     }
 
-    fn fits_lsr_iw_rotation(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_uimm5_rotation(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(54), &[a])
     }
 
-    fn pack_lsr_iw_rotation(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_uimm5_rotation(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(54), &[a])
     }
 
-    fn fits_lsr_ix_rotation(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_uimm6_rotation(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(55), &[a])
     }
 
-    fn pack_lsr_ix_rotation(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_uimm6_rotation(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(55), &[a])
     }
 
-    fn pack_sbfx_w_top(&mut self, a: u64, b: u64) -> Option<u64> {
+    fn pack_i32_sbfx_w_top(&mut self, a: u64, b: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(56), &[a, b])
     }
 
-    fn pack_sbfx_x_top(&mut self, a: u64, b: u64) -> Option<u64> {
+    fn pack_i64_sbfx_x_top(&mut self, a: u64, b: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(57), &[a, b])
     }
 
-    fn fits_adds_ix_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_succ_neg_uimm12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(58), &[a])
     }
 
-    fn pack_adds_ix_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_succ_neg_uimm12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(58), &[a])
     }
 
-    fn fits_adds_ux_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_succ_neg_uimm12_shl12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(59), &[a])
     }
 
-    fn pack_adds_ux_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_succ_neg_uimm12_shl12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(59), &[a])
     }
 
-    fn fits_subs_ix_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_succ_uimm12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(60), &[a])
     }
 
-    fn pack_subs_ix_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_succ_uimm12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(60), &[a])
     }
 
-    fn fits_subs_ux_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_succ_uimm12_shl12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(61), &[a])
     }
 
-    fn pack_subs_ux_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_succ_uimm12_shl12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(61), &[a])
     }
 
-    fn fits_adds_iw_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_succ_neg_uimm12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(62), &[a])
     }
 
-    fn pack_adds_iw_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_succ_neg_uimm12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(62), &[a])
     }
 
-    fn fits_adds_uw_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_succ_neg_uimm12_shl12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(63), &[a])
     }
 
-    fn pack_adds_uw_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_succ_neg_uimm12_shl12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(63), &[a])
     }
 
-    fn fits_subs_iw_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_succ_uimm12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(64), &[a])
     }
 
-    fn pack_subs_iw_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_succ_uimm12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(64), &[a])
     }
 
-    fn fits_subs_uw_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_succ_uimm12_shl12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(65), &[a])
     }
 
-    fn pack_subs_uw_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_succ_uimm12_shl12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(65), &[a])
     }
 
-    fn fits_ldr_w_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_uimm12_x4(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(66), &[a])
     }
 
-    fn pack_ldr_w_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_uimm12_x4(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(66), &[a])
     }
 
-    fn fits_ldr_w_u_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_simm9(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(67), &[a])
     }
 
-    fn pack_ldr_w_u_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_simm9(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(67), &[a])
     }
 
-    fn fits_ldr_x_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_uimm12_x8(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(68), &[a])
     }
 
-    fn pack_ldr_x_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_uimm12_x8(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(68), &[a])
     }
 
-    fn fits_ldrh_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_uimm12_x2(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(69), &[a])
     }
 
-    fn pack_ldrh_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_uimm12_x2(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(69), &[a])
     }
 
-    fn fits_tbz_x_bit(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_tbz_x_bit(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(70), &[a])
     }
 
-    fn pack_tbz_x_bit(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_tbz_x_bit(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(70), &[a])
     }
 
-    fn fits_tbz_w_bit(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_tbz_w_bit(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(71), &[a])
     }
 
-    fn pack_tbz_w_bit(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_tbz_w_bit(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(71), &[a])
     }
 
-    fn fits_ands_ix_ones(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_ands_ix_ones(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(72), &[a])
     }
 
-    fn pack_ands_ix_ones(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_ands_ix_ones(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(72), &[a])
     }
 
-    fn fits_ands_iw_ones(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_ands_ix_ones_v2(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(73), &[a])
     }
 
-    fn pack_ands_iw_ones(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_ands_ix_ones_v2(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(73), &[a])
     }
 
-    fn fits_ands_ix_ones_2(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_ands_iw_ones(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(74), &[a])
     }
 
-    fn pack_ands_ix_ones_2(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_ands_iw_ones(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(74), &[a])
     }
 
-    fn fits_ands_iw_ones_2(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_ands_iw_ones_v2(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(75), &[a])
     }
 
-    fn pack_ands_iw_ones_2(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_ands_iw_ones_v2(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(75), &[a])
     }
 
@@ -609,4611 +644,4123 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(2), &[a, b])
     }
 
-    fn emit_add_x_2(&mut self) -> u64 {
+    fn emit_add_x_v2(&mut self) -> u64 {
         Selector::emit(self, FormId(3), &[])
     }
 
-    fn emit_add_sx_shift_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_add_sx_lsl(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(4), &[a, b, c])
     }
 
-    fn emit_add_sx_shift_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_add_sx_lsr(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(5), &[a, b, c])
     }
 
-    fn emit_add_sx_shift_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_add_sx_asr(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(6), &[a, b, c])
     }
 
-    fn emit_add_sx_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(7), &[a])
-    }
-
-    fn emit_add_sx_rd_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(8), &[])
-    }
-
-    fn emit_add_sx_rn_31_shift_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(9), &[a, b])
+    fn emit_add_sx_rn_xzr_lsl(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(7), &[a, b])
     }
 
     fn emit_add_ex(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(8), &[a, b, c])
+    }
+
+    fn emit_add_ex_uxtb(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(9), &[a, b, c])
+    }
+
+    fn emit_add_ex_uxth(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(10), &[a, b, c])
     }
 
-    fn emit_add_ex_extend_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_add_ex_uxtw(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(11), &[a, b, c])
     }
 
-    fn emit_add_ex_extend_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_add_ex_sxtb(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(12), &[a, b, c])
     }
 
-    fn emit_add_ex_extend_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_add_ex_sxth(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(13), &[a, b, c])
     }
 
-    fn emit_add_ex_extend_4(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_add_ex_sxtw(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(14), &[a, b, c])
     }
 
-    fn emit_add_ex_extend_5(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(15), &[a, b, c])
-    }
-
-    fn emit_add_ex_extend_6(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(16), &[a, b, c])
-    }
-
-    fn emit_add_ex_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(17), &[a])
+    fn emit_add_ex_rm_wzr(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(15), &[a])
     }
 
     fn emit_sub_ix(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(18), &[a, b])
+        Selector::emit(self, FormId(16), &[a, b])
     }
 
     fn emit_sub_ux(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(19), &[a, b])
+        Selector::emit(self, FormId(17), &[a, b])
     }
 
     fn emit_sub_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(20), &[a, b])
+        Selector::emit(self, FormId(18), &[a, b])
     }
 
-    fn emit_sub_x_rn_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(21), &[a])
+    fn emit_sub_x_rn_xzr(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(19), &[a])
     }
 
-    fn emit_sub_sx_shift_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_sub_sx_lsl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(20), &[a, b, c])
+    }
+
+    fn emit_sub_sx_lsr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(21), &[a, b, c])
+    }
+
+    fn emit_sub_sx_asr(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(22), &[a, b, c])
     }
 
-    fn emit_sub_sx_shift_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(23), &[a, b, c])
+    fn emit_sub_sx_rn_xzr_lsl(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(23), &[a, b])
     }
 
-    fn emit_sub_sx_shift_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(24), &[a, b, c])
+    fn emit_sub_sx_rn_xzr_lsr(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(24), &[a, b])
     }
 
-    fn emit_sub_sx_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(25), &[a])
-    }
-
-    fn emit_sub_sx_rd_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(26), &[])
-    }
-
-    fn emit_sub_sx_rn_31_shift_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(27), &[a, b])
-    }
-
-    fn emit_sub_sx_rn_31_shift_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(28), &[a, b])
-    }
-
-    fn emit_sub_sx_rn_31_shift_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(29), &[a, b])
+    fn emit_sub_sx_rn_xzr_asr(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(25), &[a, b])
     }
 
     fn emit_sub_ex(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(26), &[a, b, c])
+    }
+
+    fn emit_sub_ex_uxtb(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(27), &[a, b, c])
+    }
+
+    fn emit_sub_ex_uxth(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(28), &[a, b, c])
+    }
+
+    fn emit_sub_ex_uxtw(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(29), &[a, b, c])
+    }
+
+    fn emit_sub_ex_sxtb(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(30), &[a, b, c])
     }
 
-    fn emit_sub_ex_extend_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_sub_ex_sxth(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(31), &[a, b, c])
     }
 
-    fn emit_sub_ex_extend_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_sub_ex_sxtw(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(32), &[a, b, c])
     }
 
-    fn emit_sub_ex_extend_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(33), &[a, b, c])
-    }
-
-    fn emit_sub_ex_extend_4(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(34), &[a, b, c])
-    }
-
-    fn emit_sub_ex_extend_5(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(35), &[a, b, c])
-    }
-
-    fn emit_sub_ex_extend_6(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(36), &[a, b, c])
-    }
-
-    fn emit_sub_ex_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(37), &[a])
+    fn emit_sub_ex_rm_wzr(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(33), &[a])
     }
 
     fn emit_adds_ix(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(38), &[a, b])
+        Selector::emit(self, FormId(34), &[a, b])
     }
 
     fn emit_adds_ix_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(39), &[a, b])
+        Selector::emit(self, FormId(35), &[a, b])
     }
 
-    fn emit_adds_ix_rd_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(40), &[a, b])
+    fn emit_cmn_ix(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(36), &[a, b])
     }
 
     fn emit_adds_ux(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(41), &[a, b])
+        Selector::emit(self, FormId(37), &[a, b])
     }
 
     fn emit_adds_ux_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(42), &[a, b])
+        Selector::emit(self, FormId(38), &[a, b])
     }
 
-    fn emit_adds_ux_rd_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(43), &[a, b])
+    fn emit_cmn_ux(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(39), &[a, b])
     }
 
     fn emit_adds_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(44), &[a, b])
+        Selector::emit(self, FormId(40), &[a, b])
     }
 
     fn emit_adds_x_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(45), &[a, b])
+        Selector::emit(self, FormId(41), &[a, b])
     }
 
-    fn emit_adds_x_rd_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(46), &[a, b])
+    fn emit_cmn_x(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(42), &[a, b])
     }
 
-    fn emit_adds_sx_shift_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_adds_sx_lsl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(43), &[a, b, c])
+    }
+
+    fn emit_adds_sx_lsl_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(44), &[a, b, c])
+    }
+
+    fn emit_adds_sx_lsr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(45), &[a, b, c])
+    }
+
+    fn emit_adds_sx_lsr_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(46), &[a, b, c])
+    }
+
+    fn emit_adds_sx_asr(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(47), &[a, b, c])
     }
 
-    fn emit_adds_sx_shift_0_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_adds_sx_asr_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(48), &[a, b, c])
     }
 
-    fn emit_adds_sx_shift_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(49), &[a, b, c])
+    fn emit_cmn_sx_rn_xzr_lsl(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(49), &[a, b])
     }
 
-    fn emit_adds_sx_shift_1_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(50), &[a, b, c])
+    fn emit_cmn_sx_rn_xzr_lsr(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(50), &[a, b])
     }
 
-    fn emit_adds_sx_shift_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(51), &[a, b, c])
+    fn emit_cmn_sx_rn_xzr_asr(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(51), &[a, b])
     }
 
-    fn emit_adds_sx_shift_2_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(52), &[a, b, c])
+    fn emit_adds_ex_rm_wzr(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(52), &[a])
     }
 
-    fn emit_adds_sx_rm_31(&mut self, a: u64) -> u64 {
+    fn emit_adds_ex_rm_wzr_flags(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(53), &[a])
     }
 
-    fn emit_adds_sx_rm_31_flags(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(54), &[a])
-    }
-
-    fn emit_adds_sx_rd_31_rn_31_shift_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(55), &[a, b])
-    }
-
-    fn emit_adds_sx_rd_31_rn_31_shift_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(56), &[a, b])
-    }
-
-    fn emit_adds_sx_rd_31_rn_31_shift_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(57), &[a, b])
-    }
-
-    fn emit_adds_ex_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(58), &[a])
-    }
-
-    fn emit_adds_ex_rm_31_flags(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(59), &[a])
-    }
-
     fn emit_subs_ix(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(60), &[a, b])
+        Selector::emit(self, FormId(54), &[a, b])
     }
 
     fn emit_subs_ix_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(61), &[a, b])
+        Selector::emit(self, FormId(55), &[a, b])
     }
 
-    fn emit_subs_ix_rd_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(62), &[a, b])
+    fn emit_cmp_ix(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(56), &[a, b])
     }
 
     fn emit_subs_ux(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(63), &[a, b])
+        Selector::emit(self, FormId(57), &[a, b])
     }
 
     fn emit_subs_ux_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(64), &[a, b])
+        Selector::emit(self, FormId(58), &[a, b])
     }
 
-    fn emit_subs_ux_rd_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(65), &[a, b])
+    fn emit_cmp_ux(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(59), &[a, b])
     }
 
     fn emit_subs_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(66), &[a, b])
+        Selector::emit(self, FormId(60), &[a, b])
     }
 
     fn emit_subs_x_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(67), &[a, b])
+        Selector::emit(self, FormId(61), &[a, b])
     }
 
-    fn emit_subs_x_rd_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(68), &[a, b])
+    fn emit_cmp_x(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(62), &[a, b])
     }
 
-    fn emit_subs_x_rd_31_rn_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(69), &[a])
+    fn emit_cmp_x_rn_xzr(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(63), &[a])
     }
 
-    fn emit_subs_sx_shift_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_subs_sx_lsl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(64), &[a, b, c])
+    }
+
+    fn emit_subs_sx_lsl_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(65), &[a, b, c])
+    }
+
+    fn emit_subs_sx_lsr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(66), &[a, b, c])
+    }
+
+    fn emit_subs_sx_lsr_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(67), &[a, b, c])
+    }
+
+    fn emit_subs_sx_asr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(68), &[a, b, c])
+    }
+
+    fn emit_subs_sx_asr_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(69), &[a, b, c])
+    }
+
+    fn emit_cmp_sx_lsl(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(70), &[a, b, c])
     }
 
-    fn emit_subs_sx_shift_0_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_cmp_sx_lsr(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(71), &[a, b, c])
     }
 
-    fn emit_subs_sx_shift_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_cmp_sx_asr(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(72), &[a, b, c])
     }
 
-    fn emit_subs_sx_shift_1_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(73), &[a, b, c])
+    fn emit_subs_ex_rm_wzr(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(73), &[a])
     }
 
-    fn emit_subs_sx_shift_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(74), &[a, b, c])
+    fn emit_subs_ex_rm_wzr_flags(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(74), &[a])
     }
 
-    fn emit_subs_sx_shift_2_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_cmp_ex(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(75), &[a, b, c])
     }
 
-    fn emit_subs_sx_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(76), &[a])
+    fn emit_cmp_ex_uxtb(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(76), &[a, b, c])
     }
 
-    fn emit_subs_sx_rm_31_flags(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(77), &[a])
+    fn emit_cmp_ex_uxth(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(77), &[a, b, c])
     }
 
-    fn emit_subs_sx_rd_31_shift_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_cmp_ex_uxtw(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(78), &[a, b, c])
     }
 
-    fn emit_subs_sx_rd_31_shift_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_cmp_ex_sxtw(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(79), &[a, b, c])
     }
 
-    fn emit_subs_sx_rd_31_shift_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_adc_x(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(80), &[a, b, c])
     }
 
-    fn emit_subs_sx_rd_31_rn_31_shift_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(81), &[a, b])
-    }
-
-    fn emit_subs_sx_rd_31_rn_31_shift_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(82), &[a, b])
-    }
-
-    fn emit_subs_sx_rd_31_rn_31_shift_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(83), &[a, b])
-    }
-
-    fn emit_subs_ex_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(84), &[a])
-    }
-
-    fn emit_subs_ex_rm_31_flags(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(85), &[a])
-    }
-
-    fn emit_subs_ex_rd_31(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(86), &[a, b, c])
-    }
-
-    fn emit_subs_ex_rd_31_extend_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(87), &[a, b, c])
-    }
-
-    fn emit_subs_ex_rd_31_extend_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(88), &[a, b, c])
-    }
-
-    fn emit_subs_ex_rd_31_extend_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(89), &[a, b, c])
-    }
-
-    fn emit_subs_ex_rd_31_extend_6(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(90), &[a, b, c])
-    }
-
-    fn emit_adc_x(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(91), &[a, b, c])
-    }
-
-    fn emit_adc_x_rn_31_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(92), &[a])
+    fn emit_adc_x_rm_xzr_rn_xzr(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(81), &[a])
     }
 
     fn emit_adcs_x(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(93), &[a, b, c])
+        Selector::emit(self, FormId(82), &[a, b, c])
     }
 
     fn emit_adcs_x_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(94), &[a, b])
+        Selector::emit(self, FormId(83), &[a, b])
     }
 
     fn emit_sbc_x(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(95), &[a, b, c])
+        Selector::emit(self, FormId(84), &[a, b, c])
     }
 
     fn emit_sbcs_x(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(96), &[a, b, c])
+        Selector::emit(self, FormId(85), &[a, b, c])
     }
 
     fn emit_sbcs_x_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(97), &[a, b])
+        Selector::emit(self, FormId(86), &[a, b])
     }
 
     fn emit_orr_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(98), &[a, b])
+        Selector::emit(self, FormId(87), &[a, b])
     }
 
-    fn emit_orr_sx_shift_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(99), &[a, b, c])
+    fn emit_orr_sx_ror(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(88), &[a, b, c])
     }
 
-    fn emit_orr_sx_shift_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(100), &[a, b, c])
+    fn emit_orr_sx_lsl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(89), &[a, b, c])
     }
 
-    fn emit_orr_sx_shift_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(101), &[a, b, c])
+    fn emit_orr_sx_lsr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(90), &[a, b, c])
     }
 
-    fn emit_orr_sx_shift_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(102), &[a, b, c])
+    fn emit_orr_sx_asr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(91), &[a, b, c])
     }
 
-    fn emit_orr_sx_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(103), &[a])
-    }
-
-    fn emit_orr_sx_rd_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(104), &[])
-    }
-
-    fn emit_orr_sx_rn_31_shift_3(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(105), &[a, b])
+    fn emit_orr_sx_rn_xzr_ror(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(92), &[a, b])
     }
 
     fn emit_orr_ix(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(106), &[a, b])
+        Selector::emit(self, FormId(93), &[a, b])
     }
 
-    fn emit_orr_ix_rn_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(107), &[a])
+    fn emit_orr_ix_rn_xzr(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(94), &[a])
     }
 
     fn emit_and_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(108), &[a, b])
+        Selector::emit(self, FormId(95), &[a, b])
     }
 
-    fn emit_and_sx_shift_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(109), &[a, b, c])
+    fn emit_and_sx_ror(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(96), &[a, b, c])
     }
 
-    fn emit_and_sx_shift_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(110), &[a, b, c])
+    fn emit_and_sx_lsl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(97), &[a, b, c])
     }
 
-    fn emit_and_sx_shift_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(111), &[a, b, c])
+    fn emit_and_sx_lsr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(98), &[a, b, c])
     }
 
-    fn emit_and_sx_shift_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(112), &[a, b, c])
-    }
-
-    fn emit_and_sx_rm_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(113), &[])
-    }
-
-    fn emit_and_sx_rn_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(114), &[])
-    }
-
-    fn emit_and_sx_rd_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(115), &[])
+    fn emit_and_sx_asr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(99), &[a, b, c])
     }
 
     fn emit_and_ix(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(116), &[a, b])
+        Selector::emit(self, FormId(100), &[a, b])
     }
 
     fn emit_eor_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(117), &[a, b])
+        Selector::emit(self, FormId(101), &[a, b])
     }
 
-    fn emit_eor_sx_shift_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(118), &[a, b, c])
+    fn emit_eor_sx_ror(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(102), &[a, b, c])
     }
 
-    fn emit_eor_sx_shift_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(119), &[a, b, c])
+    fn emit_eor_sx_lsl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(103), &[a, b, c])
     }
 
-    fn emit_eor_sx_shift_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(120), &[a, b, c])
+    fn emit_eor_sx_lsr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(104), &[a, b, c])
     }
 
-    fn emit_eor_sx_shift_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(121), &[a, b, c])
-    }
-
-    fn emit_eor_sx_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(122), &[a])
-    }
-
-    fn emit_eor_sx_rd_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(123), &[])
+    fn emit_eor_sx_asr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(105), &[a, b, c])
     }
 
     fn emit_eor_ix(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(124), &[a, b])
+        Selector::emit(self, FormId(106), &[a, b])
     }
 
     fn emit_ands_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(125), &[a, b])
+        Selector::emit(self, FormId(107), &[a, b])
     }
 
     fn emit_ands_x_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(126), &[a, b])
+        Selector::emit(self, FormId(108), &[a, b])
     }
 
-    fn emit_ands_x_rd_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(127), &[a, b])
+    fn emit_tst_x(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(109), &[a, b])
     }
 
-    fn emit_ands_sx_shift_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(128), &[a, b, c])
+    fn emit_ands_sx_ror(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(110), &[a, b, c])
     }
 
-    fn emit_ands_sx_shift_3_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(129), &[a, b, c])
+    fn emit_ands_sx_ror_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(111), &[a, b, c])
     }
 
-    fn emit_ands_sx_shift_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(130), &[a, b, c])
+    fn emit_ands_sx_lsl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(112), &[a, b, c])
     }
 
-    fn emit_ands_sx_shift_0_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(131), &[a, b, c])
+    fn emit_ands_sx_lsl_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(113), &[a, b, c])
     }
 
-    fn emit_ands_sx_shift_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(132), &[a, b, c])
+    fn emit_ands_sx_lsr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(114), &[a, b, c])
     }
 
-    fn emit_ands_sx_shift_1_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(133), &[a, b, c])
+    fn emit_ands_sx_lsr_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(115), &[a, b, c])
     }
 
-    fn emit_ands_sx_shift_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(134), &[a, b, c])
+    fn emit_ands_sx_asr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(116), &[a, b, c])
     }
 
-    fn emit_ands_sx_shift_2_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(135), &[a, b, c])
+    fn emit_ands_sx_asr_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(117), &[a, b, c])
     }
 
-    fn emit_ands_sx_rm_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(136), &[])
+    fn emit_tst_ix(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(118), &[a, b])
     }
 
-    fn emit_ands_sx_rm_31_flags(&mut self) -> u64 {
-        Selector::emit(self, FormId(137), &[])
-    }
-
-    fn emit_ands_sx_rn_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(138), &[])
-    }
-
-    fn emit_ands_sx_rn_31_flags(&mut self) -> u64 {
-        Selector::emit(self, FormId(139), &[])
-    }
-
-    fn emit_ands_ix_rd_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(140), &[a, b])
-    }
-
-    fn emit_ands_ix_rd_31_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(141), &[a, b])
+    fn emit_tst_ix_v2(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(119), &[a, b])
     }
 
     fn emit_bic_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(142), &[a, b])
+        Selector::emit(self, FormId(120), &[a, b])
     }
 
-    fn emit_bic_sx_shift_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(143), &[a, b, c])
+    fn emit_bic_sx_ror(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(121), &[a, b, c])
     }
 
-    fn emit_bic_sx_shift_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(144), &[a, b, c])
+    fn emit_bic_sx_lsl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(122), &[a, b, c])
     }
 
-    fn emit_bic_sx_shift_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(145), &[a, b, c])
+    fn emit_bic_sx_lsr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(123), &[a, b, c])
     }
 
-    fn emit_bic_sx_shift_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(146), &[a, b, c])
-    }
-
-    fn emit_bic_sx_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(147), &[a])
-    }
-
-    fn emit_bic_sx_rn_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(148), &[])
-    }
-
-    fn emit_bic_sx_rd_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(149), &[])
+    fn emit_bic_sx_asr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(124), &[a, b, c])
     }
 
     fn emit_orn_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(150), &[a, b])
+        Selector::emit(self, FormId(125), &[a, b])
     }
 
-    fn emit_orn_x_rm_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(151), &[])
+    fn emit_orn_x_rm_xzr(&mut self) -> u64 {
+        Selector::emit(self, FormId(126), &[])
     }
 
-    fn emit_orn_x_rn_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(152), &[a])
+    fn emit_orn_x_rn_xzr(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(127), &[a])
     }
 
-    fn emit_orn_sx_shift_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(153), &[a, b, c])
+    fn emit_orn_sx_ror(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(128), &[a, b, c])
     }
 
-    fn emit_orn_sx_shift_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(154), &[a, b, c])
+    fn emit_orn_sx_lsl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(129), &[a, b, c])
     }
 
-    fn emit_orn_sx_shift_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(155), &[a, b, c])
+    fn emit_orn_sx_lsr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(130), &[a, b, c])
     }
 
-    fn emit_orn_sx_shift_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(156), &[a, b, c])
+    fn emit_orn_sx_asr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(131), &[a, b, c])
     }
 
-    fn emit_orn_sx_rm_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(157), &[])
+    fn emit_orn_sx_rn_xzr_ror(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(132), &[a, b])
     }
 
-    fn emit_orn_sx_rd_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(158), &[])
+    fn emit_orn_sx_rn_xzr_lsl(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(133), &[a, b])
     }
 
-    fn emit_orn_sx_rn_31_shift_3(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(159), &[a, b])
+    fn emit_orn_sx_rn_xzr_lsr(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(134), &[a, b])
     }
 
-    fn emit_orn_sx_rn_31_shift_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(160), &[a, b])
-    }
-
-    fn emit_orn_sx_rn_31_shift_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(161), &[a, b])
-    }
-
-    fn emit_orn_sx_rn_31_shift_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(162), &[a, b])
+    fn emit_orn_sx_rn_xzr_asr(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(135), &[a, b])
     }
 
     fn emit_eon_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(163), &[a, b])
+        Selector::emit(self, FormId(136), &[a, b])
     }
 
-    fn emit_eon_sx_shift_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(164), &[a, b, c])
+    fn emit_eon_sx_ror(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(137), &[a, b, c])
     }
 
-    fn emit_eon_sx_shift_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(165), &[a, b, c])
+    fn emit_eon_sx_lsl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(138), &[a, b, c])
     }
 
-    fn emit_eon_sx_shift_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(166), &[a, b, c])
+    fn emit_eon_sx_lsr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(139), &[a, b, c])
     }
 
-    fn emit_eon_sx_shift_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(167), &[a, b, c])
-    }
-
-    fn emit_eon_sx_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(168), &[a])
-    }
-
-    fn emit_eon_sx_rd_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(169), &[])
+    fn emit_eon_sx_asr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(140), &[a, b, c])
     }
 
     fn emit_bics_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(170), &[a, b])
+        Selector::emit(self, FormId(141), &[a, b])
     }
 
     fn emit_bics_x_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(171), &[a, b])
+        Selector::emit(self, FormId(142), &[a, b])
     }
 
-    fn emit_bics_sx_shift_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(172), &[a, b, c])
+    fn emit_bics_sx_ror(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(143), &[a, b, c])
     }
 
-    fn emit_bics_sx_shift_3_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(173), &[a, b, c])
+    fn emit_bics_sx_ror_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(144), &[a, b, c])
     }
 
-    fn emit_bics_sx_shift_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(174), &[a, b, c])
+    fn emit_bics_sx_lsl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(145), &[a, b, c])
     }
 
-    fn emit_bics_sx_shift_0_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(175), &[a, b, c])
+    fn emit_bics_sx_lsl_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(146), &[a, b, c])
     }
 
-    fn emit_bics_sx_shift_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(176), &[a, b, c])
+    fn emit_bics_sx_lsr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(147), &[a, b, c])
     }
 
-    fn emit_bics_sx_shift_1_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(177), &[a, b, c])
+    fn emit_bics_sx_lsr_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(148), &[a, b, c])
     }
 
-    fn emit_bics_sx_shift_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(178), &[a, b, c])
+    fn emit_bics_sx_asr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(149), &[a, b, c])
     }
 
-    fn emit_bics_sx_shift_2_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(179), &[a, b, c])
-    }
-
-    fn emit_bics_sx_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(180), &[a])
-    }
-
-    fn emit_bics_sx_rm_31_flags(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(181), &[a])
-    }
-
-    fn emit_bics_sx_rn_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(182), &[])
-    }
-
-    fn emit_bics_sx_rn_31_flags(&mut self) -> u64 {
-        Selector::emit(self, FormId(183), &[])
+    fn emit_bics_sx_asr_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(150), &[a, b, c])
     }
 
     fn emit_lsl_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(184), &[a, b])
+        Selector::emit(self, FormId(151), &[a, b])
     }
 
     fn emit_lsr_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(185), &[a, b])
+        Selector::emit(self, FormId(152), &[a, b])
     }
 
     fn emit_asr_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(186), &[a, b])
+        Selector::emit(self, FormId(153), &[a, b])
     }
 
     fn emit_ror_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(187), &[a, b])
+        Selector::emit(self, FormId(154), &[a, b])
     }
 
     fn emit_udiv_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(188), &[a, b])
+        Selector::emit(self, FormId(155), &[a, b])
     }
 
     fn emit_sdiv_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(189), &[a, b])
+        Selector::emit(self, FormId(156), &[a, b])
     }
 
     fn emit_movz_x(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(190), &[a])
+        Selector::emit(self, FormId(157), &[a])
     }
 
     fn emit_movn_x(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(191), &[a])
+        Selector::emit(self, FormId(158), &[a])
     }
 
     fn emit_movk_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(192), &[a, b])
+        Selector::emit(self, FormId(159), &[a, b])
     }
 
     fn emit_movz_16x(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(193), &[a])
+        Selector::emit(self, FormId(160), &[a])
     }
 
     fn emit_movn_16x(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(194), &[a])
+        Selector::emit(self, FormId(161), &[a])
     }
 
     fn emit_movk_16x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(195), &[a, b])
+        Selector::emit(self, FormId(162), &[a, b])
     }
 
     fn emit_madd_x(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(196), &[a, b, c])
+        Selector::emit(self, FormId(163), &[a, b, c])
     }
 
-    fn emit_madd_x_ra_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(197), &[a, b])
+    fn emit_mul_x(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(164), &[a, b])
     }
 
     fn emit_msub_x(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(165), &[a, b, c])
+    }
+
+    fn emit_mneg_x(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(166), &[a, b])
+    }
+
+    fn emit_csel_x_le(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(167), &[a, b, c])
+    }
+
+    fn emit_csel_x_eq(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(168), &[a, b, c])
+    }
+
+    fn emit_csel_x_ne(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(169), &[a, b, c])
+    }
+
+    fn emit_csel_x_hs(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(170), &[a, b, c])
+    }
+
+    fn emit_csel_x_lo(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(171), &[a, b, c])
+    }
+
+    fn emit_csel_x_mi(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(172), &[a, b, c])
+    }
+
+    fn emit_csel_x_pl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(173), &[a, b, c])
+    }
+
+    fn emit_csel_x_vs(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(174), &[a, b, c])
+    }
+
+    fn emit_csel_x_vc(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(175), &[a, b, c])
+    }
+
+    fn emit_csel_x_hi(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(176), &[a, b, c])
+    }
+
+    fn emit_csel_x_ls(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(177), &[a, b, c])
+    }
+
+    fn emit_csel_x_ge(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(178), &[a, b, c])
+    }
+
+    fn emit_csel_x_lt(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(179), &[a, b, c])
+    }
+
+    fn emit_csel_x_gt(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(180), &[a, b, c])
+    }
+
+    fn emit_csel_x_rn_xzr_eq(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(181), &[a, b])
+    }
+
+    fn emit_csel_x_rn_xzr_ne(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(182), &[a, b])
+    }
+
+    fn emit_csel_x_rn_xzr_hs(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(183), &[a, b])
+    }
+
+    fn emit_csel_x_rn_xzr_lo(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(184), &[a, b])
+    }
+
+    fn emit_csel_x_rn_xzr_ge(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(185), &[a, b])
+    }
+
+    fn emit_csel_x_rn_xzr_lt(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(186), &[a, b])
+    }
+
+    fn emit_csinc_x_le(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(187), &[a, b, c])
+    }
+
+    fn emit_csinc_x_eq(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(188), &[a, b, c])
+    }
+
+    fn emit_csinc_x_ne(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(189), &[a, b, c])
+    }
+
+    fn emit_csinc_x_hs(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(190), &[a, b, c])
+    }
+
+    fn emit_csinc_x_lo(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(191), &[a, b, c])
+    }
+
+    fn emit_csinc_x_mi(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(192), &[a, b, c])
+    }
+
+    fn emit_csinc_x_pl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(193), &[a, b, c])
+    }
+
+    fn emit_csinc_x_vs(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(194), &[a, b, c])
+    }
+
+    fn emit_csinc_x_vc(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(195), &[a, b, c])
+    }
+
+    fn emit_csinc_x_hi(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(196), &[a, b, c])
+    }
+
+    fn emit_csinc_x_ls(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(197), &[a, b, c])
+    }
+
+    fn emit_csinc_x_ge(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(198), &[a, b, c])
     }
 
-    fn emit_msub_x_ra_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(199), &[a, b])
+    fn emit_csinc_x_lt(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(199), &[a, b, c])
     }
 
-    fn emit_csel_x_condition_13(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_csinc_x_gt(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(200), &[a, b, c])
     }
 
-    fn emit_csel_x_condition_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(201), &[a, b, c])
+    fn emit_csinc_x_rm_xzr_eq(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(201), &[a, b])
     }
 
-    fn emit_csel_x_condition_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(202), &[a, b, c])
+    fn emit_csinc_x_rm_xzr_ne(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(202), &[a, b])
     }
 
-    fn emit_csel_x_condition_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(203), &[a, b, c])
+    fn emit_csinc_x_rm_xzr_hs(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(203), &[a, b])
     }
 
-    fn emit_csel_x_condition_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(204), &[a, b, c])
+    fn emit_csinc_x_rm_xzr_lo(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(204), &[a, b])
     }
 
-    fn emit_csel_x_condition_4(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(205), &[a, b, c])
+    fn emit_csinc_x_rm_xzr_ge(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(205), &[a, b])
     }
 
-    fn emit_csel_x_condition_5(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(206), &[a, b, c])
+    fn emit_csinc_x_rm_xzr_lt(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(206), &[a, b])
     }
 
-    fn emit_csel_x_condition_6(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(207), &[a, b, c])
+    fn emit_cset_x_gt(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(207), &[a])
     }
 
-    fn emit_csel_x_condition_7(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(208), &[a, b, c])
+    fn emit_cset_x_ne(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(208), &[a])
     }
 
-    fn emit_csel_x_condition_8(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(209), &[a, b, c])
+    fn emit_cset_x_eq(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(209), &[a])
     }
 
-    fn emit_csel_x_condition_9(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(210), &[a, b, c])
+    fn emit_cset_x_lo(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(210), &[a])
     }
 
-    fn emit_csel_x_condition_10(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(211), &[a, b, c])
+    fn emit_cset_x_pl(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(211), &[a])
     }
 
-    fn emit_csel_x_condition_11(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(212), &[a, b, c])
+    fn emit_cset_x_mi(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(212), &[a])
     }
 
-    fn emit_csel_x_condition_12(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(213), &[a, b, c])
+    fn emit_cset_x_vc(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(213), &[a])
     }
 
-    fn emit_csel_x_rd_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(214), &[])
+    fn emit_cset_x_vs(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(214), &[a])
     }
 
-    fn emit_csel_x_rn_31_condition_13(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(215), &[a, b])
+    fn emit_cset_x_ls(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(215), &[a])
     }
 
-    fn emit_csel_x_rn_31_condition_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(216), &[a, b])
+    fn emit_cset_x_hi(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(216), &[a])
     }
 
-    fn emit_csel_x_rn_31_condition_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(217), &[a, b])
+    fn emit_cset_x_lt(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(217), &[a])
     }
 
-    fn emit_csel_x_rn_31_condition_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(218), &[a, b])
+    fn emit_cset_x_ge(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(218), &[a])
     }
 
-    fn emit_csel_x_rn_31_condition_3(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(219), &[a, b])
+    fn emit_cset_x_le(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(219), &[a])
     }
 
-    fn emit_csel_x_rn_31_condition_10(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(220), &[a, b])
+    fn emit_csinv_x_le(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(220), &[a, b, c])
     }
 
-    fn emit_csel_x_rn_31_condition_11(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(221), &[a, b])
+    fn emit_csinv_x_eq(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(221), &[a, b, c])
     }
 
-    fn emit_csinc_x_condition_13(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_csinv_x_ne(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(222), &[a, b, c])
     }
 
-    fn emit_csinc_x_condition_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_csinv_x_hs(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(223), &[a, b, c])
     }
 
-    fn emit_csinc_x_condition_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_csinv_x_lo(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(224), &[a, b, c])
     }
 
-    fn emit_csinc_x_condition_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_csinv_x_mi(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(225), &[a, b, c])
     }
 
-    fn emit_csinc_x_condition_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_csinv_x_pl(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(226), &[a, b, c])
     }
 
-    fn emit_csinc_x_condition_4(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_csinv_x_vs(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(227), &[a, b, c])
     }
 
-    fn emit_csinc_x_condition_5(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_csinv_x_vc(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(228), &[a, b, c])
     }
 
-    fn emit_csinc_x_condition_6(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_csinv_x_hi(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(229), &[a, b, c])
     }
 
-    fn emit_csinc_x_condition_7(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_csinv_x_ls(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(230), &[a, b, c])
     }
 
-    fn emit_csinc_x_condition_8(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_csinv_x_ge(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(231), &[a, b, c])
     }
 
-    fn emit_csinc_x_condition_9(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_csinv_x_lt(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(232), &[a, b, c])
     }
 
-    fn emit_csinc_x_condition_10(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_csinv_x_gt(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(233), &[a, b, c])
     }
 
-    fn emit_csinc_x_condition_11(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(234), &[a, b, c])
+    fn emit_csinv_x_rm_xzr_eq(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(234), &[a, b])
     }
 
-    fn emit_csinc_x_condition_12(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(235), &[a, b, c])
+    fn emit_csinv_x_rm_xzr_ne(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(235), &[a, b])
     }
 
-    fn emit_csinc_x_rd_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(236), &[])
+    fn emit_csinv_x_rm_xzr_hs(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(236), &[a, b])
     }
 
-    fn emit_csinc_x_rm_31_condition_13(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_csinv_x_rm_xzr_lo(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(237), &[a, b])
     }
 
-    fn emit_csinc_x_rm_31_condition_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_csinv_x_rm_xzr_ge(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(238), &[a, b])
     }
 
-    fn emit_csinc_x_rm_31_condition_1(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_csinv_x_rm_xzr_lt(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(239), &[a, b])
     }
 
-    fn emit_csinc_x_rm_31_condition_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(240), &[a, b])
+    fn emit_csetm_x_ne(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(240), &[a])
     }
 
-    fn emit_csinc_x_rm_31_condition_3(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(241), &[a, b])
+    fn emit_csetm_x_eq(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(241), &[a])
     }
 
-    fn emit_csinc_x_rm_31_condition_10(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(242), &[a, b])
+    fn emit_csetm_x_lo(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(242), &[a])
     }
 
-    fn emit_csinc_x_rm_31_condition_11(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(243), &[a, b])
+    fn emit_csetm_x_hs(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(243), &[a])
     }
 
-    fn emit_csinc_x_rm_31_rn_31_condition_13(&mut self, a: u64) -> u64 {
+    fn emit_csetm_x_lt(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(244), &[a])
     }
 
-    fn emit_csinc_x_rm_31_rn_31_condition_0(&mut self, a: u64) -> u64 {
+    fn emit_csetm_x_ge(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(245), &[a])
     }
 
-    fn emit_csinc_x_rm_31_rn_31_condition_1(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(246), &[a])
+    fn emit_csneg_x_le(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(246), &[a, b, c])
     }
 
-    fn emit_csinc_x_rm_31_rn_31_condition_2(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(247), &[a])
+    fn emit_csneg_x_eq(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(247), &[a, b, c])
     }
 
-    fn emit_csinc_x_rm_31_rn_31_condition_5(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(248), &[a])
+    fn emit_csneg_x_ne(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(248), &[a, b, c])
     }
 
-    fn emit_csinc_x_rm_31_rn_31_condition_6(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(249), &[a])
+    fn emit_csneg_x_hs(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(249), &[a, b, c])
     }
 
-    fn emit_csinc_x_rm_31_rn_31_condition_7(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(250), &[a])
+    fn emit_csneg_x_lo(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(250), &[a, b, c])
     }
 
-    fn emit_csinc_x_rm_31_rn_31_condition_8(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(251), &[a])
+    fn emit_csneg_x_mi(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(251), &[a, b, c])
     }
 
-    fn emit_csinc_x_rm_31_rn_31_condition_9(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(252), &[a])
+    fn emit_csneg_x_pl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(252), &[a, b, c])
     }
 
-    fn emit_csinc_x_rm_31_rn_31_condition_10(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(253), &[a])
+    fn emit_csneg_x_vs(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(253), &[a, b, c])
     }
 
-    fn emit_csinc_x_rm_31_rn_31_condition_11(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(254), &[a])
+    fn emit_csneg_x_vc(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(254), &[a, b, c])
     }
 
-    fn emit_csinc_x_rm_31_condition_12_rn_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(255), &[a])
+    fn emit_csneg_x_hi(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(255), &[a, b, c])
     }
 
-    fn emit_csinv_x_condition_13(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_csneg_x_ls(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(256), &[a, b, c])
     }
 
-    fn emit_csinv_x_condition_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_csneg_x_ge(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(257), &[a, b, c])
     }
 
-    fn emit_csinv_x_condition_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_csneg_x_lt(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(258), &[a, b, c])
     }
 
-    fn emit_csinv_x_condition_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_csneg_x_gt(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(259), &[a, b, c])
     }
 
-    fn emit_csinv_x_condition_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(260), &[a, b, c])
+    fn emit_csneg_x_rn_xzr_eq(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(260), &[a, b])
     }
 
-    fn emit_csinv_x_condition_4(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(261), &[a, b, c])
+    fn emit_csneg_x_rn_xzr_ne(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(261), &[a, b])
     }
 
-    fn emit_csinv_x_condition_5(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(262), &[a, b, c])
+    fn emit_csneg_x_rn_xzr_hs(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(262), &[a, b])
     }
 
-    fn emit_csinv_x_condition_6(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(263), &[a, b, c])
+    fn emit_csneg_x_rn_xzr_lo(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(263), &[a, b])
     }
 
-    fn emit_csinv_x_condition_7(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(264), &[a, b, c])
+    fn emit_csneg_x_rn_xzr_ge(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(264), &[a, b])
     }
 
-    fn emit_csinv_x_condition_8(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(265), &[a, b, c])
+    fn emit_csneg_x_rn_xzr_lt(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(265), &[a, b])
     }
 
-    fn emit_csinv_x_condition_9(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmn_x_le(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(266), &[a, b, c])
     }
 
-    fn emit_csinv_x_condition_10(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmn_x_eq(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(267), &[a, b, c])
     }
 
-    fn emit_csinv_x_condition_11(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmn_x_ne(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(268), &[a, b, c])
     }
 
-    fn emit_csinv_x_condition_12(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmn_x_hs(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(269), &[a, b, c])
     }
 
-    fn emit_csinv_x_rd_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(270), &[])
+    fn emit_ccmn_x_lo(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(270), &[a, b, c])
     }
 
-    fn emit_csinv_x_rm_31_condition_13(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(271), &[a, b])
+    fn emit_ccmn_x_mi(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(271), &[a, b, c])
     }
 
-    fn emit_csinv_x_rm_31_condition_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(272), &[a, b])
+    fn emit_ccmn_x_pl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(272), &[a, b, c])
     }
 
-    fn emit_csinv_x_rm_31_condition_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(273), &[a, b])
+    fn emit_ccmn_x_vs(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(273), &[a, b, c])
     }
 
-    fn emit_csinv_x_rm_31_condition_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(274), &[a, b])
+    fn emit_ccmn_x_vc(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(274), &[a, b, c])
     }
 
-    fn emit_csinv_x_rm_31_condition_3(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(275), &[a, b])
+    fn emit_ccmn_x_hi(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(275), &[a, b, c])
     }
 
-    fn emit_csinv_x_rm_31_condition_10(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(276), &[a, b])
+    fn emit_ccmn_x_ls(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(276), &[a, b, c])
     }
 
-    fn emit_csinv_x_rm_31_condition_11(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(277), &[a, b])
+    fn emit_ccmn_x_ge(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(277), &[a, b, c])
     }
 
-    fn emit_csinv_x_rm_31_rn_31_condition_13(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(278), &[a])
+    fn emit_ccmn_x_lt(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(278), &[a, b, c])
     }
 
-    fn emit_csinv_x_rm_31_rn_31_condition_0(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(279), &[a])
+    fn emit_ccmn_x_gt(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(279), &[a, b, c])
     }
 
-    fn emit_csinv_x_rm_31_rn_31_condition_1(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(280), &[a])
+    fn emit_ccmn_ix_le(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(280), &[a, b, c])
     }
 
-    fn emit_csinv_x_rm_31_rn_31_condition_2(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(281), &[a])
+    fn emit_ccmn_ix_eq(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(281), &[a, b, c])
     }
 
-    fn emit_csinv_x_rm_31_rn_31_condition_3(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(282), &[a])
+    fn emit_ccmn_ix_ne(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(282), &[a, b, c])
     }
 
-    fn emit_csinv_x_rm_31_rn_31_condition_10(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(283), &[a])
+    fn emit_ccmn_ix_hs(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(283), &[a, b, c])
     }
 
-    fn emit_csinv_x_rm_31_rn_31_condition_11(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(284), &[a])
+    fn emit_ccmn_ix_lo(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(284), &[a, b, c])
     }
 
-    fn emit_csneg_x_condition_13(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmn_ix_mi(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(285), &[a, b, c])
     }
 
-    fn emit_csneg_x_condition_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmn_ix_pl(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(286), &[a, b, c])
     }
 
-    fn emit_csneg_x_condition_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmn_ix_vs(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(287), &[a, b, c])
     }
 
-    fn emit_csneg_x_condition_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmn_ix_vc(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(288), &[a, b, c])
     }
 
-    fn emit_csneg_x_condition_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmn_ix_hi(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(289), &[a, b, c])
     }
 
-    fn emit_csneg_x_condition_4(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmn_ix_ls(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(290), &[a, b, c])
     }
 
-    fn emit_csneg_x_condition_5(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmn_ix_ge(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(291), &[a, b, c])
     }
 
-    fn emit_csneg_x_condition_6(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmn_ix_lt(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(292), &[a, b, c])
     }
 
-    fn emit_csneg_x_condition_7(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmn_ix_gt(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(293), &[a, b, c])
     }
 
-    fn emit_csneg_x_condition_8(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmp_x_le(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(294), &[a, b, c])
     }
 
-    fn emit_csneg_x_condition_9(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmp_x_eq(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(295), &[a, b, c])
     }
 
-    fn emit_csneg_x_condition_10(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmp_x_ne(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(296), &[a, b, c])
     }
 
-    fn emit_csneg_x_condition_11(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmp_x_hs(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(297), &[a, b, c])
     }
 
-    fn emit_csneg_x_condition_12(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmp_x_lo(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(298), &[a, b, c])
     }
 
-    fn emit_csneg_x_rd_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(299), &[])
+    fn emit_ccmp_x_mi(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(299), &[a, b, c])
     }
 
-    fn emit_csneg_x_rn_31_condition_13(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(300), &[a, b])
+    fn emit_ccmp_x_pl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(300), &[a, b, c])
     }
 
-    fn emit_csneg_x_rn_31_condition_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(301), &[a, b])
+    fn emit_ccmp_x_vs(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(301), &[a, b, c])
     }
 
-    fn emit_csneg_x_rn_31_condition_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(302), &[a, b])
+    fn emit_ccmp_x_vc(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(302), &[a, b, c])
     }
 
-    fn emit_csneg_x_rn_31_condition_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(303), &[a, b])
+    fn emit_ccmp_x_hi(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(303), &[a, b, c])
     }
 
-    fn emit_csneg_x_rn_31_condition_3(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(304), &[a, b])
+    fn emit_ccmp_x_ls(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(304), &[a, b, c])
     }
 
-    fn emit_csneg_x_rn_31_condition_10(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(305), &[a, b])
+    fn emit_ccmp_x_ge(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(305), &[a, b, c])
     }
 
-    fn emit_csneg_x_rn_31_condition_11(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(306), &[a, b])
+    fn emit_ccmp_x_lt(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(306), &[a, b, c])
     }
 
-    fn emit_ccmn_x_condition_13(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmp_x_gt(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(307), &[a, b, c])
     }
 
-    fn emit_ccmn_x_condition_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmp_ix_le(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(308), &[a, b, c])
     }
 
-    fn emit_ccmn_x_condition_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmp_ix_eq(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(309), &[a, b, c])
     }
 
-    fn emit_ccmn_x_condition_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmp_ix_ne(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(310), &[a, b, c])
     }
 
-    fn emit_ccmn_x_condition_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmp_ix_hs(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(311), &[a, b, c])
     }
 
-    fn emit_ccmn_x_condition_4(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmp_ix_lo(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(312), &[a, b, c])
     }
 
-    fn emit_ccmn_x_condition_5(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmp_ix_mi(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(313), &[a, b, c])
     }
 
-    fn emit_ccmn_x_condition_6(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmp_ix_pl(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(314), &[a, b, c])
     }
 
-    fn emit_ccmn_x_condition_7(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmp_ix_vs(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(315), &[a, b, c])
     }
 
-    fn emit_ccmn_x_condition_8(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmp_ix_vc(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(316), &[a, b, c])
     }
 
-    fn emit_ccmn_x_condition_9(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmp_ix_hi(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(317), &[a, b, c])
     }
 
-    fn emit_ccmn_x_condition_10(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmp_ix_ls(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(318), &[a, b, c])
     }
 
-    fn emit_ccmn_x_condition_11(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmp_ix_ge(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(319), &[a, b, c])
     }
 
-    fn emit_ccmn_x_condition_12(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmp_ix_lt(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(320), &[a, b, c])
     }
 
-    fn emit_ccmn_ix_condition_13(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmp_ix_gt(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(321), &[a, b, c])
     }
 
-    fn emit_ccmn_ix_condition_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(322), &[a, b, c])
-    }
-
-    fn emit_ccmn_ix_condition_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(323), &[a, b, c])
-    }
-
-    fn emit_ccmn_ix_condition_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(324), &[a, b, c])
-    }
-
-    fn emit_ccmn_ix_condition_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(325), &[a, b, c])
-    }
-
-    fn emit_ccmn_ix_condition_4(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(326), &[a, b, c])
-    }
-
-    fn emit_ccmn_ix_condition_5(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(327), &[a, b, c])
-    }
-
-    fn emit_ccmn_ix_condition_6(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(328), &[a, b, c])
-    }
-
-    fn emit_ccmn_ix_condition_7(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(329), &[a, b, c])
-    }
-
-    fn emit_ccmn_ix_condition_8(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(330), &[a, b, c])
-    }
-
-    fn emit_ccmn_ix_condition_9(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(331), &[a, b, c])
-    }
-
-    fn emit_ccmn_ix_condition_10(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(332), &[a, b, c])
-    }
-
-    fn emit_ccmn_ix_condition_11(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(333), &[a, b, c])
-    }
-
-    fn emit_ccmn_ix_condition_12(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(334), &[a, b, c])
-    }
-
-    fn emit_ccmp_x_condition_13(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(335), &[a, b, c])
-    }
-
-    fn emit_ccmp_x_condition_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(336), &[a, b, c])
-    }
-
-    fn emit_ccmp_x_condition_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(337), &[a, b, c])
-    }
-
-    fn emit_ccmp_x_condition_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(338), &[a, b, c])
-    }
-
-    fn emit_ccmp_x_condition_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(339), &[a, b, c])
-    }
-
-    fn emit_ccmp_x_condition_4(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(340), &[a, b, c])
-    }
-
-    fn emit_ccmp_x_condition_5(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(341), &[a, b, c])
-    }
-
-    fn emit_ccmp_x_condition_6(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(342), &[a, b, c])
-    }
-
-    fn emit_ccmp_x_condition_7(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(343), &[a, b, c])
-    }
-
-    fn emit_ccmp_x_condition_8(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(344), &[a, b, c])
-    }
-
-    fn emit_ccmp_x_condition_9(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(345), &[a, b, c])
-    }
-
-    fn emit_ccmp_x_condition_10(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(346), &[a, b, c])
-    }
-
-    fn emit_ccmp_x_condition_11(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(347), &[a, b, c])
-    }
-
-    fn emit_ccmp_x_condition_12(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(348), &[a, b, c])
-    }
-
-    fn emit_ccmp_ix_condition_13(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(349), &[a, b, c])
-    }
-
-    fn emit_ccmp_ix_condition_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(350), &[a, b, c])
-    }
-
-    fn emit_ccmp_ix_condition_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(351), &[a, b, c])
-    }
-
-    fn emit_ccmp_ix_condition_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(352), &[a, b, c])
-    }
-
-    fn emit_ccmp_ix_condition_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(353), &[a, b, c])
-    }
-
-    fn emit_ccmp_ix_condition_4(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(354), &[a, b, c])
-    }
-
-    fn emit_ccmp_ix_condition_5(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(355), &[a, b, c])
-    }
-
-    fn emit_ccmp_ix_condition_6(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(356), &[a, b, c])
-    }
-
-    fn emit_ccmp_ix_condition_7(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(357), &[a, b, c])
-    }
-
-    fn emit_ccmp_ix_condition_8(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(358), &[a, b, c])
-    }
-
-    fn emit_ccmp_ix_condition_9(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(359), &[a, b, c])
-    }
-
-    fn emit_ccmp_ix_condition_10(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(360), &[a, b, c])
-    }
-
-    fn emit_ccmp_ix_condition_11(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(361), &[a, b, c])
-    }
-
-    fn emit_ccmp_ix_condition_12(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(362), &[a, b, c])
-    }
-
     fn emit_add_iw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(363), &[a, b])
+        Selector::emit(self, FormId(322), &[a, b])
     }
 
     fn emit_add_uw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(364), &[a, b])
+        Selector::emit(self, FormId(323), &[a, b])
     }
 
     fn emit_add_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(365), &[a, b])
+        Selector::emit(self, FormId(324), &[a, b])
     }
 
-    fn emit_add_sw_shift_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(366), &[a, b, c])
+    fn emit_add_sw_lsl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(325), &[a, b, c])
     }
 
-    fn emit_add_sw_shift_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(367), &[a, b, c])
+    fn emit_add_sw_lsr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(326), &[a, b, c])
     }
 
-    fn emit_add_sw_shift_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(368), &[a, b, c])
+    fn emit_add_sw_asr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(327), &[a, b, c])
     }
 
-    fn emit_add_sw_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(369), &[a])
-    }
-
-    fn emit_add_sw_rd_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(370), &[])
-    }
-
-    fn emit_add_sw_rn_31_shift_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(371), &[a, b])
+    fn emit_add_sw_rn_wzr_lsl(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(328), &[a, b])
     }
 
     fn emit_add_ew(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(372), &[a, b, c])
+        Selector::emit(self, FormId(329), &[a, b, c])
     }
 
-    fn emit_add_ew_extend_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(373), &[a, b, c])
+    fn emit_add_ew_uxtb(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(330), &[a, b, c])
     }
 
-    fn emit_add_ew_extend_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(374), &[a, b, c])
+    fn emit_add_ew_uxth(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(331), &[a, b, c])
     }
 
-    fn emit_add_ew_extend_4(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(375), &[a, b, c])
+    fn emit_add_ew_sxtb(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(332), &[a, b, c])
     }
 
-    fn emit_add_ew_extend_5(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(376), &[a, b, c])
+    fn emit_add_ew_sxth(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(333), &[a, b, c])
     }
 
-    fn emit_add_ew_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(377), &[a])
+    fn emit_add_ew_rm_wzr(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(334), &[a])
     }
 
     fn emit_sub_iw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(378), &[a, b])
+        Selector::emit(self, FormId(335), &[a, b])
     }
 
     fn emit_sub_uw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(379), &[a, b])
+        Selector::emit(self, FormId(336), &[a, b])
     }
 
     fn emit_sub_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(380), &[a, b])
+        Selector::emit(self, FormId(337), &[a, b])
     }
 
-    fn emit_sub_w_rn_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(381), &[a])
+    fn emit_sub_w_rn_wzr(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(338), &[a])
     }
 
-    fn emit_sub_sw_shift_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(382), &[a, b, c])
+    fn emit_sub_sw_lsl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(339), &[a, b, c])
     }
 
-    fn emit_sub_sw_shift_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(383), &[a, b, c])
+    fn emit_sub_sw_lsr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(340), &[a, b, c])
     }
 
-    fn emit_sub_sw_shift_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(384), &[a, b, c])
+    fn emit_sub_sw_asr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(341), &[a, b, c])
     }
 
-    fn emit_sub_sw_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(385), &[a])
+    fn emit_sub_sw_rn_wzr_lsl(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(342), &[a, b])
     }
 
-    fn emit_sub_sw_rd_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(386), &[])
+    fn emit_sub_sw_rn_wzr_lsr(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(343), &[a, b])
     }
 
-    fn emit_sub_sw_rn_31_shift_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(387), &[a, b])
-    }
-
-    fn emit_sub_sw_rn_31_shift_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(388), &[a, b])
-    }
-
-    fn emit_sub_sw_rn_31_shift_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(389), &[a, b])
+    fn emit_sub_sw_rn_wzr_asr(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(344), &[a, b])
     }
 
     fn emit_sub_ew(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(390), &[a, b, c])
+        Selector::emit(self, FormId(345), &[a, b, c])
     }
 
-    fn emit_sub_ew_extend_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(391), &[a, b, c])
+    fn emit_sub_ew_uxtb(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(346), &[a, b, c])
     }
 
-    fn emit_sub_ew_extend_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(392), &[a, b, c])
+    fn emit_sub_ew_uxth(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(347), &[a, b, c])
     }
 
-    fn emit_sub_ew_extend_4(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(393), &[a, b, c])
+    fn emit_sub_ew_sxtb(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(348), &[a, b, c])
     }
 
-    fn emit_sub_ew_extend_5(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(394), &[a, b, c])
+    fn emit_sub_ew_sxth(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(349), &[a, b, c])
     }
 
-    fn emit_sub_ew_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(395), &[a])
+    fn emit_sub_ew_rm_wzr(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(350), &[a])
     }
 
     fn emit_adds_iw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(396), &[a, b])
+        Selector::emit(self, FormId(351), &[a, b])
     }
 
     fn emit_adds_iw_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(397), &[a, b])
+        Selector::emit(self, FormId(352), &[a, b])
     }
 
-    fn emit_adds_iw_rd_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(398), &[a, b])
+    fn emit_cmn_iw(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(353), &[a, b])
     }
 
     fn emit_adds_uw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(399), &[a, b])
+        Selector::emit(self, FormId(354), &[a, b])
     }
 
     fn emit_adds_uw_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(400), &[a, b])
+        Selector::emit(self, FormId(355), &[a, b])
     }
 
-    fn emit_adds_uw_rd_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(401), &[a, b])
+    fn emit_cmn_uw(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(356), &[a, b])
     }
 
     fn emit_adds_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(402), &[a, b])
+        Selector::emit(self, FormId(357), &[a, b])
     }
 
     fn emit_adds_w_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(403), &[a, b])
+        Selector::emit(self, FormId(358), &[a, b])
     }
 
-    fn emit_adds_w_rd_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(404), &[a, b])
+    fn emit_cmn_w(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(359), &[a, b])
     }
 
-    fn emit_adds_sw_shift_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(405), &[a, b, c])
+    fn emit_adds_sw_lsl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(360), &[a, b, c])
     }
 
-    fn emit_adds_sw_shift_0_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(406), &[a, b, c])
+    fn emit_adds_sw_lsl_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(361), &[a, b, c])
     }
 
-    fn emit_adds_sw_shift_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(407), &[a, b, c])
+    fn emit_adds_sw_lsr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(362), &[a, b, c])
     }
 
-    fn emit_adds_sw_shift_1_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(408), &[a, b, c])
+    fn emit_adds_sw_lsr_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(363), &[a, b, c])
     }
 
-    fn emit_adds_sw_shift_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(409), &[a, b, c])
+    fn emit_adds_sw_asr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(364), &[a, b, c])
     }
 
-    fn emit_adds_sw_shift_2_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(410), &[a, b, c])
+    fn emit_adds_sw_asr_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(365), &[a, b, c])
     }
 
-    fn emit_adds_sw_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(411), &[a])
+    fn emit_cmn_sw_rn_wzr_lsl(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(366), &[a, b])
     }
 
-    fn emit_adds_sw_rm_31_flags(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(412), &[a])
+    fn emit_cmn_sw_rn_wzr_lsr(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(367), &[a, b])
     }
 
-    fn emit_adds_sw_rd_31_rn_31_shift_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(413), &[a, b])
+    fn emit_cmn_sw_rn_wzr_asr(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(368), &[a, b])
     }
 
-    fn emit_adds_sw_rd_31_rn_31_shift_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(414), &[a, b])
+    fn emit_adds_ew_rm_wzr(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(369), &[a])
     }
 
-    fn emit_adds_sw_rd_31_rn_31_shift_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(415), &[a, b])
-    }
-
-    fn emit_adds_ew_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(416), &[a])
-    }
-
-    fn emit_adds_ew_rm_31_flags(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(417), &[a])
+    fn emit_adds_ew_rm_wzr_flags(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(370), &[a])
     }
 
     fn emit_subs_iw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(418), &[a, b])
+        Selector::emit(self, FormId(371), &[a, b])
     }
 
     fn emit_subs_iw_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(419), &[a, b])
+        Selector::emit(self, FormId(372), &[a, b])
     }
 
-    fn emit_subs_iw_rd_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(420), &[a, b])
+    fn emit_cmp_iw(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(373), &[a, b])
     }
 
     fn emit_subs_uw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(421), &[a, b])
+        Selector::emit(self, FormId(374), &[a, b])
     }
 
     fn emit_subs_uw_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(422), &[a, b])
+        Selector::emit(self, FormId(375), &[a, b])
     }
 
-    fn emit_subs_uw_rd_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(423), &[a, b])
+    fn emit_cmp_uw(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(376), &[a, b])
     }
 
     fn emit_subs_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(424), &[a, b])
+        Selector::emit(self, FormId(377), &[a, b])
     }
 
     fn emit_subs_w_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(425), &[a, b])
+        Selector::emit(self, FormId(378), &[a, b])
     }
 
-    fn emit_subs_w_rd_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(426), &[a, b])
+    fn emit_cmp_w(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(379), &[a, b])
     }
 
-    fn emit_subs_w_rd_31_rn_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(427), &[a])
+    fn emit_cmp_w_rn_wzr(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(380), &[a])
     }
 
-    fn emit_subs_sw_shift_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(428), &[a, b, c])
+    fn emit_subs_sw_lsl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(381), &[a, b, c])
     }
 
-    fn emit_subs_sw_shift_0_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(429), &[a, b, c])
+    fn emit_subs_sw_lsl_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(382), &[a, b, c])
     }
 
-    fn emit_subs_sw_shift_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(430), &[a, b, c])
+    fn emit_subs_sw_lsr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(383), &[a, b, c])
     }
 
-    fn emit_subs_sw_shift_1_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(431), &[a, b, c])
+    fn emit_subs_sw_lsr_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(384), &[a, b, c])
     }
 
-    fn emit_subs_sw_shift_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(432), &[a, b, c])
+    fn emit_subs_sw_asr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(385), &[a, b, c])
     }
 
-    fn emit_subs_sw_shift_2_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(433), &[a, b, c])
+    fn emit_subs_sw_asr_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(386), &[a, b, c])
     }
 
-    fn emit_subs_sw_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(434), &[a])
+    fn emit_cmp_sw_lsl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(387), &[a, b, c])
     }
 
-    fn emit_subs_sw_rm_31_flags(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(435), &[a])
+    fn emit_cmp_sw_lsr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(388), &[a, b, c])
     }
 
-    fn emit_subs_sw_rd_31_shift_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(436), &[a, b, c])
+    fn emit_cmp_sw_asr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(389), &[a, b, c])
     }
 
-    fn emit_subs_sw_rd_31_shift_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(437), &[a, b, c])
+    fn emit_subs_ew_rm_wzr(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(390), &[a])
     }
 
-    fn emit_subs_sw_rd_31_shift_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(438), &[a, b, c])
+    fn emit_subs_ew_rm_wzr_flags(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(391), &[a])
     }
 
-    fn emit_subs_sw_rd_31_rn_31_shift_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(439), &[a, b])
+    fn emit_cmp_ew(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(392), &[a, b, c])
     }
 
-    fn emit_subs_sw_rd_31_rn_31_shift_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(440), &[a, b])
+    fn emit_cmp_ew_uxtb(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(393), &[a, b, c])
     }
 
-    fn emit_subs_sw_rd_31_rn_31_shift_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(441), &[a, b])
-    }
-
-    fn emit_subs_ew_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(442), &[a])
-    }
-
-    fn emit_subs_ew_rm_31_flags(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(443), &[a])
-    }
-
-    fn emit_subs_ew_rd_31(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(444), &[a, b, c])
-    }
-
-    fn emit_subs_ew_rd_31_extend_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(445), &[a, b, c])
-    }
-
-    fn emit_subs_ew_rd_31_extend_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(446), &[a, b, c])
+    fn emit_cmp_ew_uxth(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(394), &[a, b, c])
     }
 
     fn emit_adc_w(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(447), &[a, b, c])
+        Selector::emit(self, FormId(395), &[a, b, c])
     }
 
-    fn emit_adc_w_rm_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(448), &[a, b])
+    fn emit_adc_w_rn_wzr(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(396), &[a, b])
     }
 
     fn emit_adcs_w(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(449), &[a, b, c])
+        Selector::emit(self, FormId(397), &[a, b, c])
     }
 
     fn emit_adcs_w_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(450), &[a, b])
+        Selector::emit(self, FormId(398), &[a, b])
     }
 
     fn emit_sbc_w(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(451), &[a, b, c])
+        Selector::emit(self, FormId(399), &[a, b, c])
     }
 
-    fn emit_sbc_w_rm_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(452), &[a, b])
+    fn emit_sbc_w_rm_wzr(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(400), &[a, b])
     }
 
-    fn emit_sbc_w_rn_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(453), &[a, b])
+    fn emit_sbc_w_rn_wzr(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(401), &[a, b])
     }
 
-    fn emit_sbc_w_rn_31_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(454), &[a])
+    fn emit_sbc_w_rm_wzr_rn_wzr(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(402), &[a])
     }
 
     fn emit_sbcs_w(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(455), &[a, b, c])
+        Selector::emit(self, FormId(403), &[a, b, c])
     }
 
     fn emit_sbcs_w_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(456), &[a, b])
+        Selector::emit(self, FormId(404), &[a, b])
     }
 
     fn emit_orr_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(457), &[a, b])
+        Selector::emit(self, FormId(405), &[a, b])
     }
 
-    fn emit_orr_sw_shift_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(458), &[a, b, c])
+    fn emit_orr_sw_ror(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(406), &[a, b, c])
     }
 
-    fn emit_orr_sw_shift_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(459), &[a, b, c])
+    fn emit_orr_sw_lsl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(407), &[a, b, c])
     }
 
-    fn emit_orr_sw_shift_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(460), &[a, b, c])
+    fn emit_orr_sw_lsr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(408), &[a, b, c])
     }
 
-    fn emit_orr_sw_shift_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(461), &[a, b, c])
+    fn emit_orr_sw_asr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(409), &[a, b, c])
     }
 
-    fn emit_orr_sw_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(462), &[a])
-    }
-
-    fn emit_orr_sw_rd_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(463), &[])
-    }
-
-    fn emit_orr_sw_rn_31_shift_3(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(464), &[a, b])
+    fn emit_orr_sw_rn_wzr_ror(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(410), &[a, b])
     }
 
     fn emit_orr_iw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(465), &[a, b])
+        Selector::emit(self, FormId(411), &[a, b])
     }
 
-    fn emit_orr_iw_rn_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(466), &[a])
+    fn emit_orr_iw_rn_wzr(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(412), &[a])
     }
 
     fn emit_and_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(467), &[a, b])
+        Selector::emit(self, FormId(413), &[a, b])
     }
 
-    fn emit_and_sw_shift_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(468), &[a, b, c])
+    fn emit_and_sw_ror(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(414), &[a, b, c])
     }
 
-    fn emit_and_sw_shift_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(469), &[a, b, c])
+    fn emit_and_sw_lsl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(415), &[a, b, c])
     }
 
-    fn emit_and_sw_shift_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(470), &[a, b, c])
+    fn emit_and_sw_lsr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(416), &[a, b, c])
     }
 
-    fn emit_and_sw_shift_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(471), &[a, b, c])
-    }
-
-    fn emit_and_sw_rm_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(472), &[])
-    }
-
-    fn emit_and_sw_rn_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(473), &[])
-    }
-
-    fn emit_and_sw_rd_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(474), &[])
+    fn emit_and_sw_asr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(417), &[a, b, c])
     }
 
     fn emit_eor_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(475), &[a, b])
+        Selector::emit(self, FormId(418), &[a, b])
     }
 
-    fn emit_eor_sw_shift_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(476), &[a, b, c])
+    fn emit_eor_sw_ror(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(419), &[a, b, c])
     }
 
-    fn emit_eor_sw_shift_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(477), &[a, b, c])
+    fn emit_eor_sw_lsl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(420), &[a, b, c])
     }
 
-    fn emit_eor_sw_shift_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(478), &[a, b, c])
+    fn emit_eor_sw_lsr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(421), &[a, b, c])
     }
 
-    fn emit_eor_sw_shift_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(479), &[a, b, c])
-    }
-
-    fn emit_eor_sw_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(480), &[a])
-    }
-
-    fn emit_eor_sw_rd_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(481), &[])
+    fn emit_eor_sw_asr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(422), &[a, b, c])
     }
 
     fn emit_eor_iw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(482), &[a, b])
+        Selector::emit(self, FormId(423), &[a, b])
     }
 
     fn emit_ands_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(483), &[a, b])
+        Selector::emit(self, FormId(424), &[a, b])
     }
 
     fn emit_ands_w_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(484), &[a, b])
+        Selector::emit(self, FormId(425), &[a, b])
     }
 
-    fn emit_ands_w_rd_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(485), &[a, b])
+    fn emit_tst_w(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(426), &[a, b])
     }
 
-    fn emit_ands_sw_shift_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(486), &[a, b, c])
+    fn emit_ands_sw_ror(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(427), &[a, b, c])
     }
 
-    fn emit_ands_sw_shift_3_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(487), &[a, b, c])
+    fn emit_ands_sw_ror_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(428), &[a, b, c])
     }
 
-    fn emit_ands_sw_shift_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(488), &[a, b, c])
+    fn emit_ands_sw_lsl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(429), &[a, b, c])
     }
 
-    fn emit_ands_sw_shift_0_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(489), &[a, b, c])
+    fn emit_ands_sw_lsl_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(430), &[a, b, c])
     }
 
-    fn emit_ands_sw_shift_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(490), &[a, b, c])
+    fn emit_ands_sw_lsr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(431), &[a, b, c])
     }
 
-    fn emit_ands_sw_shift_1_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(491), &[a, b, c])
+    fn emit_ands_sw_lsr_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(432), &[a, b, c])
     }
 
-    fn emit_ands_sw_shift_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(492), &[a, b, c])
+    fn emit_ands_sw_asr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(433), &[a, b, c])
     }
 
-    fn emit_ands_sw_shift_2_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(493), &[a, b, c])
+    fn emit_ands_sw_asr_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(434), &[a, b, c])
     }
 
-    fn emit_ands_sw_rm_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(494), &[])
+    fn emit_tst_iw(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(435), &[a, b])
     }
 
-    fn emit_ands_sw_rm_31_flags(&mut self) -> u64 {
-        Selector::emit(self, FormId(495), &[])
-    }
-
-    fn emit_ands_sw_rn_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(496), &[])
-    }
-
-    fn emit_ands_sw_rn_31_flags(&mut self) -> u64 {
-        Selector::emit(self, FormId(497), &[])
-    }
-
-    fn emit_ands_iw_rd_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(498), &[a, b])
-    }
-
-    fn emit_ands_iw_rd_31_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(499), &[a, b])
+    fn emit_tst_iw_v2(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(436), &[a, b])
     }
 
     fn emit_bic_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(500), &[a, b])
+        Selector::emit(self, FormId(437), &[a, b])
     }
 
-    fn emit_bic_sw_shift_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(501), &[a, b, c])
+    fn emit_bic_sw_ror(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(438), &[a, b, c])
     }
 
-    fn emit_bic_sw_shift_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(502), &[a, b, c])
+    fn emit_bic_sw_lsl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(439), &[a, b, c])
     }
 
-    fn emit_bic_sw_shift_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(503), &[a, b, c])
+    fn emit_bic_sw_lsr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(440), &[a, b, c])
     }
 
-    fn emit_bic_sw_shift_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(504), &[a, b, c])
-    }
-
-    fn emit_bic_sw_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(505), &[a])
-    }
-
-    fn emit_bic_sw_rn_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(506), &[])
-    }
-
-    fn emit_bic_sw_rd_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(507), &[])
+    fn emit_bic_sw_asr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(441), &[a, b, c])
     }
 
     fn emit_orn_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(508), &[a, b])
+        Selector::emit(self, FormId(442), &[a, b])
     }
 
-    fn emit_orn_w_rm_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(509), &[])
+    fn emit_orn_w_rm_wzr(&mut self) -> u64 {
+        Selector::emit(self, FormId(443), &[])
     }
 
-    fn emit_orn_w_rn_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(510), &[a])
+    fn emit_orn_w_rn_wzr(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(444), &[a])
     }
 
-    fn emit_orn_sw_shift_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(511), &[a, b, c])
+    fn emit_orn_sw_ror(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(445), &[a, b, c])
     }
 
-    fn emit_orn_sw_shift_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(512), &[a, b, c])
+    fn emit_orn_sw_lsl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(446), &[a, b, c])
     }
 
-    fn emit_orn_sw_shift_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(513), &[a, b, c])
+    fn emit_orn_sw_lsr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(447), &[a, b, c])
     }
 
-    fn emit_orn_sw_shift_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(514), &[a, b, c])
+    fn emit_orn_sw_asr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(448), &[a, b, c])
     }
 
-    fn emit_orn_sw_rm_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(515), &[])
+    fn emit_orn_sw_rn_wzr_ror(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(449), &[a, b])
     }
 
-    fn emit_orn_sw_rd_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(516), &[])
+    fn emit_orn_sw_rn_wzr_lsl(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(450), &[a, b])
     }
 
-    fn emit_orn_sw_rn_31_shift_3(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(517), &[a, b])
+    fn emit_orn_sw_rn_wzr_lsr(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(451), &[a, b])
     }
 
-    fn emit_orn_sw_rn_31_shift_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(518), &[a, b])
-    }
-
-    fn emit_orn_sw_rn_31_shift_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(519), &[a, b])
-    }
-
-    fn emit_orn_sw_rn_31_shift_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(520), &[a, b])
+    fn emit_orn_sw_rn_wzr_asr(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(452), &[a, b])
     }
 
     fn emit_eon_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(521), &[a, b])
+        Selector::emit(self, FormId(453), &[a, b])
     }
 
-    fn emit_eon_sw_shift_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(522), &[a, b, c])
+    fn emit_eon_sw_ror(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(454), &[a, b, c])
     }
 
-    fn emit_eon_sw_shift_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(523), &[a, b, c])
+    fn emit_eon_sw_lsl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(455), &[a, b, c])
     }
 
-    fn emit_eon_sw_shift_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(524), &[a, b, c])
+    fn emit_eon_sw_lsr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(456), &[a, b, c])
     }
 
-    fn emit_eon_sw_shift_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(525), &[a, b, c])
-    }
-
-    fn emit_eon_sw_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(526), &[a])
-    }
-
-    fn emit_eon_sw_rd_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(527), &[])
+    fn emit_eon_sw_asr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(457), &[a, b, c])
     }
 
     fn emit_bics_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(528), &[a, b])
+        Selector::emit(self, FormId(458), &[a, b])
     }
 
     fn emit_bics_w_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(529), &[a, b])
+        Selector::emit(self, FormId(459), &[a, b])
     }
 
-    fn emit_bics_sw_shift_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(530), &[a, b, c])
+    fn emit_bics_sw_ror(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(460), &[a, b, c])
     }
 
-    fn emit_bics_sw_shift_3_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(531), &[a, b, c])
+    fn emit_bics_sw_ror_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(461), &[a, b, c])
     }
 
-    fn emit_bics_sw_shift_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(532), &[a, b, c])
+    fn emit_bics_sw_lsl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(462), &[a, b, c])
     }
 
-    fn emit_bics_sw_shift_0_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(533), &[a, b, c])
+    fn emit_bics_sw_lsl_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(463), &[a, b, c])
     }
 
-    fn emit_bics_sw_shift_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(534), &[a, b, c])
+    fn emit_bics_sw_lsr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(464), &[a, b, c])
     }
 
-    fn emit_bics_sw_shift_1_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(535), &[a, b, c])
+    fn emit_bics_sw_lsr_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(465), &[a, b, c])
     }
 
-    fn emit_bics_sw_shift_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(536), &[a, b, c])
+    fn emit_bics_sw_asr(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(466), &[a, b, c])
     }
 
-    fn emit_bics_sw_shift_2_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(537), &[a, b, c])
-    }
-
-    fn emit_bics_sw_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(538), &[a])
-    }
-
-    fn emit_bics_sw_rm_31_flags(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(539), &[a])
-    }
-
-    fn emit_bics_sw_rn_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(540), &[])
-    }
-
-    fn emit_bics_sw_rn_31_flags(&mut self) -> u64 {
-        Selector::emit(self, FormId(541), &[])
+    fn emit_bics_sw_asr_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(467), &[a, b, c])
     }
 
     fn emit_lsl_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(542), &[a, b])
+        Selector::emit(self, FormId(468), &[a, b])
     }
 
     fn emit_lsr_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(543), &[a, b])
+        Selector::emit(self, FormId(469), &[a, b])
     }
 
     fn emit_asr_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(544), &[a, b])
+        Selector::emit(self, FormId(470), &[a, b])
     }
 
     fn emit_ror_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(545), &[a, b])
+        Selector::emit(self, FormId(471), &[a, b])
     }
 
     fn emit_udiv_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(546), &[a, b])
+        Selector::emit(self, FormId(472), &[a, b])
     }
 
     fn emit_sdiv_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(547), &[a, b])
+        Selector::emit(self, FormId(473), &[a, b])
     }
 
     fn emit_movz_w(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(548), &[a])
+        Selector::emit(self, FormId(474), &[a])
     }
 
     fn emit_movn_w(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(549), &[a])
+        Selector::emit(self, FormId(475), &[a])
     }
 
     fn emit_movk_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(550), &[a, b])
+        Selector::emit(self, FormId(476), &[a, b])
     }
 
     fn emit_movz_16w(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(551), &[a])
+        Selector::emit(self, FormId(477), &[a])
     }
 
     fn emit_movn_16w(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(552), &[a])
+        Selector::emit(self, FormId(478), &[a])
     }
 
     fn emit_movk_16w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(553), &[a, b])
+        Selector::emit(self, FormId(479), &[a, b])
     }
 
     fn emit_madd_w(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(554), &[a, b, c])
+        Selector::emit(self, FormId(480), &[a, b, c])
     }
 
-    fn emit_madd_w_ra_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(555), &[a, b])
+    fn emit_mul_w(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(481), &[a, b])
     }
 
     fn emit_msub_w(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(482), &[a, b, c])
+    }
+
+    fn emit_mneg_w(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(483), &[a, b])
+    }
+
+    fn emit_csel_w_le(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(484), &[a, b, c])
+    }
+
+    fn emit_csel_w_eq(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(485), &[a, b, c])
+    }
+
+    fn emit_csel_w_ne(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(486), &[a, b, c])
+    }
+
+    fn emit_csel_w_hs(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(487), &[a, b, c])
+    }
+
+    fn emit_csel_w_lo(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(488), &[a, b, c])
+    }
+
+    fn emit_csel_w_mi(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(489), &[a, b, c])
+    }
+
+    fn emit_csel_w_pl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(490), &[a, b, c])
+    }
+
+    fn emit_csel_w_vs(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(491), &[a, b, c])
+    }
+
+    fn emit_csel_w_vc(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(492), &[a, b, c])
+    }
+
+    fn emit_csel_w_hi(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(493), &[a, b, c])
+    }
+
+    fn emit_csel_w_ls(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(494), &[a, b, c])
+    }
+
+    fn emit_csel_w_ge(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(495), &[a, b, c])
+    }
+
+    fn emit_csel_w_lt(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(496), &[a, b, c])
+    }
+
+    fn emit_csel_w_gt(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(497), &[a, b, c])
+    }
+
+    fn emit_csinc_w_le(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(498), &[a, b, c])
+    }
+
+    fn emit_csinc_w_eq(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(499), &[a, b, c])
+    }
+
+    fn emit_csinc_w_ne(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(500), &[a, b, c])
+    }
+
+    fn emit_csinc_w_hs(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(501), &[a, b, c])
+    }
+
+    fn emit_csinc_w_lo(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(502), &[a, b, c])
+    }
+
+    fn emit_csinc_w_mi(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(503), &[a, b, c])
+    }
+
+    fn emit_csinc_w_pl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(504), &[a, b, c])
+    }
+
+    fn emit_csinc_w_vs(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(505), &[a, b, c])
+    }
+
+    fn emit_csinc_w_vc(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(506), &[a, b, c])
+    }
+
+    fn emit_csinc_w_hi(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(507), &[a, b, c])
+    }
+
+    fn emit_csinc_w_ls(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(508), &[a, b, c])
+    }
+
+    fn emit_csinc_w_ge(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(509), &[a, b, c])
+    }
+
+    fn emit_csinc_w_lt(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(510), &[a, b, c])
+    }
+
+    fn emit_csinc_w_gt(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(511), &[a, b, c])
+    }
+
+    fn emit_csinc_w_rn_wzr_eq(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(512), &[a, b])
+    }
+
+    fn emit_csinc_w_rn_wzr_ne(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(513), &[a, b])
+    }
+
+    fn emit_csinc_w_rn_wzr_hs(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(514), &[a, b])
+    }
+
+    fn emit_csinc_w_rn_wzr_lo(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(515), &[a, b])
+    }
+
+    fn emit_csinc_w_rn_wzr_ge(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(516), &[a, b])
+    }
+
+    fn emit_csinc_w_rn_wzr_lt(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(517), &[a, b])
+    }
+
+    fn emit_csinv_w_le(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(518), &[a, b, c])
+    }
+
+    fn emit_csinv_w_eq(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(519), &[a, b, c])
+    }
+
+    fn emit_csinv_w_ne(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(520), &[a, b, c])
+    }
+
+    fn emit_csinv_w_hs(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(521), &[a, b, c])
+    }
+
+    fn emit_csinv_w_lo(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(522), &[a, b, c])
+    }
+
+    fn emit_csinv_w_mi(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(523), &[a, b, c])
+    }
+
+    fn emit_csinv_w_pl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(524), &[a, b, c])
+    }
+
+    fn emit_csinv_w_vs(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(525), &[a, b, c])
+    }
+
+    fn emit_csinv_w_vc(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(526), &[a, b, c])
+    }
+
+    fn emit_csinv_w_hi(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(527), &[a, b, c])
+    }
+
+    fn emit_csinv_w_ls(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(528), &[a, b, c])
+    }
+
+    fn emit_csinv_w_ge(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(529), &[a, b, c])
+    }
+
+    fn emit_csinv_w_lt(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(530), &[a, b, c])
+    }
+
+    fn emit_csinv_w_gt(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(531), &[a, b, c])
+    }
+
+    fn emit_csinv_w_rn_wzr_eq(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(532), &[a, b])
+    }
+
+    fn emit_csinv_w_rn_wzr_ne(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(533), &[a, b])
+    }
+
+    fn emit_csinv_w_rn_wzr_hs(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(534), &[a, b])
+    }
+
+    fn emit_csinv_w_rn_wzr_lo(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(535), &[a, b])
+    }
+
+    fn emit_csinv_w_rn_wzr_ge(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(536), &[a, b])
+    }
+
+    fn emit_csinv_w_rn_wzr_lt(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(537), &[a, b])
+    }
+
+    fn emit_csinv_w_rm_wzr_eq(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(538), &[a, b])
+    }
+
+    fn emit_csinv_w_rm_wzr_ne(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(539), &[a, b])
+    }
+
+    fn emit_csinv_w_rm_wzr_hs(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(540), &[a, b])
+    }
+
+    fn emit_csinv_w_rm_wzr_lo(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(541), &[a, b])
+    }
+
+    fn emit_csinv_w_rm_wzr_ge(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(542), &[a, b])
+    }
+
+    fn emit_csinv_w_rm_wzr_lt(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(543), &[a, b])
+    }
+
+    fn emit_csetm_w_ne(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(544), &[a])
+    }
+
+    fn emit_csetm_w_eq(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(545), &[a])
+    }
+
+    fn emit_csetm_w_lo(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(546), &[a])
+    }
+
+    fn emit_csetm_w_hs(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(547), &[a])
+    }
+
+    fn emit_csetm_w_lt(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(548), &[a])
+    }
+
+    fn emit_csetm_w_ge(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(549), &[a])
+    }
+
+    fn emit_csneg_w_le(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(550), &[a, b, c])
+    }
+
+    fn emit_csneg_w_eq(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(551), &[a, b, c])
+    }
+
+    fn emit_csneg_w_ne(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(552), &[a, b, c])
+    }
+
+    fn emit_csneg_w_hs(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(553), &[a, b, c])
+    }
+
+    fn emit_csneg_w_lo(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(554), &[a, b, c])
+    }
+
+    fn emit_csneg_w_mi(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(555), &[a, b, c])
+    }
+
+    fn emit_csneg_w_pl(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(556), &[a, b, c])
     }
 
-    fn emit_msub_w_ra_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(557), &[a, b])
+    fn emit_csneg_w_vs(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(557), &[a, b, c])
     }
 
-    fn emit_csel_w_condition_13(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_csneg_w_vc(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(558), &[a, b, c])
     }
 
-    fn emit_csel_w_condition_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_csneg_w_hi(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(559), &[a, b, c])
     }
 
-    fn emit_csel_w_condition_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_csneg_w_ls(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(560), &[a, b, c])
     }
 
-    fn emit_csel_w_condition_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_csneg_w_ge(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(561), &[a, b, c])
     }
 
-    fn emit_csel_w_condition_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_csneg_w_lt(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(562), &[a, b, c])
     }
 
-    fn emit_csel_w_condition_4(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_csneg_w_gt(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(563), &[a, b, c])
     }
 
-    fn emit_csel_w_condition_5(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(564), &[a, b, c])
+    fn emit_csneg_w_rn_wzr_eq(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(564), &[a, b])
     }
 
-    fn emit_csel_w_condition_6(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(565), &[a, b, c])
+    fn emit_csneg_w_rn_wzr_ne(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(565), &[a, b])
     }
 
-    fn emit_csel_w_condition_7(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(566), &[a, b, c])
+    fn emit_csneg_w_rn_wzr_hs(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(566), &[a, b])
     }
 
-    fn emit_csel_w_condition_8(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(567), &[a, b, c])
+    fn emit_csneg_w_rn_wzr_lo(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(567), &[a, b])
     }
 
-    fn emit_csel_w_condition_9(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(568), &[a, b, c])
+    fn emit_csneg_w_rn_wzr_ge(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(568), &[a, b])
     }
 
-    fn emit_csel_w_condition_10(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(569), &[a, b, c])
+    fn emit_csneg_w_rn_wzr_lt(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(569), &[a, b])
     }
 
-    fn emit_csel_w_condition_11(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmn_w_le(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(570), &[a, b, c])
     }
 
-    fn emit_csel_w_condition_12(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmn_w_eq(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(571), &[a, b, c])
     }
 
-    fn emit_csel_w_rd_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(572), &[])
+    fn emit_ccmn_w_ne(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(572), &[a, b, c])
     }
 
-    fn emit_csinc_w_condition_13(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmn_w_hs(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(573), &[a, b, c])
     }
 
-    fn emit_csinc_w_condition_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmn_w_lo(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(574), &[a, b, c])
     }
 
-    fn emit_csinc_w_condition_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmn_w_mi(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(575), &[a, b, c])
     }
 
-    fn emit_csinc_w_condition_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmn_w_pl(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(576), &[a, b, c])
     }
 
-    fn emit_csinc_w_condition_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmn_w_vs(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(577), &[a, b, c])
     }
 
-    fn emit_csinc_w_condition_4(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmn_w_vc(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(578), &[a, b, c])
     }
 
-    fn emit_csinc_w_condition_5(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmn_w_hi(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(579), &[a, b, c])
     }
 
-    fn emit_csinc_w_condition_6(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmn_w_ls(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(580), &[a, b, c])
     }
 
-    fn emit_csinc_w_condition_7(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmn_w_ge(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(581), &[a, b, c])
     }
 
-    fn emit_csinc_w_condition_8(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmn_w_lt(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(582), &[a, b, c])
     }
 
-    fn emit_csinc_w_condition_9(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmn_w_gt(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(583), &[a, b, c])
     }
 
-    fn emit_csinc_w_condition_10(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmn_iw_le(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(584), &[a, b, c])
     }
 
-    fn emit_csinc_w_condition_11(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmn_iw_eq(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(585), &[a, b, c])
     }
 
-    fn emit_csinc_w_condition_12(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmn_iw_ne(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(586), &[a, b, c])
     }
 
-    fn emit_csinc_w_rd_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(587), &[])
+    fn emit_ccmn_iw_hs(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(587), &[a, b, c])
     }
 
-    fn emit_csinc_w_rn_31_condition_13(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(588), &[a, b])
+    fn emit_ccmn_iw_lo(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(588), &[a, b, c])
     }
 
-    fn emit_csinc_w_rn_31_condition_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(589), &[a, b])
+    fn emit_ccmn_iw_mi(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(589), &[a, b, c])
     }
 
-    fn emit_csinc_w_rn_31_condition_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(590), &[a, b])
+    fn emit_ccmn_iw_pl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(590), &[a, b, c])
     }
 
-    fn emit_csinc_w_rn_31_condition_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(591), &[a, b])
+    fn emit_ccmn_iw_vs(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(591), &[a, b, c])
     }
 
-    fn emit_csinc_w_rn_31_condition_3(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(592), &[a, b])
+    fn emit_ccmn_iw_vc(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(592), &[a, b, c])
     }
 
-    fn emit_csinc_w_rn_31_condition_10(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(593), &[a, b])
+    fn emit_ccmn_iw_hi(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(593), &[a, b, c])
     }
 
-    fn emit_csinc_w_rn_31_condition_11(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(594), &[a, b])
+    fn emit_ccmn_iw_ls(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(594), &[a, b, c])
     }
 
-    fn emit_csinv_w_condition_13(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmn_iw_ge(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(595), &[a, b, c])
     }
 
-    fn emit_csinv_w_condition_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmn_iw_lt(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(596), &[a, b, c])
     }
 
-    fn emit_csinv_w_condition_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmn_iw_gt(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(597), &[a, b, c])
     }
 
-    fn emit_csinv_w_condition_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmp_w_le(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(598), &[a, b, c])
     }
 
-    fn emit_csinv_w_condition_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmp_w_eq(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(599), &[a, b, c])
     }
 
-    fn emit_csinv_w_condition_4(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmp_w_ne(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(600), &[a, b, c])
     }
 
-    fn emit_csinv_w_condition_5(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmp_w_hs(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(601), &[a, b, c])
     }
 
-    fn emit_csinv_w_condition_6(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmp_w_lo(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(602), &[a, b, c])
     }
 
-    fn emit_csinv_w_condition_7(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmp_w_mi(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(603), &[a, b, c])
     }
 
-    fn emit_csinv_w_condition_8(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmp_w_pl(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(604), &[a, b, c])
     }
 
-    fn emit_csinv_w_condition_9(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmp_w_vs(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(605), &[a, b, c])
     }
 
-    fn emit_csinv_w_condition_10(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmp_w_vc(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(606), &[a, b, c])
     }
 
-    fn emit_csinv_w_condition_11(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmp_w_hi(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(607), &[a, b, c])
     }
 
-    fn emit_csinv_w_condition_12(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ccmp_w_ls(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(608), &[a, b, c])
     }
 
-    fn emit_csinv_w_rd_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(609), &[])
+    fn emit_ccmp_w_ge(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(609), &[a, b, c])
     }
 
-    fn emit_csinv_w_rn_31_condition_13(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(610), &[a, b])
+    fn emit_ccmp_w_lt(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(610), &[a, b, c])
     }
 
-    fn emit_csinv_w_rn_31_condition_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(611), &[a, b])
+    fn emit_ccmp_w_gt(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(611), &[a, b, c])
     }
 
-    fn emit_csinv_w_rn_31_condition_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(612), &[a, b])
+    fn emit_ccmp_iw_le(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(612), &[a, b, c])
     }
 
-    fn emit_csinv_w_rn_31_condition_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(613), &[a, b])
+    fn emit_ccmp_iw_eq(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(613), &[a, b, c])
     }
 
-    fn emit_csinv_w_rn_31_condition_3(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(614), &[a, b])
+    fn emit_ccmp_iw_ne(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(614), &[a, b, c])
     }
 
-    fn emit_csinv_w_rn_31_condition_10(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(615), &[a, b])
+    fn emit_ccmp_iw_hs(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(615), &[a, b, c])
     }
 
-    fn emit_csinv_w_rn_31_condition_11(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(616), &[a, b])
+    fn emit_ccmp_iw_lo(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(616), &[a, b, c])
     }
 
-    fn emit_csinv_w_rm_31_condition_13(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(617), &[a, b])
+    fn emit_ccmp_iw_mi(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(617), &[a, b, c])
     }
 
-    fn emit_csinv_w_rm_31_condition_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(618), &[a, b])
+    fn emit_ccmp_iw_pl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(618), &[a, b, c])
     }
 
-    fn emit_csinv_w_rm_31_condition_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(619), &[a, b])
+    fn emit_ccmp_iw_vs(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(619), &[a, b, c])
     }
 
-    fn emit_csinv_w_rm_31_condition_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(620), &[a, b])
+    fn emit_ccmp_iw_vc(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(620), &[a, b, c])
     }
 
-    fn emit_csinv_w_rm_31_condition_3(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(621), &[a, b])
+    fn emit_ccmp_iw_hi(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(621), &[a, b, c])
     }
 
-    fn emit_csinv_w_rm_31_condition_10(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(622), &[a, b])
+    fn emit_ccmp_iw_ls(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(622), &[a, b, c])
     }
 
-    fn emit_csinv_w_rm_31_condition_11(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(623), &[a, b])
+    fn emit_ccmp_iw_ge(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(623), &[a, b, c])
     }
 
-    fn emit_csinv_w_rm_31_rn_31_condition_13(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(624), &[a])
+    fn emit_ccmp_iw_lt(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(624), &[a, b, c])
     }
 
-    fn emit_csinv_w_rm_31_rn_31_condition_0(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(625), &[a])
-    }
-
-    fn emit_csinv_w_rm_31_rn_31_condition_1(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(626), &[a])
-    }
-
-    fn emit_csinv_w_rm_31_rn_31_condition_2(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(627), &[a])
-    }
-
-    fn emit_csinv_w_rm_31_rn_31_condition_3(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(628), &[a])
-    }
-
-    fn emit_csinv_w_rm_31_rn_31_condition_10(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(629), &[a])
-    }
-
-    fn emit_csinv_w_rm_31_rn_31_condition_11(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(630), &[a])
-    }
-
-    fn emit_csneg_w_condition_13(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(631), &[a, b, c])
-    }
-
-    fn emit_csneg_w_condition_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(632), &[a, b, c])
-    }
-
-    fn emit_csneg_w_condition_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(633), &[a, b, c])
-    }
-
-    fn emit_csneg_w_condition_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(634), &[a, b, c])
-    }
-
-    fn emit_csneg_w_condition_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(635), &[a, b, c])
-    }
-
-    fn emit_csneg_w_condition_4(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(636), &[a, b, c])
-    }
-
-    fn emit_csneg_w_condition_5(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(637), &[a, b, c])
-    }
-
-    fn emit_csneg_w_condition_6(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(638), &[a, b, c])
-    }
-
-    fn emit_csneg_w_condition_7(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(639), &[a, b, c])
-    }
-
-    fn emit_csneg_w_condition_8(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(640), &[a, b, c])
-    }
-
-    fn emit_csneg_w_condition_9(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(641), &[a, b, c])
-    }
-
-    fn emit_csneg_w_condition_10(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(642), &[a, b, c])
-    }
-
-    fn emit_csneg_w_condition_11(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(643), &[a, b, c])
-    }
-
-    fn emit_csneg_w_condition_12(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(644), &[a, b, c])
-    }
-
-    fn emit_csneg_w_rd_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(645), &[])
-    }
-
-    fn emit_csneg_w_rn_31_condition_13(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(646), &[a, b])
-    }
-
-    fn emit_csneg_w_rn_31_condition_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(647), &[a, b])
-    }
-
-    fn emit_csneg_w_rn_31_condition_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(648), &[a, b])
-    }
-
-    fn emit_csneg_w_rn_31_condition_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(649), &[a, b])
-    }
-
-    fn emit_csneg_w_rn_31_condition_3(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(650), &[a, b])
-    }
-
-    fn emit_csneg_w_rn_31_condition_10(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(651), &[a, b])
-    }
-
-    fn emit_csneg_w_rn_31_condition_11(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(652), &[a, b])
-    }
-
-    fn emit_ccmn_w_condition_13(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(653), &[a, b, c])
-    }
-
-    fn emit_ccmn_w_condition_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(654), &[a, b, c])
-    }
-
-    fn emit_ccmn_w_condition_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(655), &[a, b, c])
-    }
-
-    fn emit_ccmn_w_condition_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(656), &[a, b, c])
-    }
-
-    fn emit_ccmn_w_condition_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(657), &[a, b, c])
-    }
-
-    fn emit_ccmn_w_condition_4(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(658), &[a, b, c])
-    }
-
-    fn emit_ccmn_w_condition_5(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(659), &[a, b, c])
-    }
-
-    fn emit_ccmn_w_condition_6(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(660), &[a, b, c])
-    }
-
-    fn emit_ccmn_w_condition_7(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(661), &[a, b, c])
-    }
-
-    fn emit_ccmn_w_condition_8(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(662), &[a, b, c])
-    }
-
-    fn emit_ccmn_w_condition_9(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(663), &[a, b, c])
-    }
-
-    fn emit_ccmn_w_condition_10(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(664), &[a, b, c])
-    }
-
-    fn emit_ccmn_w_condition_11(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(665), &[a, b, c])
-    }
-
-    fn emit_ccmn_w_condition_12(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(666), &[a, b, c])
-    }
-
-    fn emit_ccmn_iw_condition_13(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(667), &[a, b, c])
-    }
-
-    fn emit_ccmn_iw_condition_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(668), &[a, b, c])
-    }
-
-    fn emit_ccmn_iw_condition_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(669), &[a, b, c])
-    }
-
-    fn emit_ccmn_iw_condition_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(670), &[a, b, c])
-    }
-
-    fn emit_ccmn_iw_condition_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(671), &[a, b, c])
-    }
-
-    fn emit_ccmn_iw_condition_4(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(672), &[a, b, c])
-    }
-
-    fn emit_ccmn_iw_condition_5(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(673), &[a, b, c])
-    }
-
-    fn emit_ccmn_iw_condition_6(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(674), &[a, b, c])
-    }
-
-    fn emit_ccmn_iw_condition_7(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(675), &[a, b, c])
-    }
-
-    fn emit_ccmn_iw_condition_8(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(676), &[a, b, c])
-    }
-
-    fn emit_ccmn_iw_condition_9(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(677), &[a, b, c])
-    }
-
-    fn emit_ccmn_iw_condition_10(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(678), &[a, b, c])
-    }
-
-    fn emit_ccmn_iw_condition_11(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(679), &[a, b, c])
-    }
-
-    fn emit_ccmn_iw_condition_12(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(680), &[a, b, c])
-    }
-
-    fn emit_ccmp_w_condition_13(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(681), &[a, b, c])
-    }
-
-    fn emit_ccmp_w_condition_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(682), &[a, b, c])
-    }
-
-    fn emit_ccmp_w_condition_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(683), &[a, b, c])
-    }
-
-    fn emit_ccmp_w_condition_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(684), &[a, b, c])
-    }
-
-    fn emit_ccmp_w_condition_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(685), &[a, b, c])
-    }
-
-    fn emit_ccmp_w_condition_4(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(686), &[a, b, c])
-    }
-
-    fn emit_ccmp_w_condition_5(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(687), &[a, b, c])
-    }
-
-    fn emit_ccmp_w_condition_6(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(688), &[a, b, c])
-    }
-
-    fn emit_ccmp_w_condition_7(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(689), &[a, b, c])
-    }
-
-    fn emit_ccmp_w_condition_8(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(690), &[a, b, c])
-    }
-
-    fn emit_ccmp_w_condition_9(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(691), &[a, b, c])
-    }
-
-    fn emit_ccmp_w_condition_10(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(692), &[a, b, c])
-    }
-
-    fn emit_ccmp_w_condition_11(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(693), &[a, b, c])
-    }
-
-    fn emit_ccmp_w_condition_12(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(694), &[a, b, c])
-    }
-
-    fn emit_ccmp_iw_condition_13(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(695), &[a, b, c])
-    }
-
-    fn emit_ccmp_iw_condition_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(696), &[a, b, c])
-    }
-
-    fn emit_ccmp_iw_condition_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(697), &[a, b, c])
-    }
-
-    fn emit_ccmp_iw_condition_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(698), &[a, b, c])
-    }
-
-    fn emit_ccmp_iw_condition_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(699), &[a, b, c])
-    }
-
-    fn emit_ccmp_iw_condition_4(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(700), &[a, b, c])
-    }
-
-    fn emit_ccmp_iw_condition_5(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(701), &[a, b, c])
-    }
-
-    fn emit_ccmp_iw_condition_6(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(702), &[a, b, c])
-    }
-
-    fn emit_ccmp_iw_condition_7(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(703), &[a, b, c])
-    }
-
-    fn emit_ccmp_iw_condition_8(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(704), &[a, b, c])
-    }
-
-    fn emit_ccmp_iw_condition_9(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(705), &[a, b, c])
-    }
-
-    fn emit_ccmp_iw_condition_10(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(706), &[a, b, c])
-    }
-
-    fn emit_ccmp_iw_condition_11(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(707), &[a, b, c])
-    }
-
-    fn emit_ccmp_iw_condition_12(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(708), &[a, b, c])
+    fn emit_ccmp_iw_gt(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(625), &[a, b, c])
     }
 
     fn emit_movz_32x(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(709), &[a])
+        Selector::emit(self, FormId(626), &[a])
     }
 
     fn emit_movn_32x(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(710), &[a])
+        Selector::emit(self, FormId(627), &[a])
     }
 
     fn emit_movk_32x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(711), &[a, b])
+        Selector::emit(self, FormId(628), &[a, b])
     }
 
     fn emit_movz_48x(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(712), &[a])
+        Selector::emit(self, FormId(629), &[a])
     }
 
     fn emit_movn_48x(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(713), &[a])
+        Selector::emit(self, FormId(630), &[a])
     }
 
     fn emit_movk_48x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(714), &[a, b])
+        Selector::emit(self, FormId(631), &[a, b])
     }
 
     fn emit_smaddl(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(715), &[a, b, c])
+        Selector::emit(self, FormId(632), &[a, b, c])
     }
 
-    fn emit_smaddl_ra_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(716), &[a, b])
+    fn emit_smull(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(633), &[a, b])
     }
 
     fn emit_smsubl(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(717), &[a, b, c])
+        Selector::emit(self, FormId(634), &[a, b, c])
     }
 
-    fn emit_smsubl_ra_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(718), &[a, b])
+    fn emit_smnegl(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(635), &[a, b])
     }
 
     fn emit_umaddl(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(719), &[a, b, c])
+        Selector::emit(self, FormId(636), &[a, b, c])
     }
 
-    fn emit_umaddl_ra_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(720), &[a, b])
+    fn emit_umull(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(637), &[a, b])
     }
 
     fn emit_umsubl(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(721), &[a, b, c])
+        Selector::emit(self, FormId(638), &[a, b, c])
     }
 
-    fn emit_umsubl_ra_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(722), &[a, b])
+    fn emit_umnegl(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(639), &[a, b])
     }
 
     fn emit_smulh_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(723), &[a, b])
+        Selector::emit(self, FormId(640), &[a, b])
     }
 
     fn emit_umulh_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(724), &[a, b])
+        Selector::emit(self, FormId(641), &[a, b])
     }
 
     fn emit_b_insn(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(725), &[a])
+        Selector::emit(self, FormId(642), &[a])
     }
 
     fn emit_bl(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(726), &[a])
+        Selector::emit(self, FormId(643), &[a])
     }
 
-    fn emit_b_cond_condition_13(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(727), &[a, b])
+    fn emit_b_cond_le(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(644), &[a, b])
     }
 
-    fn emit_b_cond_condition_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(728), &[a, b])
+    fn emit_b_cond_eq(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(645), &[a, b])
     }
 
-    fn emit_b_cond_condition_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(729), &[a, b])
+    fn emit_b_cond_ne(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(646), &[a, b])
     }
 
-    fn emit_b_cond_condition_2(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(730), &[a, b])
+    fn emit_b_cond_hs(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(647), &[a, b])
     }
 
-    fn emit_b_cond_condition_3(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(731), &[a, b])
+    fn emit_b_cond_lo(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(648), &[a, b])
     }
 
-    fn emit_b_cond_condition_4(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(732), &[a, b])
+    fn emit_b_cond_mi(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(649), &[a, b])
     }
 
-    fn emit_b_cond_condition_5(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(733), &[a, b])
+    fn emit_b_cond_pl(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(650), &[a, b])
     }
 
-    fn emit_b_cond_condition_6(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(734), &[a, b])
+    fn emit_b_cond_vs(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(651), &[a, b])
     }
 
-    fn emit_b_cond_condition_7(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(735), &[a, b])
+    fn emit_b_cond_vc(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(652), &[a, b])
     }
 
-    fn emit_b_cond_condition_8(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(736), &[a, b])
+    fn emit_b_cond_hi(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(653), &[a, b])
     }
 
-    fn emit_b_cond_condition_9(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(737), &[a, b])
+    fn emit_b_cond_ls(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(654), &[a, b])
     }
 
-    fn emit_b_cond_condition_10(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(738), &[a, b])
+    fn emit_b_cond_ge(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(655), &[a, b])
     }
 
-    fn emit_b_cond_condition_11(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(739), &[a, b])
+    fn emit_b_cond_lt(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(656), &[a, b])
     }
 
-    fn emit_b_cond_condition_12(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(740), &[a, b])
+    fn emit_b_cond_gt(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(657), &[a, b])
     }
 
     fn emit_cbz_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(741), &[a, b])
+        Selector::emit(self, FormId(658), &[a, b])
     }
 
     fn emit_tbz_x(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(742), &[a, b, c])
+        Selector::emit(self, FormId(659), &[a, b, c])
     }
 
     fn emit_cbnz_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(743), &[a, b])
+        Selector::emit(self, FormId(660), &[a, b])
     }
 
     fn emit_tbnz_x(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(744), &[a, b, c])
+        Selector::emit(self, FormId(661), &[a, b, c])
     }
 
-    fn emit_tbnz_x_rt_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(745), &[])
+    fn emit_tbnz_x_rt_xzr(&mut self) -> u64 {
+        Selector::emit(self, FormId(662), &[])
     }
 
     fn emit_cbz_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(746), &[a, b])
+        Selector::emit(self, FormId(663), &[a, b])
     }
 
     fn emit_tbz_w(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(747), &[a, b, c])
+        Selector::emit(self, FormId(664), &[a, b, c])
     }
 
     fn emit_cbnz_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(748), &[a, b])
+        Selector::emit(self, FormId(665), &[a, b])
     }
 
     fn emit_tbnz_w(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(749), &[a, b, c])
+        Selector::emit(self, FormId(666), &[a, b, c])
     }
 
     fn emit_br(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(750), &[a])
+        Selector::emit(self, FormId(667), &[a])
     }
 
     fn emit_blr(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(751), &[a])
+        Selector::emit(self, FormId(668), &[a])
     }
 
     fn emit_ret(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(752), &[a])
+        Selector::emit(self, FormId(669), &[a])
     }
 
     fn emit_adr(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(753), &[a])
+        Selector::emit(self, FormId(670), &[a])
     }
 
     fn emit_adrp(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(754), &[a])
+        Selector::emit(self, FormId(671), &[a])
     }
 
     fn emit_udf(&mut self) -> u64 {
-        Selector::emit(self, FormId(755), &[])
+        Selector::emit(self, FormId(672), &[])
     }
 
     fn emit_nop(&mut self) -> u64 {
-        Selector::emit(self, FormId(756), &[])
+        Selector::emit(self, FormId(673), &[])
     }
 
     fn emit_dmb(&mut self) -> u64 {
-        Selector::emit(self, FormId(757), &[])
+        Selector::emit(self, FormId(674), &[])
     }
 
     fn emit_mrs_nzcv(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(758), &[a])
+        Selector::emit(self, FormId(675), &[a])
     }
 
     fn emit_msr_nzcv(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(759), &[a])
+        Selector::emit(self, FormId(676), &[a])
     }
 
     fn emit_lsr_ix(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(760), &[a, b])
+        Selector::emit(self, FormId(677), &[a, b])
     }
 
     fn emit_asr_ix(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(761), &[a, b])
+        Selector::emit(self, FormId(678), &[a, b])
     }
 
     fn emit_lsl_ix(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(762), &[a, b])
+        Selector::emit(self, FormId(679), &[a, b])
     }
 
     fn emit_sxtb_x(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(763), &[a])
+        Selector::emit(self, FormId(680), &[a])
     }
 
     fn emit_sxth_x(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(764), &[a])
+        Selector::emit(self, FormId(681), &[a])
     }
 
     fn emit_ubfx_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(765), &[a, b])
+        Selector::emit(self, FormId(682), &[a, b])
     }
 
     fn emit_sbfx_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(766), &[a, b])
+        Selector::emit(self, FormId(683), &[a, b])
     }
 
     fn emit_bfxil_x(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(767), &[a, b, c])
+        Selector::emit(self, FormId(684), &[a, b, c])
     }
 
-    fn emit_bfxil_x_rn_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(768), &[a, b])
+    fn emit_bfxil_x_rn_xzr(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(685), &[a, b])
     }
 
     fn emit_ubfiz_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(769), &[a, b])
+        Selector::emit(self, FormId(686), &[a, b])
     }
 
     fn emit_sbfiz_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(770), &[a, b])
+        Selector::emit(self, FormId(687), &[a, b])
     }
 
     fn emit_bfi_x(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(771), &[a, b, c])
+        Selector::emit(self, FormId(688), &[a, b, c])
     }
 
     fn emit_extr_x(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(772), &[a, b, c])
+        Selector::emit(self, FormId(689), &[a, b, c])
     }
 
-    fn emit_extr_x_rd_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(773), &[])
+    fn emit_extr_x_rd_xzr(&mut self) -> u64 {
+        Selector::emit(self, FormId(690), &[])
     }
 
     fn emit_clz_x(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(774), &[a])
+        Selector::emit(self, FormId(691), &[a])
     }
 
     fn emit_cls_x(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(775), &[a])
+        Selector::emit(self, FormId(692), &[a])
     }
 
     fn emit_lsr_iw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(776), &[a, b])
+        Selector::emit(self, FormId(693), &[a, b])
     }
 
     fn emit_asr_iw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(777), &[a, b])
+        Selector::emit(self, FormId(694), &[a, b])
     }
 
     fn emit_lsl_iw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(778), &[a, b])
+        Selector::emit(self, FormId(695), &[a, b])
     }
 
     fn emit_sxtb_w(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(779), &[a])
+        Selector::emit(self, FormId(696), &[a])
     }
 
     fn emit_sxth_w(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(780), &[a])
+        Selector::emit(self, FormId(697), &[a])
     }
 
     fn emit_ubfx_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(781), &[a, b])
+        Selector::emit(self, FormId(698), &[a, b])
     }
 
     fn emit_sbfx_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(782), &[a, b])
+        Selector::emit(self, FormId(699), &[a, b])
     }
 
     fn emit_bfxil_w(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(783), &[a, b, c])
+        Selector::emit(self, FormId(700), &[a, b, c])
     }
 
     fn emit_ubfiz_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(784), &[a, b])
+        Selector::emit(self, FormId(701), &[a, b])
     }
 
     fn emit_sbfiz_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(785), &[a, b])
+        Selector::emit(self, FormId(702), &[a, b])
     }
 
     fn emit_bfi_w(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(786), &[a, b, c])
+        Selector::emit(self, FormId(703), &[a, b, c])
     }
 
     fn emit_extr_w(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(787), &[a, b, c])
+        Selector::emit(self, FormId(704), &[a, b, c])
     }
 
-    fn emit_extr_w_rd_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(788), &[])
+    fn emit_extr_w_rd_wzr(&mut self) -> u64 {
+        Selector::emit(self, FormId(705), &[])
     }
 
     fn emit_clz_w(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(789), &[a])
+        Selector::emit(self, FormId(706), &[a])
     }
 
     fn emit_cls_w(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(790), &[a])
+        Selector::emit(self, FormId(707), &[a])
     }
 
     fn emit_sxtw_x(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(791), &[a])
+        Selector::emit(self, FormId(708), &[a])
     }
 
     fn emit_uxtb_w(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(792), &[a])
+        Selector::emit(self, FormId(709), &[a])
     }
 
     fn emit_uxth_w(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(793), &[a])
+        Selector::emit(self, FormId(710), &[a])
     }
 
     fn emit_rbit_w(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(794), &[a])
+        Selector::emit(self, FormId(711), &[a])
     }
 
     fn emit_rbit_x(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(795), &[a])
+        Selector::emit(self, FormId(712), &[a])
     }
 
     fn emit_rev16_w(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(796), &[a])
+        Selector::emit(self, FormId(713), &[a])
     }
 
     fn emit_rev_w(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(797), &[a])
+        Selector::emit(self, FormId(714), &[a])
     }
 
     fn emit_rev_x(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(798), &[a])
+        Selector::emit(self, FormId(715), &[a])
     }
 
     fn emit_ldr_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(799), &[a, b])
+        Selector::emit(self, FormId(716), &[a, b])
     }
 
     fn emit_ldr_x_u(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(800), &[a, b])
+        Selector::emit(self, FormId(717), &[a, b])
     }
 
-    fn emit_ldr_x_r_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(801), &[a, b])
+    fn emit_ldr_x_r_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(718), &[a, b])
     }
 
-    fn emit_ldr_x_r_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(802), &[a, b])
+    fn emit_ldr_x_r_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(719), &[a, b])
     }
 
-    fn emit_ldr_x_r_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(803), &[a])
+    fn emit_ldr_x_uxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(720), &[a, b])
     }
 
-    fn emit_ldr_x_uxtw_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(804), &[a, b])
+    fn emit_ldr_x_uxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(721), &[a, b])
     }
 
-    fn emit_ldr_x_uxtw_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(805), &[a, b])
+    fn emit_ldr_x_sxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(722), &[a, b])
     }
 
-    fn emit_ldr_x_uxtw_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(806), &[a])
-    }
-
-    fn emit_ldr_x_sxtw_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(807), &[a, b])
-    }
-
-    fn emit_ldr_x_sxtw_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(808), &[a, b])
-    }
-
-    fn emit_ldr_x_sxtw_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(809), &[a])
+    fn emit_ldr_x_sxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(723), &[a, b])
     }
 
     fn emit_ldr_x_pc(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(810), &[a])
+        Selector::emit(self, FormId(724), &[a])
     }
 
     fn emit_ldr_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(811), &[a, b])
+        Selector::emit(self, FormId(725), &[a, b])
     }
 
     fn emit_ldr_w_u(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(812), &[a, b])
+        Selector::emit(self, FormId(726), &[a, b])
     }
 
-    fn emit_ldr_w_r_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(813), &[a, b])
+    fn emit_ldr_w_r_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(727), &[a, b])
     }
 
-    fn emit_ldr_w_r_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(814), &[a, b])
+    fn emit_ldr_w_r_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(728), &[a, b])
     }
 
-    fn emit_ldr_w_r_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(815), &[a])
+    fn emit_ldr_w_uxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(729), &[a, b])
     }
 
-    fn emit_ldr_w_uxtw_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(816), &[a, b])
+    fn emit_ldr_w_uxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(730), &[a, b])
     }
 
-    fn emit_ldr_w_uxtw_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(817), &[a, b])
+    fn emit_ldr_w_sxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(731), &[a, b])
     }
 
-    fn emit_ldr_w_uxtw_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(818), &[a])
-    }
-
-    fn emit_ldr_w_sxtw_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(819), &[a, b])
-    }
-
-    fn emit_ldr_w_sxtw_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(820), &[a, b])
-    }
-
-    fn emit_ldr_w_sxtw_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(821), &[a])
+    fn emit_ldr_w_sxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(732), &[a, b])
     }
 
     fn emit_ldr_w_pc(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(822), &[a])
+        Selector::emit(self, FormId(733), &[a])
     }
 
     fn emit_ldrsw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(823), &[a, b])
+        Selector::emit(self, FormId(734), &[a, b])
     }
 
     fn emit_ldrsw_u(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(824), &[a, b])
+        Selector::emit(self, FormId(735), &[a, b])
     }
 
-    fn emit_ldrsw_r_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(825), &[a, b])
+    fn emit_ldrsw_r_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(736), &[a, b])
     }
 
-    fn emit_ldrsw_r_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(826), &[a, b])
+    fn emit_ldrsw_r_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(737), &[a, b])
     }
 
-    fn emit_ldrsw_r_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(827), &[a])
+    fn emit_ldrsw_uxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(738), &[a, b])
     }
 
-    fn emit_ldrsw_uxtw_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(828), &[a, b])
+    fn emit_ldrsw_uxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(739), &[a, b])
     }
 
-    fn emit_ldrsw_uxtw_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(829), &[a, b])
+    fn emit_ldrsw_sxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(740), &[a, b])
     }
 
-    fn emit_ldrsw_uxtw_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(830), &[a])
-    }
-
-    fn emit_ldrsw_sxtw_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(831), &[a, b])
-    }
-
-    fn emit_ldrsw_sxtw_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(832), &[a, b])
-    }
-
-    fn emit_ldrsw_sxtw_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(833), &[a])
+    fn emit_ldrsw_sxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(741), &[a, b])
     }
 
     fn emit_ldrsw_pc(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(834), &[a])
+        Selector::emit(self, FormId(742), &[a])
     }
 
     fn emit_ldr_d(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(835), &[a, b])
+        Selector::emit(self, FormId(743), &[a, b])
     }
 
     fn emit_ldr_d_u(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(836), &[a, b])
+        Selector::emit(self, FormId(744), &[a, b])
     }
 
     fn emit_ldr_d_post(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(837), &[a])
+        Selector::emit(self, FormId(745), &[a])
     }
 
     fn emit_ldr_d_pre(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(838), &[a, b])
+        Selector::emit(self, FormId(746), &[a, b])
     }
 
-    fn emit_ldr_d_r_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(839), &[a, b])
+    fn emit_ldr_d_r_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(747), &[a, b])
     }
 
-    fn emit_ldr_d_r_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(840), &[a, b])
+    fn emit_ldr_d_r_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(748), &[a, b])
     }
 
-    fn emit_ldr_d_r_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(841), &[a])
+    fn emit_ldr_d_uxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(749), &[a, b])
     }
 
-    fn emit_ldr_d_uxtw_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(842), &[a, b])
+    fn emit_ldr_d_uxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(750), &[a, b])
     }
 
-    fn emit_ldr_d_uxtw_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(843), &[a, b])
+    fn emit_ldr_d_sxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(751), &[a, b])
     }
 
-    fn emit_ldr_d_uxtw_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(844), &[a])
-    }
-
-    fn emit_ldr_d_sxtw_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(845), &[a, b])
-    }
-
-    fn emit_ldr_d_sxtw_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(846), &[a, b])
-    }
-
-    fn emit_ldr_d_sxtw_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(847), &[a])
+    fn emit_ldr_d_sxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(752), &[a, b])
     }
 
     fn emit_ldr_d_pc(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(848), &[a])
+        Selector::emit(self, FormId(753), &[a])
     }
 
     fn emit_ldr_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(849), &[a, b])
+        Selector::emit(self, FormId(754), &[a, b])
     }
 
     fn emit_ldr_s_u(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(850), &[a, b])
+        Selector::emit(self, FormId(755), &[a, b])
     }
 
     fn emit_ldr_s_post(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(851), &[a])
+        Selector::emit(self, FormId(756), &[a])
     }
 
     fn emit_ldr_s_pre(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(852), &[a, b])
+        Selector::emit(self, FormId(757), &[a, b])
     }
 
-    fn emit_ldr_s_r_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(853), &[a, b])
+    fn emit_ldr_s_r_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(758), &[a, b])
     }
 
-    fn emit_ldr_s_r_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(854), &[a, b])
+    fn emit_ldr_s_r_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(759), &[a, b])
     }
 
-    fn emit_ldr_s_r_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(855), &[a])
+    fn emit_ldr_s_uxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(760), &[a, b])
     }
 
-    fn emit_ldr_s_uxtw_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(856), &[a, b])
+    fn emit_ldr_s_uxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(761), &[a, b])
     }
 
-    fn emit_ldr_s_uxtw_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(857), &[a, b])
+    fn emit_ldr_s_sxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(762), &[a, b])
     }
 
-    fn emit_ldr_s_uxtw_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(858), &[a])
-    }
-
-    fn emit_ldr_s_sxtw_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(859), &[a, b])
-    }
-
-    fn emit_ldr_s_sxtw_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(860), &[a, b])
-    }
-
-    fn emit_ldr_s_sxtw_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(861), &[a])
+    fn emit_ldr_s_sxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(763), &[a, b])
     }
 
     fn emit_ldr_s_pc(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(862), &[a])
+        Selector::emit(self, FormId(764), &[a])
     }
 
     fn emit_ldrb(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(863), &[a, b])
+        Selector::emit(self, FormId(765), &[a, b])
     }
 
     fn emit_ldrb_u(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(864), &[a, b])
+        Selector::emit(self, FormId(766), &[a, b])
     }
 
     fn emit_ldrb_r(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(865), &[a, b])
+        Selector::emit(self, FormId(767), &[a, b])
     }
 
     fn emit_ldrb_uxtw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(866), &[a, b])
+        Selector::emit(self, FormId(768), &[a, b])
     }
 
     fn emit_ldrb_sxtw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(867), &[a, b])
+        Selector::emit(self, FormId(769), &[a, b])
     }
 
     fn emit_ldrh(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(868), &[a, b])
+        Selector::emit(self, FormId(770), &[a, b])
     }
 
     fn emit_ldrh_u(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(869), &[a, b])
+        Selector::emit(self, FormId(771), &[a, b])
     }
 
-    fn emit_ldrh_r_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(870), &[a, b])
+    fn emit_ldrh_r_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(772), &[a, b])
     }
 
-    fn emit_ldrh_r_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(871), &[a, b])
+    fn emit_ldrh_r_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(773), &[a, b])
     }
 
-    fn emit_ldrh_r_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(872), &[a])
+    fn emit_ldrh_uxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(774), &[a, b])
     }
 
-    fn emit_ldrh_uxtw_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(873), &[a, b])
+    fn emit_ldrh_uxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(775), &[a, b])
     }
 
-    fn emit_ldrh_uxtw_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(874), &[a, b])
+    fn emit_ldrh_sxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(776), &[a, b])
     }
 
-    fn emit_ldrh_uxtw_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(875), &[a])
-    }
-
-    fn emit_ldrh_sxtw_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(876), &[a, b])
-    }
-
-    fn emit_ldrh_sxtw_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(877), &[a, b])
-    }
-
-    fn emit_ldrh_sxtw_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(878), &[a])
+    fn emit_ldrh_sxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(777), &[a, b])
     }
 
     fn emit_ldrsb_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(879), &[a, b])
+        Selector::emit(self, FormId(778), &[a, b])
     }
 
     fn emit_ldrsb_x_u(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(880), &[a, b])
+        Selector::emit(self, FormId(779), &[a, b])
     }
 
     fn emit_ldrsb_x_r(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(881), &[a, b])
+        Selector::emit(self, FormId(780), &[a, b])
     }
 
     fn emit_ldrsb_x_uxtw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(882), &[a, b])
+        Selector::emit(self, FormId(781), &[a, b])
     }
 
     fn emit_ldrsb_x_sxtw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(883), &[a, b])
+        Selector::emit(self, FormId(782), &[a, b])
     }
 
     fn emit_ldrsh_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(884), &[a, b])
+        Selector::emit(self, FormId(783), &[a, b])
     }
 
     fn emit_ldrsh_x_u(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(885), &[a, b])
+        Selector::emit(self, FormId(784), &[a, b])
     }
 
-    fn emit_ldrsh_x_r_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(886), &[a, b])
+    fn emit_ldrsh_x_r_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(785), &[a, b])
     }
 
-    fn emit_ldrsh_x_r_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(887), &[a, b])
+    fn emit_ldrsh_x_r_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(786), &[a, b])
     }
 
-    fn emit_ldrsh_x_r_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(888), &[a])
+    fn emit_ldrsh_x_uxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(787), &[a, b])
     }
 
-    fn emit_ldrsh_x_uxtw_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(889), &[a, b])
+    fn emit_ldrsh_x_uxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(788), &[a, b])
     }
 
-    fn emit_ldrsh_x_uxtw_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(890), &[a, b])
+    fn emit_ldrsh_x_sxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(789), &[a, b])
     }
 
-    fn emit_ldrsh_x_uxtw_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(891), &[a])
-    }
-
-    fn emit_ldrsh_x_sxtw_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(892), &[a, b])
-    }
-
-    fn emit_ldrsh_x_sxtw_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(893), &[a, b])
-    }
-
-    fn emit_ldrsh_x_sxtw_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(894), &[a])
+    fn emit_ldrsh_x_sxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(790), &[a, b])
     }
 
     fn emit_ldrsb_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(895), &[a, b])
+        Selector::emit(self, FormId(791), &[a, b])
     }
 
     fn emit_ldrsb_w_u(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(896), &[a, b])
+        Selector::emit(self, FormId(792), &[a, b])
     }
 
     fn emit_ldrsb_w_r(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(897), &[a, b])
+        Selector::emit(self, FormId(793), &[a, b])
     }
 
     fn emit_ldrsb_w_uxtw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(898), &[a, b])
+        Selector::emit(self, FormId(794), &[a, b])
     }
 
     fn emit_ldrsb_w_sxtw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(899), &[a, b])
+        Selector::emit(self, FormId(795), &[a, b])
     }
 
     fn emit_ldrsh_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(900), &[a, b])
+        Selector::emit(self, FormId(796), &[a, b])
     }
 
     fn emit_ldrsh_w_u(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(901), &[a, b])
+        Selector::emit(self, FormId(797), &[a, b])
     }
 
-    fn emit_ldrsh_w_r_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(902), &[a, b])
+    fn emit_ldrsh_w_r_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(798), &[a, b])
     }
 
-    fn emit_ldrsh_w_r_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(903), &[a, b])
+    fn emit_ldrsh_w_r_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(799), &[a, b])
     }
 
-    fn emit_ldrsh_w_r_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(904), &[a])
+    fn emit_ldrsh_w_uxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(800), &[a, b])
     }
 
-    fn emit_ldrsh_w_uxtw_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(905), &[a, b])
+    fn emit_ldrsh_w_uxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(801), &[a, b])
     }
 
-    fn emit_ldrsh_w_uxtw_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(906), &[a, b])
+    fn emit_ldrsh_w_sxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(802), &[a, b])
     }
 
-    fn emit_ldrsh_w_uxtw_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(907), &[a])
-    }
-
-    fn emit_ldrsh_w_sxtw_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(908), &[a, b])
-    }
-
-    fn emit_ldrsh_w_sxtw_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(909), &[a, b])
-    }
-
-    fn emit_ldrsh_w_sxtw_rm_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(910), &[a])
+    fn emit_ldrsh_w_sxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(803), &[a, b])
     }
 
     fn emit_str_x(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(911), &[a, b, c])
+        Selector::emit(self, FormId(804), &[a, b, c])
     }
 
-    fn emit_str_x_rt_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(912), &[a, b])
+    fn emit_str_x_rt_xzr(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(805), &[a, b])
     }
 
     fn emit_str_x_u(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(913), &[a, b, c])
+        Selector::emit(self, FormId(806), &[a, b, c])
     }
 
-    fn emit_str_x_u_rt_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(914), &[a, b])
+    fn emit_str_x_u_rt_xzr(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(807), &[a, b])
     }
 
-    fn emit_str_x_post_rt_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(915), &[a])
+    fn emit_str_x_post_rt_xzr(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(808), &[a])
     }
 
-    fn emit_str_x_pre_rt_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(916), &[a, b])
+    fn emit_str_x_pre_rt_xzr(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(809), &[a, b])
     }
 
-    fn emit_str_x_r_scaled_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(917), &[a, b, c])
+    fn emit_str_x_r_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(810), &[a, b, c])
     }
 
-    fn emit_str_x_r_scaled_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(918), &[a, b, c])
+    fn emit_str_x_r_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(811), &[a, b, c])
     }
 
-    fn emit_str_x_r_rm_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(919), &[a, b])
+    fn emit_str_x_r_rt_xzr_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(812), &[a, b])
     }
 
-    fn emit_str_x_r_rt_31_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(920), &[a, b])
+    fn emit_str_x_r_rt_xzr_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(813), &[a, b])
     }
 
-    fn emit_str_x_r_rt_31_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(921), &[a, b])
+    fn emit_str_x_uxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(814), &[a, b, c])
     }
 
-    fn emit_str_x_uxtw_scaled_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(922), &[a, b, c])
+    fn emit_str_x_uxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(815), &[a, b, c])
     }
 
-    fn emit_str_x_uxtw_scaled_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(923), &[a, b, c])
+    fn emit_str_x_uxtw_rt_xzr_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(816), &[a, b])
     }
 
-    fn emit_str_x_uxtw_rm_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(924), &[a, b])
+    fn emit_str_x_uxtw_rt_xzr_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(817), &[a, b])
     }
 
-    fn emit_str_x_uxtw_rt_31_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(925), &[a, b])
+    fn emit_str_x_sxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(818), &[a, b, c])
     }
 
-    fn emit_str_x_uxtw_rt_31_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(926), &[a, b])
+    fn emit_str_x_sxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(819), &[a, b, c])
     }
 
-    fn emit_str_x_sxtw_scaled_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(927), &[a, b, c])
+    fn emit_str_x_sxtw_rt_xzr_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(820), &[a, b])
     }
 
-    fn emit_str_x_sxtw_scaled_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(928), &[a, b, c])
-    }
-
-    fn emit_str_x_sxtw_rm_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(929), &[a, b])
-    }
-
-    fn emit_str_x_sxtw_rt_31_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(930), &[a, b])
-    }
-
-    fn emit_str_x_sxtw_rt_31_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(931), &[a, b])
+    fn emit_str_x_sxtw_rt_xzr_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(821), &[a, b])
     }
 
     fn emit_str_w(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(932), &[a, b, c])
+        Selector::emit(self, FormId(822), &[a, b, c])
     }
 
-    fn emit_str_w_rt_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(933), &[a, b])
+    fn emit_str_w_rt_wzr(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(823), &[a, b])
     }
 
     fn emit_str_w_u(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(934), &[a, b, c])
+        Selector::emit(self, FormId(824), &[a, b, c])
     }
 
-    fn emit_str_w_u_rt_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(935), &[a, b])
+    fn emit_str_w_u_rt_wzr(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(825), &[a, b])
     }
 
-    fn emit_str_w_post_rt_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(936), &[a])
+    fn emit_str_w_post_rt_wzr(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(826), &[a])
     }
 
-    fn emit_str_w_pre_rt_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(937), &[a, b])
+    fn emit_str_w_pre_rt_wzr(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(827), &[a, b])
     }
 
-    fn emit_str_w_r_scaled_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(938), &[a, b, c])
+    fn emit_str_w_r_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(828), &[a, b, c])
     }
 
-    fn emit_str_w_r_scaled_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(939), &[a, b, c])
+    fn emit_str_w_r_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(829), &[a, b, c])
     }
 
-    fn emit_str_w_r_rm_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(940), &[a, b])
+    fn emit_str_w_r_rt_wzr_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(830), &[a, b])
     }
 
-    fn emit_str_w_r_rt_31_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(941), &[a, b])
+    fn emit_str_w_r_rt_wzr_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(831), &[a, b])
     }
 
-    fn emit_str_w_r_rt_31_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(942), &[a, b])
+    fn emit_str_w_uxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(832), &[a, b, c])
     }
 
-    fn emit_str_w_uxtw_scaled_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(943), &[a, b, c])
+    fn emit_str_w_uxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(833), &[a, b, c])
     }
 
-    fn emit_str_w_uxtw_scaled_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(944), &[a, b, c])
+    fn emit_str_w_uxtw_rt_wzr_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(834), &[a, b])
     }
 
-    fn emit_str_w_uxtw_rm_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(945), &[a, b])
+    fn emit_str_w_uxtw_rt_wzr_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(835), &[a, b])
     }
 
-    fn emit_str_w_uxtw_rt_31_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(946), &[a, b])
+    fn emit_str_w_sxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(836), &[a, b, c])
     }
 
-    fn emit_str_w_uxtw_rt_31_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(947), &[a, b])
+    fn emit_str_w_sxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(837), &[a, b, c])
     }
 
-    fn emit_str_w_sxtw_scaled_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(948), &[a, b, c])
+    fn emit_str_w_sxtw_rt_wzr_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(838), &[a, b])
     }
 
-    fn emit_str_w_sxtw_scaled_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(949), &[a, b, c])
-    }
-
-    fn emit_str_w_sxtw_rm_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(950), &[a, b])
-    }
-
-    fn emit_str_w_sxtw_rt_31_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(951), &[a, b])
-    }
-
-    fn emit_str_w_sxtw_rt_31_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(952), &[a, b])
+    fn emit_str_w_sxtw_rt_wzr_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(839), &[a, b])
     }
 
     fn emit_str_d(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(953), &[a, b, c])
+        Selector::emit(self, FormId(840), &[a, b, c])
     }
 
     fn emit_str_d_u(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(954), &[a, b, c])
+        Selector::emit(self, FormId(841), &[a, b, c])
     }
 
     fn emit_str_d_post(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(955), &[a, b])
+        Selector::emit(self, FormId(842), &[a, b])
     }
 
     fn emit_str_d_pre(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(956), &[a, b, c])
+        Selector::emit(self, FormId(843), &[a, b, c])
     }
 
-    fn emit_str_d_r_scaled_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(957), &[a, b, c])
+    fn emit_str_d_r_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(844), &[a, b, c])
     }
 
-    fn emit_str_d_r_scaled_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(958), &[a, b, c])
+    fn emit_str_d_r_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(845), &[a, b, c])
     }
 
-    fn emit_str_d_r_rm_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(959), &[a, b])
+    fn emit_str_d_uxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(846), &[a, b, c])
     }
 
-    fn emit_str_d_uxtw_scaled_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(960), &[a, b, c])
+    fn emit_str_d_uxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(847), &[a, b, c])
     }
 
-    fn emit_str_d_uxtw_scaled_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(961), &[a, b, c])
+    fn emit_str_d_sxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(848), &[a, b, c])
     }
 
-    fn emit_str_d_uxtw_rm_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(962), &[a, b])
-    }
-
-    fn emit_str_d_sxtw_scaled_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(963), &[a, b, c])
-    }
-
-    fn emit_str_d_sxtw_scaled_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(964), &[a, b, c])
-    }
-
-    fn emit_str_d_sxtw_rm_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(965), &[a, b])
+    fn emit_str_d_sxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(849), &[a, b, c])
     }
 
     fn emit_str_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(966), &[a, b, c])
+        Selector::emit(self, FormId(850), &[a, b, c])
     }
 
     fn emit_str_s_u(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(967), &[a, b, c])
+        Selector::emit(self, FormId(851), &[a, b, c])
     }
 
     fn emit_str_s_post(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(968), &[a, b])
+        Selector::emit(self, FormId(852), &[a, b])
     }
 
     fn emit_str_s_pre(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(969), &[a, b, c])
+        Selector::emit(self, FormId(853), &[a, b, c])
     }
 
-    fn emit_str_s_r_scaled_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(970), &[a, b, c])
+    fn emit_str_s_r_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(854), &[a, b, c])
     }
 
-    fn emit_str_s_r_scaled_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(971), &[a, b, c])
+    fn emit_str_s_r_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(855), &[a, b, c])
     }
 
-    fn emit_str_s_r_rm_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(972), &[a, b])
+    fn emit_str_s_uxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(856), &[a, b, c])
     }
 
-    fn emit_str_s_uxtw_scaled_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(973), &[a, b, c])
+    fn emit_str_s_uxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(857), &[a, b, c])
     }
 
-    fn emit_str_s_uxtw_scaled_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(974), &[a, b, c])
+    fn emit_str_s_sxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(858), &[a, b, c])
     }
 
-    fn emit_str_s_uxtw_rm_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(975), &[a, b])
-    }
-
-    fn emit_str_s_sxtw_scaled_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(976), &[a, b, c])
-    }
-
-    fn emit_str_s_sxtw_scaled_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(977), &[a, b, c])
-    }
-
-    fn emit_str_s_sxtw_rm_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(978), &[a, b])
+    fn emit_str_s_sxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(859), &[a, b, c])
     }
 
     fn emit_strb(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(979), &[a, b, c])
+        Selector::emit(self, FormId(860), &[a, b, c])
     }
 
-    fn emit_strb_rt_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(980), &[a, b])
+    fn emit_strb_rt_wzr(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(861), &[a, b])
     }
 
     fn emit_strb_u(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(981), &[a, b, c])
+        Selector::emit(self, FormId(862), &[a, b, c])
     }
 
-    fn emit_strb_u_rt_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(982), &[a, b])
+    fn emit_strb_u_rt_wzr(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(863), &[a, b])
     }
 
-    fn emit_strb_post_rt_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(983), &[a])
+    fn emit_strb_post_rt_wzr(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(864), &[a])
     }
 
-    fn emit_strb_pre_rt_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(984), &[a, b])
+    fn emit_strb_pre_rt_wzr(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(865), &[a, b])
     }
 
     fn emit_strb_r(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(985), &[a, b, c])
+        Selector::emit(self, FormId(866), &[a, b, c])
     }
 
-    fn emit_strb_r_rt_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(986), &[a, b])
+    fn emit_strb_r_rt_wzr(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(867), &[a, b])
     }
 
     fn emit_strb_uxtw(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(987), &[a, b, c])
+        Selector::emit(self, FormId(868), &[a, b, c])
     }
 
-    fn emit_strb_uxtw_rt_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(988), &[a, b])
+    fn emit_strb_uxtw_rt_wzr(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(869), &[a, b])
     }
 
     fn emit_strb_sxtw(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(989), &[a, b, c])
+        Selector::emit(self, FormId(870), &[a, b, c])
     }
 
-    fn emit_strb_sxtw_rt_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(990), &[a, b])
+    fn emit_strb_sxtw_rt_wzr(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(871), &[a, b])
     }
 
     fn emit_strh(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(991), &[a, b, c])
+        Selector::emit(self, FormId(872), &[a, b, c])
     }
 
-    fn emit_strh_rt_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(992), &[a, b])
+    fn emit_strh_rt_wzr(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(873), &[a, b])
     }
 
     fn emit_strh_u(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(993), &[a, b, c])
+        Selector::emit(self, FormId(874), &[a, b, c])
     }
 
-    fn emit_strh_u_rt_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(994), &[a, b])
+    fn emit_strh_u_rt_wzr(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(875), &[a, b])
     }
 
-    fn emit_strh_post_rt_31(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(995), &[a])
+    fn emit_strh_post_rt_wzr(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(876), &[a])
     }
 
-    fn emit_strh_pre_rt_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(996), &[a, b])
+    fn emit_strh_pre_rt_wzr(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(877), &[a, b])
     }
 
-    fn emit_strh_r_scaled_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(997), &[a, b, c])
+    fn emit_strh_r_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(878), &[a, b, c])
     }
 
-    fn emit_strh_r_scaled_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(998), &[a, b, c])
+    fn emit_strh_r_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(879), &[a, b, c])
     }
 
-    fn emit_strh_r_rm_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(999), &[a, b])
+    fn emit_strh_r_rt_wzr_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(880), &[a, b])
     }
 
-    fn emit_strh_r_rt_31_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1000), &[a, b])
+    fn emit_strh_r_rt_wzr_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(881), &[a, b])
     }
 
-    fn emit_strh_r_rt_31_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1001), &[a, b])
+    fn emit_strh_uxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(882), &[a, b, c])
     }
 
-    fn emit_strh_uxtw_scaled_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1002), &[a, b, c])
+    fn emit_strh_uxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(883), &[a, b, c])
     }
 
-    fn emit_strh_uxtw_scaled_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1003), &[a, b, c])
+    fn emit_strh_uxtw_rt_wzr_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(884), &[a, b])
     }
 
-    fn emit_strh_uxtw_rm_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1004), &[a, b])
+    fn emit_strh_uxtw_rt_wzr_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(885), &[a, b])
     }
 
-    fn emit_strh_uxtw_rt_31_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1005), &[a, b])
+    fn emit_strh_sxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(886), &[a, b, c])
     }
 
-    fn emit_strh_uxtw_rt_31_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1006), &[a, b])
+    fn emit_strh_sxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(887), &[a, b, c])
     }
 
-    fn emit_strh_sxtw_scaled_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1007), &[a, b, c])
+    fn emit_strh_sxtw_rt_wzr_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(888), &[a, b])
     }
 
-    fn emit_strh_sxtw_scaled_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1008), &[a, b, c])
-    }
-
-    fn emit_strh_sxtw_rm_31(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1009), &[a, b])
-    }
-
-    fn emit_strh_sxtw_rt_31_scaled_0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1010), &[a, b])
-    }
-
-    fn emit_strh_sxtw_rt_31_scaled_1(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1011), &[a, b])
+    fn emit_strh_sxtw_rt_wzr_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(889), &[a, b])
     }
 
     fn emit_ldar_x(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1012), &[a])
+        Selector::emit(self, FormId(890), &[a])
     }
 
     fn emit_stlr_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1013), &[a, b])
+        Selector::emit(self, FormId(891), &[a, b])
     }
 
     fn emit_casal_x(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1014), &[a, b, c])
+        Selector::emit(self, FormId(892), &[a, b, c])
     }
 
     fn emit_ldaddal_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1015), &[a, b])
+        Selector::emit(self, FormId(893), &[a, b])
     }
 
     fn emit_ldclral_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1016), &[a, b])
+        Selector::emit(self, FormId(894), &[a, b])
     }
 
     fn emit_ldeoral_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1017), &[a, b])
+        Selector::emit(self, FormId(895), &[a, b])
     }
 
     fn emit_ldsetal_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1018), &[a, b])
+        Selector::emit(self, FormId(896), &[a, b])
     }
 
     fn emit_ldsmaxal_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1019), &[a, b])
+        Selector::emit(self, FormId(897), &[a, b])
     }
 
     fn emit_ldsminal_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1020), &[a, b])
+        Selector::emit(self, FormId(898), &[a, b])
     }
 
     fn emit_ldumaxal_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1021), &[a, b])
+        Selector::emit(self, FormId(899), &[a, b])
     }
 
     fn emit_lduminal_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1022), &[a, b])
+        Selector::emit(self, FormId(900), &[a, b])
     }
 
     fn emit_swpal_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1023), &[a, b])
+        Selector::emit(self, FormId(901), &[a, b])
     }
 
     fn emit_ldar_w(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1024), &[a])
+        Selector::emit(self, FormId(902), &[a])
     }
 
     fn emit_stlr_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1025), &[a, b])
+        Selector::emit(self, FormId(903), &[a, b])
     }
 
     fn emit_casal_w(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1026), &[a, b, c])
+        Selector::emit(self, FormId(904), &[a, b, c])
     }
 
     fn emit_ldaddal_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1027), &[a, b])
+        Selector::emit(self, FormId(905), &[a, b])
     }
 
     fn emit_ldclral_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1028), &[a, b])
+        Selector::emit(self, FormId(906), &[a, b])
     }
 
     fn emit_ldeoral_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1029), &[a, b])
+        Selector::emit(self, FormId(907), &[a, b])
     }
 
     fn emit_ldsetal_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1030), &[a, b])
+        Selector::emit(self, FormId(908), &[a, b])
     }
 
     fn emit_ldsmaxal_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1031), &[a, b])
+        Selector::emit(self, FormId(909), &[a, b])
     }
 
     fn emit_ldsminal_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1032), &[a, b])
+        Selector::emit(self, FormId(910), &[a, b])
     }
 
     fn emit_ldumaxal_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1033), &[a, b])
+        Selector::emit(self, FormId(911), &[a, b])
     }
 
     fn emit_lduminal_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1034), &[a, b])
+        Selector::emit(self, FormId(912), &[a, b])
     }
 
     fn emit_swpal_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1035), &[a, b])
+        Selector::emit(self, FormId(913), &[a, b])
     }
 
     fn emit_ldar_h(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1036), &[a])
+        Selector::emit(self, FormId(914), &[a])
     }
 
     fn emit_stlr_h(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1037), &[a, b])
+        Selector::emit(self, FormId(915), &[a, b])
     }
 
     fn emit_casal_h(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1038), &[a, b, c])
+        Selector::emit(self, FormId(916), &[a, b, c])
     }
 
     fn emit_ldaddal_h(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1039), &[a, b])
+        Selector::emit(self, FormId(917), &[a, b])
     }
 
     fn emit_ldclral_h(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1040), &[a, b])
+        Selector::emit(self, FormId(918), &[a, b])
     }
 
     fn emit_ldeoral_h(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1041), &[a, b])
+        Selector::emit(self, FormId(919), &[a, b])
     }
 
     fn emit_ldsetal_h(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1042), &[a, b])
+        Selector::emit(self, FormId(920), &[a, b])
     }
 
     fn emit_ldsmaxal_h(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1043), &[a, b])
+        Selector::emit(self, FormId(921), &[a, b])
     }
 
     fn emit_ldsminal_h(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1044), &[a, b])
+        Selector::emit(self, FormId(922), &[a, b])
     }
 
     fn emit_ldumaxal_h(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1045), &[a, b])
+        Selector::emit(self, FormId(923), &[a, b])
     }
 
     fn emit_lduminal_h(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1046), &[a, b])
+        Selector::emit(self, FormId(924), &[a, b])
     }
 
     fn emit_swpal_h(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1047), &[a, b])
+        Selector::emit(self, FormId(925), &[a, b])
     }
 
     fn emit_ldar_b(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1048), &[a])
+        Selector::emit(self, FormId(926), &[a])
     }
 
     fn emit_stlr_b(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1049), &[a, b])
+        Selector::emit(self, FormId(927), &[a, b])
     }
 
     fn emit_casal_b(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1050), &[a, b, c])
+        Selector::emit(self, FormId(928), &[a, b, c])
     }
 
     fn emit_ldaddal_b(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1051), &[a, b])
+        Selector::emit(self, FormId(929), &[a, b])
     }
 
     fn emit_ldclral_b(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1052), &[a, b])
+        Selector::emit(self, FormId(930), &[a, b])
     }
 
     fn emit_ldeoral_b(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1053), &[a, b])
+        Selector::emit(self, FormId(931), &[a, b])
     }
 
     fn emit_ldsetal_b(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1054), &[a, b])
+        Selector::emit(self, FormId(932), &[a, b])
     }
 
     fn emit_ldsmaxal_b(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1055), &[a, b])
+        Selector::emit(self, FormId(933), &[a, b])
     }
 
     fn emit_ldsminal_b(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1056), &[a, b])
+        Selector::emit(self, FormId(934), &[a, b])
     }
 
     fn emit_ldumaxal_b(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1057), &[a, b])
+        Selector::emit(self, FormId(935), &[a, b])
     }
 
     fn emit_lduminal_b(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1058), &[a, b])
+        Selector::emit(self, FormId(936), &[a, b])
     }
 
     fn emit_swpal_b(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1059), &[a, b])
+        Selector::emit(self, FormId(937), &[a, b])
     }
 
     fn emit_fmul_d(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1060), &[a, b])
+        Selector::emit(self, FormId(938), &[a, b])
     }
 
     fn emit_fdiv_d(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1061), &[a, b])
+        Selector::emit(self, FormId(939), &[a, b])
     }
 
     fn emit_fadd_d(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1062), &[a, b])
+        Selector::emit(self, FormId(940), &[a, b])
     }
 
     fn emit_fsub_d(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1063), &[a, b])
+        Selector::emit(self, FormId(941), &[a, b])
     }
 
     fn emit_fmax_d(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1064), &[a, b])
+        Selector::emit(self, FormId(942), &[a, b])
     }
 
     fn emit_fmin_d(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1065), &[a, b])
+        Selector::emit(self, FormId(943), &[a, b])
     }
 
     fn emit_fnmul_d(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1066), &[a, b])
+        Selector::emit(self, FormId(944), &[a, b])
     }
 
     fn emit_fmov_d(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1067), &[a])
+        Selector::emit(self, FormId(945), &[a])
     }
 
     fn emit_fabs_d(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1068), &[a])
+        Selector::emit(self, FormId(946), &[a])
     }
 
     fn emit_fneg_d(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1069), &[a])
+        Selector::emit(self, FormId(947), &[a])
     }
 
     fn emit_fsqrt_d(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1070), &[a])
+        Selector::emit(self, FormId(948), &[a])
     }
 
     fn emit_frintn_d(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1071), &[a])
+        Selector::emit(self, FormId(949), &[a])
     }
 
     fn emit_frintp_d(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1072), &[a])
+        Selector::emit(self, FormId(950), &[a])
     }
 
     fn emit_frintm_d(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1073), &[a])
+        Selector::emit(self, FormId(951), &[a])
     }
 
     fn emit_frintz_d(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1074), &[a])
+        Selector::emit(self, FormId(952), &[a])
     }
 
     fn emit_fmadd_d(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1075), &[a, b, c])
+        Selector::emit(self, FormId(953), &[a, b, c])
     }
 
     fn emit_fmsub_d(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1076), &[a, b, c])
+        Selector::emit(self, FormId(954), &[a, b, c])
     }
 
     fn emit_fnmadd_d(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1077), &[a, b, c])
+        Selector::emit(self, FormId(955), &[a, b, c])
     }
 
     fn emit_fnmsub_d(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1078), &[a, b, c])
+        Selector::emit(self, FormId(956), &[a, b, c])
     }
 
     fn emit_fcmp_d(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1079), &[a, b])
+        Selector::emit(self, FormId(957), &[a, b])
     }
 
     fn emit_fcmp_zd(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1080), &[a])
+        Selector::emit(self, FormId(958), &[a])
     }
 
-    fn emit_fcsel_d_condition_13(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1081), &[a, b, c])
+    fn emit_fcsel_d_le(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(959), &[a, b, c])
     }
 
-    fn emit_fcsel_d_condition_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1082), &[a, b, c])
+    fn emit_fcsel_d_eq(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(960), &[a, b, c])
     }
 
-    fn emit_fcsel_d_condition_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1083), &[a, b, c])
+    fn emit_fcsel_d_ne(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(961), &[a, b, c])
     }
 
-    fn emit_fcsel_d_condition_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1084), &[a, b, c])
+    fn emit_fcsel_d_hs(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(962), &[a, b, c])
     }
 
-    fn emit_fcsel_d_condition_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1085), &[a, b, c])
+    fn emit_fcsel_d_lo(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(963), &[a, b, c])
     }
 
-    fn emit_fcsel_d_condition_4(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1086), &[a, b, c])
+    fn emit_fcsel_d_mi(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(964), &[a, b, c])
     }
 
-    fn emit_fcsel_d_condition_5(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1087), &[a, b, c])
+    fn emit_fcsel_d_pl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(965), &[a, b, c])
     }
 
-    fn emit_fcsel_d_condition_6(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1088), &[a, b, c])
+    fn emit_fcsel_d_vs(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(966), &[a, b, c])
     }
 
-    fn emit_fcsel_d_condition_7(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1089), &[a, b, c])
+    fn emit_fcsel_d_vc(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(967), &[a, b, c])
     }
 
-    fn emit_fcsel_d_condition_8(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1090), &[a, b, c])
+    fn emit_fcsel_d_hi(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(968), &[a, b, c])
     }
 
-    fn emit_fcsel_d_condition_9(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1091), &[a, b, c])
+    fn emit_fcsel_d_ls(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(969), &[a, b, c])
     }
 
-    fn emit_fcsel_d_condition_10(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1092), &[a, b, c])
+    fn emit_fcsel_d_ge(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(970), &[a, b, c])
     }
 
-    fn emit_fcsel_d_condition_11(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1093), &[a, b, c])
+    fn emit_fcsel_d_lt(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(971), &[a, b, c])
     }
 
-    fn emit_fcsel_d_condition_12(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1094), &[a, b, c])
+    fn emit_fcsel_d_gt(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(972), &[a, b, c])
     }
 
     fn emit_fmov_xd(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1095), &[a])
+        Selector::emit(self, FormId(973), &[a])
     }
 
     fn emit_fmov_dx(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1096), &[a])
+        Selector::emit(self, FormId(974), &[a])
     }
 
-    fn emit_fmov_dx_rn_31(&mut self) -> u64 {
-        Selector::emit(self, FormId(1097), &[])
+    fn emit_fmov_dx_rn_xzr(&mut self) -> u64 {
+        Selector::emit(self, FormId(975), &[])
     }
 
     fn emit_fcvtzs_xd(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1098), &[a])
+        Selector::emit(self, FormId(976), &[a])
     }
 
     fn emit_fcvtzu_xd(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1099), &[a])
+        Selector::emit(self, FormId(977), &[a])
     }
 
     fn emit_scvtf_dx(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1100), &[a])
+        Selector::emit(self, FormId(978), &[a])
     }
 
     fn emit_ucvtf_dx(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1101), &[a])
+        Selector::emit(self, FormId(979), &[a])
     }
 
     fn emit_fcvtzs_wd(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1102), &[a])
+        Selector::emit(self, FormId(980), &[a])
     }
 
     fn emit_fcvtzu_wd(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1103), &[a])
+        Selector::emit(self, FormId(981), &[a])
     }
 
     fn emit_scvtf_dw(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1104), &[a])
+        Selector::emit(self, FormId(982), &[a])
     }
 
     fn emit_ucvtf_dw(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1105), &[a])
+        Selector::emit(self, FormId(983), &[a])
     }
 
     fn emit_fmul_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1106), &[a, b])
+        Selector::emit(self, FormId(984), &[a, b])
     }
 
     fn emit_fdiv_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1107), &[a, b])
+        Selector::emit(self, FormId(985), &[a, b])
     }
 
     fn emit_fadd_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1108), &[a, b])
+        Selector::emit(self, FormId(986), &[a, b])
     }
 
     fn emit_fsub_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1109), &[a, b])
+        Selector::emit(self, FormId(987), &[a, b])
     }
 
     fn emit_fmax_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1110), &[a, b])
+        Selector::emit(self, FormId(988), &[a, b])
     }
 
     fn emit_fmin_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1111), &[a, b])
+        Selector::emit(self, FormId(989), &[a, b])
     }
 
     fn emit_fnmul_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1112), &[a, b])
+        Selector::emit(self, FormId(990), &[a, b])
     }
 
     fn emit_fmov_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1113), &[a])
+        Selector::emit(self, FormId(991), &[a])
     }
 
     fn emit_fabs_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1114), &[a])
+        Selector::emit(self, FormId(992), &[a])
     }
 
     fn emit_fneg_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1115), &[a])
+        Selector::emit(self, FormId(993), &[a])
     }
 
     fn emit_fsqrt_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1116), &[a])
+        Selector::emit(self, FormId(994), &[a])
     }
 
     fn emit_frintn_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1117), &[a])
+        Selector::emit(self, FormId(995), &[a])
     }
 
     fn emit_frintp_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1118), &[a])
+        Selector::emit(self, FormId(996), &[a])
     }
 
     fn emit_frintm_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1119), &[a])
+        Selector::emit(self, FormId(997), &[a])
     }
 
     fn emit_frintz_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1120), &[a])
+        Selector::emit(self, FormId(998), &[a])
     }
 
     fn emit_fmadd_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1121), &[a, b, c])
+        Selector::emit(self, FormId(999), &[a, b, c])
     }
 
     fn emit_fmsub_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1122), &[a, b, c])
+        Selector::emit(self, FormId(1000), &[a, b, c])
     }
 
     fn emit_fnmadd_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1123), &[a, b, c])
+        Selector::emit(self, FormId(1001), &[a, b, c])
     }
 
     fn emit_fnmsub_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1124), &[a, b, c])
+        Selector::emit(self, FormId(1002), &[a, b, c])
     }
 
     fn emit_fcmp_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1125), &[a, b])
+        Selector::emit(self, FormId(1003), &[a, b])
     }
 
     fn emit_fcmp_zs(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1126), &[a])
+        Selector::emit(self, FormId(1004), &[a])
     }
 
-    fn emit_fcsel_s_condition_13(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1127), &[a, b, c])
+    fn emit_fcsel_s_le(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(1005), &[a, b, c])
     }
 
-    fn emit_fcsel_s_condition_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1128), &[a, b, c])
+    fn emit_fcsel_s_eq(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(1006), &[a, b, c])
     }
 
-    fn emit_fcsel_s_condition_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1129), &[a, b, c])
+    fn emit_fcsel_s_ne(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(1007), &[a, b, c])
     }
 
-    fn emit_fcsel_s_condition_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1130), &[a, b, c])
+    fn emit_fcsel_s_hs(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(1008), &[a, b, c])
     }
 
-    fn emit_fcsel_s_condition_3(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1131), &[a, b, c])
+    fn emit_fcsel_s_lo(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(1009), &[a, b, c])
     }
 
-    fn emit_fcsel_s_condition_4(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1132), &[a, b, c])
+    fn emit_fcsel_s_mi(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(1010), &[a, b, c])
     }
 
-    fn emit_fcsel_s_condition_5(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1133), &[a, b, c])
+    fn emit_fcsel_s_pl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(1011), &[a, b, c])
     }
 
-    fn emit_fcsel_s_condition_6(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1134), &[a, b, c])
+    fn emit_fcsel_s_vs(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(1012), &[a, b, c])
     }
 
-    fn emit_fcsel_s_condition_7(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1135), &[a, b, c])
+    fn emit_fcsel_s_vc(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(1013), &[a, b, c])
     }
 
-    fn emit_fcsel_s_condition_8(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1136), &[a, b, c])
+    fn emit_fcsel_s_hi(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(1014), &[a, b, c])
     }
 
-    fn emit_fcsel_s_condition_9(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1137), &[a, b, c])
+    fn emit_fcsel_s_ls(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(1015), &[a, b, c])
     }
 
-    fn emit_fcsel_s_condition_10(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1138), &[a, b, c])
+    fn emit_fcsel_s_ge(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(1016), &[a, b, c])
     }
 
-    fn emit_fcsel_s_condition_11(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1139), &[a, b, c])
+    fn emit_fcsel_s_lt(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(1017), &[a, b, c])
     }
 
-    fn emit_fcsel_s_condition_12(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1140), &[a, b, c])
+    fn emit_fcsel_s_gt(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(1018), &[a, b, c])
     }
 
     fn emit_fmov_ws(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1141), &[a])
+        Selector::emit(self, FormId(1019), &[a])
     }
 
     fn emit_fmov_sw(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1142), &[a])
+        Selector::emit(self, FormId(1020), &[a])
     }
 
     fn emit_fcvtzs_xs(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1143), &[a])
+        Selector::emit(self, FormId(1021), &[a])
     }
 
     fn emit_fcvtzu_xs(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1144), &[a])
+        Selector::emit(self, FormId(1022), &[a])
     }
 
     fn emit_scvtf_sx(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1145), &[a])
+        Selector::emit(self, FormId(1023), &[a])
     }
 
     fn emit_ucvtf_sx(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1146), &[a])
+        Selector::emit(self, FormId(1024), &[a])
     }
 
     fn emit_fcvtzs_ws(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1147), &[a])
+        Selector::emit(self, FormId(1025), &[a])
     }
 
     fn emit_fcvtzu_ws(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1148), &[a])
+        Selector::emit(self, FormId(1026), &[a])
     }
 
     fn emit_scvtf_sw(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1149), &[a])
+        Selector::emit(self, FormId(1027), &[a])
     }
 
     fn emit_ucvtf_sw(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1150), &[a])
+        Selector::emit(self, FormId(1028), &[a])
     }
 
     fn emit_fmov_id(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1151), &[a])
+        Selector::emit(self, FormId(1029), &[a])
     }
 
     fn emit_fmov_is(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1152), &[a])
+        Selector::emit(self, FormId(1030), &[a])
     }
 
     fn emit_fcvt_d(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1153), &[a])
+        Selector::emit(self, FormId(1031), &[a])
     }
 
     fn emit_fcvt_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1154), &[a])
+        Selector::emit(self, FormId(1032), &[a])
     }
 }

@@ -11,6 +11,22 @@ type Flags = u64;
 type Effect = u64;
 type Gpr = u64;
 type Addr = u64;
+type UImm6 = u64;
+type FieldA6 = u64;
+type SImm6 = u64;
+type NegUImm6 = u64;
+type SminuIA6 = u64;
+type SuccUImm6 = u64;
+type SImm24 = u64;
+type UImm64 = u64;
+type UImm10 = u64;
+type NegUImm10 = u64;
+type UImm10x4 = u64;
+type NegUImm10x4 = u64;
+type UImm10x8 = u64;
+type NegUImm10x8 = u64;
+type UImm10x2 = u64;
+type NegUImm10x2 = u64;
 
 #[allow(warnings)]
 mod isle {
@@ -61,1343 +77,1343 @@ impl isle::Context for Selector<'_> {
         Selector::to_bank(self, a, BankId(1))
     }
 
-    fn fits_smovi24_k(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_simm24(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(0), &[a])
     }
 
-    fn pack_smovi24_k(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_simm24(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(0), &[a])
     }
 
-    fn fits_smovi24_k_2(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_simm24(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(1), &[a])
     }
 
-    fn pack_smovi24_k_2(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_simm24(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(1), &[a])
     }
 
-    fn fits_smovi_k(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_uimm64(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(2), &[a])
     }
 
-    fn pack_smovi_k(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_uimm64(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(2), &[a])
     }
 
-    fn fits_sadd32_i_m1_a(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_uimm6(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(3), &[a])
     }
 
-    fn pack_sadd32_i_m1_a(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_uimm6(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(3), &[a])
     }
 
-    fn fits_sadd_i_m1_a(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_uimm6(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(4), &[a])
     }
 
-    fn pack_sadd_i_m1_a(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_uimm6(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(4), &[a])
     }
 
-    fn fits_sadd_s_m1_a(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_simm6(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(5), &[a])
     }
 
-    fn pack_sadd_s_m1_a(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_simm6(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(5), &[a])
     }
 
-    fn fits_ssub_i_m1_a(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_neg_uimm6(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(6), &[a])
     }
 
-    fn pack_ssub_i_m1_a(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_neg_uimm6(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(6), &[a])
     }
 
-    fn fits_slt_i_a(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_succ_uimm6(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(7), &[a])
     }
 
-    fn pack_slt_i_a(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_succ_uimm6(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(7), &[a])
     }
 
-    fn fits_slt_i_a_2(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_succ_uimm6(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(8), &[a])
     }
 
-    fn pack_slt_i_a_2(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_succ_uimm6(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(8), &[a])
     }
 
-    fn pack_sminu_i_a(&mut self, a: u64, b: u64) -> Option<u64> {
+    fn pack_i32_sminu_i_a(&mut self, a: u64, b: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(9), &[a, b])
     }
 
-    fn fits_sminu_i_a_2(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_sminu_i_a_v2(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(10), &[a])
     }
 
-    fn pack_sminu_i_a_2(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_sminu_i_a_v2(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(10), &[a])
     }
 
-    fn fits_sldb_k(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_uimm10(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(11), &[a])
     }
 
-    fn pack_sldb_k(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_uimm10(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(11), &[a])
     }
 
-    fn fits_sldb_below_k(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_neg_uimm10(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(12), &[a])
     }
 
-    fn pack_sldb_below_k(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_neg_uimm10(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(12), &[a])
     }
 
-    fn fits_sldh_k(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_uimm10_x4(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(13), &[a])
     }
 
-    fn pack_sldh_k(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_uimm10_x4(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(13), &[a])
     }
 
-    fn fits_sldh_below_k(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_neg_uimm10_x4(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(14), &[a])
     }
 
-    fn pack_sldh_below_k(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_neg_uimm10_x4(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(14), &[a])
     }
 
-    fn fits_slds_k(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_uimm10_x2(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(15), &[a])
     }
 
-    fn pack_slds_k(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_uimm10_x2(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(15), &[a])
     }
 
-    fn fits_slds_below_k(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_neg_uimm10_x2(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(16), &[a])
     }
 
-    fn pack_slds_below_k(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_neg_uimm10_x2(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(16), &[a])
     }
 
-    fn pack_sminu_i_a_3(&mut self, a: u64, b: u64) -> Option<u64> {
+    fn pack_i64_sminu_i_a(&mut self, a: u64, b: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(17), &[a, b])
     }
 
-    fn fits_sminu_i_a_4(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_sminu_i_a_v2(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(18), &[a])
     }
 
-    fn pack_sminu_i_a_4(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_sminu_i_a_v2(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(18), &[a])
     }
 
-    fn fits_sldw_k(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_uimm10_x8(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(19), &[a])
     }
 
-    fn pack_sldw_k(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_uimm10_x8(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(19), &[a])
     }
 
-    fn fits_sldw_below_k(&mut self, a: u64) -> Option<u64> {
+    fn fits_i64_neg_uimm10_x8(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(20), &[a])
     }
 
-    fn pack_sldw_below_k(&mut self, a: u64) -> Option<u64> {
+    fn pack_i64_neg_uimm10_x8(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(20), &[a])
     }
 
-    fn emit_smov_m1_when_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_smov_m1_r0(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(0), &[a, b, c])
     }
 
-    fn emit_smov_m1_when_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_smov_m1_when1(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1), &[a, b, c])
     }
 
-    fn emit_smov_m1_when_0_p_0(&mut self, a: u64) -> u64 {
+    fn emit_smov_m1_p0(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(2), &[a])
     }
 
-    fn emit_smov_m2_when_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_smov_m2_r0(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(3), &[a, b, c])
     }
 
-    fn emit_smov_m2_when_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_smov_m2_when1(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(4), &[a, b, c])
     }
 
-    fn emit_sadd_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sadd_m1_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(5), &[a, b, c, d])
     }
 
-    fn emit_sadd_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sadd_m1_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(6), &[a, b, c, d])
     }
 
-    fn emit_sadd_m1_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sadd_m1_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(7), &[a, b])
     }
 
-    fn emit_sadd_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sadd_m2_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(8), &[a, b, c, d])
     }
 
-    fn emit_sadd_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sadd_m2_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(9), &[a, b, c, d])
     }
 
-    fn emit_sadd_i_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sadd_i_m1_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(10), &[a, b, c, d])
     }
 
-    fn emit_sadd_i_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sadd_i_m1_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(11), &[a, b, c, d])
     }
 
-    fn emit_sadd_i_m1_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sadd_i_m1_saddu_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(12), &[a, b])
     }
 
-    fn emit_sadd_i_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sadd_i_m2_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(13), &[a, b, c, d])
     }
 
-    fn emit_sadd_i_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sadd_i_m2_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(14), &[a, b, c, d])
     }
 
-    fn emit_sadd_s_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sadd_s_m1_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(15), &[a, b, c, d])
     }
 
-    fn emit_sadd_s_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sadd_s_m1_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(16), &[a, b, c, d])
     }
 
-    fn emit_sadd_s_m1_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sadd_s_m1_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(17), &[a, b])
     }
 
-    fn emit_sadd_s_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sadd_s_m2_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(18), &[a, b, c, d])
     }
 
-    fn emit_sadd_s_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sadd_s_m2_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(19), &[a, b, c, d])
     }
 
-    fn emit_saddu_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_saddu_m1_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(20), &[a, b, c, d])
     }
 
-    fn emit_saddu_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_saddu_m1_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(21), &[a, b, c, d])
     }
 
-    fn emit_saddu_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_saddu_m2_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(22), &[a, b, c, d])
     }
 
-    fn emit_saddu_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_saddu_m2_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(23), &[a, b, c, d])
     }
 
-    fn emit_saddu_i_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_saddu_i_m1_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(24), &[a, b, c, d])
     }
 
-    fn emit_saddu_i_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_saddu_i_m1_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(25), &[a, b, c, d])
     }
 
-    fn emit_saddu_i_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_saddu_i_m2_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(26), &[a, b, c, d])
     }
 
-    fn emit_saddu_i_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_saddu_i_m2_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(27), &[a, b, c, d])
     }
 
-    fn emit_sadd32_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sadd32_m1_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(28), &[a, b, c, d])
     }
 
-    fn emit_sadd32_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sadd32_m1_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(29), &[a, b, c, d])
     }
 
-    fn emit_sadd32_m1_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sadd32_m1_when0_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(30), &[a, b])
     }
 
-    fn emit_sadd32_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sadd32_m2_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(31), &[a, b, c, d])
     }
 
-    fn emit_sadd32_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sadd32_m2_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(32), &[a, b, c, d])
     }
 
-    fn emit_sadd32_i_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sadd32_i_m1_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(33), &[a, b, c, d])
     }
 
-    fn emit_sadd32_i_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sadd32_i_m1_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(34), &[a, b, c, d])
     }
 
-    fn emit_sadd32_i_m1_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sadd32_i_m1_when0_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(35), &[a, b])
     }
 
-    fn emit_sadd32_i_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sadd32_i_m2_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(36), &[a, b, c, d])
     }
 
-    fn emit_sadd32_i_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sadd32_i_m2_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(37), &[a, b, c, d])
     }
 
-    fn emit_saddu32_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_saddu32_m1_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(38), &[a, b, c, d])
     }
 
-    fn emit_saddu32_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_saddu32_m1_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(39), &[a, b, c, d])
     }
 
-    fn emit_saddu32_m1_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_saddu32_m1_when0_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(40), &[a, b])
     }
 
-    fn emit_saddu32_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_saddu32_m2_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(41), &[a, b, c, d])
     }
 
-    fn emit_saddu32_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_saddu32_m2_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(42), &[a, b, c, d])
     }
 
-    fn emit_saddu32_i_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_saddu32_i_m1_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(43), &[a, b, c, d])
     }
 
-    fn emit_saddu32_i_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_saddu32_i_m1_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(44), &[a, b, c, d])
     }
 
-    fn emit_saddu32_i_m1_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_saddu32_i_m1_when0_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(45), &[a, b])
     }
 
-    fn emit_saddu32_i_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_saddu32_i_m2_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(46), &[a, b, c, d])
     }
 
-    fn emit_saddu32_i_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_saddu32_i_m2_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(47), &[a, b, c, d])
     }
 
-    fn emit_ssub_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_ssub_m1_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(48), &[a, b, c, d])
     }
 
-    fn emit_ssub_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_ssub_m1_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(49), &[a, b, c, d])
     }
 
-    fn emit_ssub_m1_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ssub_m1_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(50), &[a, b])
     }
 
-    fn emit_ssub_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_ssub_m2_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(51), &[a, b, c, d])
     }
 
-    fn emit_ssub_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_ssub_m2_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(52), &[a, b, c, d])
     }
 
-    fn emit_ssub_i_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_ssub_i_m1_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(53), &[a, b, c, d])
     }
 
-    fn emit_ssub_i_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_ssub_i_m1_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(54), &[a, b, c, d])
     }
 
-    fn emit_ssub_i_m1_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ssub_i_m1_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(55), &[a, b])
     }
 
-    fn emit_ssub_i_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_ssub_i_m2_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(56), &[a, b, c, d])
     }
 
-    fn emit_ssub_i_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_ssub_i_m2_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(57), &[a, b, c, d])
     }
 
-    fn emit_smulis_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_smulis_m1_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(58), &[a, b, c, d])
     }
 
-    fn emit_smulis_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_smulis_m1_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(59), &[a, b, c, d])
     }
 
-    fn emit_smulis_m1_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_smulis_m1_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(60), &[a, b])
     }
 
-    fn emit_smulis_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_smulis_m2_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(61), &[a, b, c, d])
     }
 
-    fn emit_smulis_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_smulis_m2_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(62), &[a, b, c, d])
     }
 
-    fn emit_smuliu_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_smuliu_m1_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(63), &[a, b, c, d])
     }
 
-    fn emit_smuliu_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_smuliu_m1_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(64), &[a, b, c, d])
     }
 
-    fn emit_smuliu_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_smuliu_m2_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(65), &[a, b, c, d])
     }
 
-    fn emit_smuliu_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_smuliu_m2_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(66), &[a, b, c, d])
     }
 
-    fn emit_sand_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sand_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(67), &[a, b, c, d])
     }
 
-    fn emit_sand_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sand_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(68), &[a, b, c, d])
     }
 
-    fn emit_sand_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sand_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(69), &[a, b])
     }
 
-    fn emit_sand_i_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sand_i_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(70), &[a, b, c, d])
     }
 
-    fn emit_sand_i_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sand_i_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(71), &[a, b, c, d])
     }
 
-    fn emit_sand_i_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sand_i_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(72), &[a, b])
     }
 
-    fn emit_sor_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sor_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(73), &[a, b, c, d])
     }
 
-    fn emit_sor_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sor_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(74), &[a, b, c, d])
     }
 
-    fn emit_sor_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sor_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(75), &[a, b])
     }
 
-    fn emit_sor_i_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sor_i_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(76), &[a, b, c, d])
     }
 
-    fn emit_sor_i_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sor_i_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(77), &[a, b, c, d])
     }
 
-    fn emit_sor_i_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sor_i_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(78), &[a, b])
     }
 
-    fn emit_sxor_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sxor_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(79), &[a, b, c, d])
     }
 
-    fn emit_sxor_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sxor_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(80), &[a, b, c, d])
     }
 
-    fn emit_sxor_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sxor_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(81), &[a, b])
     }
 
-    fn emit_sxor_i_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sxor_i_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(82), &[a, b, c, d])
     }
 
-    fn emit_sxor_i_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sxor_i_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(83), &[a, b, c, d])
     }
 
-    fn emit_sxor_i_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sxor_i_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(84), &[a, b])
     }
 
-    fn emit_snot_when_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_snot_r0(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(85), &[a, b, c])
     }
 
-    fn emit_snot_when_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_snot_when1(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(86), &[a, b, c])
     }
 
-    fn emit_snot_when_0_p_0(&mut self, a: u64) -> u64 {
+    fn emit_snot_p0(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(87), &[a])
     }
 
-    fn emit_sminu_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sminu_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(88), &[a, b, c, d])
     }
 
-    fn emit_sminu_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sminu_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(89), &[a, b, c, d])
     }
 
-    fn emit_sminu_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sminu_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(90), &[a, b])
     }
 
-    fn emit_sminu_i_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sminu_i_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(91), &[a, b, c, d])
     }
 
-    fn emit_sminu_i_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sminu_i_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(92), &[a, b, c, d])
     }
 
-    fn emit_sminu_i_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sminu_i_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(93), &[a, b])
     }
 
-    fn emit_sshfll_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sshfll_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(94), &[a, b, c, d])
     }
 
-    fn emit_sshfll_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sshfll_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(95), &[a, b, c, d])
     }
 
-    fn emit_sshfll_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sshfll_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(96), &[a, b])
     }
 
-    fn emit_sshfll_i_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sshfll_i_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(97), &[a, b, c, d])
     }
 
-    fn emit_sshfll_i_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sshfll_i_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(98), &[a, b, c, d])
     }
 
-    fn emit_sshfll_i_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sshfll_i_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(99), &[a, b])
     }
 
-    fn emit_sshflr_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sshflr_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(100), &[a, b, c, d])
     }
 
-    fn emit_sshflr_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sshflr_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(101), &[a, b, c, d])
     }
 
-    fn emit_sshflr_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sshflr_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(102), &[a, b])
     }
 
-    fn emit_sshflr_i_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sshflr_i_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(103), &[a, b, c, d])
     }
 
-    fn emit_sshflr_i_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sshflr_i_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(104), &[a, b, c, d])
     }
 
-    fn emit_sshflr_i_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sshflr_i_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(105), &[a, b])
     }
 
-    fn emit_sshfar_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sshfar_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(106), &[a, b, c, d])
     }
 
-    fn emit_sshfar_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sshfar_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(107), &[a, b, c, d])
     }
 
-    fn emit_sshfar_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sshfar_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(108), &[a, b])
     }
 
-    fn emit_sshfar_i_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sshfar_i_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(109), &[a, b, c, d])
     }
 
-    fn emit_sshfar_i_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sshfar_i_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(110), &[a, b, c, d])
     }
 
-    fn emit_sshfar_i_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sshfar_i_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(111), &[a, b])
     }
 
-    fn emit_seq_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_seq_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(112), &[a, b, c, d])
     }
 
-    fn emit_seq_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_seq_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(113), &[a, b, c, d])
     }
 
-    fn emit_seq_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_seq_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(114), &[a, b])
     }
 
-    fn emit_seq_i_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_seq_i_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(115), &[a, b, c, d])
     }
 
-    fn emit_seq_i_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_seq_i_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(116), &[a, b, c, d])
     }
 
-    fn emit_seq_i_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_seq_i_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(117), &[a, b])
     }
 
-    fn emit_slt_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_slt_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(118), &[a, b, c, d])
     }
 
-    fn emit_slt_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_slt_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(119), &[a, b, c, d])
     }
 
-    fn emit_slt_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_slt_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(120), &[a, b])
     }
 
-    fn emit_slt_i_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_slt_i_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(121), &[a, b, c, d])
     }
 
-    fn emit_slt_i_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_slt_i_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(122), &[a, b, c, d])
     }
 
-    fn emit_slt_i_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_slt_i_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(123), &[a, b])
     }
 
-    fn emit_sltu_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sltu_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(124), &[a, b, c, d])
     }
 
-    fn emit_sltu_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sltu_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(125), &[a, b, c, d])
     }
 
-    fn emit_sltu_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sltu_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(126), &[a, b])
     }
 
-    fn emit_sltu_i_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sltu_i_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(127), &[a, b, c, d])
     }
 
-    fn emit_sltu_i_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sltu_i_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(128), &[a, b, c, d])
     }
 
-    fn emit_sltu_i_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sltu_i_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(129), &[a, b])
     }
 
-    fn emit_smovi24_when_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_smovi24_r0(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(130), &[a, b, c])
     }
 
-    fn emit_smovi24_when_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_smovi24_when1(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(131), &[a, b, c])
     }
 
-    fn emit_smovi24_when_0_p_0(&mut self, a: u64) -> u64 {
+    fn emit_smovi24_when0_p0(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(132), &[a])
     }
 
-    fn emit_smovi_when_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_smovi_r0(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(133), &[a, b, c])
     }
 
-    fn emit_smovi_when_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_smovi_when1(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(134), &[a, b, c])
     }
 
-    fn emit_smovi_when_0_p_0(&mut self, a: u64) -> u64 {
+    fn emit_smovi_p0(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(135), &[a])
     }
 
-    fn emit_sfadds32_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sfadds32_m1_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(136), &[a, b, c, d])
     }
 
-    fn emit_sfadds32_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sfadds32_m1_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(137), &[a, b, c, d])
     }
 
-    fn emit_sfadds32_m1_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sfadds32_m1_when0_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(138), &[a, b])
     }
 
-    fn emit_sfadds32_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sfadds32_m2_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(139), &[a, b, c, d])
     }
 
-    fn emit_sfadds32_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sfadds32_m2_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(140), &[a, b, c, d])
     }
 
-    fn emit_sfsubs32_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sfsubs32_m1_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(141), &[a, b, c, d])
     }
 
-    fn emit_sfsubs32_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sfsubs32_m1_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(142), &[a, b, c, d])
     }
 
-    fn emit_sfsubs32_m1_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sfsubs32_m1_when0_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(143), &[a, b])
     }
 
-    fn emit_sfsubs32_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sfsubs32_m2_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(144), &[a, b, c, d])
     }
 
-    fn emit_sfsubs32_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sfsubs32_m2_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(145), &[a, b, c, d])
     }
 
-    fn emit_sfmuls32_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sfmuls32_m1_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(146), &[a, b, c, d])
     }
 
-    fn emit_sfmuls32_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sfmuls32_m1_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(147), &[a, b, c, d])
     }
 
-    fn emit_sfmuls32_m1_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sfmuls32_m1_when0_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(148), &[a, b])
     }
 
-    fn emit_sfmuls32_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sfmuls32_m2_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(149), &[a, b, c, d])
     }
 
-    fn emit_sfmuls32_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sfmuls32_m2_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(150), &[a, b, c, d])
     }
 
-    fn emit_sfaddd_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sfaddd_m1_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(151), &[a, b, c, d])
     }
 
-    fn emit_sfaddd_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sfaddd_m1_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(152), &[a, b, c, d])
     }
 
-    fn emit_sfaddd_m1_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sfaddd_m1_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(153), &[a, b])
     }
 
-    fn emit_sfaddd_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sfaddd_m2_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(154), &[a, b, c, d])
     }
 
-    fn emit_sfaddd_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sfaddd_m2_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(155), &[a, b, c, d])
     }
 
-    fn emit_sfsubd_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sfsubd_m1_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(156), &[a, b, c, d])
     }
 
-    fn emit_sfsubd_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sfsubd_m1_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(157), &[a, b, c, d])
     }
 
-    fn emit_sfsubd_m1_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sfsubd_m1_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(158), &[a, b])
     }
 
-    fn emit_sfsubd_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sfsubd_m2_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(159), &[a, b, c, d])
     }
 
-    fn emit_sfsubd_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sfsubd_m2_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(160), &[a, b, c, d])
     }
 
-    fn emit_sfmuld_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sfmuld_m1_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(161), &[a, b, c, d])
     }
 
-    fn emit_sfmuld_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sfmuld_m1_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(162), &[a, b, c, d])
     }
 
-    fn emit_sfmuld_m1_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sfmuld_m1_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(163), &[a, b])
     }
 
-    fn emit_sfmuld_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sfmuld_m2_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(164), &[a, b, c, d])
     }
 
-    fn emit_sfmuld_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sfmuld_m2_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(165), &[a, b, c, d])
     }
 
-    fn emit_sfmulad_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64, e: u64) -> u64 {
+    fn emit_sfmulad_m1_r0(&mut self, a: u64, b: u64, c: u64, d: u64, e: u64) -> u64 {
         Selector::emit(self, FormId(166), &[a, b, c, d, e])
     }
 
-    fn emit_sfmulad_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64, e: u64) -> u64 {
+    fn emit_sfmulad_m1_when1(&mut self, a: u64, b: u64, c: u64, d: u64, e: u64) -> u64 {
         Selector::emit(self, FormId(167), &[a, b, c, d, e])
     }
 
-    fn emit_sfmulad_m1_when_0_p_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_sfmulad_m1_p0(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(168), &[a, b, c])
     }
 
-    fn emit_sfmulad_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64, e: u64) -> u64 {
+    fn emit_sfmulad_m2_r0(&mut self, a: u64, b: u64, c: u64, d: u64, e: u64) -> u64 {
         Selector::emit(self, FormId(169), &[a, b, c, d, e])
     }
 
-    fn emit_sfmulad_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64, e: u64) -> u64 {
+    fn emit_sfmulad_m2_when1(&mut self, a: u64, b: u64, c: u64, d: u64, e: u64) -> u64 {
         Selector::emit(self, FormId(170), &[a, b, c, d, e])
     }
 
-    fn emit_sfmulbd_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64, e: u64) -> u64 {
+    fn emit_sfmulbd_m1_r0(&mut self, a: u64, b: u64, c: u64, d: u64, e: u64) -> u64 {
         Selector::emit(self, FormId(171), &[a, b, c, d, e])
     }
 
-    fn emit_sfmulbd_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64, e: u64) -> u64 {
+    fn emit_sfmulbd_m1_when1(&mut self, a: u64, b: u64, c: u64, d: u64, e: u64) -> u64 {
         Selector::emit(self, FormId(172), &[a, b, c, d, e])
     }
 
-    fn emit_sfmulbd_m1_when_0_p_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_sfmulbd_m1_p0(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(173), &[a, b, c])
     }
 
-    fn emit_sfmulbd_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64, e: u64) -> u64 {
+    fn emit_sfmulbd_m2_r0(&mut self, a: u64, b: u64, c: u64, d: u64, e: u64) -> u64 {
         Selector::emit(self, FormId(174), &[a, b, c, d, e])
     }
 
-    fn emit_sfmulbd_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64, e: u64) -> u64 {
+    fn emit_sfmulbd_m2_when1(&mut self, a: u64, b: u64, c: u64, d: u64, e: u64) -> u64 {
         Selector::emit(self, FormId(175), &[a, b, c, d, e])
     }
 
-    fn emit_smvaga_m1_when_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_smvaga_m1_r0(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(176), &[a, b, c])
     }
 
-    fn emit_smvaga_m1_when_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_smvaga_m1_when1(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(177), &[a, b, c])
     }
 
-    fn emit_smvaga_m1_when_0_p_0(&mut self, a: u64) -> u64 {
+    fn emit_smvaga_m1_p0(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(178), &[a])
     }
 
-    fn emit_smvaga_m2_when_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_smvaga_m2_r0(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(179), &[a, b, c])
     }
 
-    fn emit_smvaga_m2_when_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_smvaga_m2_when1(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(180), &[a, b, c])
     }
 
-    fn emit_smvaga_or_m1_when_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_smvaga_or_m1_r0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(181), &[a, b])
     }
 
-    fn emit_smvaga_or_m1_when_1(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_smvaga_or_m1_when1(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(182), &[a, b])
     }
 
-    fn emit_smvaga_or_m2_when_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_smvaga_or_m2_r0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(183), &[a, b])
     }
 
-    fn emit_smvaga_or_m2_when_1(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_smvaga_or_m2_when1(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(184), &[a, b])
     }
 
-    fn emit_smvaag_m1_when_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_smvaag_m1_r0(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(185), &[a, b, c])
     }
 
-    fn emit_smvaag_m1_when_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_smvaag_m1_when1(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(186), &[a, b, c])
     }
 
-    fn emit_smvaag_m1_when_0_p_0(&mut self, a: u64) -> u64 {
+    fn emit_smvaag_m1_p0(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(187), &[a])
     }
 
-    fn emit_smvaag_m2_when_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_smvaag_m2_r0(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(188), &[a, b, c])
     }
 
-    fn emit_smvaag_m2_when_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_smvaag_m2_when1(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(189), &[a, b, c])
     }
 
-    fn emit_smvaag_or_m1_when_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_smvaag_or_m1_r0(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(190), &[a, b, c])
     }
 
-    fn emit_smvaag_or_m1_when_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_smvaag_or_m1_when1(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(191), &[a, b, c])
     }
 
-    fn emit_smvaag_or_m2_when_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_smvaag_or_m2_r0(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(192), &[a, b, c])
     }
 
-    fn emit_smvaag_or_m2_when_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_smvaag_or_m2_when1(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(193), &[a, b, c])
     }
 
-    fn emit_smvaaa_m1_when_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_smvaaa_m1_when2(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(194), &[a, b, c])
     }
 
-    fn emit_smvaaa_m1_when_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_smvaaa_m1_when1(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(195), &[a, b, c])
     }
 
-    fn emit_smvaaa_m1_when_0_p_0(&mut self, a: u64) -> u64 {
+    fn emit_smvaaa_m1_p0(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(196), &[a])
     }
 
-    fn emit_smvaaa_m2_when_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_smvaaa_m2_when2(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(197), &[a, b, c])
     }
 
-    fn emit_smvaaa_m2_when_1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_smvaaa_m2_when1(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(198), &[a, b, c])
     }
 
-    fn emit_sadda_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sadda_m1_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(199), &[a, b, c, d])
     }
 
-    fn emit_sadda_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sadda_m1_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(200), &[a, b, c, d])
     }
 
-    fn emit_sadda_m1_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sadda_m1_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(201), &[a, b])
     }
 
-    fn emit_sadda_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sadda_m2_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(202), &[a, b, c, d])
     }
 
-    fn emit_sadda_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sadda_m2_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(203), &[a, b, c, d])
     }
 
-    fn emit_ssuba_m1_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_ssuba_m1_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(204), &[a, b, c, d])
     }
 
-    fn emit_ssuba_m1_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_ssuba_m1_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(205), &[a, b, c, d])
     }
 
-    fn emit_ssuba_m1_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ssuba_m1_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(206), &[a, b])
     }
 
-    fn emit_ssuba_m2_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_ssuba_m2_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(207), &[a, b, c, d])
     }
 
-    fn emit_ssuba_m2_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_ssuba_m2_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(208), &[a, b, c, d])
     }
 
-    fn emit_sldb_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sldb_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(209), &[a, b, c, d])
     }
 
-    fn emit_sldb_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sldb_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(210), &[a, b, c, d])
     }
 
-    fn emit_sldb_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sldb_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(211), &[a, b])
     }
 
-    fn emit_sldb_below_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sldb_below_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(212), &[a, b, c, d])
     }
 
-    fn emit_sldb_below_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sldb_below_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(213), &[a, b, c, d])
     }
 
-    fn emit_sldb_below_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sldb_below_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(214), &[a, b])
     }
 
-    fn emit_sldb_or_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sldb_or_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(215), &[a, b, c, d])
     }
 
-    fn emit_sldb_or_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sldb_or_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(216), &[a, b, c, d])
     }
 
-    fn emit_sldh_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sldh_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(217), &[a, b, c, d])
     }
 
-    fn emit_sldh_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sldh_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(218), &[a, b, c, d])
     }
 
-    fn emit_sldh_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sldh_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(219), &[a, b])
     }
 
-    fn emit_sldh_below_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sldh_below_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(220), &[a, b, c, d])
     }
 
-    fn emit_sldh_below_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sldh_below_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(221), &[a, b, c, d])
     }
 
-    fn emit_sldh_below_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sldh_below_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(222), &[a, b])
     }
 
-    fn emit_sldh_or_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sldh_or_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(223), &[a, b, c, d])
     }
 
-    fn emit_sldh_or_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sldh_or_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(224), &[a, b, c, d])
     }
 
-    fn emit_sldw_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sldw_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(225), &[a, b, c, d])
     }
 
-    fn emit_sldw_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sldw_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(226), &[a, b, c, d])
     }
 
-    fn emit_sldw_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sldw_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(227), &[a, b])
     }
 
-    fn emit_sldw_below_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sldw_below_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(228), &[a, b, c, d])
     }
 
-    fn emit_sldw_below_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sldw_below_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(229), &[a, b, c, d])
     }
 
-    fn emit_sldw_below_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sldw_below_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(230), &[a, b])
     }
 
-    fn emit_sldw_or_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sldw_or_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(231), &[a, b, c, d])
     }
 
-    fn emit_sldw_or_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sldw_or_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(232), &[a, b, c, d])
     }
 
-    fn emit_slds_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_slds_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(233), &[a, b, c, d])
     }
 
-    fn emit_slds_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_slds_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(234), &[a, b, c, d])
     }
 
-    fn emit_slds_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_slds_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(235), &[a, b])
     }
 
-    fn emit_slds_below_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_slds_below_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(236), &[a, b, c, d])
     }
 
-    fn emit_slds_below_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_slds_below_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(237), &[a, b, c, d])
     }
 
-    fn emit_slds_below_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_slds_below_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(238), &[a, b])
     }
 
-    fn emit_slds_or_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_slds_or_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(239), &[a, b, c, d])
     }
 
-    fn emit_slds_or_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_slds_or_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(240), &[a, b, c, d])
     }
 
-    fn emit_sldbu_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sldbu_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(241), &[a, b, c, d])
     }
 
-    fn emit_sldbu_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sldbu_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(242), &[a, b, c, d])
     }
 
-    fn emit_sldbu_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sldbu_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(243), &[a, b])
     }
 
-    fn emit_sldbu_below_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sldbu_below_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(244), &[a, b, c, d])
     }
 
-    fn emit_sldbu_below_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sldbu_below_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(245), &[a, b, c, d])
     }
 
-    fn emit_sldbu_below_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sldbu_below_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(246), &[a, b])
     }
 
-    fn emit_sldbu_or_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sldbu_or_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(247), &[a, b, c, d])
     }
 
-    fn emit_sldbu_or_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sldbu_or_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(248), &[a, b, c, d])
     }
 
-    fn emit_sldsu_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sldsu_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(249), &[a, b, c, d])
     }
 
-    fn emit_sldsu_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sldsu_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(250), &[a, b, c, d])
     }
 
-    fn emit_sldsu_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sldsu_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(251), &[a, b])
     }
 
-    fn emit_sldsu_below_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sldsu_below_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(252), &[a, b, c, d])
     }
 
-    fn emit_sldsu_below_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sldsu_below_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(253), &[a, b, c, d])
     }
 
-    fn emit_sldsu_below_when_0_p_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sldsu_below_p0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(254), &[a, b])
     }
 
-    fn emit_sldsu_or_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sldsu_or_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(255), &[a, b, c, d])
     }
 
-    fn emit_sldsu_or_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sldsu_or_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(256), &[a, b, c, d])
     }
 
-    fn emit_sstb_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sstb_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(257), &[a, b, c, d])
     }
 
-    fn emit_sstb_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sstb_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(258), &[a, b, c, d])
     }
 
-    fn emit_sstb_when_0_p_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_sstb_p0(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(259), &[a, b, c])
     }
 
-    fn emit_sstb_below_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sstb_below_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(260), &[a, b, c, d])
     }
 
-    fn emit_sstb_below_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sstb_below_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(261), &[a, b, c, d])
     }
 
-    fn emit_sstb_below_when_0_p_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_sstb_below_p0(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(262), &[a, b, c])
     }
 
-    fn emit_sstb_or_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sstb_or_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(263), &[a, b, c, d])
     }
 
-    fn emit_sstb_or_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sstb_or_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(264), &[a, b, c, d])
     }
 
-    fn emit_ssth_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_ssth_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(265), &[a, b, c, d])
     }
 
-    fn emit_ssth_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_ssth_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(266), &[a, b, c, d])
     }
 
-    fn emit_ssth_when_0_p_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ssth_p0(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(267), &[a, b, c])
     }
 
-    fn emit_ssth_below_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_ssth_below_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(268), &[a, b, c, d])
     }
 
-    fn emit_ssth_below_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_ssth_below_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(269), &[a, b, c, d])
     }
 
-    fn emit_ssth_below_when_0_p_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ssth_below_p0(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(270), &[a, b, c])
     }
 
-    fn emit_ssth_or_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_ssth_or_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(271), &[a, b, c, d])
     }
 
-    fn emit_ssth_or_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_ssth_or_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(272), &[a, b, c, d])
     }
 
-    fn emit_sstw_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sstw_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(273), &[a, b, c, d])
     }
 
-    fn emit_sstw_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sstw_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(274), &[a, b, c, d])
     }
 
-    fn emit_sstw_when_0_p_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_sstw_p0(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(275), &[a, b, c])
     }
 
-    fn emit_sstw_below_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sstw_below_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(276), &[a, b, c, d])
     }
 
-    fn emit_sstw_below_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sstw_below_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(277), &[a, b, c, d])
     }
 
-    fn emit_sstw_below_when_0_p_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_sstw_below_p0(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(278), &[a, b, c])
     }
 
-    fn emit_sstw_or_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sstw_or_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(279), &[a, b, c, d])
     }
 
-    fn emit_sstw_or_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_sstw_or_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(280), &[a, b, c, d])
     }
 
-    fn emit_ssts_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_ssts_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(281), &[a, b, c, d])
     }
 
-    fn emit_ssts_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_ssts_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(282), &[a, b, c, d])
     }
 
-    fn emit_ssts_when_0_p_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ssts_p0(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(283), &[a, b, c])
     }
 
-    fn emit_ssts_below_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_ssts_below_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(284), &[a, b, c, d])
     }
 
-    fn emit_ssts_below_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_ssts_below_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(285), &[a, b, c, d])
     }
 
-    fn emit_ssts_below_when_0_p_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ssts_below_p0(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(286), &[a, b, c])
     }
 
-    fn emit_ssts_or_when_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_ssts_or_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(287), &[a, b, c, d])
     }
 
-    fn emit_ssts_or_when_1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_ssts_or_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(288), &[a, b, c, d])
     }
 
-    fn emit_sbr_when_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sbr_when2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(289), &[a, b])
     }
 
-    fn emit_sbr_when_1(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sbr_when1(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(290), &[a, b])
     }
 
-    fn emit_sbr_when_0_p_0(&mut self, a: u64) -> u64 {
+    fn emit_sbr_p0(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(291), &[a])
     }
 
-    fn emit_sbr_r_when_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sbr_r_r0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(292), &[a, b])
     }
 
-    fn emit_sbr_r_when_1(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sbr_r_when1(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(293), &[a, b])
     }
 
-    fn emit_sbr_r_when_0_p_0(&mut self, a: u64) -> u64 {
+    fn emit_sbr_r_p0(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(294), &[a])
     }
 
@@ -1405,7 +1421,7 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(295), &[])
     }
 
-    fn emit_snop_2(&mut self) -> u64 {
+    fn emit_snop_v2(&mut self) -> u64 {
         Selector::emit(self, FormId(296), &[])
     }
 }

@@ -10,6 +10,13 @@ type Label = u64;
 type Flags = u64;
 type Effect = u64;
 type Gpr = u64;
+type Code4 = u64;
+type UImm32 = u64;
+type SImm16 = u64;
+type FieldK32 = u64;
+type DivwLongK32 = u64;
+type UImm5 = u64;
+type FieldK15 = u64;
 
 #[allow(warnings)]
 mod isle {
@@ -51,131 +58,131 @@ impl isle::Context for Selector<'_> {
         Selector::to_bank(self, a, BankId(0))
     }
 
-    fn fits_movw_code_code(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_movw_code_code(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(0), &[a])
     }
 
-    fn pack_movw_code_code(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_movw_code_code(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(0), &[a])
     }
 
-    fn fits_movw_other_code_code(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_movw_other_code_code(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(1), &[a])
     }
 
-    fn pack_movw_other_code_code(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_movw_other_code_code(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(1), &[a])
     }
 
-    fn fits_movw_long_k(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_uimm32(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(2), &[a])
     }
 
-    fn pack_movw_long_k(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_uimm32(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(2), &[a])
     }
 
-    fn fits_addw_offset_k(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_simm16(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(3), &[a])
     }
 
-    fn pack_addw_offset_k(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_simm16(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(3), &[a])
     }
 
-    fn fits_subw_code_code(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_subw_code_code(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(4), &[a])
     }
 
-    fn pack_subw_code_code(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_subw_code_code(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(4), &[a])
     }
 
-    fn fits_subw_other_code_code(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_subw_other_code_code(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(5), &[a])
     }
 
-    fn pack_subw_other_code_code(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_subw_other_code_code(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(5), &[a])
     }
 
-    fn fits_divw_code_code(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_divw_code_code(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(6), &[a])
     }
 
-    fn pack_divw_code_code(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_divw_code_code(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(6), &[a])
     }
 
-    fn fits_divw_long_k(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_divw_long_k(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(7), &[a])
     }
 
-    fn pack_divw_long_k(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_divw_long_k(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(7), &[a])
     }
 
-    fn fits_andw_code_code(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_andw_code_code(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(8), &[a])
     }
 
-    fn pack_andw_code_code(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_andw_code_code(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(8), &[a])
     }
 
-    fn fits_andw_code_code_2(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_andw_code_code_v2(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(9), &[a])
     }
 
-    fn pack_andw_code_code_2(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_andw_code_code_v2(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(9), &[a])
     }
 
-    fn fits_andw_other_code_code(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_andw_other_code_code(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(10), &[a])
     }
 
-    fn pack_andw_other_code_code(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_andw_other_code_code(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(10), &[a])
     }
 
-    fn fits_andw_other_code_code_2(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_andw_other_code_code_v2(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(11), &[a])
     }
 
-    fn pack_andw_other_code_code_2(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_andw_other_code_code_v2(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(11), &[a])
     }
 
-    fn fits_slaw_other_code_code(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_slaw_other_code_code(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(12), &[a])
     }
 
-    fn pack_slaw_other_code_code(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_slaw_other_code_code(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(12), &[a])
     }
 
-    fn fits_slaw_long_count(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_uimm5(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(13), &[a])
     }
 
-    fn pack_slaw_long_count(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_uimm5(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(13), &[a])
     }
 
-    fn fits_srlw_other_code_code(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_srlw_other_code_code(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(14), &[a])
     }
 
-    fn pack_srlw_other_code_code(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_srlw_other_code_code(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(14), &[a])
     }
 
-    fn fits_cmpw_long_k(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_cmpw_long_k(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(15), &[a])
     }
 
-    fn pack_cmpw_long_k(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_cmpw_long_k(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(15), &[a])
     }
 
@@ -271,11 +278,11 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(22), &[a, b])
     }
 
-    fn emit_divw_code_code_7(&mut self) -> u64 {
+    fn emit_divw_code_code7(&mut self) -> u64 {
         Selector::emit(self, FormId(23), &[])
     }
 
-    fn emit_divw_code_code_7_flags(&mut self) -> u64 {
+    fn emit_divw_code_code7_flags(&mut self) -> u64 {
         Selector::emit(self, FormId(24), &[])
     }
 
@@ -359,7 +366,7 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(44), &[a, b])
     }
 
-    fn emit_andw_code_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_andw_code_v2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(45), &[a, b])
     }
 
@@ -367,7 +374,7 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(46), &[a, b])
     }
 
-    fn emit_andw_other_code_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_andw_other_code_v2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(47), &[a, b])
     }
 
@@ -407,7 +414,7 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(56), &[a, b])
     }
 
-    fn emit_orw_code_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_orw_code_v2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(57), &[a, b])
     }
 
@@ -415,7 +422,7 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(58), &[a, b])
     }
 
-    fn emit_orw_other_code_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_orw_other_code_v2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(59), &[a, b])
     }
 
@@ -455,7 +462,7 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(68), &[a, b])
     }
 
-    fn emit_xorw_code_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_xorw_code_v2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(69), &[a, b])
     }
 
@@ -463,7 +470,7 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(70), &[a, b])
     }
 
-    fn emit_xorw_other_code_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_xorw_other_code_v2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(71), &[a, b])
     }
 
@@ -711,299 +718,315 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(132), &[a, b])
     }
 
-    fn emit_stb_increment(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldb_increment(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(133), &[a, b])
     }
 
-    fn emit_ldb_index(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(134), &[a, b, c])
+    fn emit_stb_increment(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(134), &[a, b])
     }
 
-    fn emit_stb_index(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ldb_index(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(135), &[a, b, c])
     }
 
-    fn emit_stb_update(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_stb_index(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(136), &[a, b, c])
     }
 
+    fn emit_ldb_update(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(137), &[a, b, c])
+    }
+
+    fn emit_stb_update(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(138), &[a, b, c])
+    }
+
     fn emit_ldb_absolute(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(137), &[a, b])
+        Selector::emit(self, FormId(139), &[a, b])
     }
 
     fn emit_stb_absolute(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(138), &[a, b])
+        Selector::emit(self, FormId(140), &[a, b])
     }
 
     fn emit_ldh(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(139), &[a, b, c])
+        Selector::emit(self, FormId(141), &[a, b, c])
     }
 
     fn emit_sth(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(140), &[a, b, c])
+        Selector::emit(self, FormId(142), &[a, b, c])
     }
 
     fn emit_ldh_at(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(141), &[a, b])
-    }
-
-    fn emit_sth_at(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(142), &[a, b])
-    }
-
-    fn emit_sth_increment(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(143), &[a, b])
     }
 
+    fn emit_sth_at(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(144), &[a, b])
+    }
+
+    fn emit_ldh_increment(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(145), &[a, b])
+    }
+
+    fn emit_sth_increment(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(146), &[a, b])
+    }
+
     fn emit_ldh_index(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(144), &[a, b, c])
+        Selector::emit(self, FormId(147), &[a, b, c])
     }
 
     fn emit_sth_index(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(145), &[a, b, c])
+        Selector::emit(self, FormId(148), &[a, b, c])
+    }
+
+    fn emit_ldh_update(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(149), &[a, b, c])
     }
 
     fn emit_sth_update(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(146), &[a, b, c])
-    }
-
-    fn emit_ldh_absolute(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(147), &[a, b])
-    }
-
-    fn emit_sth_absolute(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(148), &[a, b])
-    }
-
-    fn emit_ldw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(149), &[a, b])
-    }
-
-    fn emit_stw(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(150), &[a, b, c])
     }
 
-    fn emit_ldw_at(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(151), &[a])
+    fn emit_ldh_absolute(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(151), &[a, b])
     }
 
-    fn emit_stw_at(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sth_absolute(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(152), &[a, b])
     }
 
+    fn emit_ldw(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(153), &[a, b])
+    }
+
+    fn emit_stw(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(154), &[a, b, c])
+    }
+
+    fn emit_ldw_at(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(155), &[a])
+    }
+
+    fn emit_stw_at(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(156), &[a, b])
+    }
+
     fn emit_ldw_increment(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(153), &[a])
+        Selector::emit(self, FormId(157), &[a])
     }
 
     fn emit_stw_increment(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(154), &[a, b])
+        Selector::emit(self, FormId(158), &[a, b])
     }
 
     fn emit_ldw_index(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(155), &[a, b])
+        Selector::emit(self, FormId(159), &[a, b])
     }
 
     fn emit_stw_index(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(156), &[a, b, c])
+        Selector::emit(self, FormId(160), &[a, b, c])
     }
 
     fn emit_ldw_update(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(157), &[a, b])
+        Selector::emit(self, FormId(161), &[a, b])
     }
 
     fn emit_stw_update(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(158), &[a, b, c])
+        Selector::emit(self, FormId(162), &[a, b, c])
     }
 
     fn emit_ldw_absolute(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(159), &[a])
-    }
-
-    fn emit_stw_absolute(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(160), &[a, b])
-    }
-
-    fn emit_jpda(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(161), &[a])
-    }
-
-    fn emit_jpda_far(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(162), &[a])
-    }
-
-    fn emit_jpia(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(163), &[a])
     }
 
+    fn emit_stw_absolute(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(164), &[a, b])
+    }
+
+    fn emit_jpda(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(165), &[a])
+    }
+
+    fn emit_jpda_far(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(166), &[a])
+    }
+
+    fn emit_jpia(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(167), &[a])
+    }
+
     fn emit_jpra(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(164), &[a])
+        Selector::emit(self, FormId(168), &[a])
     }
 
     fn emit_jpdne(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(165), &[a, b])
-    }
-
-    fn emit_jpdne_far(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(166), &[a, b])
-    }
-
-    fn emit_jpine(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(167), &[a, b])
-    }
-
-    fn emit_jprne(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(168), &[a, b])
-    }
-
-    fn emit_jpdge(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(169), &[a, b])
     }
 
-    fn emit_jpdge_far(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jpdne_far(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(170), &[a, b])
     }
 
-    fn emit_jpige(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jpine(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(171), &[a, b])
     }
 
-    fn emit_jprge(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jprne(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(172), &[a, b])
     }
 
-    fn emit_jpdlt(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jpdge(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(173), &[a, b])
     }
 
-    fn emit_jpdlt_far(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jpdge_far(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(174), &[a, b])
     }
 
-    fn emit_jpilt(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jpige(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(175), &[a, b])
     }
 
-    fn emit_jprlt(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jprge(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(176), &[a, b])
     }
 
-    fn emit_jpdeq(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jpdlt(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(177), &[a, b])
     }
 
-    fn emit_jpdeq_far(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jpdlt_far(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(178), &[a, b])
     }
 
-    fn emit_jpieq(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jpilt(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(179), &[a, b])
     }
 
-    fn emit_jpreq(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jprlt(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(180), &[a, b])
     }
 
-    fn emit_jpdgt(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jpdeq(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(181), &[a, b])
     }
 
-    fn emit_jpdgt_far(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jpdeq_far(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(182), &[a, b])
     }
 
-    fn emit_jpigt(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jpieq(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(183), &[a, b])
     }
 
-    fn emit_jprgt(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jpreq(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(184), &[a, b])
     }
 
-    fn emit_jpdle(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jpdgt(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(185), &[a, b])
     }
 
-    fn emit_jpdle_far(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jpdgt_far(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(186), &[a, b])
     }
 
-    fn emit_jpile(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jpigt(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(187), &[a, b])
     }
 
-    fn emit_jprle(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jprgt(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(188), &[a, b])
     }
 
-    fn emit_jpdhs(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jpdle(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(189), &[a, b])
     }
 
-    fn emit_jpdhs_far(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jpdle_far(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(190), &[a, b])
     }
 
-    fn emit_jpihs(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jpile(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(191), &[a, b])
     }
 
-    fn emit_jprhs(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jprle(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(192), &[a, b])
     }
 
-    fn emit_jpdhi(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jpdhs(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(193), &[a, b])
     }
 
-    fn emit_jpdhi_far(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jpdhs_far(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(194), &[a, b])
     }
 
-    fn emit_jpihi(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jpihs(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(195), &[a, b])
     }
 
-    fn emit_jprhi(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jprhs(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(196), &[a, b])
     }
 
-    fn emit_jpdls(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jpdhi(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(197), &[a, b])
     }
 
-    fn emit_jpdls_far(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jpdhi_far(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(198), &[a, b])
     }
 
-    fn emit_jpils(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jpihi(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(199), &[a, b])
     }
 
-    fn emit_jprls(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jprhi(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(200), &[a, b])
     }
 
-    fn emit_jpdlo(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jpdls(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(201), &[a, b])
     }
 
-    fn emit_jpdlo_far(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jpdls_far(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(202), &[a, b])
     }
 
-    fn emit_jpilo(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jpils(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(203), &[a, b])
     }
 
-    fn emit_jprlo(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jprls(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(204), &[a, b])
     }
 
+    fn emit_jpdlo(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(205), &[a, b])
+    }
+
+    fn emit_jpdlo_far(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(206), &[a, b])
+    }
+
+    fn emit_jpilo(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(207), &[a, b])
+    }
+
+    fn emit_jprlo(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(208), &[a, b])
+    }
+
     fn emit_jlia(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(205), &[a])
+        Selector::emit(self, FormId(209), &[a])
     }
 
     fn emit_jlra(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(206), &[a])
+        Selector::emit(self, FormId(210), &[a])
     }
 }

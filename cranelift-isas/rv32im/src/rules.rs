@@ -10,6 +10,9 @@ type Label = u64;
 type Flags = u64;
 type Effect = u64;
 type Gpr = u64;
+type SImm12 = u64;
+type UImm5 = u64;
+type UImm20Shl12 = u64;
 
 #[allow(warnings)]
 mod isle {
@@ -51,27 +54,27 @@ impl isle::Context for Selector<'_> {
         Selector::to_bank(self, a, BankId(0))
     }
 
-    fn fits_addi_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_simm12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(0), &[a])
     }
 
-    fn pack_addi_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_simm12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(0), &[a])
     }
 
-    fn fits_lui_imm(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_uimm20_shl12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(1), &[a])
     }
 
-    fn pack_lui_imm(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_uimm20_shl12(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(1), &[a])
     }
 
-    fn fits_slli_count(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_uimm5(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(2), &[a])
     }
 
-    fn pack_slli_count(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_uimm5(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(2), &[a])
     }
 
@@ -79,7 +82,7 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(0), &[a, b])
     }
 
-    fn emit_add_2(&mut self) -> u64 {
+    fn emit_add_v2(&mut self) -> u64 {
         Selector::emit(self, FormId(1), &[])
     }
 
@@ -87,7 +90,7 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(2), &[a, b])
     }
 
-    fn emit_addi_rs1_0(&mut self, a: u64) -> u64 {
+    fn emit_addi_rs1_zero(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(3), &[a])
     }
 
@@ -95,7 +98,7 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(4), &[a, b])
     }
 
-    fn emit_slt_rs1_0(&mut self, a: u64) -> u64 {
+    fn emit_slt_rs1_zero(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(5), &[a])
     }
 
@@ -107,7 +110,7 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(7), &[a, b])
     }
 
-    fn emit_sltu_rs1_0(&mut self, a: u64) -> u64 {
+    fn emit_sltu_rs1_zero(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(8), &[a])
     }
 
@@ -143,7 +146,7 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(16), &[a, b])
     }
 
-    fn emit_sub_rs1_0(&mut self, a: u64) -> u64 {
+    fn emit_sub_rs1_zero(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(17), &[a])
     }
 
@@ -215,7 +218,7 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(34), &[a, b])
     }
 
-    fn emit_lb_rs1_0(&mut self, a: u64) -> u64 {
+    fn emit_lb_rs1_zero(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(35), &[a])
     }
 
@@ -223,7 +226,7 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(36), &[a, b])
     }
 
-    fn emit_lh_rs1_0(&mut self, a: u64) -> u64 {
+    fn emit_lh_rs1_zero(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(37), &[a])
     }
 
@@ -231,7 +234,7 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(38), &[a, b])
     }
 
-    fn emit_lw_rs1_0(&mut self, a: u64) -> u64 {
+    fn emit_lw_rs1_zero(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(39), &[a])
     }
 
@@ -239,7 +242,7 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(40), &[a, b])
     }
 
-    fn emit_lbu_rs1_0(&mut self, a: u64) -> u64 {
+    fn emit_lbu_rs1_zero(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(41), &[a])
     }
 
@@ -247,7 +250,7 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(42), &[a, b])
     }
 
-    fn emit_lhu_rs1_0(&mut self, a: u64) -> u64 {
+    fn emit_lhu_rs1_zero(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(43), &[a])
     }
 
@@ -255,15 +258,15 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(44), &[a, b, c])
     }
 
-    fn emit_sb_rs2_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sb_rs2_zero(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(45), &[a, b])
     }
 
-    fn emit_sb_rs1_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sb_rs1_zero(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(46), &[a, b])
     }
 
-    fn emit_sb_rs1_0_rs2_0(&mut self, a: u64) -> u64 {
+    fn emit_sb_rs2_zero_rs1_zero(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(47), &[a])
     }
 
@@ -271,15 +274,15 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(48), &[a, b, c])
     }
 
-    fn emit_sh_rs2_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sh_rs2_zero(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(49), &[a, b])
     }
 
-    fn emit_sh_rs1_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sh_rs1_zero(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(50), &[a, b])
     }
 
-    fn emit_sh_rs1_0_rs2_0(&mut self, a: u64) -> u64 {
+    fn emit_sh_rs2_zero_rs1_zero(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(51), &[a])
     }
 
@@ -287,15 +290,15 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(52), &[a, b, c])
     }
 
-    fn emit_sw_rs2_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sw_rs2_zero(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(53), &[a, b])
     }
 
-    fn emit_sw_rs1_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sw_rs1_zero(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(54), &[a, b])
     }
 
-    fn emit_sw_rs1_0_rs2_0(&mut self, a: u64) -> u64 {
+    fn emit_sw_rs2_zero_rs1_zero(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(55), &[a])
     }
 
@@ -303,7 +306,7 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(56), &[a, b, c])
     }
 
-    fn emit_beq_rs2_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_beq_rs2_zero(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(57), &[a, b])
     }
 
@@ -311,7 +314,7 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(58), &[a, b, c])
     }
 
-    fn emit_bne_rs2_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_bne_rs2_zero(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(59), &[a, b])
     }
 
@@ -319,11 +322,11 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(60), &[a, b, c])
     }
 
-    fn emit_blt_rs2_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_blt_rs2_zero(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(61), &[a, b])
     }
 
-    fn emit_blt_rs1_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_blt_rs1_zero(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(62), &[a, b])
     }
 
@@ -331,11 +334,11 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(63), &[a, b, c])
     }
 
-    fn emit_bge_rs2_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_bge_rs2_zero(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(64), &[a, b])
     }
 
-    fn emit_bge_rs1_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_bge_rs1_zero(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(65), &[a, b])
     }
 
@@ -347,7 +350,7 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(67), &[a, b, c])
     }
 
-    fn emit_jal_rd_0(&mut self, a: u64) -> u64 {
+    fn emit_jal_rd_zero(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(68), &[a])
     }
 
@@ -355,7 +358,7 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(69), &[a])
     }
 
-    fn emit_jalr_rd_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jalr_rd_zero(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(70), &[a, b])
     }
 

@@ -104,8 +104,11 @@ pub struct Form {
     /// The constructor's parameters.
     pub inputs: Vec<Input>,
     /// The registers that it writes. The first is the constructor's result, unless
-    /// [`Form::yields`] says otherwise; nothing reads the others.
+    /// [`Form::yields`] says otherwise; nothing reads the others. They are all different.
     pub outputs: Vec<Output>,
+    /// The pairs of register inputs that must be different registers, even for one value.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub distinct: Vec<[u8; 2]>,
     /// What the constructor returns.
     pub yields: Yield,
     /// Whether it changes state outside the banks, such as flags.

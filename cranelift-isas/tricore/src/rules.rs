@@ -11,6 +11,28 @@ type Flags = u64;
 type Effect = u64;
 type Gpr = u64;
 type Addr = u64;
+type SImm16 = u64;
+type UImm16 = u64;
+type UImm16Shl16 = u64;
+type FieldK16 = u64;
+type FieldK9 = u64;
+type SImm9 = u64;
+type AbsdifRcK9 = u64;
+type UImm9 = u64;
+type NotUImm9 = u64;
+type FieldP5 = u64;
+type PW10 = u64;
+type PWB14 = u64;
+type UImm2 = u64;
+type FieldK10 = u64;
+type FieldB4 = u64;
+type FieldA4 = u64;
+type UImm4 = u64;
+type UImm4x2 = u64;
+type UImm4x4 = u64;
+type SImm4 = u64;
+type Bit5 = u64;
+type FieldK8 = u64;
 
 #[allow(warnings)]
 mod isle {
@@ -61,219 +83,219 @@ impl isle::Context for Selector<'_> {
         Selector::to_bank(self, a, BankId(1))
     }
 
-    fn fits_mov_sc_b(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_simm4(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(0), &[a])
     }
 
-    fn pack_mov_sc_b(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_simm4(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(0), &[a])
     }
 
-    fn fits_mov_rlc_k(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_simm16(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(1), &[a])
     }
 
-    fn pack_mov_rlc_k(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_simm16(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(1), &[a])
     }
 
-    fn fits_mov_u_k(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_uimm16(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(2), &[a])
     }
 
-    fn pack_mov_u_k(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_uimm16(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(2), &[a])
     }
 
-    fn fits_movh_k(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_uimm16_shl16(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(3), &[a])
     }
 
-    fn pack_movh_k(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_uimm16_shl16(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(3), &[a])
     }
 
-    fn fits_mov_a_sc_b(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_uimm4(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(4), &[a])
     }
 
-    fn pack_mov_a_sc_b(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_uimm4(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(4), &[a])
     }
 
-    fn fits_addc_rc_k(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_simm9(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(5), &[a])
     }
 
-    fn pack_addc_rc_k(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_simm9(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(5), &[a])
     }
 
-    fn fits_madd_rc_k(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_simm9_k(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(6), &[a])
     }
 
-    fn pack_madd_rc_k(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_simm9_k(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(6), &[a])
     }
 
-    fn fits_madd_u_rc_k(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_uimm9(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(7), &[a])
     }
 
-    fn pack_madd_u_rc_k(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_uimm9(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(7), &[a])
     }
 
-    fn fits_addsc_a_n(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_uimm2(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(8), &[a])
     }
 
-    fn pack_addsc_a_n(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_uimm2(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(8), &[a])
     }
 
-    fn fits_lea_k(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_simm16_k(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(9), &[a])
     }
 
-    fn pack_lea_k(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_simm16_k(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(9), &[a])
     }
 
-    fn fits_mul_u_rc_k(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_uimm9_k(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(10), &[a])
     }
 
-    fn pack_mul_u_rc_k(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_uimm9_k(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(10), &[a])
     }
 
-    fn pack_extr_u_w(&mut self, a: u64, b: u64) -> Option<u64> {
+    fn pack_i32_extr_u_w(&mut self, a: u64, b: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(11), &[a, b])
     }
 
-    fn fits_andn_rc_k(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_not_uimm9(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(12), &[a])
     }
 
-    fn pack_andn_rc_k(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_not_uimm9(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(12), &[a])
     }
 
-    fn fits_extr_u_w_2(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_extr_u_w_v2(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(13), &[a])
     }
 
-    fn pack_extr_u_w_2(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_extr_u_w_v2(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(13), &[a])
     }
 
-    fn fits_insert_c_w(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_insert_c_w(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(14), &[a])
     }
 
-    fn pack_insert_c_w(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_insert_c_w(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(14), &[a])
     }
 
-    fn pack_insert_w(&mut self, a: u64, b: u64, c: u64) -> Option<u64> {
+    fn pack_i32_insert_w(&mut self, a: u64, b: u64, c: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(15), &[a, b, c])
     }
 
-    fn pack_dextr_p(&mut self, a: u64, b: u64) -> Option<u64> {
+    fn pack_i32_dextr_p(&mut self, a: u64, b: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(16), &[a, b])
     }
 
-    fn pack_insert_w_2(&mut self, a: u64, b: u64) -> Option<u64> {
+    fn pack_i32_insert_w_v2(&mut self, a: u64, b: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(17), &[a, b])
     }
 
-    fn pack_insert_c_w_2(&mut self, a: u64, b: u64) -> Option<u64> {
+    fn pack_i32_insert_c_w_v2(&mut self, a: u64, b: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(18), &[a, b])
     }
 
-    fn fits_sh_rc_k(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_sh_rc_k(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(19), &[a])
     }
 
-    fn pack_sh_rc_k(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_sh_rc_k(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(19), &[a])
     }
 
-    fn fits_sh_rc_k_2(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_sh_rc_k_v2(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(20), &[a])
     }
 
-    fn pack_sh_rc_k_2(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_sh_rc_k_v2(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(20), &[a])
     }
 
-    fn fits_sh_rc_k_3(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_sh_rc_k_v3(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(21), &[a])
     }
 
-    fn pack_sh_rc_k_3(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_sh_rc_k_v3(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(21), &[a])
     }
 
-    fn pack_extr_w(&mut self, a: u64, b: u64) -> Option<u64> {
+    fn pack_i32_extr_w(&mut self, a: u64, b: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(22), &[a, b])
     }
 
-    fn fits_extr_w_2(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_extr_w_v2(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(23), &[a])
     }
 
-    fn pack_extr_w_2(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_extr_w_v2(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(23), &[a])
     }
 
-    fn pack_absdif_rc_k(&mut self, a: u64, b: u64, c: u64) -> Option<u64> {
+    fn pack_i32_absdif_rc_k(&mut self, a: u64, b: u64, c: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(24), &[a, b, c])
     }
 
-    fn pack_absdif_rc_k_2(&mut self, a: u64, b: u64) -> Option<u64> {
+    fn pack_i32_absdif_rc_k_v2(&mut self, a: u64, b: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(25), &[a, b])
     }
 
-    fn fits_st_w_s_15_a(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_uimm4_x4(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(26), &[a])
     }
 
-    fn pack_st_w_s_15_a(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_uimm4_x4(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(26), &[a])
     }
 
-    fn fits_st_b_s_15_a(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_uimm4_a(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(27), &[a])
     }
 
-    fn pack_st_b_s_15_a(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_uimm4_a(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(27), &[a])
     }
 
-    fn fits_st_h_s_15_a(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_uimm4_x2(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(28), &[a])
     }
 
-    fn pack_st_h_s_15_a(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_uimm4_x2(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(28), &[a])
     }
 
-    fn fits_jz_t_bit(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_jz_t_bit(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(29), &[a])
     }
 
-    fn pack_jz_t_bit(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_jz_t_bit(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(29), &[a])
     }
 
-    fn fits_jeq_rc_b(&mut self, a: u64) -> Option<u64> {
+    fn fits_i32_simm4_b(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(30), &[a])
     }
 
-    fn pack_jeq_rc_b(&mut self, a: u64) -> Option<u64> {
+    fn pack_i32_simm4_b(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(30), &[a])
     }
 
@@ -293,67 +315,67 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(3), &[a])
     }
 
-    fn emit_mov_e_rlc_c_0(&mut self, a: u64) -> u64 {
+    fn emit_mov_e_rlc_c_e0(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(4), &[a])
     }
 
-    fn emit_mov_e_rlc_c_0_2(&mut self, a: u64) -> u64 {
+    fn emit_mov_e_rlc_c_e0_v2(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(5), &[a])
     }
 
-    fn emit_mov_e_rlc_c_2(&mut self, a: u64) -> u64 {
+    fn emit_mov_e_rlc_c_e2(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(6), &[a])
     }
 
-    fn emit_mov_e_rlc_c_2_2(&mut self, a: u64) -> u64 {
+    fn emit_mov_e_rlc_c_e2_v2(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(7), &[a])
     }
 
-    fn emit_mov_e_rlc_c_4(&mut self, a: u64) -> u64 {
+    fn emit_mov_e_rlc_c_e4(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(8), &[a])
     }
 
-    fn emit_mov_e_rlc_c_4_2(&mut self, a: u64) -> u64 {
+    fn emit_mov_e_rlc_c_e4_v2(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(9), &[a])
     }
 
-    fn emit_mov_e_rlc_c_6(&mut self, a: u64) -> u64 {
+    fn emit_mov_e_rlc_c_e6(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(10), &[a])
     }
 
-    fn emit_mov_e_rlc_c_6_2(&mut self, a: u64) -> u64 {
+    fn emit_mov_e_rlc_c_e6_v2(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(11), &[a])
     }
 
-    fn emit_mov_e_rlc_c_8(&mut self, a: u64) -> u64 {
+    fn emit_mov_e_rlc_c_e8(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(12), &[a])
     }
 
-    fn emit_mov_e_rlc_c_8_2(&mut self, a: u64) -> u64 {
+    fn emit_mov_e_rlc_c_e8_v2(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(13), &[a])
     }
 
-    fn emit_mov_e_rlc_c_10(&mut self, a: u64) -> u64 {
+    fn emit_mov_e_rlc_c_e10(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(14), &[a])
     }
 
-    fn emit_mov_e_rlc_c_10_2(&mut self, a: u64) -> u64 {
+    fn emit_mov_e_rlc_c_e10_v2(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(15), &[a])
     }
 
-    fn emit_mov_e_rlc_c_12(&mut self, a: u64) -> u64 {
+    fn emit_mov_e_rlc_c_e12(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(16), &[a])
     }
 
-    fn emit_mov_e_rlc_c_12_2(&mut self, a: u64) -> u64 {
+    fn emit_mov_e_rlc_c_e12_v2(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(17), &[a])
     }
 
-    fn emit_mov_e_rlc_c_14(&mut self, a: u64) -> u64 {
+    fn emit_mov_e_rlc_c_e14(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(18), &[a])
     }
 
-    fn emit_mov_e_rlc_c_14_2(&mut self, a: u64) -> u64 {
+    fn emit_mov_e_rlc_c_e14_v2(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(19), &[a])
     }
 
@@ -429,7 +451,7 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(37), &[a])
     }
 
-    fn emit_mov_e_2(&mut self, a: u64) -> u64 {
+    fn emit_mov_e_v2(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(38), &[a])
     }
 
@@ -437,7 +459,7 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(39), &[a])
     }
 
-    fn emit_mov_e_rr_2(&mut self, a: u64) -> u64 {
+    fn emit_mov_e_rr_v2(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(40), &[a])
     }
 
@@ -817,11 +839,11 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(134), &[a, b])
     }
 
-    fn emit_sh_rc_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sh_rc_v2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(135), &[a, b])
     }
 
-    fn emit_sh_rc_3(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sh_rc_v3(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(136), &[a, b])
     }
 
@@ -861,71 +883,71 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(145), &[a, b])
     }
 
-    fn emit_mul_e_rr_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_e_rr_v2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(146), &[a, b])
     }
 
-    fn emit_mul_e_rc_c_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_e_rc_c_e0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(147), &[a, b])
     }
 
-    fn emit_mul_e_rc_c_0_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_e_rc_c_e0_v2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(148), &[a, b])
     }
 
-    fn emit_mul_e_rc_c_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_e_rc_c_e2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(149), &[a, b])
     }
 
-    fn emit_mul_e_rc_c_2_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_e_rc_c_e2_v2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(150), &[a, b])
     }
 
-    fn emit_mul_e_rc_c_4(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_e_rc_c_e4(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(151), &[a, b])
     }
 
-    fn emit_mul_e_rc_c_4_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_e_rc_c_e4_v2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(152), &[a, b])
     }
 
-    fn emit_mul_e_rc_c_6(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_e_rc_c_e6(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(153), &[a, b])
     }
 
-    fn emit_mul_e_rc_c_6_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_e_rc_c_e6_v2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(154), &[a, b])
     }
 
-    fn emit_mul_e_rc_c_8(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_e_rc_c_e8(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(155), &[a, b])
     }
 
-    fn emit_mul_e_rc_c_8_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_e_rc_c_e8_v2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(156), &[a, b])
     }
 
-    fn emit_mul_e_rc_c_10(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_e_rc_c_e10(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(157), &[a, b])
     }
 
-    fn emit_mul_e_rc_c_10_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_e_rc_c_e10_v2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(158), &[a, b])
     }
 
-    fn emit_mul_e_rc_c_12(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_e_rc_c_e12(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(159), &[a, b])
     }
 
-    fn emit_mul_e_rc_c_12_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_e_rc_c_e12_v2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(160), &[a, b])
     }
 
-    fn emit_mul_e_rc_c_14(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_e_rc_c_e14(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(161), &[a, b])
     }
 
-    fn emit_mul_e_rc_c_14_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_e_rc_c_e14_v2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(162), &[a, b])
     }
 
@@ -933,71 +955,71 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(163), &[a, b])
     }
 
-    fn emit_mul_u_rr_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_u_rr_v2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(164), &[a, b])
     }
 
-    fn emit_mul_u_rc_c_0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_u_rc_c_e0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(165), &[a, b])
     }
 
-    fn emit_mul_u_rc_c_0_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_u_rc_c_e0_v2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(166), &[a, b])
     }
 
-    fn emit_mul_u_rc_c_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_u_rc_c_e2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(167), &[a, b])
     }
 
-    fn emit_mul_u_rc_c_2_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_u_rc_c_e2_v2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(168), &[a, b])
     }
 
-    fn emit_mul_u_rc_c_4(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_u_rc_c_e4(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(169), &[a, b])
     }
 
-    fn emit_mul_u_rc_c_4_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_u_rc_c_e4_v2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(170), &[a, b])
     }
 
-    fn emit_mul_u_rc_c_6(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_u_rc_c_e6(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(171), &[a, b])
     }
 
-    fn emit_mul_u_rc_c_6_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_u_rc_c_e6_v2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(172), &[a, b])
     }
 
-    fn emit_mul_u_rc_c_8(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_u_rc_c_e8(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(173), &[a, b])
     }
 
-    fn emit_mul_u_rc_c_8_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_u_rc_c_e8_v2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(174), &[a, b])
     }
 
-    fn emit_mul_u_rc_c_10(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_u_rc_c_e10(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(175), &[a, b])
     }
 
-    fn emit_mul_u_rc_c_10_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_u_rc_c_e10_v2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(176), &[a, b])
     }
 
-    fn emit_mul_u_rc_c_12(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_u_rc_c_e12(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(177), &[a, b])
     }
 
-    fn emit_mul_u_rc_c_12_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_u_rc_c_e12_v2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(178), &[a, b])
     }
 
-    fn emit_mul_u_rc_c_14(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_u_rc_c_e14(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(179), &[a, b])
     }
 
-    fn emit_mul_u_rc_c_14_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_u_rc_c_e14_v2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(180), &[a, b])
     }
 
@@ -1013,71 +1035,71 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(183), &[a, b, c])
     }
 
-    fn emit_madd_e_rr_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_madd_e_rr_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(184), &[a, b, c, d])
     }
 
-    fn emit_madd_e_rc_c_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_madd_e_rc_c_e0(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(185), &[a, b, c])
     }
 
-    fn emit_madd_e_rc_c_0_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_madd_e_rc_c_e0_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(186), &[a, b, c, d])
     }
 
-    fn emit_madd_e_rc_c_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_madd_e_rc_c_e2(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(187), &[a, b, c])
     }
 
-    fn emit_madd_e_rc_c_2_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_madd_e_rc_c_e2_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(188), &[a, b, c, d])
     }
 
-    fn emit_madd_e_rc_c_4(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_madd_e_rc_c_e4(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(189), &[a, b, c])
     }
 
-    fn emit_madd_e_rc_c_4_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_madd_e_rc_c_e4_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(190), &[a, b, c, d])
     }
 
-    fn emit_madd_e_rc_c_6(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_madd_e_rc_c_e6(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(191), &[a, b, c])
     }
 
-    fn emit_madd_e_rc_c_6_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_madd_e_rc_c_e6_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(192), &[a, b, c, d])
     }
 
-    fn emit_madd_e_rc_c_8(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_madd_e_rc_c_e8(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(193), &[a, b, c])
     }
 
-    fn emit_madd_e_rc_c_8_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_madd_e_rc_c_e8_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(194), &[a, b, c, d])
     }
 
-    fn emit_madd_e_rc_c_10(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_madd_e_rc_c_e10(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(195), &[a, b, c])
     }
 
-    fn emit_madd_e_rc_c_10_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_madd_e_rc_c_e10_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(196), &[a, b, c, d])
     }
 
-    fn emit_madd_e_rc_c_12(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_madd_e_rc_c_e12(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(197), &[a, b, c])
     }
 
-    fn emit_madd_e_rc_c_12_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_madd_e_rc_c_e12_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(198), &[a, b, c, d])
     }
 
-    fn emit_madd_e_rc_c_14(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_madd_e_rc_c_e14(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(199), &[a, b, c])
     }
 
-    fn emit_madd_e_rc_c_14_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_madd_e_rc_c_e14_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(200), &[a, b, c, d])
     }
 
@@ -1085,71 +1107,71 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(201), &[a, b, c])
     }
 
-    fn emit_madd_u_rr_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_madd_u_rr_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(202), &[a, b, c, d])
     }
 
-    fn emit_madd_u_rc_c_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_madd_u_rc_c_e0(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(203), &[a, b, c])
     }
 
-    fn emit_madd_u_rc_c_0_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_madd_u_rc_c_e0_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(204), &[a, b, c, d])
     }
 
-    fn emit_madd_u_rc_c_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_madd_u_rc_c_e2(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(205), &[a, b, c])
     }
 
-    fn emit_madd_u_rc_c_2_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_madd_u_rc_c_e2_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(206), &[a, b, c, d])
     }
 
-    fn emit_madd_u_rc_c_4(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_madd_u_rc_c_e4(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(207), &[a, b, c])
     }
 
-    fn emit_madd_u_rc_c_4_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_madd_u_rc_c_e4_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(208), &[a, b, c, d])
     }
 
-    fn emit_madd_u_rc_c_6(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_madd_u_rc_c_e6(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(209), &[a, b, c])
     }
 
-    fn emit_madd_u_rc_c_6_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_madd_u_rc_c_e6_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(210), &[a, b, c, d])
     }
 
-    fn emit_madd_u_rc_c_8(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_madd_u_rc_c_e8(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(211), &[a, b, c])
     }
 
-    fn emit_madd_u_rc_c_8_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_madd_u_rc_c_e8_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(212), &[a, b, c, d])
     }
 
-    fn emit_madd_u_rc_c_10(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_madd_u_rc_c_e10(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(213), &[a, b, c])
     }
 
-    fn emit_madd_u_rc_c_10_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_madd_u_rc_c_e10_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(214), &[a, b, c, d])
     }
 
-    fn emit_madd_u_rc_c_12(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_madd_u_rc_c_e12(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(215), &[a, b, c])
     }
 
-    fn emit_madd_u_rc_c_12_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_madd_u_rc_c_e12_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(216), &[a, b, c, d])
     }
 
-    fn emit_madd_u_rc_c_14(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_madd_u_rc_c_e14(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(217), &[a, b, c])
     }
 
-    fn emit_madd_u_rc_c_14_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_madd_u_rc_c_e14_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(218), &[a, b, c, d])
     }
 
@@ -1165,71 +1187,71 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(221), &[a, b, c])
     }
 
-    fn emit_msub_e_rr_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_msub_e_rr_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(222), &[a, b, c, d])
     }
 
-    fn emit_msub_e_rc_c_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_msub_e_rc_c_e0(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(223), &[a, b, c])
     }
 
-    fn emit_msub_e_rc_c_0_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_msub_e_rc_c_e0_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(224), &[a, b, c, d])
     }
 
-    fn emit_msub_e_rc_c_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_msub_e_rc_c_e2(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(225), &[a, b, c])
     }
 
-    fn emit_msub_e_rc_c_2_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_msub_e_rc_c_e2_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(226), &[a, b, c, d])
     }
 
-    fn emit_msub_e_rc_c_4(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_msub_e_rc_c_e4(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(227), &[a, b, c])
     }
 
-    fn emit_msub_e_rc_c_4_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_msub_e_rc_c_e4_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(228), &[a, b, c, d])
     }
 
-    fn emit_msub_e_rc_c_6(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_msub_e_rc_c_e6(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(229), &[a, b, c])
     }
 
-    fn emit_msub_e_rc_c_6_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_msub_e_rc_c_e6_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(230), &[a, b, c, d])
     }
 
-    fn emit_msub_e_rc_c_8(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_msub_e_rc_c_e8(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(231), &[a, b, c])
     }
 
-    fn emit_msub_e_rc_c_8_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_msub_e_rc_c_e8_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(232), &[a, b, c, d])
     }
 
-    fn emit_msub_e_rc_c_10(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_msub_e_rc_c_e10(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(233), &[a, b, c])
     }
 
-    fn emit_msub_e_rc_c_10_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_msub_e_rc_c_e10_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(234), &[a, b, c, d])
     }
 
-    fn emit_msub_e_rc_c_12(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_msub_e_rc_c_e12(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(235), &[a, b, c])
     }
 
-    fn emit_msub_e_rc_c_12_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_msub_e_rc_c_e12_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(236), &[a, b, c, d])
     }
 
-    fn emit_msub_e_rc_c_14(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_msub_e_rc_c_e14(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(237), &[a, b, c])
     }
 
-    fn emit_msub_e_rc_c_14_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_msub_e_rc_c_e14_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(238), &[a, b, c, d])
     }
 
@@ -1237,71 +1259,71 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(239), &[a, b, c])
     }
 
-    fn emit_msub_u_rr_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_msub_u_rr_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(240), &[a, b, c, d])
     }
 
-    fn emit_msub_u_rc_c_0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_msub_u_rc_c_e0(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(241), &[a, b, c])
     }
 
-    fn emit_msub_u_rc_c_0_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_msub_u_rc_c_e0_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(242), &[a, b, c, d])
     }
 
-    fn emit_msub_u_rc_c_2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_msub_u_rc_c_e2(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(243), &[a, b, c])
     }
 
-    fn emit_msub_u_rc_c_2_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_msub_u_rc_c_e2_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(244), &[a, b, c, d])
     }
 
-    fn emit_msub_u_rc_c_4(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_msub_u_rc_c_e4(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(245), &[a, b, c])
     }
 
-    fn emit_msub_u_rc_c_4_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_msub_u_rc_c_e4_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(246), &[a, b, c, d])
     }
 
-    fn emit_msub_u_rc_c_6(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_msub_u_rc_c_e6(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(247), &[a, b, c])
     }
 
-    fn emit_msub_u_rc_c_6_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_msub_u_rc_c_e6_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(248), &[a, b, c, d])
     }
 
-    fn emit_msub_u_rc_c_8(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_msub_u_rc_c_e8(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(249), &[a, b, c])
     }
 
-    fn emit_msub_u_rc_c_8_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_msub_u_rc_c_e8_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(250), &[a, b, c, d])
     }
 
-    fn emit_msub_u_rc_c_10(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_msub_u_rc_c_e10(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(251), &[a, b, c])
     }
 
-    fn emit_msub_u_rc_c_10_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_msub_u_rc_c_e10_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(252), &[a, b, c, d])
     }
 
-    fn emit_msub_u_rc_c_12(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_msub_u_rc_c_e12(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(253), &[a, b, c])
     }
 
-    fn emit_msub_u_rc_c_12_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_msub_u_rc_c_e12_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(254), &[a, b, c, d])
     }
 
-    fn emit_msub_u_rc_c_14(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_msub_u_rc_c_e14(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(255), &[a, b, c])
     }
 
-    fn emit_msub_u_rc_c_14_2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+    fn emit_msub_u_rc_c_e14_v2(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Selector::emit(self, FormId(256), &[a, b, c, d])
     }
 
@@ -1309,7 +1331,7 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(257), &[a, b])
     }
 
-    fn emit_div_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_div_v2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(258), &[a, b])
     }
 
@@ -1317,7 +1339,7 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(259), &[a, b])
     }
 
-    fn emit_div_u_2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_div_u_v2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(260), &[a, b])
     }
 
@@ -1365,7 +1387,7 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(271), &[a, b, c])
     }
 
-    fn emit_dextr_p_0(&mut self, a: u64) -> u64 {
+    fn emit_dextr_p0(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(272), &[a])
     }
 
@@ -1969,11 +1991,11 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(422), &[a, b])
     }
 
-    fn emit_sh_sc_b_0(&mut self) -> u64 {
+    fn emit_sh_sc_b0(&mut self) -> u64 {
         Selector::emit(self, FormId(423), &[])
     }
 
-    fn emit_sha_sc_b_0(&mut self, a: u64) -> u64 {
+    fn emit_sha_sc_b0(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(424), &[a])
     }
 
@@ -2013,7 +2035,7 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(433), &[a])
     }
 
-    fn emit_mov_e_sc_2(&mut self, a: u64) -> u64 {
+    fn emit_mov_e_sc_v2(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(434), &[a])
     }
 

@@ -1,6 +1,8 @@
 //! The ISLE declarations of a machine: its banks, instructions and immediates.
 
-use ccgen_tables::{BankId, ClassId, Form, FormId, ImmediateId, Input, Machine, Yield};
+use ccgen_model::{Instruction, Inverse, Method, Origin, signed};
+use ccgen_rules::ImmediateTypes;
+use ccgen_tables::{BankId, ClassId, FormId, ImmediateId, Input, Machine, Yield};
 use std::fmt::Write;
 
 /// What an extern term of the declarations does.
@@ -51,11 +53,30 @@ pub(crate) fn entry_term(machine: &Machine, bank: BankId) -> String {
     }
 }
 
-fn signature(machine: &Machine, form: &Form) -> String {
+/// An instruction's name and where it is defined: the line in a model, if any, and that model's use.
+pub(crate) fn citation(instruction: &Instruction) -> String {
+    let place = |origin: &Origin| format!("{}:{}", origin.file.escape_default(), origin.line);
+    let (name, origin) = (instruction.name.escape_default(), &instruction.origin);
+    match &instruction.definition {
+        Some(inner) if inner.file == origin.file => {
+            format!("{name} ({}, from line {})", place(inner), origin.line)
+        }
+        Some(inner) => format!("{name} ({}, from {})", place(inner), place(origin)),
+        None => format!("{name} ({})", place(origin)),
+    }
+}
+
+/// The types of a constructor's parameters, and of its result.
+pub(crate) fn signature<'a>(
+    machine: &'a Machine,
+    types: &'a ImmediateTypes,
+    id: FormId,
+) -> (Vec<&'a str>, &'a str) {
+    let form = &machine.forms[id.index()];
     let bank = |class: ClassId| &*machine.banks[machine.classes[class.index()].bank.index()].name;
-    let inputs = form.inputs.iter().map(|input| match input {
+    let inputs = form.inputs.iter().enumerate().map(|(position, input)| match input {
         Input::Register(operand) => bank(operand.class),
-        Input::Immediate(_) => "u64",
+        Input::Immediate(_) => types.of_input(machine, id, position),
         Input::Flags => "Flags",
         Input::Target(_) => "Label",
     });
@@ -64,61 +85,96 @@ fn signature(machine: &Machine, form: &Form) -> String {
         (Yield::Flags, _) => "Flags",
         _ => "Effect",
     };
-    format!("({}) {result}", inputs.collect::<Vec<_>>().join(" "))
+    (inputs.collect(), result)
 }
 
-/// The declarations that the machine's rules need beside the [`PRELUDE`](crate::PRELUDE).
+/// The constants that an encoder takes, in words.
+fn range(encoder: &Inverse) -> String {
+    match (&encoder.method, &encoder.widths[..]) {
+        (Method::Linear(lines), &[width]) if let [line] = &lines[..] => {
+            let end = line.first.wrapping_add(line.step.wrapping_mul(line.last()));
+            let [first, end] = [line.first, end].map(|value| signed(value.into(), width));
+            let steps =
+                if line.step == 1 { String::new() } else { format!(", in steps of {}", line.step) };
+            format!("{first} to {end}{steps}")
+        }
+        (Method::Linear(lines), _) => format!("{} ranges of constants", lines.len()),
+        (Method::Table(rows), [_]) => format!("{} constants", rows.len() / 2),
+        (Method::Table(rows), all) => {
+            format!("{} combinations of {} constants", rows.len() / (all.len() + 1), all.len())
+        }
+    }
+}
+
+/// The declarations that the machine's rules need beside the [`PRELUDE`](crate::PRELUDE), with
+/// every immediate a `u64`.
 pub fn declarations(machine: &Machine) -> String {
+    typed_declarations(machine, &ImmediateTypes::default())
+}
+
+pub(crate) fn typed_declarations(machine: &Machine, types: &ImmediateTypes) -> String {
     let mut text = String::new();
-    write(machine, &mut text).expect("a string takes any text");
+    let written = write_banks(machine, &mut text)
+        .and_then(|()| write_immediates(machine, types, &mut text))
+        .and_then(|()| write_forms(machine, types, &mut text));
+    written.expect("a string takes any text");
     text
 }
 
-fn write(machine: &Machine, out: &mut String) -> std::fmt::Result {
-    for term in Extern::all(machine) {
-        let method = term.method(machine);
-        match term {
-            Extern::InBank(id) => {
-                let bank = &machine.banks[id.index()];
-                let (ty, file) = (&bank.name, machine.isa[bank.file].name.escape_default());
-                writeln!(out, ";;;; The registers {file}\n\n(type {ty} (primitive {ty}))")?;
-                writeln!(out, "(decl partial {} (Value) {ty})", entry_term(machine, id))?;
-                writeln!(out, "(decl {method} (Value) Value)")?;
-                writeln!(out, "(extern extractor {method} {method})")?;
-            }
-            Extern::ToBank(id) => {
-                let (ty, name) = (&machine.banks[id.index()].name, bank_name(machine, id));
-                writeln!(out, "(decl to_{name} (Value) {ty})")?;
-                writeln!(out, "(extern constructor to_{name} {method})")?;
-                writeln!(out, "(convert Value {ty} to_{name})\n")?;
-            }
-            Extern::Fits(_) => {}
-            Extern::Pack(id) => {
-                let immediate = &machine.immediates[id.index()];
-                let (name, constants) = (&immediate.name, immediate.encoder.widths.len());
-                if id.index() == 0 {
-                    writeln!(out, ";;;; Immediates: from constants to packed fields\n")?;
-                }
-                let parameters = vec!["u64"; constants].join(" ");
-                writeln!(out, "(decl pure partial {name} ({parameters}) u64)")?;
-                writeln!(out, "(extern constructor {name} {method})")?;
-                if constants == 1 {
-                    writeln!(
-                        out,
-                        "(extern extractor {name} {})",
-                        Extern::Fits(id).method(machine)
-                    )?;
-                }
-            }
-            Extern::Emit(id) => {
-                let form = &machine.forms[id.index()];
-                if id.index() == 0 {
-                    writeln!(out, "\n;;;; Instructions\n")?;
-                }
-                writeln!(out, "(decl {} {})", form.name, signature(machine, form))?;
-                writeln!(out, "(extern constructor {} {method})", form.name)?;
-            }
+fn write_banks(machine: &Machine, out: &mut String) -> std::fmt::Result {
+    for (bank, id) in machine.banks.iter().zip((0..).map(BankId)) {
+        let (ty, file) = (&bank.name, machine.isa[bank.file].name.escape_default());
+        let [test, copy] = [Extern::InBank(id), Extern::ToBank(id)].map(|it| it.method(machine));
+        let name = bank_name(machine, id);
+        writeln!(out, ";;;; The registers {file}\n\n(type {ty} (primitive {ty}))")?;
+        writeln!(out, "(decl partial {} (Value) {ty})", entry_term(machine, id))?;
+        writeln!(out, "(decl {test} (Value) Value)\n(extern extractor {test} {test})")?;
+        writeln!(out, "(decl to_{name} (Value) {ty})\n(extern constructor to_{name} {copy})")?;
+        writeln!(out, "(convert Value {ty} to_{name})\n")?;
+    }
+    Ok(())
+}
+
+fn write_immediates(
+    machine: &Machine,
+    types: &ImmediateTypes,
+    out: &mut String,
+) -> std::fmt::Result {
+    writeln!(out, ";;;; Immediates: from constants to packed fields\n")?;
+    types.names().iter().try_for_each(|ty| writeln!(out, "(type {ty} (primitive {ty}))"))?;
+    for (immediate, id) in machine.immediates.iter().zip((0..).map(ImmediateId)) {
+        let (name, ty, count) =
+            (&immediate.name, types.of_kind(id), immediate.encoder.widths.len());
+        writeln!(out, "\n;; {}", range(&immediate.encoder))?;
+        // One term can be both extractor and constructor only if it goes from `u64` to `u64`.
+        let mut constructor = name.clone();
+        if count == 1 && ty != "u64" {
+            writeln!(out, "(decl {name} ({ty}) u64)")?;
+            constructor.insert_str(0, "to_");
         }
+        if count == 1 {
+            writeln!(out, "(extern extractor {name} {})", Extern::Fits(id).method(machine))?;
+        }
+        writeln!(out, "(decl pure partial {constructor} ({}) {ty})", vec!["u64"; count].join(" "))?;
+        writeln!(out, "(extern constructor {constructor} {})", Extern::Pack(id).method(machine))?;
+    }
+    Ok(())
+}
+
+fn write_forms(machine: &Machine, types: &ImmediateTypes, out: &mut String) -> std::fmt::Result {
+    writeln!(out, "\n;;;; Instructions\n")?;
+    let mut last = None;
+    for (form, id) in machine.forms.iter().zip((0..).map(FormId)) {
+        if last.replace(form.instruction) != last {
+            writeln!(out, ";; {}", citation(&machine.isa[form.instruction]))?;
+        }
+        let (name, (inputs, result)) = (&form.name, signature(machine, types, id));
+        let method = Extern::Emit(id).method(machine);
+        writeln!(
+            out,
+            "(decl {name} ({}) {result}) (extern constructor {name} {method})",
+            inputs.join(" ")
+        )?;
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use crate::checked::Sources;
 use ccgen_backend::Backend;
 use ccgen_model::Isa;
-use ccgen_rules::{Derived, Gap};
+use ccgen_rules::{Derived, Dialect, Gap};
 use ccgen_tables::Machine;
 use std::sync::Arc;
 
@@ -49,11 +49,20 @@ pub enum LoadError {
     Rules(String),
 }
 
-/// Derives the rules of a description, and makes a back end that interprets them.
+/// Derives the rules of a description, and makes a back end that interprets them. A rule file that
+/// is written in format 1's names and types gets those.
 pub fn load(isa: Isa, hand_written: Option<&HandWritten>) -> Result<Loaded, LoadError> {
-    let derived = ccgen_rules::derive(&isa).map_err(LoadError::Gaps)?;
-    let isle = crate::declarations(&derived.machine) + &crate::isle::rules(&derived);
-    let machine = Arc::new(derived.machine.clone());
-    let backend = interpret(machine, &isle, hand_written).map_err(LoadError::Rules)?;
-    Ok(Loaded { backend, derived, isle })
+    let load_in = |dialect| {
+        let derived = ccgen_rules::derive(&isa, dialect).map_err(LoadError::Gaps)?;
+        let (machine, isle) = (Arc::new(derived.machine.clone()), crate::isle::text(&derived));
+        let backend = interpret(machine, &isle, hand_written).map_err(LoadError::Rules)?;
+        Ok(Loaded { backend, derived, isle })
+    };
+    load_in(Dialect::Current).or_else(|current| match current {
+        // If it fits neither, it was meant for the one in which it has fewer faults.
+        LoadError::Rules(_) if hand_written.is_some() => load_in(Dialect::Format1).map_err(|old| {
+            std::cmp::min_by_key(current, old, |error| error.to_string().matches("-->").count())
+        }),
+        _ => Err(current),
+    })
 }

@@ -1,10 +1,12 @@
 //! A selection rule, and the changes that make other rules from it.
 
-use crate::inverses::given;
+use crate::forms::Forms;
+use crate::forms::inverses::given;
 use crate::pattern::Pattern;
+use crate::rank::Rank;
 use ccgen_ir::{Op, Ty};
-use ccgen_model::Inverse;
-use ccgen_tables::{BankId, ImmediateId, Sequence, Source};
+use ccgen_model::{BinaryOp, Expr, ExprId, Graph, Inverse};
+use ccgen_tables::{BankId, ImmediateId, Sequence, Source, Tile, TileImmediate, Tree};
 use std::sync::Arc;
 
 /// A pattern, and the instructions that compute it.
@@ -22,10 +24,14 @@ pub struct Rule {
     pub bank: BankId,
     /// Of the rules that match, the one with the highest priority wins.
     pub priority: i32,
+    /// What its priority follows from.
+    pub rank: Rank,
     /// Whether its result is not IEEE 754's.
     pub inexact_float: bool,
     /// Whether it was found by trying sequences, rather than read off a behaviour.
     pub searched: bool,
+    /// Whether its access may fault unless it is aligned.
+    pub(crate) needs_alignment: bool,
 }
 
 /// A register operand of a [`Rule`].
@@ -45,11 +51,60 @@ pub struct Constants {
     /// The numbers of the pattern's `Immediate`s, in the encoder's order.
     pub leaves: Vec<u8>,
     pub(crate) encoder: Arc<Inverse>,
+    pub(crate) decoder: Arc<Decoder>,
+}
+
+/// What an encoder is the inverse of: the constants as expressions of the fields.
+#[derive(Clone, Debug)]
+pub(crate) struct Decoder {
+    pub graph: Graph,
+    pub values: Vec<ExprId>,
+    /// All of these hold for the fields that the encoder gives.
+    pub conditions: Vec<ExprId>,
+}
+
+impl Decoder {
+    /// Turns the constant numbered `which` into the condition that it is `value`.
+    fn pin(&mut self, which: usize, value: u64) {
+        let pinned = self.values.remove(which);
+        let value = self.graph.push(Expr::Const(value.into()), self.graph[pinned].width);
+        self.conditions.push(self.graph.push(Expr::Binary(BinaryOp::Eq, pinned, value), 1));
+    }
 }
 
 impl Rule {
     pub(crate) fn sources(&mut self) -> impl Iterator<Item = &mut Source> {
         self.code.iter_mut().flat_map(|step| &mut step.inputs)
+    }
+
+    pub(crate) fn is_copy(&self) -> bool {
+        self.pattern.top().op == Op::Param
+    }
+
+    /// Whether it is a copy that changes only its result, and needs no register but that.
+    pub(crate) fn is_plain_copy(&self, forms: &Forms) -> bool {
+        let mut later = self.code[1..].iter().flat_map(|step| &step.inputs);
+        self.is_copy()
+            && forms[self.code[0].form].outputs.iter().all(|output| output.tied.is_none())
+            && self.code.iter().all(|step| {
+                forms[step.form].outputs.len() == 1 && forms[step.form].distinct.is_empty()
+            })
+            && later.all(|source| !matches!(source, Source::Operand(_)))
+    }
+
+    /// Its pattern as the legaliser sees it, if it matches wherever that occurs.
+    pub(crate) fn tile(&self) -> Option<Tile> {
+        let tree = Tree::of(&self.pattern.nodes, self.pattern.root());
+        let anywhere = self.operands.iter().all(|it| !it.at_home || it.bank == self.bank);
+        let immediates = self
+            .constants
+            .iter()
+            .map(|it| TileImmediate { kind: it.kind, leaves: it.leaves.clone() });
+        (anywhere && tree.is_pure()).then(|| Tile {
+            tree,
+            immediates: immediates.collect(),
+            inexact_float: self.inexact_float,
+        })
     }
 
     pub(crate) fn operand_ty(&self, operand: u64) -> Option<Ty> {
@@ -101,6 +156,7 @@ impl Rule {
         let value = value & ccgen_model::mask(constants.encoder.widths[which]) as u64;
         if constants.leaves.len() > 1 {
             constants.encoder = Arc::new(given(&constants.encoder, which, value)?);
+            Arc::make_mut(&mut constants.decoder).pin(which, value);
             constants.leaves.remove(which);
         } else {
             let packed = constants.encoder.solve(&[value])?;
@@ -169,6 +225,7 @@ impl Rule {
         second.constants.splice(0..0, first.constants.iter().cloned());
         second.code.splice(0..0, first.code.iter().cloned());
         second.inexact_float |= first.inexact_float;
+        second.needs_alignment |= first.needs_alignment;
         second
     }
 }

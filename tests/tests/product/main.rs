@@ -10,6 +10,8 @@ mod commands;
 mod conventions;
 mod crates;
 mod damaged_descriptions;
+mod derivation;
+mod dialects;
 mod docs;
 mod embedding;
 mod files;

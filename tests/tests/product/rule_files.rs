@@ -48,7 +48,7 @@ fn a_rule_adds_to_the_derived_ones_or_overrides_them() {
 fn a_fault_is_reported_at_its_own_line() {
     let deep = "(".repeat(5000);
     let faults = [
-        ("(rule 1 (lower (ishl $I32 x y)) (addi x y))", "u64"),
+        ("(rule 1 (lower (ishl $I32 x y)) (addi x y))", "SImm12"),
         ("(rule 1 (lower (ishl $I32 x y)) (no_such x y))", "no_such"),
         ("(rule 0 (lower (imul $I32 x y)) (add x y))", "overlaps"),
         ("(rule 1 (lower (ishl $I32 x y)) (add x 7))", "number"),

@@ -89,11 +89,11 @@ fn a_helper_rule_is_held_to_the_cases_that_reach_it() {
 (rule 6 (lower (bor _ x y)) (by_name x y)) ;; the result
 
 (decl small (u64 Value Value) Gpr)
-(rule 2 (small (addi_imm k) x _) (addi x k))
+(rule 2 (small (i32_simm12 k) x _) (addi x k))
 (rule 1 (small _ x y) (add (add x y) (sltiu (srli y 1) 1024)))
 (rule 7 (lower (iadd _ x y @ (iconst _ k))) (small k x y)) ;; proved
 (decl almost_small (u64 Value Value) Gpr)
-(rule 2 (almost_small (addi_imm k) x _) (addi x k))
+(rule 2 (almost_small (i32_simm12 k) x _) (addi x k))
 (rule 1 (almost_small _ x y) (add (add x y) (sltiu (srli y 1) 1025)))
 (rule 8 (lower (iadd _ x y @ (iconst _ k))) (almost_small k x y)) ;; constant = 0x80
 

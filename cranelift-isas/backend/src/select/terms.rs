@@ -122,6 +122,15 @@ impl Selector<'_> {
                 _ => {}
             }
         }
+        for [a, b] in form.distinct.iter().map(|pair| pair.map(usize::from)) {
+            if let (true, Input::Register(operand)) =
+                (step.args[a] == step.args[b], &form.inputs[b])
+            {
+                let bank = machine.classes[operand.class.index()].bank;
+                let ty = machine.banks[bank.index()].ty;
+                step.args[b] = self.copy(Reg::from(step.args[b]), bank, ty).into();
+            }
+        }
         if form.yields == Yield::Flags {
             self.flags.push(step);
             return self.flags.len() as u64 - 1;

@@ -21,6 +21,10 @@ pub(super) fn extended(word: &[Bit], width: usize, signed: bool) -> Word {
     wider
 }
 
+pub(super) fn complement(word: &[Bit]) -> Word {
+    word.iter().map(|&bit| !bit).collect()
+}
+
 /// A shift or rotation by a count that is below the width.
 pub(super) fn shifted(op: BinaryOp, a: &[Bit], count: usize) -> Word {
     let width = a.len();
@@ -39,10 +43,6 @@ impl Diagrams {
         a.iter().zip(b).map(|(&a, &b)| op(self, a, b)).collect()
     }
 
-    pub fn complement(&mut self, a: &[Bit]) -> Word {
-        a.iter().map(|&bit| self.not(bit)).collect()
-    }
-
     pub fn select(&mut self, test: Bit, yes: &[Bit], no: &[Bit]) -> Word {
         yes.iter().zip(no).map(|(&yes, &no)| self.choose(test, yes, no)).collect()
     }
@@ -58,8 +58,7 @@ impl Diagrams {
     }
 
     pub fn subtract(&mut self, a: &[Bit], b: &[Bit]) -> Word {
-        let opposite = self.complement(b);
-        self.add(a, &opposite, TRUE)
+        self.add(a, &complement(b), TRUE)
     }
 
     /// Adds a shifted copy of `a` for each bit of `b`.

@@ -1,17 +1,18 @@
 //! Decides whether terms are equal, with no solver.
 //!
 //! Each bit of a term becomes a binary decision diagram over the bits of its leaves. With the
-//! leaves' bits interleaved, highest first, those of sums, comparisons and logic are linear in the
+//! leaves' bits interleaved by weight, highest first, those of sums, comparisons and logic are linear in the
 //! width. Products, quotients and float arithmetic have no small diagram, so each is an
 //! uninterpreted function: the same operation on the same bits gives the same fresh variables.
 //! That can only lose proofs, and so can the budget on steps. A proof is never wrong.
 
 mod bdd;
 mod circuits;
+mod refute;
 
 use crate::{BinaryOp, Expr, ExprId, FloatOp, Graph, Node, UnaryOp, mask};
 use bdd::{Bit, Diagrams, FALSE, TRUE};
-use circuits::{Word, constant, extended, shifted, value_of};
+use circuits::{Word, complement, constant, extended, shifted, value_of};
 use rustc_hash::FxHashMap;
 
 /// The steps that an attempt may take, which is some milliseconds.
@@ -29,44 +30,85 @@ impl Graph {
         if open.is_empty() {
             return true;
         }
-        // Both sides usually shift and count alike, so the first attempt does not look inside.
-        let mut quick = Attempt::new(self, false);
-        quick.shows(assumption, &open)
-            || (quick.skipped && Attempt::new(self, true).shows(assumption, &open))
+        if refute::differ_on_a_sample(self, assumption, &open) {
+            return false;
+        }
+        // The two sides usually compute most things alike, so the first attempts do not look inside.
+        let mut next = Some(Depth::Logic);
+        while let Some(depth) = next {
+            let mut attempt = Attempt::new(self, depth);
+            if attempt.shows(assumption, &open) {
+                return true;
+            }
+            next = attempt.deeper;
+        }
+        false
     }
+}
+
+/// Which operations an attempt works out. It leaves the others uninterpreted.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Depth {
+    Logic,
+    /// Also sums and comparisons.
+    Sums,
+    /// Also variable shifts, counts of bits and small products.
+    Shifts,
 }
 
 struct Attempt<'a> {
     graph: &'a Graph,
     diagrams: Diagrams,
-    /// Whether variable shifts, bit counts and small products are worked out.
-    thorough: bool,
-    /// Whether one of those was not.
-    skipped: bool,
+    depth: Depth,
+    /// The least depth at which more would have been worked out.
+    deeper: Option<Depth>,
     assumed: Bit,
     words: FxHashMap<ExprId, Word>,
     /// The terms that a variable shift's count depends on, in ascending order.
     counts: Vec<ExprId>,
-    /// The result of each leaf and uninterpreted function, by its operands.
-    unknowns: FxHashMap<(Node, Vec<Word>), Word>,
+    /// For a term that is wired into a sum or a comparison, the position there of its lowest bit.
+    weights: FxHashMap<ExprId, i32>,
+    /// The term that is being translated.
+    current: ExprId,
+    unknowns: Vec<Unknown>,
+}
+
+/// A leaf, or an application of an uninterpreted function.
+struct Unknown {
+    node: Node,
+    operands: Vec<Word>,
+    result: Word,
 }
 
 impl<'a> Attempt<'a> {
-    fn new(graph: &'a Graph, thorough: bool) -> Self {
-        let (diagrams, (words, counts, unknowns)) = (Diagrams::new(BUDGET), Default::default());
-        Self { graph, diagrams, thorough, skipped: false, assumed: TRUE, words, counts, unknowns }
+    fn new(graph: &'a Graph, depth: Depth) -> Self {
+        let (words, counts, weights, current, unknowns) = Default::default();
+        let diagrams = Diagrams::new(BUDGET);
+        Self {
+            graph,
+            diagrams,
+            depth,
+            deeper: None,
+            assumed: TRUE,
+            words,
+            counts,
+            weights,
+            current,
+            unknowns,
+        }
     }
 
     fn shows(&mut self, assumption: Option<ExprId>, pairs: &[(ExprId, ExprId)]) -> bool {
         let graph = self.graph;
         let cone =
             graph.reachable(pairs.iter().flat_map(|pair| [pair.0, pair.1]).chain(assumption));
-        if self.thorough {
+        if self.depth == Depth::Shifts {
             self.counts = graph.reachable(cone.iter().filter_map(|&id| match graph[id].expr {
                 Expr::Binary(op, _, count) if op.shifts() => Some(count),
                 _ => None,
             }));
         }
+        self.weigh(&cone);
         if let Some(assumption) = assumption {
             self.translate(&graph.reachable([assumption]));
             self.assumed = self.words[&assumption][0];
@@ -79,9 +121,41 @@ impl<'a> Attempt<'a> {
         equal && !self.diagrams.gave_up()
     }
 
+    /// Finds where each term's bits meet those of others. The diagram of `x + (y << 16)` is small
+    /// only if each bit of `y` is tested beside the bit of `x` that it is added to.
+    fn weigh(&mut self, cone: &[ExprId]) {
+        use BinaryOp::{AShr, Add, LShr, Shl, Sub};
+        let graph = self.graph;
+        let count =
+            |id: ExprId| if let Expr::Const(k) = graph[id].expr { (k % 128) as i32 } else { 0 };
+        for &id in cone.iter().rev() {
+            let expr = graph[id].expr;
+            let weight = match (expr, self.weights.get(&id).copied()) {
+                (Expr::Binary(op, a, _), _) if op.compares() && graph[a].width > 1 => 0,
+                (Expr::Binary(Add | Sub, ..), weight) => weight.unwrap_or(0),
+                (_, Some(weight)) => weight,
+                _ => continue,
+            };
+            let (moved, operands) = match expr {
+                Expr::Slice(_, low) => (-i32::from(low), 0..1),
+                Expr::Concat(_, low) => (graph[low].width.into(), 0..2),
+                Expr::Binary(Shl, _, by) => (count(by), 0..1),
+                Expr::Binary(LShr | AShr, _, by) => (-count(by), 0..1),
+                Expr::Select(..) => (0, 1..3),
+                Expr::Register(..) | Expr::Memory(_) | Expr::Float(..) => continue,
+                _ => (0, 0..2),
+            };
+            for (at, operand) in expr.operands().enumerate().filter(|it| operands.contains(&it.0)) {
+                let weight = (weight + if at == 0 { moved } else { 0 }).clamp(-128, 128);
+                self.weights.entry(operand).or_insert(weight);
+            }
+        }
+    }
+
     fn translate(&mut self, cone: &[ExprId]) {
         for &id in cone {
             if !self.words.contains_key(&id) {
+                self.current = id;
                 let word = self.word(id);
                 self.words.insert(id, word);
             }
@@ -95,35 +169,56 @@ impl<'a> Attempt<'a> {
         a.len() == b.len() && a.iter().zip(b).all(&mut same)
     }
 
-    /// The variables for an operation that is not worked out.
-    fn unknown(&mut self, expr: Expr, width: usize, operands: &[&[Bit]], steers: bool) -> Word {
-        let known =
-            |bits: &&[Bit]| bits.iter().map(|&b| self.diagrams.and(self.assumed, b)).collect();
-        let mut operands: Vec<Word> = operands.iter().map(known).collect();
-        if matches!(
-            expr,
-            Expr::Binary(BinaryOp::Mul, ..)
-                | Expr::Float(FloatOp::Add | FloatOp::Mul | FloatOp::MulAdd, _)
-        ) {
-            operands[..2].sort_unstable();
-        }
-        let node = Node { expr: expr.map(|_| ExprId(0)), width: width as u8 };
-        let number = self.unknowns.len() as u32;
-        let fresh = || {
-            let variable =
-                |bit: usize| match bit < STEERING_BITS && (steers || width <= STEERING_BITS) {
-                    true => number << 3 | (7 - bit as u32),
-                    false => (128 - bit as u32) << 24 | number,
-                };
-            (0..width).map(|bit| self.diagrams.variable(variable(bit))).collect()
+    /// The bits, with those that the assumption settles made constant.
+    fn decided(&mut self, bits: &[Bit]) -> Word {
+        let decide = |&bit: &Bit| match self.diagrams.and(self.assumed, bit) {
+            FALSE => FALSE,
+            both if both == self.assumed => TRUE,
+            _ => bit,
         };
-        self.unknowns.entry((node, operands)).or_insert_with(fresh).clone()
+        bits.iter().map(decide).collect()
     }
 
-    /// Whether to work out what only the thorough attempt does.
-    fn looks_inside(&mut self) -> bool {
-        self.skipped = true;
-        self.thorough
+    /// The variables for an operation that is not worked out.
+    fn unknown(&mut self, expr: Expr, width: usize, operands: &[&[Bit]]) -> Word {
+        let node = Node { expr: expr.map(|_| ExprId(0)), width: width as u8 };
+        let commutes = match expr {
+            Expr::Float(op, _) => matches!(op, FloatOp::Add | FloatOp::Mul | FloatOp::MulAdd),
+            _ => matches!(expr, Expr::Binary(op, ..) if op.commutes()),
+        };
+        for number in 0..self.unknowns.len() {
+            if self.unknowns[number].node != node {
+                continue;
+            }
+            let mut known = self.unknowns[number].operands.clone();
+            for _ in 0..=u8::from(commutes) {
+                if known.iter().zip(operands).all(|(a, b)| self.same(a, b)) {
+                    return self.unknowns[number].result.clone();
+                }
+                if commutes {
+                    known.swap(0, 1);
+                }
+            }
+        }
+        let (number, weight) = (self.unknowns.len() as u32, self.weights.get(&self.current));
+        let steers = self.counts.binary_search(&self.current).is_ok()
+            || width <= if weight.is_some() { 2 } else { STEERING_BITS };
+        let variable = |bit: usize| match steers && bit < STEERING_BITS {
+            true => number << 3 | (7 - bit as u32),
+            false => ((256 - bit as i32 - weight.unwrap_or(&0)) as u32) << 22 | number,
+        };
+        let result = Word::from_iter((0..width).map(|bit| self.diagrams.variable(variable(bit))));
+        let operands = operands.iter().map(|word| word.to_vec()).collect();
+        self.unknowns.push(Unknown { node, operands, result: result.clone() });
+        result
+    }
+
+    /// Whether to work out an operation of this depth.
+    fn reaches(&mut self, depth: Depth) -> bool {
+        if depth > self.depth {
+            self.deeper = Some(self.deeper.map_or(depth, |other| other.min(depth)));
+        }
+        depth <= self.depth
     }
 
     fn word(&mut self, id: ExprId) -> Word {
@@ -139,9 +234,12 @@ impl<'a> Attempt<'a> {
             Expr::SignExtend(_) => Some(extended(a, width, true)),
             Expr::Select(..) => Some(self.diagrams.select(a[0], b, c)),
             Expr::Unary(op, _) => self.unary(op, a),
-            Expr::Binary(BinaryOp::Mul, ..) if self.is_small_product(id) && self.looks_inside() => {
+            Expr::Binary(BinaryOp::Mul, ..)
+                if self.is_small_product(id) && self.reaches(Depth::Shifts) =>
+            {
                 Some(self.diagrams.multiply(a, b))
             }
+            Expr::Binary(op, ..) if is_sum(op, a, b) && !self.reaches(Depth::Sums) => None,
             Expr::Binary(op, ..) => Some(self.binary(op, a, b)),
             Expr::Float(op, _) => self.float(op, a, b),
             _ => None,
@@ -150,8 +248,7 @@ impl<'a> Attempt<'a> {
             Expr::Float(FloatOp::Add | FloatOp::Sub | FloatOp::Mul | FloatOp::Div, _) => 2,
             _ => operands.len(),
         };
-        let steers = self.counts.binary_search(&id).is_ok();
-        exact.unwrap_or_else(|| self.unknown(expr, width, &[a, b, c][..used], steers))
+        exact.unwrap_or_else(|| self.unknown(expr, width, &[a, b, c][..used]))
     }
 
     fn is_small_product(&self, id: ExprId) -> bool {
@@ -166,9 +263,9 @@ impl<'a> Attempt<'a> {
     fn unary(&mut self, op: UnaryOp, a: &[Bit]) -> Option<Word> {
         let from_the_top = || Word::from_iter(a.iter().rev().copied());
         Some(match op {
-            UnaryOp::Not => self.diagrams.complement(a),
+            UnaryOp::Not => complement(a),
             UnaryOp::Neg => self.diagrams.subtract(&constant(0, a.len()), a),
-            _ if !self.looks_inside() => return None,
+            _ if !self.reaches(Depth::Shifts) => return None,
             UnaryOp::CountOnes => self.diagrams.count_ones(a),
             UnaryOp::TrailingZeros => self.diagrams.zeros_before_one(a, a.len()),
             UnaryOp::LeadingZeros => self.diagrams.zeros_before_one(&from_the_top(), a.len()),
@@ -197,10 +294,11 @@ impl<'a> Attempt<'a> {
     }
 
     fn uninterpreted(&mut self, op: BinaryOp, a: &[Bit], b: &[Bit]) -> Word {
-        self.unknown(Expr::Binary(op, ExprId(0), ExprId(0)), a.len(), &[a, b], false)
+        self.unknown(Expr::Binary(op, ExprId(0), ExprId(0)), a.len(), &[a, b])
     }
 
     fn shift(&mut self, op: BinaryOp, a: &[Bit], count: &[Bit]) -> Word {
+        let count = &self.decided(count);
         if let Some(count) = value_of(count) {
             return shifted(op, a, (count % a.len() as u128) as usize);
         }
@@ -210,7 +308,10 @@ impl<'a> Attempt<'a> {
             return self.uninterpreted(op, a, count);
         }
         let count = extended(count, stages, false);
-        match self.looks_inside() {
+        if let Some(count) = value_of(&count) {
+            return shifted(op, a, count as usize);
+        }
+        match self.reaches(Depth::Shifts) {
             true => self.diagrams.shift(op, a, &count),
             false => self.uninterpreted(op, a, &count),
         }
@@ -221,7 +322,7 @@ impl<'a> Attempt<'a> {
         for (a, b) in [(a, b), (b, a)] {
             let Some(k) = value_of(b) else { continue };
             let rows = k.count_ones().min((k.wrapping_neg() & mask(width as u8)).count_ones());
-            if rows <= 1 || (rows <= 3 && self.looks_inside()) {
+            if rows <= 1 || (rows <= 3 && self.reaches(Depth::Shifts)) {
                 return self.diagrams.multiply(a, b);
             }
         }
@@ -291,6 +392,13 @@ impl<'a> Attempt<'a> {
         };
         Some(vec![diagrams.choose(unordered, FALSE, holds)])
     }
+}
+
+/// Whether an operation carries from bit to bit of two words, neither of them constant.
+fn is_sum(op: BinaryOp, a: &[Bit], b: &[Bit]) -> bool {
+    (op.compares() || matches!(op, BinaryOp::Add | BinaryOp::Sub))
+        && a.len() > 1
+        && value_of(a).or(value_of(b)).is_none()
 }
 
 /// The next width below this one that a register may have.

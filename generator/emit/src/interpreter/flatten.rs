@@ -9,7 +9,7 @@ use ccgen_ir::{Cond, FloatCond, LoadKind, Op, Rmw, StoreKind, Ty};
 use ccgen_tables::{BankId, Machine};
 use cranelift_isle::files::LineMap;
 use cranelift_isle::lexer::Pos;
-use cranelift_isle::sema::{Sym, TermId, Type, TypeId, VariantId};
+use cranelift_isle::sema::{Sym, TermId, TypeId, VariantId};
 use cranelift_isle::trie_again::{Binding, BindingId, Constraint, Rule, RuleSet};
 use rustc_hash::FxHashMap;
 
@@ -22,6 +22,7 @@ struct Program<'a> {
     /// For each extern enum, the names of its variants in Rust's order.
     variants: FxHashMap<&'static str, Vec<String>>,
     lines: Vec<LineMap>,
+    machine: &'a Machine,
 }
 
 fn variants<T: serde::de::DeserializeOwned + std::fmt::Debug>() -> Vec<String> {
@@ -44,6 +45,7 @@ pub(crate) fn flatten(
     ];
     let program = Program {
         checked,
+        machine,
         externs: Extern::all(machine).map(|term| (term.method(machine), term)).collect(),
         terms: checked.rules.iter().map(|rules| rules.0).zip(0..).collect(),
         variants: enums.into_iter().collect(),
@@ -114,10 +116,13 @@ impl Program<'_> {
     }
 
     fn integer(&self, value: i128, ty: TypeId) -> Result<u64, &'static str> {
-        match self.checked.types.types[ty.index()] {
-            Type::Builtin(_) => u64::try_from(value).map_err(|_| "a number must fit a `u64`"),
-            _ => Err("a number stands where a register, a value or a type must"),
+        let name = self.checked.types.types[ty.index()].name(&self.checked.types);
+        let is_bank = self.machine.banks.iter().any(|bank| bank.name == name);
+        // The other primitive types are the immediates'.
+        if is_bank || ["Value", "Label", "Flags", "Effect", "Ty"].contains(&name) {
+            return Err("a number stands where a register, a value or a type must");
         }
+        u64::try_from(value).map_err(|_| "a number must fit a `u64`")
     }
 
     fn constant(&self, name: Sym) -> u64 {

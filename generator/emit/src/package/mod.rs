@@ -72,7 +72,7 @@ impl Package {
             ("rustfmt.toml", "use_small_heuristics = \"Max\"\n".into()),
             ("src/lib.rs", library),
             ("src/machine.json", json::tables(machine)),
-            ("src/rules.rs", joining_code(machine, has_rules)),
+            ("src/rules.rs", joining_code(machine, isle, has_rules)),
         ];
         let own = own.map(|(path, text)| (path.to_owned(), text));
         let sources =
@@ -81,8 +81,9 @@ impl Package {
     }
 }
 
-fn joining_code(machine: &Machine, has_rules: impl Fn(&str) -> bool) -> String {
-    let banks = machine.banks.iter().map(|bank| format!("type {} = u64;\n", bank.name));
+fn joining_code(machine: &Machine, isle: &str, has_rules: impl Fn(&str) -> bool) -> String {
+    let types = isle.lines().filter_map(|line| line.strip_prefix("(type ")?.split(' ').next());
+    let banks = types.map(|name| format!("type {name} = u64;\n"));
     let values = (0..machine.banks.len())
         .map(|n| (format!("Value(BankId({n}))"), entry_term(machine, BankId::new(n)), ""));
     let others = [

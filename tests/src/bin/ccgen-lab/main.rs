@@ -4,6 +4,7 @@ mod arithmetic;
 mod bench;
 mod deletion;
 mod fuzz;
+mod mutants;
 mod profile;
 mod random_clif;
 mod schedule;
@@ -30,6 +31,8 @@ enum Command {
     Baseline,
     /// Deletes random sets of instructions from descriptions, and tests what is left
     Deletion(deletion::Args),
+    /// Changes what instructions do, and tests each machine that results
+    Mutants(mutants::Args),
     Profile(profile::Args),
     Schedule(schedule::Args),
     Signatures(signatures::Args),
@@ -57,6 +60,7 @@ fn main() -> anyhow::Result<ExitCode> {
         Command::Deletion(args) => Ok(deletion::run(&args)),
         Command::Wasmtime(args) => wasmtime::run(args),
         Command::Fuzz(args) => fuzz::run(&args),
+        Command::Mutants(args) => mutants::run(&args),
         Command::Profile(args) => profile::run(&args),
         Command::Ccgen { words } => Ok(ccgen::main(["ccgen".into()].into_iter().chain(words))),
     }

@@ -1,0 +1,18 @@
+//! What no selection rule asks for: the calling convention, jumps, calls, copies and addresses.
+
+mod address;
+mod address_chain;
+mod control;
+mod convention;
+mod copies;
+mod idle;
+mod reach;
+mod special;
+mod uniform;
+mod world;
+
+pub use address::{AddressStep, Addresses, find_addresses};
+pub use control::{Control, Indirect};
+pub use convention::{Calling, describe_convention, settle_convention};
+pub use copies::{cannot_copy, find_copies, stranded_bank};
+pub use idle::{find_nop, find_trap};

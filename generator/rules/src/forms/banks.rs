@@ -1,0 +1,192 @@
+//! Tells from their use which register files hold integers, addresses and floats.
+
+use super::cases::{Case, Split, tabulate};
+use crate::Gap;
+use ccgen_ir::Ty;
+use ccgen_model::{Action, BinaryOp, Expr, ExprId, FileId, FloatOp, Isa, Register, Terms};
+use ccgen_tables::{Bank, BankId, Extension};
+
+/// The allocator numbers at most this many registers of a class.
+const MOST_ALLOCATABLE: usize = 63;
+/// A file with fewer registers holds flags or accumulators, not values.
+const FEWEST_IN_BANK: usize = 4;
+
+#[derive(Clone, Default)]
+struct Usage {
+    arithmetic: usize,
+    addresses: usize,
+    floats: usize,
+    /// The largest sets of registers that one operand reads, writes, and loads into.
+    read: Vec<u16>,
+    written: Vec<u16>,
+    loaded: Vec<u16>,
+}
+
+/// The registers that hold values, and how they hold them. The members are those of a
+/// [`Machine`](ccgen_tables::Machine).
+#[derive(Clone, Debug, Default)]
+pub struct Datapath {
+    pub word: Ty,
+    pub narrow: Extension,
+    pub banks: Vec<Bank>,
+    pub address_bank: BankId,
+    pub float_bank: BankId,
+}
+
+impl Datapath {
+    pub fn bank_of(&self, file: FileId) -> Option<BankId> {
+        self.banks.iter().position(|bank| bank.file == file).map(BankId::new)
+    }
+
+    pub fn is_allocatable(&self, register: Register) -> bool {
+        let mut banks = self.banks.iter();
+        banks.any(|bank| bank.file == register.file && bank.allocatable.contains(&register.index))
+    }
+
+    /// The same, with a register kept from the allocator.
+    pub fn reserving(mut self, register: Register) -> Self {
+        for bank in self.banks.iter_mut().filter(|bank| bank.file == register.file) {
+            bank.allocatable.retain(|&index| index != register.index);
+        }
+        self
+    }
+}
+
+/// The registers that an index can name, each with the value of the field that names it.
+pub fn choices(case: &Case, terms: &Terms, index: ExprId, count: usize) -> Vec<(u16, u16)> {
+    let wrap = |index: u128| (index % count as u128) as u16;
+    match (terms.value(index), case.sole_field(terms, index)) {
+        (Some(index), _) => vec![(wrap(index), 0)],
+        (None, Some((_, values))) => {
+            tabulate(terms, index, values).into_iter().map(wrap).zip(values.to_vec()).collect()
+        }
+        (None, None) => Vec::new(),
+    }
+}
+
+fn survey(isa: &Isa, splits: &[Split]) -> Vec<Usage> {
+    let mut usage = vec![Usage::default(); isa.files.len()];
+    for Split { terms, cases, .. } in splits {
+        let Some(case) = cases
+            .iter()
+            .max_by_key(|case| (case.effects.len().min(1), std::cmp::Reverse(case.settled.len())))
+        else {
+            continue;
+        };
+        let widen = |set: &mut Vec<u16>, file: FileId, index| {
+            let mut found: Vec<u16> =
+                choices(case, terms, index, isa[file].names.len()).iter().map(|c| c.0).collect();
+            found.sort_unstable();
+            found.dedup();
+            if found.len() > set.len() {
+                *set = found;
+            }
+        };
+        let cone = |root| terms.graph.reachable([root]).into_iter().map(|id| terms[id].expr);
+        let mut addresses = Vec::new();
+        for id in terms.graph.reachable(case.roots()) {
+            match terms[id].expr {
+                Expr::Register(file, index) => widen(&mut usage[file.index()].read, file, index),
+                Expr::Memory(address) => addresses.push(address),
+                _ => {}
+            }
+        }
+        for effect in &case.effects {
+            let Action::Register { file, index, value, .. } = effect.action else { continue };
+            let used = &mut usage[file.index()];
+            widen(&mut used.written, file, index);
+            for expr in cone(value) {
+                match expr {
+                    Expr::Memory(_) => widen(&mut used.loaded, file, index),
+                    Expr::Float(FloatOp::ToSigned(_) | FloatOp::ToUnsigned(_), _) => {}
+                    Expr::Float(..) => used.floats += 1,
+                    Expr::Binary(_, a, _) if !terms.is_static(a) => used.arithmetic += 1,
+                    _ => {}
+                }
+            }
+        }
+        for expr in addresses.into_iter().flat_map(cone) {
+            if let Expr::Register(file, _) = expr {
+                usage[file.index()].addresses += 1;
+            }
+        }
+    }
+    usage
+}
+
+fn bank(name: &str, file: FileId, ty: Ty, usage: &Usage) -> Bank {
+    let loadable =
+        |index: &u16| usage.loaded.len() < FEWEST_IN_BANK || usage.loaded.contains(index);
+    let usable = usage.written.iter().copied().filter(|i| usage.read.contains(i) && loadable(i));
+    Bank { name: name.into(), file, ty, allocatable: usable.collect() }
+}
+
+/// How the machine's 32-bit additions fill a 64-bit register.
+fn narrow_extension(splits: &[Split], general: FileId) -> Extension {
+    let mut zero_over_sign = 0;
+    for Split { terms, cases, .. } in splits {
+        for effect in cases.iter().take(1).flat_map(|case| &case.effects) {
+            if let Action::Register { file, value, .. } = effect.action
+                && let extension @ (Expr::ZeroExtend(sum) | Expr::SignExtend(sum)) =
+                    terms[value].expr
+                && matches!(terms[sum].expr, Expr::Binary(BinaryOp::Add | BinaryOp::Sub, ..))
+                && (file, terms[sum].width) == (general, 32)
+            {
+                zero_over_sign += if matches!(extension, Expr::ZeroExtend(_)) { 1 } else { -1 };
+            }
+        }
+    }
+    if zero_over_sign > 0 { Extension::Zero } else { Extension::Sign }
+}
+
+/// The banks, with or without one for floats.
+pub fn find_banks(isa: &Isa, splits: &[Split], with_floats: bool) -> Result<Datapath, Gap> {
+    let usage = survey(isa, splits);
+    let best = |score: &dyn Fn(FileId, &Usage) -> usize| {
+        let files = usage.iter().enumerate().map(|(n, used)| (FileId::new(n), used));
+        let roomy = files.filter(|(file, used)| {
+            isa[*file].width >= 32 && used.read.len().min(used.written.len()) >= FEWEST_IN_BANK
+        });
+        let scored = roomy.map(|(file, used)| (score(file, used), file));
+        scored.filter(|found| found.0 > 0).rev().max_by_key(|found| found.0).map(|found| found.1)
+    };
+    let is_word = |file: FileId| matches!(isa[file].width, 32 | 64);
+    let has_addresses = |used: &Usage| used.addresses > 0 || used.floats == 0;
+    let general = best(&|file, used| {
+        if is_word(file) { used.arithmetic * if has_addresses(used) { 4 } else { 1 } } else { 0 }
+    });
+    let Some(general) = general else {
+        return Err(Gap::new(isa, format!("`{}` has no general registers", isa.name))
+            .help("compiled code needs a file of at least four 32- or 64-bit registers"));
+    };
+    let word = if isa[general].width == 64 { Ty::I64 } else { Ty::I32 };
+    let mut datapath = Datapath { word, ..Datapath::default() };
+    datapath.narrow = narrow_extension(splits, general);
+    datapath.banks.push(bank("Gpr", general, word, &usage[general.index()]));
+    let mut add = |name, file: Option<FileId>| {
+        let Some(file) = file else { return BankId::GENERAL };
+        let known = datapath.bank_of(file);
+        known.unwrap_or_else(|| {
+            let ty = if isa[file].width >= 64 { word } else { Ty::I32 };
+            datapath.banks.push(bank(name, file, ty, &usage[file.index()]));
+            BankId::new(datapath.banks.len() - 1)
+        })
+    };
+    let stack_file = isa.abi.as_ref().and_then(|abi| abi.stack_pointer).map(|sp| sp.file);
+    let address_bank = add(
+        "Addr",
+        best(&|file, used| {
+            let weight = if Some(file) == stack_file { 1000 } else { 1 };
+            if isa[file].width == word.bits() { used.addresses * weight } else { 0 }
+        }),
+    );
+    let float_bank = add("Fpr", best(&|_, used| used.floats).filter(|_| with_floats));
+    (datapath.address_bank, datapath.float_bank) = (address_bank, float_bank);
+    for bank in &mut datapath.banks {
+        // The return address is often the last register, and must stay.
+        let excess = bank.allocatable.len().saturating_sub(MOST_ALLOCATABLE);
+        let end = bank.allocatable.len().saturating_sub(1);
+        bank.allocatable.drain(end - excess..end);
+    }
+    Ok(datapath)
+}

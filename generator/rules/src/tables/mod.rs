@@ -1,0 +1,140 @@
+//! The last phase: keeps the forms worth having, names them, and fills in the machine's tables.
+
+mod branches;
+mod coverage;
+pub mod glue;
+mod immediates;
+mod names;
+mod spelling;
+
+pub use immediates::ImmediateTypes;
+
+use crate::Dialect;
+use crate::forms::Forms;
+use crate::rank::prioritise;
+use crate::rule::Rule;
+use ccgen_model::{InstructionId, Isa};
+use ccgen_tables::{CallingConvention, Form, FormId, Input, Machine, Output};
+use glue::Written;
+use names::Names;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// An instruction's general forms get constructors for hand-written rules, up to this many.
+const MOST_SPARE_FORMS: usize = 16;
+
+/// A machine, with its rules renumbered to match.
+pub struct Tables {
+    pub machine: Machine,
+    pub rules: Vec<Rule>,
+    pub types: ImmediateTypes,
+    /// The instructions that compiled code may hold.
+    pub used: FxHashSet<InstructionId>,
+}
+
+/// The most general forms of each instruction, which a hand-written rule may want.
+fn spare_forms(forms: &Forms, dialect: Dialect) -> Vec<FormId> {
+    let offered = |&id: &FormId| {
+        let behaviour = forms.behaviour(id);
+        // Nothing would hold a hand-written rule to a condition on the form's immediates.
+        forms.is_usable(id)
+            && !matches!(behaviour.jump, Some((None, _)))
+            && behaviour.constraints.is_empty()
+    };
+    let mut ids = Vec::from_iter(forms.ids().filter(offered));
+    // Forms whose register fields depend on each other are offered beside the others.
+    let family = |id: FormId| {
+        let Form { instruction, distinct, outputs, .. } = &forms[id];
+        let ties_two_fields = |output: &Output| {
+            output.tied.is_some_and(|at| {
+                forms[id].inputs[usize::from(at)] != Input::Register(output.register)
+            })
+        };
+        (*instruction, distinct.is_empty() && !outputs.iter().any(ties_two_fields))
+    };
+    let settled = |id: FormId| {
+        let settled = &forms.behaviour(id).settled;
+        // A zero register for an operand makes the form degenerate, however few modes it leaves.
+        let registers =
+            settled.iter().filter(|mode| spelling::names_register(forms.instruction(id), mode.0));
+        (if dialect == Dialect::Current { registers.count() } else { 0 }, settled.len())
+    };
+    ids.sort_by_cached_key(|&id| (family(id), settled(id)));
+    let families = ids.chunk_by(|&a, &b| family(a) == family(b));
+    let general = |ids: &[FormId]| {
+        Vec::from_iter(
+            ids.iter()
+                .copied()
+                .take_while(|&id| settled(id) == settled(ids[0]))
+                .take(MOST_SPARE_FORMS),
+        )
+    };
+    families.flat_map(general).collect()
+}
+
+/// `isa` is the description with the relocations that the glue needs.
+pub fn tabulate(
+    forms: &Forms,
+    mut isa: Isa,
+    convention: CallingConvention,
+    Written { mut glue, variants, classes }: Written,
+    mut rules: Vec<Rule>,
+    dialect: Dialect,
+) -> Tables {
+    let variant = |id: FormId| id.index().checked_sub(forms.ids().len()).map(|n| &variants[n]);
+    let form = |id: FormId| variant(id).map_or_else(|| &forms[id], |variant| &variant.form);
+    let inverses = branches::inverse_branches(forms);
+    let with_inverses = |ids: &[FormId]| {
+        Vec::from_iter(ids.iter().flat_map(|id| inverses.get(id).into_iter().chain([id])).copied())
+    };
+    let steps = rules.iter_mut().flat_map(|rule| &mut rule.code).chain(glue::steps(&mut glue));
+    let mut steps = Vec::from_iter(steps.map(|step| &mut step.form));
+    let mut kept = with_inverses(&Vec::from_iter(steps.iter().map(|id| **id)));
+    let used = kept.iter().map(|&id| form(id).instruction).collect();
+    kept.extend(with_inverses(&spare_forms(forms, dialect)));
+    kept = with_inverses(&kept);
+    kept.sort_by_key(|&id| (form(id).instruction, id));
+    kept.dedup();
+    let numbers: FxHashMap<FormId, FormId> =
+        kept.iter().enumerate().map(|(at, &id)| (id, FormId::new(at))).collect();
+    steps.iter_mut().for_each(|id| **id = numbers[id]);
+
+    let mut names = Names::new(forms.isa, dialect);
+    let named = kept.iter().map(|&id| {
+        let base = variant(id).map_or(Some(id), |variant| variant.base);
+        Form {
+            name: names.form(form(id), base.map_or(&[], |base| &forms.behaviour(base).settled)),
+            inverse: inverses.get(&id).and_then(|inverse| numbers.get(inverse).copied()),
+            ..form(id).clone()
+        }
+    });
+    let kept = Vec::from_iter(named);
+    let immediates = immediates::number(&mut rules, &kept, &mut names);
+    let coverage = coverage::coverage(&rules);
+    let rules = prioritise(rules, &coverage);
+    let tiles =
+        rules.iter().filter(|rule| rule.rank.covers_more()).filter_map(Rule::tile).collect();
+    let datapath = forms.datapath.clone();
+    if rules.iter().any(|rule| rule.needs_alignment) {
+        isa.platform.access_alignment.get_or_insert(datapath.word.bits() / 8);
+    }
+    let machine = Machine {
+        isa,
+        word: datapath.word,
+        narrow: datapath.narrow,
+        banks: datapath.banks,
+        address_bank: datapath.address_bank,
+        float_bank: datapath.float_bank,
+        classes,
+        forms: kept,
+        immediates,
+        convention,
+        coverage,
+        tiles,
+        glue,
+    };
+    let types = match dialect {
+        Dialect::Current => ImmediateTypes::new(&machine, &rules),
+        Dialect::Format1 => ImmediateTypes::default(),
+    };
+    Tables { machine, rules, types, used }
+}
