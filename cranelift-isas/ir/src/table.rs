@@ -1,6 +1,8 @@
 //! The hash table that finds a node equal to a new one.
 
 use crate::{Node, Value};
+use rustc_hash::FxHasher;
+use std::hash::{Hash, Hasher};
 
 /// An open-addressed set of values, compared by their nodes. Every pure node of a function passes
 /// through one three times, and a general-purpose table takes twice the instructions.
@@ -17,12 +19,13 @@ pub(crate) struct Vacancy(usize);
 #[inline(always)]
 fn hash(node: &Node) -> usize {
     let [x, y, z] = node.args.map(|arg| u64::from(arg.0));
-    let kind = (node.op.index() << 1 | node.ty.index()) as u64;
+    let mut kind = FxHasher::default();
+    std::mem::discriminant(&node.op).hash(&mut kind);
     let mix = |bits: u64| {
         let product = u128::from(bits) * 0x9e37_79b9_7f4a_7c15;
         product as u64 ^ (product >> 64) as u64
     };
-    mix(mix((x << 32 | y) ^ node.imm) ^ (z << 16 | kind)) as usize
+    mix(mix((x << 32 | y) ^ node.imm) ^ z ^ kind.finish()) as usize
 }
 
 impl NodeTable {

@@ -142,7 +142,7 @@ impl Verifier<'_> {
                     }
                 }
                 State::Open => {
-                    self.types(value)?;
+                    self.function.verify_types(value)?;
                     let mut last = Point { block: BlockId::ENTRY, position: 0 };
                     for operand in node.operands() {
                         let State::Defined(at) = self.states[operand.index()] else { continue };
@@ -181,7 +181,7 @@ impl Verifier<'_> {
             }
             function.for_each_operand(value, |operand| uses.push(operand));
             self.available(&mut uses, id, position)?;
-            self.types(value)?;
+            self.function.verify_types(value)?;
             last_call = match node.op {
                 Op::Call => value,
                 Op::CallResult => {
@@ -225,11 +225,13 @@ impl Verifier<'_> {
         }
         Ok(())
     }
+}
 
+impl Function {
     /// Checks a node whose operands exist.
-    fn types(&self, value: Value) -> Checked {
+    pub(crate) fn verify_types(&self, value: Value) -> Checked {
         use Op::*;
-        let (function, node) = (self.function, &self.function[value]);
+        let (function, node) = (self, &self[value]);
         let count = node.operands().count();
         ensure!(count == node.op.arity(), "{value} has {count} operands for `{}`", node.op);
         let of = |position: usize| function[node.args[position]].ty;

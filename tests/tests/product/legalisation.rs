@@ -1,6 +1,6 @@
 //! What the shared legaliser does for every target.
 
-use ccgen_tests::{Folder, Run, TARGETS, ccgen, repository};
+use ccgen_tests::{Folder, Run, TARGETS, ccgen, repository, shapes};
 
 #[test]
 fn loops_keep_their_values_when_their_variables_are_rewritten() {
@@ -141,4 +141,41 @@ fn a_large_frame_is_not_made_before_its_limit_is_checked() {
     let (check, frame) =
         (assembly.find("bltu").or(assembly.find("bgeu")), assembly.find("addi sp"));
     assert!(check.is_some() && check < frame, "{assembly}");
+}
+
+#[test]
+fn a_late_call_of_a_helper_leaves_the_stack_slots_alone() {
+    let clif = "function %keep(i64, f64) -> i64 {
+    ss0 = explicit_slot 32
+block0(v0: i64, v1: f64):
+    v2 = stack_addr.i64 ss0
+    store v0, v2
+    fence
+    v3 = fadd v1, v1
+    store v3, v2+24
+    fence
+    v4 = load.i64 v2
+    return v4
+}
+; run: %keep(1, 0x1.0) == 1
+";
+    let folder = Folder::with(&[("keep.clif", clif)]);
+    folder.copy("isa-specs/riscv");
+    let (path, abi) = ("isa-specs/riscv/rv64im.vadl", "application binary interface");
+    let usual = String::from_utf8(folder.read(path)).unwrap();
+    let scarce = usual.replace("function argument = a{0..7}", "function argument = a0");
+    assert_ne!(usual, scarce);
+    folder.write(path, scarce.replace(abi, &format!("[linkage area : 16] {abi}")));
+    let summary = folder.ccgen(&format!("test --isa {path} keep.clif")).succeeds();
+    assert_eq!(summary, "1 passed, 0 failed, 0 skipped\n");
+}
+
+/// At these sizes the early exits and the nested loops are too deep for Cranelift's optimiser.
+#[test]
+fn the_shapes_that_strain_the_passes_give_their_results() {
+    for shape in shapes::GROWING {
+        let folder = Folder::with(&[("shape.wat", &(shape.text)(shape.size * 5 / 2))]);
+        let run = folder.ccgen("run --isa rv64im shape.wat").finish();
+        assert_eq!(run.status, Some(0), "{}: {}", shape.name, run.stderr);
+    }
 }

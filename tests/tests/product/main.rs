@@ -15,6 +15,7 @@ mod dialects;
 mod docs;
 mod embedding;
 mod files;
+mod filetests;
 mod forms;
 mod ftmx;
 mod help;

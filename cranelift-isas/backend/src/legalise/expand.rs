@@ -41,6 +41,8 @@ struct Legaliser<'a> {
     expander: Expander<'a>,
     states: Vec<State>,
     tiles: FxHashMap<Value, Match<'a>>,
+    /// Whether any node comes before one of its inputs.
+    is_reordered: bool,
 }
 
 /// The error for an operation that the expander could not build, if there was one.
@@ -80,6 +82,7 @@ pub(crate) fn expand(
         expander: Expander::new(context.legality, count + count * 3 / 4 + 8),
         states: vec![unneeded; count],
         tiles: FxHashMap::default(),
+        is_reordered: false,
     };
     legaliser.mark_roots(function, cfg);
     legaliser.mark_inputs();
@@ -148,7 +151,7 @@ impl Legaliser<'_> {
     /// Induction variables may leave an operand after its user. The sweep has then passed it, and
     /// visits it at once.
     fn mark_inputs(&mut self) {
-        let Self { old, legality, states, tiles, .. } = self;
+        let Self { old, legality, states, tiles, is_reordered, .. } = self;
         let (counts_addresses, mut passed) = (legality.has_indexed_loads(), Vec::new());
         for cursor in (0..states.len()).rev().map(Value::new) {
             let mut next =
@@ -168,6 +171,7 @@ impl Legaliser<'_> {
                 }
                 Self::for_each_input(old, tiles, value, |input| {
                     let state = &mut states[input.index()];
+                    *is_reordered |= input > value;
                     if input > cursor
                         && (state.progress == Progress::Unneeded || in_loop && !state.in_loop)
                     {
@@ -186,7 +190,9 @@ impl Legaliser<'_> {
             let mut next = Some(Value::new(index));
             while let Some(value) = next {
                 if self.states[value.index()].progress == Progress::Needed {
-                    if let Some(input) = self.unexpanded_input(value) {
+                    if self.is_reordered
+                        && let Some(input) = self.unexpanded_input(value)
+                    {
                         waiting.push(value);
                         next = Some(input);
                         continue;

@@ -421,7 +421,12 @@ impl Parser {
         if function.stage == Stage::Floating {
             for (index, node) in function.nodes.iter().enumerate() {
                 let known = stated.get(&Value::new(index)).copied();
-                function.known.push(known.unwrap_or_else(|| Known::infer(node, &function.known)));
+                let known =
+                    known.unwrap_or_else(|| match function.verify_types(Value::new(index)) {
+                        Ok(()) => Known::infer(node, &function.known),
+                        Err(_) => Known::NOTHING,
+                    });
+                function.known.push(known);
             }
         }
         Ok(function)

@@ -1,4 +1,5 @@
-//! Checks the simplifier against the evaluator, on seeded random input.
+//! Checks the simplifier against the evaluator, and the text form and the verifier.
 
 mod random;
 mod simplify;
+mod text;
