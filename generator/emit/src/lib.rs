@@ -7,6 +7,7 @@ mod interpreter;
 pub mod isle;
 mod load;
 mod package;
+mod tiles;
 
 pub use declarations::declarations;
 pub use load::*;

@@ -36,6 +36,8 @@ pub struct Loaded {
     pub derived: Derived,
     /// The declarations and derived rules, which follow the [`PRELUDE`](crate::PRELUDE).
     pub isle: String,
+    /// A rendered message for each hand-written rule that may never fire.
+    pub warnings: Vec<String>,
 }
 
 /// Why there is no back end.
@@ -53,10 +55,15 @@ pub enum LoadError {
 /// is written in format 1's names and types gets those.
 pub fn load(isa: Isa, hand_written: Option<&HandWritten>) -> Result<Loaded, LoadError> {
     let load_in = |dialect| {
-        let derived = ccgen_rules::derive(&isa, dialect).map_err(LoadError::Gaps)?;
-        let (machine, isle) = (Arc::new(derived.machine.clone()), crate::isle::text(&derived));
-        let backend = interpret(machine, &isle, hand_written).map_err(LoadError::Rules)?;
-        Ok(Loaded { backend, derived, isle })
+        let mut derived = ccgen_rules::derive(&isa, dialect).map_err(LoadError::Gaps)?;
+        let isle = crate::isle::text(&derived);
+        let sources = Sources::new(&isle, hand_written);
+        let checked = sources.check().map_err(LoadError::Rules)?;
+        let warnings = crate::tiles::add_tiles(&mut derived.machine, &sources, &checked);
+        let rules = crate::interpreter::flatten(&derived.machine, &sources, &checked);
+        let rules = Arc::new(rules.map_err(LoadError::Rules)?);
+        let backend = Backend::from_tables(Arc::new(derived.machine.clone()), rules);
+        Ok(Loaded { backend, derived, isle, warnings })
     };
     load_in(Dialect::Current).or_else(|current| match current {
         // If it fits neither, it was meant for the one in which it has fewer faults.

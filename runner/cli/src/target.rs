@@ -148,6 +148,7 @@ impl Description {
     pub fn derive(&self) -> Result<ccgen_emit::Loaded, LoadError> {
         let rules = self.rules.clone().map(|Companion { name, text }| HandWritten { name, text });
         ccgen_emit::load(self.isa.clone(), rules.as_ref())
+            .inspect(|loaded| loaded.warnings.iter().for_each(output::warning))
     }
 }
 

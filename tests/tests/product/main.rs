@@ -36,6 +36,7 @@ mod sandbox;
 mod scheduling;
 mod simulator;
 mod text_encodings;
+mod tiles;
 mod toolchain;
 mod tricore;
 mod verification;
