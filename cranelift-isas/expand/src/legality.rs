@@ -170,11 +170,6 @@ impl Legality {
         })
     }
 
-    /// The same as [`Legality::action`].
-    pub fn supply(&self, op: Op, ty: Ty, operand_ty: Ty) -> Option<Action> {
-        self.action(op, ty, operand_ty)
-    }
-
     /// Whether some rule covers `op` of type `ty`, whatever its operands must be.
     #[inline]
     pub fn covers(&self, op: Op, ty: Ty) -> bool {

@@ -16,7 +16,7 @@ mod operand;
 mod plan;
 
 pub use expander::Expander;
-pub use legality::{Action, Action as Supply, Legality, Legality as Plan};
+pub use legality::{Action, Legality};
 pub use plan::plan;
 
 use ccgen_ir::{Cond, LoadKind, Op, StoreKind, Ty};
