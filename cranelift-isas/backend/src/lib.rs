@@ -3,43 +3,32 @@
 //! A [`Backend`] is a machine's tables and its selection rules. It comes from a generated crate,
 //! or from `ccgen_emit::load`, and compiles Cranelift functions to [`CompiledFunction`]s.
 
-mod allocate;
-mod arrange;
 mod backend;
-mod calling;
-mod code;
-mod compact;
 mod compiled;
 mod context;
-mod copies;
-mod encode;
+mod emit;
 mod error;
-mod expand;
-mod finish;
 pub mod format1;
 mod frame;
-mod glue;
-mod guard;
 pub mod helpers;
+mod isel;
 mod layout;
 mod legalise;
 mod linearise;
 mod lists;
-mod memo;
 #[doc(hidden)]
 pub mod midend;
+mod mir;
 mod opt;
 mod options;
-mod registers;
+mod peephole;
+mod prepare;
+mod regalloc;
 pub mod rules;
-mod select;
+mod schedule;
 pub mod selection;
-mod snippets;
-mod tails;
 mod translate;
 mod triple;
-mod vcode;
-mod writer;
 
 pub use backend::Backend;
 pub use ccgen_ir::{Symbol, SymbolName};
@@ -48,4 +37,6 @@ pub use cranelift_codegen;
 pub use error::{Error, Reason};
 pub use format1::Machine;
 pub use options::*;
+#[doc(hidden)]
+pub use prepare::prepare;
 pub use triple::runs_on;

@@ -88,7 +88,7 @@ impl Midend {
     /// Indexes a machine's tables.
     pub fn new(machine: &Machine) -> Self {
         Self {
-            legality: [false, true].map(|inexact_floats| Legality::new(machine, inexact_floats)),
+            legality: machine.plans.each_ref().map(|plan| Legality::with_plan(machine, plan)),
             frontend: Frontend::new(machine),
             has_slow_branches: machine.isa.instructions.iter().any(|it| it.timing.branch_delay > 1),
         }
@@ -130,34 +130,6 @@ impl Midend {
         (pass.run)(function, &mut Cfg::default(), self.context(machine, options))?;
         verify(pass.name, function)
     }
-
-    pub(crate) fn legalise(
-        &self,
-        source: &clif::Function,
-        machine: &Machine,
-        options: &Options,
-    ) -> Result<Function, Reason> {
-        self.run(source, machine, options, &mut |_, _| {})
-    }
-
-    /// Code that traps unless `frame_size` bytes are left above the function's stack limit, and
-    /// leaves its arguments where they are.
-    pub(crate) fn guard(
-        &self,
-        source: &clif::Function,
-        frame_size: u32,
-        machine: &Machine,
-        options: &Options,
-    ) -> Result<Function, Reason> {
-        let context = self.context(machine, options);
-        let function = crate::translate::guard(source, frame_size, context)?;
-        run_pipeline(function, context, &mut |_, _| {})
-    }
-
-    /// Legalises one block of constants, additions, loads and stores, keeping their banks.
-    pub(crate) fn snippet(&self, _: &Machine, function: Function) -> Result<Function, Reason> {
-        legalise::snippet::legalise(function, self.legality(false))
-    }
 }
 
 fn run_pipeline(
@@ -168,7 +140,7 @@ fn run_pipeline(
     let (options, mut cfg) = (context.options, Cfg::default());
     let mut done = |name, function: &Function| {
         observer(name, function);
-        if options.check_allocation { verify(name, function) } else { Ok(()) }
+        if options.checks_itself() { verify(name, function) } else { Ok(()) }
     };
     done(PASSES[0], &function)?;
     for pass in &PIPELINE {

@@ -51,7 +51,8 @@ pub struct Options {
     pub schedule: bool,
     /// Whether Cranelift's verifier checks the input.
     pub verify: bool,
-    /// Whether regalloc2's checker checks the register allocation.
+    /// Whether the back end checks its own work: the IR after each pass, and the registers after the
+    /// last pass that changes one. A build with debug assertions always does.
     pub check_allocation: bool,
     /// Whether to fill in [`CompiledFunction::listing`](crate::CompiledFunction::listing).
     pub listing: bool,
@@ -79,6 +80,10 @@ impl Default for Options {
 }
 
 impl Options {
+    pub(crate) fn checks_itself(&self) -> bool {
+        self.check_allocation || cfg!(debug_assertions)
+    }
+
     /// Whether the 32-bit entries of a jump table are addresses, and not signed distances from
     /// the table's start.
     pub(crate) fn absolute_tables(&self, machine: &Machine) -> bool {

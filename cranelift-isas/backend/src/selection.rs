@@ -4,7 +4,7 @@
 //! fields. Only generated crates and the interpreter have a use for this module, which changes
 //! with the format of the tables.
 
-pub use crate::select::Selector;
+pub use crate::isel::Selector;
 pub use ccgen_ir::{Cond, FloatCond, LoadKind, Op, Rmw, StoreKind, Ty};
 pub use ccgen_tables::{BankId, FormId, ImmediateId};
 use ccgen_tables::{Machine, Stored};

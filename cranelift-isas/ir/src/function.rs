@@ -150,8 +150,8 @@ pub struct Function {
     pub parameters: Vec<Location>,
     /// The function's own convention.
     pub convention: Convention,
-    /// Whether it runs on into another function, in place of returning.
-    pub is_guard: bool,
+    /// How to find the limit of its stack, if it has one.
+    pub stack_limit: Option<StackLimit>,
     /// The bytes of arguments that it receives on the stack, rounded to the stack's alignment.
     pub incoming_bytes: u32,
     /// The bytes at the stack pointer that the body uses: outgoing arguments, then stack slots.
@@ -240,6 +240,33 @@ pub enum Location {
     Register(Register),
     /// On the stack, this many bytes into the arguments there.
     Stack(u32),
+}
+
+/// The lowest address of the stack, as a prologue can work it out.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StackLimit {
+    /// The value to start from.
+    pub base: LimitBase,
+    /// What is done to it, in order.
+    pub steps: Vec<LimitStep>,
+}
+
+/// Where the way to a [`StackLimit`] starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LimitBase {
+    /// At the parameter that arrives here.
+    Parameter(Location),
+    /// At the address of `Function::symbols` at this index.
+    Symbol(u32),
+}
+
+/// A step on the way to a [`StackLimit`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LimitStep {
+    /// Adds a constant.
+    Add(i64),
+    /// Loads the word at this offset.
+    Load(i64),
 }
 
 /// Who cleans up after a call.

@@ -3,12 +3,23 @@
 //! The generator works these tables out once, and a generated crate stores them.
 
 mod convention;
+mod formula;
+mod frame;
 mod machine;
+mod peephole;
+mod pipeline;
 mod plan;
+mod query;
 mod stored;
+mod use_def;
 
 pub use ccgen_ir::BankId;
 pub use convention::{CallingConvention, Link};
+pub use formula::*;
+pub use frame::*;
 pub use machine::*;
+pub use peephole::*;
+pub use pipeline::*;
 pub use plan::*;
 pub use stored::Stored;
+pub use use_def::*;

@@ -49,6 +49,24 @@ pub struct Machine {
     pub tiles: Vec<crate::Tile>,
     /// The code that no selection rule asks for.
     pub glue: Glue,
+    /// How missing operations are expanded: without inexact float instructions, and with them.
+    #[serde(default)]
+    pub plans: [crate::Plan; 2],
+    /// The uses and definitions of each instruction.
+    #[serde(default)]
+    pub use_defs: Vec<crate::UseDef>,
+    /// The short forms, alternate opcodes and fusions.
+    #[serde(default)]
+    pub peepholes: crate::Peepholes,
+    /// The ways to make instructions conditional.
+    #[serde(default)]
+    pub predication: crate::Predication,
+    /// The instruction with which a scheduler lets time pass.
+    #[serde(default)]
+    pub wait: Option<crate::Wait>,
+    /// The code for frames and spills.
+    #[serde(default)]
+    pub frame: crate::FrameTemplates,
 }
 
 /// How a value fills a wider register.

@@ -62,6 +62,7 @@ pub fn load(isa: Isa, hand_written: Option<&HandWritten>) -> Result<Loaded, Load
         let warnings = crate::tiles::add_tiles(&mut derived.machine, &sources, &checked);
         let rules = crate::interpreter::flatten(&derived.machine, &sources, &checked);
         let rules = Arc::new(rules.map_err(LoadError::Rules)?);
+        derived.machine = ccgen_backend::prepare(std::mem::take(&mut derived.machine), &*rules);
         let backend = Backend::from_tables(Arc::new(derived.machine.clone()), rules);
         Ok(Loaded { backend, derived, isle, warnings })
     };

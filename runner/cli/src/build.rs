@@ -2,7 +2,7 @@
 
 use crate::clif::{ClifFile, ClifFunction};
 use crate::messages::at_line;
-use crate::settings::{MemoryMode, Opt, Settings};
+use crate::settings::{EVERY_PHASE, MemoryMode, Opt, Settings};
 use crate::target::Target;
 use anyhow::{Context, Result, anyhow, bail};
 use ccgen_backend::{OptLevel, Options, Traps};
@@ -51,31 +51,25 @@ pub(crate) struct Data {
     pub addresses: Vec<(usize, String)>,
 }
 
-/// Compiles the functions that `translate` builds, and finishes the module.
-fn compile(
-    module: ElfModule,
+/// Compiles the functions that `translate` builds.
+fn define<'m>(
+    module: &mut ElfModule<'m>,
     ids: &[FuncId],
-    most_frame_bytes: Option<u64>,
-    translate: impl Fn(FuncId) -> Result<Function> + Send + Sync,
-) -> Result<Object> {
-    let unwrapped = |error| match error {
+    translate: impl Fn(FuncId) -> Result<Function> + Send + Sync + 'm,
+) -> Result<()> {
+    let progress = crate::output::progress("compiling", ids.len(), 200);
+    let counter = progress.clone();
+    let counted = move |id| translate(id).inspect(|_| counter.inc(1));
+    let result = module.define_functions(ids.iter().copied(), counted);
+    progress.finish_and_clear();
+    result.map_err(unwrapped)
+}
+
+fn unwrapped(error: ModuleError) -> anyhow::Error {
+    match error {
         ModuleError::Backend(inner) => inner,
         other => other.into(),
-    };
-    let progress = crate::output::progress("compiling", ids.len(), 200);
-    let counted = |id| translate(id).inspect(|_| progress.inc(1));
-    let mut module: ElfModule = module;
-    module.define_functions(ids.iter().copied(), counted).map_err(unwrapped)?;
-    if let Some(most) = most_frame_bytes
-        && let Some((name, large)) = module.compiled().find(|it| u64::from(it.1.frame_size) > most)
-    {
-        bail!(
-            "`{name}` takes {} bytes of stack, and the checks allow for {most}\n  = help: compile \
-             with `--opt none`, which keeps fewer values alive",
-            large.frame_size
-        );
     }
-    module.into_object().map_err(unwrapped)
 }
 
 impl Build<'_> {
@@ -115,6 +109,15 @@ impl Build<'_> {
         if !matches!(self.purpose, Purpose::Object { .. }) {
             module.set_placement(self.link_options().placement(&self.target.format()));
         }
+        if let Some(wanted) = self.settings.dump.clone() {
+            module.set_observer(move |name, phase, function| {
+                if wanted == phase || wanted == EVERY_PHASE {
+                    // A closed pipe must not stop the object from being written.
+                    let name = crate::output::printable(name);
+                    crate::output::print(format!("; {name} after {phase}\n{function}\n")).ok();
+                }
+            });
+        }
         module
     }
 
@@ -139,20 +142,17 @@ impl Build<'_> {
         for item in data {
             define_data(&mut module, item)?;
         }
-        compile(module, &ids, None, |id| Ok(functions[id.as_u32() as usize].ir.clone())).map_err(
-            |error| {
-                let failed = error.downcast_ref::<ccgen_backend::Error>();
-                match failed.and_then(|failed| file.position(&failed.function)) {
-                    Some(index) => at_line(
-                        &file.name,
-                        &file.text,
-                        file.functions[index].line,
-                        &error.to_string(),
-                    ),
-                    None => error.context(format!("in `{}`", file.name)),
+        let defined =
+            define(&mut module, &ids, |id| Ok(functions[id.as_u32() as usize].ir.clone()));
+        defined.and_then(|()| module.into_object().map_err(unwrapped)).map_err(|error| {
+            let failed = error.downcast_ref::<ccgen_backend::Error>();
+            match failed.and_then(|failed| file.position(&failed.function)) {
+                Some(index) => {
+                    at_line(&file.name, &file.text, file.functions[index].line, &error.to_string())
                 }
-            },
-        )
+                None => error.context(format!("in `{}`", file.name)),
+            }
+        })
     }
 
     /// An object with all of a file's functions.
@@ -193,8 +193,8 @@ impl Build<'_> {
         options
     }
 
-    /// An object with a module's functions and data.
-    pub fn wasm_object(&self, program: &Program) -> Result<Object> {
+    /// An object with a module's functions and data, and its C header.
+    pub fn wasm_object(&self, program: &Program) -> Result<(Object, String)> {
         let pinned_register = program.uses_pinned_register();
         // A library returns its traps, and has no handler.
         let traps = if program.is_library() { Traps::Instruction } else { Traps::Call };
@@ -202,11 +202,17 @@ impl Build<'_> {
             Options { pinned_register, traps, verify: cfg!(debug_assertions), ..self.options() };
         let mut module = self.module(options);
         let declared = program.declare(&mut module)?;
-        let places: HashMap<FuncId, usize> =
-            declared.functions().iter().copied().zip(0..).collect();
-        compile(module, declared.functions(), program.most_frame_bytes(), |id| {
-            Ok(declared.translate(places[&id])?)
-        })
+        let places: &HashMap<FuncId, usize> =
+            &declared.functions().iter().copied().zip(0..).collect();
+        let (entries, bodies): (Vec<FuncId>, Vec<FuncId>) =
+            declared.functions().iter().partition(|id| declared.sets_stack_limit(places[id]));
+        let mut module: ElfModule = module;
+        define(&mut module, &bodies, |id| Ok(declared.translate(places[&id])?))?;
+        let largest = module.compiled().map(|(_, function)| function.frame_size).max();
+        let measured = declared.with_largest_frame(largest.unwrap_or(0));
+        let header = measured.c_header();
+        define(&mut module, &entries, move |id| Ok(measured.translate(places[&id])?))?;
+        Ok((module.into_object().map_err(unwrapped)?, header))
     }
 
     /// An executable of a module. `name` is for messages.
@@ -226,7 +232,7 @@ impl Build<'_> {
                 import.symbol
             );
         }
-        self.link(name, self.wasm_object(program).with_context(|| format!("in `{name}`"))?)
+        self.link(name, self.wasm_object(program).with_context(|| format!("in `{name}`"))?.0)
     }
 
     /// Links an object with the target's start-up code.

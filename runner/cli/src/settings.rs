@@ -28,13 +28,19 @@ pub struct Settings {
     /// On an exposed pipeline, issue one instruction at a time and pad every wait
     #[arg(long)]
     pub no_schedule: bool,
-    /// Check the register allocation, which slows compilation
+    /// Check the IR after each pass and the register allocation, which slows compilation
     #[arg(long)]
     pub check_allocation: bool,
     /// The number of threads [default: one a core]
     #[arg(long, short, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
+    /// The phase after which to print each function. Only `lower` offers it.
+    #[arg(skip)]
+    pub dump: Option<String>,
 }
+
+/// What `--dump` takes for all phases.
+pub(crate) const EVERY_PHASE: &str = "all";
 
 /// What to optimise for.
 #[derive(ValueEnum, Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -63,6 +69,8 @@ impl Settings {
     pub(crate) fn start_threads(&self) -> anyhow::Result<()> {
         const MOST_THREADS: usize = 256;
         let threads = self.jobs.map_or(0, |jobs| jobs.get().min(MOST_THREADS));
+        // Dumps come in the order of the functions.
+        let threads = if self.dump.is_some() { 1 } else { threads };
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES);
         Ok(pool.build_global()?)
     }

@@ -20,7 +20,7 @@ use target_lexicon::PointerWidth;
 pub type Values = SmallVec<[Value; 4]>;
 
 /// Each symbol's number in the `Module`, and whether the image defines it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Symbols {
     pub routines: FxHashMap<Routine, (FuncId, bool)>,
     pub data: FxHashMap<Datum, (DataId, bool)>,

@@ -4,7 +4,7 @@ use crate::layout::Layout;
 use crate::module::{Code, ExportType, Mode, Wasm};
 use crate::runtime::host::Host;
 use crate::survey::Survey;
-use crate::{Entry, Error, Invocation, MemoryMode, Options, unwind};
+use crate::{Entry, Error, Invocation, MemoryMode, Options};
 use cranelift_codegen::ir::{AbiParam, Signature, Type, types::I32};
 use cranelift_codegen::isa::CallConv;
 use std::collections::BTreeSet;
@@ -61,8 +61,6 @@ pub struct Plan<'a> {
     pub layout: Layout,
     /// The exports that the entry uses: for a script, one for each call.
     pub used_exports: Vec<u32>,
-    /// The bytes of stack that are kept for any one function's frame.
-    pub largest_frame: i64,
 }
 
 impl<'a> Plan<'a> {
@@ -78,16 +76,7 @@ impl<'a> Plan<'a> {
         let roots: Vec<u32> = exported.chain(wasm.start).chain(reactor).collect();
         let survey = Survey::new(&wasm, &options, &roots)?;
         let layout = Layout::new(&wasm, &survey, &options, options.entry == Entry::Library)?;
-        let values = survey.functions.keys().map(|&f| wasm.functions[f as usize].most_values);
-        let largest_frame = unwind::frame_bytes(values.max().unwrap_or(0));
-        let least_stack = unwind::STACK_RESERVE + 2 * largest_frame;
-        let is_checked_library =
-            options.entry == Entry::Library && options.memory == MemoryMode::Checked;
-        if is_checked_library {
-            options.library_stack =
-                options.library_stack.max(least_stack.try_into().unwrap_or(u32::MAX));
-        }
-        Ok(Self { wasm, options, survey, layout, used_exports, largest_frame })
+        Ok(Self { wasm, options, survey, layout, used_exports })
     }
 
     pub fn pointer(&self) -> Type {

@@ -5,6 +5,7 @@ use crate::layout::Field;
 use crate::module::Code;
 use crate::names::{Names, foreign_datum};
 use crate::plan::{Plan, Routine};
+use crate::unwind::StackBudget;
 use crate::{Entry, Error, Options, ValueType, data, header, runtime, translate, unwind};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::{Function, UserFuncName};
@@ -45,11 +46,11 @@ impl<'a> Program<'a> {
         self.plan.is_library()
     }
 
-    /// The largest stack frame that a checked library or script allows for. Only the back end knows
-    /// what a function takes, so whoever compiles one must refuse it if it takes more.
+    /// The largest stack frame that a checked library or script allows for. It is an estimate:
+    /// whoever compiles a function that takes more must refuse it, or use [`Declared::with_largest_frame`].
     pub fn most_frame_bytes(&self) -> Option<u64> {
         (self.plan.is_checked() && self.plan.returns_traps())
-            .then_some(self.plan.largest_frame as u64)
+            .then(|| StackBudget::estimated(&self.plan).largest_frame as u64)
     }
 
     /// The bytes that are set aside for wasm's memory.
@@ -87,7 +88,7 @@ impl<'a> Program<'a> {
 
     /// C declarations of the imports and, for a library, of the exports and the trap codes.
     pub fn c_header(&self) -> String {
-        header::write(&self.plan, &self.names)
+        header::write(&self.plan, &self.names, StackBudget::estimated(&self.plan))
     }
 
     /// Declares every symbol in `module`, and defines the data.
@@ -113,7 +114,8 @@ impl<'a> Program<'a> {
                 module.define_data(id, &data::describe(&self.plan, &symbols, datum))?;
             }
         }
-        Ok(Declared { plan: &self.plan, symbols, functions, routines })
+        let stack = StackBudget::estimated(&self.plan);
+        Ok(Declared { plan: &self.plan, names: &self.names, symbols, functions, routines, stack })
     }
 
     /// Declares and defines the whole image in `module`.
@@ -127,8 +129,11 @@ impl<'a> Program<'a> {
 }
 
 /// A program whose functions remain to be defined. It can be shared between threads.
+#[derive(Clone)]
 pub struct Declared<'a> {
     plan: &'a Plan<'a>,
+    names: &'a Names,
+    stack: StackBudget,
     symbols: Symbols,
     functions: Vec<FuncId>,
     routines: Vec<Routine>,
@@ -138,6 +143,27 @@ impl Declared<'_> {
     /// The functions to define.
     pub fn functions(&self) -> &[FuncId] {
         &self.functions
+    }
+
+    /// Whether `self.functions()[index]` sets the stack's limit, and so depends on the frames of the rest.
+    pub fn sets_stack_limit(&self, index: usize) -> bool {
+        let is_entry = matches!(
+            self.routines[index],
+            Routine::Main | Routine::LibraryInit | Routine::Export(_)
+        );
+        is_entry && self.plan.is_checked() && self.plan.returns_traps()
+    }
+
+    /// The same program, with a limit that leaves room for a frame of `bytes`. Compile the functions that
+    /// do not [set the limit](Self::sets_stack_limit), pass the largest of their frames, and take the
+    /// other functions and the header from the result.
+    pub fn with_largest_frame(&self, bytes: u32) -> Self {
+        Self { stack: StackBudget::measured(self.plan, bytes), ..self.clone() }
+    }
+
+    /// As [`Program::c_header`], for the frames that this allows.
+    pub fn c_header(&self) -> String {
+        header::write(self.plan, self.names, self.stack)
     }
 
     /// The IR of `self.functions()[index]`. Its source locations are offsets in the binary.
@@ -153,7 +179,7 @@ impl Declared<'_> {
         {
             translate::function(emitter, index, body)?.resolve(self.plan, &mut function);
         } else {
-            runtime::build(emitter, routine);
+            runtime::build(emitter, routine, self.stack);
         }
         if let (Some(field), Routine::Function(_) | Routine::Instantiate) = (trap_field, routine) {
             unwind::return_traps(&mut function, field, self.plan.pointer());

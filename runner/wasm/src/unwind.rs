@@ -5,7 +5,7 @@
 
 use crate::emitter::{Emitter, Place};
 use crate::layout::Field;
-use crate::plan::Datum;
+use crate::plan::{Datum, Plan};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F32, F64, I32};
@@ -17,10 +17,44 @@ use std::collections::BTreeMap;
 /// The stack under the limit: for a small frame, helpers, host calls and the report of the trap.
 pub const STACK_RESERVE: i64 = 4096;
 
-/// What a frame is taken to need. Only the back end knows, so this allows each value twice its size.
-pub fn frame_bytes(values: u32) -> i64 {
-    512 + 16 * i64::from(values)
+/// What the stack's checks allow for, where a trap returns.
+#[derive(Clone, Copy, Debug)]
+pub struct StackBudget {
+    /// The bytes that are kept for any one function's frame.
+    pub largest_frame: i64,
+    /// The bytes of its caller's stack that a call into a library may use.
+    pub library_stack: i64,
 }
+
+impl StackBudget {
+    /// For functions that are not compiled yet.
+    pub fn estimated(plan: &Plan) -> Self {
+        let values =
+            plan.survey.functions.keys().map(|&f| plan.wasm.functions[f as usize].most_values);
+        Self::new(plan, 512 + BYTES_PER_VALUE * i64::from(values.max().unwrap_or(0)))
+    }
+
+    /// For compiled functions, of whose frames the largest takes `bytes`.
+    pub fn measured(plan: &Plan, bytes: u32) -> Self {
+        // The entries are compiled after the budget is set. They only pass values on.
+        let types = plan.used_exports.iter().map(|&export| plan.wasm.export_type(export));
+        let values = types.map(|ty| ty.parameters.len() + ty.results.len()).max().unwrap_or(0);
+        Self::new(plan, i64::from(bytes).max(BYTES_PER_VALUE * values as i64))
+    }
+
+    fn new(plan: &Plan, largest_frame: i64) -> Self {
+        // One frame may lie below the limit, and there must be room to run in above it.
+        let needed = STACK_RESERVE + largest_frame + largest_frame.max(LEAST_USABLE);
+        let least = if plan.is_checked() { needed } else { 0 };
+        Self { largest_frame, library_stack: least.max(plan.options.library_stack.into()) }
+    }
+}
+
+/// The stack above the limit that a library has, however little it is given.
+const LEAST_USABLE: i64 = 1024;
+
+/// Twice the size of any value.
+const BYTES_PER_VALUE: i64 = 16;
 
 /// Stands for a trap whose code is stored already.
 const PASSED_ON: TrapCode = TrapCode::unwrap_user(100);

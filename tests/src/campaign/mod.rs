@@ -49,6 +49,7 @@ impl Subject {
             opt: way.opt,
             memory: if way.flat { MemoryMode::Flat } else { MemoryMode::Checked },
             memory_base: way.flat.then_some(0),
+            check_allocation: true,
             ..Settings::default()
         };
         let executor = match way.qemu {
@@ -56,6 +57,12 @@ impl Subject {
             false => Executor::Simulator(MAX_STEPS),
         };
         Ok(Self { target, settings, executor })
+    }
+
+    /// The same with regalloc2 as the register allocator.
+    pub fn with_regalloc2(mut self) -> Self {
+        self.target.backend = self.target.backend.with_regalloc2();
+        self
     }
 
     fn build(&self) -> Build<'_> {

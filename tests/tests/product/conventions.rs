@@ -145,7 +145,7 @@ fn calls_keep_saved_registers_and_the_stacks_alignment() {
 }
 
 #[test]
-fn both_allocators_satisfy_the_checker_on_the_run_tests() {
+fn every_level_satisfies_the_checker_on_the_run_tests() {
     let Some(folder) = ccgen_tests::shared("runtests/any") else { return };
     for (name, level) in
         TARGETS.into_iter().zip(["speed", "none", "speed", "size", "speed", "none"])

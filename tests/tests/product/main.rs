@@ -4,6 +4,7 @@ mod aarch64_forms;
 mod arithmetic;
 mod assembly;
 mod awkward_names;
+mod backend;
 mod bit_manipulation;
 mod branch_ranges;
 mod commands;

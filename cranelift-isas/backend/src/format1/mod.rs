@@ -39,7 +39,8 @@ impl Backend {
     /// Joins a machine of format 1 with the rules that were generated for it.
     pub fn new(machine: Arc<Machine>, rules: Arc<dyn Rules>) -> Self {
         let rules = Arc::new(selection::Upgraded(rules));
-        let mut backend = Self::from_tables(Arc::new(machine.upgrade()), rules);
+        let tables = crate::prepare(machine.upgrade(), &*rules);
+        let mut backend = Self::from_tables(Arc::new(tables), rules);
         backend.1 = Arc::new(machine.into());
         backend
     }

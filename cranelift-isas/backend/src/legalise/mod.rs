@@ -3,7 +3,6 @@
 //! The expansions themselves are in `ccgen_expand`, and the generator has chosen among them.
 
 mod expand;
-pub(crate) mod snippet;
 mod tiles;
 
 pub(crate) use expand::expand;

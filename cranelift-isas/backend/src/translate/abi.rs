@@ -10,8 +10,6 @@
 //! for other compilers' sake.
 
 use crate::Reason;
-use crate::glue::operand_class;
-use crate::registers::members;
 use ccgen_ir::{Convention, Location, Ty};
 use ccgen_model::Register;
 use ccgen_tables::{BankId, Extension, Link, Machine};
@@ -99,9 +97,9 @@ pub(crate) fn arrives_extended(value: &AbiParam, machine: &Machine) -> bool {
 /// The registers that can hold the address of a jump after an epilogue.
 pub(crate) fn unsaved_jump_registers(machine: &Machine) -> impl Iterator<Item = Register> {
     let convention = &machine.convention;
-    operand_class(machine, &machine.glue.jump_register).into_iter().flat_map(move |class| {
+    machine.operand_class(&machine.glue.jump_register).into_iter().flat_map(move |class| {
         let bank = &machine.banks[machine.classes[class.index()].bank.index()];
-        members(machine, class).filter(move |register| {
+        machine.members(class).filter(move |register| {
             bank.allocatable.contains(&register.index)
                 && !convention.callee_saved.contains(register)
                 && convention.link != Link::Register(*register)

@@ -112,17 +112,6 @@ impl Frontend {
     }
 }
 
-pub(crate) fn guard(
-    source: &clif::Function,
-    frame_size: u32,
-    context: Context,
-) -> Result<Function, Reason> {
-    let signature = abi::lay_out(&source.signature, context.machine)?;
-    let mut translator = Translator::new(source, &signature, context);
-    translator.guard(frame_size)?;
-    Ok(translator.program.finish())
-}
-
 impl<'a> Translator<'a> {
     fn new(source: &'a clif::Function, signature: &'a Layout, context: Context<'a>) -> Self {
         let nodes = source.dfg.num_insts() * 5 / 4 + 16;

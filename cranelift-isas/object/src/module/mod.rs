@@ -22,10 +22,14 @@ use cranelift_module::{
 };
 use rayon::prelude::*;
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::sync::Arc;
 
 /// Makes a function's IR again, should its calls turn out to be too short.
 type Source<'a> = Arc<dyn Fn(FuncId) -> anyhow::Result<Function> + Send + Sync + 'a>;
+
+/// Is shown a function's name, a phase's, and the function after that phase.
+type Observer<'a> = Box<dyn Fn(&str, &'static str, &dyn Display) + Send + Sync + 'a>;
 
 /// Something that code or data can refer to. Functions are laid out in this order.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -67,6 +71,7 @@ pub struct ElfModule<'a> {
     backend: Backend,
     options: Options,
     placement: Placement,
+    observer: Option<Observer<'a>>,
     stand_in: OwnedTargetIsa,
     declarations: ModuleDeclarations,
     code: BTreeMap<Item, Code<'a>>,
@@ -103,6 +108,7 @@ impl<'a> ElfModule<'a> {
     pub fn new(backend: Backend, options: Options) -> Self {
         Self {
             placement: Placement::within(backend.description().platform.code_memory),
+            observer: None,
             stand_in: stand_in(&backend),
             backend,
             options,
@@ -115,6 +121,15 @@ impl<'a> ElfModule<'a> {
     /// Says where the code will be linked, which decides how many calls can be short.
     pub fn set_placement(&mut self, placement: Placement) {
         self.placement = placement;
+    }
+
+    /// Shows `observer` each function after each of the [`Backend::phases`], on the thread that
+    /// compiles it. It is given the function's name, the phase's, and the function.
+    pub fn set_observer(
+        &mut self,
+        observer: impl Fn(&str, &'static str, &dyn Display) + Send + Sync + 'a,
+    ) {
+        self.observer = Some(Box::new(observer));
     }
 
     /// Builds and compiles functions on the current Rayon pool. The bytes do not depend on the
@@ -181,7 +196,11 @@ impl<'a> ElfModule<'a> {
                     |function, name| self.outside_name(function, name),
                 );
             }
-            let compiled = self.backend.compile(&function, &options);
+            let compiled = self.backend.compile_observed(&function, &options, &mut |phase, it| {
+                if let Some(observer) = &self.observer {
+                    observer(&self.name(&item), phase, it);
+                }
+            });
             let named = |error| ccgen_backend::Error { function: self.name(&item), ..error };
             let function = Box::new(compiled.map_err(|error| backend_error(named(error)))?);
             Ok((item, Code::Compiled { function, source, far_calls }))

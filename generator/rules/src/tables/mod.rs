@@ -131,6 +131,7 @@ pub fn tabulate(
         coverage,
         tiles,
         glue,
+        ..Machine::default()
     };
     let types = match dialect {
         Dialect::Current => ImmediateTypes::new(&machine, &rules),

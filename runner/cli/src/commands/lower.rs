@@ -4,12 +4,14 @@ use crate::build::{Build, Purpose};
 use crate::clif::{self, ClifFile, driver};
 use crate::input::Input;
 use crate::output::{self, Permission};
-use crate::settings::Settings;
+use crate::settings::{EVERY_PHASE, Settings};
 use crate::source::Source;
 use crate::target::TargetArgs;
 use anyhow::{Context, Result, bail};
+use ccgen_backend::Backend;
 use ccgen_object::{ElfModule, Executable, Object};
 use ccgen_wasm::Program;
+use clap::builder::PossibleValuesParser;
 use cranelift_codegen::ir::UserExternalName;
 use cranelift_module::{DataId, FuncId, Module};
 use std::path::PathBuf;
@@ -42,6 +44,9 @@ pub struct Args {
     /// The bytes of its caller's stack that a call into a WebAssembly library may use
     #[arg(long, value_name = "SIZE", default_value = "64K", value_parser = parse_stack)]
     library_stack: u32,
+    /// Print each function after this phase; the code is then written only with -o
+    #[arg(long, value_name = "PHASE", value_parser = phases())]
+    dump: Option<String>,
     #[command(flatten)]
     settings: Settings,
 }
@@ -60,12 +65,21 @@ enum Emit {
     Clif,
 }
 
+fn phases() -> PossibleValuesParser {
+    PossibleValuesParser::new(Backend::phases().chain([EVERY_PHASE]))
+}
+
 fn parse_stack(text: &str) -> Result<u32, String> {
     let bytes = crate::settings::parse_size(text)?;
     (bytes <= 1 << 30).then_some(bytes as u32).ok_or_else(|| "the most is 1G".into())
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(mut args: Args) -> Result<ExitCode> {
+    if args.dump.is_some() && args.emit == Emit::Clif {
+        super::usage_error("`--dump` cannot go with `--emit clif`");
+    }
+    let writes_code = args.dump.is_none() || args.output.is_some();
+    args.settings.dump = args.dump;
     let purpose = match args.emit {
         Emit::Asm | Emit::Obj | Emit::Clif => Purpose::Object { pic: args.pic },
         _ if args.pic => super::usage_error("`--pic` needs `--emit asm` or `--emit obj`"),
@@ -91,22 +105,24 @@ pub fn run(args: Args) -> Result<ExitCode> {
                 ..build.wasm_options()
             };
             let program = Program::new(&wasm, options).with_context(|| format!("in `{name}`"))?;
-            let header = args.header.map(|path| (path, program.c_header()));
-            (lower_wasm(build, &name, &program, args.emit)?, header)
+            let (bytes, header) = lower_wasm(build, &name, &program, args.emit)?;
+            (bytes, args.header.map(|path| (path, header)))
         }
         Source::Elf(_) => bail!(
             "`{name}` is an ELF file, which is compiled already\n  = help: `ccgen run`, `ccgen \
              disasm` and `ccgen link` take one"
         ),
     };
-    if matches!(args.emit, Emit::Obj | Emit::Exe | Emit::Bin) {
+    if writes_code && matches!(args.emit, Emit::Obj | Emit::Exe | Emit::Bin) {
         output::refuse_terminal(args.output.as_deref())?;
     }
     let permission = if args.emit == Emit::Exe { Permission::Executable } else { Permission::Data };
     if let Some((path, text)) = header {
         output::write(Some(&path), text.as_bytes(), Permission::Data)?;
     }
-    output::write(args.output.as_deref(), &bytes, permission)?;
+    if writes_code {
+        output::write(args.output.as_deref(), &bytes, permission)?;
+    }
     Ok(ExitCode::SUCCESS)
 }
 
@@ -131,17 +147,25 @@ fn lower_clif(build: Build, file: &ClifFile, emit: Emit) -> Result<Vec<u8>> {
     }
 }
 
-fn lower_wasm(build: Build, name: &str, program: &Program, emit: Emit) -> Result<Vec<u8>> {
-    match emit {
+/// The output, and the C header that goes with it.
+fn lower_wasm(
+    build: Build,
+    name: &str,
+    program: &Program,
+    emit: Emit,
+) -> Result<(Vec<u8>, String)> {
+    let bytes = match emit {
         Emit::Asm | Emit::Obj => {
-            let object = build.wasm_object(program).with_context(|| format!("in `{name}`"))?;
-            write_object(build, &object, emit)
+            let (object, header) =
+                build.wasm_object(program).with_context(|| format!("in `{name}`"))?;
+            return Ok((write_object(build, &object, emit)?, header));
         }
         Emit::Exe | Emit::Bin => {
-            write_executable(build, &build.wasm_executable(name, program)?, emit)
+            write_executable(build, &build.wasm_executable(name, program)?, emit)?
         }
-        Emit::Clif => wasm_as_clif(build, program).map(String::into_bytes),
-    }
+        Emit::Clif => wasm_as_clif(build, program)?.into_bytes(),
+    };
+    Ok((bytes, program.c_header()))
 }
 
 fn wasm_as_clif(build: Build, program: &Program) -> Result<String> {

@@ -3,7 +3,7 @@
 use crate::emitter::Emitter;
 use crate::layout::{Field, Pinned};
 use crate::plan::Routine;
-use crate::unwind::STACK_RESERVE;
+use crate::unwind::{STACK_RESERVE, StackBudget};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value};
 
@@ -13,10 +13,10 @@ struct Saved {
     stack_limit: Option<Value>,
 }
 
-pub fn init(e: &mut Emitter) {
+pub fn init(e: &mut Emitter, stack: StackBudget) {
     let no_limit = e.word(0);
     e.store_field(Field::StackLimit, no_limit);
-    let saved = enter(e);
+    let saved = enter(e, stack);
     e.call(Routine::Instantiate, &[]);
     let code = leave(e, saved);
     e.ins().return_(&[code]);
@@ -35,11 +35,11 @@ pub fn memory(e: &mut Emitter) {
     e.ins().return_(&[address]);
 }
 
-pub fn export(e: &mut Emitter, export: u32) {
+pub fn export(e: &mut Emitter, export: u32, stack: StackBudget) {
     let parameters = e.parameters.clone();
     let count = e.plan.wasm.export_type(export).parameters.len();
     let (arguments, result_pointers) = parameters.split_at(count);
-    let saved = enter(e);
+    let saved = enter(e, stack);
     e.set_up_pinned();
     let results = e.use_export(export, arguments);
     let code = leave(e, saved);
@@ -53,15 +53,14 @@ pub fn export(e: &mut Emitter, export: u32) {
     e.ins().return_(&[code]);
 }
 
-fn enter(e: &mut Emitter) -> Saved {
+fn enter(e: &mut Emitter, stack: StackBudget) -> Saved {
     let (plan, word) = (e.plan, e.word_type());
     let pinned = plan.layout.pinned.map(|_| e.ins().get_pinned_reg(word));
     let stack_limit = plan.is_checked().then(|| {
         // A call from an import keeps the limit of the call that it is within.
         let outer = e.load_field(word, Field::StackLimit);
         let pointer = e.ins().get_stack_pointer(word);
-        let usable =
-            e.word(i64::from(plan.options.library_stack) - STACK_RESERVE - plan.largest_frame);
+        let usable = e.word(stack.library_stack - STACK_RESERVE - stack.largest_frame);
         let lowest = e.ins().isub(pointer, usable);
         let (fits, floor) = (e.ins().icmp(IntCC::UnsignedGreaterThan, pointer, usable), e.word(1));
         let own = e.ins().select(fits, lowest, floor);

@@ -12,19 +12,20 @@ use crate::Entry;
 use crate::emitter::Emitter;
 use crate::module::Code;
 use crate::plan::Routine;
+use crate::unwind::StackBudget;
 use cranelift_codegen::ir::InstBuilder;
 
 /// Builds a routine that has no body in the module.
-pub fn build(mut emitter: Emitter, routine: Routine) {
+pub fn build(mut emitter: Emitter, routine: Routine, stack: StackBudget) {
     let e = &mut emitter;
     match routine {
-        Routine::Main if matches!(e.plan.options.entry, Entry::Script(_)) => script::main(e),
+        Routine::Main if matches!(e.plan.options.entry, Entry::Script(_)) => script::main(e, stack),
         Routine::Main => command::main(e),
         Routine::TrapHandler => command::trap_handler(e),
         Routine::Step(export) => script::step(e, export),
-        Routine::LibraryInit => library::init(e),
+        Routine::LibraryInit => library::init(e, stack),
         Routine::LibraryMemory => library::memory(e),
-        Routine::Export(export) => library::export(e, export),
+        Routine::Export(export) => library::export(e, export, stack),
         Routine::Instantiate => {
             instantiate::instantiate(e);
             e.ins().return_(&[]);

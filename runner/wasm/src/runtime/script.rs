@@ -4,7 +4,7 @@ use crate::Invocation;
 use crate::emitter::{Emitter, Values};
 use crate::layout::Field;
 use crate::plan::{Datum, Plan, Routine};
-use crate::unwind::STACK_RESERVE;
+use crate::unwind::{STACK_RESERVE, StackBudget};
 use cranelift_codegen::ir::types::I32;
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value};
 
@@ -24,11 +24,11 @@ pub fn table(plan: &Plan, calls: &[Invocation]) -> (Vec<u8>, Vec<(u32, Routine)>
     (bytes, steps)
 }
 
-pub fn main(e: &mut Emitter) {
+pub fn main(e: &mut Emitter, stack: StackBudget) {
     let word = e.word_type();
     e.store_field(Field::Arguments, e.parameters[0]);
     if e.plan.is_checked() {
-        let limit = e.address_of(Datum::StackBottom, STACK_RESERVE + e.plan.largest_frame);
+        let limit = e.address_of(Datum::StackBottom, STACK_RESERVE + stack.largest_frame);
         e.store_field(Field::StackLimit, limit);
     }
     e.call(Routine::Instantiate, &[]);

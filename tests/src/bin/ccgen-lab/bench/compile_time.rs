@@ -21,10 +21,12 @@ const MOST_SAMPLES: usize = 5;
 const ENOUGH_SECONDS: f64 = 1.0;
 
 #[derive(ValueEnum, Clone, Copy, Debug)]
-enum Compiler {
+pub enum Compiler {
     Upstream,
     Crate,
     Interpreted,
+    /// The crate, with regalloc2 as its allocator
+    Regalloc2,
 }
 
 /// Compiles every function of a module once, and prints the seconds that it took to make the
@@ -61,6 +63,7 @@ impl Sample {
             start = Instant::now();
             let backend = match self.compiler {
                 Compiler::Interpreted => Description::load(target, None)?.derive()?.backend,
+                Compiler::Regalloc2 => Target::load(target, None)?.backend.with_regalloc2(),
                 _ => Target::load(target, None)?.backend,
             };
             made = Instant::now();
@@ -75,12 +78,12 @@ impl Sample {
 
 /// Seconds.
 #[derive(Clone, Copy)]
-struct Time {
+pub struct Time {
     making: f64,
-    compiling: f64,
+    pub compiling: f64,
 }
 
-fn time(compiler: Compiler, target: &str, level: &str, module: &Path) -> Result<Time> {
+pub fn time(compiler: Compiler, target: &str, level: &str, module: &Path) -> Result<Time> {
     let mut sample = Command::new(std::env::current_exe()?);
     sample.args(["compile-sample", &format!("{compiler:?}"), target, level]).arg(module);
     let mut samples: Vec<Time> = Vec::new();

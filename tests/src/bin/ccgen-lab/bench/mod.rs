@@ -1,6 +1,7 @@
 //! Measures the quality of the code and the speed of the tools, for `docs/performance.md` and the
 //! README.
 
+mod allocator;
 mod code;
 pub mod compile_time;
 mod cost;
@@ -34,6 +35,8 @@ enum Section {
     Targets,
     /// Compile time, against upstream Cranelift
     CompileTime,
+    /// Instructions and compile time with our register allocator, against regalloc2
+    Allocator,
     /// The simulator's time, against QEMU
     Simulator,
     /// The cost of large inputs
@@ -52,6 +55,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             Section::Code => code::measure(names),
             Section::Targets => targets::measure(names),
             Section::CompileTime => compile_time::measure(names),
+            Section::Allocator => allocator::measure(names),
             Section::Simulator => simulator::measure(),
             Section::Scaling => scaling::measure(names),
             Section::Descriptions => descriptions::measure(),

@@ -1,0 +1,12 @@
+//! Emission: gives the instructions their offsets, lengthens the jumps that do not reach, and encodes.
+
+mod encode;
+mod offsets;
+mod relax;
+
+pub(crate) use encode::encode;
+pub(crate) use offsets::Offsets;
+pub(crate) use relax::relax;
+
+/// The size, and the alignment, of an entry of a jump table.
+const ENTRY_BYTES: u32 = 4;

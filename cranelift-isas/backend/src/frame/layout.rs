@@ -1,0 +1,261 @@
+//! What a frame holds, and where.
+//!
+//! From the caller's stack pointer downwards: the return address if the call pushed it, room for
+//! the arguments of tail calls, the saved registers, the spill slots, the stack slots and the
+//! outgoing arguments. A *depth* is a number of bytes below the caller's stack pointer, and a
+//! *distance* is an offset from it.
+
+use super::writer::Writer;
+use crate::mir::{Function, Pseudo, RegSet, StackPlace};
+use crate::{OptLevel, Reason};
+use ccgen_model::Register;
+use ccgen_tables::{BankId, Link, RegisterList};
+
+/// The largest frame, in bytes.
+const MOST_BYTES: i64 = 1 << 30;
+
+/// The largest frame that is made before the stack's limit is checked.
+const UNGUARDED_BYTES: i64 = 1024;
+
+/// The registers that the check of the limit, or a long move of the stack pointer, may need.
+const LARGE_FRAME_TEMPORARIES: u32 = 4;
+
+/// A saved register, and its slot's distance.
+#[derive(Clone, Copy)]
+pub(super) struct Save {
+    pub register: Register,
+    pub distance: i64,
+}
+
+pub(super) struct Layout<'a> {
+    /// The depth of the stack pointer on entry, and in the body.
+    pub entry_depth: i64,
+    pub depth: i64,
+    /// The depth at which the saves start.
+    pub top: i64,
+    /// The depth at which registers are saved, which is less than the body's if that is out of reach.
+    pub save_depth: i64,
+    /// By ascending address.
+    pub saves: Vec<Save>,
+    /// The instructions that push and pop the last of the saves.
+    pub list: Option<[&'a RegisterList; 2]>,
+    /// Whether the stack's limit is checked before the body's part of the frame is made.
+    pub is_guarded: bool,
+    spill_distance: i64,
+}
+
+/// What a function's code asks of its frame.
+struct Demands {
+    written: RegSet,
+    calls: bool,
+    returns: bool,
+    reads_link: bool,
+    /// The bytes by which a tail call's arguments exceed the function's own.
+    growth: i64,
+}
+
+impl Demands {
+    fn of(function: &Function) -> Self {
+        let mut this = Self {
+            written: function.scratch,
+            calls: false,
+            returns: false,
+            reads_link: false,
+            growth: 0,
+        };
+        for inst in function.blocks.iter().flat_map(|block| &block.insts) {
+            let defs = function.operands_of(inst).iter().filter(|operand| !operand.reads());
+            defs.for_each(|operand| this.written.insert(operand.register));
+            match inst.pseudo {
+                None => {}
+                Some(Pseudo::Call(call)) => {
+                    this.calls = true;
+                    this.written |= function.calls[call.index()].clobbers;
+                }
+                Some(Pseudo::TailCall(call)) => {
+                    let bytes = i64::from(function.calls[call.index()].stack_bytes);
+                    (this.returns, this.growth) =
+                        (true, this.growth.max(bytes - function.frame.popped_bytes()));
+                }
+                Some(Pseudo::Return) => this.returns = true,
+                Some(pseudo) => this.reads_link |= pseudo == Pseudo::ReturnAddress,
+            }
+        }
+        this
+    }
+}
+
+fn round(bytes: i64, unit: i64) -> i64 {
+    (bytes + unit - 1) / unit * unit
+}
+
+impl<'a> Layout<'a> {
+    pub fn new(writer: &Writer<'a>, function: &Function) -> Result<Self, Reason> {
+        let (registers, frame) = (&writer.subtarget.registers, &function.frame);
+        let (mut demands, preserved) =
+            (Demands::of(function), registers.preserved_under(frame.convention));
+        // Nothing is given back by a function that never returns.
+        let gives_back = demands.returns || demands.reads_link || frame.pointer.is_some();
+        let saves_nothing = !gives_back && writer.options.opt_level == OptLevel::Size;
+        if saves_nothing {
+            demands.written = RegSet::EMPTY;
+        }
+        let mut saved = demands.written & preserved;
+        let this = Self::with_saves(writer, function, &demands, saved, saves_nothing)?;
+        if !this.is_guarded && writer.moves_directly(this.depth - this.save_depth) {
+            return Ok(this);
+        }
+        // Nothing can be parked across a move of the stack pointer, so save more to have some to use.
+        for bank in [BankId::GENERAL, writer.machine.address_bank] {
+            let unsaved = preserved - saved - function.reserved;
+            let usable = ((registers.spare - preserved) | saved).in_bank(bank).len();
+            let wanted = if bank == BankId::GENERAL { LARGE_FRAME_TEMPORARIES } else { 1 };
+            let more =
+                registers.order[bank.index()].iter().copied().filter(|&it| unsaved.contains(it));
+            saved |= more.take(wanted.saturating_sub(usable) as usize).collect();
+        }
+        Self::with_saves(writer, function, &demands, saved, saves_nothing)
+    }
+
+    fn with_saves(
+        writer: &Writer<'a>,
+        function: &Function,
+        demands: &Demands,
+        saved: RegSet,
+        saves_nothing: bool,
+    ) -> Result<Self, Reason> {
+        let (machine, registers, frame) =
+            (writer.machine, &writer.subtarget.registers, &function.frame);
+        let convention = &machine.convention;
+        let mut order: Vec<Register> =
+            (saved - registers.link).iter().map(|preg| registers.register(preg)).collect();
+        order.sort_unstable();
+        // The frame pointer and the link lie side by side at the top, as unwinders expect.
+        order.extend(frame.pointer);
+        let mut entry_depth = 0;
+        match convention.link {
+            Link::Stack(bytes) => entry_depth = bytes.into(),
+            Link::Register(link) | Link::Special(link) => {
+                let is_lost =
+                    demands.calls && !saves_nothing && !convention.saved_by_call.contains(&link);
+                let is_reused = !(saved & registers.link).is_empty();
+                order.extend(
+                    (is_lost || is_reused || demands.reads_link || frame.pointer.is_some())
+                        .then_some(link),
+                );
+            }
+        }
+
+        let word = i64::from(machine.word.bits() / 8);
+        let align = |bytes| round(bytes, i64::from(convention.stack_alignment).max(word));
+        let locals = round(frame.local_bytes.into(), word);
+        let body = locals + round(frame.spill_bytes.into(), word);
+        let list = choose_list(writer, function, &order, body == 0);
+        if let Some([push, _]) = list {
+            order.retain(|register| !push.registers.contains(register));
+            order.extend(&push.registers);
+        }
+        let top = round(entry_depth + demands.growth, word);
+        let bottom = top + order.len() as i64 * word;
+        let pushed = top + list.map_or(0, |[push, _]| push.bytes.into());
+        let mut needed = (bottom + body).max(pushed);
+        // A check of the stack must also bound whatever else the machine's calls use up.
+        if demands.calls && machine.isa.platform.call_depth.is_some() && frame.reads_stack_pointer {
+            needed = needed.max(ccgen_model::STACK_BYTES_PER_CALL.into());
+        }
+        let depth = if needed == entry_depth && !demands.calls { needed } else { align(needed) };
+        if depth > MOST_BYTES {
+            return Err(Reason::TooLarge(format!("its frame is over {MOST_BYTES} bytes")));
+        }
+
+        let saves: Vec<Save> = (0..)
+            .zip(order)
+            .map(|(n, register)| Save { register, distance: n * word - bottom })
+            .collect();
+        let single = &saves[..saves.len() - list.map_or(0, |[push, _]| push.registers.len())];
+        let is_guarded = frame.stack_limit.is_some() && depth > UNGUARDED_BYTES;
+        let near = if single.is_empty() { pushed } else { align(bottom.max(pushed)) };
+        let in_reach = |save: &Save| {
+            registers.bank(save.register).is_err()
+                || writer.reaches_directly(save.register, depth + save.distance)
+        };
+        let moves_directly = |to: i64| {
+            let from = if list.is_some() { pushed } else { entry_depth };
+            writer.moves_directly(to - from) && writer.moves_directly(from - to)
+        };
+        // A first, short step gains nothing if it too needs a register.
+        let is_one_step = [single.first(), single.last()].into_iter().flatten().all(in_reach)
+            && (moves_directly(depth) || registers.spare.len() >= 2 && !moves_directly(near));
+        let save_depth = match saves.is_empty() {
+            _ if is_one_step && !is_guarded => depth,
+            true => entry_depth,
+            false => near,
+        };
+        Ok(Self {
+            entry_depth,
+            depth,
+            top,
+            save_depth,
+            saves,
+            list,
+            is_guarded,
+            spill_distance: locals - depth,
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.depth == self.entry_depth
+    }
+
+    /// The saves that are made one by one.
+    pub fn single_saves(&self) -> &[Save] {
+        &self.saves[..self.saves.len() - self.list.map_or(0, |[push, _]| push.registers.len())]
+    }
+
+    pub fn distance(&self, place: StackPlace) -> i64 {
+        match place {
+            StackPlace::Outgoing(offset) => i64::from(offset) - self.depth,
+            StackPlace::Spill(offset) => self.spill_distance + i64::from(offset),
+            StackPlace::Incoming(offset) => offset.into(),
+        }
+    }
+
+    /// The distance at which a register is saved.
+    pub fn slot_of(&self, register: Register) -> Option<i64> {
+        self.saves.iter().find(|save| save.register == register).map(|save| save.distance)
+    }
+}
+
+/// The push and the pop that stand for the most of `saves`, if they gain anything. They may take in
+/// one register more than is needed.
+fn choose_list<'a>(
+    writer: &Writer<'a>,
+    function: &Function,
+    saves: &[Register],
+    is_all: bool,
+) -> Option<[&'a RegisterList; 2]> {
+    let (lists, registers) = (&writer.machine.frame, &writer.subtarget.registers);
+    let harmless = registers.preserved - function.reserved;
+    let record = &saves[saves.len().saturating_sub(2)..];
+    let gain = |push: &RegisterList| {
+        let (needed, extra): (Vec<Register>, Vec<Register>) =
+            push.registers.iter().partition(|it| saves.contains(it));
+        let is_harmless =
+            |&register: &Register| registers.preg(register).is_some_and(|it| harmless.contains(it));
+        let keeps_record = function.frame.pointer.is_none() || push.registers.ends_with(record);
+        let pays = needed.len() > 1 || is_all && saves.len() == 1 && !needed.is_empty();
+        (pays && keeps_record && extra.len() <= 1 && extra.iter().all(is_harmless))
+            .then_some(needed.len())
+    };
+    let pop_for = |push: &RegisterList| {
+        lists.pops.iter().find(|pop| (pop.bytes, &pop.registers) == (push.bytes, &push.registers))
+    };
+    let candidates = lists
+        .pushes
+        .iter()
+        .filter(|push| !saves.is_empty() && push.registers.len() <= saves.len() + 1);
+    let mut candidates: Vec<_> = candidates.filter_map(|push| Some((gain(push)?, push))).collect();
+    candidates
+        .sort_by_key(|&(gain, push)| (std::cmp::Reverse(gain), push.registers.len(), push.bytes));
+    candidates.into_iter().find_map(|(_, push)| Some([push, pop_for(push)?]))
+}

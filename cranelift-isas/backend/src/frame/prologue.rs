@@ -1,0 +1,210 @@
+//! The code that makes a frame and takes it down.
+
+use super::Framer;
+use super::layout::Save;
+use super::writer::{Binding, Stop, Writer};
+use crate::Reason;
+use crate::mir::{Block, BlockKind, Inst, Label, NO_LOCATION, Place, RegSet, Role, stack_place};
+use ccgen_ir::{LimitBase, LimitStep, Location, StackLimit};
+use ccgen_tables::{BankId, Job, Link, RegisterList};
+use cranelift_codegen::ir::TrapCode;
+
+fn unreachable_link() -> Reason {
+    Reason::Unsupported("nothing copies the return address to or from a register".into())
+}
+
+impl Writer<'_> {
+    /// Saves a register, which may be a link outside the banks.
+    fn save(&mut self, Save { register, distance }: Save) -> Result<(), Stop> {
+        let machine = self.machine;
+        if machine.convention.link != Link::Special(register) {
+            return self.store(register, distance);
+        }
+        let read = machine.glue.read_link.as_ref().ok_or_else(unreachable_link)?;
+        let holder = self.temporary(machine.result_class(read))?;
+        self.sequence(read, Binding { result: Some(holder), ..Binding::default() })?;
+        self.store(holder, distance)
+    }
+
+    fn restore(&mut self, Save { register, distance }: Save) -> Result<(), Stop> {
+        let machine = self.machine;
+        if machine.convention.link != Link::Special(register) {
+            return self.load(register, distance);
+        }
+        let write = machine.glue.write_link.as_ref().ok_or_else(unreachable_link)?;
+        let holder = self.temporary(machine.operand_class(write))?;
+        self.load(holder, distance)?;
+        self.sequence(write, Binding { operands: &[holder], ..Binding::default() })
+    }
+
+    /// Pushes or pops `saves`, after which the stack pointer is at `depth`.
+    fn move_list(&mut self, list: &RegisterList, saves: &[Save], role: Role, depth: i64) {
+        let (start, instruction) = (self.insts.len(), list.instruction);
+        self.push(Inst {
+            instruction,
+            word: self.machine.isa[instruction].word(&list.fields),
+            ..Inst::default()
+        });
+        saves
+            .iter()
+            .for_each(|save| self.note(start, role, stack_place(save.distance), save.register));
+        self.depth = depth;
+    }
+
+    /// Branches to `trap` unless `bytes` are left between the stack pointer and its limit.
+    fn guard(&mut self, limit: &StackLimit, bytes: i64, trap: Label) -> Result<(), Stop> {
+        let (machine, registers) = (self.machine, &self.subtarget.registers);
+        let general = registers.all.in_bank(BankId::GENERAL);
+        let value = self.temporary_in(general)?;
+        self.holding(value, |this| {
+            match limit.base {
+                LimitBase::Parameter(Location::Register(register)) => {
+                    this.transfer(register, value)?
+                }
+                LimitBase::Parameter(Location::Stack(offset)) => this.load(value, offset.into())?,
+                LimitBase::Symbol(index) => this.address(Place::Symbol(index), value)?,
+            }
+            for &step in &limit.steps {
+                match step {
+                    LimitStep::Add(k) => this.add(value, value, k)?,
+                    LimitStep::Load(offset) => {
+                        let base = match machine.address_bank {
+                            BankId::GENERAL => value,
+                            bank => this.temporary_in(registers.all.in_bank(bank))?,
+                        };
+                        this.transfer(value, base)?;
+                        this.access(Job::Load, machine.word, value, base, offset)?;
+                    }
+                }
+            }
+            // Comparing twice keeps both a limit above the pointer and a huge frame from wrapping.
+            let room = this.temporary_in(general)?;
+            this.holding(room, |this| {
+                this.transfer(machine.convention.stack_pointer, room)?;
+                this.branch_below(room, value, trap)?;
+                this.combine(Job::Subtract, room, room, value)?;
+                this.constant(value, bytes)?;
+                this.branch_below(room, value, trap)
+            })
+        })
+    }
+}
+
+impl Framer<'_> {
+    fn set_state(&mut self, saves: usize) {
+        self.writer.frame = self.state(self.writer.depth, saves);
+    }
+
+    /// Moves the stack pointer, while so many of the highest saves are in their slots.
+    fn move_to(
+        &mut self,
+        depth: i64,
+        saves: usize,
+        known: RegSet,
+        busy: RegSet,
+    ) -> Result<(), Stop> {
+        if depth != self.writer.depth {
+            self.write(known, busy, &mut |it| it.move_stack_pointer(depth))?;
+            self.set_state(saves);
+        }
+        Ok(())
+    }
+
+    pub(super) fn prologue(&mut self) -> Result<(), Stop> {
+        let registers = &self.writer.subtarget.registers;
+        let (count, singles) = (self.layout.saves.len(), self.layout.single_saves().len());
+        let limit = self.function.frame.stack_limit.take().filter(|_| self.layout.is_guarded);
+        let busy = match limit {
+            Some(StackLimit {
+                base: LimitBase::Parameter(Location::Register(register)), ..
+            }) => registers.set([register]),
+            _ => RegSet::EMPTY,
+        };
+        // On entry, nothing is live but what arrives.
+        let is_entry = (self.block, self.position) == (0, 0);
+        let arrivals = self.registers_of(self.function.blocks[0].arrivals)[1];
+        let known = if is_entry { registers.all - arrivals } else { RegSet::EMPTY };
+
+        if let Some([push, _]) = self.layout.list {
+            self.move_to(self.layout.top, 0, known, busy)?;
+            let depth = self.layout.top + i64::from(push.bytes);
+            self.writer.move_list(push, &self.layout.saves[singles..], Role::MoveOut, depth);
+            self.set_state(count - singles);
+        }
+        self.move_to(self.layout.save_depth, count - singles, known, busy)?;
+        for at in 0..singles {
+            let save = self.layout.saves[at];
+            let busy = busy | registers.set([save.register]);
+            self.write_parking(known, busy, &mut |it| it.save(save))?;
+        }
+        self.set_state(count);
+        self.is_framed = true;
+
+        if let Some(pointer) = self.function.frame.pointer {
+            let record = self.layout.slot_of(pointer).unwrap_or_default();
+            self.write_parking(known, busy, &mut |it| it.stack_address(pointer, record))?;
+        }
+        if let Some(limit) = limit {
+            let (trap, bytes) = (self.function.new_label(), self.layout.depth - self.writer.depth);
+            self.write(known, busy, &mut |it| it.guard(&limit, bytes, trap))?;
+            self.add_overflow_stub(trap)?;
+        }
+        self.move_to(self.layout.depth, count, known, RegSet::EMPTY)
+    }
+
+    /// Adds the block that reports an overflow of the stack from the present state.
+    fn add_overflow_stub(&mut self, label: Label) -> Result<(), Stop> {
+        let before = std::mem::take(&mut self.writer.insts);
+        self.trap(TrapCode::STACK_OVERFLOW.as_raw())?;
+        let insts = std::mem::replace(&mut self.writer.insts, before);
+        let (kind, frame, location) = (BlockKind::TrapStub, self.writer.frame, NO_LOCATION);
+        self.function.blocks.push(Block {
+            label,
+            insts,
+            kind,
+            cold: true,
+            frame,
+            location,
+            ..Block::default()
+        });
+        Ok(())
+    }
+
+    /// Restores the registers, and leaves the stack pointer at `final_depth` if that is given. Only
+    /// the `live` registers hold anything.
+    pub(super) fn epilogue(&mut self, live: RegSet, final_depth: Option<i64>) -> Result<(), Stop> {
+        let (all, link) =
+            (self.writer.subtarget.registers.all, self.writer.machine.convention.link);
+        if self.is_framed && !self.layout.saves.is_empty() {
+            let (count, singles) = (self.layout.saves.len(), self.layout.single_saves().len());
+            self.move_to(self.layout.save_depth, count, all, live)?;
+            // A link outside the banks goes first, while the saved registers can still carry it.
+            let is_special = |save: &Save| link == Link::Special(save.register);
+            if let Some(save) = self.layout.single_saves().iter().copied().find(is_special) {
+                self.write_parking(all, live, &mut |it| it.restore(save))?;
+            }
+            self.is_framed = false;
+            for at in 0..singles {
+                let save = self.layout.saves[at];
+                let busy = live | self.writer.subtarget.registers.set([save.register]);
+                if !is_special(&save) {
+                    self.write_parking(all, busy, &mut |it| it.restore(save))?;
+                }
+            }
+            if let Some([_, pop]) = self.layout.list {
+                self.move_to(self.layout.top + i64::from(pop.bytes), count - singles, all, live)?;
+                self.writer.move_list(
+                    pop,
+                    &self.layout.saves[singles..],
+                    Role::MoveIn,
+                    self.layout.top,
+                );
+                self.set_state(0);
+            }
+        }
+        self.is_framed = false;
+        self.move_to(final_depth.unwrap_or(self.writer.depth), 0, all, live)?;
+        self.set_state(0);
+        Ok(())
+    }
+}

@@ -1,0 +1,289 @@
+//! Stack accesses, stack adjustments and arithmetic, from the machine's frame templates.
+//!
+//! A template takes only the constants that its instructions hold. Any other is split into parts
+//! that they do hold, or else is built in a register.
+
+use super::writer::{Binding, Stop, Writer};
+use crate::Reason;
+use crate::mir::{Flow, Label, Place, Role, stack_place};
+use ccgen_ir::Ty;
+use ccgen_model::Register;
+use ccgen_tables::{BankId, Job, Right, Template};
+
+/// The most additions by which the stack pointer moves when no register is free.
+const MOST_STRIDES: i64 = 64;
+
+/// The sign-extended and the zero-extended low bits of `k`, for each width from `most` down.
+pub(super) fn low_parts(k: i64, most: u32) -> impl Iterator<Item = i64> + Clone {
+    (1..=most).rev().flat_map(move |bits| [k << (64 - bits) >> (64 - bits), k & ((1 << bits) - 1)])
+}
+
+fn no_template(job: Job) -> Stop {
+    Reason::Unsupported(format!("the machine has no code for a frame's `{job:?}`")).into()
+}
+
+impl<'a> Writer<'a> {
+    pub fn bank(&self, register: Register) -> BankId {
+        self.subtarget.registers.bank(register).unwrap_or_default()
+    }
+
+    /// The type that fills a register.
+    pub fn width(&self, register: Register) -> Ty {
+        self.machine.banks[self.bank(register).index()].ty
+    }
+
+    /// The cheapest template that takes `k` as its constant, and the fields for that.
+    pub(super) fn holding_constant(
+        &self,
+        job: Job,
+        ty: Ty,
+        bank: BankId,
+        k: i64,
+    ) -> Option<(&'a Template, u64)> {
+        let (machine, k) = (self.machine, k as u64 & self.machine.word.mask());
+        self.subtarget.templates(job, bank).filter(|it| it.ty == ty).find_map(|it| match it.right {
+            Right::Immediate(kind) => {
+                Some((it, machine.immediates[kind.index()].encoder.solve(&[k])?))
+            }
+            Right::Constant(own) => (own == k).then_some((it, 0)),
+            Right::Any => None,
+        })
+    }
+
+    /// The cheapest template that takes a register in place of a constant.
+    pub(super) fn taking_register(&self, job: Job, ty: Ty, bank: BankId) -> Option<&'a Template> {
+        self.subtarget.templates(job, bank).find(|it| it.ty == ty && it.right == Right::Any)
+    }
+
+    pub(super) fn apply(
+        &mut self,
+        (template, immediate): (&Template, u64),
+        operands: &[Register],
+        result: Option<Register>,
+    ) -> Result<(), Stop> {
+        self.sequence(&template.code, Binding { operands, immediate, result, ..Binding::default() })
+    }
+
+    /// `to = x job y`, on words.
+    pub fn combine(
+        &mut self,
+        job: Job,
+        to: Register,
+        x: Register,
+        y: Register,
+    ) -> Result<(), Stop> {
+        let template = self
+            .taking_register(job, self.machine.word, self.bank(to))
+            .ok_or_else(|| no_template(job))?;
+        self.apply((template, 0), &[x, y], Some(to))
+    }
+
+    /// A register of `bank` for a value on the way to `to`: that itself, if it will do.
+    fn stopover(
+        &self,
+        bank: BankId,
+        to: Option<Register>,
+        inputs: &[Register],
+    ) -> Result<Register, Stop> {
+        let registers = &self.subtarget.registers;
+        let is_fit = |&to: &Register| {
+            registers.preg(to).is_some_and(|it| it.bank() == bank) && !inputs.contains(&to)
+        };
+        to.filter(is_fit).map_or_else(
+            || {
+                self.temporary_in(
+                    registers.all.in_bank(bank) - registers.set(inputs.iter().copied()),
+                )
+            },
+            Ok,
+        )
+    }
+
+    /// Two constants with the sum `k`, each of which one instruction adds.
+    fn two_additions(&self, bank: BankId, k: i64, unit: i64) -> Option<[i64; 2]> {
+        let is_single = |k: i64| {
+            self.holding_constant(Job::Add, self.machine.word, bank, k)
+                .is_some_and(|it| it.0.code.len() == 1)
+        };
+        let lows = low_parts(k.abs(), 16).map(|low| low * k.signum()).chain([k / 2 / unit * unit]);
+        // Both go the same way, so that the stack pointer never lies above live data between them.
+        let mut parts =
+            lows.filter(|low| low.signum() == k.signum() && low.abs() < k.abs() && low % unit == 0);
+        parts.find(|&low| is_single(low) && is_single(k - low)).map(|low| [k - low, low])
+    }
+
+    /// Whether adding `k` to the stack pointer takes one instruction.
+    pub fn moves_directly(&self, k: i64) -> bool {
+        let bank = self.bank(self.machine.convention.stack_pointer);
+        k == 0
+            || self
+                .holding_constant(Job::Add, self.machine.word, bank, k)
+                .is_some_and(|it| it.0.code.len() == 1)
+    }
+
+    /// Whether storing a register at this offset from the stack pointer takes one instruction.
+    pub fn reaches_directly(&self, register: Register, offset: i64) -> bool {
+        let template =
+            self.holding_constant(Job::Store, self.width(register), self.bank(register), offset);
+        template.is_some_and(|it| it.0.code.len() == 1)
+    }
+
+    /// `to = from + k`, for two registers of one bank.
+    pub fn add(&mut self, to: Register, from: Register, k: i64) -> Result<(), Stop> {
+        let (word, bank) = (self.machine.word, self.bank(to));
+        if k == 0 {
+            return self.transfer(from, to);
+        }
+        if let Some(template) = self.holding_constant(Job::Add, word, bank, k) {
+            return self.apply(template, &[from], Some(to));
+        }
+        let is_stack_pointer = to == self.machine.convention.stack_pointer;
+        let unit = if is_stack_pointer {
+            self.machine.convention.stack_alignment.max(1).into()
+        } else {
+            1
+        };
+        if let Some([first, second]) = self.two_additions(bank, k, unit) {
+            self.add(to, from, first)?;
+            return self.add(to, to, second);
+        }
+        let holder = match self.stopover(BankId::GENERAL, Some(to), &[from]) {
+            Err(short) if to == from => return self.stride(to, k, unit).unwrap_or(Err(short)),
+            holder => holder?,
+        };
+        let subtracts = self.taking_register(Job::Subtract, word, bank).is_some()
+            && (self.taking_register(Job::Add, word, bank).is_none()
+                || self.constant_cost(-k) < self.constant_cost(k));
+        let (job, k) = if subtracts { (Job::Subtract, -k) } else { (Job::Add, k) };
+        self.holding(from, |this| this.constant(holder, k))?;
+        self.combine(job, to, from, holder)
+    }
+
+    /// Adds `k` in several equal strides and a rest, which needs no second register.
+    fn stride(&mut self, register: Register, k: i64, unit: i64) -> Option<Result<(), Stop>> {
+        let adds = |k: i64| {
+            self.holding_constant(Job::Add, self.machine.word, self.bank(register), k).is_some()
+        };
+        let strides = (0..31)
+            .rev()
+            .flat_map(|bits| [1 << bits, (1 << bits) - unit])
+            .map(|it: i64| it * k.signum());
+        let mut strides = strides
+            .filter(|&it| it % unit == 0 && it.signum() == k.signum() && it.abs() <= k.abs());
+        let stride = strides
+            .find(|&it| adds(it) && (k % it == 0 || adds(k % it)))
+            .filter(|it| k / it <= MOST_STRIDES)?;
+        let mut parts = std::iter::repeat_n(stride, (k / stride) as usize).chain([k % stride]);
+        Some(parts.try_for_each(|part| self.add(register, register, part)))
+    }
+
+    /// Puts the stack pointer at `depth` bytes below the caller's.
+    pub fn move_stack_pointer(&mut self, depth: i64) -> Result<(), Stop> {
+        let pointer = self.machine.convention.stack_pointer;
+        self.add(pointer, pointer, self.depth - depth)?;
+        self.depth = depth;
+        Ok(())
+    }
+
+    /// Gives `to` the address that is `distance` bytes from the caller's stack pointer.
+    pub fn stack_address(&mut self, to: Register, distance: i64) -> Result<(), Stop> {
+        let pointer = self.machine.convention.stack_pointer;
+        let sum = if self.bank(to) == self.bank(pointer) {
+            to
+        } else {
+            self.stopover(self.bank(pointer), None, &[])?
+        };
+        self.add(sum, pointer, self.depth + distance)?;
+        self.transfer(sum, to)
+    }
+
+    /// Loads or stores `register` at `base + offset`.
+    pub fn access(
+        &mut self,
+        job: Job,
+        ty: Ty,
+        register: Register,
+        base: Register,
+        offset: i64,
+    ) -> Result<(), Stop> {
+        let (bank, address_bank, word) =
+            (self.bank(register), self.machine.address_bank, self.machine.word);
+        let result = Some(register).filter(|_| job == Job::Load);
+        let (both, count) = ([base, register], if result.is_some() { 1 } else { 2 });
+        let inputs = &both[..count];
+        if let Some(template) = self.holding_constant(job, ty, bank, offset) {
+            return self.apply(template, inputs, result);
+        }
+        let holds = |low: i64| self.holding_constant(job, ty, bank, low);
+        let mut splits =
+            low_parts(offset, 16).chain([0]).filter_map(|low| Some((offset - low, holds(low)?)));
+        let is_added =
+            |high: i64| self.holding_constant(Job::Add, word, address_bank, high).is_some();
+        let quick = splits.clone().find(|split| is_added(split.0));
+        let busy = self.subtarget.registers.set(inputs.iter().copied());
+        if let (None, Some(indexed)) = (quick, self.taking_register(job, ty, bank)) {
+            let index = self.stopover(BankId::GENERAL, result, inputs)?;
+            self.with_free(self.free - busy, |this| this.constant(index, offset))?;
+            let operands: smallvec::SmallVec<[Register; 3]> =
+                inputs.iter().copied().chain([index]).collect();
+            return self.apply((indexed, 0), &operands, result);
+        }
+        let (high, template) = quick.or_else(|| splits.next()).ok_or_else(|| no_template(job))?;
+        let address = self.stopover(address_bank, result, &inputs[1..])?;
+        let spare = self.subtarget.registers.set(result.filter(|&it| it != base));
+        self.with_free((self.free | spare) - busy, |this| this.add(address, base, high))?;
+        self.apply(template, &[address, register][..count], result)
+    }
+
+    /// Loads a whole register from `distance` bytes above the caller's stack pointer.
+    pub fn load(&mut self, register: Register, distance: i64) -> Result<(), Stop> {
+        let (start, pointer) = (self.insts.len(), self.machine.convention.stack_pointer);
+        self.access(Job::Load, self.width(register), register, pointer, self.depth + distance)?;
+        self.note(start, Role::MoveIn, stack_place(distance), register);
+        Ok(())
+    }
+
+    /// Stores a whole register at `distance` bytes above the caller's stack pointer.
+    pub fn store(&mut self, register: Register, distance: i64) -> Result<(), Stop> {
+        let (start, pointer) = (self.insts.len(), self.machine.convention.stack_pointer);
+        let (ty, offset) = (self.width(register), self.depth + distance);
+        self.holding(register, |this| this.access(Job::Store, ty, register, pointer, offset))?;
+        self.note(start, Role::MoveOut, stack_place(distance), register);
+        Ok(())
+    }
+
+    /// Branches to `label` if `x < y`, and on some machines also if they are equal. Both are general
+    /// registers, and stay as they are.
+    pub fn branch_below(&mut self, x: Register, y: Register, label: Label) -> Result<(), Stop> {
+        let template = |job, operands| {
+            Some((self.taking_register(job, self.machine.word, BankId::GENERAL)?, operands))
+        };
+        let either = template(Job::BranchBelow, [x, y]).or(template(Job::BranchNotBelow, [y, x]));
+        let (template, operands) = either.ok_or_else(|| no_template(Job::BranchBelow))?;
+        let (place, flow) = (Some(Place::Label(label)), Flow::Branch);
+        self.sequence(
+            &template.code,
+            Binding { operands: &operands, place, flow, ..Binding::default() },
+        )
+    }
+
+    /// Lowers the stack pointer and stores `victim` there, so that it is free for a while.
+    pub fn park(&mut self, victim: Register) -> Result<(), Stop> {
+        self.move_stack_pointer(self.depth + self.parking_bytes(victim))?;
+        self.store(victim, -self.depth)?;
+        self.free |= self.subtarget.registers.set([victim]);
+        Ok(())
+    }
+
+    /// Undoes the last [`Writer::park`].
+    pub fn unpark(&mut self, victim: Register) -> Result<(), Stop> {
+        self.load(victim, -self.depth)?;
+        self.free = self.free - self.subtarget.registers.set([victim]);
+        self.move_stack_pointer(self.depth - self.parking_bytes(victim))
+    }
+
+    fn parking_bytes(&self, victim: Register) -> i64 {
+        let bytes = u32::from(self.width(victim).max(self.machine.word).bits() / 8);
+        bytes.next_multiple_of(self.machine.convention.stack_alignment.max(1)).into()
+    }
+}

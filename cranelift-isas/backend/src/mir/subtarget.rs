@@ -1,0 +1,209 @@
+//! A machine's tables with the indices that make them quick to use, and instructions made from them.
+
+use super::equivalents::EquivalenceIndex;
+use super::registers::MOST_BANKS;
+use super::{Inst, Label, Place, Reference, Registers};
+use ccgen_model::{FieldId, Fixup, Instruction, InstructionId, Inverse, Placed, Register, unpack};
+use ccgen_tables::{
+    BankId, FormId, Input, Job, Machine, RegisterOperand, Target, Template, UseDef, field_of,
+    with_field,
+};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use std::sync::Arc;
+
+/// What every phase from selection on may consult. Nothing in it changes once it is made.
+pub(crate) struct Subtarget {
+    pub machine: Arc<Machine>,
+    pub registers: Registers,
+    /// Whether the pipeline does not interlock, so that code must be scheduled.
+    pub is_exposed: bool,
+    /// The largest power of two that divides the length of every instruction.
+    pub code_alignment: u32,
+    pub(super) equivalents: EquivalenceIndex,
+    /// The word of each form, with the fields of its operands clear.
+    words: Vec<u128>,
+    /// The frame templates of each job and bank, cheapest first.
+    templates: Vec<[SmallVec<[u16; 7]>; MOST_BANKS]>,
+    /// The operands that name a place in the code.
+    targets: FxHashMap<Fixup, Target>,
+}
+
+/// What an input of a form is given.
+#[derive(Clone, Copy)]
+pub(crate) enum Arg {
+    Register(Register),
+    Fields(u64),
+    Place(Place),
+    /// A part of a place's address, which the linker puts in an immediate.
+    Part(Fixup, Place),
+}
+
+impl Subtarget {
+    pub fn new(machine: Arc<Machine>) -> Self {
+        let inputs = machine.forms.iter().flat_map(|form| &form.inputs);
+        let targets = inputs.filter_map(|input| match input {
+            Input::Target(target) => Some((target.fixup, target.clone())),
+            _ => None,
+        });
+        let words = machine.forms.iter().map(|form| {
+            let mut fields = form.fields.clone();
+            let mut clear = |field: FieldId| fields[field.index()] = 0;
+            for input in &form.inputs {
+                match input {
+                    Input::Register(operand) => operand.field.into_iter().for_each(&mut clear),
+                    Input::Immediate(layout) => layout.iter().for_each(|field| clear(field.0)),
+                    Input::Flags | Input::Target(_) => {}
+                }
+            }
+            form.outputs.iter().filter_map(|output| output.register.field).for_each(clear);
+            machine.isa[form.instruction].word(&fields)
+        });
+        let has_delays =
+            |it: &Instruction| it.timing.result_delay > 0 || it.timing.branch_delay > 0;
+        let mut templates =
+            vec![<[SmallVec<[u16; 7]>; MOST_BANKS]>::default(); Job::BranchNotBelow as usize + 1];
+        for (index, it) in (0..).zip(&machine.frame.templates) {
+            templates[it.job as usize][it.bank.index()].push(index);
+        }
+        Self {
+            templates,
+            code_alignment: 1
+                << machine
+                    .isa
+                    .instructions
+                    .iter()
+                    .fold(16, |all, it| all | it.bytes)
+                    .trailing_zeros(),
+            equivalents: EquivalenceIndex::new(&machine),
+            registers: Registers::new(&machine),
+            is_exposed: machine.isa.pipeline.bundle_field.is_some()
+                || machine.isa.instructions.iter().any(has_delays),
+            words: words.collect(),
+            targets: targets.collect(),
+            machine,
+        }
+    }
+
+    pub fn instruction(&self, inst: &Inst) -> &Instruction {
+        &self.machine.isa[inst.instruction]
+    }
+
+    pub fn use_def(&self, inst: &Inst) -> &UseDef {
+        &self.machine.use_defs[inst.instruction.index()]
+    }
+
+    pub fn templates(&self, job: Job, bank: BankId) -> impl Iterator<Item = &Template> {
+        let indices = self.templates[job as usize][bank.index()].iter();
+        indices.map(|&index| &self.machine.frame.templates[usize::from(index)])
+    }
+
+    /// An instruction of a form, whose operands are still to be filled in.
+    pub fn blank(&self, form: FormId) -> Inst {
+        let instruction = self.machine.forms[form.index()].instruction;
+        Inst { word: self.words[form.index()], instruction, form: Some(form), ..Inst::default() }
+    }
+
+    /// Names a register in an operand's field, which is clear or names it already.
+    pub fn name(&self, inst: &mut Inst, operand: RegisterOperand, register: Register) {
+        let class = &self.machine.classes[operand.class.index()];
+        let encoding = class.encodings[usize::from(register.index)];
+        debug_assert!(encoding.is_some(), "{operand:?} cannot name {register:?}");
+        if let (Some(field), Some(encoding)) = (operand.field, encoding) {
+            inst.word |= self.instruction(inst).fields[field.index()].place(encoding.into());
+        }
+    }
+
+    /// Sets the clear fields of an immediate.
+    pub fn set_immediate(&self, inst: &mut Inst, layout: &[(FieldId, u8)], packed: u64) {
+        let fields = &self.instruction(inst).fields;
+        unpack(layout, packed).for_each(|(field, it)| inst.word |= fields[field.index()].place(it));
+    }
+
+    /// An instruction of a form with all its operands.
+    pub fn instantiate(&self, id: FormId, args: &[Arg], outputs: &[Register]) -> Inst {
+        let (form, mut inst) = (&self.machine.forms[id.index()], self.blank(id));
+        for (output, &register) in form.outputs.iter().zip(outputs) {
+            self.name(&mut inst, output.register, register);
+        }
+        for (input, &arg) in form.inputs.iter().zip(args) {
+            match (input, arg) {
+                (Input::Register(operand), Arg::Register(register)) => {
+                    self.name(&mut inst, *operand, register);
+                }
+                (Input::Immediate(layout), Arg::Fields(packed)) => {
+                    self.set_immediate(&mut inst, layout, packed);
+                }
+                (Input::Target(target), Arg::Place(place)) => {
+                    inst.reference = Some(Reference { fixup: target.fixup, place });
+                }
+                (_, Arg::Part(fixup, place)) => inst.reference = Some(Reference { fixup, place }),
+                _ => {}
+            }
+        }
+        inst
+    }
+
+    /// The register that an instruction names for an operand of its form.
+    pub fn named(&self, inst: &Inst, operand: RegisterOperand) -> Option<Register> {
+        let encodings = &self.machine.classes[operand.class.index()].encodings;
+        let value = operand.field.map(|field| field_of(self.instruction(inst), inst.word, field));
+        self.machine.members(operand.class).find(|register| {
+            value.is_none() || encodings[usize::from(register.index)].map(u64::from) == value
+        })
+    }
+
+    /// The branch to `label` that is taken exactly when this one is not.
+    pub fn inverted(&self, inst: &Inst, label: Label) -> Option<Inst> {
+        let form = &self.machine.forms[inst.form?.index()];
+        let inverse = form.inverse?;
+        let args = form.inputs.iter().map(|input| match input {
+            Input::Register(operand) => self.named(inst, *operand).map(Arg::Register),
+            Input::Immediate(layout) => {
+                let fields = layout.iter().rev();
+                Some(Arg::Fields(fields.fold(0, |packed, &(field, width)| {
+                    let value = field_of(self.instruction(inst), inst.word, field);
+                    packed.unbounded_shl(width.into()) | value
+                })))
+            }
+            Input::Flags => Some(Arg::Fields(0)),
+            Input::Target(_) => Some(Arg::Place(Place::Label(label))),
+        });
+        let args: SmallVec<[Arg; 4]> = args.collect::<Option<_>>()?;
+        let outputs = form.outputs.iter().map(|output| self.named(inst, output.register));
+        let outputs: SmallVec<[Register; 2]> = outputs.collect::<Option<_>>()?;
+        let Inst { word, instruction, form, reference, .. } =
+            self.instantiate(inverse, &args, &outputs);
+        Some(Inst { word, instruction, form, reference, ..*inst })
+    }
+
+    /// For an instruction that holds the distance to a label, the fields for each distance.
+    pub fn reach(&self, inst: &Inst) -> Option<&Inverse> {
+        inst.label()?;
+        let target = self.targets.get(&inst.reference?.fixup)?;
+        target.relative.then_some(&target.reach)
+    }
+
+    /// `inst` with packed values in some of its fields.
+    pub fn with_fields(&self, inst: &Inst, layout: &[(FieldId, u8)], packed: u64) -> Inst {
+        let instruction = self.instruction(inst);
+        let set = |word, (field, value)| with_field(instruction, word, field, value);
+        Inst { word: unpack(layout, packed).fold(inst.word, set), ..*inst }
+    }
+
+    /// Whether a word is this instruction, and one with a defined behaviour in every state.
+    pub fn is_valid(&self, id: InstructionId, word: u128) -> bool {
+        let (isa, use_def) = (&self.machine.isa, &self.machine.use_defs[id.index()]);
+        let (instruction, fields) = (&isa[id], isa[id].fields_of(word));
+        let is_undefined = |condition| {
+            instruction.graph.evaluate(condition, &mut Placed { fields: &fields, pc: 0 }) != 0
+        };
+        let is_shadowed = use_def.shadowed_by.iter().map(|&other| &isa[other]).any(|other| {
+            word & other.fixed_mask == other.fixed_bits && other.is_selected(&other.fields_of(word))
+        });
+        !use_def.is_partial
+            && !is_shadowed
+            && instruction.is_selected(&fields)
+            && !instruction.undefined_when.is_some_and(is_undefined)
+    }
+}
