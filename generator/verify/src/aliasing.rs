@@ -115,6 +115,13 @@ impl Question {
             let others = outputs[..number].iter().filter(|other| other.file == output.file);
             conditions.extend(others.map(|other| terms.differ(other.index, output.index)));
         }
+        for pair in &form.distinct {
+            let operands = inputs.iter().zip(places.clone());
+            let named = Vec::from_iter(operands.filter(|it| pair.contains(&(it.1.0 as u8))));
+            if let [(a, _), (b, _)] = named[..] {
+                conditions.push(terms.differ(a.index, b.index));
+            }
+        }
         self.legal = terms.all(conditions);
     }
 
@@ -131,7 +138,7 @@ impl Question {
                 Input::Register(_) | Input::Flags => continue,
             };
             open.iter()
-                .for_each(|&(id, width)| fields[id.index()] = terms.intern(Expr::Field(id), width));
+                .for_each(|&(id, width)| fields[id.index()] = terms.make(Expr::Field(id), width));
         }
         for operand in &self.operands {
             let Some(field) = operand.declared.field else { continue };
@@ -153,11 +160,8 @@ impl Question {
     fn observe(&mut self, machine: &Machine, form: &Form) {
         let (instruction, fields) = (&machine.isa[form.instruction], self.fields(machine, form));
         let terms = &mut self.terms;
-        let values = terms.import(&instruction.graph, |terms, _, node| match node.expr {
+        let values = terms.import(&instruction.graph, |_, _, node| match node.expr {
             Expr::Field(field) => Some(fields[field.index()]),
-            Expr::Pc | Expr::Register(..) | Expr::Memory(_) => {
-                Some(terms.intern(node.expr, node.width))
-            }
             _ => None,
         });
         let mut roots = Vec::from_iter(instruction.undefined_when);

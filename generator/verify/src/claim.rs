@@ -65,6 +65,12 @@ impl<'m> Claim<'m> {
         }
     }
 
+    /// Adds a goal that has to hold only where a condition does.
+    pub fn expect_if(&mut self, condition: Term, what: &'static str, expected: Term, actual: Term) {
+        let actual = self.terms.select(condition, actual, expected);
+        self.expect(what, expected, actual);
+    }
+
     /// Adds the goal that a condition has this value.
     pub fn expect_truth(&mut self, what: &'static str, expected: bool, actual: Term) {
         let expected = self.terms.truth(expected);
@@ -92,6 +98,11 @@ impl<'m> Claim<'m> {
         }
     }
 
+    /// Has a term stand for another, which must not depend on it.
+    pub fn define(&mut self, term: Term, value: Term) {
+        self.definitions.insert(term, value);
+    }
+
     fn depends_on(&self, term: Term, variable: Term) -> bool {
         let through =
             |part| self.definitions.get(&part).is_some_and(|&it| self.depends_on(it, variable));
@@ -105,11 +116,8 @@ impl<'m> Claim<'m> {
 
     /// What a load finds after some stores.
     pub fn read(&mut self, stores: &[Store], address: Term, width: u8, big_endian: bool) -> Term {
-        let first = self.first_contents(address, width, big_endian);
-        let load = Access { address, value: first };
-        stores.iter().fold(first, |value, &store| {
-            overlay(&mut self.terms, Access { value, ..load }, store, big_endian)
-        })
+        let value = self.first_contents(address, width, big_endian);
+        Access { address, value }.after(&mut self.terms, stores, big_endian)
     }
 
     /// A new variable, but for the bytes that earlier reads have seen.
@@ -119,13 +127,31 @@ impl<'m> Claim<'m> {
         if let Some(same) = self.memory.iter().find(is_same) {
             return same.value;
         }
-        let (mut value, guard) = (terms.variable(width), terms.truth(true));
-        for &access in &self.memory {
-            value = overlay(terms, Access { address, value }, Store { guard, access }, big_endian);
-        }
+        let (value, guard) = (terms.variable(width), terms.truth(true));
+        let seen = Vec::from_iter(self.memory.iter().map(|&access| Store { guard, access }));
+        let value = Access { address, value }.after(terms, &seen, big_endian);
         self.memory.push(Access { address, value });
         self.inputs.push(("memory".to_owned(), value));
         value
+    }
+
+    /// Adds the goal that each load lies within one that is expected.
+    pub fn expect_loads(&mut self, expected: &[Access], actual: &[Access]) {
+        for &load in actual {
+            let terms = &mut self.terms;
+            if let [only] = expected
+                && terms.width(only.value) == terms.width(load.value)
+            {
+                self.expect("the address read", only.address, load.address);
+                continue;
+            }
+            let within = expected
+                .iter()
+                .map(|it| load.lies_within(terms, it.address, terms.width(it.value) / 8));
+            let within: Vec<Term> = within.collect();
+            let within = terms.any(within);
+            self.expect_truth("whether it reads only the bytes that it should", true, within);
+        }
     }
 
     /// Adds the goal that two lists of stores leave memory the same.
@@ -226,25 +252,40 @@ impl<'m> Claim<'m> {
     }
 }
 
-/// The value of `under`, with each byte that a store covers taken from that store.
-fn overlay(terms: &mut Terms, under: Access, store: Store, big_endian: bool) -> Term {
-    let bytes_of = |terms: &mut Terms, Access { address, value }: Access| {
-        let count = terms.width(value) / 8;
-        Vec::from_iter((0..count).rev().map(|byte| {
-            let offset = if big_endian { count - 1 - byte } else { byte };
-            (terms.with(BinaryOp::Add, address, offset.into()), terms.slice(value, 8 * byte, 8))
-        }))
-    };
-    let (old, new) = (bytes_of(terms, under), bytes_of(terms, store.access));
-    let bytes = old.into_iter().map(|(address, old)| {
-        new.iter().fold(old, |byte, &(other, written)| {
-            let same = terms.equal(address, other);
-            let hits = terms.and(store.guard, same);
-            terms.select(hits, written, byte)
+impl Access {
+    /// Its value, with each byte that the stores cover taken from the last of those.
+    pub fn after(self, terms: &mut Terms, stores: &[Store], big_endian: bool) -> Term {
+        // Each byte with its offset, the highest first.
+        let bytes_of = |terms: &mut Terms, value: Term| {
+            let count = terms.width(value) / 8;
+            Vec::from_iter((0..count).rev().map(|byte| {
+                let offset = if big_endian { count - 1 - byte } else { byte };
+                (u128::from(offset), terms.slice(value, 8 * byte, 8))
+            }))
+        };
+        stores.iter().fold(self.value, |value, store| {
+            let distance = terms.binary(BinaryOp::Sub, self.address, store.access.address);
+            let (old, new) = (bytes_of(terms, value), bytes_of(terms, store.access.value));
+            let bytes = Vec::from_iter(old.iter().map(|&(own, old)| {
+                new.iter().fold(old, |byte, &(other, written)| {
+                    let same = terms.with(BinaryOp::Eq, distance, other.wrapping_sub(own));
+                    let hits = terms.and(store.guard, same);
+                    terms.select(hits, written, byte)
+                })
+            }));
+            let is_untouched = bytes.iter().eq(old.iter().map(|byte| &byte.1));
+            if is_untouched { value } else { terms.join(&bytes) }
         })
-    });
-    let bytes: Vec<Term> = bytes.collect();
-    terms.join(&bytes)
+    }
+
+    /// Whether its bytes lie among those from `start`.
+    pub fn lies_within(self, terms: &mut Terms, start: Term, bytes: u8) -> Term {
+        let Some(spare) = bytes.checked_sub(terms.width(self.value) / 8) else {
+            return terms.truth(false);
+        };
+        let offset = terms.binary(BinaryOp::Sub, self.address, start);
+        terms.with(BinaryOp::ULt, offset, u128::from(spare) + 1)
+    }
 }
 
 /// What one set of values shows.

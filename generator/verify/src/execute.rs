@@ -270,12 +270,8 @@ impl Execution<'_, '_> {
                 outcome.flags.entry(register).or_insert_with(|| self.read(claim, around, register))
             }
         };
-        let terms = &mut claim.terms;
-        let (end, width) = (low + terms.width(value), terms.width(*old));
-        let above = (end < width).then(|| terms.slice(*old, end, width - end));
-        let below = (low > 0).then(|| terms.slice(*old, 0, low));
-        let new = terms.join(&Vec::from_iter([above, Some(value), below].into_iter().flatten()));
-        *old = terms.select(guard, new, *old);
+        let new = claim.terms.overwritten(*old, low, value);
+        *old = claim.terms.select(guard, new, *old);
     }
 }
 

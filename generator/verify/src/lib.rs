@@ -17,6 +17,8 @@ mod placement;
 mod prove;
 mod report;
 mod rules;
+mod sequence;
+mod tables;
 mod terms;
 
 pub use report::{Counterexample, Finding, Kind, Tally, Verdict};
@@ -121,6 +123,14 @@ impl<'m> Verifier<'m> {
     pub fn sequences(&self, progress: Progress) -> Result<Vec<Finding>, Error> {
         each(glue::claims(self.machine), progress, |(name, claim)| {
             Ok(Some(Finding::new(Kind::Sequence, name, prove::prove(claim, &self.solver)?)))
+        })
+    }
+
+    /// Checks what the passes after selection are told: the uses and definitions of instructions,
+    /// the peepholes and predicates, and the templates of frames and spills.
+    pub fn tables(&self, progress: Progress) -> Result<Vec<Finding>, Error> {
+        each(tables::entries(self.machine), progress, |entry| {
+            tables::check(self.machine, entry, &self.solver).map(Some)
         })
     }
 

@@ -77,6 +77,12 @@ pub enum Kind {
     /// An instruction's constructor, which must not depend on the registers that it is given. These
     /// are a part of the rules' proofs, and are listed only where they fail.
     Constructor,
+    /// What an instruction reads and writes.
+    UseDef,
+    /// A way to encode some effects, to fuse two instructions, or to make one conditional.
+    Peephole,
+    /// The code for a step of a frame or a spill, or for a wait.
+    Template,
 }
 
 /// One thing that was checked.

@@ -56,9 +56,15 @@ impl Terms {
 
     pub fn make(&mut self, mut expr: Expr, width: u8) -> Term {
         use BinaryOp::{Add, And, Eq, Mul, Or, Xor};
+        if let Expr::Binary(BinaryOp::Sub, a, b) = expr
+            && let Some(rest) = self.cancelled(a, b)
+        {
+            return rest;
+        }
         let value = |term| self.value(term);
         match expr {
-            Expr::Const(_) | Expr::Param(_) => {}
+            Expr::Const(_) | Expr::Param(_) | Expr::Field(_) => {}
+            Expr::Pc | Expr::Register(..) | Expr::Memory(_) => {}
             _ if expr.operands().all(|operand| value(operand).is_some()) => {
                 let operand = |term| value(term).unwrap_or(0);
                 expr = Expr::Const(self.graph.apply(
@@ -94,6 +100,7 @@ impl Terms {
                     {
                         return self.with(Add, base, inner.wrapping_add(outer));
                     }
+                    (Mul, Some(1)) => return a,
                     (And, Some(0)) => return b,
                     (And, Some(ones)) if ones == mask(width) => return a,
                     (Or, Some(ones)) if ones == mask(width) => return b,
@@ -102,12 +109,28 @@ impl Terms {
             }
             _ => {}
         }
-        self.intern(expr, width)
+        *self.known.entry(Node { expr, width }).or_insert_with(|| self.graph.push(expr, width))
     }
 
-    /// A term as it stands, with nothing folded.
-    pub fn intern(&mut self, expr: Expr, width: u8) -> Term {
-        *self.known.entry(Node { expr, width }).or_insert_with(|| self.graph.push(expr, width))
+    /// `a - b` without a term that both add, as in the distance between two addresses with one base.
+    fn cancelled(&mut self, a: Term, b: Term) -> Option<Term> {
+        // The ways to see a term as a base with something added or subtracted.
+        let views = |term: Term| match self.graph[term].expr {
+            Expr::Binary(op @ BinaryOp::Add, x, y) => {
+                vec![(x, Some((op, y))), (y, Some((op, x))), (term, None)]
+            }
+            Expr::Binary(op @ BinaryOp::Sub, x, y) => vec![(x, Some((op, y))), (term, None)],
+            _ => vec![(term, None)],
+        };
+        let (left, right) = (views(a), views(b));
+        let mut pairs = left.iter().flat_map(|a| right.iter().map(move |b| (a, b)));
+        let (own, other) = pairs.find(|(a, b)| a.0 == b.0 && self.value(a.0).is_none())?;
+        let [own, other] = [own.1, other.1].map(|rest| match rest {
+            Some((BinaryOp::Add, offset)) => offset,
+            Some((_, offset)) => self.unary(UnaryOp::Neg, offset),
+            None => self.constant(0, self.width(a)),
+        });
+        Some(self.binary(BinaryOp::Sub, own, other))
     }
 
     pub fn constant(&mut self, value: u128, width: u8) -> Term {
@@ -179,6 +202,14 @@ impl Terms {
         let concat =
             |high, &low| self.make(Expr::Concat(high, low), self.width(high) + self.width(low));
         parts[1..].iter().fold(parts[0], concat)
+    }
+
+    /// `old` with `value` over its bits from `low` upwards.
+    pub fn overwritten(&mut self, old: Term, low: u8, value: Term) -> Term {
+        let (end, width) = (low + self.width(value), self.width(old));
+        let above = (end < width).then(|| self.slice(old, end, width - end));
+        let below = (low > 0).then(|| self.slice(old, 0, low));
+        self.join(&Vec::from_iter([above, Some(value), below].into_iter().flatten()))
     }
 
     /// Truncates or extends.

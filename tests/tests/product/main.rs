@@ -43,5 +43,6 @@ mod tricore;
 mod verification;
 mod verify_forms;
 mod verify_rule_files;
+mod verify_tables;
 mod wasmtime;
 mod webassembly;

@@ -18,7 +18,7 @@ fn assert_verified(isa: &str) {
     assert!(proved >= 25 && 25 * tested <= proved + tested, "{proved} proved, {tested} tested");
     assert_eq!(report["by_operation"]["iadd.i32"]["tested"], 0);
     let findings = report["findings"].as_array().unwrap();
-    for kind in ["sequence", "expansion"] {
+    for kind in ["sequence", "use_def", "template", "expansion"] {
         assert!(
             findings.iter().any(|it| it["kind"] == kind && it["verdict"] == "proved"),
             "{kind}"

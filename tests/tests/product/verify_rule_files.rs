@@ -189,8 +189,8 @@ fn memory_is_followed_through_a_rule() {
     let rules = "
 (rule 1 (lower (load _ (LoadKind.U16) p)) (or (lbu p 0) (slli (lbu p 1) 8))) ;; proved
 (rule 2 (lower (load _ (LoadKind.U16) p)) (or (lbu p 1) (slli (lbu p 0) 8))) ;; the result
-(rule 3 (lower (load _ (LoadKind.U8) p)) (andi (lw p 0) 255)) ;; only its pattern's bytes
-(rule 4 (lower_effect (store _ (StoreKind.Low8) x p)) (let ((_ Effect (sb x p 0))) (sb (lbu p 0) p 0))) ;; only its pattern's bytes
+(rule 3 (lower (load _ (LoadKind.U8) p)) (andi (lw p 0) 255)) ;; only the bytes that it should
+(rule 4 (lower_effect (store _ (StoreKind.Low8) x p)) (let ((_ Effect (sb x p 0))) (sb (lbu p 0) p 0))) ;; only the bytes that it should
 (rule 5 (lower (atomic_load _ (LoadKind.Full) p)) (lw p 0)) ;; whether it is atomic
 (rule 6 (lower (atomic_load _ (LoadKind.Full) p)) (let ((x Gpr (lw p 0)) (_ Effect (fence_insn))) x)) ;; proved
 (rule 7 (lower (atomic_rmw _ (Rmw.Swap) (StoreKind.Full) p x)) (let ((old Gpr (lw p 0)) (_ Effect (sw x p 0))) old)) ;; whether it is atomic

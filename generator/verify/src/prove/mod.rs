@@ -1,12 +1,15 @@
 //! Decides a claim: by samples if they refute it, then by the solver, and failing that by tests.
 
 mod abstraction;
+mod congruence;
 mod coverage;
 mod samples;
 mod smt;
 mod solver;
 mod tables;
 
+pub use congruence::discharge;
+pub use coverage::observed;
 pub use solver::{Answer, Effort, Solver};
 
 use crate::claim::Claim;
@@ -166,8 +169,13 @@ fn search_in(
 
 /// Asks whether a condition without floats or tables can hold.
 pub fn ask(terms: &Terms, root: Term, solver: &Solver, effort: Effort) -> Result<Answer, Error> {
-    match terms.value(root) {
-        Some(0) => Ok(Answer::Impossible),
-        _ => solver.ask(smt::query(&terms.graph, root), effort),
+    if terms.value(root) == Some(0) {
+        return Ok(Answer::Impossible);
     }
+    let (query, variables) = smt::query(&terms.graph, root);
+    let mut answer = solver.ask(query, effort)?;
+    if let Answer::Possible(values) = &mut answer {
+        values.iter_mut().for_each(|value| value.0 = variables[usize::from(value.0)]);
+    }
+    Ok(answer)
 }

@@ -7,25 +7,29 @@ use std::fmt::Write;
 /// A question for the solver.
 #[derive(PartialEq, Eq, Hash)]
 pub struct Query {
-    /// Declares the variables, each as `v` and its number, and asserts the condition.
+    /// Declares the variables, each as `v` and a number, and asserts the condition. They are numbered
+    /// in order of appearance, so that conditions of one shape have one text.
     pub text: String,
-    pub variables: Vec<u8>,
+    pub variables: usize,
 }
 
-/// Asks whether a condition can hold. It must have no floating point.
-pub fn query(graph: &Graph, condition: Term) -> Query {
-    let (graph, roots) = graph.extract([condition]);
+/// Asks whether a condition can hold. It must have no floating point. Also gives the variable that each
+/// of the query's stands for.
+pub fn query(graph: &Graph, condition: Term) -> (Query, Vec<u8>) {
+    let (mut graph, roots) = graph.extract([condition]);
     let (mut text, mut body, mut variables) = (String::new(), String::new(), Vec::new());
-    for (place, node) in graph.nodes.iter().enumerate() {
-        if let Expr::Param(number) = node.expr {
+    for node in &mut graph.nodes {
+        if let Expr::Param(number) = &mut node.expr {
+            variables.push(std::mem::replace(number, variables.len() as u8));
             let _ = writeln!(text, "(declare-const v{number} (_ BitVec {}))", node.width);
-            variables.push(number);
         }
+    }
+    for place in 0..graph.nodes.len() {
         let _ = writeln!(body, "(let ((t{place} {}))", Printer(&graph).term(Term::new(place)));
     }
     let _ =
         writeln!(text, "(assert\n{body}t{}{})", roots[0].index(), ")".repeat(graph.nodes.len()));
-    Query { text, variables }
+    (Query { text, variables: variables.len() }, variables)
 }
 
 struct Printer<'a>(&'a Graph);

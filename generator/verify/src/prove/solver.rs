@@ -45,7 +45,7 @@ impl Solver {
             idle: Mutex::default(),
             answers: Mutex::default(),
         };
-        let query = Query { text: "(assert false)\n".to_owned(), variables: Vec::new() };
+        let query = Query { text: "(assert false)\n".to_owned(), variables: 0 };
         match solver.ask(query, Effort::Full)? {
             Answer::Impossible => Ok(solver),
             _ => Err(Error::Solver("it does not answer as Z3 does".to_owned())),
@@ -118,10 +118,8 @@ impl Process {
         let answer = match reply.trim() {
             "unsat" => Answer::Impossible,
             "sat" => Answer::Possible(
-                query
-                    .variables
-                    .iter()
-                    .map(|&number| Ok((number, self.value(number)?)))
+                (0..query.variables as u8)
+                    .map(|number| Ok((number, self.value(number)?)))
                     .collect::<std::io::Result<_>>()?,
             ),
             other

@@ -9,7 +9,7 @@ use crate::meaning;
 use crate::placement::Placement;
 use crate::terms::Term;
 use ccgen_ir::Op;
-use ccgen_model::{BinaryOp, Traits};
+use ccgen_model::Traits;
 use ccgen_tables::{BankId, Form, Input, Machine, Yield};
 
 pub struct Code<'m> {
@@ -138,7 +138,7 @@ impl<'m> Code<'m> {
         }
         let meant = &program.accesses;
         claim.expect_stores(&meant.stores, &self.accesses.stores, self.machine.isa.big_endian);
-        self.expect_loads(claim, meant);
+        claim.expect_loads(&meant.loads, &self.accesses.loads);
 
         let fenced = self.emitted.iter().any(|it| it.0.fence);
         let accessing = Vec::from_iter(self.emitted.iter().filter(|it| it.1));
@@ -152,31 +152,6 @@ impl<'m> Code<'m> {
                 expect(claim, "whether it is atomic", atomic(false))
             }
             _ => {}
-        }
-    }
-
-    /// Each load must lie within one that the pattern has.
-    fn expect_loads(&self, claim: &mut Claim, meant: &Accesses) {
-        for load in &self.accesses.loads {
-            let terms = &mut claim.terms;
-            let (width, mut within) = (terms.width(load.value), terms.truth(false));
-            for other in &meant.loads {
-                let inside = match terms.width(other.value).checked_sub(width) {
-                    None => continue,
-                    Some(0) => terms.equal(load.address, other.address),
-                    Some(spare) => {
-                        let offset = terms.binary(BinaryOp::Sub, load.address, other.address);
-                        terms.with(BinaryOp::ULt, offset, (spare / 8 + 1).into())
-                    }
-                };
-                within = terms.or(within, inside);
-            }
-            match meant.loads[..] {
-                [only] if terms.width(only.value) == width => {
-                    claim.expect("the address read", only.address, load.address)
-                }
-                _ => claim.expect_truth("whether it reads only its pattern's bytes", true, within),
-            }
         }
     }
 }

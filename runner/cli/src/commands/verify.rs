@@ -25,7 +25,7 @@ pub struct Args {
     /// The work that Z3 may spend on one question, in its own resource units
     #[arg(long, value_name = "N", default_value_t = DEFAULT_EFFORT, value_parser = clap::value_parser!(u32).range(1..))]
     effort: u32,
-    /// Leave out the legaliser's expansions and the copies, jumps and addresses
+    /// Leave out the expansions, the fixed sequences, the peepholes and the templates
     #[arg(long)]
     rules_only: bool,
     /// Print JSON, with every rule
@@ -58,6 +58,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     findings.extend(with_progress("constructors", |progress| verifier.constructors(progress))?);
     if !args.rules_only {
         findings.extend(with_progress("sequences", |progress| verifier.sequences(progress))?);
+        findings.extend(with_progress("tables", |progress| verifier.tables(progress))?);
         findings.extend(with_progress("expansions", |progress| verifier.expansions(progress))?);
     }
 
@@ -115,6 +116,9 @@ impl Report<'_> {
             (Kind::FloatRule, "float rules"),
             (Kind::Constructor, "constructors"),
             (Kind::Sequence, "sequences"),
+            (Kind::UseDef, "uses and definitions"),
+            (Kind::Peephole, "peepholes"),
+            (Kind::Template, "templates"),
             (Kind::Expansion, "expansions"),
         ] {
             let tally = of_kind(self.findings, kind);

@@ -1,0 +1,109 @@
+//! The templates of frames and spills do their jobs, and a push or a pop moves exactly its registers.
+
+use super::effects::{Effects, Write, expect_same};
+use super::word::{INDEX, Word, register};
+use crate::claim::{Access, Claim, Store};
+use crate::encoder;
+use crate::meaning::{self, in_general_register};
+use crate::sequence::Sequence;
+use ccgen_ir::Op;
+use ccgen_model::{BinaryOp, Expr, Register};
+use ccgen_tables::{BankId, Job, Machine, RegisterList, Right, Template};
+
+pub fn template<'m>(machine: &'m Machine, template: &Template) -> Claim<'m> {
+    let &Template { job, ty, bank, right, ref code } = template;
+    let (mut sequence, isa) = (Sequence::new(machine), &machine.isa);
+    let (claim, accesses) = (&mut sequence.claim, matches!(job, Job::Load | Job::Store));
+    let width = if accesses { machine.word.bits() } else { ty.bits() };
+    let x = (job != Job::Constant).then(|| claim.input("x", width));
+    let stored = (job == Job::Store).then(|| claim.input("the value", ty.bits()));
+    sequence.operands.extend(x.into_iter().chain(stored));
+    let y = match right {
+        Right::Constant(value) => claim.terms.constant(value.into(), width),
+        Right::Any | Right::Immediate(_) => claim.input("y", width),
+    };
+    match right {
+        Right::Any => sequence.operands.push(y),
+        Right::Immediate(kind) => {
+            let constant = [claim.terms.resize(y, 64, false)];
+            let encoder = &machine.immediates[kind.index()].encoder;
+            sequence.immediate = Some(encoder::assume_fit(claim, encoder, &constant));
+        }
+        Right::Constant(_) => {}
+    }
+    let done = sequence.run(code);
+
+    let mut claim = sequence.claim;
+    let (terms, operands) = (&mut claim.terms, [x.unwrap_or(y), y]);
+    let address = terms.binary(BinaryOp::Add, operands[0], y);
+    let address = terms.resize(address, isa.address_width, false);
+    if accesses {
+        let rest = terms.with(BinaryOp::And, address, (ty.bits() / 8 - 1).into());
+        claim.assumptions.push(terms.with(BinaryOp::Eq, rest, 0));
+    }
+    let op = match job {
+        Job::Add => Some(Op::Iadd),
+        Job::Subtract => Some(Op::Isub),
+        Job::Or => Some(Op::Bor),
+        Job::ShiftLeft => Some(Op::Ishl),
+        Job::Constant | Job::Load | Job::Store | Job::BranchBelow | Job::BranchNotBelow => None,
+    };
+    claim.assumptions.extend(op.map(|op| meaning::precondition(terms, op, &operands, machine)));
+    let below = terms.binary(BinaryOp::ULt, operands[0], y);
+    let branches = match job {
+        Job::BranchBelow => below,
+        Job::BranchNotBelow => terms.not(below),
+        _ => terms.truth(false),
+    };
+    let store =
+        stored.map(|value| Store { guard: terms.truth(true), access: Access { address, value } });
+    let result = match job {
+        Job::Constant => Some(y),
+        Job::Load => Some(claim.read(&[], address, ty.bits(), isa.big_endian)),
+        _ => op.and_then(|op| meaning::value(terms, op, ty, &operands, machine)),
+    };
+    claim.expect("whether it branches", branches, done.jumps);
+    claim.expect_stores(store.as_slice(), &done.stores, isa.big_endian);
+    let load = result.filter(|_| job == Job::Load).map(|value| Access { address, value });
+    claim.expect_loads(load.as_slice(), &done.loads);
+    if let Some(mut result) = result {
+        if bank == BankId::GENERAL {
+            result = in_general_register(&mut claim.terms, result, machine);
+        }
+        done.expect_result(&mut claim, result);
+        let is_elsewhere = claim.terms.truth(done.bank != Some(bank));
+        claim.expect_truth("whether its result is in another bank", false, is_elsewhere);
+    }
+    claim
+}
+
+pub fn list<'m>(machine: &'m Machine, list: &RegisterList, pushes: bool) -> Claim<'m> {
+    let (mut claim, isa) = (Claim::default(), &machine.isa);
+    let word =
+        Word::new(&mut claim, isa, &isa[list.instruction], |it| Some(list.fields[it.index()]));
+    let terms = &mut claim.terms;
+    let (actual, guard) = (word.run(terms), terms.truth(true));
+    let Register { file, index } = machine.convention.stack_pointer;
+    let index = terms.constant(index.into(), INDEX);
+    let before = register(terms, isa, file, index);
+    let bytes = u128::from(list.bytes);
+    let after =
+        terms.with(BinaryOp::Add, before, if pushes { bytes.wrapping_neg() } else { bytes });
+    let mut meant = Effects::default();
+    meant.writes.push(Write { guard, file, index, low: 0, value: after });
+    let mut address = terms.resize(if pushes { before } else { after }, isa.address_width, false);
+    for &Register { file, index } in list.registers.iter().rev() {
+        let (index, width) = (terms.constant(index.into(), INDEX), isa[file].width);
+        address = terms.with(BinaryOp::Add, address, u128::from(width / 8).wrapping_neg());
+        if pushes {
+            let access = Access { address, value: register(terms, isa, file, index) };
+            meant.stores.push(Store { guard, access });
+        } else {
+            let value = terms.make(Expr::Memory(address), width);
+            meant.writes.push(Write { guard, file, index, low: 0, value });
+        }
+    }
+    claim.expect_truth("whether it is a valid instruction", true, actual.valid);
+    expect_same(&mut claim, isa, guard, [&meant, &actual.effects], &machine.peepholes.flag_files);
+    claim
+}
