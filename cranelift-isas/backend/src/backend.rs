@@ -105,7 +105,7 @@ impl Backend {
         let reason = || Reason::Unsupported("there is no such helper".into());
         let helper =
             Helper::named(name).ok_or_else(|| Error { function: name.into(), reason: reason() })?;
-        self.compile(&helper.build(self.tables().word), options)
+        self.compile(&helper.build_on(self.tables().word), options)
     }
 }
 

@@ -53,7 +53,7 @@ fn code(isa: Isa, target: &str) -> Vec<Vec<u8>> {
     let pointer = pointer_type(target);
     let text: String = programs(0, 8).iter().map(|program| program.clif(pointer)).collect();
     let helpers =
-        Helper::all().into_iter().step_by(6).map(|helper| helper.build(backend.tables().word));
+        Helper::all().into_iter().step_by(6).map(|helper| helper.build_on(backend.tables().word));
     let functions = cranelift_reader::parse_functions(&text).unwrap().into_iter().chain(helpers);
     functions
         .map(|function| backend.compile(&function, &Options::default()).unwrap().bytes)

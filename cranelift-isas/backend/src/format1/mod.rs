@@ -30,6 +30,8 @@ pub use selection::{Entry, Rules, Selector};
 pub use stored::Stored;
 
 use crate::Backend;
+use crate::helpers::Helper;
+use cranelift_codegen::ir::{Function, Signature};
 use std::sync::{Arc, OnceLock};
 
 /// A back end's tables in format 1. They are made only if a program asks for them.
@@ -53,5 +55,17 @@ impl Backend {
     /// The machine's description, as far as format 1 has it.
     pub fn isa(&self) -> &Isa {
         &self.machine().isa
+    }
+}
+
+impl Helper {
+    /// Its signature, in the C convention, on a machine whose registers have the type `word`.
+    pub fn signature(self, word: Ty) -> Signature {
+        self.signature_on(word.into())
+    }
+
+    /// Its body, for a machine whose registers have the type `word`.
+    pub fn build(self, word: Ty) -> Function {
+        self.build_on(word.into())
     }
 }

@@ -145,11 +145,12 @@ impl Helper {
         name.starts_with("__ccgen_").then(Self::all)?.into_iter().find(|it| it.name() == name)
     }
 
-    /// Its signature, in the C convention, on a machine whose registers have the type `word`.
-    pub fn signature(self, word: impl Into<Ty>) -> Signature {
+    /// As [`Helper::signature`], with the compiler's own types.
+    #[doc(hidden)]
+    pub fn signature_on(self, word: Ty) -> Signature {
         use Helper::*;
         use types::{I32, I64};
-        let size = word_type(word.into());
+        let size = word_type(word);
         let uniform = |ty: Type, count: usize| (vec![ty; count], ty);
         let (parameters, result) = match self {
             Sqrt(f) | Ceil(f) | Floor(f) | Trunc(f) | Nearest(f) => uniform(f.bits_type(), 1),
@@ -173,11 +174,11 @@ impl Helper {
         }
     }
 
-    /// Its body, for a machine whose registers have the type `word`.
-    pub fn build(self, word: impl Into<Ty>) -> Function {
-        let word = word.into();
+    /// As [`Helper::build`], with the compiler's own types.
+    #[doc(hidden)]
+    pub fn build_on(self, word: Ty) -> Function {
         let name = UserFuncName::testcase(self.name());
-        let empty = Function::with_name_signature(name, self.signature(word));
+        let empty = Function::with_name_signature(name, self.signature_on(word));
         if let Self::Library(function, _) = self {
             return function.write(empty);
         }

@@ -86,7 +86,7 @@ impl Splitter<'_> {
         let Linkage { symbol, layout } = match self.helpers.entry(helper) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
-                let layout = abi::lay_out(&helper.signature(machine.word), machine)?;
+                let layout = abi::lay_out(&helper.signature_on(machine.word), machine)?;
                 function.symbols.push(helper.symbol());
                 new.insert(Linkage { symbol: function.symbols.len() as u32 - 1, layout })
             }

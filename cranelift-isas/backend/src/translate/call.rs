@@ -285,7 +285,7 @@ impl Translator<'_> {
 
     pub(super) fn call_helper(&mut self, helper: Helper, args: &[Parts]) -> Result<Parts, Reason> {
         let callee = Callee::Symbol(self.symbol_index(helper.symbol()));
-        let signature = helper.signature(self.word);
+        let signature = helper.signature_on(self.word);
         let prepared = self.prepare(callee, &signature, args, false)?;
         Ok(self.call(&Prepared { is_foreign: false, ..prepared }, &signature).swap_remove(0))
     }
@@ -392,7 +392,7 @@ impl Translator<'_> {
 
     /// A helper stands in for the library, so the caller must pass what the helper expects.
     fn check_library_call(&self, name: clif::LibCall, signature: &Signature) -> Result<(), Reason> {
-        let Some(expected) = library_helper(name).map(|it| it.signature(self.word)) else {
+        let Some(expected) = library_helper(name).map(|it| it.signature_on(self.word)) else {
             return Ok(());
         };
         let machine = self.context.machine;

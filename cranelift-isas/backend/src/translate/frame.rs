@@ -51,7 +51,7 @@ pub(super) fn helper_argument_bytes(machine: &Machine) -> [u32; 3] {
     let mut most = 0;
     // These have the most bits of arguments and results for their width.
     [Helper::Fma(Float::F32), Helper::Fma(Float::F64), Helper::Udiv(Int::I128)].map(|helper| {
-        let layout = abi::lay_out(&helper.signature(machine.word), machine);
+        let layout = abi::lay_out(&helper.signature_on(machine.word), machine);
         most = layout.map_or(0, |layout| layout.stack_bytes).max(most);
         most
     })

@@ -41,7 +41,7 @@ impl Target {
                 else {
                     continue;
                 };
-                let signature = helper.signature(self.backend.tables().word);
+                let signature = helper.signature_on(self.backend.tables().word);
                 let declared = module.declare_function(name, Linkage::Local, &signature)?;
                 pending.push((
                     declared,

@@ -236,7 +236,7 @@ impl<'a> ElfModule<'a> {
             let helpers = names.into_iter().filter_map(Helper::named);
             let missing = helpers.filter(|&helper| !self.code.contains_key(&Item::Helper(helper)));
             let job =
-                |it: Helper| (Item::Helper(it), Arc::new(move |_| Ok(it.build(word))) as Source);
+                |it: Helper| (Item::Helper(it), Arc::new(move |_| Ok(it.build_on(word))) as Source);
             let jobs: Vec<_> = missing.map(job).collect();
             if jobs.is_empty() {
                 return Ok(());
