@@ -2,7 +2,7 @@
 
 use ccgen::target::Target;
 use ccgen_backend::midend::{Midend, PASSES};
-use ccgen_backend::{OptLevel, Options};
+use ccgen_backend::{Backend, OptLevel, Options};
 use ccgen_ir::Function;
 use ccgen_tests::repository;
 use rayon::prelude::*;
@@ -101,6 +101,12 @@ fn output(pass: &str, path: &Path, test: &str) -> anyhow::Result<String> {
     }
     let mut output = String::new();
     for source in cranelift_reader::parse_functions(test)? {
+        if !PASSES.contains(&pass) {
+            target.backend.compile_observed(&source, &options, &mut |name, function| {
+                output.extend((name == pass).then(|| function.to_string()));
+            })?;
+            continue;
+        }
         midend.run(&source, machine, &options, &mut |name, function| {
             let text = printed(function);
             output.extend((name == pass).then_some(text));
@@ -113,7 +119,7 @@ fn output(pass: &str, path: &Path, test: &str) -> anyhow::Result<String> {
 fn each_pass_does_what_its_files_say() {
     let root = repository().join("tests/filetests");
     let folders = Vec::from_iter(entries(&root).into_iter().filter(|path| path.is_dir()));
-    for pass in PASSES {
+    for pass in Backend::phases() {
         assert!(folders.contains(&root.join(pass)), "`{pass}` has no tests");
     }
     let run = |path: &PathBuf| {
