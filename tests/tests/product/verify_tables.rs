@@ -12,7 +12,7 @@ use ccgen_verify::{DEFAULT_EFFORT, Finding, Verdict, Verifier};
 /// A target's tables, and a copy without any of the entries that are verified here.
 fn tables(isa: &str) -> Option<(Machine, Machine)> {
     tool("z3")?;
-    let whole = ccgen_emit::load(model(isa), None).unwrap().backend.tables().clone();
+    let whole = ccgen_emit::load(model(isa), None).unwrap().derived.machine;
     let peepholes =
         Peepholes { encodings: Vec::new(), fusions: Vec::new(), ..whole.peepholes.clone() };
     let frame = FrameTemplates::default();
