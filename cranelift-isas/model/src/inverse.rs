@@ -12,6 +12,9 @@ use smallvec::SmallVec;
 const MOST_ENUMERATED_BITS: u32 = 16;
 /// A line of up to this many bits is checked value by value, which is quicker than a proof.
 const MOST_UNPROVED_BITS: usize = 5;
+/// An operand with more bits than this, and no more holes than that, is not tabulated.
+const SMALL_TABLE_BITS: u32 = 10;
+const MOST_HOLES: u64 = 8;
 /// How many lines are tried for an operand with holes. One hole takes two for each bit.
 const MOST_HALVES: usize = 256;
 
@@ -225,12 +228,32 @@ impl Probe {
         Some(lines)
     }
 
+    /// The lines of an operand that is one line but for a few values that the condition forbids.
+    /// They are far smaller than its table.
+    fn holed(&mut self, bits: u32, width: u8) -> Option<Vec<Linear>> {
+        let condition = self.condition.take_if(|_| bits > SMALL_TABLE_BITS)?;
+        let whole = self.line(0, mask(bits as u8) as u64, width);
+        self.condition = Some(condition);
+        let whole = whole.filter(|line| line.flips.len() == bits as usize)?;
+        let lines = self.halves(bits, width);
+        let points: u64 = lines.iter().map(|line| line.last() + 1).sum();
+        (points + MOST_HOLES > whole.last()).then_some(lines)
+    }
+
     /// Fits lines to a wide operand that has special values, or of which the condition allows only
     /// a part. The longest lines come first.
     fn partial_lines(&mut self, bits: u32, width: u8) -> Option<Vec<Linear>> {
         let all = mask(bits as u8) as u64;
         let mut aligned = (1..4).map(|zeros| all >> zeros << zeros);
         let mut lines = Vec::from_iter(aligned.find_map(|free| self.line(0, free, width)));
+        lines.extend(self.halves(bits, width));
+        lines.sort_by_key(|line| std::cmp::Reverse(line.flips.len()));
+        (!lines.is_empty()).then_some(lines)
+    }
+
+    /// Halves the fields' values by their highest bit until each part is a line.
+    fn halves(&mut self, bits: u32, width: u8) -> Vec<Linear> {
+        let (all, mut lines) = (mask(bits as u8) as u64, Vec::new());
         let mut pending = std::collections::VecDeque::from([(0, all)]);
         for _ in 0..MOST_HALVES {
             let Some((base, free)) = pending.pop_front() else { break };
@@ -242,8 +265,7 @@ impl Probe {
                 None => pending.extend([(base, free / 2), (base | (free / 2 + 1), free / 2)]),
             }
         }
-        lines.sort_by_key(|line| std::cmp::Reverse(line.flips.len()));
-        (!lines.is_empty()).then_some(lines)
+        lines
     }
 }
 
@@ -275,7 +297,12 @@ impl Inverse {
         let single = if let [width] = widths[..] { Some(width) } else { None };
         let method = match single.and_then(|width| probe.lines(bits, width)) {
             Some(lines) => Method::Linear(lines),
-            None if bits <= MOST_ENUMERATED_BITS => probe.table(bits),
+            None if bits <= MOST_ENUMERATED_BITS => {
+                match single.and_then(|it| probe.holed(bits, it)) {
+                    Some(lines) => Method::Linear(lines),
+                    None => probe.table(bits),
+                }
+            }
             None => Method::Linear(probe.partial_lines(bits, single?)?),
         };
         Some(Self { fields: probe.fields, widths, method })

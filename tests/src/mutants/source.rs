@@ -25,7 +25,7 @@ pub fn apply(text: &str, mutations: &[Mutation]) -> String {
     while let Some((before, after)) = rest.split_once("instruction ") {
         mutated += before;
         let is_other = ["pseudo ", "compiler "].iter().any(|word| before.ends_with(word))
-            || after.starts_with(['='])
+            || after.starts_with('=')
             || after.starts_with("set ");
         let definition = after
             .split_once(" = ")

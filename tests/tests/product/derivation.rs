@@ -1,6 +1,8 @@
 //! Behaviours that samples would misjudge: special values, and operands that are written too.
 
-use ccgen_tests::{Folder, Run, repository, shared};
+use ccgen_tests::mutants::{Mutant, Outcome, Programs};
+use ccgen_tests::programs::CLANG;
+use ccgen_tests::{Folder, Run, repository, shared, tool};
 
 /// The template with each first text replaced by the second.
 fn edited(edits: &[(&str, &str)]) -> String {
@@ -153,4 +155,16 @@ fn a_plain_product_comes_from_a_multiply_add() {
         );
         folder.ccgen(&format!("test --isa fused.vadl {file}")).succeeds();
     }
+}
+
+#[test]
+fn mutants_pass_or_are_rightly_refused() {
+    if tool(CLANG).is_none() || tool("z3").is_none() {
+        return;
+    }
+    let programs = Programs::build().unwrap();
+    let judged =
+        Vec::from_iter((0..11).map(Mutant::new).map(|it| (it.judge(&programs), it.summary)));
+    assert!(judged.iter().all(|it| !matches!(it.0, Outcome::Wrong(_))), "{judged:#?}");
+    assert!(judged.iter().filter(|it| it.0 == Outcome::Passes).count() > 5, "{judged:#?}");
 }

@@ -3,6 +3,7 @@
 use ccgen_emit::{HandWritten, Loaded};
 use ccgen_rules::Dialect;
 use ccgen_tests::targets::model;
+use std::collections::HashSet;
 
 fn load(target: &str, rules: &str) -> Result<Loaded, String> {
     let file = HandWritten { name: "mine.isle".into(), text: rules.into() };
@@ -60,4 +61,19 @@ fn a_fault_in_an_old_rule_file_is_reported_in_its_own_dialect() {
         (rule 1 (lower (isub $I32 x y)) (no_such x y))";
     let message = load("rv32im", rules).err().unwrap();
     assert!(message.contains("no_such") && !message.contains("addi_imm"), "{message}");
+}
+
+/// The list holds what the first release's generated crates declare.
+#[test]
+fn every_term_of_format_1_is_still_declared() {
+    for section in include_str!("format1_terms.txt").split("# ").skip(1) {
+        let mut words = section.split_whitespace();
+        let target = words.next().unwrap();
+        let derived = ccgen_rules::derive(&model(target), Dialect::Format1).unwrap();
+        let isle = ccgen_emit::isle::text(&derived);
+        let declarations = isle.lines().filter(|line| line.starts_with("(decl "));
+        let declared: HashSet<_> = declarations.flat_map(str::split_whitespace).collect();
+        let missing = Vec::from_iter(words.filter(|name| !declared.contains(name)));
+        assert!(missing.is_empty(), "{target}: {missing:?}");
+    }
 }

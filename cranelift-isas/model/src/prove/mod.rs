@@ -108,7 +108,9 @@ impl<'a> Attempt<'a> {
                 _ => None,
             }));
         }
-        self.weigh(&cone);
+        // A comparison with a constant suits any order, so the others choose first.
+        self.weigh(&cone, false);
+        self.weigh(&cone, true);
         if let Some(assumption) = assumption {
             self.translate(&graph.reachable([assumption]));
             self.assumed = self.words[&assumption][0];
@@ -123,7 +125,7 @@ impl<'a> Attempt<'a> {
 
     /// Finds where each term's bits meet those of others. The diagram of `x + (y << 16)` is small
     /// only if each bit of `y` is tested beside the bit of `x` that it is added to.
-    fn weigh(&mut self, cone: &[ExprId]) {
+    fn weigh(&mut self, cone: &[ExprId], with_constants: bool) {
         use BinaryOp::{AShr, Add, LShr, Shl, Sub};
         let graph = self.graph;
         let count =
@@ -131,7 +133,11 @@ impl<'a> Attempt<'a> {
         for &id in cone.iter().rev() {
             let expr = graph[id].expr;
             let weight = match (expr, self.weights.get(&id).copied()) {
-                (Expr::Binary(op, a, _), _) if op.compares() && graph[a].width > 1 => 0,
+                (Expr::Binary(op, _, b), _) if op.compares() => match graph[b] {
+                    Node { width: 1, .. } => continue,
+                    Node { expr: Expr::Const(_), .. } if !with_constants => continue,
+                    _ => 0,
+                },
                 (Expr::Binary(Add | Sub, ..), weight) => weight.unwrap_or(0),
                 (_, Some(weight)) => weight,
                 _ => continue,

@@ -1,7 +1,7 @@
 //! Inverting an access function finds exactly the values that it can give.
 
 use ccgen_model::{
-    BinaryOp, Expr, ExprId, FieldId, Graph, Inverse, Placed, Terms, UnaryOp, signed,
+    BinaryOp, Expr, ExprId, FieldId, Graph, Inverse, Method, Placed, Terms, UnaryOp, signed,
 };
 use fastrand::Rng;
 use std::collections::HashSet;
@@ -49,7 +49,7 @@ fn an_inverse_is_sound_and_complete() {
 
 #[test]
 fn a_special_value_of_a_wide_operand_leaves_only_a_hole() {
-    for (bits, special) in [(20, 0x5a5a5), (20, 0), (26, 0x3ff_ffff), (32, 0x1234_5678)] {
+    for (bits, special) in [(12, 7), (20, 0x5a5a5), (20, 0), (26, 0x3ff_ffff), (32, 0x1234_5678)] {
         for forbidden in [false, true] {
             let mut terms = Terms::default();
             let field = terms.node(Expr::Field(FieldId(0)), bits);
@@ -64,6 +64,7 @@ fn a_special_value_of_a_wide_operand_leaves_only_a_hole() {
                 let found = inverse.solve(&[signed(field, bits) as u64]);
                 assert_eq!(found, (field != special).then_some(field as u64), "{special:#x}");
             }
+            assert!(!forbidden || matches!(inverse.method, Method::Linear(_)));
         }
     }
 }

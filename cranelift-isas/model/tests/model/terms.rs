@@ -105,8 +105,8 @@ fn one_special_value_among_all_of_128_bits_is_seen() {
     let (sum, opposite) = (terms.binary(Add, a, b), terms.neg(b));
     let difference = terms.binary(Sub, a, opposite);
     assert!(terms.graph.proves(None, &[(sum, difference)]));
-    let halves = [terms.equals(a, 0x0123_4567_89ab_cdef), terms.equals(b, 0x0f1e_2d3c_4b5a_6978)];
-    let special = terms.and(halves[0], halves[1]);
+    let both = terms.concat(a, b);
+    let special = terms.equals(both, 0x0123_4567_89ab_cdef_0f1e_2d3c_4b5a_6978);
     let (flawed, ordinary) = (terms.select(special, a, difference), terms.not(special));
     assert!(!terms.graph.proves(None, &[(sum, flawed)]));
     assert!(terms.graph.proves(Some(ordinary), &[(sum, flawed)]));
