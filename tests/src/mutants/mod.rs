@@ -6,6 +6,7 @@
 //! machine does with that instruction deleted.
 
 mod mutation;
+mod proof;
 mod source;
 
 use crate::{Finished, Folder, Run, programs, repository};
@@ -50,6 +51,8 @@ pub struct Mutant {
     pub text: String,
     /// The original without the instructions that the mutations may cost, if there are any.
     without: Option<String>,
+    /// The names of the instructions that were changed.
+    changed: Vec<String>,
     seed: u64,
 }
 
@@ -94,6 +97,7 @@ impl Mutant {
             ),
             text: source::apply(&original, &mutations),
             without: (!deletions.is_empty()).then(|| source::apply(&original, &deletions)),
+            changed: mutations.iter().map(|it| it.instruction.clone()).collect(),
             seed,
         }
     }
@@ -129,7 +133,9 @@ impl Mutant {
         if ran.status != Some(0) || ran.stdout != *printed {
             return wrong("run", ran);
         }
-        let verified = folder.ccgen("verify --isa mutant.vadl --rules-only").finish();
-        if verified.status == Some(0) { Outcome::Passes } else { wrong("verify", verified) }
+        match proof::verify(&self.text, &self.changed) {
+            Ok(()) => Outcome::Passes,
+            Err(error) => Outcome::Wrong(format!("verify: {error}")),
+        }
     }
 }
