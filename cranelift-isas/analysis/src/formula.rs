@@ -32,6 +32,15 @@ pub fn tabulate(terms: &Terms, root: ExprId, values: impl Iterator<Item = u64>) 
     values.map(at).collect()
 }
 
+/// The set of fields that a formula reads.
+pub fn fields_of(formula: &Formula) -> u128 {
+    match formula {
+        Formula::Constant(_) => 0,
+        Formula::Field(field) | Formula::Table(field, _) => 1 << field.0,
+        Formula::Sum { digits, .. } => digits.iter().fold(0, |all, digit| all | 1 << digit.field.0),
+    }
+}
+
 /// A sum of digits that equals a term modulo its width.
 #[derive(Clone, Default)]
 struct Linear {

@@ -1,7 +1,7 @@
 //! Groups the cases of all instructions by what they do, and keeps the groups that offer a choice.
 
 use crate::cases::{Case, Cases};
-use crate::formula::Formulas;
+use crate::formula::{Formulas, fields_of};
 use crate::parts::{Abstraction, Part, Source};
 use crate::{fusions, text};
 use ccgen_model::{
@@ -40,14 +40,6 @@ pub struct Spelling {
 pub fn has_choices(isa: &Isa) -> bool {
     isa.pipeline.bundle_field.is_some()
         || isa.instructions.windows(2).any(|pair| pair[0].bytes != pair[1].bytes)
-}
-
-fn fields_of(formula: &Formula) -> u128 {
-    match formula {
-        Formula::Constant(_) => 0,
-        Formula::Field(field) | Formula::Table(field, _) => 1 << field.0,
-        Formula::Sum { digits, .. } => digits.iter().fold(0, |all, digit| all | 1 << digit.field.0),
-    }
 }
 
 impl Spelt {

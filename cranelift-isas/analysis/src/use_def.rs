@@ -5,8 +5,10 @@
 //! that is not certain under its condition is also a use, and a sum that is not is left out.
 
 use crate::cases::{Case, Cases, Domain, Domains, MOST_TRACKED_BITS};
-use crate::formula::Formulas;
-use ccgen_model::{Action, Expr, ExprId, FieldId, Instruction, InstructionId, Isa, Terms};
+use crate::formula::{Formulas, fields_of};
+use ccgen_model::{
+    Action, Expr, ExprId, FieldId, Instruction, InstructionId, Isa, Terms, fields_in,
+};
 use ccgen_tables::{Def, Displaced, Formula, MemoryAccess, RegisterName, Sum, Use, UseDef};
 use rustc_hash::FxHashSet;
 
@@ -212,6 +214,12 @@ pub fn summarise(
         out,
         ..
     } = summary;
+    // A pipeline reads `a` of `a & b` even when `b` is a zero register.
+    for (name, _, hull) in &mut uses.0 {
+        for field in fields_in(index_fields & !other_fields & !fields_of(&name.1)) {
+            hull.0[field.index()] = whole.domains.0[field.index()];
+        }
+    }
     for (name, listed, hull) in &defs.0 {
         gaps(cases, listed, hull).for_each(|(at, gap)| uses.add(name.clone(), at, &gap));
     }
