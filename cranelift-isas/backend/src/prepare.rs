@@ -161,7 +161,7 @@ impl Maker<'_> {
                     task,
                     right,
                     None,
-                    at >= rights.len() - 1 - task.essential_constants().len(),
+                    at + 1 + task.essential_constants().len() >= rights.len(),
                 ),
             };
             let is_as_good = |code: &Sequence, known: &Template| match (known.right, right) {

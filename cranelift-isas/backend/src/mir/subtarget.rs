@@ -137,7 +137,17 @@ impl Subtarget {
                 (Input::Target(target), Arg::Place(place)) => {
                     inst.reference = Some(Reference { fixup: target.fixup, place });
                 }
-                (_, Arg::Part(fixup, place)) => inst.reference = Some(Reference { fixup, place }),
+                (input, Arg::Part(fixup, place)) => {
+                    inst.reference = Some(Reference { fixup, place });
+                    // The linker fills one field of the immediate. The form says what the rest hold.
+                    if let Input::Immediate(layout) = input {
+                        let fields = &self.instruction(&inst).fields;
+                        let place = |field: FieldId| {
+                            fields[field.index()].place(form.fields[field.index()])
+                        };
+                        inst.word |= layout.iter().fold(0, |word, it| word | place(it.0));
+                    }
+                }
                 _ => {}
             }
         }
