@@ -30,7 +30,7 @@ pub struct Rule {
     pub inexact_float: bool,
     /// Whether it was found by trying sequences, rather than read off a behaviour.
     pub searched: bool,
-    /// Whether its access may fault unless it is aligned.
+    /// Whether its access may fault unless it is better aligned than the description says.
     pub(crate) needs_alignment: bool,
 }
 

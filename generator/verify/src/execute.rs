@@ -11,6 +11,8 @@ use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
 const OVERWRITES: &str = "whether it changes a register that is no output";
+const UNDEFINED: &str = "whether its behaviour is undefined";
+const RAISES: &str = "whether it raises an exception";
 
 /// The registers that are not operands, as far as they have been read or written.
 pub type State = BTreeMap<Register, Term>;
@@ -114,11 +116,7 @@ impl Execution<'_, '_> {
             });
         }
         let value = |id: Term| values[id.index()];
-        outcome.faults.extend(
-            instruction
-                .undefined_when
-                .map(|when| ("whether its behaviour is undefined", value(when))),
-        );
+        outcome.faults.extend(instruction.undefined_when.map(|when| (UNDEFINED, value(when))));
         outcome.faults.extend(instruction.selected_when.map(|when| {
             ("whether its bits are another instruction", claim.terms.not(value(when)))
         }));
@@ -149,11 +147,10 @@ impl Execution<'_, '_> {
                     });
                 }
                 Action::Jump { target } => outcome.jumps.push((guard, value(target))),
-                Action::Raise { .. } => {
-                    outcome.faults.push(("whether it raises an exception", guard))
-                }
+                Action::Raise { .. } => outcome.faults.push((RAISES, guard)),
             }
         }
+        self.excuse_misalignment(claim, &mut outcome);
         // To write a register's own value back does no harm.
         for (register, new) in std::mem::take(&mut outcome.flags) {
             if self.form.writes_flags && !self.is_protected(register) {
@@ -170,6 +167,22 @@ impl Execution<'_, '_> {
             outcome.faults.extend((!declared).then_some((what, does)));
         }
         outcome
+    }
+
+    /// On a machine that needs alignment, compiled code makes no misaligned access, so one may fault.
+    fn excuse_misalignment(&self, claim: &mut Claim, outcome: &mut Outcome) {
+        let Some(limit) = self.machine.isa.platform.access_alignment else { return };
+        let terms = &mut claim.terms;
+        let mut aligned = terms.truth(true);
+        for access in outcome.loads.iter().chain(outcome.stores.iter().map(|it| &it.access)) {
+            let bytes = (terms.width(access.value) / 8).min(limit).max(1);
+            let low = terms.with(BinaryOp::And, access.address, (bytes - 1).into());
+            let is_zero = terms.with(BinaryOp::Eq, low, 0);
+            aligned = terms.and(aligned, is_zero);
+        }
+        for fault in outcome.faults.iter_mut().filter(|it| [UNDEFINED, RAISES].contains(&it.0)) {
+            fault.1 = terms.and(fault.1, aligned);
+        }
     }
 
     /// Whether compiled code keeps something in a register, so that it is no flag.

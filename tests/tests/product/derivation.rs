@@ -128,6 +128,20 @@ fn a_form_says_which_of_its_registers_must_differ_or_be_one() {
 }
 
 #[test]
+fn an_access_that_faults_unless_it_is_aligned_is_kept_aligned() {
+    let faulting = ("$Access(LW;", "[undefined when : ((R(a) + number) & 3) != 0] $Access(LW;");
+    for stated in ["", "[alignment : 2]"] {
+        let text = edited(&[faulting, ("memory M", &format!("{stated} memory M"))]);
+        assert_eq!(derived(&text).machine.isa.platform.access_alignment, Some(4), "{stated}");
+        if tool("z3").is_some() {
+            Folder::with(&[("cpu.vadl", &text)])
+                .ccgen("verify --isa cpu.vadl --rules-only")
+                .succeeds();
+        }
+    }
+}
+
+#[test]
 fn a_plain_product_comes_from_a_multiply_add() {
     let Some(fused) = shared("cases/machines/only-fused.vadl") else { return };
     let base =

@@ -234,12 +234,16 @@ impl<'a> Claim<'a> {
         if rule.bank == BankId::GENERAL { (self.held(wanted), register) } else { (wanted, low) }
     }
 
-    /// The condition that each access is aligned to its size.
-    fn aligned(&mut self, effects: &Effects) -> Option<ExprId> {
+    /// The condition that each access is aligned to its size, or to `limit` bytes if that is less.
+    fn aligned(&mut self, effects: &Effects, limit: u8) -> Option<ExprId> {
         let stored = effects.store.map(|store| (store.address, self.terms.width(store.value)));
         let each =
             Vec::from_iter(effects.loads.iter().copied().chain(stored).map(|(address, width)| {
-                let low = self.terms.with_constant(BinaryOp::And, address, (width / 8 - 1).into());
+                let low = self.terms.with_constant(
+                    BinaryOp::And,
+                    address,
+                    ((width / 8).min(limit).max(1) - 1).into(),
+                );
                 self.terms.equals(low, 0)
             }));
         self.terms.all(each)
@@ -260,10 +264,13 @@ impl<'a> Claim<'a> {
         let never = [(self.undefined, self.terms.truth(false))];
         let mut defined = None;
         if !self.shows(None, &never) {
-            let aligned = self.aligned(wanted)?;
-            self.shows(Some(aligned), &never).then_some(())?;
-            rule.needs_alignment =
-                !rule.code.iter().any(|step| self.forms.instruction(step.form).traits.atomic);
+            let stated = self.forms.isa.platform.access_alignment.unwrap_or(1);
+            let [as_stated, fully] = [stated, u8::MAX].map(|limit| self.aligned(wanted, limit));
+            if !self.shows(as_stated, &never) {
+                self.shows(Some(fully?), &never).then_some(())?;
+                let is_atomic = |step: &Step| self.forms.instruction(step.form).traits.atomic;
+                rule.needs_alignment = !rule.code.iter().any(is_atomic);
+            }
             defined = Some(self.terms.not(self.undefined));
         }
         self.shows(defined, pairs).then_some(rule)

@@ -115,7 +115,7 @@ pub fn tabulate(
         rules.iter().filter(|rule| rule.rank.covers_more()).filter_map(Rule::tile).collect();
     let datapath = forms.datapath.clone();
     if rules.iter().any(|rule| rule.needs_alignment) {
-        isa.platform.access_alignment.get_or_insert(datapath.word.bits() / 8);
+        isa.platform.access_alignment = Some(datapath.word.bits() / 8);
     }
     let machine = Machine {
         isa,
