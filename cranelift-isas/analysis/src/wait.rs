@@ -1,10 +1,10 @@
 //! Finds the instruction with which a scheduler lets time pass.
 
 use crate::lists::is_valid;
-use ccgen_model::{FieldValues, InstructionId, State, Terms, WithFields};
-use ccgen_tables::{Condition, Machine, UseDef, Wait};
+use ccgen_model::{FieldValues, InstructionId, State, Terms, WithFields, unpack};
+use ccgen_tables::{Condition, Input, Machine, Sequence, UseDef, Wait};
 
-/// Prefers one that waits for a number of cycles.
+/// Prefers one that waits for a number of cycles. The last resort is a jump to the next instruction.
 pub fn find(machine: &Machine, use_defs: &[UseDef]) -> Option<Wait> {
     let isa = &machine.isa;
     let ordinary = || {
@@ -56,5 +56,24 @@ pub fn find(machine: &Machine, use_defs: &[UseDef]) -> Option<Wait> {
             cycles: None,
         })
     };
-    counting.or_else(proved).or_else(derived)
+    // Anything else would read or write a register, whose result may still be on its way.
+    let jump_to_next = |steps: &Sequence| {
+        let [step] = &steps[..] else { return None };
+        let form = &machine.forms[step.form.index()];
+        let (instruction, mut fields) = (&isa[form.instruction], form.fields.clone());
+        let [Input::Target(target)] = &form.inputs[..] else { return None };
+        let is_plain =
+            form.outputs.is_empty() && !form.writes_flags && instruction.timing.branch_delay == 0;
+        let packed = target
+            .reach
+            .solve(&[instruction.bytes.into()])
+            .filter(|_| target.relative && is_plain)?;
+        unpack(&target.reach.fields, packed)
+            .for_each(|(field, value)| fields[field.index()] = value);
+        Some(Wait { instruction: form.instruction, fields, cycles: None })
+    };
+    counting
+        .or_else(proved)
+        .or_else(derived)
+        .or_else(|| machine.glue.jumps.iter().find_map(jump_to_next))
 }

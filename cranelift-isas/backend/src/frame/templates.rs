@@ -87,7 +87,9 @@ impl<'a> Writer<'a> {
     ) -> Result<Register, Stop> {
         let registers = &self.subtarget.registers;
         let is_fit = |&to: &Register| {
-            registers.preg(to).is_some_and(|it| it.bank() == bank) && !inputs.contains(&to)
+            registers.preg(to).is_some_and(|it| {
+                it.bank() == bank && !self.subtarget.template_clobbers.contains(it)
+            }) && !inputs.contains(&to)
         };
         to.filter(is_fit).map_or_else(
             || {

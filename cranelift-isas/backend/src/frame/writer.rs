@@ -126,8 +126,10 @@ impl<'a> Writer<'a> {
         self.with_free(self.free - self.subtarget.registers.set([register]), write)
     }
 
-    /// A free register of `set`.
+    /// A free register of `set`. If there is a choice, it is one that no template overwrites.
     pub fn temporary_in(&self, set: RegSet) -> Result<Register, Stop> {
+        let lasting = set - self.subtarget.template_clobbers;
+        let set = if lasting.is_empty() { set } else { lasting };
         let found = (set & self.free).iter().next().ok_or(Stop::Short(set))?;
         Ok(self.subtarget.registers.register(found))
     }

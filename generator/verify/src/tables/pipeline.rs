@@ -4,7 +4,7 @@ use super::effects::{Effects, expect_same};
 use super::word::{INDEX, Word, register};
 use crate::claim::Claim;
 use crate::terms::{Term, Terms};
-use ccgen_model::{Expr, FieldId, InstructionId, Register, unpack};
+use ccgen_model::{BinaryOp, Expr, FieldId, InstructionId, Register, unpack};
 use ccgen_tables::{Enabled, Formula, Guard, Machine, Predicate, Wait};
 
 /// Whether a predicate holds. Sets `unlisted` if its test reads a register that it does not list.
@@ -84,7 +84,19 @@ pub fn wait<'m>(machine: &'m Machine, wait: &Wait) -> Claim<'m> {
         let known =
             |field: FieldId| (is_single || !is_open(field)).then(|| wait.fields[field.index()]);
         let word = Word::new(&mut claim, isa, instruction, known);
-        let (actual, terms) = (word.run(&mut claim.terms), &mut claim.terms);
+        let (mut actual, terms) = (word.run(&mut claim.terms), &mut claim.terms);
+        if instruction.timing.branch_delay == 0 {
+            // A jump to the next instruction is none.
+            for (guard, target) in &mut actual.effects.jumps {
+                let width = terms.width(*target);
+                let (here, bytes) =
+                    (terms.make(Expr::Pc, width), terms.constant(instruction.bytes.into(), width));
+                let next = terms.binary(BinaryOp::Add, here, bytes);
+                let stays = terms.binary(BinaryOp::Eq, *target, next);
+                let leaves = terms.not(stays);
+                *guard = terms.all([*guard, leaves]);
+            }
+        }
         let cycles = instruction.timing.cycles.map(|id| actual.values[id.index()]);
         let cycles = cycles.unwrap_or_else(|| terms.constant(1, 32));
         let formula = wait.cycles.as_ref().filter(|_| !is_single).unwrap_or(&Formula::Constant(1));
