@@ -84,8 +84,9 @@ fn derive_from(
             Err(gap.into())
         };
     }
+    let singles = Vec::from_iter(found.iter().filter(|rule| rule.code.len() == 1).cloned());
     let rules = rank::rank(&forms, found, dialect);
-    let addresses = abi::find_addresses(&forms, &rules);
+    let addresses = abi::find_addresses(&forms, &rules, &singles);
     let unaddressable = addresses.gap();
     let idle = [abi::find_trap(isa, splits), abi::find_nop(isa, splits)];
     let glue = tables::glue::write(&forms, copies, &control, &addresses, idle);

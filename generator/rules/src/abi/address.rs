@@ -144,7 +144,8 @@ fn label_address(forms: &Forms) -> Option<Vec<AddressStep>> {
 }
 
 /// The ABI's sequences where they are right, and else one that is made from the rules for constants.
-pub fn find_addresses(forms: &Forms, rules: &[Rule]) -> Addresses {
+/// A rule that lost to a rival may suit a chain where the winner does not, so `unranked` is tried too.
+pub fn find_addresses(forms: &Forms, rules: &[Rule], unranked: &[Rule]) -> Addresses {
     let abi = forms.isa.abi.clone().unwrap_or_default();
     let [local, described] =
         [abi.local_address, abi.absolute_address].map(|hint| described_address(forms, hint));
@@ -158,11 +159,12 @@ pub fn find_addresses(forms: &Forms, rules: &[Rule]) -> Addresses {
         .flatten()
         .find(|code| starts_from_pc(forms, code))
         .cloned();
-    let (isa, absolute) =
-        match described.is_none().then(|| synthesised_address(forms, rules)).flatten() {
-            Some((isa, code)) => (isa, Some(code)),
-            None => (forms.isa.clone(), described.or(relative.clone())),
-        };
+    let synthesised =
+        || [rules, unranked].into_iter().find_map(|it| synthesised_address(forms, it));
+    let (isa, absolute) = match described.is_none().then(synthesised).flatten() {
+        Some((isa, code)) => (isa, Some(code)),
+        None => (forms.isa.clone(), described.or(relative.clone())),
+    };
     Addresses { isa, absolute, relative, label: label_address(forms), warning }
 }
 
