@@ -154,7 +154,7 @@ fn wrong_predicates_and_waits_are_refuted() {
     machine.use_defs = whole.use_defs.iter().take(12).map(guarded).collect();
     for guard in &mut machine.predication.guards {
         let is_tested = |it: &&mut Enabled| matches!(it, Enabled::If(_));
-        if let Some(Enabled::If(predicate)) = guard.settings.iter_mut().rfind(is_tested) {
+        if let Some(Enabled::If(predicate)) = guard.settings.iter_mut().find(is_tested) {
             *predicate = !*predicate;
         }
     }

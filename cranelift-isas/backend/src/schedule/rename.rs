@@ -19,8 +19,8 @@ const MOST_TRIES: usize = 3;
 pub(super) struct Entry {
     pub inst: Inst,
     pub footprint: Footprint,
-    /// What is live after it: on the way to the next one, and where it may go instead. These predate
-    /// the renaming, and so lack the new registers of the values that it has moved.
+    /// What is live after it: on the way to the next one, and where it may go instead. While values
+    /// are being spread, these lack the new registers of those that have moved.
     pub live: RegSet,
     pub elsewhere: RegSet,
     /// Where it branches to, past any empty blocks, and whether that is cold.
@@ -57,12 +57,8 @@ pub(crate) fn rename(subtarget: &Subtarget, function: &mut Function) {
     for blocks in traces(function, &positions) {
         let mut trace = gather(subtarget, function, &liveness, &positions, &blocks);
         renamer.spread(&mut trace);
+        renamer.share_conditions(&mut trace);
         scatter(function, &blocks, &trace);
-        if trace.iter().filter(|entry| entry.target.is_some()).nth(1).is_some() {
-            let mut trace = gather(subtarget, function, &liveness, &positions, &blocks);
-            renamer.share_conditions(&mut trace);
-            scatter(function, &blocks, &trace);
-        }
     }
     function.operands = renamer.operands;
 }
@@ -174,6 +170,7 @@ impl Renamer<'_> {
         let registers = &self.scheduler.subtarget.registers;
         // The renamed values that are still live, each with the position of its last reader.
         let mut busy: Vec<(Register, usize)> = Vec::new();
+        let mut moved = Vec::new();
         for position in 0..trace.len() {
             busy.retain(|it| it.1 >= position);
             if let Some((from, readers)) = self.value_at(trace, position) {
@@ -184,13 +181,18 @@ impl Renamer<'_> {
                     .take(MOST_TRIES)
                     .find(|&to| self.apply(trace, position, &readers, (from, to)))
                 {
-                    busy.push((to, readers.last().copied().unwrap_or(position)));
+                    let last = readers.last().copied().unwrap_or(position);
+                    busy.push((to, last));
+                    moved.push((position..last, [from, to].map(|it| registers.set([it]))));
                 }
             }
             self.clock += 1;
             let footprint = &trace[position].footprint;
             let touched = registers.set(footprint.uses.iter().chain(&footprint.defs).copied());
             touched.iter().for_each(|preg| self.touched[preg.index()] = self.clock);
+        }
+        for (range, [from, to]) in moved {
+            trace[range].iter_mut().for_each(|entry| entry.live = (entry.live - from) | to);
         }
     }
 
