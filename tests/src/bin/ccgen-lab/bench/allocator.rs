@@ -24,10 +24,23 @@ fn instructions(target: &str, module: &Path) -> Result<f64> {
     Ok(own?.instructions as f64 / other?.instructions as f64)
 }
 
+/// Whether every operand constraint of a module has a counterpart in regalloc2, on every target.
+fn suits_regalloc2(module: &Path) -> bool {
+    let outcomes = UPSTREAM_TARGETS.map(|target| instructions(target, module));
+    let is_unsuited =
+        |error: &anyhow::Error| format!("{error:#}").contains("regalloc2 cannot express");
+    let is_left_out = outcomes.iter().any(|it| it.as_ref().is_err_and(is_unsuited));
+    if is_left_out {
+        eprintln!("leaving out {}: regalloc2 cannot express its constraints", module.display());
+    }
+    !is_left_out
+}
+
 pub fn measure(names: &[String]) -> Result<Vec<Part>> {
     let integer = names.iter().filter(|name| !FLOAT_PROGRAMS.contains(&name.as_str()));
     let modules = integer.map(|name| programs::whole_program(name, None, "-O3"));
     let modules: Vec<_> = modules.collect::<Result<_>>()?;
+    let modules = Vec::from_iter(modules.into_iter().filter(|module| suits_regalloc2(module)));
     let mut rows = Vec::new();
     for target in UPSTREAM_TARGETS {
         eprintln!("comparing allocators on {target}");
