@@ -51,7 +51,7 @@ struct Row {
     special_choices: Vec<Choice>,
 }
 
-const TYPE_PAIRS: usize = Ty::ALL.len() * Ty::ALL.len();
+const TYPE_PAIRS: usize = Ty::COUNT * Ty::COUNT;
 /// `Brif` and `Select` have slots for each comparison, after those of the plain operations.
 const SLOTS: usize = (Op::COUNT + 2 * Op::COMPARISONS) * TYPE_PAIRS;
 
@@ -61,7 +61,7 @@ fn slot(Operation { op, ty, operand_ty, on }: Operation) -> usize {
         None => op.index(),
         Some(on) => Op::COUNT + 2 * on.index() + usize::from(op == Op::Select),
     };
-    number * TYPE_PAIRS + ty.index() * Ty::ALL.len() + operand_ty.index()
+    number * TYPE_PAIRS + ty.index() * Ty::COUNT + operand_ty.index()
 }
 
 impl Legality {
@@ -90,7 +90,7 @@ impl Legality {
         for shape in &machine.coverage.shapes {
             let (op, ty, on) = (shape.op, shape.ty, shape.on);
             let on_floats = floats(op) || op == Op::Brif && on.is_some_and(floats);
-            if !on_floats && shape.bank != BankId::GENERAL
+            if !on_floats && !ty.is_vector() && shape.bank != BankId::GENERAL
                 || shape.inexact_float && !plan.inexact_floats
                 || on.is_some_and(|on| !on.is_comparison())
             {

@@ -10,12 +10,14 @@ mod compare;
 mod constant;
 mod expander;
 mod float;
+mod lanes;
 mod legality;
 mod memory;
 mod operand;
 mod plan;
 
 pub use expander::Expander;
+pub use lanes::LaneBuilder;
 pub use legality::{Action, Legality};
 pub use plan::plan;
 

@@ -27,7 +27,7 @@ impl Expander<'_> {
         access: Access,
     ) -> Value {
         let span = Span { base, offset, bytes: kind.bytes(ty), access };
-        if self.legality.covers(Load(kind), ty) && self.is_allowed(span) {
+        if self.legality.covers(Load(kind), ty) && self.is_allowed(ty, span) {
             let address = self.address(Load(kind), ty, base, offset);
             return self.effect(Load(kind), ty, &[address], access.into());
         }
@@ -47,7 +47,7 @@ impl Expander<'_> {
     ) {
         let ty = self.graph[value].ty;
         let span = Span { base, offset, bytes: kind.bytes(ty), access };
-        match self.legality.covers(Store(kind), ty) && self.is_allowed(span) {
+        match self.legality.covers(Store(kind), ty) && self.is_allowed(ty, span) {
             true => self.store_by_rule(kind, value, span),
             false => self.write(span, value),
         }
@@ -117,8 +117,10 @@ impl Expander<'_> {
         if span.access.aligned { span.bytes } else { span.bytes.min(known) }
     }
 
-    fn is_allowed(&self, span: Span) -> bool {
+    /// Translation has seen to the alignment of a vector.
+    fn is_allowed(&self, ty: Ty, span: Span) -> bool {
         self.legality.alignment == 1
+            || ty.is_vector()
             || self.alignment(span) >= span.bytes.min(self.legality.alignment)
     }
 
@@ -175,7 +177,7 @@ impl Expander<'_> {
         let (bytes, word) = (span.bytes, self.legality.word);
         let extension = if signed { Sextend } else { Uextend };
         let covered = self.covered_load(bytes, signed, ty);
-        if let Some((kind, loaded_ty)) = covered.filter(|_| self.is_allowed(span)) {
+        if let Some((kind, loaded_ty)) = covered.filter(|_| self.is_allowed(ty, span)) {
             let address = self.address(Load(kind), loaded_ty, span.base, span.offset);
             let value = self.effect(Load(kind), loaded_ty, &[address], span.access.into());
             let value = self.resize(value, ty, extension);
@@ -203,7 +205,9 @@ impl Expander<'_> {
     fn write(&mut self, span: Span, value: Value) {
         let (bytes, word, ty) = (span.bytes, self.legality.word, self.graph[value].ty);
         let free = self.legality.free_extension();
-        if let Some((kind, ty)) = self.covered_store(bytes, ty).filter(|_| self.is_allowed(span)) {
+        if let Some((kind, ty)) =
+            self.covered_store(bytes, ty).filter(|_| self.is_allowed(ty, span))
+        {
             let value = self.resize(value, ty, free);
             return self.store_by_rule(kind, value, span);
         }

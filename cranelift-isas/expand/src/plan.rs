@@ -17,7 +17,8 @@ const HELPER: u32 = 1 << 20;
 /// Plans for a machine, with or without its float instructions that depart from IEEE 754.
 pub fn plan(machine: &Machine, inexact_floats: bool) -> Plan {
     let mut legality = Legality::with_plan(machine, &Plan { inexact_floats, ..Plan::default() });
-    let low_parts = Ty::ALL.into_iter().flat_map(|ty| constant::low_parts(&legality, ty)).collect();
+    let low_parts =
+        Ty::SCALARS.into_iter().flat_map(|ty| constant::low_parts(&legality, ty)).collect();
     let mut wanted = operations(machine.word);
     wanted.retain(|&(operation, constant)| legality.native_cost(operation, constant).is_none());
 

@@ -1,6 +1,6 @@
 //! What is known of a value's bits.
 
-use crate::{LoadKind, Node, Op, Ty, Value};
+use crate::{LaneOp, LoadKind, Node, Op, Ty, Value};
 
 /// Facts that hold whenever a value is computed. No bit past the value's type is set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -172,6 +172,8 @@ impl Known {
             Op::Ireduce | Op::Retype => {
                 Self::bits(ty, a.zeros, a.ones).with_signs(a.signs.saturating_sub(32))
             }
+            Op::Lanes(LaneOp::Extractlane, lane) => Self::fitting(ty, lane.bits(), false),
+            Op::Load(LoadKind::Full) => Self::NOTHING,
             Op::Load(kind) | Op::AtomicLoad(kind) => loaded(kind),
             Op::AtomicRmw(_, kind) | Op::AtomicCas(kind) => {
                 Self::fitting(ty, kind.bytes(ty) * 8, false)

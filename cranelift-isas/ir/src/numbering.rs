@@ -1,6 +1,6 @@
 //! Dense numbers for types and operations, so that tables need no hashing.
 
-use crate::{Cond, FloatCond, LoadKind, Op, Rmw, StoreKind, Ty};
+use crate::{Cond, FloatCond, Lane, LaneOp, LoadKind, Op, Rmw, StoreKind, Ty};
 
 const CONDS: [Cond; 6] = [Cond::Eq, Cond::Ne, Cond::Slt, Cond::Sge, Cond::Ult, Cond::Uge];
 const FLOAT_CONDS: [FloatCond; 10] = {
@@ -26,7 +26,8 @@ const STORE: usize = ATOMIC_LOAD + LOADS.len();
 const ATOMIC_STORE: usize = STORE + STORES.len();
 const ATOMIC_CAS: usize = ATOMIC_STORE + STORES.len();
 const ATOMIC_RMW: usize = ATOMIC_CAS + STORES.len();
-const PLAIN: usize = ATOMIC_RMW + CHANGES.len() * STORES.len();
+const LANES: usize = ATOMIC_RMW + CHANGES.len() * STORES.len();
+const PLAIN: usize = LANES + LaneOp::ALL.len() * Lane::ALL.len();
 
 /// Numbers the operations without a payload. The `match` fails to compile if one is left out.
 macro_rules! number {
@@ -49,6 +50,7 @@ macro_rules! number {
                     Self::AtomicRmw(change, kind) => {
                         ATOMIC_RMW + change as usize * STORES.len() + kind as usize
                     }
+                    Self::Lanes(op, lane) => LANES + op as usize * Lane::ALL.len() + lane as usize,
                     $(Self::$name => PLAIN + Plain::$name as usize,)*
                 }
             }
@@ -82,17 +84,20 @@ impl Op {
             .chain(STORES.map(Self::AtomicStore))
             .chain(STORES.map(Self::AtomicCas))
             .chain(changes.into_iter().flatten())
+            .chain(LaneOp::ALL.iter().flat_map(|&op| Lane::ALL.map(|lane| Self::Lanes(op, lane))))
             .chain(PLAIN_OPS.iter().copied())
     }
 }
 
 impl Ty {
-    /// Every type.
-    pub const ALL: [Self; 2] = [Self::I32, Self::I64];
+    /// The scalar types.
+    pub const SCALARS: [Self; 2] = [Self::I32, Self::I64];
+    /// The most types that one machine has.
+    pub const COUNT: usize = 3;
 
-    /// Its position in [`Ty::ALL`].
+    /// A number below [`Ty::COUNT`], which differs for the types of one machine.
     #[inline]
     pub fn index(self) -> usize {
-        self as usize
+        (self as usize).min(2)
     }
 }

@@ -1,8 +1,10 @@
 //! Types and operations.
 
+use crate::{Lane, LaneOp};
 use serde::{Deserialize, Serialize};
 
-/// The width of a value. A float is its bits; `I64` exists only on 64-bit machines.
+/// The width of a value. A float is its bits; `I64` exists only on 64-bit machines. A machine has at
+/// most one of the `V` types, which is that of a whole vector register.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
@@ -11,16 +13,34 @@ pub enum Ty {
     #[default]
     I32,
     I64,
+    V64,
+    V128,
+    V256,
+    V512,
+    V1024,
 }
 
 impl Ty {
-    /// The width in bits.
+    /// The types of vector registers.
+    pub const VECTORS: [Self; 5] = [Self::V64, Self::V128, Self::V256, Self::V512, Self::V1024];
+
+    /// The width of a scalar in bits. Masks of bits, such as [`Known`](crate::Known)'s, have 64 for
+    /// a vector too, and say the same of all its bits.
     #[inline]
     pub fn bits(self) -> u8 {
-        match self {
-            Self::I32 => 32,
-            Self::I64 => 64,
-        }
+        if self == Self::I32 { 32 } else { 64 }
+    }
+
+    /// The size in bytes.
+    #[inline]
+    pub fn bytes(self) -> u8 {
+        [4, 8, 8, 16, 32, 64, 128][self as usize]
+    }
+
+    /// Whether it is the type of a vector register.
+    #[inline]
+    pub fn is_vector(self) -> bool {
+        self > Self::I64
     }
 
     /// All bits of the type set.
@@ -34,7 +54,7 @@ impl Ty {
     pub fn signed(self, value: u64) -> i64 {
         match self {
             Self::I32 => (value as i32).into(),
-            Self::I64 => value as i64,
+            _ => value as i64,
         }
     }
 }
@@ -230,6 +250,8 @@ pub enum Op {
     CallResult,
     /// In a rule's pattern, a jump taken if the `Icmp` or `Fcmp` in the first operand holds.
     Brif,
+    /// An operation on the lanes of a vector register, or on lanes packed in a general one.
+    Lanes(LaneOp, Lane),
 }
 
 /// What is known of a memory access; the `imm` of a load, a store or an atomic operation.
@@ -296,7 +318,7 @@ impl LoadKind {
     #[inline]
     pub fn bytes(self, ty: Ty) -> u8 {
         match self {
-            Self::Full => ty.bits() / 8,
+            Self::Full => ty.bytes(),
             Self::U8 | Self::S8 => 1,
             Self::U16 | Self::S16 => 2,
             Self::U32 | Self::S32 => 4,
@@ -327,7 +349,7 @@ impl StoreKind {
     #[inline]
     pub fn bytes(self, ty: Ty) -> u8 {
         match self {
-            Self::Full => ty.bits() / 8,
+            Self::Full => ty.bytes(),
             Self::Low8 => 1,
             Self::Low16 => 2,
             Self::Low32 => 4,
@@ -345,15 +367,20 @@ impl StoreKind {
     }
 }
 
+/// The name of a variant, from its `Debug` form.
+pub(crate) fn snake_case(variant: &str) -> String {
+    let mut name = String::new();
+    for letter in variant.chars().take_while(|&letter| letter != '(') {
+        name.extend((letter.is_ascii_uppercase() && !name.is_empty()).then_some('_'));
+        name.push(letter.to_ascii_lowercase());
+    }
+    name
+}
+
 impl Op {
     /// Its name in ISLE, which is also Cranelift's where that has the operation.
     pub fn name(self) -> String {
-        let mut name = String::new();
-        for letter in format!("{self:?}").chars().take_while(|&letter| letter != '(') {
-            name.extend((letter.is_ascii_uppercase() && !name.is_empty()).then_some('_'));
-            name.push(letter.to_ascii_lowercase());
-        }
-        name
+        snake_case(&format!("{self:?}"))
     }
 
     /// The number of its operands. Those of a `Call` are in its [`Call`](crate::Call).
@@ -367,6 +394,7 @@ impl Op {
             | FcvtFromSint | FcvtFromUint | FcvtToSintSat | FcvtToUintSat | Load(_)
             | AtomicLoad(_) | SetPinned | CallResult | Brif => 1,
             Select | Fma | AtomicCas(_) => 3,
+            Lanes(op, _) => op.arity(),
             _ => 2,
         }
     }

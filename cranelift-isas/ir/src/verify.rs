@@ -242,6 +242,13 @@ impl Function {
             TableAddress => node.imm < function.tables.len() as u64,
             BlockAddress => node.imm < function.blocks.len() as u64,
             Immediate | Brif => false,
+            Lanes(op, lane) => {
+                let extracts = op == crate::LaneOp::Extractlane;
+                let register = if extracts { of(0) } else { node.ty };
+                op.suits(lane, register.bytes())
+                    && (0..count).map(of).eq(op.operand_types(lane, register))
+                    && (!extracts || node.ty == lane.scalar())
+            }
             Uextend | Sextend | Fpromote => of(0) < node.ty,
             Ireduce | Retype | Fdemote => of(0) > node.ty,
             Icmp(_) | Fcmp(_) => node.ty == Ty::I32 && of(0) == of(1),
@@ -250,7 +257,8 @@ impl Function {
             AtomicRmw(..) | AtomicCas(_) => all_from(1),
             FcvtFromSint | FcvtFromUint | FcvtToSintSat | FcvtToUintSat => true,
             Load(_) | AtomicLoad(_) | CallResult => true,
-            _ => all_from(0),
+            Param => true,
+            _ => all_from(0) && !node.ty.is_vector(),
         };
         ensure!(is_right, "the operands of {value} do not suit `{}.{}`", node.op, node.ty);
         Ok(())

@@ -34,6 +34,9 @@ pub struct Machine {
     pub address_bank: BankId,
     /// The bank in which floats are computed.
     pub float_bank: BankId,
+    /// The vector registers, if the machine has any that compiled code can use.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vectors: Option<VectorUnit>,
     /// The sets of registers that operands choose from.
     pub classes: Vec<Class>,
     /// The instructions, with their mode fields settled.
@@ -90,6 +93,20 @@ pub struct Bank {
     /// The indices of the registers that values may take, at most 63. It includes the frame
     /// pointer, and the return address if that is an ordinary register.
     pub allocatable: Vec<u16>,
+}
+
+/// The registers that hold vectors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VectorUnit {
+    /// Their bank. If floats live there too, [`Bank::ty`] is theirs, and a function without vectors
+    /// copies and spills only that much.
+    pub bank: BankId,
+    /// The type of a whole register.
+    pub ty: Ty,
+    /// What the address of a load or a store of one must be a multiple of.
+    pub alignment: u8,
+    /// Whether a callee need keep only the low bits of the callee-saved ones.
+    pub partly_saved: bool,
 }
 
 /// The registers that an operand may name.
@@ -289,6 +306,7 @@ pub struct Coverage {
 /// For `Brif` and `Select`, `on` is the comparison and `right` describes that comparison's second
 /// operand. For a load or a store, `right` describes what is added to a register to give the
 /// address, where `Constant(0)` is the register alone. For `Iconst` it describes the constant.
+/// For `Lanes` it describes the last operand, and both types are that of the registers.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Shape {
     /// The operation.

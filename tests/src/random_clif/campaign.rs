@@ -5,7 +5,7 @@ use crate::targets::pointer_type;
 use crate::{Run, ccgen};
 use cranelift_codegen::ir::Type;
 
-/// One way to compile and run programs, to be compared with the interpreter.
+/// One way to compile and run programs, to be compared with an oracle.
 pub struct Subject {
     /// The arguments of `ccgen test`.
     arguments: Vec<String>,
@@ -31,21 +31,35 @@ impl Subject {
         Self { arguments, pointer: pointer_type(target), upstream }
     }
 
+    /// The programs as run tests. The interpreter gives the results, or for vectors upstream does.
+    fn run_tests(&self, programs: &[Program]) -> String {
+        let results = match programs[0].has_vectors() {
+            true => {
+                Upstream::for_vectors().expect("its tools are installed").run(programs).unwrap()
+            }
+            false => programs.iter().map(Program::interpret).collect(),
+        };
+        programs
+            .iter()
+            .zip(results)
+            .map(|(program, results)| program.run_test(self.pointer, results))
+            .collect()
+    }
+
     /// What is wrong with any of the programs.
     fn complaint(&self, programs: &[Program]) -> Option<String> {
         let file = tempfile::Builder::new().suffix(".clif").tempfile().unwrap();
-        std::fs::write(
-            &file,
-            programs.iter().map(|program| program.run_test(self.pointer)).collect::<String>(),
-        )
-        .unwrap();
+        std::fs::write(&file, self.run_tests(programs)).unwrap();
         let finished = ccgen().args(&self.arguments).arg(file.path()).finish();
         let clean = format!("{} passed, 0 failed, 0 skipped", RUNS * programs.len());
         if finished.stdout.lines().last() != Some(&clean) {
             return Some(finished.stdout + &finished.stderr);
         }
-        let portable: Vec<Program> =
-            programs.iter().filter(|program| program.portable).cloned().collect();
+        let portable: Vec<Program> = programs
+            .iter()
+            .filter(|program| program.portable && !program.has_vectors())
+            .cloned()
+            .collect();
         match self.upstream.as_ref().filter(|_| !portable.is_empty())?.run(&portable) {
             Ok(results) if portable.iter().map(Program::interpret).eq(results.iter().copied()) => {
                 None
@@ -72,17 +86,26 @@ impl Subject {
             complaint(&small).unwrap_or(together)
         );
         let comment: String = said.lines().map(|line| format!(";; {line}\n")).collect();
-        Some(Failure { seed: small.seed, clif: comment + &small.run_test(self.pointer) })
+        Some(Failure { seed: small.seed, clif: comment + &self.run_tests(&[small]) })
     }
 }
 
 /// Programs from `seed` onwards with at least this many functions. Every other one is portable.
 pub fn programs(seed: u64, functions: usize) -> Vec<Program> {
+    enough((seed..).map(|seed| Program::new(seed, seed % 2 == 0)), functions)
+}
+
+/// The same, with vectors. Running them needs [`Upstream::for_vectors`].
+pub fn vector_programs(seed: u64, functions: usize) -> Vec<Program> {
+    enough((seed..).map(Program::with_vectors), functions)
+}
+
+fn enough(programs: impl Iterator<Item = Program>, functions: usize) -> Vec<Program> {
     let mut count = 0;
     let wanted = |program: &Program| {
         let before = count;
         count += program.function_count();
         before < functions
     };
-    (seed..).map(|seed| Program::new(seed, seed % 2 == 0)).take_while(wanted).collect()
+    programs.take_while(wanted).collect()
 }

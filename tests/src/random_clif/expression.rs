@@ -15,7 +15,7 @@ pub fn pick(rng: &mut Rng, words: &'static str) -> &'static str {
     rng.choice(words.split(' ').collect::<Vec<_>>()).unwrap()
 }
 
-fn one_of(rng: &mut Rng, types: &[Type]) -> Type {
+pub fn one_of(rng: &mut Rng, types: &[Type]) -> Type {
     types[rng.usize(..types.len())]
 }
 
@@ -30,6 +30,9 @@ impl Writer<'_> {
     }
 
     pub fn constant(&mut self, ty: Type, rng: &mut Rng) -> Value {
+        if ty.is_vector() {
+            return self.vector_constant(ty, rng);
+        }
         if ty.is_float() {
             let kind = Kind::Float(if ty == F32 { Float::F32 } else { Float::F64 });
             let small = f64::from(rng.i8(..)) / 4.0;
@@ -62,8 +65,11 @@ impl Writer<'_> {
     /// An expression whose bits are the same on every machine.
     pub fn settled(&mut self, ty: Type, depth: u8, rng: &mut Rng) -> Value {
         let value = self.operand(ty, depth, rng);
-        if ty.is_int() {
+        if ty.lane_type().is_int() {
             return value;
+        }
+        if ty.is_vector() {
+            return self.without_nan_payloads(ty, value);
         }
         let unordered = self.define(format!("fcmp uno {value}, {value}"));
         let nan = self.define(format!("{ty}const +NaN"));
@@ -77,6 +83,8 @@ impl Writer<'_> {
         if depth > 0 && rng.u8(..5) > 0 {
             return match rng.u8(..14) {
                 0 | 1 => self.selection(ty, depth - 1, rng),
+                _ if ty.is_vector() => self.vector(ty, depth - 1, rng),
+                3..6 if self.function.has_vectors() => self.reduction(ty, depth - 1, rng),
                 2 if ty.is_int() => self.load(ty, depth - 1, rng),
                 _ if ty.is_int() => self.integer(ty, depth - 1, rng),
                 _ => self.float(ty, depth - 1, rng),
@@ -91,7 +99,7 @@ impl Writer<'_> {
     }
 
     /// A second operand, which is often a constant.
-    fn right(&mut self, ty: Type, depth: u8, rng: &mut Rng) -> Value {
+    pub fn right(&mut self, ty: Type, depth: u8, rng: &mut Rng) -> Value {
         if rng.u8(..3) == 0 { self.constant(ty, rng) } else { self.operand(ty, depth, rng) }
     }
 

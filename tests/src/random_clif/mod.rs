@@ -5,8 +5,9 @@ mod expression;
 mod program;
 mod text;
 mod upstream;
+mod vector;
 
-pub use campaign::{Failure, Subject, programs};
+pub use campaign::{Failure, Subject, programs, vector_programs};
 pub use program::Program;
 pub use upstream::Upstream;
 
@@ -45,9 +46,9 @@ impl Program {
         })
     }
 
-    /// The program as a run test that expects the interpreter's results.
-    pub fn run_test(&self, pointer: Type) -> String {
-        let runs = self.arguments().into_iter().zip(self.interpret());
+    /// The program as a run test that expects these results.
+    pub fn run_test(&self, pointer: Type, results: [i64; RUNS]) -> String {
+        let runs = self.arguments().into_iter().zip(results);
         let lines = runs
             .map(|([a, b, c], sum)| format!("; run: %{}({a}, {b}, {c}) == {sum}\n", self.entry()));
         self.clif(pointer) + &lines.collect::<String>()

@@ -2,11 +2,13 @@
 //! from a seed of its own, so any statement can be removed and the rest stays as it was.
 
 use cranelift_codegen::ir::Type;
-use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64, I128};
+use cranelift_codegen::ir::types::*;
 use fastrand::Rng;
 
 /// The types of variables. A function's first variables have these, in order.
 pub const TYPES: [Type; 7] = [I8, I16, I32, I64, I128, F32, F64];
+/// The types of the variables that follow those, in a program with vectors.
+pub const VECTORS: [Type; 6] = [I8X16, I16X8, I32X4, I64X2, F32X4, F64X2];
 
 /// Functions that call only those before them. The last takes three `i64` and gives a checksum.
 #[derive(Clone, Debug, PartialEq)]
@@ -59,6 +61,12 @@ pub(super) enum Kind {
     Leave,
 }
 
+impl Function {
+    pub fn has_vectors(&self) -> bool {
+        self.variables.contains(&I8X16)
+    }
+}
+
 impl Statement {
     /// Every variable that it may change.
     pub fn changes(&self) -> Vec<usize> {
@@ -73,10 +81,24 @@ impl Statement {
 impl Program {
     /// The program for a seed.
     pub fn new(seed: u64, portable: bool) -> Self {
+        Self::of_types(seed, portable, &TYPES)
+    }
+
+    /// The program with vectors for a seed.
+    pub fn with_vectors(seed: u64) -> Self {
+        Self::of_types(seed, true, &[&TYPES[..], &VECTORS].concat())
+    }
+
+    /// Whether it computes with vectors.
+    pub fn has_vectors(&self) -> bool {
+        self.functions[0].has_vectors()
+    }
+
+    fn of_types(seed: u64, portable: bool, types: &[Type]) -> Self {
         let rng = &mut Rng::with_seed(seed);
         let mut functions = Vec::new();
         for _ in 0..rng.usize(1..=4) {
-            functions.push(function(rng, &functions));
+            functions.push(function(rng, types, &functions));
         }
         Self { seed, portable, functions }
     }
@@ -152,12 +174,13 @@ fn simplify(body: &mut Vec<Statement>, left: &mut usize) -> bool {
     false
 }
 
-fn function(rng: &mut Rng, earlier: &[Function]) -> Function {
+fn function(rng: &mut Rng, types: &[Type], earlier: &[Function]) -> Function {
     // Some functions have more live values than any machine has registers.
     let extra = [2, 6, 14, 44][rng.usize(..4)];
-    let common = [I32, I64, TYPES[rng.usize(..7)]];
+    let (first, second) = if types == TYPES { (I32, I64) } else { (I32X4, I8X16) };
+    let common = [first, second, types[rng.usize(..types.len())]];
     let more: Vec<Type> = (0..extra).map(|_| common[rng.usize(..3)]).collect();
-    let variables = [&TYPES[..], &more].concat();
+    let variables = [types, &more].concat();
     let mut some = |most: usize| {
         let mut all: Vec<usize> = (0..variables.len()).collect();
         rng.shuffle(&mut all);

@@ -1,9 +1,9 @@
 //! A program as CLIF text.
 
 use super::expression::pick;
-use super::program::{Function, Kind, Program, Statement, TYPES};
+use super::program::{Function, Kind, Program, Statement, TYPES, VECTORS};
 use cranelift_codegen::ir::Type;
-use cranelift_codegen::ir::types::{I32, I64, I128};
+use cranelift_codegen::ir::types::{I32, I64, I64X2, I128};
 use fastrand::Rng;
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -18,6 +18,8 @@ pub struct Writer<'a> {
     pub function: &'a Function,
     is_entry: bool,
     pub portable: bool,
+    /// Whether every vector must have 128 bits.
+    pub is_reference: bool,
     pub pointer: Type,
     pub memory: Value,
     /// The present value of each variable.
@@ -28,13 +30,22 @@ pub struct Writer<'a> {
     body: String,
 }
 
-fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
 impl Program {
     /// The functions that can be reached, for a machine with this type of address.
     pub fn clif(&self, pointer: Type) -> String {
+        self.text(pointer, false)
+    }
+
+    /// The same program, as upstream's back ends can take it.
+    pub fn reference_clif(&self) -> String {
+        self.text(I64, true)
+    }
+
+    fn text(&self, pointer: Type, is_reference: bool) -> String {
         let mut wanted = BTreeSet::from([self.functions.len() - 1]);
         let mut text = String::new();
         while let Some(index) = wanted.pop_last() {
@@ -43,6 +54,7 @@ impl Program {
                 function: &self.functions[index],
                 is_entry: index + 1 == self.functions.len(),
                 portable: self.portable,
+                is_reference,
                 pointer,
                 memory: Value::from_u32(0),
                 values: Vec::new(),
@@ -55,6 +67,9 @@ impl Program {
             text += &format!("\nfunction {} {{\n", self.heading(index, pointer));
             if writer.is_entry {
                 text += &format!("    ss0 = explicit_slot {}, align = 16\n", MEMORY + 8);
+            }
+            if self.has_vectors() {
+                text += "    ss1 = explicit_slot 128, align = 16\n";
             }
             for &callee in &writer.callees {
                 text += &format!("    fn{callee} = colocated {}\n", self.heading(callee, pointer));
@@ -117,6 +132,13 @@ impl Writer<'_> {
         parameters[..first.len()].iter().map(|parameter| parameter.0).collect()
     }
 
+    /// The same value, as the parameter of a new block.
+    pub fn through_block(&mut self, value: Value, ty: Type) -> Value {
+        let block = self.block();
+        self.line(format!("jump {block}({value})"));
+        self.enter(&block, &[ty], &[])[0]
+    }
+
     fn edge(&self, block: &str, first: &[Value], variables: &[usize]) -> String {
         format!(
             "{block}({})",
@@ -169,7 +191,10 @@ impl Writer<'_> {
         let mut words = Vec::new();
         for &at in observed {
             let (ty, value) = (self.function.variables[at], self.values[at]);
-            if ty == I128 {
+            if ty.is_vector() {
+                let halves = self.cast(value, ty, I64X2);
+                words.extend([0, 1].map(|n| self.define(format!("extractlane {halves}, {n}"))));
+            } else if ty == I128 {
                 let halves = [self.fresh(), self.fresh()];
                 self.line(format!("{} = isplit {value}", list(halves)));
                 words.extend(halves);
@@ -227,7 +252,10 @@ impl Writer<'_> {
     }
 
     fn store(&mut self, depth: u8, rng: &mut Rng) {
-        let (ty, part) = (TYPES[rng.usize(..7)], TYPES[rng.usize(..3)]);
+        let (mut ty, part) = (TYPES[rng.usize(..7)], TYPES[rng.usize(..3)]);
+        if self.function.has_vectors() && rng.bool() {
+            ty = VECTORS[rng.usize(..VECTORS.len())];
+        }
         let narrow = ty.is_int() && ty != I128 && part.bits() < ty.bits() && rng.bool();
         let value = self.settled(ty, depth, rng);
         let (flags, base, offset) =

@@ -2,7 +2,7 @@
 
 use super::{Program, RUNS};
 use crate::{Run, tool};
-use cranelift_codegen::ir::{ExternalName, UserExternalName, types};
+use cranelift_codegen::ir::{ExternalName, UserExternalName};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_codegen::{Context, isa};
 use cranelift_module::{Linkage, Module};
@@ -35,9 +35,14 @@ impl Upstream {
         Some(Self { triple, startup: target.startup()?, clang, emulator })
     }
 
+    /// The back end that is the oracle for vectors, if the tools are installed.
+    pub fn for_vectors() -> Option<Self> {
+        Self::new("aarch64")
+    }
+
     /// The result of each run of each program.
     pub fn run(&self, programs: &[Program]) -> anyhow::Result<Vec<[i64; RUNS]>> {
-        let text: String = programs.iter().map(|program| program.clif(types::I64)).collect();
+        let text: String = programs.iter().map(|program| program.reference_clif()).collect();
         let folder = tempfile::tempdir()?;
         let [object, startup, executable] =
             ["code.o", "start.s", "run"].map(|name| folder.path().join(name));

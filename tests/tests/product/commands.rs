@@ -27,11 +27,11 @@ block0:
 }
 ; run
 
-function %vector() -> i8 {
+function %half() -> i8 {
 block0:
-    v0 = iconst.i8 1
-    v1 = splat.i8x16 v0
-    v2 = extractlane v1, 3
+    v0 = f16const 0x1.0
+    v1 = bitcast.i16 v0
+    v2 = ireduce.i8 v1
     return v2
 }
 ; run

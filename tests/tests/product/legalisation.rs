@@ -20,7 +20,7 @@ fn lower(clif: &str, level: &str) -> ccgen_tests::Finished {
 
 #[test]
 fn an_unsupported_type_is_refused_with_its_function_and_instruction() {
-    for (ty, opcode) in [("i32x4", "iadd"), ("f16", "fadd"), ("f128", "fadd")] {
+    for (ty, opcode) in [("f16x8", "fadd"), ("f16", "fadd"), ("f128", "fadd")] {
         let body = format!("block0(v0: {ty}):\n v1 = {opcode} v0, v0\n return v1");
         let run = lower(&format!("function %twice({ty}) -> {ty} {{\n{body}\n}}\n"), "speed");
         assert_eq!(run.status, Some(1));

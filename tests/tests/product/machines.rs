@@ -25,7 +25,9 @@ fn assert_works(name: &str, bits: &str) {
     assert_passes(&mut command("test"), 10_000);
     if let Some(root) = shared("runtests") {
         assert_passes(
-            command("test").arg("--check-allocation").args([root.join("any"), root.join(bits)]),
+            command("test")
+                .arg("--check-allocation")
+                .args(["any", "vectors", bits].map(|it| root.join(it))),
             1000,
         );
     }

@@ -40,6 +40,7 @@ mod text_encodings;
 mod tiles;
 mod toolchain;
 mod tricore;
+mod vectors;
 mod verification;
 mod verify_forms;
 mod verify_rule_files;

@@ -13,7 +13,7 @@ fn count_assertions(folders: &[PathBuf]) -> usize {
 
 fn run_tests(isa: &str, bits: &str, on: &str) {
     let Some(root) = shared("runtests") else { return };
-    let folders = [root.join("any"), root.join(bits)];
+    let folders = [root.join("any"), root.join("vectors"), root.join(bits)];
     let expected = format!("{} passed, 0 failed, 0 skipped\n", count_assertions(&folders));
     for opt in ["none", "speed"] {
         let mut command = ccgen();

@@ -232,6 +232,6 @@ impl Helper {
 fn word_type(word: Ty) -> Type {
     match word {
         Ty::I32 => types::I32,
-        Ty::I64 => types::I64,
+        _ => types::I64,
     }
 }

@@ -312,6 +312,10 @@ impl Legaliser<'_> {
             _ if let Some(tile) = self.tiles.get(&value) => {
                 tile.copy(self.old, &mut self.expander, &|it| self.states[it.index()].new)
             }
+            Op::Lanes(..) => {
+                let args = [x, y, z].map(|operand| self.get(operand));
+                self.expander.lane_operation(Node { args, ..node })
+            }
             Op::Select => {
                 let Node { op, args: [left, right, _], .. } = self.old[x];
                 self.expander.select(op, self.get(left), self.get(right), self.get(y), self.get(z))

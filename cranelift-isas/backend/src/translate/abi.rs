@@ -237,9 +237,20 @@ impl<'a> Assigner<'a> {
 
     /// Whether the convention keeps a value out of registers for its size.
     fn is_oversized(&self, value: &AbiParam) -> bool {
+        let ty = value.value_type;
+        let has_limit = self.machine.convention.passing.wide_by_reference || ty.bytes() > 16;
         self.is_public
-            && self.machine.convention.passing.wide_by_reference
-            && split(value.value_type, self.machine.word).1 > 2
+            && has_limit
+            && split(ty, self.machine.word).1 > 2
+            && self.vector_bank(value).is_none()
+    }
+
+    /// The bank for a vector, if the convention passes such in vector registers. Any other travels as
+    /// an integer of its size would.
+    fn vector_bank(&self, value: &AbiParam) -> Option<BankId> {
+        let (unit, ty) = (self.machine.vectors?, value.value_type);
+        let fits = ty.is_vector() && (8..=unit.ty.bytes().into()).contains(&ty.bytes());
+        (fits && !self.registers[unit.bank.index()].is_empty()).then_some(unit.bank)
     }
 
     /// The bank for a value of one register. Cranelift has no pointer type, so `uext` on a whole
@@ -257,6 +268,17 @@ impl<'a> Assigner<'a> {
 
     fn direct(&mut self, value: &AbiParam) -> Assignment {
         let locations = match split(value.value_type, self.machine.word) {
+            (_, count) if let Some(bank) = self.vector_bank(value) => {
+                match self.registers[bank.index()].iter_mut().find_map(Option::take) {
+                    Some(register) => smallvec![Location::Register(register)],
+                    None if count == 1 => {
+                        smallvec![Location::Stack(
+                            self.memory(self.word_bytes(), self.word_bytes())
+                        )]
+                    }
+                    None => self.overflow(Locations::new(), count),
+                }
+            }
             (ty, 1) => smallvec![self.single(self.bank(value), ty)],
             (_, count) if self.is_oversized(value) => self.overflow(Locations::new(), count),
             (_, count) => {

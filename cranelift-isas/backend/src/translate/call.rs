@@ -22,6 +22,9 @@ use std::rc::Rc;
 /// The alignment of a value in a call's temporaries. It is that of the widest, an `i128`.
 const TEMPORARY_ALIGNMENT: u32 = 16;
 
+/// How a vector that is passed by reference is accessed. It is less aligned than its size.
+const VECTOR_COPY: MemFlagsData = MemFlagsData::new().with_notrap();
+
 /// A call that is ready to be made.
 struct Prepared {
     index: u32,
@@ -56,7 +59,37 @@ impl Translator<'_> {
                     && !abi::arrives_extended(value, machine)
             }
         };
-        if is_whole { self.word } else { self.split(value.value_type).0 }
+        if is_whole { self.word } else { self.passed_type(value, location) }
+    }
+
+    /// The type of the part of a value that travels at `location`.
+    fn passed_type(&self, value: &AbiParam, location: Location) -> Ty {
+        let machine = self.context.machine;
+        match (machine.vectors, location) {
+            (Some(unit), Location::Register(register))
+                if value.value_type.is_vector()
+                    && register.file == machine.banks[unit.bank.index()].file =>
+            {
+                unit.ty
+            }
+            _ => self.split(value.value_type).0,
+        }
+    }
+
+    /// The parts of the values that a call or a return passes.
+    fn passed(
+        &mut self,
+        values: &[clif::Value],
+        list: &[AbiParam],
+        assigned: &[Assignment],
+    ) -> Vec<Parts> {
+        let all = values.iter().zip(list).zip(assigned).map(|((&value, described), assigned)| {
+            match described.value_type.is_vector() {
+                true => self.vector_parts(value, self.passed_type(described, assigned[0])),
+                false => self.get(value),
+            }
+        });
+        all.collect()
     }
 
     /// The whole stack slot around a location. On a big-endian machine a narrow value is at its end.
@@ -85,9 +118,9 @@ impl Translator<'_> {
         let described = source.signature.params.iter().zip(&layout.parameters);
         for (&value, (parameter, assigned)) in source.dfg.block_params(entry).iter().zip(described)
         {
-            self.values[value] = match assigned.mode {
+            let parts = match assigned.mode {
                 PassMode::Direct => {
-                    let ty = self.split(parameter.value_type).0;
+                    let ty = self.passed_type(parameter, assigned[0]);
                     let parts = assigned.iter().map(|&location| {
                         let arriving = self.arriving_type(parameter, location, is_foreign);
                         let part = self.receive(location, arriving);
@@ -97,13 +130,17 @@ impl Translator<'_> {
                 }
                 PassMode::Indirect => {
                     let address = self.receive(assigned[0], self.word);
-                    self.read(parameter.value_type, false, MemFlagsData::trusted(), address, 0)
+                    match parameter.value_type {
+                        ty if ty.is_vector() => self.read_vector(ty, VECTOR_COPY, address),
+                        ty => self.read(ty, false, MemFlagsData::trusted(), address, 0),
+                    }
                 }
                 PassMode::Structure { offset, .. } => {
                     let start = self.leaf(Op::IncomingArguments, 0);
                     smallvec![self.with(Op::Iadd, start, offset.into())]
                 }
             };
+            self.define(value, parts);
         }
     }
 
@@ -111,6 +148,7 @@ impl Translator<'_> {
     /// does the rest, flag or no flag.
     fn leaving(&mut self, value: &AbiParam, parts: &[Value]) -> Parts {
         match value.extension {
+            _ if value.value_type.is_vector() => Parts::from_slice(parts),
             ArgumentExtension::None => Parts::from_slice(parts),
             kind => self.extended(value.value_type, parts, kind == ArgumentExtension::Sext),
         }
@@ -191,7 +229,10 @@ impl Translator<'_> {
                 PassMode::Indirect => {
                     let temporaries = self.temporaries(layout, signature);
                     let address = self.with(Op::Iadd, temporaries, next_copy);
-                    self.write(parameter.value_type, parts, MemFlagsData::trusted(), address, 0);
+                    match parameter.value_type {
+                        ty if ty.is_vector() => self.write_vector(ty, parts, VECTOR_COPY, address),
+                        ty => self.write(ty, parts, MemFlagsData::trusted(), address, 0),
+                    }
                     next_copy += u64::from(parameter.value_type.bytes());
                     call.args.push((assigned[0], address));
                 }
@@ -207,10 +248,10 @@ impl Translator<'_> {
         &mut self,
         callee: Callee,
         signature: &Signature,
+        layout: Rc<Layout>,
         args: &[Parts],
         is_tail: bool,
     ) -> Result<Prepared, Reason> {
-        let layout = self.layout(signature)?;
         let is_indirect = |assigned: &Assignment| assigned.mode == PassMode::Indirect;
         if is_tail && layout.parameters.iter().any(is_indirect) {
             return Err(Reason::Invalid("a tail call cannot pass a value by reference".into()));
@@ -265,7 +306,7 @@ impl Translator<'_> {
         let mut received = received.into_iter();
         let mut results = Vec::new();
         for (result, assigned) in described() {
-            let ty = self.split(result.value_type).0;
+            let ty = self.passed_type(result, assigned[0]);
             let parts = assigned.iter().filter_map(|&location| match location {
                 Location::Register(_) => Some(self.resize(received.next()?, ty, false)),
                 Location::Stack(offset) => {
@@ -286,7 +327,8 @@ impl Translator<'_> {
     pub(super) fn call_helper(&mut self, helper: Helper, args: &[Parts]) -> Result<Parts, Reason> {
         let callee = Callee::Symbol(self.symbol_index(helper.symbol()));
         let signature = helper.signature_on(self.word);
-        let prepared = self.prepare(callee, &signature, args, false)?;
+        let layout = self.layout(&signature)?;
+        let prepared = self.prepare(callee, &signature, layout, args, false)?;
         Ok(self.call(&Prepared { is_foreign: false, ..prepared }, &signature).swap_remove(0))
     }
 
@@ -335,14 +377,16 @@ impl Translator<'_> {
             count += 1;
             let payloads =
                 [(); 2].map(|()| self.parameters(self.current, self.part_type(self.word)));
-            self.finish(Exit::Jump(self.edge(target, &[], &payloads)));
+            let edge = self.edge(target, &[], &payloads);
+            self.finish(Exit::Jump(edge));
             handlers.push(Handler::Catch(tag, self.current));
         }
         self.current = normal;
         let signature = &source.dfg.signatures[table.signature()];
         let results =
             self.results(&call, signature, |this, ty, _| this.program.parameter(normal, ty, 0));
-        self.finish(Exit::Jump(self.edge(*table.normal_return(), &results, &[])));
+        let edge = self.edge(*table.normal_return(), &results, &[]);
+        self.finish(Exit::Jump(edge));
         self.current = from;
         self.finish(Exit::TryCall { call: call.index, normal, handlers });
     }
@@ -354,7 +398,6 @@ impl Translator<'_> {
     ) -> Result<(), Reason> {
         let dfg = &self.source.dfg;
         let data = &dfg.insts[inst];
-        let mut args: Vec<_> = dfg.inst_args(inst).iter().map(|&arg| self.get(arg)).collect();
         let Some(signature) = dfg.call_signature(inst).map(|it| &dfg.signatures[it]) else {
             if data.opcode() != Opcode::Return {
                 return Err(Reason::Unsupported(format!(
@@ -362,7 +405,12 @@ impl Translator<'_> {
                     dfg.display_inst(inst)
                 )));
             }
-            self.leave(&args);
+            let results = self.passed(
+                dfg.inst_args(inst),
+                &self.source.signature.returns,
+                &self.signature.results,
+            );
+            self.leave(&results);
             return Ok(());
         };
         let callee = match *data {
@@ -373,18 +421,20 @@ impl Translator<'_> {
                 }
                 Callee::Symbol(self.symbol(&callee.name, 0, callee.colocated)?)
             }
-            _ => Callee::Address(self.resize(args.remove(0)[0], self.word, false)),
+            _ => Callee::Address(self.address(dfg.inst_args(inst)[0])),
         };
+        let layout = self.layout(signature)?;
+        let args = self.passed(dfg.inst_variable_args(inst), &signature.params, &layout.parameters);
         if let Some(table) = data.exception_table() {
-            let call = self.prepare(callee, signature, &args, false)?;
+            let call = self.prepare(callee, signature, layout, &args, false)?;
             self.try_call(call, table, block);
         } else if data.opcode().is_return() {
-            let call = self.prepare(callee, signature, &args, true)?.index;
+            let call = self.prepare(callee, signature, layout, &args, true)?.index;
             self.finish(Exit::TailCall { call });
         } else {
-            let call = self.prepare(callee, signature, &args, false)?;
+            let call = self.prepare(callee, signature, layout, &args, false)?;
             for (&result, parts) in dfg.inst_results(inst).iter().zip(self.call(&call, signature)) {
-                self.values[result] = parts;
+                self.define(result, parts);
             }
         }
         Ok(())

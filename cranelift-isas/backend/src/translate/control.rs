@@ -42,15 +42,21 @@ impl Translator<'_> {
     }
 
     pub(super) fn edge(
-        &self,
+        &mut self,
         call: clif::BlockCall,
         results: &[Parts],
         payloads: &[Parts],
     ) -> Edge {
         let pool = &self.source.dfg.value_lists;
         let mut args = Vec::with_capacity(call.len(pool));
-        for arg in call.args(pool) {
+        for (arg, &parameter) in call.args(pool).zip(self.source.dfg.block_params(call.block(pool)))
+        {
+            let is_vector = self.has_vectors && self.type_of(parameter).is_vector();
             let parts = match arg {
+                BlockArg::Value(value) if is_vector => &self.vector_argument(parameter, value),
+                BlockArg::TryCallRet(n) if is_vector => {
+                    &self.result_argument(parameter, &results[n as usize])
+                }
                 BlockArg::Value(value) => self.parts_of(value),
                 BlockArg::TryCallRet(n) => &results[n as usize],
                 BlockArg::TryCallExn(n) => &payloads[n as usize],
@@ -203,6 +209,16 @@ impl Translator<'_> {
         if differing < 2 || self.as_number(condition).is_some() || self.selects_natively() {
             return yes.iter().zip(no).map(|(&yes, &no)| self.choose(condition, yes, no)).collect();
         }
+        self.select_by_branch(condition, yes, no)
+    }
+
+    /// For a condition that is not constant.
+    pub(super) fn select_by_branch(
+        &mut self,
+        condition: Value,
+        yes: &[Value],
+        no: &[Value],
+    ) -> Parts {
         let condition = self.with(Op::Icmp(Cond::Ne), condition, 0);
         let [first, second, join] = [(); 3].map(|()| self.next_block());
         self.branch(condition, Edge::to(first), Edge::to(second));
@@ -218,11 +234,11 @@ impl Translator<'_> {
         let table = &self.source.dfg.jump_tables[table];
         let index = self.get(index)[0];
         let (default, inside) = (self.edge(table.default_block(), &[], &[]), self.next_block());
+        let edges = Vec::from_iter(table.as_slice().iter().map(|&call| self.edge(call, &[], &[])));
         let outside = self.with(Op::Icmp(Cond::Uge), index, table.as_slice().len() as u64);
         self.branch(outside, default, Edge::to(inside));
         let (mut stubs, mut entries) = (FxHashMap::default(), Vec::new());
-        for &call in table.as_slice() {
-            let edge = self.edge(call, &[], &[]);
+        for edge in edges {
             entries.push(*stubs.entry((edge.block, edge.args.clone())).or_insert_with(|| {
                 self.current =
                     self.new_block(self.program.function.blocks[edge.block.index()].cold);

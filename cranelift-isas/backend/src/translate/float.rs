@@ -23,8 +23,19 @@ impl Translator<'_> {
         ty: Type,
         args: &[clif::Value],
     ) -> Result<Option<Parts>, Reason> {
-        let mut operands: SmallVec<[Parts; 3]> = args.iter().map(|&arg| self.get(arg)).collect();
+        let operands: SmallVec<[Parts; 3]> = args.iter().map(|&arg| self.get(arg)).collect();
         let Some(from) = args.first().map(|&arg| self.type_of(arg)) else { return Ok(None) };
+        self.float_of_parts(opcode, ty, from, &operands)
+    }
+
+    /// The same, for operands whose first has the type `from`.
+    pub(super) fn float_of_parts(
+        &mut self,
+        opcode: Opcode,
+        ty: Type,
+        from: Type,
+        operands: &[Parts],
+    ) -> Result<Option<Parts>, Reason> {
         let op = match opcode {
             Opcode::Fadd => Fadd,
             Opcode::Fsub => Fsub,
@@ -41,12 +52,13 @@ impl Translator<'_> {
             Opcode::Fpromote => Fpromote,
             Opcode::Fdemote => Fdemote,
             Opcode::Fneg | Opcode::Fabs | Opcode::Fcopysign => {
-                return Ok(Some(self.change_sign(opcode, &operands)));
+                return Ok(Some(self.change_sign(opcode, operands)));
             }
             Opcode::FcvtFromSint | Opcode::FcvtFromUint => {
                 let signed = opcode == Opcode::FcvtFromSint;
-                operands[0] = self.extended(from, &operands[0], signed);
-                if signed { FcvtFromSint } else { FcvtFromUint }
+                let (op, x) = (if signed { FcvtFromSint } else { FcvtFromUint }, &operands[0]);
+                let extended = self.extended(from, x, signed);
+                return self.float_operation(op, ty, from, &[extended]).map(Some);
             }
             Opcode::FcvtToSint
             | Opcode::FcvtToUint
@@ -55,18 +67,18 @@ impl Translator<'_> {
                 let signed = matches!(opcode, Opcode::FcvtToSint | Opcode::FcvtToSintSat);
                 let traps = matches!(opcode, Opcode::FcvtToSint | Opcode::FcvtToUint);
                 if ty == types::I128 {
-                    return self.widest_integer(from, &operands, signed, traps).map(Some);
+                    return self.widest_integer(from, operands, signed, traps).map(Some);
                 }
                 if traps {
                     self.check_range(from, &operands[0], ty, signed);
                 }
                 let op = if signed { FcvtToSintSat } else { FcvtToUintSat };
-                let value = self.float_operation(op, ty, from, &operands)?;
+                let value = self.float_operation(op, ty, from, operands)?;
                 return Ok(Some(if traps { value } else { self.saturated(ty, value, signed) }));
             }
             _ => return Ok(None),
         };
-        self.float_operation(op, ty, from, &operands).map(Some)
+        self.float_operation(op, ty, from, operands).map(Some)
     }
 
     fn float_operation(
@@ -185,8 +197,9 @@ impl Translator<'_> {
     pub(super) fn compare_floats(
         &mut self,
         cond: FloatCC,
-        x: clif::Value,
-        y: clif::Value,
+        ty: Type,
+        x: Parts,
+        y: Parts,
     ) -> Result<Parts, Reason> {
         use FloatCC::*;
         let (cond, swapped, negated) = match cond {
@@ -205,8 +218,8 @@ impl Translator<'_> {
             UnorderedOrLessThanOrEqual => (FloatCond::Lt, true, true),
             UnorderedOrLessThan => (FloatCond::Le, true, true),
         };
-        let operands = (if swapped { [y, x] } else { [x, y] }).map(|value| self.get(value));
-        let holds = self.float_operation(Fcmp(cond), types::I32, self.type_of(x), &operands)?[0];
+        let operands = if swapped { [y, x] } else { [x, y] };
+        let holds = self.float_operation(Fcmp(cond), types::I32, ty, &operands)?[0];
         if self.program.graph[holds].op == CallResult {
             self.program.graph.assume(holds, ccgen_ir::Known::fitting(Ty::I32, 1, false));
         }

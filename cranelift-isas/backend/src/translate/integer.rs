@@ -22,40 +22,11 @@ impl Translator<'_> {
         let (from, x) = (self.type_of(first), self.get(first));
         let [y, z] = [1, 2].map(|n| args.get(n).map_or(Parts::new(), |&arg| self.get(arg)));
         Ok(Some(match opcode {
-            Opcode::Iadd => self.sum(Iadd, &x, &y),
-            Opcode::Isub => self.sum(Isub, &x, &y),
-            Opcode::Ineg => self.negated(ty, &x),
-            Opcode::Imul => self.multiply(ty, &x, &y)?,
-            Opcode::Umulhi | Opcode::Smulhi => self.high_half(ty, &x, &y, opcode == Opcode::Smulhi),
             Opcode::Udiv => self.divide(Udiv, ty, args)?,
             Opcode::Sdiv => self.divide(Sdiv, ty, args)?,
             Opcode::Urem => self.divide(Urem, ty, args)?,
             Opcode::Srem => self.divide(Srem, ty, args)?,
-            Opcode::Band => self.each(Band, &x, &y),
-            Opcode::Bor => self.each(Bor, &x, &y),
-            Opcode::Bxor => self.each(Bxor, &x, &y),
-            Opcode::Bnot => x.iter().map(|&part| self.with(Bxor, part, !0)).collect(),
-            Opcode::Ishl => self.shift(Ishl, ty, &x, y[0]),
-            Opcode::Ushr => self.shift(Ushr, ty, &x, y[0]),
-            Opcode::Sshr => self.shift(Sshr, ty, &x, y[0]),
-            Opcode::Rotl => self.shift(Rotl, ty, &x, y[0]),
-            Opcode::Rotr => self.shift(Rotr, ty, &x, y[0]),
-            Opcode::Smin => self.extreme(Smin, IntCC::SignedLessThan, ty, &x, &y),
-            Opcode::Smax => self.extreme(Smax, IntCC::SignedGreaterThan, ty, &x, &y),
-            Opcode::Umin => self.extreme(Umin, IntCC::UnsignedLessThan, ty, &x, &y),
-            Opcode::Umax => self.extreme(Umax, IntCC::UnsignedGreaterThan, ty, &x, &y),
-            Opcode::Iabs => self.magnitude(ty, &x),
-            Opcode::Clz => self.count(Clz, ty, &x),
-            Opcode::Ctz => self.count(Ctz, ty, &x),
-            Opcode::Cls => self.count(Cls, ty, &x),
-            Opcode::Popcnt => self.count(Popcnt, ty, &x),
-            Opcode::Bswap => self.reversed(Bswap, ty, &x),
-            Opcode::Bitrev => self.reversed(Bitrev, ty, &x),
-            Opcode::Uextend | Opcode::Ireduce => self.convert(from, &x, ty, false),
-            Opcode::Sextend => self.convert(from, &x, ty, true),
-            Opcode::Iconcat => self.joined(from, ty, &x, &y),
             Opcode::Bmask => self.mask(first, ty),
-            Opcode::Bitselect => self.blend(&x, &y, &z),
             // A branch would let the processor run ahead with the wrong value.
             Opcode::SelectSpectreGuard if !self.context.legality.has_select() => {
                 let mask = self.mask(first, ty.as_int());
@@ -65,6 +36,48 @@ impl Translator<'_> {
                 let condition = self.truth(first);
                 self.select(condition, &y, &z)
             }
+            _ => return self.integer_of_parts(opcode, ty, from, [&x, &y, &z]),
+        }))
+    }
+
+    /// The same, for an instruction that needs only its operands' parts. The first has the type `from`.
+    pub(super) fn integer_of_parts(
+        &mut self,
+        opcode: Opcode,
+        ty: Type,
+        from: Type,
+        [x, y, z]: [&[Value]; 3],
+    ) -> Result<Option<Parts>, Reason> {
+        Ok(Some(match opcode {
+            Opcode::Iadd => self.sum(Iadd, x, y),
+            Opcode::Isub => self.sum(Isub, x, y),
+            Opcode::Ineg => self.negated(ty, x),
+            Opcode::Imul => self.multiply(ty, x, y)?,
+            Opcode::Umulhi | Opcode::Smulhi => self.high_half(ty, x, y, opcode == Opcode::Smulhi),
+            Opcode::Band => self.each(Band, x, y),
+            Opcode::Bor => self.each(Bor, x, y),
+            Opcode::Bxor => self.each(Bxor, x, y),
+            Opcode::Bnot => x.iter().map(|&part| self.with(Bxor, part, !0)).collect(),
+            Opcode::Ishl => self.shift(Ishl, ty, x, y[0]),
+            Opcode::Ushr => self.shift(Ushr, ty, x, y[0]),
+            Opcode::Sshr => self.shift(Sshr, ty, x, y[0]),
+            Opcode::Rotl => self.shift(Rotl, ty, x, y[0]),
+            Opcode::Rotr => self.shift(Rotr, ty, x, y[0]),
+            Opcode::Smin => self.extreme(Smin, IntCC::SignedLessThan, ty, x, y),
+            Opcode::Smax => self.extreme(Smax, IntCC::SignedGreaterThan, ty, x, y),
+            Opcode::Umin => self.extreme(Umin, IntCC::UnsignedLessThan, ty, x, y),
+            Opcode::Umax => self.extreme(Umax, IntCC::UnsignedGreaterThan, ty, x, y),
+            Opcode::Iabs => self.magnitude(ty, x),
+            Opcode::Clz => self.count(Clz, ty, x),
+            Opcode::Ctz => self.count(Ctz, ty, x),
+            Opcode::Cls => self.count(Cls, ty, x),
+            Opcode::Popcnt => self.count(Popcnt, ty, x),
+            Opcode::Bswap => self.reversed(Bswap, ty, x),
+            Opcode::Bitrev => self.reversed(Bitrev, ty, x),
+            Opcode::Uextend | Opcode::Ireduce => self.convert(from, x, ty, false),
+            Opcode::Sextend => self.convert(from, x, ty, true),
+            Opcode::Iconcat => self.joined(from, ty, x, y),
+            Opcode::Bitselect => self.blend(x, y, z),
             _ => return Ok(None),
         }))
     }
@@ -75,7 +88,13 @@ impl Translator<'_> {
     }
 
     fn mask(&mut self, condition: clif::Value, ty: Type) -> Parts {
-        let ((part, count), truth) = (self.split(ty), self.truth(condition));
+        let truth = self.truth(condition);
+        self.mask_of(truth, ty)
+    }
+
+    /// All ones if `truth`, which is 0 or 1, holds.
+    pub(super) fn mask_of(&mut self, truth: Value, ty: Type) -> Parts {
+        let (part, count) = self.split(ty);
         let (zero, bit) = (self.number(part, 0), self.resize(truth, part, false));
         smallvec![self.op(Isub, zero, bit); count]
     }
@@ -86,7 +105,7 @@ impl Translator<'_> {
         self.each(Bxor, clear, &changes)
     }
 
-    fn multiply(&mut self, ty: Type, x: &[Value], y: &[Value]) -> Result<Parts, Reason> {
+    pub(super) fn multiply(&mut self, ty: Type, x: &[Value], y: &[Value]) -> Result<Parts, Reason> {
         let is_constant =
             |parts: &[Value]| parts.iter().all(|&part| self.as_number(part).is_some());
         let by_helper =
@@ -278,11 +297,22 @@ impl Translator<'_> {
             O::UaddOverflow | O::SaddOverflow | O::UaddOverflowCin | O::SaddOverflowCin => Iadd,
             _ => Isub,
         };
-        let [x, y] = [0, 1].map(|n| self.extended(ty, &self.get(args[n]), signed));
-        let carry = match args.get(2) {
-            Some(&carry) => self.truth(carry),
-            None => self.number(Ty::I32, 0),
-        };
+        let carry = args.get(2).map(|&carry| self.truth(carry));
+        self.overflowing_parts(op, signed, ty, &self.get(args[0]), &self.get(args[1]), carry)
+    }
+
+    /// A sum, a difference or a product, and whether it overflows.
+    pub(super) fn overflowing_parts(
+        &mut self,
+        op: Op,
+        signed: bool,
+        ty: Type,
+        x: &[Value],
+        y: &[Value],
+        carry: Option<Value>,
+    ) -> (Parts, Value) {
+        let [x, y] = [x, y].map(|parts| self.extended(ty, parts, signed));
+        let carry = carry.unwrap_or_else(|| self.number(Ty::I32, 0));
         let carry = self.resize(carry, self.ty(x[0]), false);
         let (result, carry) = match op {
             Imul => (self.product(&x, &y, x.len()), carry),

@@ -1,7 +1,7 @@
 //! Translates Cranelift IR into operations on register-sized values.
 //!
 //! A value wider than a register becomes several parts. An `i8` or `i16` is an `I32` whose upper
-//! bits mean nothing, and is extended where they would matter.
+//! bits mean nothing, and is extended where they would matter. Vectors have a module of their own.
 
 pub(crate) mod abi;
 mod atomic;
@@ -14,6 +14,7 @@ mod limit;
 mod memory;
 mod prepare;
 mod scalar;
+mod vector;
 mod wide;
 
 use crate::Reason;
@@ -31,6 +32,7 @@ use frame::Frame;
 use prepare::Optimiser;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
+use vector::Vectors;
 
 /// The register-sized parts of a value, the least significant first.
 type Parts = SmallVec<[Value; 4]>;
@@ -67,7 +69,10 @@ struct Translator<'a> {
     source: &'a clif::Function,
     signature: &'a Layout,
     program: Program,
+    /// The parts of each scalar.
     values: PrimaryMap<clif::Value, Parts>,
+    has_vectors: bool,
+    vectors: Vectors,
     blocks: SecondaryMap<clif::Block, Option<BlockId>>,
     /// How often each value is used, once something asks.
     uses: Option<SecondaryMap<clif::Value, u8>>,
@@ -101,11 +106,13 @@ impl Frontend {
 
     /// Checks a function, runs Cranelift's optimiser, and gives the result as a floating function.
     pub fn translate(&self, source: &clif::Function, context: Context) -> Result<Function, Reason> {
-        let widest = Int::holding(self.optimiser.check(source, context.options)?);
-        self.optimiser.with_optimised(source, context.options, |source| {
+        let types = self.optimiser.check(source, context.options)?;
+        self.optimiser.with_optimised(source, types, context.options, |source| {
             let signature = abi::lay_out(&source.signature, context.machine)?;
             let mut translator = Translator::new(source, &signature, context);
-            translator.reserve_outgoing(self.helper_argument_bytes[widest as usize]);
+            translator.has_vectors = types.has_vectors;
+            translator
+                .reserve_outgoing(self.helper_argument_bytes[Int::holding(types.widest) as usize]);
             translator.body()?;
             Ok(Function { frame_bytes: translator.frame.bytes()?, ..translator.program.finish() })
         })
@@ -122,6 +129,8 @@ impl<'a> Translator<'a> {
             signature,
             program: Program { graph: Builder::for_program(nodes), function: Function::default() },
             values: crate::lists::defaults(source.dfg.num_values()).into(),
+            has_vectors: false,
+            vectors: Vectors::default(),
             blocks: SecondaryMap::with_capacity(source.dfg.num_blocks()),
             uses: None,
             current: BlockId(0),
@@ -145,6 +154,9 @@ impl<'a> Translator<'a> {
         for &block in order.iter().rev() {
             self.blocks[block] = Some(self.new_block(source.layout.is_cold(block)));
         }
+        if self.has_vectors {
+            self.survey_vectors();
+        }
         for (position, &block) in order.iter().rev().enumerate() {
             let id = self.block(block);
             if position == 0 {
@@ -152,20 +164,23 @@ impl<'a> Translator<'a> {
                 self.receive_parameters(block);
                 self.check_stack_limit()?;
                 self.finish(Exit::jump(id, Vec::new()));
-            } else {
-                for &parameter in source.dfg.block_params(block) {
-                    self.values[parameter] = self.parameters(id, self.type_of(parameter));
-                }
             }
             self.current = id;
+            for &parameter in source.dfg.block_params(block).iter().filter(|_| position > 0) {
+                match self.type_of(parameter) {
+                    ty if ty.is_vector() => self.vector_parameter(id, parameter),
+                    ty => self.values[parameter] = self.parameters(id, ty),
+                }
+            }
             self.divisors.clear();
             for inst in source.layout.block_insts(block) {
                 self.location = source.srcloc(inst).bits();
-                if !self.scalar(inst) {
+                if !(self.has_vectors && self.vector(inst)? || self.scalar(inst)) {
                     self.instruction(inst, block)?;
                 }
             }
         }
+        self.finish_vectors();
         Ok(())
     }
 
@@ -186,7 +201,9 @@ impl<'a> Translator<'a> {
             Data::IntCompare { cond, args: [x, y], .. } => {
                 Some(smallvec![self.compare(cond, self.type_of(x), &self.get(x), &self.get(y))])
             }
-            Data::FloatCompare { cond, args: [x, y], .. } => Some(self.compare_floats(cond, x, y)?),
+            Data::FloatCompare { cond, args: [x, y], .. } => {
+                Some(self.compare_floats(cond, self.type_of(x), self.get(x), self.get(y))?)
+            }
             Data::IntAddTrap { args: [x, y], code, .. } => {
                 let (sum, carry) = self.overflowing(Opcode::UaddOverflow, ty, &[x, y]);
                 self.trap_if(carry, code);
@@ -246,6 +263,14 @@ impl<'a> Translator<'a> {
 
     fn get(&self, value: clif::Value) -> Parts {
         Parts::from_slice(self.parts_of(value))
+    }
+
+    /// Defines a value by the parts in which a calling convention passes it.
+    fn define(&mut self, value: clif::Value, parts: Parts) {
+        match self.type_of(value).is_vector() {
+            true => self.receive_vector(value, &parts),
+            false => self.values[value] = parts,
+        }
     }
 
     fn split(&self, ty: Type) -> (Ty, usize) {

@@ -15,6 +15,17 @@ use std::cell::RefCell;
 /// it takes about three times as long as on a flat function.
 const MOST_STEPS: u64 = 1500;
 
+/// What a function's types ask of translation.
+#[derive(Clone, Copy)]
+pub(super) struct Types {
+    /// The bits of the widest scalar that it may compute with.
+    pub widest: u32,
+    pub has_vectors: bool,
+    /// Whether any vector has a size that none of Cranelift's own back ends takes. Its optimiser is
+    /// not tested on those.
+    has_odd_vectors: bool,
+}
+
 /// Cranelift's verifier and optimiser. They ask their target only for flags, pointer width and byte
 /// order, so Pulley stands in for the machine.
 pub(super) struct Optimiser {
@@ -26,8 +37,8 @@ impl Optimiser {
         let name = match (machine.word, machine.isa.big_endian) {
             (Ty::I32, false) => "pulley32",
             (Ty::I32, true) => "pulley32be",
-            (Ty::I64, false) => "pulley64",
-            (Ty::I64, true) => "pulley64be",
+            (_, false) => "pulley64",
+            (_, true) => "pulley64be",
         };
         let build = || -> Result<_, Box<dyn std::error::Error>> {
             let mut flags = settings::builder();
@@ -44,8 +55,8 @@ impl Optimiser {
         self.stand_in.as_deref().map_err(|error| Reason::Internal(error.clone()))
     }
 
-    /// Refuses a function that is invalid or has other types than ours. Gives its widest value's bits.
-    pub fn check(&self, function: &Function, options: &Options) -> Result<u32, Reason> {
+    /// Refuses a function that is invalid or has other types than ours.
+    pub fn check(&self, function: &Function, options: &Options) -> Result<Types, Reason> {
         if function.layout.entry_block().is_none() {
             return Err(Reason::Invalid("it has no blocks".into()));
         }
@@ -61,10 +72,11 @@ impl Optimiser {
     pub fn with_optimised<T>(
         &self,
         function: &Function,
+        types: Types,
         options: &Options,
         take: impl FnOnce(&Function) -> Result<T, Reason>,
     ) -> Result<T, Reason> {
-        if options.opt_level == OptLevel::None {
+        if options.opt_level == OptLevel::None || types.has_odd_vectors {
             return take(function);
         }
         thread_local! {
@@ -133,22 +145,30 @@ fn is_too_deep(context: &Context) -> bool {
 }
 
 fn is_supported(ty: Type) -> bool {
-    ty.is_int() || ty == types::F32 || ty == types::F64
+    let lane = ty.lane_type();
+    !ty.is_dynamic_vector() && (lane.is_int() || lane == types::F32 || lane == types::F64)
 }
 
 /// Runs before the optimiser, so that a message quotes the instruction as it was written.
-fn check_types(function: &Function) -> Result<u32, Reason> {
+fn check_types(function: &Function) -> Result<Types, Reason> {
     let dfg = &function.dfg;
     let refuse = |place: String, ty: Type| {
-        let supported = "only i8 to i128, f32 and f64 are supported";
+        let supported = "only i8 to i128, f32, f64 and fixed vectors of them are supported";
         Err(Reason::Unsupported(format!("{place} has the type `{ty}`; {supported}")))
     };
-    let (mut widest, mut has_others) = (32, false);
+    let (mut found, mut has_others) =
+        (Types { widest: 32, has_vectors: false, has_odd_vectors: false }, false);
     for value in dfg.values() {
         match dfg.value_type(value) {
             types::I8 | types::I16 | types::I32 | types::F32 => {}
-            types::I64 | types::F64 => widest = widest.max(64),
-            types::I128 => widest = 128,
+            types::I64 | types::F64 => found.widest = found.widest.max(64),
+            types::I128 => found.widest = 128,
+            ty if ty.is_vector() && is_supported(ty) => {
+                // A fixed-point product of 32-bit lanes takes 64 bits.
+                found.widest = found.widest.max(ty.lane_bits()).max(64);
+                found.has_vectors = true;
+                found.has_odd_vectors |= !matches!(ty.bits(), 64 | 128);
+            }
             _ => has_others = true,
         }
     }
@@ -169,6 +189,6 @@ fn check_types(function: &Function) -> Result<u32, Reason> {
     }
     match function.signature.returns.iter().find(|result| !is_supported(result.value_type)) {
         Some(result) => refuse("a result".into(), result.value_type),
-        None => Ok(widest),
+        None => Ok(found),
     }
 }

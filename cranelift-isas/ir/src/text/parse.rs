@@ -183,7 +183,7 @@ fn register(token: &str) -> Option<Register> {
 }
 
 fn ty(token: &str) -> Option<Ty> {
-    Ty::ALL.into_iter().find(|ty| ty.to_string() == token)
+    Ty::SCALARS.into_iter().chain(Ty::VECTORS).find(|ty| ty.to_string() == token)
 }
 
 /// Every other piece between backslashes is a character's number.

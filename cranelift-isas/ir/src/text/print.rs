@@ -21,7 +21,7 @@ impl Display for BlockId {
 
 impl Display for Ty {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "i{}", self.bits())
+        write!(f, "{}{}", if self.is_vector() { 'v' } else { 'i' }, 8 * u32::from(self.bytes()))
     }
 }
 

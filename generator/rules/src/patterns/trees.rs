@@ -150,8 +150,8 @@ fn lift(forms: &Forms, id: FormId, behaviour: &Behaviour, ty: Ty, view: View) ->
 pub fn translations(forms: &Forms, id: FormId, behaviour: &Behaviour) -> Vec<Rule> {
     let ways: &[(Ty, View)] = match (forms.datapath.word, forms[id].loads || forms[id].stores) {
         (Ty::I32, _) => &[(Ty::I32, View::Natural)],
-        (Ty::I64, true) => &[(Ty::I64, View::Natural), (Ty::I32, View::Natural)],
-        (Ty::I64, false) => &[
+        (_, true) => &[(Ty::I64, View::Natural), (Ty::I32, View::Natural)],
+        (_, false) => &[
             (Ty::I64, View::Natural),
             (Ty::I64, View::Whole),
             (Ty::I32, View::Natural),

@@ -220,7 +220,7 @@ fn call_loop(pointer: Type) -> String {
 fn thunk(index: usize, callee: &ClifFunction, pointer: Type, handling: Results) -> Result<String> {
     let (symbol, signature) = (&callee.symbol, &callee.ir.signature);
     let mut types = signature.params.iter().chain(&signature.returns).map(|it| it.value_type);
-    if let Some(ty) = types.find(|&ty| !values::is_scalar(ty)) {
+    if let Some(ty) = types.find(|&ty| !values::is_passable(ty)) {
         bail!("cannot call `{symbol}`: values of type {ty} are not supported");
     }
     let mut numbers = (10..).map(|number| format!("v{number}"));
@@ -229,9 +229,9 @@ fn thunk(index: usize, callee: &ClifFunction, pointer: Type, handling: Results) 
     for parameter in &signature.params {
         for ty in values::cells(parameter.value_type) {
             let value = fresh();
-            loads += &format!("{value} = load.{ty} notrap aligned v0+{record_bytes}\n");
+            loads += &format!("{value} = load.{ty} {} v0+{record_bytes}\n", values::flags(ty));
             arguments.push(value);
-            record_bytes += CELL;
+            record_bytes += values::stride(ty);
         }
         if parameter.value_type == types::I128 {
             let (halves, whole) = (arguments.split_off(arguments.len() - 2).join(", "), fresh());
@@ -247,9 +247,9 @@ fn thunk(index: usize, callee: &ClifFunction, pointer: Type, handling: Results) 
             parts = vec![fresh(), fresh()];
             stores += &format!("{} = isplit {whole}\n", parts.join(", "));
         }
-        for part in parts {
-            stores += &format!("store notrap aligned {part}, v1+{offset}\n");
-            offset += CELL;
+        for (part, ty) in parts.iter().zip(values::cells(result.value_type)) {
+            stores += &format!("store {} {part}, v1+{offset}\n", values::flags(ty));
+            offset += values::stride(ty);
         }
         results.push(whole);
     }

@@ -2,14 +2,14 @@
 
 use ccgen_backend::{OptLevel, Options};
 use ccgen_tests::TARGETS;
-use ccgen_tests::random_clif::{Program, Subject, Upstream, programs};
+use ccgen_tests::random_clif::{Program, Subject, Upstream, programs, vector_programs};
 use ccgen_tests::targets::{model, pointer_type};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 /// The programs in one run of `ccgen test`.
-const BATCH: usize = 100;
+const BATCH: usize = 50;
 /// The optimisation levels that batches take in turn.
 const LEVELS: [(&str, OptLevel); 4] = [
     ("speed", OptLevel::Speed),
@@ -26,6 +26,9 @@ pub struct Args {
     /// The functions for each target
     #[arg(long, default_value_t = 20_000)]
     functions: usize,
+    /// The further functions for each target that compute with vectors
+    #[arg(long, default_value_t = 2_000)]
+    vector_functions: usize,
     /// The first program's seed
     #[arg(long, default_value_t = 0)]
     seed: u64,
@@ -38,7 +41,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (programs, mut clean) = (programs(args.seed, args.functions), true);
+    anyhow::ensure!(Upstream::for_vectors().is_some(), "the oracle for vectors needs its tools");
+    let kinds =
+        [programs(args.seed, args.functions), vector_programs(args.seed, args.vector_functions)];
+    let batches = || kinds.iter().flat_map(|programs| programs.chunks(BATCH));
+    let mut clean = true;
     std::fs::create_dir_all(&args.output)?;
     for target in &args.isa {
         let name = std::path::Path::new(target).file_stem().unwrap_or_default().display();
@@ -48,7 +55,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             Subject::new(target, &["--opt", level, "--on", place], upstream)
         });
         let (mut functions, mut failures) = (0, 0);
-        for (batch, subject) in programs.chunks(BATCH).zip(subjects.iter().cycle()) {
+        for (batch, subject) in batches().zip(subjects.iter().cycle()) {
             functions += batch.iter().map(Program::function_count).sum::<usize>();
             let Some(failure) = subject.first_failure(batch) else { continue };
             let path = args.output.join(format!("{name}-{}.clif", failure.seed));
@@ -61,7 +68,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
         println!("{target}: {functions} functions, {failures} batches with a difference");
         clean &= failures == 0;
-        let (idle, rules) = idle_rules(target, &programs)?;
+        let (idle, rules) = idle_rules(target, batches())?;
         let path = args.output.join(format!("{name}-idle-rules.txt"));
         std::fs::write(&path, idle.concat())?;
         println!("{target}: {} of {rules} rules never fired; see {}", idle.len(), path.display());
@@ -70,11 +77,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 /// The derived rules that no program uses, each with its line's number, and the number of all rules.
-fn idle_rules(target: &str, programs: &[Program]) -> anyhow::Result<(Vec<String>, usize)> {
+fn idle_rules<'a>(
+    target: &str,
+    batches: impl Iterator<Item = &'a [Program]>,
+) -> anyhow::Result<(Vec<String>, usize)> {
     let loaded =
         ccgen_emit::load(model(target), None).map_err(|error| anyhow::anyhow!("{error:?}"))?;
     let (pointer, mut fired) = (pointer_type(target), BTreeSet::new());
-    for (batch, &(_, opt_level)) in programs.chunks(BATCH).zip(LEVELS.iter().cycle()) {
+    for (batch, &(_, opt_level)) in batches.zip(LEVELS.iter().cycle()) {
         let options = Options { opt_level, log_rules: true, verify: false, ..Options::default() };
         let text: String = batch.iter().map(|program| program.clif(pointer)).collect();
         for function in cranelift_reader::parse_functions(&text)? {
