@@ -20,7 +20,10 @@ EXPORT(mean) int32_t mean(int32_t channel, int32_t count) {
 /* A recent sample. Nothing here checks the index. */
 EXPORT(recent) int32_t recent(int32_t index) { return history[index]; }
 
-/* Takes stack in proportion to `n`. */
+/* Asks the firmware to print more than the module has. */
+EXPORT(leak) void leak(int32_t length) { report("", length); }
+
+/* Takes stack in proportion to `n`, and far more time. */
 EXPORT(fibonacci) int32_t fibonacci(int32_t n) {
   return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2);
 }

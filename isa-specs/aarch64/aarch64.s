@@ -50,3 +50,32 @@ __ccgen_clock:
     madd x3, x3, x5, x4
     str x3, [x2]
     ret
+
+    .section .text.is_terminal, "ax"
+    .globl __ccgen_is_terminal
+__ccgen_is_terminal:
+    sub sp, sp, #64
+    mov x1, #21505              // TCGETS, which only a terminal answers
+    mov x2, sp
+    mov x8, #29                 // ioctl
+    svc #0
+    cmp x0, #0
+    cset x0, eq
+    add sp, sp, #64
+    ret
+
+    .section .text.sleep, "ax"
+    .globl __ccgen_sleep
+__ccgen_sleep:
+    ldr x3, [x0]
+    movz x5, #51712             // a thousand million
+    movk x5, #15258, lsl #16
+    udiv x4, x3, x5
+    msub x3, x4, x5, x3
+    stp x4, x3, [sp, #-16]!     // seconds and nanoseconds
+    mov x0, sp
+    mov x1, #0
+    mov x8, #101                // nanosleep
+    svc #0
+    add sp, sp, #16
+    ret

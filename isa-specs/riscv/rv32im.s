@@ -57,3 +57,51 @@ __ccgen_clock:
     sw t2, 4(a2)
     addi sp, sp, 16
     ret
+
+    .section .text.is_terminal, "ax"
+    .globl __ccgen_is_terminal
+__ccgen_is_terminal:
+    addi sp, sp, -64
+    li a1, 0x5401               # TCGETS, which only a terminal answers
+    mv a2, sp
+    li a7, 29                   # ioctl
+    ecall
+    seqz a0, a0
+    addi sp, sp, 64
+    ret
+
+    .section .text.sleep, "ax"
+    .globl __ccgen_sleep
+__ccgen_sleep:
+    addi sp, sp, -16
+    lw t1, 0(a0)
+    lw t2, 4(a0)
+    li t0, 1000000000
+    li t3, 0
+    li t4, 64
+.Ldivide:                       # a bit at a time: the quotient enters t2:t1, and the rest is t3
+    srli t5, t2, 31
+    slli t3, t3, 1
+    or t3, t3, t5
+    srli t5, t1, 31
+    slli t2, t2, 1
+    or t2, t2, t5
+    slli t1, t1, 1
+    bltu t3, t0, .Lnext
+    sub t3, t3, t0
+    addi t1, t1, 1
+.Lnext:
+    addi t4, t4, -1
+    bnez t4, .Ldivide
+    sw t1, 0(sp)                # seconds, low and high
+    sw t2, 4(sp)
+    sw t3, 8(sp)                # nanoseconds
+    sw zero, 12(sp)
+    li a0, 1                    # the monotonic clock
+    li a1, 0
+    mv a2, sp
+    li a3, 0
+    li a7, 407                  # clock_nanosleep_time64
+    ecall
+    addi sp, sp, 16
+    ret

@@ -50,3 +50,32 @@ __ccgen_clock:
     sd t1, 0(a2)
     addi sp, sp, 16
     ret
+
+    .section .text.is_terminal, "ax"
+    .globl __ccgen_is_terminal
+__ccgen_is_terminal:
+    addi sp, sp, -64
+    li a1, 0x5401               # TCGETS, which only a terminal answers
+    mv a2, sp
+    li a7, 29                   # ioctl
+    ecall
+    seqz a0, a0
+    addi sp, sp, 64
+    ret
+
+    .section .text.sleep, "ax"
+    .globl __ccgen_sleep
+__ccgen_sleep:
+    addi sp, sp, -16
+    ld t1, 0(a0)
+    li t0, 1000000000
+    divu t2, t1, t0
+    remu t1, t1, t0
+    sd t2, 0(sp)                # seconds
+    sd t1, 8(sp)                # nanoseconds
+    mv a0, sp
+    li a1, 0
+    li a7, 101                  # nanosleep
+    ecall
+    addi sp, sp, 16
+    ret

@@ -5,11 +5,11 @@ use crate::messages::at_line;
 use crate::settings::{EVERY_PHASE, MemoryMode, Opt, Settings};
 use crate::target::Target;
 use anyhow::{Context, Result, anyhow, bail};
-use ccgen_backend::{OptLevel, Options, Traps};
+use ccgen_backend::{OptLevel, Options, RelocationTarget, Symbol, SymbolName, TRAP_SYMBOL, Traps};
 use ccgen_link::{Input, LinkOptions};
 use ccgen_object::{ElfModule, Executable, Object};
 use ccgen_tables::Extension;
-use ccgen_wasm::{Goal, Program};
+use ccgen_wasm::{Embedding, Frames, Goal, Program};
 use cranelift_codegen::ir::{Endianness, Function};
 use cranelift_module::{DataDescription, FuncId, FuncOrDataId, Linkage, Module, ModuleError};
 use std::collections::HashMap;
@@ -90,6 +90,16 @@ impl Build<'_> {
         }
     }
 
+    /// Refuses a setting that only WebAssembly can honour, for the input `name`, which is not that.
+    pub(crate) fn refuse_fuel(&self, name: &str) -> Result<()> {
+        if self.settings.fuel.is_some() {
+            bail!(
+                "`--fuel` is compiled into WebAssembly, which `{name}` is not\n  = help: `ccgen run --max-steps` bounds any program"
+            );
+        }
+        Ok(())
+    }
+
     fn link_options(&self) -> LinkOptions {
         let base = self.settings.memory_base;
         LinkOptions {
@@ -128,6 +138,7 @@ impl Build<'_> {
         functions: &[&ClifFunction],
         data: Vec<Data>,
     ) -> Result<Object> {
+        self.refuse_fuel(&file.name)?;
         let mut options = self.options();
         options.preserve_frame_pointers = file.preserve_frame_pointers;
         options.pinned_register = functions.iter().any(|function| function.uses_pinned_register());
@@ -193,6 +204,23 @@ impl Build<'_> {
         options
     }
 
+    /// What the settings ask of a module beyond its options, for the caller to add to.
+    pub fn embedding(&self) -> Embedding {
+        let mut embedding = Embedding::default();
+        embedding.fuel = self.settings.fuel;
+        embedding.partial_memory = self.settings.max_memory.is_some();
+        embedding
+    }
+
+    /// Plans the image of a module, with these options and the rest of the settings.
+    pub fn wasm_program<'w>(
+        &self,
+        wasm: &'w [u8],
+        options: ccgen_wasm::Options,
+    ) -> Result<Program<'w>> {
+        Ok(Program::embedded(wasm, options, self.embedding())?)
+    }
+
     /// An object with a module's functions and data, and its C header.
     pub fn wasm_object(&self, program: &Program) -> Result<(Object, String)> {
         let pinned_register = program.uses_pinned_register();
@@ -208,8 +236,10 @@ impl Build<'_> {
             declared.functions().iter().partition(|id| declared.sets_stack_limit(places[id]));
         let mut module: ElfModule = module;
         define(&mut module, &bodies, |id| Ok(declared.translate(places[&id])?))?;
-        let largest = module.compiled().map(|(_, function)| function.frame_size).max();
-        let measured = declared.with_largest_frame(largest.unwrap_or(0));
+        if program.is_library() {
+            module.settle().map_err(unwrapped)?;
+        }
+        let measured = declared.with_frames(frames(&module));
         let header = measured.c_header();
         define(&mut module, &entries, move |id| Ok(measured.translate(places[&id])?))?;
         Ok((module.into_object().map_err(unwrapped)?, header))
@@ -246,6 +276,19 @@ impl Build<'_> {
         inputs.push(Input { name: name.into(), object });
         Ok(ccgen_link::link(&format, inputs, &self.link_options())?)
     }
+}
+
+/// What the functions that are compiled so far need of the stack and the firmware.
+fn frames(module: &ElfModule) -> Frames {
+    let mut frames = Frames::default();
+    for (name, function) in module.compiled() {
+        frames.largest = frames.largest.max(function.frame_size);
+        frames.helpers += if name.starts_with("__ccgen") { function.frame_size } else { 0 };
+        frames.call_trap_handler |= function.relocations.iter().any(|relocation| {
+            matches!(&relocation.target, RelocationTarget::Symbol(Symbol { name: SymbolName::Named(name), .. }) if &**name == TRAP_SYMBOL)
+        });
+    }
+    frames
 }
 
 fn define_data(module: &mut ElfModule, item: Data) -> Result<()> {

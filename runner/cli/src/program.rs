@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use ccgen_model::Isa;
 use ccgen_object::Executable;
 use ccgen_sim::Memory;
-use ccgen_wasm::{Entry, Invocation, Program, RESULTS_SYMBOL, ValueType};
+use ccgen_wasm::{Entry, Invocation, RESULTS_SYMBOL, ValueType};
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::{Type, types};
 
@@ -60,6 +60,7 @@ impl Runnable {
                 )
             }
             Source::Elf(elf) => {
+                build.refuse_fuel(&name)?;
                 let loaded = Executable::from_elf(&build.target.format(), &elf);
                 Ok(Self::whole(loaded.with_context(|| format!("cannot run `{name}`"))?))
             }
@@ -112,7 +113,7 @@ impl Runnable {
             let arguments = arguments.iter().map(|value| values::to_bits(value) as u64).collect();
             options.entry = Entry::Invoke(Invocation { export: export.into(), arguments });
         }
-        let program = Program::new(wasm, options).with_context(place)?;
+        let program = build.wasm_program(wasm, options).with_context(place)?;
         let executable = build.wasm_executable(name, &program)?;
         Ok(Self { results: clif_types(&program.results()), ..Self::whole(executable) })
     }

@@ -19,9 +19,12 @@ pub struct Settings {
     /// The address at which WebAssembly's memory starts
     #[arg(long, value_name = "ADDRESS", value_parser = parse_size)]
     pub memory_base: Option<u64>,
-    /// The size to which WebAssembly's memory may grow, such as 64M
+    /// The size to which WebAssembly's memory may grow, such as 64M; if it starts larger, only this much exists
     #[arg(long, value_name = "BYTES", value_parser = parse_size)]
     pub max_memory: Option<u64>,
+    /// Make WebAssembly trap after about this many operations
+    #[arg(long, value_name = "N", value_parser = parse_size)]
+    pub fuel: Option<u64>,
     /// Use float instructions that depart from IEEE 754
     #[arg(long)]
     pub inexact_floats: bool,

@@ -15,6 +15,7 @@ mod simulator;
 mod slots;
 mod translate;
 mod uop;
+mod wasi;
 
 pub use fault::{Cause, Fault};
 pub use memory::Memory;

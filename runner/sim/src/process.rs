@@ -1,6 +1,7 @@
 //! A program in the simulator: its arguments, and the calls that it makes to its host.
 
 use crate::memory::PAGE;
+use crate::wasi::{self, Failure, Files, Guest};
 use crate::{Cause, Fault, Simulator, Stop};
 use ccgen_model::{Decoded, Isa, Register, mask};
 use std::io::{Read, Write};
@@ -19,6 +20,10 @@ enum HostCall {
     Exit,
     Trap,
     Main,
+    Sleep,
+    IsTerminal,
+    /// The call of WASI with this place in [`wasi::CALLS`].
+    Wasi(usize),
 }
 
 /// The functions that start-up code supplies on a real machine, and the simulator here.
@@ -27,9 +32,18 @@ pub const HOST_SYMBOLS: [&str; 5] =
 const HOST_CALLS: [HostCall; 5] =
     [HostCall::Write, HostCall::Read, HostCall::Clock, HostCall::Random, HostCall::Exit];
 
+/// The host calls of which a program that wants them has a weak definition.
+const OPTIONAL_CALLS: [(&str, HostCall); 2] =
+    [("__ccgen_sleep", HostCall::Sleep), ("__ccgen_is_terminal", HostCall::IsTerminal)];
+/// What a call of WASI gives for a pointer outside the module's memory.
+const BAD_POINTER: i128 = -2;
+/// Host calls give Linux's error numbers. These are for a bad descriptor, and for any other failure.
+const EBADF: i32 = 9;
+const EIO: i32 = 5;
+
 const STACK_BYTES: u64 = 8 << 20;
 /// One call moves no more than this; callers of `read` and `write` expect short counts.
-const MOST_TRANSFERRED: u64 = 1 << 20;
+pub(crate) const MOST_TRANSFERRED: u64 = 1 << 20;
 
 /// How the program calls a function whose arguments and result are word-sized integers.
 #[derive(Clone, Debug)]
@@ -89,6 +103,7 @@ pub struct Process<'a> {
     isa: &'a Isa,
     convention: Convention,
     host: Host<'a>,
+    files: Files,
     calls: Vec<(u64, HostCall)>,
     argument_block: u64,
     return_code: u64,
@@ -106,13 +121,24 @@ impl<'a> Process<'a> {
     ) -> Result<Self, Cause> {
         let isa = simulator.isa();
         let others = [(TRAP_SYMBOL, HostCall::Trap), (MAIN_SYMBOL, HostCall::Main)];
-        let named = HOST_SYMBOLS.into_iter().zip(HOST_CALLS).chain(others);
+        let named = HOST_SYMBOLS.into_iter().zip(HOST_CALLS).chain(others).chain(OPTIONAL_CALLS);
+        let named =
+            named.chain(wasi::CALLS.iter().zip(0..).map(|(it, at)| (it.0, HostCall::Wasi(at))));
         let calls: Vec<_> = named.filter_map(|(name, call)| Some((symbol(name)?, call))).collect();
         simulator.set_breakpoints(calls.iter().map(|call| call.0).collect());
         let started = std::time::Instant::now();
-        let (argument_block, return_code) = (0, 0);
-        let mut process =
-            Self { simulator, isa, convention, host, calls, argument_block, return_code, started };
+        let (argument_block, return_code, files) = (0, 0, Files::default());
+        let mut process = Self {
+            simulator,
+            isa,
+            convention,
+            host,
+            files,
+            calls,
+            argument_block,
+            return_code,
+            started,
+        };
         process.return_code =
             process.reserve(process.convention.return_code.len() as u64, false)?;
         process.simulator.data().write(process.return_code, &process.convention.return_code)?;
@@ -123,6 +149,16 @@ impl<'a> Process<'a> {
     /// The processor, for its counts and its memory.
     pub fn simulator(&mut self) -> &mut Simulator<'a> {
         &mut self.simulator
+    }
+
+    /// Lets a WASI program use a folder of the host's, which it knows as `name`, and nothing outside it.
+    pub fn give_folder(&mut self, folder: &std::path::Path, name: &str) -> std::io::Result<()> {
+        self.files.give(folder, name)
+    }
+
+    /// Says which of standard input, output and error are terminals. By default none is.
+    pub fn set_terminals(&mut self, terminals: [bool; 3]) {
+        self.files.terminals = terminals;
     }
 
     fn word_bytes(&self) -> u64 {
@@ -185,7 +221,10 @@ impl<'a> Process<'a> {
         if let Some(&register) = self.convention.arguments.get(index) {
             return Ok(self.simulator.register(register) as u64);
         }
-        let (address, size) = (self.stack_argument(index), self.word_bytes() as usize);
+        self.read_integer(self.stack_argument(index), self.word_bytes() as usize)
+    }
+
+    fn read_integer(&mut self, address: u64, size: usize) -> Result<u64, Cause> {
         let mut bytes = [0; 8];
         self.simulator.data().read(address, &mut bytes[..size])?;
         if self.isa.big_endian {
@@ -239,15 +278,31 @@ impl<'a> Process<'a> {
             HostCall::Read => self.read()?,
             HostCall::Clock => self.clock()?,
             HostCall::Random => self.random()?,
+            HostCall::Sleep => self.sleep()?,
+            HostCall::IsTerminal => {
+                let stream = usize::try_from(self.argument(0)?).unwrap_or(usize::MAX);
+                Ok((self.files.terminals.get(stream) == Some(&true)).into())
+            }
+            HostCall::Wasi(index) => match self.wasi(index) {
+                Ok(()) => Ok(0),
+                Err(Failure::Errno(errno)) => Ok(errno.into()),
+                Err(Failure::Pointer) => return self.give_result(BAD_POINTER),
+                Err(Failure::Fault(cause)) => return Err(cause),
+                Err(Failure::ClosedPipe(error)) => Err(error),
+            },
         };
         let result = match outcome {
-            Ok(count) => count as u128,
+            Ok(count) => count as i128,
             Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => {
                 return Ok(Some(Ending::ClosedPipe(error)));
             }
-            Err(error) => i128::from(-error.raw_os_error().unwrap_or(1)) as u128,
+            Err(error) => (-error.raw_os_error().unwrap_or(EIO)).into(),
         };
-        self.simulator.set_register(self.convention.result, result)?;
+        self.give_result(result)
+    }
+
+    fn give_result(&mut self, result: i128) -> Result<Option<Ending>, Cause> {
+        self.simulator.set_register(self.convention.result, result as u128)?;
         // The machine's own return undoes whatever its call did.
         self.simulator.set_pc(self.return_code);
         Ok(None)
@@ -285,14 +340,14 @@ impl<'a> Process<'a> {
         let stream = match self.argument(0)? {
             1 => &mut self.host.stdout,
             2 => &mut self.host.stderr,
-            _ => return Ok(Err(std::io::ErrorKind::InvalidInput.into())),
+            _ => return Ok(Err(std::io::Error::from_raw_os_error(EBADF))),
         };
         Ok(stream.write_all(&bytes).and_then(|()| stream.flush()).map(|()| bytes.len()))
     }
 
     fn read(&mut self) -> Result<std::io::Result<usize>, Cause> {
         if self.argument(0)? != 0 {
-            return Ok(Err(std::io::ErrorKind::InvalidInput.into()));
+            return Ok(Err(std::io::Error::from_raw_os_error(EBADF)));
         }
         let (address, mut bytes) = self.buffer(1)?;
         let outcome = self.host.stdin.read(&mut bytes);
@@ -301,12 +356,28 @@ impl<'a> Process<'a> {
     }
 
     fn clock(&mut self) -> Result<std::io::Result<usize>, Cause> {
-        let time = match self.argument(0)? {
-            0 => std::time::UNIX_EPOCH.elapsed().unwrap_or_default(),
-            _ => self.started.elapsed(),
-        };
+        let time = wasi::clock(self.argument(0)?, self.started);
         let address = self.argument(1)?;
         self.write_integer(address, time.as_nanos() as u64, 8).map(|()| Ok(0))
+    }
+
+    fn sleep(&mut self) -> Result<std::io::Result<usize>, Cause> {
+        let address = self.argument(0)?;
+        std::thread::sleep(std::time::Duration::from_nanos(self.read_integer(address, 8)?));
+        Ok(Ok(0))
+    }
+
+    /// The argument is the address of 64-bit numbers: the start and the size of the module's memory,
+    /// and then the call's own arguments.
+    fn wasi(&mut self, index: usize) -> Result<(), Failure> {
+        let ((_, count, handler), block) = (wasi::CALLS[index], self.argument(0)?);
+        let numbers =
+            (0..2 + count as u64).map(|at| self.read_integer(block.wrapping_add(8 * at), 8));
+        let numbers = numbers.collect::<Result<Vec<_>, _>>()?;
+        let size = numbers[1].min(u32::MAX.into());
+        let guest = Guest { memory: self.simulator.data(), start: numbers[0], size };
+        let (files, host, started) = (&mut self.files, &mut self.host, self.started);
+        handler(&mut wasi::Call { guest, files, host, started }, &numbers[2..])
     }
 
     fn random(&mut self) -> Result<std::io::Result<usize>, Cause> {

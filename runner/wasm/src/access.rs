@@ -9,7 +9,7 @@ use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{DataFlowGraph, Function, Inst, InstBuilder, InstructionData, Value};
 
-/// A load or a store whose address operand is still wasm's `i32`.
+/// A load or a store whose address operand is still wasm's, as an `i32`.
 pub struct Access {
     pub inst: Inst,
     /// Wasm's offset, which does not wrap.
@@ -19,24 +19,32 @@ pub struct Access {
     pub safe_limit: Option<Value>,
 }
 
-/// A function's accesses, with what it takes to resolve them.
+/// A function's accesses to one memory, with what it takes to resolve them.
 pub struct Accesses {
+    pub memory: u32,
     pub all: Vec<Access>,
     pub base: Option<Anchor>,
     pub size: Place,
 }
 
+/// Gives each access its check and its address.
+pub fn resolve(plan: &Plan, function: &mut Function, mut memories: Vec<Accesses>) {
+    let accesses = memories.iter_mut().flat_map(|memory| &mut memory.all);
+    for limit in accesses.filter_map(|access| access.safe_limit.as_mut()) {
+        *limit = function.dfg.resolve_aliases(*limit);
+    }
+    function.dfg.resolve_all_aliases();
+    memories.into_iter().for_each(|accesses| accesses.resolve(plan, function));
+}
+
 impl Accesses {
-    pub fn resolve(mut self, plan: &Plan, function: &mut Function) {
-        for limit in self.all.iter_mut().filter_map(|access| access.safe_limit.as_mut()) {
-            *limit = function.dfg.resolve_aliases(*limit);
-        }
-        function.dfg.resolve_all_aliases();
+    fn resolve(self, plan: &Plan, function: &mut Function) {
         if plan.is_checked() {
-            bounds::check(plan, function, &self.all, self.size);
+            let memory = &plan.layout.memories[self.memory as usize];
+            bounds::check(plan, memory, function, &self.all, self.size);
         }
         let target = &plan.options.target;
-        let widener = (target.is_wide() && !target.sign_extends && !self.all.is_empty())
+        let widener = (target.is_wide() && !target.sign_extends)
             .then(|| Widener::new(function, &self.all, self.base.is_none()));
         let mut cursor = FuncCursor::new(function);
         for access in &self.all {

@@ -6,6 +6,7 @@
 
 use crate::access::{Access, address_operand};
 use crate::emitter::Place;
+use crate::layout::Memory;
 use crate::plan::Plan;
 use crate::range::{constant, split_address, upper_bound};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
@@ -46,19 +47,23 @@ struct Check {
     safe_limit: Option<Value>,
 }
 
-pub fn check(plan: &Plan, function: &mut Function, accesses: &[Access], size: Place) {
-    if accesses.is_empty() {
-        return;
-    }
+/// Checks the accesses to one memory, whose size is kept at `size`.
+pub fn check(
+    plan: &Plan,
+    memory: &Memory,
+    function: &mut Function,
+    accesses: &[Access],
+    size: Place,
+) {
     // Splitting a block costs as much as its tail is long, so the last check goes in first.
-    for check in choose(plan, function, accesses).iter().rev() {
+    for check in choose(plan, memory, function, accesses).iter().rev() {
         let mut cursor = FuncCursor::new(function).at_inst(check.before);
         cursor.set_srcloc(cursor.func.srcloc(check.before));
-        insert(plan, &mut cursor, check, size);
+        insert(plan, memory, &mut cursor, check, size);
     }
 }
 
-fn choose(plan: &Plan, function: &Function, accesses: &[Access]) -> Vec<Check> {
+fn choose(plan: &Plan, memory: &Memory, function: &Function, accesses: &[Access]) -> Vec<Check> {
     let by_inst: FxHashMap<_, _> = accesses.iter().map(|access| (access.inst, access)).collect();
     let tree = DominatorTree::with_function(function, &ControlFlowGraph::with_function(function));
     let mut checks: Vec<Check> = Vec::new();
@@ -68,7 +73,7 @@ fn choose(plan: &Plan, function: &Function, accesses: &[Access]) -> Vec<Check> {
         let mut first_open = checks.len();
         for inst in function.layout.block_insts(block) {
             if let Some(access) = by_inst.get(&inst)
-                && let Some((root, span)) = unproved_span(plan, function, access)
+                && let Some((root, span)) = unproved_span(memory, function, access)
             {
                 let earlier = by_root.entry(root).or_default();
                 let mut recent = earlier.iter().rev().take(MAX_SEARCHED).copied();
@@ -96,10 +101,10 @@ fn choose(plan: &Plan, function: &Function, accesses: &[Access]) -> Vec<Check> {
 }
 
 /// What an access touches, unless it is certain to be within the initial memory.
-fn unproved_span(plan: &Plan, function: &Function, access: &Access) -> Option<(Value, Span)> {
+fn unproved_span(memory: &Memory, function: &Function, access: &Access) -> Option<(Value, Span)> {
     let dfg = &function.dfg;
     let (address, reach) = (address_operand(dfg, access.inst), access.offset + access.bytes);
-    if upper_bound(dfg, address) + reach <= plan.layout.initial_bytes as i64 {
+    if upper_bound(dfg, address) + reach <= memory.initial_bytes as i64 {
         return None;
     }
     let (root, start) = split_address(dfg, address);
@@ -119,18 +124,18 @@ fn is_visible(plan: &Plan, function: &Function, inst: Inst) -> bool {
     }
 }
 
-fn insert(plan: &Plan, cursor: &mut FuncCursor, check: &Check, size: Place) {
+fn insert(plan: &Plan, memory: &Memory, cursor: &mut FuncCursor, check: &Check, size: Place) {
     let Check { root, span, .. } = *check;
     let length = span.end - span.start;
-    if length > plan.layout.capacity_bytes as i64 {
+    if length > memory.capacity_bytes as i64 {
         let always = cursor.ins().iconst(I32, 1);
         cursor.ins().trapnz(always, TrapCode::HEAP_OUT_OF_BOUNDS);
         return;
     }
-    let Some(limit) = check.safe_limit else { return exact(plan, cursor, check, size) };
+    let Some(limit) = check.safe_limit else { return exact(plan, memory, cursor, check, size) };
     if length > GUARD {
-        if !plan.layout.memory_grows() || length > plan.layout.initial_bytes as i64 {
-            return exact(plan, cursor, check, size);
+        if !memory.grows() || length > memory.initial_bytes as i64 {
+            return exact(plan, memory, cursor, check, size);
         }
         let last = cursor.ins().iadd_imm_s(limit, GUARD - length);
         return trap_past(cursor, check, last);
@@ -144,15 +149,15 @@ fn insert(plan: &Plan, cursor: &mut FuncCursor, check: &Check, size: Place) {
     cursor.func.layout.append_block(doubt);
     cursor.func.layout.set_cold(doubt);
     cursor.goto_bottom(doubt);
-    exact(plan, cursor, check, size);
+    exact(plan, memory, cursor, check, size);
     cursor.ins().jump(rest, &[]);
 }
 
-fn exact(plan: &Plan, cursor: &mut FuncCursor, check: &Check, size: Place) {
-    let (length, initial) = (check.span.end - check.span.start, plan.layout.initial_bytes as i64);
+fn exact(plan: &Plan, memory: &Memory, cursor: &mut FuncCursor, check: &Check, size: Place) {
+    let (length, initial) = (check.span.end - check.span.start, memory.initial_bytes as i64);
     // Out of line, a constant would be hoisted from loops and take a register there.
     let is_inline = check.safe_limit.is_none() || length > GUARD;
-    if is_inline && !plan.layout.memory_grows() {
+    if is_inline && !memory.grows() {
         let last = cursor.ins().iconst(I32, initial - length);
         return trap_past(cursor, check, last);
     }

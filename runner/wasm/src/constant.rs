@@ -1,6 +1,7 @@
 //! Constant expressions.
 
 use crate::Error;
+use crate::value::Ty;
 use smallvec::{SmallVec, smallvec};
 use wasmparser::{ConstExpr, Operator};
 
@@ -9,12 +10,20 @@ use wasmparser::{ConstExpr, Operator};
 pub enum Term {
     I32(u32),
     I64(u64),
+    V128([u8; 16]),
     Function(u32),
     /// An imported global that only the firmware knows.
     Global(u32),
     Add,
     Subtract,
     Multiply,
+}
+
+impl Term {
+    /// The null reference of a type.
+    pub fn null(ty: Ty) -> Self {
+        if ty == Ty::Exception { Self::I64(0) } else { Self::I32(0) }
+    }
 }
 
 /// A constant expression, folded as far as it is known. Floats are their bits.
@@ -35,7 +44,8 @@ impl Constant {
                 Operator::I64Const { value } => Term::I64(value as u64),
                 Operator::F32Const { value } => Term::I32(value.bits()),
                 Operator::F64Const { value } => Term::I64(value.bits()),
-                Operator::RefNull { .. } => Term::I32(0),
+                Operator::V128Const { value } => Term::V128(*value.bytes()),
+                Operator::RefNull { hty } => Term::null(Ty::of_reference(hty)),
                 Operator::RefFunc { function_index } => Term::Function(function_index),
                 Operator::GlobalGet { global_index } => global(global_index),
                 Operator::I32Add | Operator::I64Add => Term::Add,
@@ -66,15 +76,18 @@ impl Constant {
     /// The value, unless it depends on the firmware.
     pub fn known(&self) -> Option<Term> {
         match self.0[..] {
-            [term @ (Term::I32(_) | Term::I64(_) | Term::Function(_))] => Some(term),
+            [term @ (Term::I32(_) | Term::I64(_) | Term::V128(_) | Term::Function(_))] => {
+                Some(term)
+            }
             _ => None,
         }
     }
 
-    /// The value, if it is a known `i32`.
+    /// The value, if it is a known integer.
     pub fn offset(&self) -> Option<u64> {
         match self.known()? {
             Term::I32(offset) => Some(offset.into()),
+            Term::I64(offset) => Some(offset),
             _ => None,
         }
     }

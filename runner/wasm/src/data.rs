@@ -2,16 +2,21 @@
 
 use crate::constant::Term;
 use crate::emitter::Symbols;
-use crate::layout::REFERENCE;
 use crate::plan::{Datum, Plan, Routine};
-use crate::runtime::{command, script};
+use crate::runtime::{command, script, wasi};
 use crate::{Entry, MEMORY_SECTION};
 use cranelift_codegen::ir::Endianness;
+use cranelift_codegen::ir::types::I32;
 use cranelift_module::{DataDescription, ModuleRelocTarget};
 
 pub fn is_writable(plan: &Plan, datum: Datum) -> bool {
     match datum {
-        Datum::Memory | Datum::State | Datum::Results | Datum::StackBottom => true,
+        Datum::Memory(_)
+        | Datum::State
+        | Datum::Boxes
+        | Datum::Current
+        | Datum::Results
+        | Datum::StackBottom => true,
         Datum::ForeignGlobal(global) => plan.wasm.globals[global as usize].mutable,
         Datum::Table(table) => !plan.has_table_code(table),
         Datum::Elements(segment) => {
@@ -43,20 +48,28 @@ pub fn describe(plan: &Plan, symbols: &Symbols, datum: Datum) -> DataDescription
         data
     };
     let contents = match datum {
-        Datum::Memory => {
+        Datum::Memory(0) => {
             let state = if layout.state_before_memory { layout.state_bytes } else { 0 };
-            let mut memory = zeros(u64::from(state) + layout.capacity_bytes);
+            let mut memory = zeros(u64::from(state) + layout.memories[0].capacity_bytes);
             if plan.options.memory_section {
                 memory.set_custom_section(MEMORY_SECTION);
             }
-            memory.set_align(8);
+            memory.set_align(plan.memory_alignment());
             return memory;
         }
+        Datum::Memory(memory) => return zeros(layout.memories[memory as usize].capacity_bytes),
+        Datum::Boxes => return zeros(layout.boxes.map_or(0, |boxes| boxes.bytes())),
+        Datum::Current => return zeros(word.into()),
         Datum::State => return zeros(layout.state_bytes.into()),
         Datum::Results => {
             return zeros(8 * plan.wasm.export_type(plan.used_exports[0]).results.len() as u64);
         }
         Datum::Data(segment) => plan.wasm.data[segment as usize].items.to_vec(),
+        // The only constant exception is null.
+        Datum::Elements(segment) if plan.wasm.elements[segment as usize].item != I32 => {
+            data.set_align(8);
+            vec![0; 8 * plan.wasm.elements[segment as usize].items.len()]
+        }
         Datum::Elements(segment) => {
             let items = &plan.wasm.elements[segment as usize].items;
             let references = items.iter().map(|item| match item.known() {
@@ -67,9 +80,10 @@ pub fn describe(plan: &Plan, symbols: &Symbols, datum: Datum) -> DataDescription
             reference_bytes(plan, references)
         }
         Datum::Table(table) => {
+            let element = plan.wasm.tables[table as usize].element;
             let table = &layout.tables[table as usize];
             let Some(references) = &table.constant else {
-                return zeros(table.capacity * REFERENCE as u64);
+                return zeros(table.capacity * u64::from(element.bytes()));
             };
             reference_bytes(plan, references.iter().copied())
         }
@@ -90,7 +104,8 @@ pub fn describe(plan: &Plan, symbols: &Symbols, datum: Datum) -> DataDescription
             data.set_align(8);
             bytes
         }
-        Datum::TrapMessages => command::trap_messages(),
+        Datum::ErrorNumbers => wasi::error_table(),
+        Datum::TrapMessages => command::trap_messages(plan),
         Datum::ForeignGlobal(_) | Datum::StackBottom => unreachable!("{datum:?} is imported"),
     };
     data.define(contents.into());

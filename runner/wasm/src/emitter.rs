@@ -2,6 +2,7 @@
 
 use crate::layout::{Field, Pinned};
 use crate::plan::{Datum, Plan, Routine};
+use crate::value::VECTOR;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{
@@ -39,7 +40,8 @@ pub enum Region {
 /// An address that is at hand anywhere in a function.
 #[derive(Clone, Copy)]
 pub enum Anchor {
-    Value(Value),
+    /// A value, and a distance from it.
+    Value(Value, i64),
     Symbol(GlobalValue),
     Constant(u64),
 }
@@ -47,7 +49,8 @@ pub enum Anchor {
 impl Anchor {
     pub fn value<'f>(self, at: impl InstBuilder<'f>, word: Type) -> Value {
         match self {
-            Self::Value(value) => value,
+            Self::Value(value, 0) => value,
+            Self::Value(value, offset) => at.iadd_imm_s(value, offset),
             Self::Symbol(symbol) => at.symbol_value(word, symbol),
             Self::Constant(address) => at.iconst(word, address as i64),
         }
@@ -69,8 +72,8 @@ pub struct Emitter<'a> {
     symbols: &'a Symbols,
     functions: FxHashMap<Routine, FuncRef>,
     data: FxHashMap<(Datum, i64), GlobalValue>,
-    /// The pinned register, where it holds an address.
-    pinned: Option<Value>,
+    /// The address that the pinned register holds, or the end of the instance's state.
+    base: Option<Value>,
     /// The block that returns its `i32` parameter, so that there is one epilogue.
     exit: Option<Block>,
 }
@@ -104,7 +107,7 @@ impl<'a> Emitter<'a> {
         builder.seal_block(entry);
         let parameters = builder.block_params(entry).into();
         let (functions, data) = Default::default();
-        Self { plan, builder, parameters, symbols, functions, data, pinned: None, exit: None }
+        Self { plan, builder, parameters, symbols, functions, data, base: None, exit: None }
     }
 
     pub fn finish(mut self) {
@@ -133,12 +136,39 @@ impl<'a> Emitter<'a> {
     /// The value of any type that has these bits.
     pub fn constant(&mut self, ty: Type, bits: u64) -> Value {
         use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
+        if ty.is_vector() {
+            return self.vector(u128::from(bits).to_le_bytes());
+        }
         match (ty.is_float(), ty.bits()) {
             (true, 32) => self.ins().f32const(Ieee32::with_bits(bits as u32)),
             (true, _) => self.ins().f64const(Ieee64::with_bits(bits)),
             (false, 32) => self.int(bits as u32),
             (false, _) => self.ins().iconst(ty, bits as i64),
         }
+    }
+
+    pub fn vector(&mut self, bytes: [u8; 16]) -> Value {
+        let constant = self.func.dfg.constants.insert(bytes[..].into());
+        self.ins().vconst(VECTOR, constant)
+    }
+
+    /// A vector's bits as other lanes.
+    pub fn relane(&mut self, ty: Type, vector: Value) -> Value {
+        self.ins().bitcast(ty, MemFlagsData::new().with_endianness(Endianness::Little), vector)
+    }
+
+    pub fn type_of(&self, value: Value) -> Type {
+        self.func.dfg.value_type(value)
+    }
+
+    /// An index or a count as an `i32`. One that does not fit is past the end of everything.
+    pub fn saturate(&mut self, index: Value) -> Value {
+        if self.type_of(index) == I32 {
+            return index;
+        }
+        let (high, most) = (self.ins().ushr_imm_u(index, 32), self.int(u32::MAX));
+        let low = self.ins().ireduce(I32, index);
+        self.ins().select(high, most, low)
     }
 
     /// An unsigned `i32` as a word.
@@ -188,8 +218,23 @@ impl<'a> Emitter<'a> {
     }
 
     pub fn address_of(&mut self, datum: Datum, offset: i64) -> Value {
-        let (symbol, word) = (self.symbol(datum, offset), self.word_type());
-        self.ins().symbol_value(word, symbol)
+        let anchor = self.anchor(datum, offset);
+        self.reach(anchor)
+    }
+
+    fn anchor(&mut self, datum: Datum, offset: i64) -> Anchor {
+        match self.plan.layout.in_instance.get(&datum) {
+            Some(start) => Anchor::Value(self.base.expect("the instance is known"), start + offset),
+            None => Anchor::Symbol(self.symbol(datum, offset)),
+        }
+    }
+
+    /// The flags of an access to a value in the state. A vector there need not be aligned, and its
+    /// bytes are in wasm's order, since it may be stored and loaded as different lanes.
+    pub fn state_flags(&mut self, ty: Type) -> MemFlagsData {
+        let flags = self.flags(Region::State);
+        let loose = MemFlagsData::new().with_notrap().with_alias_region(flags.alias_region());
+        if ty.is_vector() { self.little_endian(loose) } else { flags }
     }
 
     /// The flags of an aligned access, in the machine's byte order, that cannot fault.
@@ -213,23 +258,17 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    /// The symbol and offset at which the state ends.
-    pub fn state_end(&self) -> (Datum, i64) {
+    /// The end of the state.
+    fn state(&mut self) -> Anchor {
         let layout = &self.plan.layout;
-        let datum = if layout.state_before_memory { Datum::Memory } else { Datum::State };
-        (datum, layout.state_bytes.into())
-    }
-
-    fn unpinned_state(&mut self) -> Anchor {
-        let (datum, offset) = self.state_end();
-        Anchor::Symbol(self.symbol(datum, offset))
-    }
-
-    fn unpinned_memory(&mut self) -> Anchor {
-        match self.plan.options.memory_base {
-            Some(base) if !self.has_foreign_memory() => Anchor::Constant(base),
-            _ if self.plan.layout.state_before_memory => self.unpinned_state(),
-            _ => Anchor::Symbol(self.symbol(Datum::Memory, 0)),
+        match self.base {
+            Some(base) if layout.state_before_memory || layout.pinned != Some(Pinned::Memory) => {
+                Anchor::Value(base, 0)
+            }
+            _ if layout.state_before_memory => {
+                self.anchor(Datum::Memory(0), layout.state_bytes.into())
+            }
+            _ => self.anchor(Datum::State, layout.state_bytes.into()),
         }
     }
 
@@ -238,58 +277,100 @@ impl<'a> Emitter<'a> {
         anchor.value(self.ins(), word)
     }
 
-    fn has_foreign_memory(&self) -> bool {
-        self.plan.wasm.memory.as_ref().is_some_and(|memory| memory.foreign.is_some())
-    }
-
-    /// Reads the pinned register at the start of a function that is entered with it set.
-    pub fn read_pinned_address(&mut self) {
+    /// Finds the instance at the start of a function that an entry has called.
+    pub fn find_instance(&mut self) {
+        let word = self.word_type();
         if matches!(self.plan.layout.pinned, Some(Pinned::Memory | Pinned::State)) {
-            let word = self.word_type();
-            self.pinned = Some(self.ins().get_pinned_reg(word));
+            self.base = Some(self.ins().get_pinned_reg(word));
+        } else if self.plan.embedding.instances {
+            let (place, flags) = (self.address_of(Datum::Current, 0), self.flags(Region::State));
+            self.base = Some(self.ins().load(word, flags, place, 0));
         }
     }
 
-    /// Sets the pinned register at an entry of the image.
-    pub fn set_up_pinned(&mut self) {
-        let value = match self.plan.layout.pinned {
-            None => return,
-            Some(Pinned::Memory) => self.unpinned_memory(),
-            Some(Pinned::State) => self.unpinned_state(),
+    /// Takes the instance from the first parameter of an entry, if that has it. Gives the others.
+    pub fn take_instance(&mut self) -> Values {
+        let mut parameters = self.parameters.clone();
+        if self.plan.embedding.instances {
+            let offset = self.plan.layout.state_end as i64;
+            self.base = Some(self.ins().iadd_imm_s(parameters.remove(0), offset));
+        }
+        parameters
+    }
+
+    /// The instance as its owner knows it, if there are several.
+    pub fn instance(&mut self) -> Option<Value> {
+        let base = self.base.filter(|_| self.plan.embedding.instances)?;
+        Some(self.reach(Anchor::Value(base, -(self.plan.layout.state_end as i64))))
+    }
+
+    /// Lets the functions that an entry calls find the instance.
+    pub fn select_instance(&mut self) {
+        let anchor = match self.plan.layout.pinned {
+            None if !self.plan.embedding.instances => return,
+            None | Some(Pinned::State) => self.state(),
+            Some(Pinned::Memory) => self.memory_base(0).expect("a memory at 0 is not pinned"),
             Some(Pinned::Global(global)) => {
                 let value = self.load_field(I32, Field::Global(global));
-                Anchor::Value(self.widen_small(value))
+                Anchor::Value(self.widen_small(value), 0)
             }
         };
-        let value = self.reach(value);
-        self.ins().set_pinned_reg(value);
+        let value = self.reach(anchor);
+        self.restore_selection(value);
     }
 
-    /// The address of wasm's memory, unless that is 0 or there is none.
-    pub fn memory_base(&mut self) -> Option<Anchor> {
-        self.plan.wasm.memory.as_ref()?;
-        if self.plan.options.memory_base == Some(0) && !self.has_foreign_memory() {
-            return None;
+    /// What [`Self::select_instance`] overwrites.
+    pub fn selection(&mut self) -> Option<Value> {
+        let word = self.word_type();
+        if self.plan.layout.pinned.is_some() {
+            return Some(self.ins().get_pinned_reg(word));
         }
-        let pinned = self.pinned.filter(|_| self.plan.layout.pinned == Some(Pinned::Memory));
-        Some(pinned.map_or_else(|| self.unpinned_memory(), Anchor::Value))
+        self.plan.embedding.instances.then(|| {
+            let (place, flags) = (self.address_of(Datum::Current, 0), self.flags(Region::State));
+            self.ins().load(word, flags, place, 0)
+        })
     }
 
-    /// The machine's address of a place in wasm's memory.
-    pub fn memory_address(&mut self, address: Value) -> Value {
+    pub fn restore_selection(&mut self, value: Value) {
+        if self.plan.layout.pinned.is_some() {
+            self.ins().set_pinned_reg(value);
+        } else {
+            let (place, flags) = (self.address_of(Datum::Current, 0), self.flags(Region::State));
+            self.ins().store(flags, value, place, 0);
+        }
+    }
+
+    /// The address of a memory, unless that is 0.
+    pub fn memory_base(&mut self, memory: u32) -> Option<Anchor> {
+        let plan = self.plan;
+        let is_own = plan.wasm.memories[memory as usize].foreign.is_none();
+        let pinned = self.base.filter(|_| plan.layout.pinned == Some(Pinned::Memory));
+        Some(match (plan.options.memory_base.filter(|_| is_own), pinned) {
+            _ if memory > 0 => self.anchor(Datum::Memory(memory), 0),
+            (Some(0), _) => return None,
+            (_, Some(base)) => Anchor::Value(base, 0),
+            (Some(base), _) => Anchor::Constant(base),
+            _ if plan.layout.state_before_memory => self.state(),
+            _ => self.anchor(Datum::Memory(0), 0),
+        })
+    }
+
+    /// The machine's address of a place in a memory.
+    pub fn memory_address(&mut self, memory: u32, address: Value) -> Value {
         let address = self.widen_small(address);
-        let base = self.memory_base().map(|base| self.reach(base));
+        let base = self.memory_base(memory).map(|base| self.reach(base));
         base.map_or(address, |base| self.ins().iadd(base, address))
     }
 
     pub fn field(&mut self, field: Field) -> Place {
-        let layout = &self.plan.layout;
-        let is_pinned = layout.state_before_memory || layout.pinned == Some(Pinned::State);
-        let pinned = self.pinned.filter(|_| is_pinned);
-        let anchor = pinned.map_or_else(|| self.unpinned_state(), Anchor::Value);
-        let is_size = matches!(field, Field::MemorySize | Field::SafeLimit);
-        let flags = self.flags(if is_size { Region::Size } else { Region::State });
-        Place { anchor, offset: layout.fields[&field], flags }
+        let flags = match field {
+            Field::MemorySize(_) | Field::SafeLimit => self.flags(Region::Size),
+            Field::Global(index) => {
+                self.state_flags(self.plan.wasm.globals[index as usize].ty.clif())
+            }
+            _ => self.flags(Region::State),
+        };
+        Place { anchor: self.state(), offset: self.plan.layout.fields[&field], flags }
     }
 
     pub fn load_field(&mut self, ty: Type, field: Field) -> Value {
@@ -304,20 +385,20 @@ impl<'a> Emitter<'a> {
         self.ins().store(flags, value, address, offset);
     }
 
-    pub fn memory_size(&mut self) -> Value {
-        if self.plan.layout.memory_grows() {
-            self.load_field(I32, Field::MemorySize)
-        } else {
-            self.int(self.plan.layout.initial_bytes as u32)
-        }
+    /// Stores an `i32` constant.
+    pub fn set_field(&mut self, field: Field, number: u32) {
+        let value = self.int(number);
+        self.store_field(field, value);
     }
 
-    /// Whether `length` items from `start` pass the end of `size` items. All are unsigned.
-    pub fn is_outside(&mut self, start: Value, length: Value, size: Value) -> Value {
-        let too_long = self.ins().icmp(IntCC::UnsignedGreaterThan, length, size);
-        let last_start = self.ins().isub(size, length);
-        let too_late = self.ins().icmp(IntCC::UnsignedGreaterThan, start, last_start);
-        self.ins().bor(too_long, too_late)
+    /// The bytes of a memory that exist.
+    pub fn memory_size(&mut self, memory: u32) -> Value {
+        let layout = &self.plan.layout.memories[memory as usize];
+        if layout.grows() {
+            self.load_field(I32, Field::MemorySize(memory))
+        } else {
+            self.int(layout.initial_bytes as u32)
+        }
     }
 
     pub fn trap_if(&mut self, condition: IntCC, x: Value, y: Value, code: TrapCode) {
@@ -358,9 +439,15 @@ impl<'a> Emitter<'a> {
         self.branch(condition, exit, &[result]);
     }
 
-    pub fn return_through_exit(&mut self, result: Value) {
+    /// Ends the block in the same way.
+    pub fn leave_with(&mut self, result: Value) {
         let exit = self.exit_block();
         self.jump(exit, &[result]);
+    }
+
+    pub fn return_through_exit(&mut self, result: Value) {
+        self.leave_with(result);
+        let exit = self.exit_block();
         self.switch_to_block(exit);
         let result = self.block_params(exit)[0];
         self.ins().return_(&[result]);
@@ -372,6 +459,18 @@ impl<'a> Emitter<'a> {
         self.ins().brif(condition, then, &[], next, &[]);
         self.switch_to_block(then);
         body(self);
+        self.switch_to_block(next);
+    }
+
+    /// Runs `body` if `condition` holds, and then goes on.
+    pub fn when(&mut self, condition: Value, body: impl FnOnce(&mut Self)) {
+        let (then, next) = (self.create_block(), self.create_block());
+        self.ins().brif(condition, then, &[], next, &[]);
+        self.seal_block(then);
+        self.switch_to_block(then);
+        body(self);
+        self.jump(next, &[]);
+        self.seal_block(next);
         self.switch_to_block(next);
     }
 

@@ -13,10 +13,7 @@ pub enum Error {
         message: String,
     },
     /// The module uses a feature that is not compiled.
-    #[error(
-        "unsupported WebAssembly at byte {offset:#x}: {message}; ccgen takes version 2.0 without \
-         SIMD, plus tail calls and extended constants"
-    )]
+    #[error("unsupported WebAssembly at byte {offset:#x}: {message}")]
     Unsupported {
         /// The place in the binary.
         offset: u64,
@@ -26,7 +23,8 @@ pub enum Error {
     /// The file is a component.
     #[error(
         "this is a WebAssembly component; build a core module, for example with the target \
-         `wasm32-wasip1`"
+         `wasm32-wasip1`, or run it in Wasmtime with ccgen as its back end (\"TargetIsa and \
+         Wasmtime\" in docs/embedding.md)"
     )]
     Component,
     /// The file is an object that a linker has yet to make into a module.

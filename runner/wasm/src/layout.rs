@@ -1,14 +1,16 @@
 //! Where an instance keeps its memory, tables and other state.
 
-use crate::module::{Code, Mode, ValueType, Wasm};
+use crate::module::{Code, Mode, Wasm};
+use crate::plan::Datum;
 use crate::survey::Survey;
-use crate::{Error, MAX_MEMORY_BYTES, MAX_TABLE_ELEMENTS, MemoryMode, Options};
+use crate::translate::exception::Boxes;
+use crate::translate::fuel::Tank;
+use crate::value::Ty;
+use crate::{
+    Embedding, Entry, Error, MAX_MEMORY_BYTES, MAX_TABLE_ELEMENTS, MemoryMode, Options, ValueType,
+};
+use cranelift_codegen::ir::types::I32;
 use rustc_hash::FxHashMap;
-
-pub const PAGE_BITS: i64 = 16;
-pub const PAGE: u64 = 1 << PAGE_BITS;
-/// The bytes of a reference.
-pub const REFERENCE: i64 = 4;
 
 const PROGRAM_MEMORY: u64 = 256 << 20;
 const LIBRARY_MEMORY_GROWTH: u64 = 1 << 20;
@@ -18,14 +20,30 @@ const TABLE_GROWTH: u64 = 4096;
 /// A variable of the instance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Field {
-    /// The memory's size in bytes.
-    MemorySize,
-    /// The memory's size less [`GUARD`](crate::bounds::GUARD).
+    /// The bytes of a memory that exist.
+    MemorySize(u32),
+    /// The first memory's size less [`GUARD`](crate::bounds::GUARD), or 0.
     SafeLimit,
     /// The code of the trap that is being returned, or 0.
     Trap,
+    /// The exception that is being returned, if that code says so.
+    Exception,
+    /// The serial number of the next payload that needs a box.
+    NextBox,
     /// The lowest stack pointer from which a call may be made.
     StackLimit,
+    /// The stack pointer at which a library has called the firmware, or 0.
+    CallOut,
+    /// The fuel at hand, which is negative once it has run out.
+    Fuel,
+    /// The refills that are left, where the fuel does not fit in a word.
+    Refills,
+    /// The fuel with which each call of a library starts.
+    Allowance,
+    /// What a library gave to `proc_exit`.
+    ExitStatus,
+    /// A bit for each standard stream that has been closed.
+    ClosedStreams,
     /// The address of the arguments and the environment.
     Arguments,
     Global(u32),
@@ -39,10 +57,24 @@ pub enum Field {
 /// What the pinned register holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pinned {
+    /// The address of the first memory.
     Memory,
     /// The address at which the state ends.
     State,
     Global(u32),
+}
+
+pub struct Memory {
+    /// The bytes that exist at first. A partial memory declares more.
+    pub initial_bytes: u64,
+    /// The bytes that are set aside for it.
+    pub capacity_bytes: u64,
+}
+
+impl Memory {
+    pub fn grows(&self) -> bool {
+        self.capacity_bytes > self.initial_bytes
+    }
 }
 
 pub struct Table {
@@ -53,75 +85,131 @@ pub struct Table {
 }
 
 pub struct Layout {
-    pub initial_bytes: u64,
-    /// The bytes that are set aside for the memory.
-    pub capacity_bytes: u64,
+    pub memories: Vec<Memory>,
     /// Each field's offset from the end of the state, which is negative.
     pub fields: FxHashMap<Field, i32>,
     pub state_bytes: u32,
-    /// The state ends where the memory starts, so that one register reaches both.
+    /// The state ends where the first memory starts, so that one register reaches both.
     pub state_before_memory: bool,
     pub pinned: Option<Pinned>,
     pub tables: Vec<Table>,
+    pub boxes: Option<Boxes>,
     /// The function that each reference stands for, from 1 on. They are ordered by type, so that a
     /// check of the type is a check of a range.
     pub referenced: Vec<u32>,
     pub references: FxHashMap<u32, u32>,
+    /// Where the caller supplies instances, the offset of each of their objects from the state's end.
+    pub in_instance: FxHashMap<Datum, i64>,
+    /// How far into such an instance its state ends.
+    pub state_end: u64,
+}
+
+/// All that a layout follows from.
+pub struct Needs<'a> {
+    pub wasm: &'a Wasm<'a>,
+    pub survey: &'a Survey,
+    /// Its entry is never `Detect`.
+    pub options: &'a Options,
+    pub embedding: &'a Embedding,
+    /// The fields that the entry and the imports use, with their sizes.
+    pub fields: Vec<(Field, u32)>,
 }
 
 impl Layout {
-    pub fn new(
-        wasm: &Wasm,
-        survey: &Survey,
-        options: &Options,
-        is_library: bool,
-    ) -> Result<Self, Error> {
-        let (initial_bytes, capacity_bytes) = memory_bytes(wasm, survey, options, is_library)?;
+    pub fn new(needs: &Needs) -> Result<Self, Error> {
+        let &Needs { wasm, survey, options, embedding, .. } = needs;
         let mut referenced: Vec<u32> = survey.referenced.iter().copied().collect();
         referenced.sort_by_key(|&function| wasm.functions[function as usize].ty);
         let references = referenced.iter().copied().zip(1..).collect();
-        let (fields, state_bytes) = place_fields(wasm, survey);
-        let own_memory = wasm.memory.as_ref().is_some_and(|memory| memory.foreign.is_none());
-        Ok(Self {
-            initial_bytes,
-            capacity_bytes,
+        let boxes = Boxes::new(wasm, survey, options.entry == Entry::Library);
+        let (fields, state_bytes) = place_fields(needs, boxes.is_some());
+        let own_memory = wasm.memories.first().is_some_and(|memory| memory.foreign.is_none());
+        let mut layout = Self {
+            memories: place_memories(needs)?,
             fields,
             state_bytes,
             state_before_memory: own_memory && options.memory_base.is_none(),
-            pinned: choose_pinned(wasm, survey, options),
+            pinned: match embedding.instances {
+                true => options.target.pinned_register.then_some(Pinned::State),
+                false => choose_pinned(wasm, survey, options),
+            },
             tables: place_tables(wasm, survey, &references)?,
+            boxes,
             referenced,
             references,
-        })
+            in_instance: FxHashMap::default(),
+            state_end: state_bytes.into(),
+        };
+        if embedding.instances {
+            for (datum, bytes) in layout.variable_objects(wasm) {
+                layout.state_end += bytes.next_multiple_of(16);
+                layout.in_instance.insert(datum, -(layout.state_end as i64));
+            }
+        }
+        Ok(layout)
     }
 
-    pub fn memory_grows(&self) -> bool {
-        self.capacity_bytes > self.initial_bytes
+    /// What an instance owns besides its state and its first memory, with the size of each.
+    pub fn variable_objects(&self, wasm: &Wasm) -> Vec<(Datum, u64)> {
+        let memories = (0..).zip(wasm.memories.iter().zip(&self.memories)).skip(1);
+        let memories = (memories.filter(|(_, (declared, _))| declared.foreign.is_none()))
+            .map(|(index, (_, memory))| (Datum::Memory(index), memory.capacity_bytes));
+        let tables = (0..).zip(wasm.tables.iter().zip(&self.tables));
+        let tables = tables.filter_map(|(index, (declared, table))| {
+            let bytes = table.capacity * u64::from(declared.element.bytes());
+            let varies = declared.foreign.is_none() && table.constant.is_none();
+            varies.then_some((Datum::Table(index), bytes))
+        });
+        let boxes = self.boxes.map(|boxes| (Datum::Boxes, boxes.bytes()));
+        boxes.into_iter().chain(tables).chain(memories).collect()
+    }
+
+    /// The size of an instance that the caller supplies.
+    pub fn instance_bytes(&self) -> u64 {
+        let first = self.memories.first().filter(|_| self.state_before_memory);
+        self.state_end + first.map_or(0, |memory| memory.capacity_bytes)
     }
 }
 
-fn memory_bytes(
-    wasm: &Wasm,
-    survey: &Survey,
-    options: &Options,
-    is_library: bool,
-) -> Result<(u64, u64), Error> {
-    let Some(memory) = &wasm.memory else { return Ok((0, 0)) };
-    let initial = memory.size.initial * PAGE;
-    let most = options.memory_limit.unwrap_or(u64::MAX).min(MAX_MEMORY_BYTES);
-    if initial > most {
-        return Err(Error::Limit(format!(
-            "the module starts with {initial} bytes of memory, and the limit is {most}; link it \
-             with a smaller `--initial-memory` or `-z stack-size`"
-        )));
+fn place_memories(needs: &Needs) -> Result<Vec<Memory>, Error> {
+    let &Needs { wasm, survey, options, embedding, .. } = needs;
+    let limit = options.memory_limit.unwrap_or(u64::MAX).min(MAX_MEMORY_BYTES);
+    let bytes = |pages: u64, bits: u32| pages.saturating_mul(1 << bits);
+    let mut memories = Vec::new();
+    let mut left = MAX_MEMORY_BYTES;
+    for memory in &wasm.memories {
+        let declared = bytes(memory.size.initial, memory.page_bits);
+        // Code counts pages in 32 bits, of which all ones is -1.
+        let is_countable = memory.size.initial < u32::MAX.into();
+        let is_cut = embedding.partial_memory && options.memory_limit.is_some() && is_countable;
+        let initial = if is_cut { declared.min(limit) } else { declared };
+        if initial > limit.min(left) {
+            return Err(Error::Limit(format!(
+                "the module starts with {declared} bytes of memory, and the limit is {}; link it \
+                 with a smaller `--initial-memory` or `-z stack-size`",
+                limit.min(left)
+            )));
+        }
+        left -= initial;
+        memories.push(Memory { initial_bytes: initial, capacity_bytes: initial });
     }
-    let usual = if is_library { initial + LIBRARY_MEMORY_GROWTH } else { PROGRAM_MEMORY };
-    let declared = memory.size.maximum.map_or(u64::MAX, |pages| pages * PAGE);
-    let wanted = options.memory_limit.unwrap_or(usual).min(declared).min(most) / PAGE * PAGE;
-    let grows = survey.grows_memory && memory.foreign.is_none();
-    let capacity = if grows { wanted.max(initial) } else { initial };
-    if let Some(base) = options.memory_base {
-        let top = u64::MAX >> (64 - options.target.pointer.bits());
+    let growing = survey.grown_memories.len() as u64;
+    for &index in &survey.grown_memories {
+        let (declared, memory) = (&wasm.memories[index as usize], &mut memories[index as usize]);
+        let (initial, bits) = (memory.initial_bytes, declared.page_bits);
+        let usual = match options.entry {
+            Entry::Library => initial + LIBRARY_MEMORY_GROWTH,
+            _ => PROGRAM_MEMORY / growing,
+        };
+        let most = declared.size.maximum.map_or(u64::MAX, |pages| bytes(pages, bits));
+        let wanted = options.memory_limit.unwrap_or(usual).min(most).min(initial + left / growing);
+        if declared.foreign.is_none() {
+            memory.capacity_bytes = (wanted >> bits << bits).max(initial);
+        }
+    }
+    if let Some((base, first)) = options.memory_base.zip(memories.first()) {
+        let (top, capacity) =
+            (u64::MAX >> (64 - options.target.pointer.bits()), first.capacity_bytes);
         if !base.is_multiple_of(8) || base > top - capacity.saturating_sub(1) {
             return Err(Error::Limit(format!(
                 "the memory base {base:#x} must be a multiple of 8, with room after it for \
@@ -129,17 +217,35 @@ fn memory_bytes(
             )));
         }
     }
-    Ok((initial, capacity))
+    for segment in &wasm.data {
+        let Mode::Active(index, offset) = &segment.mode else { continue };
+        let (declared, memory) = (&wasm.memories[*index as usize], &memories[*index as usize]);
+        let end =
+            offset.offset().map_or(0, |start| start.saturating_add(segment.items.len() as u64));
+        if end > memory.initial_bytes && end <= bytes(declared.size.initial, declared.page_bits) {
+            return Err(Error::Limit(format!(
+                "the module has data up to byte {end} of its memory, of which {} bytes exist; link \
+                 it with a smaller `--global-base` and `-z stack-size`",
+                memory.initial_bytes
+            )));
+        }
+    }
+    Ok(memories)
 }
 
-fn place_fields(wasm: &Wasm, survey: &Survey) -> (FxHashMap<Field, i32>, u32) {
-    let mut sized = vec![
-        (Field::SafeLimit, 4),
-        (Field::MemorySize, 4),
-        (Field::StackLimit, 8),
-        (Field::Arguments, 8),
-        (Field::Trap, 4),
-    ];
+fn place_fields(needs: &Needs, has_boxes: bool) -> (FxHashMap<Field, i32>, u32) {
+    let &Needs { wasm, survey, options, embedding, .. } = needs;
+    let word = options.target.pointer.bytes();
+    let mut sized = Vec::from_iter((!wasm.memories.is_empty()).then_some((Field::SafeLimit, 4)));
+    sized.extend((0..wasm.memories.len() as u32).map(|memory| (Field::MemorySize(memory), 4)));
+    sized.extend(&needs.fields);
+    sized.extend(survey.has_exceptions.then_some((Field::Exception, 8)));
+    sized.extend(has_boxes.then_some((Field::NextBox, 4)));
+    if let Some(fuel) = embedding.fuel {
+        sized.push((Field::Fuel, word));
+        sized.extend((options.entry == Entry::Library).then_some((Field::Allowance, word)));
+        sized.extend((Tank::new(fuel, &options.target).refills > 0).then_some((Field::Refills, 4)));
+    }
     for (index, global) in (0..).zip(&wasm.globals) {
         let varies = survey.global_writes.contains_key(&index) || global.initial.known().is_none();
         if varies && global.foreign.is_none() {
@@ -161,10 +267,10 @@ fn place_fields(wasm: &Wasm, survey: &Survey) -> (FxHashMap<Field, i32>, u32) {
 }
 
 fn choose_pinned(wasm: &Wasm, survey: &Survey, options: &Options) -> Option<Pinned> {
-    if !options.target.pinned_register || wasm.memory.is_none() {
+    if !options.target.pinned_register || wasm.memories.is_empty() {
         return None;
     }
-    if options.memory_base != Some(0) {
+    if options.memory_base != Some(0) || wasm.memories[0].foreign.is_some() {
         return Some(Pinned::Memory);
     }
     if options.memory == MemoryMode::Checked {
@@ -178,7 +284,7 @@ fn choose_pinned(wasm: &Wasm, survey: &Survey, options: &Options) -> Option<Pinn
     // In compiled C, the global that is written most is the stack pointer.
     let fits = |&(&index, _): &(&u32, &usize)| {
         let global = &wasm.globals[index as usize];
-        global.ty == ValueType::I32 && global.foreign.is_none()
+        global.ty == Ty::Scalar(ValueType::I32) && global.foreign.is_none()
     };
     let busiest = survey.global_writes.iter().filter(fits).max_by_key(|&(_, &writes)| writes);
     busiest.map(|(&index, _)| Pinned::Global(index))
@@ -189,7 +295,7 @@ fn place_tables(
     survey: &Survey,
     references: &FxHashMap<u32, u32>,
 ) -> Result<Vec<Table>, Error> {
-    let total: u64 = wasm.tables.iter().map(|table| table.size.initial).sum();
+    let total = wasm.tables.iter().map(|table| table.size.initial).fold(0, u64::saturating_add);
     if total > MAX_TABLE_ELEMENTS {
         return Err(Error::Limit(format!(
             "the module's tables start with {total} elements, and the limit is {MAX_TABLE_ELEMENTS}"
@@ -199,17 +305,21 @@ fn place_tables(
     for (index, table) in (0..).zip(&wasm.tables) {
         let (initial, is_own) = (table.size.initial, table.foreign.is_none());
         let growth = if is_own && survey.grown_tables.contains(&index) { TABLE_GROWTH } else { 0 };
-        let is_constant = is_own && !survey.written_tables.contains(&index);
+        let is_constant = is_own
+            && !survey.written_tables.contains(&index)
+            && table.element == I32
+            && table.initial.known().is_some();
+        let first = table.initial.function().map_or(0, |function| references[&function]);
         tables.push(Table {
             capacity: (initial + growth).min(table.size.maximum.unwrap_or(u64::MAX)),
-            constant: is_constant.then(|| vec![0; initial as usize]),
+            constant: is_constant.then(|| vec![first; initial as usize]),
         });
     }
     for segment in &wasm.elements {
         let Mode::Active(table, offset) = &segment.mode else { continue };
         let table = &mut tables[*table as usize];
         let fill = |contents: &mut Vec<u32>| {
-            let start = offset.offset()? as usize;
+            let start = usize::try_from(offset.offset()?).ok()?;
             let slots = contents.get_mut(start..)?.get_mut(..segment.items.len())?;
             for (slot, item) in slots.iter_mut().zip(&segment.items) {
                 item.known()?;

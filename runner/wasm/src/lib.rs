@@ -21,6 +21,7 @@ mod data;
 mod emitter;
 mod error;
 mod header;
+mod lanes;
 mod layout;
 mod module;
 mod names;
@@ -29,17 +30,22 @@ mod plan;
 mod program;
 mod range;
 mod runtime;
+mod stack;
 mod survey;
 mod translate;
 mod trap;
 mod unwind;
+mod validate;
+mod value;
 mod widening;
 
 pub use error::Error;
-pub use module::{ExportType, Provided, Size, ValueType, export_type, export_types, import_names};
-pub use options::{Entry, Goal, Invocation, MemoryMode, Options, Target};
+pub use module::{Provided, Size, export_type, export_types, import_names};
+pub use options::{Embedding, Entry, Goal, Invocation, MemoryMode, Options, Target};
 pub use program::{Declared, Import, Program};
+pub use stack::Frames;
 pub use trap::trap_name;
+pub use value::{ExportType, ValueType};
 
 /// The section that holds wasm's memory. It has no bytes in the file, and start-up code need not
 /// clear it.
@@ -48,7 +54,7 @@ pub const MEMORY_SECTION: &str = ".noinit.wasm";
 /// Where [`Entry::Invoke`] leaves its results, as little-endian 64-bit numbers.
 pub const RESULTS_SYMBOL: &str = "__ccgen_results";
 
-/// The most bytes that a memory may have. Address arithmetic relies on this bound.
+/// The most bytes that a module's memories may have, in all. Address arithmetic relies on this bound.
 pub const MAX_MEMORY_BYTES: u64 = 1 << 30;
 
 /// The most elements that a module's tables may start with, in all.

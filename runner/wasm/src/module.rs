@@ -1,63 +1,21 @@
 //! A validated module, read into plain data.
 
-use crate::Error;
 use crate::constant::{Constant, Term};
 use crate::runtime::wasi;
+use crate::validate::{Validated, validate};
+use crate::value::{FunctionType, Ty};
+use crate::{Error, ExportType, ValueType};
 use cranelift_codegen::ir::{Type, types};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use wasmparser::{
     ConstExpr, DataKind, ElementItems, ElementKind, Export, ExternalKind, FunctionBody,
-    KnownCustom, Name, NameSectionReader, Parser, Payload, TypeRef, ValType, ValidPayload,
-    Validator, WasmFeatures,
+    KnownCustom, MemoryType, Name, NameSectionReader, Parser, Payload, TableInit, TableType,
+    TypeRef, ValType,
 };
 
-const FEATURES: WasmFeatures = WasmFeatures::WASM2
-    .difference(WasmFeatures::SIMD)
-    .union(WasmFeatures::TAIL_CALL)
-    .union(WasmFeatures::EXTENDED_CONST);
-
-/// The type of a value. A reference is a 32-bit number, and 0 if it is null.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
-pub enum ValueType {
-    I32,
-    I64,
-    F32,
-    F64,
-    FuncRef,
-    ExternRef,
-}
-
-impl ValueType {
-    pub(crate) fn of(ty: ValType) -> Self {
-        match ty {
-            ValType::I32 => Self::I32,
-            ValType::I64 => Self::I64,
-            ValType::F32 => Self::F32,
-            ValType::F64 => Self::F64,
-            ValType::FUNCREF => Self::FuncRef,
-            _ => Self::ExternRef,
-        }
-    }
-
-    pub(crate) fn clif(self) -> Type {
-        match self {
-            Self::I32 | Self::FuncRef | Self::ExternRef => types::I32,
-            Self::I64 => types::I64,
-            Self::F32 => types::F32,
-            Self::F64 => types::F64,
-        }
-    }
-}
-
-/// The type of a function. A global counts as a function that gives its value.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
-pub struct ExportType {
-    pub parameters: Vec<ValueType>,
-    pub results: Vec<ValueType>,
-}
+/// The base-2 logarithm of a page's size, unless the memory gives another.
+const PAGE_BITS: u32 = 16;
 
 /// The type of the function or global that a binary module exports as `name`.
 pub fn export_type(wasm: &[u8], name: &str) -> Result<ExportType, Error> {
@@ -81,30 +39,6 @@ pub fn import_names(wasm: &[u8]) -> Result<Vec<(&str, &str)>, Error> {
         }
     }
     Ok(Vec::new())
-}
-
-/// Gives, for each body, the most values that its locals and its operand stack hold at once.
-fn validate(wasm: &[u8]) -> Result<Vec<u32>, Error> {
-    if Parser::is_component(wasm) {
-        return Err(Error::Component);
-    }
-    let (mut validator, mut parser) = (Validator::new_with_features(FEATURES), Parser::new(0));
-    parser.set_features(FEATURES);
-    let mut most_values = Vec::new();
-    for payload in parser.parse_all(wasm) {
-        let ValidPayload::Func(function, body) = validator.payload(&payload?)? else { continue };
-        let (mut function, mut height) = (function.into_validator(Default::default()), 0);
-        let mut reader = body.get_binary_reader();
-        function.read_locals(&mut reader)?;
-        while !reader.eof() {
-            let offset = reader.original_position();
-            reader.visit_operator(&mut function.visitor(offset))??;
-            height = height.max(function.operand_stack_height());
-        }
-        reader.finish_expression(&function.visitor(reader.original_position()))?;
-        most_values.push(function.len_locals() + height);
-    }
-    Ok(most_values)
 }
 
 /// The size of a memory in pages, or of a table in elements.
@@ -153,14 +87,59 @@ pub(crate) struct Function<'a> {
     pub most_values: u32,
 }
 
-/// A memory or a table.
-pub(crate) struct Storage<'a> {
+pub(crate) struct Memory<'a> {
     pub size: Size,
+    /// The type of its addresses.
+    pub index: Type,
+    /// The base-2 logarithm of its page size.
+    pub page_bits: u32,
+    pub shared: bool,
     pub foreign: Option<Foreign<'a>>,
 }
 
+impl Memory<'_> {
+    fn new(ty: MemoryType) -> Self {
+        Self {
+            size: Size { initial: ty.initial, maximum: ty.maximum },
+            index: if ty.memory64 { types::I64 } else { types::I32 },
+            page_bits: ty.page_size_log2.unwrap_or(PAGE_BITS),
+            shared: ty.shared,
+            foreign: None,
+        }
+    }
+}
+
+pub(crate) struct Table<'a> {
+    pub size: Size,
+    /// The type of its indices.
+    pub index: Type,
+    pub element: Type,
+    /// What each element holds at first.
+    pub initial: Constant,
+    pub foreign: Option<Foreign<'a>>,
+}
+
+impl Table<'_> {
+    fn new(ty: TableType) -> Self {
+        let element = Ty::of_reference(ty.element_type.heap_type());
+        Self {
+            size: Size { initial: ty.initial, maximum: ty.maximum },
+            index: if ty.table64 { types::I64 } else { types::I32 },
+            element: element.clif(),
+            initial: Constant::of(Term::null(element)),
+            foreign: None,
+        }
+    }
+}
+
+pub(crate) struct Tag {
+    pub ty: u32,
+    /// Its own index, or that of an earlier import of the same tag.
+    pub identity: u32,
+}
+
 pub(crate) struct Global<'a> {
-    pub ty: ValueType,
+    pub ty: Ty,
     pub mutable: bool,
     pub initial: Constant,
     pub foreign: Option<Foreign<'a>>,
@@ -175,32 +154,37 @@ pub(crate) enum Mode {
 
 pub(crate) struct Segment<T> {
     pub mode: Mode,
+    /// The type of an item.
+    pub item: Type,
     pub items: T,
 }
 
 #[derive(Default)]
 pub(crate) struct Wasm<'a> {
-    pub types: Vec<ExportType>,
+    pub types: Vec<FunctionType>,
     /// For each type, the first index of an equal one.
     pub canonical_types: Vec<u32>,
     pub functions: Vec<Function<'a>>,
-    pub tables: Vec<Storage<'a>>,
-    pub memory: Option<Storage<'a>>,
+    pub tables: Vec<Table<'a>>,
+    pub memories: Vec<Memory<'a>>,
+    pub tags: Vec<Tag>,
     pub globals: Vec<Global<'a>>,
     pub exports: Vec<Export<'a>>,
     pub start: Option<u32>,
+    pub has_vectors: bool,
     pub elements: Vec<Segment<Vec<Constant>>>,
     pub data: Vec<Segment<&'a [u8]>>,
     pub function_names: FxHashMap<u32, &'a str>,
     export_indices: FxHashMap<&'a str, u32>,
+    imported_tags: FxHashMap<(Foreign<'a>, u32), u32>,
 }
 
 type Providers = BTreeMap<(String, String), Provided>;
 
 impl<'a> Wasm<'a> {
     pub fn read(bytes: &'a [u8], provided: &Providers) -> Result<Self, Error> {
-        let most_values = validate(bytes)?;
-        let mut module = Self::default();
+        let Validated { most_values, canonical_types, has_vectors } = validate(bytes)?;
+        let mut module = Self { canonical_types, has_vectors, ..Self::default() };
         let mut bodies = Vec::new();
         for payload in Parser::new(0).parse_all(bytes) {
             match payload? {
@@ -218,13 +202,11 @@ impl<'a> Wasm<'a> {
     fn read_section(&mut self, payload: Payload<'a>, provided: &Providers) -> Result<(), Error> {
         match payload {
             Payload::TypeSection(types) => {
-                let mut first = FxHashMap::default();
-                for (index, ty) in (0..).zip(types.into_iter_err_on_gc_types()) {
+                for ty in types.into_iter_err_on_gc_types() {
                     let ty = ty?;
-                    let list = |list: &[ValType]| list.iter().copied().map(ValueType::of).collect();
+                    let list = |list: &[ValType]| list.iter().copied().map(Ty::of).collect();
                     let (parameters, results) = (list(ty.params()), list(ty.results()));
-                    self.types.push(ExportType { parameters, results });
-                    self.canonical_types.push(*first.entry(ty).or_insert(index));
+                    self.types.push(FunctionType { parameters, results });
                 }
             }
             Payload::ImportSection(imports) => {
@@ -245,21 +227,30 @@ impl<'a> Wasm<'a> {
             }
             Payload::TableSection(tables) => {
                 for table in tables {
-                    let wasmparser::TableType { initial, maximum, .. } = table?.ty;
-                    self.tables.push(Storage { size: Size { initial, maximum }, foreign: None });
+                    let wasmparser::Table { ty, init } = table?;
+                    let mut table = Table::new(ty);
+                    if let TableInit::Expr(initial) = init {
+                        table.initial = self.constant(&initial)?;
+                    }
+                    self.tables.push(table);
                 }
             }
             Payload::MemorySection(memories) => {
                 for memory in memories {
-                    let wasmparser::MemoryType { initial, maximum, .. } = memory?;
-                    self.memory = Some(Storage { size: Size { initial, maximum }, foreign: None });
+                    self.memories.push(Memory::new(memory?));
+                }
+            }
+            Payload::TagSection(tags) => {
+                for tag in tags {
+                    self.tags
+                        .push(Tag { ty: tag?.func_type_idx, identity: self.tags.len() as u32 });
                 }
             }
             Payload::GlobalSection(globals) => {
                 for global in globals {
                     let wasmparser::Global { ty, init_expr } = global?;
                     let (mutable, initial) = (ty.mutable, self.constant(&init_expr)?);
-                    let ty = ValueType::of(ty.content_type);
+                    let ty = Ty::of(ty.content_type);
                     self.globals.push(Global { ty, mutable, initial, foreign: None });
                 }
             }
@@ -278,16 +269,16 @@ impl<'a> Wasm<'a> {
                     let wasmparser::Data { kind, data, .. } = segment?;
                     let mode = match kind {
                         DataKind::Passive => Mode::Passive,
-                        DataKind::Active { offset_expr, .. } => {
-                            Mode::Active(0, self.constant(&offset_expr)?)
+                        DataKind::Active { memory_index, offset_expr } => {
+                            Mode::Active(memory_index, self.constant(&offset_expr)?)
                         }
                     };
-                    self.data.push(Segment { mode, items: data });
+                    self.data.push(Segment { mode, item: types::I8, items: data });
                 }
             }
             // Only an object has both: a module linked with `--emit-relocs` has its own memory.
             Payload::CustomSection(section) if section.name() == "linking" => {
-                let foreign = self.memory.as_ref().and_then(|memory| memory.foreign);
+                let foreign = self.memories.first().and_then(|memory| memory.foreign);
                 if foreign == Some(("env", "__linear_memory")) {
                     return Err(Error::Unlinked);
                 }
@@ -314,43 +305,60 @@ impl<'a> Wasm<'a> {
 
     /// Adds an import, or gives `None` if what the image supplies for it has another type.
     fn import(&mut self, at: Foreign<'a>, ty: TypeRef, provided: Option<&Provided>) -> Option<()> {
-        let storage = |wanted, supplied: Option<Size>| match supplied {
-            Some(size) => size.satisfies(wanted).then_some(Storage { size, foreign: None }),
-            None => provided.is_none().then_some(Storage { size: wanted, foreign: Some(at) }),
-        };
         match ty {
             TypeRef::Func(index) => {
-                let ty = &self.types[index as usize];
+                let ty = &self.types[index as usize].outside();
                 let code = match provided {
                     Some(Provided::Function(parameters)) => (*parameters == ty.parameters
                         && ty.results.is_empty())
                     .then_some(Code::Nothing)?,
                     Some(_) => return None,
-                    None if at.0 == wasi::MODULE => Code::Wasi(wasi::Call::find(at.1, ty)?),
+                    None if at.0 == wasi::MODULE => {
+                        let inside = &self.types[index as usize];
+                        let is_scalar = !inside.parameters.contains(&Ty::Vector);
+                        Code::Wasi(wasi::Call::find(at.1, ty).filter(|_| is_scalar)?)
+                    }
                     None => Code::Foreign(at),
                 };
                 let most_values = ty.parameters.len() as u32;
                 let ty = self.canonical_types[index as usize];
                 self.functions.push(Function { ty, code, most_values });
             }
-            TypeRef::Table(wasmparser::TableType { initial, maximum, element_type, .. }) => {
-                let supplied = match provided {
-                    Some(&Provided::Table(size)) if element_type.is_func_ref() => Some(size),
-                    _ => None,
-                };
-                self.tables.push(storage(Size { initial, maximum }, supplied)?);
+            TypeRef::Table(ty) => {
+                let mut table = Table::new(ty);
+                let is_plain = ty.element_type == wasmparser::RefType::FUNCREF && !ty.table64;
+                match provided {
+                    Some(&Provided::Table(size)) if is_plain && size.satisfies(table.size) => {
+                        table.size = size;
+                    }
+                    Some(_) => return None,
+                    None => table.foreign = Some(at),
+                }
+                self.tables.push(table);
             }
-            TypeRef::Memory(wasmparser::MemoryType { initial, maximum, .. }) => {
-                let supplied = match provided {
-                    Some(&Provided::Memory(size)) => Some(size),
-                    _ => None,
-                };
-                self.memory = Some(storage(Size { initial, maximum }, supplied)?);
+            TypeRef::Memory(ty) => {
+                let mut memory = Memory::new(ty);
+                let is_plain = !ty.memory64 && !ty.shared && memory.page_bits == PAGE_BITS;
+                match provided {
+                    Some(&Provided::Memory(size)) if is_plain && size.satisfies(memory.size) => {
+                        memory.size = size;
+                    }
+                    Some(_) => return None,
+                    None => memory.foreign = Some(at),
+                }
+                self.memories.push(memory);
+            }
+            TypeRef::Tag(tag) if provided.is_none() => {
+                // No exception enters or leaves the image, so nothing outside has to know the tag.
+                let ty = self.canonical_types[tag.func_type_idx as usize];
+                let identity =
+                    *self.imported_tags.entry((at, ty)).or_insert(self.tags.len() as u32);
+                self.tags.push(Tag { ty, identity });
             }
             TypeRef::Global(global) => {
-                let (ty, mutable) = (ValueType::of(global.content_type), global.mutable);
+                let (ty, mutable) = (Ty::of(global.content_type), global.mutable);
                 let (term, foreign) = match provided {
-                    Some(&Provided::Global(supplied, bits)) if supplied == ty && !mutable => {
+                    Some(&Provided::Global(given, bits)) if Ty::Scalar(given) == ty && !mutable => {
                         let wide = ty.clif().bits() == 64;
                         (if wide { Term::I64(bits) } else { Term::I32(bits as u32) }, None)
                     }
@@ -376,6 +384,10 @@ impl<'a> Wasm<'a> {
                 Mode::Active(table_index.unwrap_or(0), self.constant(&offset_expr)?)
             }
         };
+        let item = match element.items {
+            ElementItems::Functions(_) => types::I32,
+            ElementItems::Expressions(ty, _) => Ty::of_reference(ty.heap_type()).clif(),
+        };
         let items: Result<_, Error> = match element.items {
             ElementItems::Functions(functions) => {
                 functions.into_iter().map(|f| Ok(Constant::of(Term::Function(f?)))).collect()
@@ -384,11 +396,36 @@ impl<'a> Wasm<'a> {
                 items.into_iter().map(|item| self.constant(&item?)).collect()
             }
         };
-        Ok(Segment { mode, items: items? })
+        Ok(Segment { mode, item, items: items? })
     }
 
-    pub fn function_type(&self, function: u32) -> &ExportType {
+    pub fn function_type(&self, function: u32) -> &FunctionType {
         &self.types[self.functions[function as usize].ty as usize]
+    }
+
+    /// Supplies what a module that was built for threads expects of its host, where there is no
+    /// firmware to ask: its shared memory, and the answer that no thread can be started.
+    pub fn stand_alone(&mut self) {
+        self.memories.iter_mut().filter(|memory| memory.shared).for_each(|it| it.foreign = None);
+        for function in &mut self.functions {
+            if let Code::Foreign(("wasi", "thread-spawn")) = function.code
+                && let Some(call) = wasi::Call::spawn(&self.types[function.ty as usize].outside())
+            {
+                function.code = Code::Wasi(call);
+            }
+        }
+    }
+
+    /// The types of the values that an exception with this tag carries.
+    pub fn payload(&self, tag: u32) -> &[Ty] {
+        &self.types[self.tags[tag as usize].ty as usize].parameters
+    }
+
+    /// The memory that WASI and C see: the export `memory`, or else the first.
+    pub fn main_memory(&self) -> Option<u32> {
+        let export = self.export_indices.get("memory").map(|&index| &self.exports[index as usize]);
+        let exported = export.filter(|export| export.kind == ExternalKind::Memory);
+        exported.map(|export| export.index).or((!self.memories.is_empty()).then_some(0))
     }
 
     /// The indices of the exported functions and globals among the exports.
@@ -417,11 +454,15 @@ impl<'a> Wasm<'a> {
     }
 
     pub fn export_type(&self, export: u32) -> ExportType {
+        self.inner_export_type(export).outside()
+    }
+
+    pub fn inner_export_type(&self, export: u32) -> FunctionType {
         match self.exported_function(export) {
             Some(function) => self.function_type(function).clone(),
             None => {
                 let global = &self.globals[self.exports[export as usize].index as usize];
-                ExportType { parameters: Vec::new(), results: vec![global.ty] }
+                FunctionType { parameters: Vec::new(), results: vec![global.ty] }
             }
         }
     }

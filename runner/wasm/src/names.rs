@@ -2,7 +2,7 @@
 
 use crate::RESULTS_SYMBOL;
 use crate::module::{Code, Foreign};
-use crate::plan::{Datum, Plan, Routine};
+use crate::plan::{Control, Datum, Plan, Routine};
 use cranelift_module::Linkage;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -18,7 +18,7 @@ const RESERVED: [&str; 8] = [
     "__data_end",
     "__data_load",
 ];
-const RUNTIME_PREFIX: &str = "__ccgen";
+pub const RUNTIME_PREFIX: &str = "__ccgen";
 const MAX_NAME_BYTES: usize = 200;
 
 pub struct Symbol {
@@ -35,21 +35,35 @@ impl Names {
     pub fn new(plan: &Plan) -> Self {
         let mut namer = Namer {
             plan,
-            taken: RESERVED.into_iter().map(|name| (name.into(), 1)).collect(),
+            taken: (RESERVED.into_iter().map(String::from))
+                .chain(plan.embedding.instances.then(|| instance_type(plan)))
+                .map(|name| (name, 1))
+                .collect(),
             imports: FxHashMap::default(),
             export_names: (plan.wasm.usable_exports())
                 .filter_map(|e| Some((plan.wasm.exported_function(e)?, e)))
                 .collect(),
         };
         // The names that others link against are chosen first.
-        let (local, shared): (Vec<_>, Vec<_>) =
-            plan.routines().into_iter().partition(|r| matches!(r, Routine::Function(_)));
+        let (local, shared): (Vec<_>, Vec<_>) = plan
+            .routines()
+            .into_iter()
+            .partition(|r| matches!(r, Routine::Function(_) | Routine::Control(_)));
         let mut routines: BTreeMap<_, _> =
             shared.into_iter().map(|routine| (routine, namer.routine(routine))).collect();
         let data = plan.data().into_iter().map(|datum| (datum, namer.datum(datum))).collect();
-        routines.extend(local.into_iter().map(|routine| (routine, namer.routine(routine))));
+        let (functions, controls): (Vec<_>, Vec<_>) =
+            local.into_iter().partition(|r| matches!(r, Routine::Function(_)));
+        routines.extend(
+            controls.into_iter().chain(functions).map(|routine| (routine, namer.routine(routine))),
+        );
         Self { routines, data }
     }
+}
+
+/// The C type of an instance that the caller supplies.
+pub fn instance_type(plan: &Plan) -> String {
+    identifier(&format!("{}_instance", plan.options.prefix))
 }
 
 /// The text with `_` for each character that cannot be in a C identifier.
@@ -75,12 +89,25 @@ impl Namer<'_> {
         match routine {
             Routine::Main => fixed("__ccgen_main", Linkage::Export),
             Routine::TrapHandler => fixed("__ccgen_trap", Linkage::Export),
+            // Start-up code and firmware need not know of an optional call, so the image has a default.
+            Routine::Host(host) if host.is_optional() => fixed(host.symbol(), Linkage::Preemptible),
             Routine::Host(host) => fixed(host.symbol(), Linkage::Import),
             Routine::Instantiate => internal("instantiate"),
             Routine::Copy => internal("copy"),
             Routine::Fill => internal("fill"),
             Routine::FillReferences => internal("fill_references"),
-            Routine::Grow => internal("grow"),
+            Routine::FillExceptions => internal("fill_exceptions"),
+            Routine::Grow(memory) => internal(&numbered("grow", memory)),
+            Routine::Control(control) => {
+                let name = match control {
+                    Control::Memory(memory) => &format!("memory{memory}"),
+                    Control::Trap => "trap",
+                    Control::ExitStatus => "exit_status",
+                    Control::SetFuel => "set_fuel",
+                    Control::Fuel => "fuel",
+                };
+                self.unique(&format!("{prefix}_{name}"), Linkage::Export)
+            }
             Routine::Step(export) => internal(&format!("step{export}")),
             Routine::LibraryInit => self.unique(&format!("{prefix}_init"), Linkage::Export),
             Routine::LibraryMemory => self.unique(&format!("{prefix}_memory"), Linkage::Export),
@@ -122,17 +149,21 @@ impl Namer<'_> {
             Datum::StackBottom => return fixed("__stack_bottom", Linkage::Import),
             Datum::Results => return fixed(RESULTS_SYMBOL, Linkage::Export),
             // ccgen's linker reads the address in this name, and holds the memory to it.
-            Datum::Memory => match self.plan.options.memory_base {
+            Datum::Memory(0) => match self.plan.options.memory_base {
                 Some(base) if self.plan.options.memory_section => format!("memory_at_{base:#x}"),
                 _ => "memory".into(),
             },
+            Datum::Memory(index) => numbered("memory", index),
             Datum::State => "state".into(),
+            Datum::Boxes => "boxes".into(),
+            Datum::Current => "current".into(),
             Datum::Data(index) => format!("data{index}"),
             Datum::Elements(index) => format!("elements{index}"),
             Datum::Table(index) => format!("table{index}"),
             Datum::TableCode(index) => format!("table{index}_code"),
             Datum::ForeignGlobal(index) => format!("global{index}"),
             Datum::ReferenceCode => "reference_code".into(),
+            Datum::ErrorNumbers => "error_numbers".into(),
             Datum::Script => "script".into(),
             Datum::TrapMessages => "trap_messages".into(),
         };
@@ -140,9 +171,10 @@ impl Namer<'_> {
     }
 
     fn import(&mut self, (module, name): Foreign) -> Symbol {
+        let prefix = self.plan.embedding.import_prefix.as_deref().unwrap_or_default();
         match module {
-            "env" => self.unique(name, Linkage::Import),
-            _ => self.unique(&format!("{module}_{name}"), Linkage::Import),
+            "env" => self.unique(&format!("{prefix}{name}"), Linkage::Import),
+            _ => self.unique(&format!("{prefix}{module}_{name}"), Linkage::Import),
         }
     }
 
@@ -166,11 +198,15 @@ impl Namer<'_> {
 /// The import that a data object stands for.
 pub fn foreign_datum<'a>(plan: &Plan<'a>, datum: Datum) -> Option<Foreign<'a>> {
     match datum {
-        Datum::Memory => plan.wasm.memory.as_ref()?.foreign,
+        Datum::Memory(memory) => plan.wasm.memories[memory as usize].foreign,
         Datum::Table(table) => plan.wasm.tables[table as usize].foreign,
         Datum::ForeignGlobal(global) => plan.wasm.globals[global as usize].foreign,
         _ => None,
     }
+}
+
+fn numbered(stem: &str, memory: u32) -> String {
+    if memory == 0 { stem.into() } else { format!("{stem}{memory}") }
 }
 
 fn fixed(name: impl Into<String>, linkage: Linkage) -> Symbol {

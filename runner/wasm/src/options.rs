@@ -63,7 +63,8 @@ pub enum Goal {
 pub struct Invocation {
     /// The name of a function to call, or of a global to read.
     pub export: String,
-    /// The bits of each argument. A null reference is 0.
+    /// The bits of each argument, as [`export_type`](crate::export_type) lists them. A null
+    /// reference is 0.
     pub arguments: Vec<u64>,
 }
 
@@ -136,4 +137,21 @@ impl Options {
             provided: BTreeMap::new(),
         }
     }
+}
+
+/// What the host of a module grants it and asks of it, beyond the [`Options`]. Start from the
+/// default, which changes nothing.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Embedding {
+    /// About how many operations a program, or each call of a library or script, may carry out.
+    pub fuel: Option<u64>,
+    /// The start of the symbol of every import. It must be able to start a C identifier.
+    pub import_prefix: Option<String>,
+    /// Whether a library keeps its instances in memory that its caller supplies. Each of its
+    /// functions and imports then takes the instance first.
+    pub instances: bool,
+    /// Whether [`Options::memory_limit`] may be below a memory's initial size. Only that much of
+    /// the memory then exists.
+    pub partial_memory: bool,
 }

@@ -5,8 +5,9 @@ use crate::layout::Field;
 use crate::module::Code;
 use crate::names::{Names, foreign_datum};
 use crate::plan::{Plan, Routine};
-use crate::unwind::StackBudget;
-use crate::{Entry, Error, Options, ValueType, data, header, runtime, translate, unwind};
+use crate::stack::StackBudget;
+use crate::{Embedding, Entry, Error, Frames, Options, ValueType};
+use crate::{access, data, header, lanes, runtime, translate, unwind};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::{Function, UserFuncName};
 use cranelift_frontend::FunctionBuilderContext;
@@ -32,7 +33,12 @@ pub struct Import {
 impl<'a> Program<'a> {
     /// Validates a binary module, and finds what the entry needs of it.
     pub fn new(wasm: &'a [u8], options: Options) -> Result<Self, Error> {
-        let plan = Plan::new(wasm, options)?;
+        Self::embedded(wasm, options, Embedding::default())
+    }
+
+    /// The same, for a host that meters the module, confines its imports or has several instances.
+    pub fn embedded(wasm: &'a [u8], options: Options, embedding: Embedding) -> Result<Self, Error> {
+        let plan = Plan::new(wasm, options, embedding)?;
         Ok(Self { names: Names::new(&plan), plan })
     }
 
@@ -53,9 +59,9 @@ impl<'a> Program<'a> {
             .then(|| StackBudget::estimated(&self.plan).largest_frame as u64)
     }
 
-    /// The bytes that are set aside for wasm's memory.
+    /// The bytes that are set aside for wasm's memory: the export `memory`, or else the first.
     pub fn memory_bytes(&self) -> u64 {
-        self.plan.layout.capacity_bytes
+        self.plan.memory_bytes()
     }
 
     /// The types of what [`Entry::Invoke`] leaves at [`RESULTS_SYMBOL`](crate::RESULTS_SYMBOL).
@@ -88,7 +94,7 @@ impl<'a> Program<'a> {
 
     /// C declarations of the imports and, for a library, of the exports and the trap codes.
     pub fn c_header(&self) -> String {
-        header::write(&self.plan, &self.names, StackBudget::estimated(&self.plan))
+        header::write(&self.plan, &self.names, StackBudget::estimated(&self.plan), true)
     }
 
     /// Declares every symbol in `module`, and defines the data.
@@ -114,8 +120,8 @@ impl<'a> Program<'a> {
                 module.define_data(id, &data::describe(&self.plan, &symbols, datum))?;
             }
         }
-        let stack = StackBudget::estimated(&self.plan);
-        Ok(Declared { plan: &self.plan, names: &self.names, symbols, functions, routines, stack })
+        let (plan, names, stack) = (&self.plan, &self.names, StackBudget::estimated(&self.plan));
+        Ok(Declared { plan, names, symbols, functions, routines, stack, calls_trap_handler: true })
     }
 
     /// Declares and defines the whole image in `module`.
@@ -134,6 +140,7 @@ pub struct Declared<'a> {
     plan: &'a Plan<'a>,
     names: &'a Names,
     stack: StackBudget,
+    calls_trap_handler: bool,
     symbols: Symbols,
     functions: Vec<FuncId>,
     routines: Vec<Routine>,
@@ -158,12 +165,19 @@ impl Declared<'_> {
     /// do not [set the limit](Self::sets_stack_limit), pass the largest of their frames, and take the
     /// other functions and the header from the result.
     pub fn with_largest_frame(&self, bytes: u32) -> Self {
-        Self { stack: StackBudget::measured(self.plan, bytes), ..self.clone() }
+        Self { stack: StackBudget::of_largest(self.plan, bytes.into()), ..self.clone() }
+    }
+
+    /// As [`Self::with_largest_frame`], which keeps 4 KiB for the helpers and imports. This keeps what
+    /// the helpers need, and for imports a quarter of [`Options::library_stack`], up to 4 KiB.
+    pub fn with_frames(&self, frames: Frames) -> Self {
+        let stack = StackBudget::measured(self.plan, frames);
+        Self { stack, calls_trap_handler: frames.call_trap_handler, ..self.clone() }
     }
 
     /// As [`Program::c_header`], for the frames that this allows.
     pub fn c_header(&self) -> String {
-        header::write(self.plan, self.names, self.stack)
+        header::write(self.plan, self.names, self.stack, self.calls_trap_handler)
     }
 
     /// The IR of `self.functions()[index]`. Its source locations are offsets in the binary.
@@ -173,16 +187,24 @@ impl Declared<'_> {
         let mut function = Function::with_name_signature(name, self.plan.signature(routine));
         let mut context = FunctionBuilderContext::new();
         let mut emitter = Emitter::new(self.plan, &self.symbols, &mut function, &mut context);
-        let trap_field = self.plan.returns_traps().then(|| emitter.field(Field::Trap));
+        let unwinds = self.plan.has(Field::Trap)
+            && matches!(routine, Routine::Function(_) | Routine::Instantiate);
+        let is_internal = matches!(routine, Routine::Function(_) | Routine::Grow(_));
+        if is_internal || routine == Routine::Instantiate && self.plan.is_library() {
+            emitter.find_instance();
+        }
+        let trap_field = unwinds.then(|| emitter.field(Field::Trap));
         if let Routine::Function(index) = routine
             && let Code::Body(body) = &self.plan.wasm.functions[index as usize].code
         {
-            translate::function(emitter, index, body)?.resolve(self.plan, &mut function);
+            let (accesses, casts) = translate::function(emitter, index, body)?;
+            access::resolve(self.plan, &mut function, accesses);
+            lanes::choose(&mut function, &casts);
         } else {
             runtime::build(emitter, routine, self.stack);
         }
-        if let (Some(field), Routine::Function(_) | Routine::Instantiate) = (trap_field, routine) {
-            unwind::return_traps(&mut function, field, self.plan.pointer());
+        if let Some(field) = trap_field {
+            unwind::return_traps(self.plan, &mut function, field);
         }
         Ok(function)
     }

@@ -52,7 +52,9 @@ fn bound(dfg: &DataFlowGraph, value: Value, depth: u32) -> i64 {
         InstructionData::UnaryImm { imm, .. } => imm.bits() & ANY,
         InstructionData::Load { opcode: Opcode::Uload8, .. } => 0xff,
         InstructionData::Load { opcode: Opcode::Uload16, .. } => 0xffff,
-        InstructionData::Unary { opcode: Opcode::Uextend, .. } => 0xff,
+        InstructionData::Unary { opcode: Opcode::Uextend, arg } => {
+            (1 << dfg.value_type(arg).bits()) - 1
+        }
         InstructionData::Unary { opcode: Opcode::Clz | Opcode::Ctz | Opcode::Popcnt, .. } => 32,
         InstructionData::Ternary { opcode: Opcode::Select, args: [_, x, y] } => of(x).max(of(y)),
         InstructionData::Binary { opcode, args: [x, y] } => match (opcode, constant(dfg, y)) {

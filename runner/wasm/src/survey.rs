@@ -1,6 +1,7 @@
 //! What the functions that can run actually use.
 
 use crate::module::{Code, Wasm};
+use crate::translate::atomic;
 use crate::{Error, Goal, MemoryMode, Options};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
@@ -26,6 +27,14 @@ pub struct Summary {
     pub calls_indirectly: bool,
     /// The locals whose value may come from before a join or from the start of the function.
     pub lasting_locals: BTreeSet<u32>,
+    /// Whether an exception may leave it.
+    pub throws: bool,
+    pub has_loop: bool,
+    pub operators: u32,
+    /// The operators that are in no loop.
+    pub outer_operators: u32,
+    /// It has an operation whose time depends on an operand.
+    pub is_bulky: bool,
     /// About how many blocks it has.
     blocks: u64,
     bytes: usize,
@@ -54,7 +63,17 @@ pub struct Survey {
     pub called_tables: BTreeSet<u32>,
     /// How many instructions write each global.
     pub global_writes: BTreeMap<u32, usize>,
-    pub grows_memory: bool,
+    pub grown_memories: BTreeSet<u32>,
+    pub thrown_tags: BTreeSet<u32>,
+    /// Whether it has any instruction that throws or catches.
+    pub has_exceptions: bool,
+    /// Whether an exception may leave a function to which a reference can be made.
+    pub referenced_throws: bool,
+    pub calls_references: bool,
+    pub tests_references: bool,
+    pub has_atomics: bool,
+    /// Whether it has an atomic wait.
+    pub waits: bool,
     pub copies: bool,
     pub fills_memory: bool,
     pub makes_tail_calls: bool,
@@ -65,6 +84,7 @@ impl Survey {
     pub fn new(wasm: &Wasm, options: &Options, roots: &[u32]) -> Result<Self, Error> {
         let mut survey = Self::default();
         let items = wasm.elements.iter().flat_map(|segment| &segment.items);
+        let items = items.chain(wasm.tables.iter().map(|table| &table.initial));
         let constants = items.chain(wasm.globals.iter().map(|global| &global.initial));
         survey.referenced.extend(constants.filter_map(|constant| constant.function()));
         let mut pending: Vec<u32> = roots.iter().chain(&survey.referenced).copied().collect();
@@ -96,7 +116,35 @@ impl Survey {
             compiled.extend(summary.calls.iter().filter(kept).map(|&(callee, _)| callee));
             compiled.extend(&summary.tail_calls);
         }
+        survey.find_throwers();
         Ok(Self { compiled, ..survey })
+    }
+
+    /// Marks each function that calls one which may throw.
+    fn find_throwers(&mut self) {
+        let throwers = self.functions.iter().filter(|(_, summary)| summary.throws);
+        let mut pending: Vec<u32> = throwers.map(|(&function, _)| function).collect();
+        if pending.is_empty() {
+            return;
+        }
+        // `None` stands for a callee that is only known at run time.
+        let mut callers: FxHashMap<Option<u32>, Vec<u32>> = FxHashMap::default();
+        for (&caller, summary) in &self.functions {
+            let direct = summary.calls.iter().map(|call| &call.0).chain(&summary.tail_calls);
+            for callee in direct.copied().map(Some).chain(summary.calls_indirectly.then_some(None))
+            {
+                callers.entry(callee).or_default().push(caller);
+            }
+        }
+        while let Some(callee) = pending.pop() {
+            let is_referenced = self.referenced.contains(&callee);
+            self.referenced_throws |= is_referenced;
+            let keys = [Some(callee)].into_iter().chain(is_referenced.then_some(None));
+            for caller in keys.filter_map(|key| callers.remove(&key)).flatten() {
+                let summary = self.functions.get_mut(&caller).expect("every caller was visited");
+                pending.extend((!std::mem::replace(&mut summary.throws, true)).then_some(caller));
+            }
+        }
     }
 
     /// Whether a call is replaced by the callee's body. Only leaves are, so this never nests.
@@ -130,6 +178,8 @@ impl Survey {
                 matches!(operator, Operator::Loop { .. } | Operator::Else | Operator::End);
             joins += u32::from(is_join);
             summary.blocks += u64::from(is_join || matches!(operator, Operator::BrIf { .. }));
+            summary.operators += 1;
+            summary.outer_operators += u32::from(!in_loop);
             match operator {
                 Operator::LocalSet { local_index } | Operator::LocalTee { local_index } => {
                     last_set.insert(local_index, joins);
@@ -143,7 +193,26 @@ impl Survey {
                     summary.blocks += u64::from(targets.len()).min(nest.len() as u64);
                 }
                 Operator::Block { .. } | Operator::If { .. } => nest.push(in_loop),
-                Operator::Loop { .. } => nest.push(true),
+                Operator::Loop { .. } => {
+                    summary.has_loop = true;
+                    nest.push(true);
+                }
+                Operator::TryTable { try_table } => {
+                    self.has_exceptions = true;
+                    summary.blocks += try_table.catches.len() as u64;
+                    nest.push(in_loop);
+                }
+                Operator::Throw { .. } | Operator::ThrowRef => {
+                    if let Operator::Throw { tag_index } = operator {
+                        self.thrown_tags.insert(tag_index);
+                    }
+                    (self.has_exceptions, summary.throws, summary.aborts) = (true, true, true);
+                }
+                Operator::CallRef { .. } | Operator::ReturnCallRef { .. } => {
+                    self.makes_tail_calls |= matches!(operator, Operator::ReturnCallRef { .. });
+                    (self.calls_references, summary.calls_indirectly) = (true, true);
+                }
+                Operator::RefAsNonNull => (self.tests_references, summary.may_trap) = (true, true),
                 Operator::End => drop(nest.pop()),
                 Operator::Unreachable => summary.aborts = true,
                 Operator::Call { function_index } => summary.calls.push((function_index, in_loop)),
@@ -169,7 +238,13 @@ impl Survey {
                 }
                 operator => {
                     let uses_storage = self.note_storage(&operator);
-                    summary.may_trap |= uses_storage || crate::translate::may_trap(&operator);
+                    let is_atomic = atomic::operation(&operator).is_some();
+                    let is_single =
+                        matches!(operator, Operator::TableGet { .. } | Operator::TableSet { .. });
+                    self.has_atomics |= is_atomic;
+                    summary.is_bulky |= uses_storage && !is_single;
+                    summary.may_trap |=
+                        uses_storage || is_atomic || crate::translate::may_trap(&operator);
                 }
             }
         }
@@ -179,7 +254,10 @@ impl Survey {
     /// Notes an operation on a table or on a range of memory, and says whether this is one.
     fn note_storage(&mut self, operator: &Operator) -> bool {
         match *operator {
-            Operator::MemoryGrow { .. } => self.grows_memory = true,
+            Operator::MemoryGrow { mem } => self.grown_memories.extend([mem]),
+            Operator::MemoryAtomicWait32 { .. } | Operator::MemoryAtomicWait64 { .. } => {
+                self.waits = true
+            }
             Operator::MemoryCopy { .. } | Operator::MemoryInit { .. } => self.copies = true,
             Operator::MemoryFill { .. } => self.fills_memory = true,
             Operator::TableGet { table } => self.read_tables.extend([table]),

@@ -1,10 +1,8 @@
 //! C programs, each with what it does natively or in another engine.
 
-use super::{Subject, Tally, guarded};
-use crate::programs::{
-    self, CLANG, NATIVE_TARGETS, cached, files_in, hosted, output, source_folder,
-};
-use crate::{Run, counting, repository};
+use super::{Subject, Tally, engine, guarded};
+use crate::programs::{self, NATIVE_TARGETS, cached, files_in, hosted, output, source_folder};
+use crate::{Run, counting};
 use anyhow::{Context, Result};
 use ccgen::settings::MemoryMode;
 use ccgen::suite::Verdict;
@@ -143,23 +141,9 @@ impl Source {
     }
 }
 
-/// Wasmtime's library, which `scripts/install-tools` installs.
-pub fn wasmtime_library() -> PathBuf {
-    let folder = format!("target/tools/wasmtime/wasmtime/linux-{}", std::env::consts::ARCH);
-    repository().join(folder).join("_libwasmtime.so")
-}
-
 fn in_wasmtime(wasm: PathBuf) -> Result<Case> {
-    let (source, library) = (source_folder().join("wasi_engine.c"), wasmtime_library());
-    let engine = cached("engine", &(fs::read(&source)?, &library), "host", |out| {
-        output(Command::new(CLANG).arg(&source).arg(&library).arg("-o").arg(out)).map(drop)
-    })?;
     let record = cached("behaviour", &wasm.file_name(), "json", |record| {
-        let mut run = Command::new(engine);
-        let done = run
-            .env("LD_LIBRARY_PATH", library.with_file_name(""))
-            .stdin(File::open(&wasm)?)
-            .output()?;
+        let done = engine::command()?.stdin(File::open(&wasm)?).output()?;
         let seen = (done.status.code(), String::from_utf8_lossy(&done.stdout));
         Ok(fs::write(record, serde_json::to_vec(&seen)?)?)
     })?;

@@ -1,41 +1,40 @@
-//! Random modules from `wasm-smith`. What ccgen makes of each is written as a script of
-//! assertions, which WABT's interpreter must pass.
+//! Random modules from `wasm-smith`. What Wasmtime makes of each is written as a script of
+//! assertions, which ccgen must pass.
 
-use super::{Subject, Tally, guarded};
+use super::{Subject, Tally, engine};
 use crate::programs::output;
-use crate::{Run, repository};
-use anyhow::{Context, Result, anyhow, ensure};
+use crate::{Folder, repository, shapes};
+use anyhow::{Context, Result, anyhow};
 use arbitrary::Unstructured;
-use ccgen::simulate::OnTrap;
 use ccgen::suite::Verdict;
-use ccgen_wasm::{Entry, ExportType, Invocation, Program, ValueType, trap_name};
 use rayon::prelude::*;
 use std::fmt::Write;
-use std::fs;
+use std::fs::{self, File};
 use std::ops::Range;
-use std::process::Command;
 use wasm_smith::{Config, MemoryOffsetChoices, Module};
-use wasmparser::{ExternalKind, Parser, Payload};
+use wasmparser::{FuncType, RefType, ValType, Validator, WasmFeatures};
 
 /// The loop turns and calls that a module may make in all. It also keeps recursion shallow.
 const FUEL: u32 = 900;
 const CALLS_OF_EACH: usize = 3;
 const MOST_SHRINKING_TRIES: u32 = 400;
-const DIGEST: &str = "memory digest";
 
-/// The digest hashes the first page of memory. A conversion between float widths may give any NaN,
-/// and `wasm-smith` does not settle which, so modules convert through the other two functions.
-const ADDITIONS: &str = r#"
-  (func (export "memory digest") (result i32) (local $at i32) (local $hash i32)
-    (loop
-      (local.set $hash (i32.add (i32.mul (local.get $hash) (i32.const 31)) (i32.load (local.get $at))))
-      (br_if 0 (i32.lt_u (local.tee $at (i32.add (local.get $at) (i32.const 4))) (i32.const 65536))))
-    (local.get $hash))
-  (func $f64.promote_f32 (param $x f32) (result f64)
-    (select (f64.promote_f32 (local.get $x)) (f64.const nan) (f32.eq (local.get $x) (local.get $x))))
-  (func $f32.demote_f64 (param $x f64) (result f32)
-    (select (f32.demote_f64 (local.get $x)) (f32.const nan) (f64.eq (local.get $x) (local.get $x))))
-"#;
+/// Instructions that may give any NaN, where `wasm-smith` does not settle which, with their types.
+/// Modules use them through functions that do.
+const ANY_NAN: [(&str, &str, &str); 12] = [
+    ("f64.promote_f32", "f32", "f64"),
+    ("f32.demote_f64", "f64", "f32"),
+    ("f64x2.promote_low_f32x4", "v128", "v128"),
+    ("f32x4.demote_f64x2_zero", "v128", "v128"),
+    ("f32x4.relaxed_min", "v128 v128", "v128"),
+    ("f32x4.relaxed_max", "v128 v128", "v128"),
+    ("f64x2.relaxed_min", "v128 v128", "v128"),
+    ("f64x2.relaxed_max", "v128 v128", "v128"),
+    ("f32x4.relaxed_madd", "v128 v128 v128", "v128"),
+    ("f32x4.relaxed_nmadd", "v128 v128 v128", "v128"),
+    ("f64x2.relaxed_madd", "v128 v128 v128", "v128"),
+    ("f64x2.relaxed_nmadd", "v128 v128 v128", "v128"),
+];
 
 /// Runs the module of each seed on each subject.
 pub fn run(seeds: Range<u64>, subjects: &[Subject]) -> Tally {
@@ -58,11 +57,7 @@ fn judge(seed: u64, choices: &[u8], subject: &Subject) -> Verdict {
     let Ok(wasm) = generate(seed, choices) else {
         return Verdict::Skipped("wasm-smith makes no module of it".into());
     };
-    let settle = |line: &str| {
-        matches!(line, "f64.promote_f32" | "f32.demote_f64").then(|| format!("call ${line}"))
-    };
-    guarded(|| compare(seed, &rewrite(&wasm, ADDITIONS, settle)?, subject))
-        .unwrap_or_else(|e| Verdict::unbuilt(&e, subject.executor))
+    compare(seed, &wasm, subject).unwrap_or_else(|error| Verdict::Failed(format!("{error:#}")))
 }
 
 /// Drops ever smaller runs of the bytes from which wasm-smith takes its choices. Fewer make a
@@ -82,12 +77,14 @@ fn shrink(mut choices: Vec<u8>, fails: impl Fn(&[u8]) -> bool) -> Vec<u8> {
     choices
 }
 
+/// The seed also picks the features, so that each is met often, both alone and with the others.
 fn generate(seed: u64, choices: &[u8]) -> Result<Vec<u8>> {
+    let has = |bit: u64| seed >> bit & 1 == 1;
     let config = Config {
         canonicalize_nans: true,
         disallow_traps: !seed.is_multiple_of(3),
-        export_everything: true,
         max_imports: 0,
+        max_exports: 0,
         min_types: 3,
         min_funcs: 3,
         max_funcs: 10,
@@ -98,164 +95,198 @@ fn generate(seed: u64, choices: &[u8]) -> Result<Vec<u8>> {
         max_elements: 8,
         max_instructions: 600,
         min_memories: 1,
+        max_memories: if has(2) { 3 } else { 1 },
         max_memory32_bytes: 4 << 16,
+        max_memory64_bytes: 4 << 16,
         memory_max_size_required: true,
         memory_offset_choices: MemoryOffsetChoices(98, 1, 1),
         max_tables: 3,
         max_table_elements: 64,
         table_max_size_required: true,
+        max_tags: 4,
         compact_imports_enabled: false,
-        exceptions_enabled: false,
         gc_enabled: false,
-        memory64_enabled: false,
-        relaxed_simd_enabled: false,
-        simd_enabled: false,
-        threads_enabled: false,
-        wide_arithmetic_enabled: false,
+        simd_enabled: has(0),
+        relaxed_simd_enabled: has(0),
+        exceptions_enabled: has(1),
+        memory64_enabled: has(2),
+        custom_page_sizes_enabled: has(2) && has(3),
+        threads_enabled: has(3),
+        wide_arithmetic_enabled: has(3),
         ..Config::default()
     };
-
     let mut module = Module::new(config, &mut Unstructured::new(choices))?;
     module.ensure_termination(FUEL).map_err(|error| anyhow!("{error}"))?;
     Ok(module.to_bytes())
 }
 
-/// The module with some instructions replaced, and with more definitions.
-fn rewrite(wasm: &[u8], more: &str, replace: impl Fn(&str) -> Option<String>) -> Result<Vec<u8>> {
-    let text = wasmprinter::print_bytes(wasm)?;
-    let open = text.trim_end().strip_suffix(')').context("the module does not end")?;
-    let lines = open.lines().map(|line| replace(line.trim()).unwrap_or_else(|| line.into()));
-    let text = format!("{}{more})", Vec::from_iter(lines).join("\n"));
-    let buffer = wast::parser::ParseBuffer::new(&text)?;
-    Ok(wast::parser::parse::<wast::Wat<'_>>(&buffer)?.encode()?)
+/// The module with its results made definite, and the functions that it then exports, as `f0` and
+/// on. Its own come first; those that read the globals and hash the memories then show what is left.
+fn observable(wasm: &[u8]) -> Result<(Vec<u8>, Vec<FuncType>)> {
+    let types = Validator::new_with_features(WasmFeatures::all()).validate_all(wasm)?;
+    let types = types.as_ref();
+    let printed = wasmprinter::print_bytes(wasm)?;
+    let mut text = String::new();
+    for line in printed.trim_end().strip_suffix(')').context("the module does not end")?.lines() {
+        match line.trim() {
+            // It would wait for as long as it likes.
+            it if it.starts_with("memory.atomic.wait") => text += "drop drop drop i32.const 1\n",
+            it if ANY_NAN.iter().any(|row| row.0 == it) => writeln!(text, "call ${it}")?,
+            it => writeln!(text, "{it}")?,
+        }
+    }
+    let mut exported = Vec::new();
+    for function in 0..types.function_count() {
+        writeln!(text, "(export \"f{function}\" (func {function}))")?;
+        exported.push(types[types.core_function_at(function)].unwrap_func().clone());
+    }
+    let mut export = |result: ValType, body: String| {
+        exported.push(FuncType::new([], [result]));
+        writeln!(text, "(func (export \"f{}\") (result {result}) {body})", exported.len() - 1)
+    };
+    for global in 0..types.global_count() {
+        match types.global_at(global).content_type {
+            ValType::Ref(_) => {
+                export(ValType::I32, format!("(ref.is_null (global.get {global}))"))?
+            }
+            ty => export(ty, format!("(global.get {global})"))?,
+        }
+    }
+    for index in 0..types.memory_count() {
+        let memory = types.memory_at(index);
+        let (ty, bits) = (memory.index_type(), memory.page_size_log2.unwrap_or(16));
+        let digest = format!(
+            "(local $at {ty}) (local $hash i32) (local.set $hash (i32.const 1))
+             (loop (if ({ty}.le_u ({ty}.add (local.get $at) ({ty}.const 4))
+                                  ({ty}.shl (memory.size {index}) ({ty}.const {bits})))
+               (then (local.set $hash (i32.add (i32.mul (local.get $hash) (i32.const 31))
+                                               (i32.load {index} (local.get $at))))
+                     (local.set $at ({ty}.add (local.get $at) ({ty}.const 4)))
+                     (br_if 1 ({ty}.lt_u (local.get $at) ({ty}.const 65536))))))
+             (local.get $hash)"
+        );
+        export(ValType::I32, digest)?;
+    }
+    for (name, parameters, result) in ANY_NAN {
+        let operands = (0..parameters.split(' ').count()).map(|it| format!("(local.get {it})"));
+        let (operands, shape) = (String::from_iter(operands), &name[..name.find('.').unwrap_or(0)]);
+        let (choose, nan) = match result {
+            "v128" => ("v128.bitselect", format!("({shape}.splat ({}.const nan))", &shape[..3])),
+            _ => ("select", format!("({shape}.const nan)")),
+        };
+        writeln!(
+            text,
+            "(func ${name} (param {parameters}) (result {result}) (local $x {result})
+               ({choose} (local.tee $x ({name} {operands})) {nan} ({shape}.eq (local.get $x) (local.get $x))))"
+        )?;
+    }
+    Ok((shapes::binary(&(text + ")"))?, exported))
 }
 
-/// WABT 1.0.32 leaves a function's operands on the stack when it makes a tail call. The fuel keeps
-/// recursion shallow, so a call and a return mean the same.
-fn without_tail_calls(wasm: &[u8]) -> Result<Vec<u8>> {
-    rewrite(wasm, "", |line| Some(format!("call{} return", line.strip_prefix("return_call")?)))
-}
-
-fn argument(ty: ValueType, random: &mut fastrand::Rng) -> u64 {
+fn argument(ty: ValType, random: &mut fastrand::Rng) -> u128 {
     let integer =
         [random.u64(..), random.u64(..70), random.u64(..70).wrapping_neg(), 1 << random.u8(..64)];
     let integer = integer[random.usize(..integer.len())];
     match ty {
-        ValueType::I32 => integer & 0xffff_ffff,
-        ValueType::I64 => integer,
-        ValueType::F32 => (integer as i64 as f32 / 8.0).to_bits().into(),
-        ValueType::F64 => (integer as i64 as f64 / 8.0).to_bits(),
-        ValueType::FuncRef | ValueType::ExternRef => 0,
+        ValType::I32 | ValType::I64 => integer.into(),
+        ValType::F32 => (integer as i64 as f32 / 8.0).to_bits().into(),
+        ValType::F64 => (integer as i64 as f64 / 8.0).to_bits().into(),
+        ValType::V128 => {
+            let lane = [ValType::I64, ValType::F64, ValType::F32][random.usize(..3)];
+            let width = if lane == ValType::F32 { 32 } else { 64 };
+            (0..128 / width).map(|index| argument(lane, random) << (index * width)).sum()
+        }
+        ValType::Ref(_) => 0,
     }
 }
 
-fn literal(ty: ValueType, bits: u64) -> String {
-    let float = |name, fraction_bits: u32, width: u32, number: String| {
-        let sign = if bits >> (width - 1) == 1 { "-" } else { "" };
+/// A value as a script has it. There is no way to write an exception that is not null.
+fn literal(ty: ValType, bits: u128) -> Option<String> {
+    let float = |fraction_bits: u32, width: u32, number: String| {
+        let sign = if bits >> (width - 1) & 1 == 1 { "-" } else { "" };
         match number.as_str() {
-            "NaN" => format!("({name}.const {sign}nan:{:#x})", bits & ((1 << fraction_bits) - 1)),
-            _ => format!("({name}.const {number})"),
+            "NaN" => format!("({ty}.const {sign}nan:{:#x})", bits & ((1 << fraction_bits) - 1)),
+            _ => format!("({ty}.const {number})"),
         }
     };
-    match ty {
-        ValueType::I32 => format!("(i32.const {bits})"),
-        ValueType::I64 => format!("(i64.const {bits})"),
-        ValueType::F32 => float("f32", 23, 32, format!("{:e}", f32::from_bits(bits as u32))),
-        ValueType::F64 => float("f64", 52, 64, format!("{:e}", f64::from_bits(bits))),
-        ValueType::FuncRef if bits == 0 => "(ref.null func)".into(),
-        ValueType::FuncRef => "(ref.func)".into(),
-        ValueType::ExternRef if bits == 0 => "(ref.null extern)".into(),
-        ValueType::ExternRef => format!("(ref.extern {})", bits - 1),
-    }
+    let (low, half) = (bits as u32, bits as u64);
+    Some(match ty {
+        ValType::I32 => format!("(i32.const {low})"),
+        ValType::I64 => format!("(i64.const {half})"),
+        ValType::F32 => float(23, 32, format!("{:e}", f32::from_bits(low))),
+        ValType::F64 => float(52, 64, format!("{:e}", f64::from_bits(half))),
+        ValType::V128 => format!("(v128.const i64x2 {half:#x} {:#x})", bits >> 64),
+        ValType::Ref(RefType::FUNCREF) if half == 0 => "(ref.null func)".into(),
+        ValType::Ref(RefType::FUNCREF) => "(ref.func)".into(),
+        ValType::Ref(RefType::EXTERNREF) if low == 0 => "(ref.null extern)".into(),
+        ValType::Ref(RefType::EXNREF) if low == 0 => "(ref.null exn)".into(),
+        ValType::Ref(_) => return None,
+    })
 }
 
-fn quoted(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("\\{byte:02x}")).collect()
-}
-
-fn literals(types: &[ValueType], values: &[u64]) -> String {
+fn literals(types: &[ValType], values: &[u128]) -> Option<String> {
     types.iter().zip(values).map(|(&ty, &bits)| literal(ty, bits)).collect()
 }
 
+/// The module and its calls, with what Wasmtime gives for each. Any trap matches any other, since
+/// engines may test in different orders.
+fn script(seed: u64, wasm: &[u8], exported: &[FuncType]) -> Result<String> {
+    let (random, mut calls, mut requests) =
+        (&mut fastrand::Rng::with_seed(seed), Vec::new(), String::new());
+    for (index, ty) in exported.iter().enumerate() {
+        for _ in 0..if ty.params().is_empty() { 1 } else { CALLS_OF_EACH } {
+            let values = Vec::from_iter(ty.params().iter().map(|&ty| argument(ty, random)));
+            let Some(arguments) = literals(ty.params(), &values) else { continue };
+            let halves = String::from_iter(
+                values.iter().map(|it| format!(" {:x} {:x}", *it as u64, it >> 64)),
+            );
+            writeln!(requests, "f{index} {} {}{halves}", values.len(), ty.results().len())?;
+            calls.push((format!("(invoke \"f{index}\" {arguments})"), ty.results()));
+        }
+    }
+    let folder = Folder::with(&[("calls", &requests)]);
+    folder.write("module", wasm);
+    let mut engine = engine::command()?;
+    let answers = output(
+        engine.arg("--calls").arg(folder.path("module")).stdin(File::open(folder.path("calls"))?),
+    )?;
+
+    let quoted = String::from_iter(wasm.iter().map(|byte| format!("\\{byte:02x}")));
+    let (mut script, mut answers) = (format!("(module binary \"{quoted}\")\n"), answers.lines());
+    if answers.next() == Some("trap") {
+        return Ok(format!("(assert_trap {script} \"\")\n"));
+    }
+    for (call, types) in calls {
+        let Some(results) =
+            answers.next().context("Wasmtime printed too little")?.strip_prefix("ok")
+        else {
+            writeln!(script, "(assert_trap {call} \"\")")?;
+            continue;
+        };
+        let halves = results.split_whitespace().map(|half| u128::from_str_radix(half, 16));
+        let halves = halves.collect::<Result<Vec<_>, _>>()?;
+        match literals(types, &Vec::from_iter(halves.chunks(2).map(|it| it[1] << 64 | it[0]))) {
+            Some(results) => writeln!(script, "(assert_return {call} {results})")?,
+            None => writeln!(script, "{call}")?,
+        }
+    }
+    Ok(script)
+}
+
+/// Keeps the script under `target` if ccgen fails it.
 fn compare(seed: u64, wasm: &[u8], subject: &Subject) -> Result<Verdict> {
-    let random = &mut fastrand::Rng::with_seed(seed);
-    // The functions come first; the digest and the globals then show the state that they left.
-    let mut exports = ccgen_wasm::export_types(wasm)?;
-    let globals = global_names(wasm)?;
-    exports.sort_by_key(|(name, _)| name == DIGEST || globals.contains(name));
-    let mut calls: Vec<(Invocation, &ExportType)> = Vec::new();
-    for (name, ty) in &exports {
-        for _ in 0..if ty.parameters.is_empty() { 1 } else { CALLS_OF_EACH } {
-            let arguments = ty.parameters.iter().map(|&ty| argument(ty, random)).collect();
-            calls.push((Invocation { export: name.clone(), arguments }, ty));
-        }
-    }
-    let build = subject.build();
-    let mut options = build.wasm_options();
-    options.entry = Entry::Script(calls.iter().map(|(call, _)| call.clone()).collect());
-    let executable = build.wasm_executable("it", &Program::new(wasm, options)?)?;
-    let done = subject.executor.run(&subject.target, &executable, OnTrap::Stop)?;
-    ensure!(done.status == Some(0), "it {}", done.ending);
-
-    let numbers: Vec<u64> =
-        done.stdout.as_chunks().0.iter().map(|&n| u64::from_le_bytes(n)).collect();
-    let (&start, mut rest) = numbers.split_first().context("it wrote nothing")?;
-    let mut script = format!("(module binary \"{}\")\n", quoted(wasm));
-    let trap = |code: u64| trap_name(code as u8).unwrap_or_default();
-    if start != 0 {
-        script = format!("(assert_trap {script} \"{}\")\n", trap(start));
-        calls.clear();
-    }
-    for (call, ty) in calls {
-        let record = rest.split_off(..1 + ty.results.len()).context("it wrote too little")?;
-        let verb = if globals.contains(&call.export) { "get" } else { "invoke" };
-        let arguments = literals(&ty.parameters, &call.arguments);
-        let action = format!("({verb} \"{}\" {arguments})", quoted(call.export.as_bytes()));
-        match record[0] {
-            0 => writeln!(
-                script,
-                "(assert_return {action} {})",
-                literals(&ty.results, &record[1..])
-            )?,
-            code => writeln!(script, "(assert_trap {action} \"{}\")", trap(code))?,
-        }
-    }
-    check_script(&script, wasm, &format!("{seed}-{}.wast", subject.target.name.replace('/', "-")))
-}
-
-fn global_names(wasm: &[u8]) -> Result<Vec<String>> {
-    for payload in Parser::new(0).parse_all(wasm) {
-        if let Payload::ExportSection(exports) = payload? {
-            let exports: Vec<_> = exports.into_iter().collect::<Result<_, _>>()?;
-            let globals = exports.iter().filter(|export| export.kind == ExternalKind::Global);
-            return Ok(globals.map(|export| export.name.into()).collect());
-        }
-    }
-    Ok(Vec::new())
-}
-
-/// Keeps the script under `target` if WABT disagrees with it.
-fn check_script(script: &str, wasm: &[u8], name: &str) -> Result<Verdict> {
-    let scratch = tempfile::tempdir()?;
-    let for_wabt = script.replacen(&quoted(wasm), &quoted(&without_tail_calls(wasm)?), 1);
-    fs::write(scratch.path().join("module.wast"), for_wabt)?;
-    let wabt = |tool: &str, file: &str| {
-        let mut command = Command::new(tool);
-        command.current_dir(&scratch).args(["--enable-extended-const", file]);
-        command
-    };
-    output(wabt("wast2json", "module.wast").arg("--no-check"))?;
-    // WABT 1.0.32 leaves out the commas between the result types of a call that traps.
-    let json = scratch.path().join("module.json");
-    fs::write(&json, fs::read_to_string(&json)?.replace("\"}{\"type", "\"}, {\"type"))?;
-    let checked = wabt("spectest-interp", "module.json").finish();
-    if checked.status == Some(0) {
-        return Ok(Verdict::Passed);
-    }
+    let (wasm, exported) = observable(wasm)?;
+    let script = script(seed, &wasm, &exported)?;
+    let name = format!("{seed}-{}.wast", subject.target.name.replace('/', "-"));
     let kept = repository().join("target/smith").join(name);
+    let mut tally = subject.run_script(&kept.to_string_lossy(), &script);
+    let Some(failure) = tally.failed.first() else {
+        return Ok(tally
+            .skipped
+            .pop_first()
+            .map_or(Verdict::Passed, |(why, _)| Verdict::Skipped(why)));
+    };
     fs::create_dir_all(kept.with_file_name(""))?;
     fs::write(&kept, script)?;
-    let mut lines = checked.stdout.lines().chain(checked.stderr.lines());
-    let first = lines.find(|line| !line.contains(" passed")).unwrap_or_default();
-    Ok(Verdict::Failed(format!("WABT disagrees with {}: {first:.200}", kept.display())))
+    Ok(Verdict::Failed(format!("{failure:.600}")))
 }

@@ -55,8 +55,9 @@ fn largest_frame(folder: &Folder, target: &str) -> u32 {
     folder.ccgen(&line).succeeds();
     let header = String::from_utf8(folder.read("m.h")).unwrap();
     let stack = header.lines().find_map(|it| it.strip_prefix("#define WASM_STACK_BYTES ")).unwrap();
-    let frames = stack.trim_end_matches('u').parse::<u32>().unwrap() - 4096;
-    (frames / 2).min(frames - 1024)
+    // Two entries take 256 bytes. The rest is two frames, or one and 256 bytes.
+    let frames = stack.trim_end_matches('u').parse::<u32>().unwrap() - 256;
+    (frames / 2).min(frames - 256)
 }
 
 /// A module whose function runs `body` until its first parameter is zero.

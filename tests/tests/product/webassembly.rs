@@ -2,12 +2,12 @@
 
 use ccgen::settings::Opt;
 use ccgen_tests::campaign::c::{self, Source};
-use ccgen_tests::campaign::{Subject, Tally, Way, smith};
+use ccgen_tests::campaign::{Subject, Tally, Way, engine, smith};
 use ccgen_tests::programs::{CLANG, source_folder};
 use ccgen_tests::{Folder, Run, TARGETS, baseline, ccgen, repository, shapes, skip, tool};
 use rayon::prelude::*;
 
-const FLAT: Way = Way { flat: true, qemu: false, opt: Opt::Speed };
+const FLAT: Way = Way { flat: true, qemu: false, opt: Opt::Speed, fuel: None };
 
 fn subjects(way: Way) -> Vec<Subject> {
     TARGETS.par_iter().map(|target| Subject::new(target, way).unwrap()).collect()
@@ -28,30 +28,68 @@ fn share_out(sources: &[Source], subjects: &[Subject]) -> Tally {
     sources.par_iter().enumerate().map(run).sum()
 }
 
+/// A SIMD file holds thousands of cases of a few operators, so most are left to the lab's campaign.
 #[test]
 fn the_specification_s_tests_pass() {
-    let tally = Subject::new(TARGETS[0], Way::default()).unwrap().run_specification(|_| true);
-    tally.assert_passed(25_000);
-    assert!(
-        tally.skipped.keys().all(|why| why.contains("links") || why.contains("SIMD")),
-        "{tally}"
-    );
+    let left_out = ["wasm-v3/", "simd/simd_f32x4.", "simd/simd_f64x2.", "pmin", "4_cmp", "2_cmp"];
+    let is_wanted = |name: &str| !left_out.iter().any(|part| name.contains(part));
+    let tally = Subject::new(TARGETS[0], Way::default()).unwrap().run_specification(is_wanted);
+    tally.assert_passed(35_000);
+    let excuses = ["links", "later version", "garbage collection"];
+    assert!(tally.skipped.keys().all(|why| excuses.iter().any(|it| why.contains(it))), "{tally}");
 }
 
 #[test]
 fn the_other_targets_pass_a_part_of_them() {
-    let files = [
-        "address",
-        "call_indirect",
-        "conversions",
-        "endianness",
-        "return_call",
-        "return_call_indirect",
-        "traps",
-    ];
+    let files = "wasm-v2/address wasm-v2/call_indirect wasm-v2/conversions wasm-v2/endianness \
+                 wasm-v2/traps tail-call/return_call tail-call/return_call_indirect \
+                 exceptions/throw_ref multi-memory/memory-multi memory64/address64 \
+                 function-references/call_ref wide-arithmetic/wide-arithmetic simd/simd_splat";
     for subject in &subjects(Way::default())[1..] {
-        let is_wanted = |name: &str| files.contains(&name.trim_end_matches(".wast"));
-        subject.run_specification(is_wanted).assert_passed(1000);
+        let is_wanted = |name: &str| files.split(' ').any(|it| name == format!("{it}.wast"));
+        subject.run_specification(is_wanted).assert_passed(1500);
+    }
+}
+
+#[test]
+fn exceptions_work_on_every_target() {
+    let script = include_str!("../../programs/exceptions.wast");
+    subjects(Way::default())
+        .par_iter()
+        .for_each(|it| it.run_script("it", script).assert_passed(12));
+    // Where a trap ends the program, only the calls that may throw are tested.
+    let program = r#"(module (import "wasi_snapshot_preview1" "proc_exit" (func $exit (param i32)))
+        (tag (param i32)) (table funcref (elem $throw)) (func $throw (throw 0 (i32.const 42)))
+        (func $middle (call_indirect (i32.const 0)) (unreachable))
+        (func (export "_start") (call $exit (try_table (result i32) HANDLER (call $middle) (i32.const 1)))))"#;
+    let caught = program
+        .replace("(try_table", "(block (result i32) (try_table")
+        .replace("HANDLER", "(catch 0 0)")
+        + ")";
+    for (text, wanted) in
+        [(caught, (42, "")), (program.replace("HANDLER", ""), (134, "trap: uncaught exception\n"))]
+    {
+        let done = Subject::new(TARGETS[0], FLAT)
+            .unwrap()
+            .run_program(&shapes::binary(&text).unwrap())
+            .unwrap();
+        assert_eq!((done.status, &*done.stderr), (Some(wanted.0), wanted.1.as_bytes()));
+    }
+}
+
+#[test]
+fn what_is_not_compiled_is_named_with_a_way_out() {
+    let cases: [(&[u8], _); 4] = [
+        (b"(module (type (struct)))", ["garbage collection", "Wasmtime"]),
+        (b"(module (func (drop (ref.i31 (i32.const 0)))))", ["garbage collection", "Wasmtime"]),
+        (b"\0asm\x0d\0\x01\0", ["component", "Wasmtime"]),
+        (b"(module (func try catch_all end))", ["legacy", "--translate-to-exnref"]),
+    ];
+    for (module, words) in cases {
+        let folder = Folder::default();
+        folder.write("module", module);
+        let message = folder.ccgen("lower --isa rv32im module").fails(1);
+        assert!(words.iter().all(|word| message.contains(word)), "{message}");
     }
 }
 
@@ -59,7 +97,12 @@ fn the_other_targets_pass_a_part_of_them() {
 fn wrong_assertions_fail() {
     let script = r#"(module (func (export "one") (result i32) (i32.const 1))
                             (func (export "nan") (result f32) (f32.const nan:0x1))
+                            (func (export "lanes") (result v128) (v128.const i32x4 1 2 3 4))
                             (func (export "stop") unreachable))
+        (assert_return (invoke "lanes") (v128.const i32x4 1 2 3 5))
+        (assert_return (invoke "lanes") (v128.const f32x4 nan:arithmetic 0 0 0))
+        (assert_exception (invoke "stop"))
+        (assert_invalid (module (memory 1)) "multiple memories")
         (assert_return (invoke "one") (i32.const 2))
         (assert_return (invoke "one") (i64.const 1))
         (assert_return (invoke "one"))
@@ -71,7 +114,7 @@ fn wrong_assertions_fail() {
         (assert_invalid (module) "type mismatch")
         (assert_unlinkable (module) "unknown import")"#;
     let tally = Subject::new(TARGETS[0], Way::default()).unwrap().run_script("wrong", script);
-    assert_eq!((tally.passed, tally.failed.len()), (0, 10), "{tally}");
+    assert_eq!((tally.passed, tally.failed.len()), (0, 14), "{tally}");
 }
 
 #[test]
@@ -109,24 +152,23 @@ fn real_programs_print_what_they_print_natively() {
 
 #[test]
 fn a_sample_of_each_campaign_agrees_with_another_engine() {
-    if !has_tools(&[CLANG, "csmith", "spectest-interp"]) {
+    if !has_tools(&[CLANG, "csmith"]) {
         return;
     }
-    let (Ok(torture), true) = (c::torture(), c::wasmtime_library().exists()) else {
+    let (Ok(torture), true) = (c::torture(), engine::library().exists()) else {
         return skip("GCC's sources or Wasmtime are missing; scripts/install-tools installs them");
     };
     let all = subjects(Way::default());
     share_out(&Vec::from_iter(torture.into_iter().step_by(41)), &all).assert_passed(30);
     share_out(&Vec::from_iter((1..=6).map(Source::Csmith)), &all).assert_passed(4);
-    smith::run(1..7, &all).assert_passed(36);
+    smith::run(10..16, &all).assert_passed(36);
 }
 
 #[test]
 fn a_module_that_goes_wrong_is_shrunk() {
-    if !has_tools(&["spectest-interp"]) {
-        return;
+    if !has_tools(&[CLANG]) || !engine::library().exists() {
+        return skip("clang or Wasmtime is missing; scripts/install-tools installs them");
     }
-
     let folder = Folder::with(&[("faulty.isle", "(rule 99 (lower (bxor $I32 x y)) (add x y))")]);
     folder.ccgen("new faulty.vadl").succeeds();
     let subject = Subject::new(folder.path("faulty.vadl").to_str().unwrap(), Way::default());

@@ -4,7 +4,7 @@ use crate::build::{Build, Purpose};
 use crate::clif::{self, ClifFile, driver};
 use crate::input::Input;
 use crate::output::{self, Permission};
-use crate::settings::{EVERY_PHASE, Settings};
+use crate::settings::{EVERY_PHASE, MemoryMode, Settings};
 use crate::source::Source;
 use crate::target::TargetArgs;
 use anyhow::{Context, Result, bail};
@@ -14,6 +14,7 @@ use ccgen_wasm::Program;
 use clap::builder::PossibleValuesParser;
 use cranelift_codegen::ir::UserExternalName;
 use cranelift_module::{DataId, FuncId, Module};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -41,6 +42,12 @@ pub struct Args {
     /// The start of a WebAssembly library's C names
     #[arg(long, value_name = "NAME", default_value = "wasm")]
     prefix: String,
+    /// The start of the symbol of every import, so that a module reaches only what is defined for it
+    #[arg(long, value_name = "TEXT")]
+    import_prefix: Option<String>,
+    /// Let a WebAssembly library have several instances, each in memory that its caller supplies
+    #[arg(long)]
+    instances: bool,
     /// The bytes of its caller's stack that a call into a WebAssembly library may use
     #[arg(long, value_name = "SIZE", default_value = "64K", value_parser = parse_stack)]
     library_stack: u32,
@@ -97,6 +104,10 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let build = Build { target: &args.target.target()?, settings: &args.settings, purpose };
     let (bytes, header) = match source {
         Source::Clif(_) if args.header.is_some() => bail!("`--header` needs WebAssembly"),
+        Source::Clif(_) if args.instances => bail!("`--instances` needs WebAssembly"),
+        Source::Clif(_) if args.import_prefix.is_some() => {
+            bail!("`--import-prefix` needs WebAssembly")
+        }
         Source::Clif(file) => (lower_clif(build, &file, args.emit)?, None),
         Source::Wasm(wasm) => {
             let options = ccgen_wasm::Options {
@@ -104,8 +115,16 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
                 library_stack: args.library_stack,
                 ..build.wasm_options()
             };
-            let program = Program::new(&wasm, options).with_context(|| format!("in `{name}`"))?;
+            let is_exposed =
+                args.import_prefix.is_none() && args.settings.memory == MemoryMode::Checked;
+            let mut embedding = build.embedding();
+            (embedding.import_prefix, embedding.instances) = (args.import_prefix, args.instances);
+            let program = Program::embedded(&wasm, options, embedding)
+                .with_context(|| format!("in `{name}`"))?;
             let (bytes, header) = lower_wasm(build, &name, &program, args.emit)?;
+            if is_exposed {
+                warn_of_bare_symbols(&name, &program);
+            }
             (bytes, args.header.map(|path| (path, header)))
         }
         Source::Elf(_) => bail!(
@@ -124,6 +143,19 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         output::write(args.output.as_deref(), &bytes, permission)?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// A module chooses the names of its imports, and so could pick any symbol of the firmware.
+fn warn_of_bare_symbols(name: &str, program: &Program) {
+    let symbols = BTreeSet::from_iter(program.imports().into_iter().map(|import| import.symbol));
+    for (index, symbol) in symbols.iter().enumerate() {
+        let help =
+            "\n  = help: with `--import-prefix TEXT`, it reaches only symbols that start with TEXT";
+        let help = if index + 1 == symbols.len() { help } else { "" };
+        output::warning(format!(
+            "`{name}` is linked to whatever the firmware calls `{symbol}`{help}"
+        ));
+    }
 }
 
 fn lower_clif(build: Build, file: &ClifFile, emit: Emit) -> Result<Vec<u8>> {

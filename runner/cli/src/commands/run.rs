@@ -9,13 +9,13 @@ use crate::settings::{Settings, parse_size};
 use crate::simulate::{self, Functions, OnTrap, Report};
 use crate::target::TargetArgs;
 use crate::{clif::values, messages};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use ccgen_model::{Decoded, Isa};
 use ccgen_object::Executable;
 use ccgen_sim::{Ending, Host, Process};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io::{BufWriter, Write};
+use std::io::{BufWriter, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -37,6 +37,9 @@ pub struct Args {
     /// Set a variable of the program's environment, which is otherwise empty
     #[arg(long, value_name = "NAME=VALUE")]
     env: Vec<OsString>,
+    /// Give a WASI program this folder, under its own name or as GUEST, and nothing outside it
+    #[arg(long, value_name = "HOST[::GUEST]")]
+    dir: Vec<String>,
     /// Summarise the run on standard error
     #[arg(long)]
     stats: bool,
@@ -80,6 +83,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
         stderr: &mut std::io::stderr(),
     };
     let mut process = simulate::load(target, executable, host, OnTrap::Stop)?;
+    for folder in &args.dir {
+        let (path, name) = folder.split_once("::").unwrap_or((folder, folder));
+        let given = process.give_folder(path.as_ref(), name);
+        given.with_context(|| format!("cannot open the folder `{path}`"))?;
+    }
+    process.set_terminals([
+        std::io::stdin().is_terminal(),
+        std::io::stdout().is_terminal(),
+        std::io::stderr().is_terminal(),
+    ]);
     let (isa, limit) = (target.backend.description(), args.max_steps.unwrap_or(u64::MAX));
     let ending = match args.trace {
         true => trace(&mut process, isa, executable, limit),

@@ -3,10 +3,10 @@
 use crate::Goal;
 use crate::bounds::GUARD;
 use crate::emitter::Emitter;
-use crate::layout::{Field, PAGE_BITS, REFERENCE};
-use crate::plan::Routine;
+use crate::layout::Field;
+use crate::translate::storage::Area;
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::types::{I8, I32};
+use cranelift_codegen::ir::types::I8;
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Type, Value};
 
 /// The words that one turn of a fast loop moves.
@@ -121,36 +121,46 @@ fn sweep<const N: usize>(
 pub fn fill_references(e: &mut Emitter) {
     let [to, reference, count] = e.parameters[..] else { unreachable!("the signature is fixed") };
     let (left, flags) = (|_: &mut Emitter, [_, left]: [Value; 2]| left, MemFlagsData::trusted());
+    let step = i64::from(e.type_of(reference).bytes());
     e.repeat([to, count], left, |e, [at, left]| {
         e.ins().store(flags, reference, at, 0);
-        [e.ins().iadd_imm_u(at, REFERENCE), e.ins().iadd_imm_s(left, -1)]
+        [e.ins().iadd_imm_u(at, step), e.ins().iadd_imm_s(left, -1)]
     });
     e.ins().return_(&[]);
 }
 
 /// `memory.grow`.
-pub fn grow(e: &mut Emitter) {
+pub fn grow(e: &mut Emitter, memory: u32) {
     let (plan, pages) = (e.plan, e.parameters[0]);
-    e.read_pinned_address();
-    let (size, capacity) = (e.memory_size(), e.int(plan.layout.capacity_bytes as u32));
+    let (layout, bits) = (
+        &plan.layout.memories[memory as usize],
+        i64::from(plan.wasm.memories[memory as usize].page_bits),
+    );
+    let (old_pages, failure) = (e.memory_pages(memory), e.int(u32::MAX));
+    if !layout.grows() {
+        let result = e.ins().select(pages, failure, old_pages);
+        e.ins().return_(&[result]);
+        return;
+    }
+    let (size, capacity) = (e.memory_size(memory), e.int(layout.capacity_bytes as u32));
     let room = e.ins().isub(capacity, size);
-    let room = e.ins().ushr_imm_u(room, PAGE_BITS);
+    let room = e.ins().ushr_imm_u(room, bits);
     let is_too_much = e.ins().icmp(IntCC::UnsignedGreaterThan, pages, room);
-    e.leave_if(is_too_much, |e| {
-        let failure = e.ins().iconst(I32, -1);
-        e.ins().return_(&[failure]);
-    });
-    let added = e.ins().ishl_imm_u(pages, PAGE_BITS);
+    e.return_if(is_too_much, failure);
+    let added = e.ins().ishl_imm_u(pages, bits);
     let grown = e.ins().iadd(size, added);
-    e.store_field(Field::MemorySize, grown);
-    if plan.is_checked() {
-        let limit = e.ins().iadd_imm_s(grown, -GUARD);
+    e.store_field(Field::MemorySize(memory), grown);
+    if plan.is_checked() && memory == 0 {
+        let mut limit = e.ins().iadd_imm_s(grown, -GUARD);
+        if layout.initial_bytes < GUARD as u64 {
+            let none = e.int(0);
+            limit = e.ins().smax(limit, none);
+        }
         e.store_field(Field::SafeLimit, limit);
     }
-    if plan.clears_memory() {
-        let arguments = [e.memory_address(size), e.int(0), e.widen_small(added)];
-        e.call(Routine::Fill, &arguments);
+    if plan.clears_memory(memory) {
+        let zero = e.int(0);
+        e.fill(Area::Memory(memory), size, zero, added);
     }
-    let old_pages = e.ins().ushr_imm_u(size, PAGE_BITS);
-    e.ins().return_(&[old_pages]);
+    e.return_through_exit(old_pages);
 }

@@ -3,9 +3,8 @@
 use crate::Entry;
 use crate::emitter::{Emitter, Values};
 use crate::layout::Field;
-use crate::module::Code;
-use crate::plan::{Datum, Routine};
-use crate::trap::TRAPS;
+use crate::plan::{Datum, Plan, Routine};
+use crate::trap::{self, TRAPS};
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value};
 
@@ -15,10 +14,10 @@ const STANDARD_ERROR: i64 = 2;
 
 pub fn main(e: &mut Emitter) {
     let plan = e.plan;
-    let reads_arguments = |&function: &u32| matches!(plan.wasm.functions[function as usize].code, Code::Wasi(call) if call.reads_arguments());
-    if plan.survey.compiled.iter().any(reads_arguments) {
+    if plan.has(Field::Arguments) {
         e.store_field(Field::Arguments, e.parameters[0]);
     }
+    e.fill_tank();
     super::instantiate::instantiate(e);
     let export = plan.used_exports[0];
     if let Entry::Invoke(call) = &plan.options.entry {
@@ -39,10 +38,25 @@ pub fn main(e: &mut Emitter) {
 const MESSAGES: usize = 16;
 
 /// For each message its start and its length, as little-endian 16-bit numbers; then the messages.
-pub fn trap_messages() -> Vec<u8> {
+pub fn trap_messages(plan: &Plan) -> Vec<u8> {
+    let survey = &plan.survey;
+    let can_happen = |code| match code {
+        trap::NULL_REFERENCE => {
+            survey.calls_references || survey.tests_references || survey.has_exceptions
+        }
+        trap::EXCEPTION => survey.has_exceptions,
+        trap::EXPIRED => plan.layout.boxes.is_some(),
+        trap::OUT_OF_FUEL => plan.embedding.fuel.is_some(),
+        trap::UNALIGNED => survey.has_atomics,
+        trap::BAD_WAIT => survey.waits,
+        trap::EXIT | trap::IMPORT => false,
+        _ => true,
+    };
     let (mut places, mut text) = (Vec::new(), String::new());
     for index in 0..MESSAGES {
-        let trap = TRAPS.iter().find(|trap| usize::from(trap.0.as_raw().get()) % MESSAGES == index);
+        let trap = TRAPS
+            .iter()
+            .find(|it| trap::number(it.0) as usize % MESSAGES == index && can_happen(it.0));
         let message = trap.map_or(String::new(), |(.., name)| format!("trap: {name}\n"));
         places.extend([4 * MESSAGES + text.len(), message.len()].map(|n| (n as u16).to_le_bytes()));
         text += &message;
@@ -63,14 +77,6 @@ pub fn trap_handler(e: &mut Emitter) {
 }
 
 impl Emitter<'_> {
-    /// Calls an exported function, or reads an exported global.
-    pub fn use_export(&mut self, export: u32, arguments: &[Value]) -> Values {
-        match self.plan.wasm.exported_function(export) {
-            Some(function) => self.call(Routine::Function(function), arguments),
-            None => [self.global(self.plan.wasm.exports[export as usize].index)][..].into(),
-        }
-    }
-
     /// Stores each value's bits as a little-endian 64-bit number.
     pub fn store_numbers(&mut self, place: Value, values: &[Value]) {
         let flags = self.little_endian(MemFlagsData::new().with_notrap());

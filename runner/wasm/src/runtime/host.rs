@@ -6,6 +6,12 @@ use crate::plan::Routine;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, StackSlotData, StackSlotKind, Value};
 
+/// Buffers hold 64-bit numbers.
+const ALIGNMENT_BITS: u8 = 3;
+
+/// What an optional host call gives where nothing has replaced the image's own.
+pub const UNSERVED: i64 = -1;
+
 /// A host call. A negative result is an error.
 ///
 /// Every argument is an integer of a pointer's width, addresses too: start-up code and stored
@@ -17,17 +23,30 @@ pub enum Host {
     Clock,
     Random,
     Exit,
+    Sleep,
+    IsTerminal,
+    /// All of the WASI call with this name.
+    Wasi(&'static str),
 }
 
 impl Host {
-    pub fn symbol(self) -> &'static str {
-        match self {
-            Self::Write => "__ccgen_write",
-            Self::Read => "__ccgen_read",
-            Self::Clock => "__ccgen_clock",
-            Self::Random => "__ccgen_random",
-            Self::Exit => "__ccgen_exit",
-        }
+    pub fn symbol(self) -> String {
+        let name = match self {
+            Self::Write => "write",
+            Self::Read => "read",
+            Self::Clock => "clock",
+            Self::Random => "random",
+            Self::Exit => "exit",
+            Self::Sleep => "sleep",
+            Self::IsTerminal => "is_terminal",
+            Self::Wasi(call) => &format!("wasi_{call}"),
+        };
+        format!("__ccgen_{name}")
+    }
+
+    /// Whether the image has a weak definition, so that nothing else needs one.
+    pub fn is_optional(self) -> bool {
+        matches!(self, Self::Sleep | Self::IsTerminal | Self::Wasi(_))
     }
 
     /// What its arguments are.
@@ -37,6 +56,8 @@ impl Host {
             Self::Clock => &["id", "address"],
             Self::Random => &["address", "length"],
             Self::Exit => &["status"],
+            Self::Sleep | Self::Wasi(_) => &["address"],
+            Self::IsTerminal => &["fd"],
         }
     }
 
@@ -73,8 +94,7 @@ impl Emitter<'_> {
     /// The address of a new buffer on the stack.
     pub fn buffer(&mut self, bytes: u32) -> Value {
         let word = self.word_type();
-        let slot =
-            StackSlotData::new(StackSlotKind::ExplicitSlot, bytes, word.bytes().ilog2() as u8);
+        let slot = StackSlotData::new(StackSlotKind::ExplicitSlot, bytes, ALIGNMENT_BITS);
         let slot = self.create_sized_stack_slot(slot);
         self.ins().stack_addr(word, slot, 0)
     }

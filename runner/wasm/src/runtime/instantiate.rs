@@ -3,25 +3,25 @@
 use crate::bounds::GUARD;
 use crate::constant::{Constant, Term};
 use crate::emitter::{Emitter, Region};
-use crate::layout::{Field, Pinned, REFERENCE};
+use crate::layout::{Field, Pinned};
 use crate::module::Mode;
 use crate::plan::{Datum, Routine};
 use crate::translate::storage::Area;
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{InstBuilder, Type, Value};
 
-/// Leaves the pinned register set.
+/// Leaves the pinned register set. In a library, the entry has set it.
 pub fn instantiate(e: &mut Emitter) {
     set_fields(e);
-    crate::unwind::limit_stack(e, true);
-    if !matches!(e.plan.layout.pinned, Some(Pinned::Global(_))) {
-        e.set_up_pinned();
+    crate::stack::limit(e, true);
+    if !e.plan.is_library() && !matches!(e.plan.layout.pinned, Some(Pinned::Global(_))) {
+        e.select_instance();
     }
     clear_storage(e);
     place_segments(e);
     for function in e.plan.start_functions() {
         e.call(Routine::Function(function), &[]);
-        e.pass_on_trap();
+        e.finish_outermost_call(function);
     }
 }
 
@@ -31,13 +31,14 @@ fn set_fields(e: &mut Emitter) {
     fields.sort_by_key(|&(_, offset)| offset);
     for (&field, _) in fields {
         let number = match field {
-            Field::MemorySize if plan.is_checked() || plan.layout.memory_grows() => {
-                plan.layout.initial_bytes
-            }
+            Field::MemorySize(index) => match &plan.layout.memories[index as usize] {
+                memory if plan.is_checked() || memory.grows() => memory.initial_bytes,
+                _ => continue,
+            },
             Field::SafeLimit if plan.is_checked() => {
-                plan.layout.initial_bytes.saturating_sub(GUARD as u64)
+                plan.layout.memories[0].initial_bytes.saturating_sub(GUARD as u64)
             }
-            Field::Trap if plan.returns_traps() => 0,
+            Field::Trap | Field::NextBox | Field::ClosedStreams | Field::ExitStatus => 0,
             Field::TableSize(table) => wasm.tables[table as usize].size.initial,
             Field::DataLength(segment) => wasm.data[segment as usize].items.len() as u64,
             Field::ElementsLength(segment) => wasm.elements[segment as usize].items.len() as u64,
@@ -52,23 +53,22 @@ fn set_fields(e: &mut Emitter) {
             }
             _ => continue,
         };
-        let value = e.int(number as u32);
-        e.store_field(field, value);
+        e.set_field(field, number as u32);
     }
 }
 
 /// Imported memories and tables keep what the firmware put in them.
 fn clear_storage(e: &mut Emitter) {
     let (plan, zero) = (e.plan, e.int(0));
-    if plan.clears_memory() {
-        let (start, bytes) = (e.memory_address(zero), e.word(plan.layout.initial_bytes as i64));
-        e.call(Routine::Fill, &[start, zero, bytes]);
+    for (index, memory) in (0..).zip(&plan.layout.memories).filter(|it| plan.clears_memory(it.0)) {
+        let bytes = e.int(memory.initial_bytes as u32);
+        e.fill(Area::Memory(index), zero, zero, bytes);
     }
     for (index, table) in (0..).zip(&plan.wasm.tables) {
         if !plan.has_table_code(index) && table.foreign.is_none() {
-            let start = e.address_of(Datum::Table(index), 0);
-            let count = e.word(table.size.initial as i64);
-            e.call(Routine::FillReferences, &[start, zero, count]);
+            let (value, count) =
+                (e.evaluate(&table.initial, table.element), e.int(table.size.initial as u32));
+            e.fill(Area::Table(index), zero, value, count);
         }
     }
 }
@@ -77,8 +77,9 @@ fn place_segments(e: &mut Emitter) {
     let plan = e.plan;
     for (index, segment) in (0..).zip(&plan.wasm.elements).filter(|&(i, _)| plan.has_elements(i)) {
         for (slot, item) in (0..).zip(&segment.items).filter(|(_, item)| item.known().is_none()) {
-            let (reference, flags) = (e.evaluate(item, I32), e.flags(Region::Tables));
-            let address = e.address_of(Datum::Elements(index), slot * REFERENCE);
+            let (reference, flags) = (e.evaluate(item, segment.item), e.flags(Region::Tables));
+            let address =
+                e.address_of(Datum::Elements(index), slot * i64::from(segment.item.bytes()));
             e.ins().store(flags, reference, address, 0);
         }
         if let Mode::Active(table, offset) = &segment.mode {
@@ -88,9 +89,10 @@ fn place_segments(e: &mut Emitter) {
         }
     }
     for (index, segment) in (0..).zip(&plan.wasm.data) {
-        if let Mode::Active(_, offset) = &segment.mode {
+        if let Mode::Active(memory, offset) = &segment.mode {
             let from = (Datum::Data(index), segment.items.len() as u64);
-            place(e, from, (Area::Memory, plan.layout.initial_bytes), offset);
+            let initial = plan.layout.memories[*memory as usize].initial_bytes;
+            place(e, from, (Area::Memory(*memory), initial), offset);
         }
     }
 }
@@ -99,7 +101,8 @@ fn place_segments(e: &mut Emitter) {
 fn place(e: &mut Emitter, from: (Datum, u64), to: (Area, u64), offset: &Constant) {
     let ((segment, length), (area, size)) = (from, to);
     let (start, count) = (e.evaluate(offset, I32), e.int(length as u32));
-    if offset.offset().is_none_or(|start| start + length > size) {
+    let start = e.saturate(start);
+    if offset.offset().is_none_or(|start| start.saturating_add(length) > size) {
         e.check_area(area, start, count);
     }
     let source = e.address_of(segment, 0);
@@ -114,6 +117,7 @@ impl Emitter<'_> {
             let value = match term {
                 Term::I32(bits) => self.constant(if ty.is_float() { ty } else { I32 }, bits.into()),
                 Term::I64(bits) => self.constant(if ty.is_float() { ty } else { I64 }, bits),
+                Term::V128(bytes) => self.vector(bytes),
                 Term::Function(function) => self.int(self.plan.layout.references[&function]),
                 Term::Global(global) => self.global(global),
                 Term::Add | Term::Subtract | Term::Multiply => {

@@ -1,5 +1,6 @@
 //! The functions of an image that are not the module's own, built as IR for any machine.
 
+mod boundary;
 mod bulk;
 pub mod command;
 pub mod host;
@@ -12,7 +13,7 @@ use crate::Entry;
 use crate::emitter::Emitter;
 use crate::module::Code;
 use crate::plan::Routine;
-use crate::unwind::StackBudget;
+use crate::stack::StackBudget;
 use cranelift_codegen::ir::InstBuilder;
 
 /// Builds a routine that has no body in the module.
@@ -24,7 +25,8 @@ pub fn build(mut emitter: Emitter, routine: Routine, stack: StackBudget) {
         Routine::TrapHandler => command::trap_handler(e),
         Routine::Step(export) => script::step(e, export),
         Routine::LibraryInit => library::init(e, stack),
-        Routine::LibraryMemory => library::memory(e),
+        Routine::LibraryMemory => library::memory(e, e.plan.wasm.main_memory().unwrap_or(0)),
+        Routine::Control(control) => library::control(e, control),
         Routine::Export(export) => library::export(e, export, stack),
         Routine::Instantiate => {
             instantiate::instantiate(e);
@@ -32,20 +34,18 @@ pub fn build(mut emitter: Emitter, routine: Routine, stack: StackBudget) {
         }
         Routine::Copy => bulk::copy(e),
         Routine::Fill => bulk::fill(e),
-        Routine::FillReferences => bulk::fill_references(e),
-        Routine::Grow => bulk::grow(e),
-        Routine::Function(function) => import(e, function),
-        Routine::Foreign(_) | Routine::Host(_) => unreachable!("{routine:?} is imported"),
+        Routine::FillReferences | Routine::FillExceptions => bulk::fill_references(e),
+        Routine::Grow(memory) => bulk::grow(e, memory),
+        Routine::Function(function) => match e.plan.wasm.functions[function as usize].code {
+            Code::Wasi(call) => call.build(e),
+            Code::Foreign(_) => e.call_import(function),
+            Code::Nothing | Code::Body(_) => _ = e.ins().return_(&[]),
+        },
+        Routine::Host(_) => {
+            let unserved = e.word(host::UNSERVED);
+            e.ins().return_(&[unserved]);
+        }
+        Routine::Foreign(_) => unreachable!("{routine:?} is imported"),
     }
     emitter.finish();
-}
-
-fn import(e: &mut Emitter, function: u32) {
-    let arguments = e.parameters.clone();
-    let results = match e.plan.wasm.functions[function as usize].code {
-        Code::Wasi(call) => return call.build(e),
-        Code::Foreign(_) => e.call(Routine::Foreign(function), &arguments),
-        Code::Nothing | Code::Body(_) => Default::default(),
-    };
-    e.ins().return_(&results);
 }

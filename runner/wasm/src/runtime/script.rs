@@ -4,8 +4,7 @@ use crate::Invocation;
 use crate::emitter::{Emitter, Values};
 use crate::layout::Field;
 use crate::plan::{Datum, Plan, Routine};
-use crate::unwind::{STACK_RESERVE, StackBudget};
-use cranelift_codegen::ir::types::I32;
+use crate::stack::StackBudget;
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value};
 
 const STANDARD_OUTPUT: i64 = 1;
@@ -26,9 +25,12 @@ pub fn table(plan: &Plan, calls: &[Invocation]) -> (Vec<u8>, Vec<(u32, Routine)>
 
 pub fn main(e: &mut Emitter, stack: StackBudget) {
     let word = e.word_type();
-    e.store_field(Field::Arguments, e.parameters[0]);
+    if e.plan.has(Field::Arguments) {
+        e.store_field(Field::Arguments, e.parameters[0]);
+    }
+    e.fill_tank();
     if e.plan.is_checked() {
-        let limit = e.address_of(Datum::StackBottom, STACK_RESERVE + stack.largest_frame);
+        let limit = e.address_of(Datum::StackBottom, stack.script_limit());
         e.store_field(Field::StackLimit, limit);
     }
     e.call(Routine::Instantiate, &[]);
@@ -60,6 +62,7 @@ pub fn step(e: &mut Emitter, export: u32) {
     let arguments: Values = ((1..).zip(&types))
         .map(|(slot, ty)| e.ins().load(ty.clif(), flags, entry, slot * SLOT as i32))
         .collect();
+    e.fill_tank();
     let results = e.use_export(export, &arguments);
     report(e, &results);
     let next = e.ins().iadd_imm_u(entry, ((1 + types.len()) * SLOT) as i64);
@@ -75,13 +78,4 @@ fn report(e: &mut Emitter, results: &[Value]) -> Value {
     e.store_numbers(buffer, &numbers);
     e.write_all(STANDARD_OUTPUT, buffer, length);
     code
-}
-
-impl Emitter<'_> {
-    /// The code of the trap that ended the last call, or 0. The next call starts without it.
-    pub fn take_trap(&mut self) -> Value {
-        let (code, none) = (self.load_field(I32, Field::Trap), self.int(0));
-        self.store_field(Field::Trap, none);
-        code
-    }
 }

@@ -1,31 +1,47 @@
 //! A function's operators to IR.
 
+pub mod atomic;
 mod call;
 mod control;
+pub mod exception;
+pub mod fuel;
 mod memory;
 mod numeric;
 pub mod storage;
+mod vector;
 
 use crate::access::{Access, Accesses};
+use crate::bounds::GUARD;
 use crate::emitter::{Emitter, Values};
+use crate::lanes::Cast;
 use crate::layout::Field;
-use crate::module::ValueType;
-use crate::{Error, Goal, unwind};
+use crate::value::Ty;
+use crate::{Error, Goal, stack, trap};
 use control::Frame;
 use cranelift_codegen::ir::types::I32;
 use cranelift_codegen::ir::{InstBuilder, SigRef, SourceLoc, Value};
 use cranelift_frontend::Variable;
+use fuel::Account;
 use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
 use wasmparser::{FunctionBody, Operator};
 
-/// Builds a function that has a body. Its loads and stores remain to be resolved.
-pub fn function(mut emitter: Emitter, index: u32, body: &FunctionBody) -> Result<Accesses, Error> {
+/// Builds a function that has a body. Its loads and stores remain to be resolved, and the lanes of
+/// its vectors to be chosen.
+pub fn function(
+    mut emitter: Emitter,
+    index: u32,
+    body: &FunctionBody,
+) -> Result<(Vec<Accesses>, Vec<Cast>), Error> {
     let plan = emitter.plan;
     emitter.set_srcloc(SourceLoc::new(body.range().start as u32));
-    emitter.read_pinned_address();
-    unwind::limit_stack(&mut emitter, !plan.survey.functions[&index].is_leaf());
-    let has_limit =
-        plan.is_checked() && plan.options.goal == Goal::Speed && plan.layout.initial_bytes > 0;
+    stack::limit(&mut emitter, !plan.survey.functions[&index].is_leaf());
+    let bases =
+        (0..plan.wasm.memories.len() as u32).map(|it| emitter.memory_base(it)).collect::<Vec<_>>();
+    // In a small memory, too many addresses would be past the limit.
+    let is_roomy =
+        plan.layout.memories.first().is_some_and(|it| it.capacity_bytes >= 16 * GUARD as u64);
+    let has_limit = plan.is_checked() && plan.options.goal == Goal::Speed && is_roomy;
     let mut translator = Translator {
         safe_limit: has_limit.then(|| emitter.declare_var(I32)),
         e: emitter,
@@ -35,25 +51,34 @@ pub fn function(mut emitter: Emitter, index: u32, body: &FunctionBody) -> Result
         locals: FxHashMap::default(),
         inlined_frame: None,
         dead: None,
-        accesses: Vec::new(),
+        fuel: None,
+        account: Account::default(),
+        accesses: BTreeMap::new(),
+        casts: Vec::new(),
         signatures: FxHashMap::default(),
     };
+    translator.open_account();
     translator.reload_safe_limit();
-    let parameters = translator.e.parameters.clone();
+    let parameters = translator.received(&translator.e.parameters.clone());
     translator.body(index, body, &parameters)?;
     if translator.dead.is_none() {
-        translator.e.builder.ins().return_(&translator.stack);
+        translator.return_results();
     }
-    let Translator { mut e, accesses, .. } = translator;
-    let accesses =
-        Accesses { all: accesses, base: e.memory_base(), size: e.field(Field::MemorySize) };
+    let Translator { mut e, accesses, casts, .. } = translator;
+    let complete = |(memory, all)| {
+        let size = e.field(Field::MemorySize(memory));
+        Accesses { memory, all, base: bases[memory as usize], size }
+    };
+    let accesses = accesses.into_iter().map(complete).collect();
     e.finish();
-    Ok(accesses)
+    Ok((accesses, casts))
 }
 
 /// Whether an operator on values or on a place in memory can trap.
 pub fn may_trap(operator: &Operator) -> bool {
-    memory::transfer(operator).is_some() || numeric::partial(operator).is_some()
+    memory::transfer(operator).is_some()
+        || numeric::partial(operator).is_some()
+        || vector::transfer(operator).is_some()
 }
 
 #[derive(Clone, Copy)]
@@ -75,7 +100,12 @@ struct Translator<'a> {
     dead: Option<u32>,
     /// [`Field::SafeLimit`], if checks use it.
     safe_limit: Option<Variable>,
-    accesses: Vec<Access>,
+    /// [`Field::Fuel`], if the function is metered.
+    fuel: Option<Variable>,
+    account: Account,
+    /// The accesses to each memory.
+    accesses: BTreeMap<u32, Vec<Access>>,
+    casts: Vec<Cast>,
     signatures: FxHashMap<u32, SigRef>,
 }
 
@@ -91,6 +121,11 @@ impl Translator<'_> {
             if self.dead.is_some() {
                 self.skip(&operator);
             } else {
+                let is_structure = matches!(
+                    operator,
+                    Operator::Block { .. } | Operator::Loop { .. } | Operator::End | Operator::Nop
+                );
+                self.account.owed += i64::from(!is_structure);
                 self.operator(operator, offset)?;
             }
         }
@@ -110,9 +145,14 @@ impl Translator<'_> {
             while local >= declared {
                 let (count, ty) = declarations.read()?;
                 declared += count;
-                zero = (local < declared).then(|| self.e.constant(ValueType::of(ty).clif(), 0));
+                zero = (local < declared).then(|| self.e.constant(Ty::of(ty).clif(), 0));
             }
-            let value = zero.unwrap_or_else(|| arguments[local as usize]);
+            let value = match zero {
+                // One zero for several vectors would give them all the same lanes.
+                Some(zero) if self.e.type_of(zero).is_vector() => self.e.vector([0; 16]),
+                Some(zero) => zero,
+                None => arguments[local as usize],
+            };
             let ty = self.e.func.dfg.value_type(value);
             let variable = self.e.declare_var(ty);
             self.e.def_var(variable, value);
@@ -149,15 +189,34 @@ impl Translator<'_> {
             }
             Call { function_index } => self.call(function_index)?,
             ReturnCall { function_index } => self.tail_call(function_index),
-            CallIndirect { type_index, table_index } => self.call_indirect(type_index, table_index),
-            ReturnCallIndirect { type_index, table_index } => {
-                self.tail_call_indirect(type_index, table_index);
+            CallIndirect { type_index, table_index } => {
+                self.call_indirect(type_index, Some(table_index));
             }
+            ReturnCallIndirect { type_index, table_index } => {
+                self.tail_call_indirect(type_index, Some(table_index));
+            }
+            CallRef { type_index } => self.call_indirect(type_index, None),
+            ReturnCallRef { type_index } => self.tail_call_indirect(type_index, None),
+            RefAsNonNull => {
+                let reference = self.pop();
+                self.e.ins().trapz(reference, trap::NULL_REFERENCE);
+                self.stack.push(reference);
+            }
+            Throw { tag_index } => self.throw(tag_index),
+            ThrowRef => self.throw_reference(),
             _ if self.numeric(&operator) || self.transfer(&operator) => {}
             _ if self.control(&operator)? || self.storage(&operator) => {}
+            _ if self.vector(&operator) || self.atomic(&operator) || self.wide(&operator) => {}
             _ => return Err(Error::Unsupported { offset, message: format!("{operator:?}") }),
         }
         Ok(())
+    }
+
+    fn return_results(&mut self) {
+        let results = self.pop_passed(self.e.func.signature.returns.len());
+        self.close_account();
+        self.e.ins().return_(&results);
+        self.dead = Some(0);
     }
 
     fn pop(&mut self) -> Value {

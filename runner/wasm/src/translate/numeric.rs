@@ -1,6 +1,7 @@
 //! Constants, arithmetic, comparisons and conversions.
 
 use super::Translator;
+use crate::value::Ty;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64};
 use cranelift_codegen::ir::{
@@ -52,7 +53,7 @@ fn total(operator: &Operator) -> Option<Total> {
         I64Const { value } => Constant(I64, value as u64),
         F32Const { value } => Constant(F32, value.bits().into()),
         F64Const { value } => Constant(F64, value.bits()),
-        RefNull { .. } => Constant(I32, 0),
+        RefNull { hty } => Constant(Ty::of_reference(hty).clif(), 0),
         I32Eqz | I64Eqz | RefIsNull => IsZero,
         I32Eq | I64Eq => Compare(IntCC::Equal),
         I32Ne | I64Ne => Compare(IntCC::NotEqual),
@@ -135,6 +136,29 @@ impl Translator<'_> {
         true
     }
 
+    /// Translates an operator, if it is one of 128-bit arithmetic.
+    pub(super) fn wide(&mut self, operator: &Operator) -> bool {
+        let (low, high) = match operator {
+            Operator::I64Add128 | Operator::I64Sub128 => {
+                let [x_low, x_high, y_low, y_high] = self.pop_array();
+                let (x, y) =
+                    (self.e.ins().iconcat(x_low, x_high), self.e.ins().iconcat(y_low, y_high));
+                let adds = matches!(operator, Operator::I64Add128);
+                let result = self.binary(if adds { Opcode::Iadd } else { Opcode::Isub }, x, y);
+                self.e.ins().isplit(result)
+            }
+            Operator::I64MulWideS | Operator::I64MulWideU => {
+                let [x, y] = self.pop_array();
+                let is_signed = matches!(operator, Operator::I64MulWideS);
+                let high = if is_signed { Opcode::Smulhi } else { Opcode::Umulhi };
+                (self.e.ins().imul(x, y), self.binary(high, x, y))
+            }
+            _ => return false,
+        };
+        self.stack.extend([low, high]);
+        true
+    }
+
     /// Pops a condition, as a value and whether the condition holds when that is not zero.
     pub(super) fn pop_condition(&mut self) -> (Value, bool) {
         let (mut value, mut holds) = (self.pop(), true);
@@ -158,7 +182,7 @@ impl Translator<'_> {
             Total::Constant(ty, bits) => return self.e.constant(ty, bits),
             Total::Unary(opcode) => {
                 let x = self.pop();
-                return self.unary(opcode, self.type_of(x), x);
+                return self.unary(opcode, self.e.type_of(x), x);
             }
             Total::Binary(opcode) => {
                 let [x, y] = self.pop_array();
@@ -175,7 +199,7 @@ impl Translator<'_> {
             Total::ExtendLow(low) => {
                 let x = self.pop();
                 let low = self.e.ins().ireduce(low, x);
-                return self.unary(Opcode::Sextend, self.type_of(x), low);
+                return self.unary(Opcode::Sextend, self.e.type_of(x), low);
             }
             Total::IsZero => {
                 let x = self.pop();
@@ -200,7 +224,7 @@ impl Translator<'_> {
         if self.e.plan.returns_traps() && !is_harmless {
             self.e.ins().trapz(y, TrapCode::INTEGER_DIVISION_BY_ZERO);
             if opcode == Opcode::Sdiv {
-                let least = i64::MIN >> (64 - self.type_of(x).bits());
+                let least = i64::MIN >> (64 - self.e.type_of(x).bits());
                 let is_least = self.e.ins().icmp_imm_s(IntCC::Equal, x, least);
                 let negates = self.e.ins().icmp_imm_s(IntCC::Equal, y, -1);
                 let overflows = self.e.ins().band(is_least, negates);
@@ -220,14 +244,14 @@ impl Translator<'_> {
         let end = (1u128 << (to.bits() - u32::from(signed))) as f64;
         let least = if signed { -end } else { 0.0 };
         // Where a float cannot tell `least - 1` from `least`, the next one down is out of range.
-        let below = match self.type_of(x) {
+        let below = match self.e.type_of(x) {
             F32 => f64::from((least as f32 - 1.0).min((least as f32).next_down())),
             _ => (least - 1.0).min(least.next_down()),
         };
         for (condition, bound) in
             [(FloatCC::LessThanOrEqual, below), (FloatCC::GreaterThanOrEqual, end)]
         {
-            let bound = match self.type_of(x) {
+            let bound = match self.e.type_of(x) {
                 F32 => self.e.ins().f32const(bound as f32),
                 _ => self.e.ins().f64const(bound),
             };
@@ -237,17 +261,13 @@ impl Translator<'_> {
         self.unary(if signed { Opcode::FcvtToSintSat } else { Opcode::FcvtToUintSat }, to, x)
     }
 
-    fn type_of(&self, value: Value) -> Type {
-        self.e.func.dfg.value_type(value)
-    }
-
-    fn unary(&mut self, opcode: Opcode, ty: Type, x: Value) -> Value {
+    pub(super) fn unary(&mut self, opcode: Opcode, ty: Type, x: Value) -> Value {
         let (inst, dfg) = self.e.ins().Unary(opcode, ty, x);
         dfg.first_result(inst)
     }
 
-    fn binary(&mut self, opcode: Opcode, x: Value, y: Value) -> Value {
-        let ty = self.type_of(x);
+    pub(super) fn binary(&mut self, opcode: Opcode, x: Value, y: Value) -> Value {
+        let ty = self.e.type_of(x);
         let (inst, dfg) = self.e.ins().Binary(opcode, ty, x, y);
         dfg.first_result(inst)
     }

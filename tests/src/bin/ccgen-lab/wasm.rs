@@ -41,7 +41,7 @@ enum Campaign {
     Torture,
     /// Csmith's programs, against Wasmtime
     Csmith,
-    /// wasm-smith's modules, against WABT's interpreter
+    /// wasm-smith's modules, against Wasmtime
     Smith,
 }
 

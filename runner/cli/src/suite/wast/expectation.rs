@@ -2,7 +2,7 @@
 
 use crate::suite::Verdict;
 use ccgen_wasm::{ValueType, trap_name};
-use wast::core::{NanPattern, WastArgCore, WastRetCore};
+use wast::core::{NanPattern, V128Pattern, WastArgCore, WastRetCore};
 use wast::{WastArg, WastRet};
 
 const CANONICAL_F32: u64 = 0x7fc0_0000;
@@ -31,28 +31,72 @@ pub enum Pattern {
         mask: u64,
         bits: u64,
     },
+    /// Vectors, which are two results, whose bits under the mask are these.
+    Vector {
+        mask: u128,
+        bits: u128,
+    },
     Null,
     NotNull(ValueType),
     Either(Vec<Pattern>),
 }
 
-/// The type and bits of an argument, unless its type is not compiled. The host's reference `n` is
-/// the number `n + 1`.
-pub fn argument(argument: &WastArg) -> Option<(ValueType, u64)> {
+/// The types and bits of the numbers that an argument is, unless its type is not compiled. The host's
+/// reference `n` is the number `n + 1`.
+pub fn argument(argument: &WastArg) -> Option<Vec<(ValueType, u64)>> {
+    use wast::core::AbstractHeapType::{Exn, Extern, Func};
+    use wast::core::HeapType::{Abstract, Concrete};
     let WastArg::Core(argument) = argument else { return None };
-    Some(match argument {
+    Some(vec![match argument {
         &WastArgCore::I32(value) => (ValueType::I32, (value as u32).into()),
         &WastArgCore::I64(value) => (ValueType::I64, value as u64),
         WastArgCore::F32(value) => (ValueType::F32, value.bits.into()),
         WastArgCore::F64(value) => (ValueType::F64, value.bits),
-        WastArgCore::RefNull(wast::core::HeapType::Abstract {
-            ty: wast::core::AbstractHeapType::Func,
-            ..
-        }) => (ValueType::FuncRef, 0),
-        WastArgCore::RefNull(_) => (ValueType::ExternRef, 0),
+        WastArgCore::V128(value) => {
+            let bits = u128::from_le_bytes(value.to_le_bytes());
+            return Some([bits, bits >> 64].map(|half| (ValueType::I64, half as u64)).into());
+        }
+        WastArgCore::RefNull(Abstract { ty: Func, .. } | Concrete(_)) => (ValueType::FuncRef, 0),
+        WastArgCore::RefNull(Abstract { ty: Extern, .. }) => (ValueType::ExternRef, 0),
+        WastArgCore::RefNull(Abstract { ty: Exn, .. }) => (ValueType::I64, 0),
         WastArgCore::RefExtern(host) => (ValueType::ExternRef, host.checked_add(1)?.into()),
         _ => return None,
-    })
+    }])
+}
+
+/// The mask and the bits of a float's pattern.
+fn float_bits<T>(pattern: &NanPattern<T>, width: u32, bits: impl Fn(&T) -> u64) -> (u64, u64) {
+    let (all, nan) =
+        if width == 32 { (u32::MAX.into(), CANONICAL_F32) } else { (u64::MAX, CANONICAL_F64) };
+    match pattern {
+        NanPattern::Value(value) => (all, bits(value)),
+        NanPattern::CanonicalNan => (all >> 1, nan),
+        NanPattern::ArithmeticNan => (nan, nan),
+    }
+}
+
+fn vector(pattern: &V128Pattern) -> Pattern {
+    let exact = |lane: i64| (u64::MAX, lane as u64);
+    let lanes: Vec<(u64, u64)> = match pattern {
+        V128Pattern::I8x16(lanes) => lanes.map(|lane| exact(lane.into())).into(),
+        V128Pattern::I16x8(lanes) => lanes.map(|lane| exact(lane.into())).into(),
+        V128Pattern::I32x4(lanes) => lanes.map(|lane| exact(lane.into())).into(),
+        V128Pattern::I64x2(lanes) => lanes.map(exact).into(),
+        V128Pattern::F32x4(lanes) => {
+            lanes.iter().map(|it| float_bits(it, 32, |x| x.bits.into())).collect()
+        }
+        V128Pattern::F64x2(lanes) => {
+            lanes.iter().map(|it| float_bits(it, 64, |x| x.bits)).collect()
+        }
+    };
+    let width = 128 / lanes.len();
+    let place = |lane: u64, index: usize| {
+        u128::from(lane << (64 - width) >> (64 - width)) << (index * width)
+    };
+    let join = |part: fn(&(u64, u64)) -> u64| {
+        lanes.iter().map(part).zip(0..).map(|(it, at)| place(it, at)).sum()
+    };
+    Pattern::Vector { mask: join(|lane| lane.0), bits: join(|lane| lane.1) }
 }
 
 impl Pattern {
@@ -64,20 +108,17 @@ impl Pattern {
 
     fn of_core(result: &WastRetCore) -> Option<Self> {
         let exactly = |ty, bits| Self::Bits { ty, mask: u64::MAX, bits };
-        let float = |ty, pattern: NanPattern<u64>, sign: u64, nan| match pattern {
-            NanPattern::Value(bits) => exactly(ty, bits),
-            NanPattern::CanonicalNan => Self::Bits { ty, mask: !sign, bits: nan },
-            NanPattern::ArithmeticNan => Self::Bits { ty, mask: nan, bits: nan },
-        };
+        let float = |ty, (mask, bits)| Self::Bits { ty, mask, bits };
         Some(match result {
             &WastRetCore::I32(value) => exactly(ValueType::I32, (value as u32).into()),
             &WastRetCore::I64(value) => exactly(ValueType::I64, value as u64),
-            WastRetCore::F32(nan) => {
-                float(ValueType::F32, to_bits(nan, |x| x.bits.into()), 1 << 31, CANONICAL_F32)
-            }
-            WastRetCore::F64(nan) => {
-                float(ValueType::F64, to_bits(nan, |x| x.bits), 1 << 63, CANONICAL_F64)
-            }
+            WastRetCore::F32(it) => float(ValueType::F32, float_bits(it, 32, |x| x.bits.into())),
+            WastRetCore::F64(it) => float(ValueType::F64, float_bits(it, 64, |x| x.bits)),
+            WastRetCore::V128(lanes) => vector(lanes),
+            WastRetCore::RefNull(Some(wast::core::HeapType::Abstract {
+                ty: wast::core::AbstractHeapType::Exn,
+                ..
+            })) => exactly(ValueType::I64, 0),
             WastRetCore::RefNull(_) => Self::Null,
             &WastRetCore::RefExtern(Some(host)) => {
                 exactly(ValueType::ExternRef, u64::from(host) + 1)
@@ -91,32 +132,41 @@ impl Pattern {
         })
     }
 
-    fn holds(&self, actual: ValueType, value: u64) -> bool {
-        match *self {
-            Self::Bits { ty, mask, bits } => ty == actual && value & mask == bits,
-            Self::Null => matches!(actual, ValueType::FuncRef | ValueType::ExternRef) && value == 0,
-            Self::NotNull(ty) => ty == actual && value != 0,
-            Self::Either(ref all) => all.iter().any(|pattern| pattern.holds(actual, value)),
+    /// The number of results that it is about.
+    fn width(&self) -> usize {
+        match self {
+            Self::Vector { .. } => 2,
+            Self::Either(all) => all.first().map_or(1, Self::width),
+            _ => 1,
+        }
+    }
+
+    fn holds(&self, results: &[(ValueType, u64)]) -> bool {
+        match (self, results) {
+            (&Self::Bits { ty, mask, bits }, &[(actual, value)]) => {
+                ty == actual && value & mask == bits
+            }
+            (&Self::Vector { mask, bits }, &[(ValueType::I64, low), (ValueType::I64, high)]) => {
+                (u128::from(high) << 64 | u128::from(low)) & mask == bits
+            }
+            (Self::Null, [(ValueType::FuncRef | ValueType::ExternRef, 0)]) => true,
+            (&Self::NotNull(ty), &[(actual, value)]) => ty == actual && value != 0,
+            (Self::Either(all), _) => all.iter().any(|pattern| pattern.holds(results)),
+            _ => false,
         }
     }
 
     fn describe(&self) -> String {
         match *self {
-            Self::Bits { ty, mask: u64::MAX, bits } => describe_value(ty, bits),
+            Self::Bits { ty, mask: u64::MAX | 0xffff_ffff, bits } => describe_value(ty, bits),
+            Self::Vector { mask: u128::MAX, bits } => format!("v128 {bits:#034x}"),
+            Self::Vector { mask, bits } => format!("v128 {bits:#034x} under the mask {mask:#034x}"),
             Self::Bits { mask, bits, .. } if mask == bits => "an arithmetic NaN".into(),
             Self::Bits { .. } => "a canonical NaN".into(),
             Self::Null => "null".into(),
             Self::NotNull(_) => "a reference".into(),
             Self::Either(ref all) => Vec::from_iter(all.iter().map(Self::describe)).join(" or "),
         }
-    }
-}
-
-fn to_bits<T>(pattern: &NanPattern<T>, bits: impl Fn(&T) -> u64) -> NanPattern<u64> {
-    match pattern {
-        NanPattern::CanonicalNan => NanPattern::CanonicalNan,
-        NanPattern::ArithmeticNan => NanPattern::ArithmeticNan,
-        NanPattern::Value(value) => NanPattern::Value(bits(value)),
     }
 }
 
@@ -132,9 +182,13 @@ fn describe_value(ty: ValueType, bits: u64) -> String {
     }
 }
 
-/// The specification's tests have two names for an index past a table's end.
+/// The specification's tests have several names for some traps.
 fn is_named(trap: &str, text: &str) -> bool {
     let text = text.replace("undefined element", "out of bounds table access");
+    let text = text.replace("null function", "null").replace("null exception", "null");
+    let text = text
+        .replace("expected shared memory", "wait")
+        .replace("indirect call signature", "indirect call type");
     text.starts_with(trap)
         || trap.starts_with(&text)
         || trap.contains("table") && text == "undefined"
@@ -149,26 +203,30 @@ impl Expectation {
     pub fn judge(&self, code: u64, results: &[u64]) -> Verdict {
         let name = |code| u8::try_from(code).ok().and_then(trap_name).unwrap_or("unknown");
         let trap = (code != 0).then(|| name(code));
-        let typed = || self.result_types.iter().copied().zip(results.iter().copied());
+        let typed = Vec::from_iter(self.result_types.iter().copied().zip(results.iter().copied()));
+        let all_hold = |patterns: &[Pattern]| {
+            let mut rest = &typed[..];
+            let holds =
+                |it: &Pattern| rest.split_off(..it.width()).is_some_and(|own| it.holds(own));
+            patterns.iter().all(holds) && rest.is_empty()
+        };
         let list = |items: Vec<String>| format!("[{}]", items.join(", "));
         let wanted = match (&self.wanted, trap) {
             (Wanted::Return, None) => return Verdict::Passed,
             (Wanted::Trap(text), Some(trap)) if is_named(trap, text) => return Verdict::Passed,
-            (Wanted::Results(patterns), None)
-                if patterns.len() == results.len()
-                    && patterns.iter().zip(typed()).all(|(p, (ty, bits))| p.holds(ty, bits)) =>
-            {
-                return Verdict::Passed;
-            }
+            (Wanted::Results(patterns), None) if all_hold(patterns) => return Verdict::Passed,
             (Wanted::Return, _) => "no trap".into(),
             (Wanted::Trap(text), _) => format!("the trap {text:?}"),
             (Wanted::Results(patterns), _) => {
                 list(patterns.iter().map(Pattern::describe).collect())
             }
         };
-        let got = match trap {
-            Some(trap) => format!("the trap {trap:?}"),
-            None => list(typed().map(|(ty, bits)| describe_value(ty, bits)).collect()),
+        let wants_vector =
+            matches!(&self.wanted, Wanted::Results(it) if it.len() == 1 && it[0].width() == 2);
+        let got = match (trap, results) {
+            (Some(trap), _) => format!("the trap {trap:?}"),
+            (None, [low, high]) if wants_vector => format!("[v128 {high:#018x}{low:016x}]"),
+            _ => list(typed.iter().map(|&(ty, bits)| describe_value(ty, bits)).collect()),
         };
         Verdict::Failed(format!("expected {wanted}, but got {got}"))
     }

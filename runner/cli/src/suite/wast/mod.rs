@@ -8,7 +8,7 @@ use crate::execute::{Captured, Executor};
 use crate::settings::MemoryMode;
 use crate::simulate::OnTrap;
 use anyhow::Result;
-use ccgen_wasm::{Entry, Program, Provided, Size, ValueType};
+use ccgen_wasm::{Entry, Provided, Size, ValueType};
 use expectation::Expectation;
 use rayon::prelude::*;
 use script::{Instance, Script};
@@ -56,7 +56,7 @@ fn execute(bench: Bench, name: &str, instance: &Instance) -> Result<(Captured, b
     options.entry = Entry::Script(instance.calls.clone());
     options.provided = harness();
     let is_on_board = options.memory_limit != bench.build.settings.max_memory;
-    let program = Program::new(&instance.binary, options)?;
+    let program = bench.build.wasm_program(&instance.binary, options)?;
     let executable = bench.build.wasm_executable(name, &program)?;
     Ok((bench.executor.run(bench.build.target, &executable, OnTrap::Stop)?, is_on_board))
 }

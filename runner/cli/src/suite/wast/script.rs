@@ -7,6 +7,7 @@ use crate::suite::{Outcome, Verdict};
 use anyhow::Result;
 use ccgen_wasm::{Error, ExportType, Invocation, Options, Program, Target};
 use std::collections::HashMap;
+use wasmparser::{Validator, WasmFeatures};
 use wast::lexer::Lexer;
 use wast::parser::{self, ParseBuffer};
 use wast::token::Id;
@@ -14,9 +15,25 @@ use wast::{Wast, WastArg, WastDirective, WastExecute};
 
 const WASI: &str = "wasi_snapshot_preview1";
 const LINKS: &str = "it links one module to another";
+/// What version 1.0 or 2.0 calls faults in modules that a later version allows.
+const OUTDATED_FAULTS: [&str; 6] = [
+    "multiple memories",
+    "multiple tables",
+    "zero byte expected",
+    "integer representation too long",
+    "i32 constant",
+    "malformed memop flags",
+];
 /// The starts of the names of the traps that flat memory does not raise.
-const UNCHECKED_TRAPS: [&str; 5] =
-    ["out of bounds memory", "call stack", "undefined", "uninitialized", "indirect call"];
+const UNCHECKED_TRAPS: [&str; 7] = [
+    "null function",
+    "unaligned",
+    "out of bounds memory",
+    "call stack",
+    "undefined",
+    "uninitialized",
+    "indirect call",
+];
 
 /// A module to instantiate, and the calls to make in it.
 pub struct Instance {
@@ -41,6 +58,7 @@ struct Reader<'a> {
     is_flat: bool,
     line: usize,
     modules: Vec<Module>,
+    definitions: Vec<(Option<&'a str>, Vec<u8>)>,
     named: HashMap<&'a str, usize>,
     registered: HashMap<&'a str, usize>,
 }
@@ -58,13 +76,19 @@ impl Script {
             is_flat,
             line: 0,
             modules: Vec::new(),
+            definitions: Vec::new(),
             named: HashMap::new(),
             registered: HashMap::new(),
         };
         for directive in parser::parse::<Wast>(&buffer).map_err(placed)?.directives {
             reader.line = line_of(directive.span());
-            let is_assertion =
-                !matches!(directive, WastDirective::Module(_) | WastDirective::Invoke(_));
+            let is_assertion = !matches!(
+                directive,
+                WastDirective::Module(_)
+                    | WastDirective::ModuleDefinition(_)
+                    | WastDirective::ModuleInstance { .. }
+                    | WastDirective::Invoke(_)
+            );
             match reader.directive(directive) {
                 Err(Verdict::Skipped(_)) if !is_assertion => {}
                 Err(verdict) => reader.script.outcomes.push((reader.line, verdict)),
@@ -83,23 +107,47 @@ fn failed(reason: impl ToString) -> Verdict {
     Verdict::Failed(reason.to_string())
 }
 
-fn uses_simd(error: &Error) -> bool {
-    matches!(error, Error::Unsupported { message, .. } if message.contains("SIMD"))
+fn refused(error: Error) -> Verdict {
+    match error {
+        Error::Unsupported { message, .. } if message.contains("(GC)") => {
+            Verdict::Skipped("it uses garbage collection".into())
+        }
+        error => failed(error),
+    }
 }
 
-fn refused(error: Error) -> Verdict {
-    if uses_simd(&error) { Verdict::Skipped("it uses SIMD".into()) } else { failed(error) }
+/// The verdict on a module that should be refused for `fault`.
+fn judge_refusal(binary: Result<Vec<u8>, wast::Error>, fault: &str) -> Verdict {
+    let Some(binary) = binary.ok().filter(|it| ccgen_wasm::import_names(it).is_ok()) else {
+        return Verdict::Passed;
+    };
+    let before = match fault {
+        "multiple tables" => WasmFeatures::WASM1,
+        _ => WasmFeatures::WASM2 | WasmFeatures::THREADS,
+    };
+    let was_refused = Validator::new_with_features(before).validate_all(&binary).is_err();
+    if was_refused && OUTDATED_FAULTS.iter().any(|it| fault.starts_with(it)) {
+        return Verdict::Skipped("a later version of WebAssembly allows this module".into());
+    }
+    failed(format!("the module was accepted despite {fault:?}"))
 }
 
 impl<'a> Reader<'a> {
     /// Gives the verdict as an error, if the directive has one without a run.
     fn directive(&mut self, directive: WastDirective<'a>) -> Result<(), Verdict> {
         match directive {
-            WastDirective::Module(mut module) => {
-                self.named.extend(module.name().map(|id| (id.name(), self.modules.len())));
-                let added = self.instantiate(module.encode(), Wanted::Return);
-                self.modules.push(added.clone());
-                added.map(drop)
+            WastDirective::Module(mut module) => self.add_module(module.name(), module.encode()),
+            WastDirective::ModuleDefinition(mut module) => {
+                let binary = module.encode().map_err(|error| failed(error.message()))?;
+                let validity = ccgen_wasm::import_names(&binary).map(drop).map_err(refused);
+                self.definitions.push((module.name().map(|id| id.name()), binary));
+                validity
+            }
+            WastDirective::ModuleInstance { instance, module, .. } => {
+                let wanted = module.map(|id| id.name());
+                let found = self.definitions.iter().rfind(|it| wanted.is_none() || it.0 == wanted);
+                let binary = found.ok_or_else(|| failed("there is no such module"))?.1.clone();
+                self.add_module(instance, Ok(binary))
             }
             WastDirective::Register { name, module, .. } => {
                 self.registered.insert(name, self.find(module)?);
@@ -107,11 +155,7 @@ impl<'a> Reader<'a> {
             }
             WastDirective::AssertMalformed { mut module, message, .. }
             | WastDirective::AssertInvalid { mut module, message, .. } => {
-                Err(match module.encode().as_deref().map(ccgen_wasm::import_names) {
-                    Ok(Ok(_)) => failed(format!("the module was accepted despite {message:?}")),
-                    Ok(Err(error)) if uses_simd(&error) => refused(error),
-                    _ => Verdict::Passed,
-                })
+                Err(judge_refusal(module.encode(), message))
             }
             WastDirective::AssertUnlinkable { mut module, message, .. } => {
                 Err(self.judge_unlinkable(&module.encode().map_err(failed)?, message)?)
@@ -127,8 +171,25 @@ impl<'a> Reader<'a> {
             WastDirective::AssertExhaustion { call, message, .. } => {
                 self.execute(WastExecute::Invoke(call), Wanted::Trap(message.into()))
             }
-            _ => Err(failed("this directive is not one of WebAssembly 2.0")),
+            WastDirective::AssertException { exec, .. } => {
+                self.execute(exec, Wanted::Trap("uncaught exception".into()))
+            }
+            WastDirective::Thread(_) | WastDirective::Wait { .. } => {
+                skipped("it needs several threads")
+            }
+            _ => Err(failed("this directive is not one of WebAssembly 3.0")),
         }
+    }
+
+    fn add_module(
+        &mut self,
+        id: Option<Id<'a>>,
+        binary: Result<Vec<u8>, wast::Error>,
+    ) -> Result<(), Verdict> {
+        self.named.extend(id.map(|id| (id.name(), self.modules.len())));
+        let added = self.instantiate(binary, Wanted::Return);
+        self.modules.push(added.clone());
+        added.map(drop)
     }
 
     fn find(&self, id: Option<Id>) -> Result<usize, Verdict> {
@@ -201,8 +262,9 @@ impl<'a> Reader<'a> {
         let instance = &mut self.script.instances[index];
         let ty = instance.types.get(export);
         let ty = ty.ok_or_else(|| failed(format!("the module does not export {export:?}")))?;
-        let arguments = arguments.iter().map(expectation::argument).collect::<Option<_>>();
-        let (types, arguments): (Vec<_>, _) = arguments.map_or_else(unknown_value, Ok)?;
+        let arguments = arguments.iter().map(expectation::argument).collect::<Option<Vec<_>>>();
+        let arguments = arguments.map_or_else(unknown_value, Ok)?;
+        let (types, arguments): (Vec<_>, _) = arguments.into_iter().flatten().unzip();
         if types != ty.parameters {
             return Err(failed(format!("{export:?} takes {:?}, not {types:?}", ty.parameters)));
         }
@@ -214,5 +276,5 @@ impl<'a> Reader<'a> {
 }
 
 fn unknown_value<T>() -> Result<T, Verdict> {
-    skipped("it uses SIMD, or a value of a later version")
+    skipped("it has a value of garbage collection or of a component")
 }
