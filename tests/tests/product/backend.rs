@@ -55,8 +55,9 @@ fn largest_frame(folder: &Folder, target: &str) -> u32 {
     folder.ccgen(&line).succeeds();
     let header = String::from_utf8(folder.read("m.h")).unwrap();
     let stack = header.lines().find_map(|it| it.strip_prefix("#define WASM_STACK_BYTES ")).unwrap();
-    // Two entries take 256 bytes. The rest is two frames, or one and 256 bytes.
-    let frames = stack.trim_end_matches('u').parse::<u32>().unwrap() - 256;
+    // An entry takes 128 bytes, and an import may call back. The rest is two frames, or one and 256 bytes.
+    let entries = if header.contains("IMPORT_STACK_BYTES") { 2 } else { 1 };
+    let frames = stack.trim_end_matches('u').parse::<u32>().unwrap() - 128 * entries;
     (frames / 2).min(frames - 256)
 }
 
