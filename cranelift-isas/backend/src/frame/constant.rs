@@ -103,15 +103,6 @@ impl Writer<'_> {
         if let Some(template) = self.holding_constant(Job::Constant, word, general, k) {
             return self.apply(template, &[], Some(to));
         }
-        let (registers, clobbers) = (&self.subtarget.registers, self.subtarget.template_clobbers);
-        if registers.preg(to).is_some_and(|it| clobbers.contains(it))
-            && let others = registers.all.in_bank(general) - clobbers
-            && !others.is_empty()
-        {
-            let other = self.temporary_in(others)?;
-            self.with_free(self.free | registers.set([to]), |this| this.constant(other, k))?;
-            return self.transfer(other, to);
-        }
         let unbuildable =
             || Reason::Unsupported(format!("no frame template builds the constant {k}"));
         let actions = self.best_plan(k).ok_or_else(unbuildable)?;

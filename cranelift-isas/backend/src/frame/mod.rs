@@ -3,6 +3,7 @@
 //! All its code comes from templates and sequences in the machine's tables, so no machine needs
 //! any of its own. [`scavenge`] says where that code finds registers.
 
+mod clobbers;
 mod constant;
 mod control;
 mod layout;

@@ -87,9 +87,7 @@ impl<'a> Writer<'a> {
     ) -> Result<Register, Stop> {
         let registers = &self.subtarget.registers;
         let is_fit = |&to: &Register| {
-            registers.preg(to).is_some_and(|it| {
-                it.bank() == bank && !self.subtarget.template_clobbers.contains(it)
-            }) && !inputs.contains(&to)
+            registers.preg(to).is_some_and(|it| it.bank() == bank) && !inputs.contains(&to)
         };
         to.filter(is_fit).map_or_else(
             || {
@@ -114,13 +112,14 @@ impl<'a> Writer<'a> {
         parts.find(|&low| is_single(low) && is_single(k - low)).map(|low| [k - low, low])
     }
 
-    /// Whether adding `k` to the stack pointer takes one instruction.
+    /// Whether adding `k` to the stack pointer takes one instruction, and no other register.
     pub fn moves_directly(&self, k: i64) -> bool {
         let bank = self.bank(self.machine.convention.stack_pointer);
-        k == 0
-            || self
-                .holding_constant(Job::Add, self.machine.word, bank, k)
-                .is_some_and(|it| it.0.code.len() == 1)
+        let is_direct = |(template, _): (&Template, u64)| match &template.code[..] {
+            [step] => self.machine.forms[step.form.index()].outputs.len() == 1,
+            _ => false,
+        };
+        k == 0 || self.holding_constant(Job::Add, self.machine.word, bank, k).is_some_and(is_direct)
     }
 
     /// Whether storing a register at this offset from the stack pointer takes one instruction.

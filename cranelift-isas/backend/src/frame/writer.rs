@@ -8,7 +8,7 @@ use crate::mir::{
 };
 use crate::{Options, Reason};
 use ccgen_model::Register;
-use ccgen_tables::{BankId, ClassId, Form, Input, Machine, Source, Step};
+use ccgen_tables::{BankId, ClassId, Form, Input, Machine, Source, Step, Yield};
 use smallvec::SmallVec;
 
 /// Why code could not be written.
@@ -126,10 +126,8 @@ impl<'a> Writer<'a> {
         self.with_free(self.free - self.subtarget.registers.set([register]), write)
     }
 
-    /// A free register of `set`. If there is a choice, it is one that no template overwrites.
+    /// A free register of `set`.
     pub fn temporary_in(&self, set: RegSet) -> Result<Register, Stop> {
-        let lasting = set - self.subtarget.template_clobbers;
-        let set = if lasting.is_empty() { set } else { lasting };
         let found = (set & self.free).iter().next().ok_or(Stop::Short(set))?;
         Ok(self.subtarget.registers.register(found))
     }
@@ -214,7 +212,15 @@ impl<'a> Writer<'a> {
             .filter_map(|arg| if let Arg::Register(it) = *arg { Some(it) } else { None });
         let inputs: SmallVec<[Register; 4]> = inputs.collect();
 
-        let available = progress.pool - registers.set(progress.read_from(position + 1));
+        let mut available = progress.pool - registers.set(progress.read_from(position + 1));
+        let clobbers = self.clobbers(form, |_| true);
+        // No copy can follow a jump, or stand between the flags and their reader.
+        let is_straight = (!is_last || progress.binding.flow == Flow::Next)
+            && form.yields != Yield::Flags
+            && !form.inputs.iter().any(|it| matches!(it, Input::Flags | Input::Target(_)));
+        let endangered = if is_straight { clobbers - available } else { RegSet::EMPTY };
+        let kept = self.keep(endangered, clobbers | registers.set(progress.binding.result))?;
+        available = (available | endangered) - registers.set(kept.iter().map(|it| it.keeper));
         let tied = |input: u8| {
             if let Arg::Register(it) = args[usize::from(input)] { Some(it) } else { None }
         };
@@ -225,7 +231,11 @@ impl<'a> Writer<'a> {
         for output in &form.outputs {
             let (class, reader) = (output.register.class, reader.filter(|_| outputs.is_empty()));
             let fits = |&register: &Register| {
-                let is_taken = outputs.contains(&register) || overwritten.contains(&register);
+                let is_left_for_clobber = registers.class(class).len() > 1
+                    && registers.preg(register).is_some_and(|preg| clobbers.contains(preg));
+                let is_taken = outputs.contains(&register)
+                    || overwritten.contains(&register)
+                    || is_left_for_clobber;
                 self.machine.holds(class, register)
                     && reader.is_none_or(|reader| self.machine.holds(reader, register))
                     && !(is_taken || output.early && inputs.contains(&register))
@@ -255,7 +265,8 @@ impl<'a> Writer<'a> {
             _ => Flow::Next,
         };
         self.push(Inst { flow, ..self.subtarget.instantiate(step.form, &args, &outputs) });
-        Ok(())
+        self.free = self.free - registers.set(outputs);
+        self.give_back(&kept)
     }
 
     /// A step's arguments. A register that it cannot name, or would destroy, is copied first.
@@ -297,8 +308,10 @@ impl<'a> Writer<'a> {
             let must_differ =
                 form.distinct.iter().any(|pair| pair[1] == index && is_shared_with(pair[0]))
                     || tie.is_some() && (0..step.inputs.len() as u8).any(is_shared_with);
-            let mut choices = registers.class(operand.class);
-            let mut fits = machine.holds(operand.class, register);
+            let clobbers = self.clobbers(form, |output| output.early || tie.is_some());
+            let mut choices = registers.class(operand.class) - clobbers;
+            let mut fits = machine.holds(operand.class, register)
+                && (clobbers & registers.set([register])).is_empty();
             if let Some(class) = tie.map(|at| form.outputs[at].register.class) {
                 choices = choices & registers.class(class);
                 fits &= machine.holds(class, register) && is_expendable();

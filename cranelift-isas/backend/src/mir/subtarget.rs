@@ -2,7 +2,7 @@
 
 use super::equivalents::EquivalenceIndex;
 use super::registers::MOST_BANKS;
-use super::{Inst, Label, Place, Reference, RegSet, Registers};
+use super::{Inst, Label, Place, Reference, Registers};
 use ccgen_model::{FieldId, Fixup, Instruction, InstructionId, Inverse, Placed, Register, unpack};
 use ccgen_tables::{
     BankId, FormId, Input, Job, Machine, RegisterOperand, Target, Template, UseDef, field_of,
@@ -20,8 +20,6 @@ pub(crate) struct Subtarget {
     pub is_exposed: bool,
     /// The largest power of two that divides the length of every instruction.
     pub code_alignment: u32,
-    /// The registers that some frame template overwrites on the side.
-    pub template_clobbers: RegSet,
     pub(super) equivalents: EquivalenceIndex,
     /// The word of each form, with the fields of its operands clear.
     words: Vec<u128>,
@@ -68,12 +66,7 @@ impl Subtarget {
         for (index, it) in (0..).zip(&machine.frame.templates) {
             templates[it.job as usize][it.bank.index()].push(index);
         }
-        let registers = Registers::new(&machine);
-        let steps = machine.frame.templates.iter().flat_map(|template| &template.code);
-        let outputs = steps.flat_map(|step| &machine.forms[step.form.index()].outputs);
-        let classes = outputs.map(|output| registers.class(output.register.class));
         Self {
-            template_clobbers: classes.filter(|it| it.len() == 1).fold(RegSet::EMPTY, |a, b| a | b),
             templates,
             code_alignment: 1
                 << machine
@@ -83,7 +76,7 @@ impl Subtarget {
                     .fold(16, |all, it| all | it.bytes)
                     .trailing_zeros(),
             equivalents: EquivalenceIndex::new(&machine),
-            registers,
+            registers: Registers::new(&machine),
             is_exposed: machine.isa.pipeline.bundle_field.is_some()
                 || machine.isa.instructions.iter().any(has_delays),
             words: words.collect(),
