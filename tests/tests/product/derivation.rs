@@ -182,3 +182,34 @@ fn mutants_pass_or_are_rightly_refused() {
     assert!(judged.iter().all(|it| !matches!(it.0, Outcome::Wrong(_))), "{judged:#?}");
     assert!(judged.iter().filter(|it| it.0 == Outcome::Passes).count() > 5, "{judged:#?}");
 }
+
+#[test]
+fn frames_keep_a_register_that_their_instructions_overwrite() {
+    // A subtraction, a constant and a shift that each also write one fixed register.
+    for mutant in [94, 144, 155].map(Mutant::new) {
+        assert!(mutant.summary.contains(":= 0x55"), "{}", mutant.summary);
+        let folder = Folder::with(&[("cpu.vadl", &mutant.text)]);
+        folder.ccgen("check --isa cpu.vadl").succeeds();
+        let values = || (0..20).map(|n| (100 + n, 4 * n));
+        let loads = String::from_iter(values().map(|(v, at)| format!("v{v} = load.i32 v1+{at}\n")));
+        let stores = String::from_iter(values().map(|(_, at)| format!("store v0, v1+{at}\n")));
+        let sums = values().map(|(v, _)| format!("v{} = iadd v{}, v{v}\n", v + 101, v + 100));
+        let clif = format!(
+            "function %f(i32) -> i32 {{\nss0 = explicit_slot 0x12340\nblock0(v0: i32):\n\
+             v1 = stack_addr.i32 ss0+0x10004\n{stores}v2 = iconst.i32 1\nstore v2, v1+1000\n\
+             fence\n{loads}fence\nv200 = iconst.i32 2\n{}return v220\n}}\n; run: %f(7) == 142\n",
+            String::from_iter(sums)
+        );
+        assert_runs(&mutant.text, &clif);
+    }
+}
+
+#[test]
+fn a_short_form_need_not_read_what_its_result_does_not_depend_on() {
+    let text = std::fs::read_to_string(repository().join("tests/machines/lengths.vadl")).unwrap();
+    // The high half of the constant is zero, and a product with it has a two-address form.
+    let clif = "function %f(i32) -> i32 {\nblock0(v0: i32):\nv1 = iconst.i32 3\n\
+                v2 = umulhi v0, v1\nreturn v2\n}\n; run: %f(0xc0000000) == 2\n";
+    assert_runs(&text, clif);
+    assert_runs(&Mutant::new(128).text, clif);
+}

@@ -4,11 +4,12 @@
 //! reading the result back, so it relies only on the direction that `ccgen verify` proves.
 
 use super::{Inst, Reference, Span, Subtarget};
-use ccgen_model::{Fixup, Instruction};
+use ccgen_model::{Fixup, Instruction, Register};
 use ccgen_tables::{
     Enabled, Encoding, Formula, Fusion, Hole, Instance, Machine, MeaningId, Outcome, Predicate,
     field_of, with_field,
 };
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 pub(crate) type Operands = SmallVec<[i64; 8]>;
@@ -30,9 +31,9 @@ struct Entry {
 /// The indices over the peephole tables.
 pub(super) struct EquivalenceIndex {
     instructions: Vec<Entry>,
-    /// For each meaning, its encodings and the fusions that start with it.
+    /// The encodings of each meaning, and the fusions of each pair.
     encodings: Vec<Span>,
-    fusions: Vec<Span>,
+    fusions: FxHashMap<(MeaningId, MeaningId), Span>,
 }
 
 /// Where each key's run lies in a list that is sorted by key.
@@ -66,13 +67,18 @@ impl EquivalenceIndex {
                 bytes(&tables.encodings[encodings[meaning].start as usize]) < bytes(encoding);
             entry.is_fusable |= is_fusable[meaning];
         }
-        let fusions = runs(tables.fusions.iter().map(|it| it.first), tables.meanings.len());
+        let mut fusions = FxHashMap::default();
+        for (at, it) in tables.fusions.iter().enumerate() {
+            fusions.entry((it.first, it.second)).or_insert(Span::new(at, at)).end += 1;
+        }
         Self { instructions, encodings, fusions }
     }
 }
 
 fn operands_of(instance: &Instance, instruction: &Instruction, word: u128) -> Operands {
-    instance.operands.iter().map(|formula| formula.evaluate(instruction, word)).collect()
+    let mut operands = Operands::new();
+    instance.operands.iter().for_each(|it| operands.push(it.evaluate(instruction, word)));
+    operands
 }
 
 impl Subtarget {
@@ -106,9 +112,21 @@ impl Subtarget {
         &self.machine.peepholes.encodings[self.equivalents.encodings[meaning.index()].range()]
     }
 
-    /// The fusions that start with a meaning.
-    pub fn fusions(&self, first: MeaningId) -> &[Fusion] {
-        &self.machine.peepholes.fusions[self.equivalents.fusions[first.index()].range()]
+    /// The fusions of two meanings in a row.
+    #[inline]
+    pub fn fusions(&self, first: MeaningId, second: MeaningId) -> &[Fusion] {
+        let index = &self.equivalents;
+        let span = index.fusions.get(&(first, second)).copied().unwrap_or_default();
+        &self.machine.peepholes.fusions[span.range()]
+    }
+
+    /// Whether a register is no operand of what an instruction means, although a field may name it.
+    pub fn ignores(&self, inst: &Inst, register: Register) -> bool {
+        self.readings(inst).any(|Reading { encoding, operands }| {
+            let holes = &self.machine.peepholes.meanings[encoding.effects.meaning.index()].operands;
+            let wanted = (&Hole::Register(register.file), i64::from(register.index));
+            !holes.iter().zip(operands).any(|operand| operand == wanted)
+        })
     }
 
     /// The formula for the distance that an encoding jumps.

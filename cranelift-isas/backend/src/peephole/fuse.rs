@@ -4,8 +4,8 @@
 //! The tables say what two instructions in a row amount to. The two may also stand a little apart, if
 //! one of them commutes with all that is between.
 
-use super::flags_are_dead;
-use crate::mir::{Flow, Footprint, Inst, Operand, Operands, Reading, Span, Subtarget};
+use super::{flags_are_dead, inherit};
+use crate::mir::{Flow, Footprint, Inst, Operand, Operands, Reading, Subtarget};
 use crate::{OptLevel, Options};
 use ccgen_model::signed;
 use ccgen_tables::{Fusion, Hole, MeaningId, Requirement};
@@ -63,11 +63,7 @@ impl<'a> Fuser<'a> {
             };
             let positions = [first, second].map(|at| self.candidates[at].position);
             if self.options.checks_itself() {
-                let start = operands.len();
-                positions
-                    .iter()
-                    .for_each(|&at| operands.extend_from_within(insts[at].operands.range()));
-                fused.operands = Span::new(start, operands.len());
+                fused.operands = inherit(subtarget, &positions.map(|at| insts[at]), operands);
             }
             let (position, gone) =
                 if kept == first { (positions[0], second) } else { (positions[1], first) };
@@ -112,9 +108,8 @@ impl<'a> Fuser<'a> {
             Requirement::Different(x, y) => operand(x) != operand(y),
             Requirement::Apart(x, y, distance) => operand(y).wrapping_sub(operand(x)) == distance,
         };
-        let fusions = self.subtarget.fusions(a.meaning).iter();
-        let mut fusions =
-            fusions.filter(|it| it.second == b.meaning && it.requires.iter().all(holds));
+        let fusions = self.subtarget.fusions(a.meaning, b.meaning).iter();
+        let mut fusions = fusions.filter(|it| it.requires.iter().all(holds));
         let (start, end) = (a.position, b.position);
         let fused =
             fusions.find_map(|fusion| self.fused(fusion, operand, [&insts[start], &insts[end]]))?;

@@ -4,8 +4,8 @@
 
 mod fuse;
 
-use crate::Options;
-use crate::mir::{Function, Inst, Subtarget};
+use crate::mir::{Function, Inst, Operand, Span, Subtarget};
+use crate::{OptLevel, Options};
 
 pub(crate) fn run(subtarget: &Subtarget, options: &Options, function: &mut Function) {
     if subtarget.machine.peepholes.encodings.is_empty() {
@@ -13,9 +13,26 @@ pub(crate) fn run(subtarget: &Subtarget, options: &Options, function: &mut Funct
     }
     let mut fuser = fuse::Fuser::new(subtarget, options);
     for block in &mut function.blocks {
-        compress(subtarget, &mut block.insts);
-        fuser.fuse(&mut block.insts, &mut function.operands);
+        compress(subtarget, options, &mut block.insts, &mut function.operands);
+        if options.opt_level != OptLevel::None {
+            fuser.fuse(&mut block.insts, &mut function.operands);
+        }
     }
+}
+
+/// The checker's operands for an instruction that replaces others. It need not read a register that
+/// they only seem to, as a product with zero does.
+fn inherit(subtarget: &Subtarget, replaced: &[Inst], operands: &mut Vec<Operand>) -> Span {
+    let start = operands.len();
+    for inst in replaced {
+        for at in inst.operands.range() {
+            let (operand, registers) = (operands[at], &subtarget.registers);
+            if !(operand.reads() && subtarget.ignores(inst, registers.register(operand.register))) {
+                operands.push(operand);
+            }
+        }
+    }
+    Span::new(start, operands.len())
 }
 
 /// Whether nothing reads the flags that the instruction at `position` leaves. Flags live only from
@@ -25,7 +42,12 @@ fn flags_are_dead(subtarget: &Subtarget, insts: &[Inst], position: usize) -> boo
 }
 
 /// Gives each instruction the shortest encoding that holds its operands.
-fn compress(subtarget: &Subtarget, insts: &mut [Inst]) {
+fn compress(
+    subtarget: &Subtarget,
+    options: &Options,
+    insts: &mut [Inst],
+    operands: &mut Vec<Operand>,
+) {
     for position in 0..insts.len() {
         let inst = &insts[position];
         if !subtarget.has_shorter(inst) || inst.reference.is_some() {
@@ -37,7 +59,10 @@ fn compress(subtarget: &Subtarget, insts: &mut [Inst]) {
         };
         let shorter =
             subtarget.equivalents(*inst, flags_are_dead(subtarget, insts, position), admits);
-        if let Some((short, _)) = shorter.min_by_key(|it| subtarget.instruction(&it.0).bytes) {
+        if let Some((mut short, _)) = shorter.min_by_key(|it| subtarget.instruction(&it.0).bytes) {
+            if options.checks_itself() {
+                short.operands = inherit(subtarget, &[*inst], operands);
+            }
             insts[position] = short;
         }
     }
