@@ -26,9 +26,9 @@ pub enum Entry {
     Branch(u64),
 }
 
-/// The tables in a generated crate's `machine.json`.
-pub fn read_tables(json: &str) -> Result<Machine, String> {
-    serde_json::from_str::<Stored>(json).map_err(|error| error.to_string())?.into_machine()
+/// The tables in the image that a generated crate's build script makes of its `machine.json`.
+pub fn read_tables(image: &[u8]) -> Result<Machine, String> {
+    ccgen_image::unpack::<Stored>(image)?.into_machine()
 }
 
 #[cfg(test)]
@@ -38,8 +38,9 @@ mod tests {
     #[test]
     fn tables_of_another_format_are_refused() {
         let json = serde_json::to_string(&Stored::new(Machine::default())).unwrap();
-        assert_eq!(read_tables(&json), Ok(Machine::default()));
+        let read = |json: &str| read_tables(&ccgen_image::pack(json).unwrap());
+        assert_eq!(read(&json), Ok(Machine::default()));
         let later = json.replace("\"format_version\":2", "\"format_version\":3");
-        assert!(read_tables(&later).unwrap_err().contains("format 3"));
+        assert!(read(&later).unwrap_err().contains("format 3"));
     }
 }

@@ -31,7 +31,8 @@ pub const NAME: &str = "rv64im";
 pub const TRIPLE: Option<&str> = Some("riscv64-unknown-none-elf");
 
 static BACKEND: LazyLock<Backend> = LazyLock::new(|| {
-    let machine = ccgen_backend::selection::read_tables(include_str!("machine.json"));
+    let image = include_bytes!(concat!(env!("OUT_DIR"), "/machine.image"));
+    let machine = ccgen_backend::selection::read_tables(image);
     let machine = machine.expect("tables that fit this version of ccgen-backend");
     Backend::from_tables(Arc::new(machine), Arc::new(rules::Compiled))
 });

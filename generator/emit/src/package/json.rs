@@ -20,6 +20,11 @@ impl Rows {
 }
 
 impl Formatter for Rows {
+    /// JSON's readers would take a number of over 64 bits for a float, and round it.
+    fn write_u128<W: Write + ?Sized>(&mut self, out: &mut W, value: u128) -> Result<()> {
+        if value > u64::MAX.into() { write!(out, "\"{value}\"") } else { write!(out, "{value}") }
+    }
+
     fn begin_array<W: Write + ?Sized>(&mut self, out: &mut W) -> Result<()> {
         (self.depth, self.arrays) = (self.depth + 1, self.arrays + 1);
         out.write_all(b"[")
