@@ -50,10 +50,15 @@ impl Backend {
         )
     }
 
-    /// The same back end with regalloc2 as its allocator, for the benchmark that compares the two.
+    /// The same back end for the benchmark that compares allocators: with regalloc2, or else with our
+    /// own held to what regalloc2 can do, which is to spill a constant and not rematerialise it.
     #[doc(hidden)]
-    pub fn with_regalloc2(self) -> Self {
-        Self(self.0, self.1, Allocator::Regalloc2)
+    pub fn for_comparison(self, uses_regalloc2: bool) -> Self {
+        Self(
+            self.0,
+            self.1,
+            if uses_regalloc2 { Allocator::Regalloc2 } else { Allocator::Spilling },
+        )
     }
 
     /// All that is known of the machine, for ccgen's own tools.

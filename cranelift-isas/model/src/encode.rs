@@ -3,14 +3,31 @@
 use crate::{Field, FieldValues, Instruction, mask};
 
 impl Field {
+    /// The lowest bit and the mask of the usual field: one piece, which needs no 128-bit shifts.
+    #[inline]
+    fn plain(&self) -> Option<(u8, u64)> {
+        match self.pieces[..] {
+            [(low, length @ 1..)] if low + length <= 64 => Some((low, u64::MAX >> (64 - length))),
+            _ => None,
+        }
+    }
+
     /// The field's value in an instruction word.
+    #[inline]
     pub fn extract(&self, word: u128) -> u64 {
+        if let Some((low, bits)) = self.plain() {
+            return word as u64 >> low & bits;
+        }
         let pieces = self.pieces.iter();
         pieces.fold(0, |value, &(low, length)| value << length | word >> low & mask(length)) as u64
     }
 
     /// The bits of an instruction word that give the field this value.
+    #[inline]
     pub fn place(&self, value: u64) -> u128 {
+        if let Some((low, bits)) = self.plain() {
+            return ((value & bits) << low).into();
+        }
         let mut rest = value;
         self.pieces.iter().rev().fold(0, |word, &(low, length)| {
             let piece = rest & !u64::MAX.unbounded_shl(length.into());

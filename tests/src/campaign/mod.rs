@@ -76,9 +76,9 @@ impl Subject {
         Ok(Self { target, settings, executor })
     }
 
-    /// The same with regalloc2 as the register allocator.
-    pub fn with_regalloc2(mut self) -> Self {
-        self.target.backend = self.target.backend.with_regalloc2();
+    /// The same with one of the two register allocators that the benchmark compares.
+    pub fn for_comparison(mut self, uses_regalloc2: bool) -> Self {
+        self.target.backend = self.target.backend.for_comparison(uses_regalloc2);
         self
     }
 

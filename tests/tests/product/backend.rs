@@ -132,9 +132,9 @@ fn regalloc2_can_stand_in_for_our_allocator() {
         return;
     }
     let wasm = std::fs::read(programs::benchmark("json", None, "-O3").unwrap()).unwrap();
-    let subject = || Subject::new("rv64im", Way::default()).unwrap();
+    let subject = || Subject::new("aarch64", Way::default()).unwrap();
     let [own, other] =
-        [subject(), subject().with_regalloc2()].map(|it| it.run_program(&wasm).unwrap());
+        [false, true].map(|it| subject().for_comparison(it).run_program(&wasm).unwrap());
     assert_eq!((other.status, other.stdout), (Some(0), own.stdout));
     assert_ne!(own.report.unwrap().instructions, other.report.unwrap().instructions);
 }

@@ -44,13 +44,29 @@ impl Selector<'_> {
             }
         }
         blocks.append(&mut stubs);
-        let passed = blocks.iter_mut().flat_map(|block| &mut block.args);
-        let named = self.code.operands.iter_mut().map(|operand| &mut operand.vreg);
-        passed.chain(named).for_each(|vreg| *vreg = resolve(&self.aliases, *vreg));
         self.code.blocks = blocks;
+        renumber(&mut self.code, &self.aliases);
         if !self.code.reserved.is_empty() {
             write_reserved_directly(self.subtarget, &mut self.code);
         }
+    }
+}
+
+/// Replaces the aliases, and closes the gaps that they leave. They are half of all virtual registers,
+/// and the allocator has several tables with a row for each.
+fn renumber(function: &mut Function, aliases: &[VReg]) {
+    let (mut numbers, mut count) = (Vec::with_capacity(aliases.len()), 0);
+    for (vreg, &alias) in aliases.iter().enumerate() {
+        numbers.push(VReg::new(count));
+        function.banks[count] = function.banks[vreg];
+        count += usize::from(alias == VReg::NONE);
+    }
+    function.banks.truncate(count);
+    let rename = |vreg: &mut VReg| *vreg = numbers[resolve(aliases, *vreg).index()];
+    function.operands.iter_mut().for_each(|operand| rename(&mut operand.vreg));
+    for block in &mut function.blocks {
+        block.args.iter_mut().for_each(rename);
+        block.parameters.iter_mut().for_each(rename);
     }
 }
 

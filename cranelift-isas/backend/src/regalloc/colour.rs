@@ -11,7 +11,7 @@ use super::out_of_registers;
 use super::ranges::{LiveRanges, Need, Segments, append, covers};
 use super::remat::Recipes;
 use crate::Reason;
-use crate::mir::{Function, PReg, RegSet, Subtarget, VReg};
+use crate::mir::{Function, PReg, RegSet, Subtarget};
 use ccgen_ir::BankId;
 use smallvec::SmallVec;
 use std::cmp::Reverse;
@@ -107,7 +107,7 @@ pub(super) fn colour<'a>(
         numbering,
         ranges,
         recipes,
-        remat_costs: remat_costs(ranges, recipes),
+        remat_costs: recipes.costs(subtarget, numbering, ranges),
         intervals: Vec::with_capacity(ranges.webs.len() + 8),
         has_own: vec![false; ranges.occurrences.len()],
         taken: fixed.clone(),
@@ -161,19 +161,6 @@ fn claims(
         fixed.mark_all(function.calls[call.index()].clobbers, at);
     }
     fixed
-}
-
-/// A web is rematerialised only if all its members can be, and none must be on the stack.
-fn remat_costs(ranges: &LiveRanges, recipes: &Recipes) -> Vec<u8> {
-    let cost = |vreg: usize| recipes.of(VReg::new(vreg)).map_or(0, |recipe| recipe.cost);
-    let mut costs: Vec<u8> = (0..ranges.webs.len()).map(cost).collect();
-    for (vreg, &web) in ranges.web_of.iter().enumerate().filter(|it| it.0 != *it.1 as usize) {
-        let (own, all) = (cost(vreg), &mut costs[web as usize]);
-        *all = if own == 0 || *all == 0 { 0 } else { own.max(*all) };
-    }
-    let on_stack = ranges.occurrences.iter().filter(|it| it.need == Need::Stack);
-    on_stack.for_each(|it| costs[ranges.web_of[it.vreg as usize] as usize] = 0);
-    costs
 }
 
 impl Colourer<'_> {
@@ -439,8 +426,12 @@ impl Colourer<'_> {
             // By region. After the first, the regions come up in order.
             let mut parts: SmallVec<[Part; 4]> = SmallVec::new();
             for &(from, to) in &interval.segments {
-                for block in numbering.blocks_under(&[(from, to)]) {
+                let (mut block, last) = (numbering.block_at(from), numbering.block_at(to - 1));
+                while block <= last {
                     let (region, split) = numbering.region(interval.split, block);
+                    let is_alike =
+                        |&next: &usize| numbering.region(interval.split, next).0 == region;
+                    let end = block + (block + 1..=last).take_while(is_alike).count();
                     let at = parts
                         .binary_search_by_key(&region, |part| part.region)
                         .unwrap_or_else(|at| {
@@ -448,8 +439,10 @@ impl Colourer<'_> {
                             parts.insert(at, Part { region, segments, occurrences, split });
                             at
                         });
-                    let (start, end) = numbering.extent(block);
-                    append(&mut parts[at].segments, (from.max(start), to.min(end)));
+                    let run =
+                        (from.max(numbering.extent(block).0), to.min(numbering.extent(end).1));
+                    append(&mut parts[at].segments, run);
+                    block = end + 1;
                 }
             }
             if let [only] = &parts[..] {
@@ -483,15 +476,15 @@ impl Colourer<'_> {
     /// How often control enters `segments` from elsewhere in the web.
     fn border(&self, web: u32, segments: &[Segment]) -> f32 {
         let (numbering, whole) = (self.out.numbering, &self.out.ranges.webs[web as usize].segments);
-        let entered =
-            numbering.blocks_under(segments).filter(|&it| covers(segments, numbering.extent(it).0));
         let mut often = 0.0;
-        for block in entered {
-            for before in numbering.predecessors(block).iter().map(|&before| before as usize) {
-                let end = numbering.extent(before).1 - 1;
-                if !covers(segments, end) && covers(whole, end) {
-                    often +=
-                        numbering.blocks[before].frequency.min(numbering.blocks[block].frequency);
+        for &(from, to) in segments {
+            for block in numbering.blocks_entered((from, to)) {
+                for before in numbering.predecessors(block).iter().map(|&before| before as usize) {
+                    let end = numbering.extent(before).1 - 1;
+                    if !(from..to).contains(&end) && !covers(segments, end) && covers(whole, end) {
+                        let [source, target] = [before, block].map(|it| &numbering.blocks[it]);
+                        often += source.frequency.min(target.frequency);
+                    }
                 }
             }
         }

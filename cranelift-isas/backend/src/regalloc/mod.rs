@@ -29,7 +29,8 @@ use numbering::Numbering;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Allocator {
     Own,
-    /// Only to measure our own against.
+    /// Our own without rematerialisation, which regalloc2 lacks. These two only serve to compare them.
+    Spilling,
     Regalloc2,
 }
 
@@ -84,7 +85,10 @@ pub(crate) fn allocate(
 ) -> Result<(), Reason> {
     let usable = subtarget.registers.all - function.reserved - function.scratch;
     let numbering = Numbering::new(function, options.opt_level == OptLevel::Size);
-    let recipes = remat::Recipes::new(subtarget, function, &numbering, usable);
+    let recipes = match allocator {
+        Allocator::Own => remat::Recipes::new(subtarget, function, &numbering, usable),
+        Allocator::Spilling | Allocator::Regalloc2 => remat::Recipes::default(),
+    };
     let assignment = if allocator == Allocator::Regalloc2 {
         yardstick::allocate(subtarget, function, &numbering, usable)?
     } else {

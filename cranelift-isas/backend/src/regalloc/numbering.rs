@@ -244,9 +244,10 @@ impl Numbering {
         self.groups[point::group(at) as usize].block as usize
     }
 
-    /// The blocks that some segments reach into. One may come up several times in a row.
-    pub fn blocks_under(&self, segments: &[Segment]) -> impl Iterator<Item = usize> {
-        segments.iter().flat_map(|&(from, to)| self.block_at(from)..=self.block_at(to - 1))
+    /// The blocks that start within a segment.
+    pub fn blocks_entered(&self, (from, to): Segment) -> std::ops::Range<usize> {
+        let first = self.block_at(from);
+        first + usize::from(self.extent(first).0 < from)..self.block_at(to - 1) + 1
     }
 
     pub fn frequency(&self, group: u32) -> f32 {

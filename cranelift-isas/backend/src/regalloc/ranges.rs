@@ -6,6 +6,7 @@
 use super::numbering::{Numbering, Segment, point};
 use super::out_of_registers;
 use crate::Reason;
+use crate::lists::Lists;
 use crate::mir::{BlockKind, Constraint, Function, Operand, PReg, RegSet, Role, Subtarget};
 use smallvec::SmallVec;
 
@@ -168,7 +169,7 @@ pub(super) fn append(segments: &mut Segments, segment: Segment) {
 }
 
 fn merged(mut a: &[Segment], b: &[Segment]) -> Segments {
-    let mut all = Segments::new();
+    let mut all = Segments::with_capacity((a.len() + b.len()).saturating_sub(2));
     for &segment in b {
         let earlier = a.iter().take_while(|other| other.0 < segment.0).count();
         a[..earlier].iter().chain([&segment]).for_each(|&next| append(&mut all, next));
@@ -210,13 +211,13 @@ impl LiveRanges {
         Ok(this)
     }
 
-    /// Finds each value's birth and its segment in that block. Gives the uses in other blocks, each
-    /// as a virtual register and the point up to which it is live.
+    /// Finds each value's birth and its segment in that block. Gives each one's uses in other blocks,
+    /// as the points up to which it is live.
     fn trace_within_blocks(
         &mut self,
         function: &Function,
         numbering: &Numbering,
-    ) -> Result<Vec<(u32, u32)>, Reason> {
+    ) -> Result<Lists<u32>, Reason> {
         // A value that is moved to or from its operand's register is not itself in it meanwhile.
         let is_moved = |it: &Occurrence| matches!(it.need, Need::Fixed(_) | Need::Tied(_));
         for it in self.occurrences.iter().filter(|it| it.is_def) {
@@ -242,13 +243,13 @@ impl LiveRanges {
         let passed = blocks().flat_map(|(at, block)| {
             block.args.iter().map(move |arg| (arg.0, numbering.extent(at).1))
         });
-        let mut distant = Vec::with_capacity(self.occurrences.len() / 4);
+        let mut distant = Lists::new(self.births.len());
         for (vreg, end) in uses.chain(passed) {
             let birth = self.births[vreg as usize];
             match &mut self.segments[vreg as usize] {
                 _ if birth == u32::MAX => return Err(lost_value()),
                 _ if numbering.block_at(birth) != numbering.block_at(end - 1) => {
-                    distant.push((vreg, end))
+                    distant.push(vreg as usize, end)
                 }
                 segments if segments.is_empty() => segments.push((birth, end)),
                 segments => segments[0].1 = segments[0].1.max(end),
@@ -258,20 +259,15 @@ impl LiveRanges {
     }
 
     /// Follows values back through predecessors. Gives those for which the work ran out.
-    fn trace_across_blocks(
-        &mut self,
-        numbering: &Numbering,
-        mut distant: Vec<(u32, u32)>,
-    ) -> Vec<u32> {
-        distant.sort_unstable_by_key(|used| used.0);
+    fn trace_across_blocks(&mut self, numbering: &Numbering, distant: Lists<u32>) -> Vec<u32> {
         let mut budget = VISITS_PER_GROUP * numbering.groups.len();
-        let mut live_until = vec![0; if distant.is_empty() { 0 } else { numbering.blocks.len() }];
+        let mut live_until = vec![0; numbering.blocks.len()];
         let (mut visited, mut pending, mut untraced) = (Vec::new(), Vec::new(), Vec::new());
-        for uses in distant.chunk_by(|a, b| a.0 == b.0) {
-            let (vreg, most) = (uses[0].0, budget + FREE_VISITS);
+        for vreg in (0..self.births.len() as u32).filter(|&it| !distant.is_empty(it as usize)) {
+            let most = budget + FREE_VISITS;
             let (birth, segments) = (self.births[vreg as usize], &mut self.segments[vreg as usize]);
             let home = numbering.block_at(birth);
-            pending.extend(uses.iter().map(|&(_, end)| (numbering.block_at(end - 1), end)));
+            pending.extend(distant.iter(vreg as usize).map(|it| (numbering.block_at(it - 1), it)));
             while let Some((block, end)) = pending.pop_if(|_| visited.len() <= most) {
                 if live_until[block] == 0 {
                     visited.push(block);

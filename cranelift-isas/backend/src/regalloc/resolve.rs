@@ -262,13 +262,20 @@ impl Resolver<'_> {
                 self.is_stored_at_birth[vreg as usize] = only.1.is_none();
                 continue;
             }
-            for block in
-                numbering.blocks_under(segments).filter(|&it| it != numbering.block_at(birth))
-            {
-                let to = self.home(vreg, numbering.extent(block).0);
-                for before in numbering.predecessors(block).iter().map(|&before| before as usize) {
-                    let from = self.home(vreg, numbering.extent(before).1 - 1);
-                    changes.extend((from != to).then(|| (self.on_edge(before, block), from, to)));
+            let (homes, born) = (&self.homes[self.web_of(vreg)][..], numbering.block_at(birth));
+            let mut next = 0;
+            for block in segments.iter().flat_map(|&segment| numbering.blocks_entered(segment)) {
+                let start = numbering.extent(block).0;
+                next += homes[next..].iter().take_while(|home| home.0 <= start).count();
+                // Nearly every edge stays within the stretch of one home.
+                let stretch = homes[next - 1].0..homes.get(next).map_or(u32::MAX, |home| home.0);
+                for &before in numbering.predecessors(block).iter().filter(|_| block != born) {
+                    let end = numbering.extent(before as usize).1 - 1;
+                    if !stretch.contains(&end) {
+                        let (from, to) = (self.home(vreg, end), self.home(vreg, start));
+                        let when = self.on_edge(before as usize, block);
+                        changes.extend((from != to).then_some((when, from, to)));
+                    }
                 }
             }
             let (born_in, group) = (self.home(vreg, birth), point::group(birth));

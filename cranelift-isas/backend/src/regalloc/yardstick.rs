@@ -1,14 +1,16 @@
 //! regalloc2 in place of our allocator, so that the two can be measured against each other.
 
-use super::numbering::Numbering;
+use super::numbering::{Numbering, point};
 use super::{Assignment, Home, Move, out_of_registers};
 use crate::Reason;
-use crate::mir::{self, Constraint, Function, RegSet, Role, Subtarget};
+use crate::mir::{self, CallId, Constraint, Function, RegSet, Role, Subtarget};
 use ccgen_ir::BankId;
 use regalloc2::{
     Allocation, Block, Edit, Inst, InstPosition, InstRange, MachineEnv, Operand, OperandConstraint,
     OperandKind, OperandPos, PReg, PRegSet, RegClass, VReg,
 };
+use smallvec::SmallVec;
+use std::cell::RefCell;
 
 const CLASSES: [RegClass; 3] = [RegClass::Int, RegClass::Float, RegClass::Vector];
 
@@ -20,51 +22,101 @@ fn own(preg: PReg) -> mir::PReg {
     mir::PReg::new(BankId(preg.class() as u8), preg.hw_enc() as u32)
 }
 
+/// A list for each index, all in one allocation, as Cranelift keeps them for regalloc2.
+struct Rows<T> {
+    items: Vec<T>,
+    ends: Vec<u32>,
+}
+
+impl<T> Rows<T> {
+    fn new<I: Iterator<Item = T>>(rows: usize, row: impl Fn(usize) -> I) -> Self {
+        let mut this = Self::with_capacity(rows, 2 * rows);
+        for index in 0..rows {
+            this.items.extend(row(index));
+            this.end_row();
+        }
+        this
+    }
+
+    fn with_capacity(rows: usize, items: usize) -> Self {
+        let mut this =
+            Self { items: Vec::with_capacity(items), ends: Vec::with_capacity(rows + 1) };
+        this.end_row();
+        this
+    }
+
+    fn end_row(&mut self) {
+        self.ends.push(self.items.len() as u32);
+    }
+
+    fn row(&self, index: usize) -> &[T] {
+        &self.items[self.ends[index] as usize..self.ends[index + 1] as usize]
+    }
+}
+
 /// The function as regalloc2 sees it.
 struct View<'a> {
     function: &'a Function,
     numbering: &'a Numbering,
-    operands: Vec<Vec<Operand>>,
+    operands: Rows<Operand>,
+    /// What each of the function's calls changes.
     clobbers: Vec<PRegSet>,
-    successors: Vec<Vec<Block>>,
-    predecessors: Vec<Vec<Block>>,
-    parameters: Vec<Vec<VReg>>,
-    args: Vec<Vec<VReg>>,
+    /// The call that each group is.
+    calls: Vec<Option<CallId>>,
+    successors: Rows<Block>,
+    predecessors: Rows<Block>,
+    parameters: Rows<VReg>,
+    args: Rows<VReg>,
 }
 
 fn vreg(function: &Function, own: mir::VReg) -> VReg {
     VReg::new(own.index(), CLASSES[function.banks[own.index()].index()])
 }
 
-/// regalloc2 knows no classes but whole banks, so this refuses a machine that has others.
+/// Appends a group's operands. One that is forwarded is left out, as it shares its definition's
+/// register. regalloc2 knows no classes but whole banks, so an operand of a smaller class gets one fixed
+/// register, as it does in Cranelift. Fails if a value must be in two registers at once.
 fn convert(
     subtarget: &Subtarget,
     function: &Function,
     usable: RegSet,
     group: &[mir::Operand],
-) -> Option<Vec<Operand>> {
-    let operand = |(at, it): (usize, &mir::Operand)| {
+    out: &mut Vec<Operand>,
+) -> Option<()> {
+    let mut taken = RegSet::EMPTY;
+    let mut reused: SmallVec<[(usize, usize); 2]> = SmallVec::new();
+    let visible = group.iter().enumerate().filter(|it| it.1.role != Role::Forwarded);
+    for (position, (at, it)) in visible.enumerate() {
         let class = it.class.map_or(usable, |class| subtarget.registers.class(class));
         let is_whole = (usable - class).mask(function.banks[it.vreg.index()]) == 0;
-        let tied_here = |(from, other): (usize, &mir::Operand)| matches!(other.constraint, Constraint::Tied(distance) if from + usize::from(distance) == at);
-        let (constraint, overlaps) =
-            match (it.constraint, group.iter().enumerate().position(tied_here)) {
-                _ if !is_whole || it.role == Role::Forwarded => return None,
-                (Constraint::Apart, _) => return None,
-                (_, Some(input)) => (OperandConstraint::Reuse(input), false),
-                (Constraint::Fixed(register), _) => {
-                    (OperandConstraint::FixedReg(preg(register)), false)
-                }
-                (Constraint::Stack, _) => (OperandConstraint::Stack, it.overlaps),
-                (Constraint::Class | Constraint::Tied(_), _) => {
-                    (OperandConstraint::Reg, it.overlaps)
-                }
-            };
+        let input = reused.iter().find(|tie| tie.0 == at).map(|tie| tie.1);
+        let constraint = match (it.constraint, input) {
+            (Constraint::Fixed(register), _) => OperandConstraint::FixedReg(preg(register)),
+            (Constraint::Stack, _) => OperandConstraint::Stack,
+            (Constraint::Apart, _) if group[..at].iter().any(|other| other.vreg == it.vreg) => {
+                return None;
+            }
+            (Constraint::Tied(_), _) | (_, Some(_)) if !is_whole => return None,
+            (_, Some(input)) => OperandConstraint::Reuse(input),
+            _ if is_whole => OperandConstraint::Reg,
+            _ => {
+                let fixed = group.iter().filter(|it| matches!(it.constraint, Constraint::Fixed(_)));
+                let choices = (class & usable) - taken - fixed.map(|it| it.register).collect();
+                let spare = (choices & subtarget.registers.spare).iter().last();
+                let register = spare.or(choices.iter().next())?;
+                taken.insert(register);
+                OperandConstraint::FixedReg(preg(register))
+            }
+        };
+        if let Constraint::Tied(distance) = it.constraint {
+            reused.push((at + usize::from(distance), position));
+        }
+        let overlaps = it.overlaps && input.is_none();
         let kind = if it.reads() { OperandKind::Use } else { OperandKind::Def };
         let when = if it.reads() == overlaps { OperandPos::Late } else { OperandPos::Early };
-        Some(Operand::new(vreg(function, it.vreg), constraint, kind, when))
-    };
-    group.iter().enumerate().map(operand).collect()
+        out.push(Operand::new(vreg(function, it.vreg), constraint, kind, when));
+    }
+    Some(())
 }
 
 pub(super) fn allocate(
@@ -74,28 +126,29 @@ pub(super) fn allocate(
     usable: RegSet,
 ) -> Result<Assignment, Reason> {
     let unsuited =
-        || Reason::Unsupported("regalloc2 cannot express this machine's register classes".into());
-    let operands = numbering.groups.iter().map(|group| {
-        convert(subtarget, function, usable, &function.operands[group.operands.range()])
-            .ok_or_else(unsuited)
-    });
-    let mut clobbers = vec![PRegSet::empty(); numbering.groups.len()];
-    for &(at, call) in &numbering.calls {
-        clobbers[super::numbering::point::group(at) as usize] =
-            (function.calls[call.index()].clobbers & usable).iter().map(preg).collect();
+        || Reason::Unsupported("regalloc2 cannot express an operand's constraint".into());
+    let mut operands = Rows::with_capacity(numbering.groups.len(), function.operands.len());
+    for group in &numbering.groups {
+        let own = &function.operands[group.operands.range()];
+        convert(subtarget, function, usable, own, &mut operands.items).ok_or_else(unsuited)?;
+        operands.end_row();
     }
-    let blocks = |list: &[u32]| list.iter().map(|&it| Block(it)).collect();
-    let vregs = |list: &[mir::VReg]| list.iter().map(|&it| vreg(function, it)).collect();
-    let all = 0..numbering.blocks.len();
+    let mut calls = vec![None; numbering.groups.len()];
+    numbering.calls.iter().for_each(|&(at, call)| calls[point::group(at) as usize] = Some(call));
+    let clobbers = |call: &mir::Call| (call.clobbers & usable).iter().map(preg).collect();
+    let (count, own) = (numbering.blocks.len(), &*function);
     let view = View {
-        function,
+        function: own,
         numbering,
-        operands: operands.collect::<Result<_, _>>()?,
-        clobbers,
-        successors: all.clone().map(|it| blocks(numbering.successors(it))).collect(),
-        predecessors: all.clone().map(|it| blocks(numbering.predecessors(it))).collect(),
-        parameters: all.clone().map(|it| vregs(&function.blocks[it].parameters)).collect(),
-        args: all.map(|it| vregs(&function.blocks[it].args)).collect(),
+        operands,
+        clobbers: own.calls.iter().map(clobbers).collect(),
+        calls,
+        successors: Rows::new(count, |at| numbering.successors(at).iter().copied().map(Block)),
+        predecessors: Rows::new(count, |at| numbering.predecessors(at).iter().copied().map(Block)),
+        parameters: Rows::new(count, |at| {
+            own.blocks[at].parameters.iter().map(|&it| vreg(own, it))
+        }),
+        args: Rows::new(count, |at| own.blocks[at].args.iter().map(|&it| vreg(own, it))),
     };
     let by_class =
         |set: RegSet| [0, 1, 2].map(|it| set.in_bank(BankId(it)).iter().map(preg).collect());
@@ -105,9 +158,25 @@ pub(super) fn allocate(
         scratch_by_class: [None; 3],
         fixed_stack_slots: Vec::new(),
     };
-    let output =
-        regalloc2::run(&view, &environment, &Default::default()).map_err(|_| out_of_registers())?;
+    thread_local! {
+        /// Keeps its room from one function to the next, as Cranelift's context does.
+        static CONTEXT: RefCell<regalloc2::Ctx> = RefCell::default();
+    }
+    CONTEXT
+        .with_borrow_mut(|context| {
+            regalloc2::run_with_ctx(&view, &environment, &Default::default(), context).map(drop)
+        })
+        .map_err(|_| out_of_registers())?;
+    Ok(CONTEXT.with_borrow(|context| read_back(subtarget, function, numbering, &context.output)))
+}
 
+/// Writes regalloc2's registers into the operands, and gives the rest of what it decided.
+fn read_back(
+    subtarget: &Subtarget,
+    function: &mut Function,
+    numbering: &Numbering,
+    output: &regalloc2::Output,
+) -> Assignment {
     let slot_bytes =
         subtarget.machine.banks.iter().map(|bank| u32::from(bank.ty.bits() / 8)).max().unwrap_or(8);
     let home = |it: Allocation| match it.as_stack() {
@@ -118,12 +187,18 @@ pub(super) fn allocate(
         Assignment { spill_bytes: output.num_spillslots as u32 * slot_bytes, ..<_>::default() };
     for (index, group) in numbering.groups.iter().enumerate() {
         let operands = &mut function.operands[group.operands.range()];
-        for (operand, &allocation) in operands.iter_mut().zip(output.inst_allocs(Inst::new(index)))
-        {
-            match home(allocation) {
-                Home::Register(register) => operand.register = register,
-                Home::Slot(offset) => assignment.stack_operands.push(offset),
-                Home::Remat(_) => {}
+        let mut allocations = output.inst_allocs(Inst::new(index)).iter().map(|&it| home(it));
+        for at in 0..operands.len() {
+            let mir::Operand { vreg, role, .. } = operands[at];
+            let defined = || operands.iter().find(|it| it.vreg == vreg).map(|it| it.register);
+            match if role == Role::Forwarded {
+                defined().map(Home::Register)
+            } else {
+                allocations.next()
+            } {
+                Some(Home::Register(register)) => operands[at].register = register,
+                Some(Home::Slot(offset)) => assignment.stack_operands.push(offset),
+                Some(Home::Remat(_)) | None => {}
             }
         }
     }
@@ -133,7 +208,7 @@ pub(super) fn allocate(
         from: home(from),
         to: home(to),
     }));
-    Ok(assignment)
+    assignment
 }
 
 impl View<'_> {
@@ -163,35 +238,35 @@ impl regalloc2::Function for View<'_> {
     }
 
     fn block_succs(&self, block: Block) -> &[Block] {
-        &self.successors[block.index()]
+        self.successors.row(block.index())
     }
 
     fn block_preds(&self, block: Block) -> &[Block] {
-        &self.predecessors[block.index()]
+        self.predecessors.row(block.index())
     }
 
     fn block_params(&self, block: Block) -> &[VReg] {
-        &self.parameters[block.index()]
+        self.parameters.row(block.index())
     }
 
     fn is_ret(&self, inst: Inst) -> bool {
-        self.ended_by(inst).is_some_and(|block| self.successors[block].is_empty())
+        self.ended_by(inst).is_some_and(|block| self.successors.row(block).is_empty())
     }
 
     fn is_branch(&self, inst: Inst) -> bool {
-        self.ended_by(inst).is_some_and(|block| !self.successors[block].is_empty())
+        self.ended_by(inst).is_some_and(|block| !self.successors.row(block).is_empty())
     }
 
     fn branch_blockparams(&self, block: Block, _: Inst, _: usize) -> &[VReg] {
-        &self.args[block.index()]
+        self.args.row(block.index())
     }
 
     fn inst_operands(&self, inst: Inst) -> &[Operand] {
-        &self.operands[inst.index()]
+        self.operands.row(inst.index())
     }
 
     fn inst_clobbers(&self, inst: Inst) -> PRegSet {
-        self.clobbers[inst.index()]
+        self.calls[inst.index()].map_or(PRegSet::empty(), |call| self.clobbers[call.index()])
     }
 
     fn num_vregs(&self) -> usize {

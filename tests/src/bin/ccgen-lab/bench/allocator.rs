@@ -13,8 +13,8 @@ use std::path::Path;
 /// The instructions that a module executes with our allocator, over those with regalloc2.
 fn instructions(target: &str, module: &Path) -> Result<f64> {
     let (wasm, way) = (std::fs::read(module)?, Way { flat: true, ..Way::default() });
-    let own = Subject::new(target, way)?.run_program(&wasm)?;
-    let other = Subject::new(target, way)?.with_regalloc2().run_program(&wasm)?;
+    let run = |regalloc2| Subject::new(target, way)?.for_comparison(regalloc2).run_program(&wasm);
+    let (own, other) = (run(false)?, run(true)?);
     ensure!(
         (own.status, &own.stdout) == (other.status, &other.stdout),
         "{} differs",
@@ -24,31 +24,19 @@ fn instructions(target: &str, module: &Path) -> Result<f64> {
     Ok(own?.instructions as f64 / other?.instructions as f64)
 }
 
-/// Whether every operand constraint of a module has a counterpart in regalloc2, on every target.
-fn suits_regalloc2(module: &Path) -> bool {
-    let outcomes = UPSTREAM_TARGETS.map(|target| instructions(target, module));
-    let is_unsuited =
-        |error: &anyhow::Error| format!("{error:#}").contains("regalloc2 cannot express");
-    let is_left_out = outcomes.iter().any(|it| it.as_ref().is_err_and(is_unsuited));
-    if is_left_out {
-        eprintln!("leaving out {}: regalloc2 cannot express its constraints", module.display());
-    }
-    !is_left_out
-}
-
 pub fn measure(names: &[String]) -> Result<Vec<Part>> {
     let integer = names.iter().filter(|name| !FLOAT_PROGRAMS.contains(&name.as_str()));
     let modules = integer.map(|name| programs::whole_program(name, None, "-O3"));
     let modules: Vec<_> = modules.collect::<Result<_>>()?;
-    let modules = Vec::from_iter(modules.into_iter().filter(|module| suits_regalloc2(module)));
     let mut rows = Vec::new();
     for target in UPSTREAM_TARGETS {
         eprintln!("comparing allocators on {target}");
         let counts = modules.par_iter().with_max_len(1).map(|module| instructions(target, module));
         let counts: Vec<f64> = counts.collect::<Result<_>>()?;
         let times = modules.iter().map(|module| {
-            let seconds = |compiler| time(compiler, target, "speed", module).map(|it| it.compiling);
-            Ok(seconds(Compiler::Crate)? / seconds(Compiler::Regalloc2)?)
+            let compilers = [Compiler::Spilling, Compiler::Regalloc2];
+            let [own, other] = time(compilers, target, "speed", module)?;
+            Ok(own.compiling / other.compiling)
         });
         let times: Vec<f64> = times.collect::<Result<_>>()?;
         let [counts, times] = [counts, times].map(|all| ratio(geometric_mean(&all)));

@@ -11,9 +11,10 @@ use ccgen_tests::programs::{self, FLOAT_PROGRAMS, output};
 use ccgen_tests::upstream::{self, SameClif, UPSTREAM_TARGETS};
 use clap::ValueEnum;
 use cranelift_codegen::Context;
+use rustix::time::{ClockId, clock_gettime};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
-use std::time::Instant;
+use std::time::Duration;
 
 /// The quickest of this many samples counts.
 const MOST_SAMPLES: usize = 5;
@@ -25,6 +26,8 @@ pub enum Compiler {
     Upstream,
     Crate,
     Interpreted,
+    /// The crate, with an allocator that does not rematerialise
+    Spilling,
     /// The crate, with regalloc2 as its allocator
     Regalloc2,
 }
@@ -41,15 +44,20 @@ pub struct Sample {
     module: PathBuf,
 }
 
+/// The processor time that this process has had, which other work on the machine hardly disturbs.
+fn now() -> Duration {
+    clock_gettime(ClockId::ProcessCPUTime).try_into().expect("it is not negative")
+}
+
 impl Sample {
     pub fn run(&self) -> Result<ExitCode> {
         let (target, wasm) = (self.target.as_str(), std::fs::read(&self.module)?);
         let mut functions = SameClif::new(target, &wasm)?.functions()?;
         let (start, made);
         if let Compiler::Upstream = self.compiler {
-            start = Instant::now();
+            start = now();
             let (isa, mut context) = (upstream::isa(target, &self.level)?, Context::new());
-            made = Instant::now();
+            made = now();
             for function in &mut functions {
                 context.clear();
                 std::mem::swap(&mut context.func, function);
@@ -60,41 +68,67 @@ impl Sample {
         } else {
             let opt_level = if self.level == "none" { OptLevel::None } else { OptLevel::Speed };
             let options = Options { opt_level, verify: false, ..Options::default() };
-            start = Instant::now();
+            start = now();
             let backend = match self.compiler {
                 Compiler::Interpreted => Description::load(target, None)?.derive()?.backend,
-                Compiler::Regalloc2 => Target::load(target, None)?.backend.with_regalloc2(),
+                Compiler::Spilling => Target::load(target, None)?.backend.for_comparison(false),
+                Compiler::Regalloc2 => Target::load(target, None)?.backend.for_comparison(true),
                 _ => Target::load(target, None)?.backend,
             };
-            made = Instant::now();
+            made = now();
             for function in &functions {
                 backend.compile(function, &options)?;
             }
         }
-        println!("{} {}", (made - start).as_secs_f64(), made.elapsed().as_secs_f64());
+        println!("{} {}", (made - start).as_secs_f64(), (now() - made).as_secs_f64());
         Ok(ExitCode::SUCCESS)
     }
 }
 
-/// Seconds.
+/// Seconds of processor time.
 #[derive(Clone, Copy)]
 pub struct Time {
     making: f64,
     pub compiling: f64,
 }
 
-pub fn time(compiler: Compiler, target: &str, level: &str, module: &Path) -> Result<Time> {
-    let mut sample = Command::new(std::env::current_exe()?);
-    sample.args(["compile-sample", &format!("{compiler:?}"), target, level]).arg(module);
-    let mut samples: Vec<Time> = Vec::new();
-    while samples.len() < MOST_SAMPLES
-        && samples.iter().map(|it| it.making + it.compiling).sum::<f64>() < ENOUGH_SECONDS
-    {
-        let printed = output(&mut sample)?;
-        let (making, compiling) = printed.trim().split_once(' ').context("no times")?;
-        samples.push(Time { making: making.parse()?, compiling: compiling.parse()? });
+impl Time {
+    fn whole(&self) -> f64 {
+        self.making + self.compiling
     }
-    samples.into_iter().min_by(|a, b| a.compiling.total_cmp(&b.compiling)).context("no sample")
+}
+
+/// Samples the compilers in turn, so that a change in the machine's pace falls on all alike.
+pub fn time<const N: usize>(
+    compilers: [Compiler; N],
+    target: &str,
+    level: &str,
+    module: &Path,
+) -> Result<[Time; N]> {
+    let (mut best, mut spent) = ([Time { making: f64::NAN, compiling: f64::NAN }; N], 0.0);
+    for _ in 0..MOST_SAMPLES {
+        for (compiler, best) in compilers.iter().zip(&mut best) {
+            let mut sample = Command::new(std::env::current_exe()?);
+            sample.args(["compile-sample", &format!("{compiler:?}"), target, level]).arg(module);
+            let printed = output(&mut sample)?;
+            let (making, compiling) = printed.trim().split_once(' ').context("no times")?;
+            let time = Time { making: making.parse()?, compiling: compiling.parse()? };
+            best.making = best.making.min(time.making);
+            best.compiling = best.compiling.min(time.compiling);
+            spent += time.whole();
+        }
+        if spent > ENOUGH_SECONDS * N as f64 {
+            break;
+        }
+    }
+    Ok(best)
+}
+
+/// The mean of the ratios of one part of the time, and the ratio of its sums.
+fn compare(pairs: &[[Time; 2]], part: fn(&Time) -> f64) -> [String; 2] {
+    let ratios = pairs.iter().map(|[ours, theirs]| part(ours) / part(theirs));
+    let total = |side: usize| pairs.iter().map(|pair| part(&pair[side])).sum::<f64>();
+    [geometric_mean(&Vec::from_iter(ratios)), total(0) / total(1)].map(ratio)
 }
 
 pub fn measure(names: &[String]) -> Result<Vec<Part>> {
@@ -103,36 +137,57 @@ pub fn measure(names: &[String]) -> Result<Vec<Part>> {
     let integer = names.iter().filter(|name| !FLOAT_PROGRAMS.contains(&name.as_str()));
     let modules = integer.map(|name| programs::whole_program(name, None, "-O3"));
     let modules: Vec<_> = modules.collect::<Result<_>>()?;
-    let (mut rows, mut headline) = (Vec::new(), Vec::new());
+    let (mut rows, mut headline, mut start_ups) = (Vec::new(), Vec::new(), Vec::new());
     for target in UPSTREAM_TARGETS {
         eprintln!("timing {target}");
-        let times = |compiler, level| -> Result<Vec<_>> {
-            modules.iter().map(|module| time(compiler, target, level, module)).collect()
+        let mut measure = |what: &str, against: &str, compilers, level| -> Result<_> {
+            let pairs = modules.iter().map(|module| time(compilers, target, level, module));
+            let pairs: Vec<[Time; 2]> = pairs.collect::<Result<_>>()?;
+            let [mean, total] = compare(&pairs, |it| it.compiling);
+            let [cold_mean, cold_total] = compare(&pairs, Time::whole);
+            let [ours, theirs] = [0, 1].map(|side| {
+                pairs.iter().map(|pair| pair[side].making * 1e3).fold(f64::NAN, f64::min)
+            });
+            let making = format!("{ours:.1} ms, {theirs:.1} ms");
+            rows.push(row![
+                target,
+                what,
+                against,
+                pairs.len(),
+                mean,
+                total,
+                making,
+                cold_mean,
+                cold_total
+            ]);
+            Ok((mean, ours))
         };
-        let mut compare = |what: &str, against: &str, ours: &[Time], theirs: &[Time]| {
-            let ratios = ours.iter().zip(theirs).map(|(a, b)| a.compiling / b.compiling);
-            let mean = geometric_mean(&Vec::from_iter(ratios));
-            let total = |all: &[Time]| all.iter().map(|it| it.compiling).sum::<f64>();
-            let making = |all: &[Time]| all.iter().map(|it| it.making).fold(f64::NAN, f64::min);
-            let making = format!("{:.1} ms, {:.1} ms", making(ours) * 1e3, making(theirs) * 1e3);
-            let totals = ratio(total(ours) / total(theirs));
-            rows.push(row![target, what, against, ours.len(), ratio(mean), totals, making]);
-            mean
-        };
-        let speed = times(Crate, "speed")?;
-        let mean = compare("`speed`", "upstream's `speed`", &speed, &times(Upstream, "speed")?);
-        compare("`none`", "upstream's `none`", &times(Crate, "none")?, &times(Upstream, "none")?);
-        compare("`--isa FILE.vadl`", "the crate", &times(Interpreted, "speed")?, &speed);
-        headline.push(format!("{mean:.2} times as long on {target}"));
+        let (mean, start_up) =
+            measure("`speed`", "upstream's `speed`", [Crate, Upstream], "speed")?;
+        measure("`none`", "upstream's `none`", [Crate, Upstream], "none")?;
+        measure("`--isa FILE.vadl`", "the crate", [Interpreted, Crate], "speed")?;
+        headline.push(format!("{mean} times as long on {target}"));
+        start_ups.push(format!("{start_up:.1} ms"));
     }
-    let header =
-        row!["target", "ccgen", "against", "programs", "mean", "total", "start-up of each"];
-    let headline = headline.join(" and ");
+    let header = row![
+        "target",
+        "ccgen",
+        "against",
+        "programs",
+        "mean",
+        "total",
+        "start-up of each",
+        "mean with start-up",
+        "total with start-up"
+    ];
+    let [headline, start_ups] = [headline, start_ups].map(|parts| parts.join(" and "));
     Ok(vec![
         Part::of_performance("compile time", timed(table(header, rows))),
         Part::of_readme(
             "compile time",
-            format!("Against upstream Cranelift, compiling takes {headline}.\n"),
+            format!(
+                "Against upstream Cranelift, compiling takes {headline}, after a start-up of {start_ups}.\n"
+            ),
         ),
     ])
 }
