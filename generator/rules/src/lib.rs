@@ -71,7 +71,7 @@ fn derive_from(
     let matched = patterns::match_forms(&forms);
     let searched = search::search_missing(&forms, &matched.rules);
     let found = Vec::from_iter(matched.rules.into_iter().chain(searched));
-    let candidates = found.iter().flat_map(|rule| &rule.code).map(|step| step.form);
+    let candidates = found.iter().filter(|rule| !rule.searched).flat_map(unused::general_forms);
     let candidates = candidates.chain(matched.flag_writers).collect();
 
     let copies = abi::find_copies(&forms, &found);

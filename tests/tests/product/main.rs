@@ -41,6 +41,7 @@ mod text_encodings;
 mod tiles;
 mod toolchain;
 mod tricore;
+mod usage;
 mod vectors;
 mod verification;
 mod verify_forms;

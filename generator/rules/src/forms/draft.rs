@@ -432,11 +432,13 @@ pub fn drafts(
     let mut all = match (merged.jump, merged.stores.len()) {
         (Some(_), _) => return Ok(vec![draft(Yield::Effect, None)?]),
         (None, 2..) => {
-            return Err("it makes several stores; it can still replace neighbouring ones");
+            return Err(
+                "it makes several stores, and stands for no two neighbouring ones; it would if they were at one base, side by side",
+            );
         }
         (None, _) if results.len() > 2 => {
             return Err(
-                "it has more than two results; it can still replace neighbouring instructions",
+                "it has more than two results; it would be used if two instructions in a row did just the same",
             );
         }
         (None, 1) if atomic && results.len() == 1 => {
@@ -457,7 +459,9 @@ pub fn drafts(
     }
     all.retain(|draft| draft.form.stores || !draft.behaviour.hides_loads);
     if all.is_empty() {
-        return Err("it makes several loads; it can still replace neighbouring ones");
+        return Err(
+            "it makes several loads, and stands for no two neighbouring ones; it would if they were at one base, side by side",
+        );
     }
     Ok(all)
 }

@@ -1,5 +1,6 @@
 //! `ccgen explain`.
 
+use super::usage::{self, Usage};
 use crate::build::{Build, Purpose};
 use crate::clif::ClifFile;
 use crate::settings::Settings;
@@ -65,12 +66,13 @@ fn instruction(derived: &Derived, id: InstructionId, hand_written: Option<&Compa
     let rules = listed(machine, rules);
     let mut text =
         format!("{name} ({}:{}) is an instruction of {bytes} bytes.\n", origin.file, origin.line);
-    match derived.report.unused.iter().find(|unused| unused.0 == id) {
-        Some((_, reason)) => text += &format!("It is unused: {reason}.\n"),
-        None if rules.is_empty() => {
+    match usage::survey(derived, hand_written)[id.index()] {
+        Usage::Unused(reason) => text += &format!("It is unused: {reason}.\n"),
+        Usage::Otherwise(how) => text += &format!("No derived rule selects it, but {how}.\n"),
+        Usage::Derived if rules.is_empty() => {
             text += "It needs no rule: it serves in copies, jumps, calls, returns, addresses or traps.\n"
         }
-        None => {}
+        Usage::Derived => {}
     }
     let forms = machine.forms.iter().filter(|form| form.instruction == id);
     text + &rules + &mentions(hand_written, &Vec::from_iter(forms.map(|form| form.name.clone())))
@@ -114,13 +116,8 @@ fn listed<'a>(machine: &Machine, rules: impl Iterator<Item = &'a Rule>) -> Strin
 /// The lines of the hand-written rules that apply one of these terms.
 fn mentions(file: Option<&Companion>, terms: &[String]) -> String {
     let Some(Companion { name, text }) = file else { return String::new() };
-    let applies = |line: &&str| {
-        let code = line.split(';').next().unwrap_or_default();
-        let mut heads =
-            code.split('(').skip(1).filter_map(|rest| rest.split([' ', '\t', ')']).next());
-        heads.any(|head| terms.iter().any(|term| term == head))
-    };
-    let lines = text.lines().zip(1..).filter(|line| applies(&line.0));
+    let applies = |line: &str| terms.iter().any(|term| usage::applies(line, term));
+    let lines = text.lines().zip(1..).filter(|line| applies(line.0));
     lines.map(|(line, number)| format!("\n;; hand-written, at {name}:{number}\n{line}\n")).collect()
 }
 

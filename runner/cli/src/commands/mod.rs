@@ -14,6 +14,7 @@ mod new;
 mod patch_cranelift;
 mod run;
 mod test;
+mod usage;
 mod verify;
 
 use crate::output;

@@ -2,7 +2,8 @@
 
 mod probes;
 
-use crate::target::{Description, Target, TargetArgs};
+use super::usage::{self, Usage};
+use crate::target::{Companion, Description, Target, TargetArgs};
 use crate::{messages, output};
 use anyhow::Result;
 use ccgen_emit::{LoadError, Loaded};
@@ -126,7 +127,7 @@ impl Findings {
                     output::error(&gap);
                     self.errors.push(gap.into());
                 }
-                self.compiler = Some(Compiler::summarise(&loaded));
+                self.compiler = Some(Compiler::summarise(&loaded, description.rules.as_ref()));
             }
             Err(LoadError::Gaps(gaps)) => {
                 gaps.iter().for_each(output::error);
@@ -151,7 +152,7 @@ impl Findings {
 }
 
 impl Compiler {
-    fn summarise(Loaded { derived, .. }: &Loaded) -> Self {
+    fn summarise(Loaded { derived, .. }: &Loaded, rule_file: Option<&Companion>) -> Self {
         let (machine, report) = (&derived.machine, &derived.report);
         let isa: &Isa = &machine.isa;
         let legality = Legality::new(machine, false);
@@ -174,10 +175,14 @@ impl Compiler {
             OPERATIONS.into_iter().filter_map(named).collect()
         };
         let assigned = isa.instructions.iter().filter(|it| it.traits.assigned_encoding);
-        let unused = report.unused.iter().map(|(id, reason)| Unused {
-            instruction: isa[*id].name.clone(),
-            origin: isa[*id].origin.clone(),
-            reason: reason.clone(),
+        let usages = isa.instructions.iter().zip(usage::survey(derived, rule_file));
+        let unused = usages.filter_map(|(it, usage)| {
+            let Usage::Unused(reason) = usage else { return None };
+            Some(Unused {
+                instruction: it.name.clone(),
+                origin: it.origin.clone(),
+                reason: reason.into(),
+            })
         });
         Self {
             name: isa.name.clone(),

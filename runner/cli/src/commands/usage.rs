@@ -1,0 +1,105 @@
+//! Which instructions compiled code can hold, for `check` and `explain`.
+//!
+//! The generator's report knows only the rules and the glue. The rule file, and the passes after
+//! selection, go by tables that are made later.
+
+use crate::target::Companion;
+use ccgen_model::{InstructionId, Timing};
+use ccgen_rules::Derived;
+use ccgen_tables::{Encoding, Machine};
+use std::collections::BTreeSet;
+
+/// How compiled code comes to hold an instruction, or why it never does.
+#[derive(Clone, Copy)]
+pub(super) enum Usage<'a> {
+    /// A derived rule or the glue has it.
+    Derived,
+    /// Nothing derived has it, but this says what does.
+    Otherwise(&'static str),
+    Unused(&'a str),
+}
+
+/// Whether a line of a rule file applies a term.
+pub(super) fn applies(line: &str, term: &str) -> bool {
+    let code = line.split(';').next().unwrap_or_default();
+    code.split('(').skip(1).any(|rest| rest.split([' ', '\t', ')']).next() == Some(term))
+}
+
+/// The usage of each instruction.
+pub(super) fn survey<'a>(derived: &'a Derived, rule_file: Option<&Companion>) -> Vec<Usage<'a>> {
+    let machine = &derived.machine;
+    let mut usages = vec![Usage::Derived; machine.isa.instructions.len()];
+    derived.report.unused.iter().for_each(|(id, why)| usages[id.index()] = Usage::Unused(why));
+
+    let lines = rule_file.into_iter().flat_map(|file| file.text.lines());
+    let is_written = |term: &str| lines.clone().any(|line| applies(line, term));
+    let written = machine.forms.iter().filter(|form| is_written(&form.name));
+    note(&mut usages, written.map(|form| form.instruction), "a hand-written rule emits it");
+    let steps = machine.frame.templates.iter().flat_map(|template| &template.code);
+    let in_frames = steps.map(|step| machine.forms[step.form.index()].instruction);
+    let lists = machine.frame.pushes.iter().chain(&machine.frame.pops).map(|it| it.instruction);
+    note(&mut usages, in_frames.chain(lists), "it makes frames, or saves and restores registers");
+    let waits = machine
+        .wait
+        .iter()
+        .filter(|_| machine.isa.instructions.iter().any(|it| is_late(&it.timing)));
+    note(&mut usages, waits.map(|it| it.instruction), "it waits for late results and jumps");
+    // One replacement may open the way to another.
+    while add_replacements(machine, &mut usages) {}
+    usages
+}
+
+fn is_late(timing: &Timing) -> bool {
+    timing.result_delay > 0 || timing.branch_delay > 0
+}
+
+/// Notes that instructions are used, and tells whether that is news.
+fn note(
+    usages: &mut [Usage],
+    used: impl IntoIterator<Item = InstructionId>,
+    how: &'static str,
+) -> bool {
+    let mut is_news = false;
+    for id in used {
+        if let Usage::Unused(_) = usages[id.index()] {
+            (usages[id.index()], is_news) = (Usage::Otherwise(how), true);
+        }
+    }
+    is_news
+}
+
+/// Notes what can take the place of instructions that are used, and tells whether any of it is news.
+fn add_replacements(machine: &Machine, usages: &mut [Usage]) -> bool {
+    let (tables, isa) = (&machine.peepholes, &machine.isa);
+    let is_used = |id: InstructionId| !matches!(usages[id.index()], Usage::Unused(_));
+    let (mut shorter, mut alternates, mut meanings) = (Vec::new(), Vec::new(), BTreeSet::new());
+    for alike in tables.encodings.chunk_by(|a, b| a.effects.meaning == b.effects.meaning) {
+        for Encoding { instruction, effects, .. } in
+            alike.iter().filter(|it| is_used(it.instruction))
+        {
+            let (old, others) = (&isa[*instruction], alike.iter().map(|it| it.instruction));
+            meanings.insert(effects.meaning.index());
+            shorter.extend(others.clone().filter(|&it| isa[it].bytes < old.bytes));
+            let has_other_slot = |&it: &InstructionId| isa[it].timing.slot != old.timing.slot;
+            alternates
+                .extend(others.filter(has_other_slot).filter(|&it| isa[it].bytes <= old.bytes));
+        }
+    }
+    let fusions = tables.fusions.iter();
+    let fusions =
+        fusions.filter(|it| [it.first, it.second].iter().all(|it| meanings.contains(&it.index())));
+    let fused = BTreeSet::from_iter(fusions.map(|it| it.fused.index()));
+    let fused = tables.encodings.iter().filter(|it| fused.contains(&it.effects.meaning.index()));
+    let branches = machine.forms.iter().filter(|form| is_used(form.instruction));
+    let inverses =
+        branches.filter_map(|form| Some(machine.forms[form.inverse?.index()].instruction));
+    let inverses = Vec::from_iter(inverses);
+    note(usages, inverses, "it is the inverse of a branch")
+        | note(usages, shorter, "it replaces a longer instruction whose operands it can hold")
+        | note(usages, alternates, "it replaces an instruction whose issue slot is taken")
+        | note(
+            usages,
+            fused.map(|it| it.instruction),
+            "it replaces two instructions that do the same",
+        )
+}
