@@ -129,7 +129,7 @@ pub static TARGETS: &[Target] = &[
         family: "aarch64",
         files: files!("aarch64":
             "aarch64.vadl", "state.vadl", "arithmetic.vadl", "bits.vadl", "control.vadl",
-            "float.vadl", "memory.vadl", "aarch64.s"
+            "float.vadl", "memory.vadl", "spellings.vadl", "aarch64.s"
         ),
         emulator: Some(qemu_user("qemu-aarch64", GUEST_BASE)),
     },

@@ -200,7 +200,7 @@ pub struct Relocation {
     pub graph: Graph,
     /// The function's value.
     pub value: ExprId,
-    /// Its ELF number, in the named format or, with no name, in every other.
+    /// Its ELF number, in the named instruction or format or, with no name, in every other.
     pub elf: Vec<(Option<String>, u32)>,
     /// What assembly writes before and after the symbol, if not `%name(` and `)`.
     pub syntax: Option<(String, String)>,

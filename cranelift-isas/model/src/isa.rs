@@ -112,6 +112,12 @@ pub struct Platform {
     pub elf_absolute_64: Option<u32>,
     /// The ELF relocation for a 32-bit distance in data.
     pub elf_relative_32: Option<u32>,
+    /// The ELF relocations that only other toolchains write.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub elf_foreign: Vec<(u32, ForeignRelocation)>,
+    /// Words that assembly may have in place of others, each with the word that is printed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub synonyms: Vec<(String, String)>,
     /// ELF relocation numbers, each with the name of its variant of Cranelift's `Reloc`.
     pub cranelift_relocations: Vec<(u32, String)>,
     /// What starts a comment in assembly.
@@ -126,4 +132,18 @@ pub struct Platform {
     pub call_depth: Option<u32>,
     /// An access must be aligned to its size or to this many bytes, whichever is less.
     pub access_alignment: Option<u8>,
+}
+
+/// What an ELF relocation means that is no function of one symbol in one instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ForeignRelocation {
+    /// A hint that a linker need not take.
+    Ignored,
+    /// Its addend counts bytes of padding, of which the linker keeps only what it takes to reach the
+    /// next larger power of two.
+    Padding,
+    /// The first of these relocations on its instruction, and the second on the next.
+    Pair(u32, u32),
+    /// Its symbol is added to a 32-bit datum, and that of this relocation at the same place is subtracted.
+    Difference(u32),
 }

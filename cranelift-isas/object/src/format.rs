@@ -3,8 +3,8 @@
 use crate::Patch;
 use crate::format1::Description;
 use ccgen_model::{
-    Action, Decoder, Expr, ExprId, Fixup, Instruction, InstructionId, Isa, Patcher, RelocationId,
-    RelocationKind, Site, Text, mask, signed, unpack,
+    Action, Decoder, Expr, ExprId, FieldValues, Fixup, Instruction, InstructionId, Isa, Patcher,
+    RelocationId, RelocationKind, Site, Text, mask, signed, unpack,
 };
 use ccgen_tables::{Input, Machine, Source};
 use rustc_hash::FxHashMap;
@@ -18,6 +18,7 @@ pub struct Format<'a> {
     /// The operands that the compiler or a pseudo instruction gives to each relocation.
     known: FxHashMap<Use, Vec<ExprId>>,
     nop: Vec<u8>,
+    jumps: Vec<(Fixup, FieldValues)>,
     decoder: OnceLock<Decoder>,
     patchers: Mutex<FxHashMap<Fixup, Option<Arc<Patcher>>>>,
     fixups: Mutex<FxHashMap<Use, Arc<[Fixup]>>>,
@@ -33,6 +34,7 @@ pub(crate) struct Conventions {
     /// The operands that it gives to symbols.
     fixups: Vec<Fixup>,
     nop: Vec<u8>,
+    jumps: Vec<(Fixup, FieldValues)>,
 }
 
 impl Conventions {
@@ -61,7 +63,15 @@ impl Conventions {
             }
             machine.isa[form.instruction].encode(&fields, machine.isa.big_endian, &mut nop);
         }
-        Self { fixups: parts.chain(targets).collect(), nop }
+        let plain_jump = |steps: &ccgen_tables::Sequence| {
+            let [step] = &steps[..] else { return None };
+            let form = &machine.forms[step.form.index()];
+            let [Input::Target(target)] = &form.inputs[..] else { return None };
+            (form.outputs.is_empty() && !form.writes_flags)
+                .then(|| (target.fixup, form.fields.clone()))
+        };
+        let jumps = glue.jumps.iter().filter_map(plain_jump).collect();
+        Self { fixups: parts.chain(targets).collect(), nop, jumps }
     }
 }
 
@@ -79,7 +89,7 @@ impl<'a> Format<'a> {
     }
 
     pub(crate) fn with_conventions(description: Description<'a>, compiler: Conventions) -> Self {
-        let Conventions { mut fixups, nop } = compiler;
+        let Conventions { mut fixups, nop, jumps } = compiler;
         for pseudo in &description.live().pseudos {
             for step in &pseudo.body {
                 fixups.extend(step.arguments.iter().filter_map(|&(operand, value)| {
@@ -96,7 +106,7 @@ impl<'a> Format<'a> {
             }
         }
         let (patchers, fixups) = Default::default();
-        Self { description, known, nop, decoder: OnceLock::new(), patchers, fixups }
+        Self { description, known, nop, jumps, decoder: OnceLock::new(), patchers, fixups }
     }
 
     /// The description, as ccgen's own tools read it.
@@ -119,6 +129,12 @@ impl<'a> Format<'a> {
     /// Code that does nothing, if the compiler has found any.
     pub fn nop(&self) -> Option<&[u8]> {
         Some(&self.nop[..]).filter(|nop| !nop.is_empty())
+    }
+
+    /// The compiler's jumps of one instruction that change no register, shortest first.
+    #[doc(hidden)]
+    pub fn jumps(&self) -> &[(Fixup, FieldValues)] {
+        &self.jumps
     }
 
     /// The kind of the relocation function that a patch applies, if it has one.

@@ -29,6 +29,7 @@ impl Format<'_> {
         let data = [platform.elf_absolute_32, platform.elf_absolute_64, platform.elf_relative_32];
         let branches = isa.instructions.iter().map(|it| it.traits.elf_relocation);
         let functions = isa.relocations.iter().flat_map(|it| &it.elf).map(|entry| entry.1);
+        let functions = functions.chain(platform.elf_foreign.iter().map(|entry| entry.0));
         let mut taken = [false; 256];
         for number in data.into_iter().chain(branches).flatten().chain(functions) {
             taken[number.min(256) as usize % 256] = true;
@@ -48,29 +49,37 @@ impl Format<'_> {
                 let instruction = &self.description()[fixup.instruction];
                 let Some(id) = fixup.relocation else { return instruction.traits.elf_relocation };
                 let numbers = &self.description().relocations[id.index()].elf;
-                let of = |format| numbers.iter().find(|entry| entry.0.as_ref() == format);
-                of(Some(&instruction.format)).or_else(|| of(None)).map(|entry| entry.1)
+                let of = |name| numbers.iter().find(|entry| entry.0.as_ref() == name);
+                let names = [Some(&instruction.name), Some(&instruction.format), None];
+                names.into_iter().find_map(of).map(|entry| entry.1)
             }
         }
     }
 
     /// The ELF relocation number of a patch.
     pub fn number(&self, patch: Patch) -> Option<u32> {
+        let (rank, is_first) = self.rank(patch)?;
+        self.annotated_number(patch).filter(|_| is_first).or_else(|| self.private_number(rank))
+    }
+
+    /// A patch's place among the private numbers, and whether it is its function's first in the instruction.
+    fn rank(&self, patch: Patch) -> Option<(usize, bool)> {
         let Patch::Instruction(fixup) = patch else {
-            let rank = DATA_PATCHES.iter().position(|&other| other == patch)?;
-            return self.annotated_number(patch).or_else(|| self.private_number(rank));
+            return Some((DATA_PATCHES.iter().position(|&other| other == patch)?, true));
         };
         let fixups = self.fixups(fixup.instruction, fixup.relocation);
         let operand = fixups.iter().take(OPERANDS).position(|&it| self.act_alike(it, fixup))?;
         let function = fixup.relocation.map_or(0, |id| id.index() + 1);
-        let annotated = self.annotated_number(patch).filter(|_| operand == 0);
-        annotated
-            .or_else(|| self.private_number(DATA_PATCHES.len() + function * OPERANDS + operand))
+        Some((DATA_PATCHES.len() + function * OPERANDS + operand, operand == 0))
     }
 
     /// The patch that an ELF relocation number means for the instruction or datum at `bytes`.
     pub fn patch(&self, number: u32, bytes: &[u8]) -> Option<Patch> {
-        let numbered = |patch: &Patch| self.number(*patch) == Some(number);
+        // An object may be older than the annotation that has since replaced a private number.
+        let numbered = |patch: &Patch| {
+            self.number(*patch) == Some(number)
+                || self.rank(*patch).and_then(|it| self.private_number(it.0)) == Some(number)
+        };
         let isa = self.description();
         let functions = (0..isa.relocations.len()).map(|index| Some(RelocationId::new(index)));
         let in_instruction = |id| {

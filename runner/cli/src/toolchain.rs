@@ -53,7 +53,7 @@ pub(crate) fn assemble(format: &Format, input: &Input) -> Result<Object> {
         }
         [0, b'a', b's', b'm', ..] => Some(("WebAssembly", compile)),
         bytes if bytes.starts_with(b"!<arch>\n") => {
-            Some(("a library archive", "take its objects out with `ar x`"))
+            Some(("a library archive", "`ccgen link` takes one"))
         }
         _ => None,
     };

@@ -8,4 +8,6 @@ mod syntax;
 pub use assembler::{AssemblyError, AssemblyErrors, assemble};
 pub use ccgen_object::{Executable, Format, Object, Segment};
 pub use disassembler::{disassemble, disassemble_executable};
-pub use linker::{Input, LinkError, LinkErrors, LinkOptions, Region, link, raw_image};
+pub use linker::{
+    Archive, Input, LinkError, LinkErrors, LinkOptions, Region, add_members, link, raw_image,
+};

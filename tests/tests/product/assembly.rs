@@ -171,7 +171,7 @@ fn faults_in_assembly_are_named_at_their_lines() {
         ("slli a0, a0, -1", "-1 is out of range"),
         ("li a0, 0x80000000", "2147483648 is out of range"),
         ("beq a0, a1, 3", "3 is out of range, or misaligned"),
-        ("beqz a0, far\n.zero 5000\nfar:", "`far` is 5004 bytes away"),
+        ("beqz a0, far\n.zero 2000000\nfar:", "`far` is 2000004 bytes away"),
         ("a:\na:", "duplicate symbol `a`, first defined on line 1"),
         ("j .Lnowhere", "undefined label `.Lnowhere`"),
         ("j 1f", "undefined label `1`"),

@@ -27,6 +27,7 @@ mod large;
 mod legalisation;
 mod linking;
 mod machines;
+mod other_toolchains;
 mod platform_calls;
 mod random_clif;
 mod reisc;

@@ -1,6 +1,7 @@
 //! Objects and executables as ELF files of either width and byte order.
 
 mod read;
+mod relocations;
 mod write;
 
 /// Names the instruction set in a file whose description has no ELF machine number.
@@ -36,6 +37,10 @@ pub enum ElfError {
     TooLarge(String),
     #[error("the name {0:?} holds a zero byte, which ELF cannot store")]
     ZeroInName(String),
+}
+
+fn damaged(what: &str) -> ElfError {
+    ElfError::Damaged(what.to_owned())
 }
 
 impl From<object::read::Error> for ElfError {

@@ -1,12 +1,12 @@
 //! Reading ELF, ours or another toolchain's.
 
-use super::{CODE_MARK, DATA_MARK, ElfError, IDENTITY_SECTION, UNWIND_SECTION};
-use crate::{Binding, Executable, Format, Object, Patch, Place, Reference, Section, SectionKind};
+use super::relocations::{self, Entry};
+use super::{CODE_MARK, DATA_MARK, ElfError, IDENTITY_SECTION, UNWIND_SECTION, damaged};
+use crate::{Binding, Executable, Format, Object, Place, Section, SectionKind};
 use crate::{Symbol, SymbolKind};
-use ccgen_model::{RelocationKind, mask};
+use ccgen_model::mask;
 use object::read::elf::{FileHeader, ProgramHeader, Rela, SectionHeader, SectionTable, Sym};
 use object::{Endian, Endianness, elf};
-use rustc_hash::FxHashMap;
 
 const OBJECT: &str = "an object";
 const EXECUTABLE: &str = "an executable";
@@ -23,10 +23,6 @@ impl Executable {
     pub fn from_elf(format: &Format, file: &[u8]) -> Result<Self, ElfError> {
         read(format, file, EXECUTABLE)
     }
-}
-
-fn damaged(what: &str) -> ElfError {
-    ElfError::Damaged(what.to_owned())
 }
 
 fn read(format: &Format, file: &[u8], expected: &'static str) -> Result<Executable, ElfError> {
@@ -233,76 +229,25 @@ impl<'a, Elf: FileHeader<Endian = Endianness>> Reader<'a, Elf> {
     }
 
     fn read_relocations(&mut self) -> Result<(), ElfError> {
+        let (endian, mut tables) = (self.endian, vec![Vec::new(); self.object.sections.len()]);
         for header in self.table.iter() {
-            let target = self.sections.get(header.sh_info(self.endian) as usize).copied().flatten();
+            let target = self.sections.get(header.sh_info(endian) as usize).copied().flatten();
             let Some(index) = target else { continue };
-            if header.sh_type(self.endian) == elf::SHT_REL {
+            if header.sh_type(endian) == elf::SHT_REL {
                 return Err(ElfError::Unsupported("relocations without addends"));
             }
-            let Some((entries, _)) = header.rela(self.endian, self.file)? else { continue };
-            let references = self.references(index, entries);
-            let section = &mut self.object.sections[index];
-            match references {
-                Ok(references) if section.references.is_empty() => section.references = references,
-                Ok(_) => return Err(damaged("a section has two tables of relocations")),
-                // A program runs as well without what only a debugger reads.
-                Err(_) if section.kind == SectionKind::Unloaded => section.bytes.clear(),
-                Err(error) => return Err(error),
+            let Some((entries, _)) = header.rela(endian, self.file)? else { continue };
+            if !tables[index].is_empty() {
+                return Err(damaged("a section has two tables of relocations"));
             }
+            tables[index].extend(entries.iter().map(|entry| Entry {
+                offset: entry.r_offset(endian).into(),
+                number: entry.r_type(endian, false),
+                symbol: self.symbols.get(entry.r_sym(endian, false) as usize).copied().flatten(),
+                addend: entry.r_addend(endian).into(),
+            }));
         }
-        Ok(())
-    }
-
-    fn references(&self, index: usize, entries: &[Elf::Rela]) -> Result<Vec<Reference>, ElfError> {
-        let (section, isa) = (&self.object.sections[index], self.format.description());
-        let longest = isa.instructions.iter().map(|it| it.bytes.into()).max().unwrap_or(0);
-        let mut patches = FxHashMap::default();
-        let mut references = Vec::new();
-        for entry in entries.iter().filter(|entry| entry.r_type(self.endian, false) != 0) {
-            let (offset, number) =
-                (entry.r_offset(self.endian).into(), entry.r_type(self.endian, false));
-            let bytes = section.bytes.get(offset as usize..).unwrap_or_default();
-            let key = (number, &bytes[..bytes.len().min(longest)]);
-            let patch = *patches.entry(key).or_insert_with(|| self.format.patch(number, key.1));
-            let unknown =
-                || ElfError::UnknownRelocation { number, section: section.name.clone(), offset };
-            let patch = patch.ok_or_else(unknown)?;
-            let symbol =
-                self.symbols.get(entry.r_sym(self.endian, false) as usize).copied().flatten();
-            let symbol = symbol.filter(|_| self.format.patch_bytes(patch) <= bytes.len());
-            let symbol = symbol.ok_or_else(|| damaged("a relocation is out of bounds"))?;
-            let addend = entry.r_addend(self.endian).into();
-            references.push(Reference { offset, patch, symbol, addend, partner: None });
-        }
-        references.sort_by_key(|reference| reference.offset);
-        for at in 0..references.len() {
-            let reference = references[at];
-            let Patch::Instruction(fixup) = reference.patch else { continue };
-            if fixup
-                .relocation
-                .is_some_and(|id| isa.relocations[id.index()].kind == RelocationKind::Paired)
-            {
-                let partner = match self.object.symbols[reference.symbol].place {
-                    Place::Section(section, offset) if section == index => {
-                        references.binary_search_by_key(&offset, |other| other.offset).ok()
-                    }
-                    _ => None,
-                };
-                let other = partner.map(|at| references[at]).filter(|other| {
-                    let kind = self.format.function_kind(other.patch);
-                    matches!(kind, Some(RelocationKind::Relative | RelocationKind::GlobalOffset))
-                });
-                let other = other.ok_or_else(|| damaged("a relocation has lost its pair"))?;
-                let addend = other.addend.wrapping_add(reference.addend);
-                references[at] = Reference {
-                    symbol: other.symbol,
-                    addend,
-                    partner: Some(other.offset),
-                    ..reference
-                };
-            }
-        }
-        Ok(references)
+        relocations::resolve(self.format, &mut self.object, tables)
     }
 
     /// Finds where each section is loaded. A file without sections gets one for each segment.

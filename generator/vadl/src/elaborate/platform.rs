@@ -4,6 +4,7 @@ use super::Elaborator;
 use super::names::contents;
 use crate::diagnostics::Checked;
 use crate::syntax::{Definition, Tree};
+use ccgen_model::ForeignRelocation;
 
 impl Elaborator<'_> {
     /// An instruction set's annotations override those of its bases.
@@ -12,6 +13,7 @@ impl Elaborator<'_> {
             self.attempt(id, |this| {
                 this.env.scope = contents(this.syntax, id);
                 this.object_format(this.definition(id))?;
+                this.other_toolchains(this.definition(id))?;
                 this.pipeline(this.definition(id))
             });
         }
@@ -47,6 +49,31 @@ impl Elaborator<'_> {
                 return Err(self.fault(name, "this must name a variant of Cranelift's `Reloc`"));
             }
             self.isa.platform.cranelift_relocations.push(known);
+        }
+        Ok(())
+    }
+
+    /// What the assembly and the objects of other toolchains may hold, and ours never do.
+    fn other_toolchains(&mut self, isa: &Definition) -> Checked<()> {
+        type Meaning = fn(&[u32]) -> Option<ForeignRelocation>;
+        let meanings: [(&str, Meaning); 4] = [
+            ("elf ignored", |_| Some(ForeignRelocation::Ignored)),
+            ("elf padding", |_| Some(ForeignRelocation::Padding)),
+            ("elf pair", |more| Some(ForeignRelocation::Pair(*more.first()?, *more.get(1)?))),
+            ("elf difference32", |more| Some(ForeignRelocation::Difference(*more.first()?))),
+        ];
+        for (name, meaning) in meanings {
+            for values in self.annotations(isa, name) {
+                let numbers = values.iter().map(|&value| self.bounded(value));
+                let numbers: Vec<u32> = numbers.collect::<Checked<_>>()?;
+                let known = numbers.split_first().and_then(|it| Some((*it.0, meaning(it.1)?)));
+                self.isa.platform.elf_foreign.extend(known);
+            }
+        }
+        for values in self.annotations(isa, "synonym") {
+            let &[written, printed] = values else { continue };
+            let words = (self.string(written)?, self.string(printed)?);
+            self.isa.platform.synonyms.push(words);
         }
         Ok(())
     }

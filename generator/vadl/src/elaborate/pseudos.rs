@@ -62,11 +62,12 @@ impl Elaborator<'_> {
         let kind = kinds.iter().find(|kind| self.is_annotated(definition, kind.0));
         let mut elf = Vec::new();
         for values in self.annotations(definition, "elf relocation") {
-            let &[number, ref format @ ..] = values else { continue };
-            elf.push((
-                format.first().map(|&name| self.string(name)).transpose()?,
-                self.bounded(number)?,
-            ));
+            let &[number, ref places @ ..] = values else { continue };
+            let number = self.bounded(number)?;
+            elf.extend(places.is_empty().then_some((None, number)));
+            for &name in places {
+                elf.push((Some(self.string(name)?), number));
+            }
         }
         let name = self.spelling(definition.name.symbol).to_owned();
         let syntax = match self.annotations(definition, "syntax").last() {

@@ -40,6 +40,10 @@ impl Elaborator<'_> {
             };
         }
         names.sort_by_key(|name| name.1);
+        // Assembly may name the counter's register after it, but is never printed so.
+        names.extend(self.counter_register.map(|(register, id)| {
+            (register, Rank::Alias, self.spelling(self.definition(id).name.symbol).to_owned())
+        }));
         let mut taken = rustc_hash::FxHashSet::default();
         for (Register { file, index }, _, name) in names {
             let list = &mut self.isa.files[file.index()].names[usize::from(index)];

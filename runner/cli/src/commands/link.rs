@@ -6,9 +6,9 @@ use crate::settings::parse_size;
 use crate::target::TargetArgs;
 use crate::toolchain::{self, Toolchain};
 use anyhow::Result;
-use ccgen_link::{LinkOptions, Region};
+use ccgen_link::{Archive, LinkOptions, Region};
 use ccgen_object::{Binding, Format, Object, Place};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 /// Links objects into a static executable
@@ -22,7 +22,7 @@ use std::process::ExitCode;
 pub struct Args {
     #[command(flatten)]
     target: TargetArgs,
-    /// ELF objects or assembly files
+    /// ELF objects, library archives or assembly files
     #[arg(required = true)]
     inputs: Vec<PathBuf>,
     /// Where to write [default: standard output]
@@ -75,8 +75,7 @@ fn parse_placement(text: &str) -> Result<(String, u64), String> {
     Ok((name.to_owned(), parse_size(address)?))
 }
 
-fn read(format: &Format, path: &Path) -> Result<ccgen_link::Input> {
-    let input = Input::read(path)?;
+fn read(format: &Format, input: Input) -> Result<ccgen_link::Input> {
     let object = match input.bytes.starts_with(b"\x7fELF") {
         true => Object::from_elf(format, &input.bytes)
             .map_err(|error| toolchain::unreadable(&input.name, &error))?,
@@ -103,9 +102,22 @@ pub fn run(args: Args) -> Result<ExitCode> {
     })?;
     let toolchain = Toolchain::load(&args.target)?;
     let format = toolchain.format();
-    let mut inputs =
-        args.inputs.iter().map(|path| read(&format, path)).collect::<Result<Vec<_>>>()?;
-    inputs.iter().for_each(warn_of_constructors);
+    let (mut inputs, mut archives) = (Vec::new(), Vec::new());
+    for path in &args.inputs {
+        match Input::read(path)? {
+            Input { name, bytes, .. } if Archive::starts(&bytes) => {
+                archives.push(Archive { name, bytes })
+            }
+            input => inputs.push(read(&format, input)?),
+        }
+    }
+    // A library may have the start-up code.
+    ccgen_link::add_members(
+        &format,
+        &mut inputs,
+        &archives,
+        args.entry.as_deref().or(Some("_start")),
+    )?;
     let mut symbols = inputs.iter().flat_map(|input| &input.object.symbols);
     let has_start = symbols.any(|it| it.name == "_start" && it.place != Place::Undefined);
     if let Some(startup) = toolchain.startup.as_ref().filter(|_| !has_start && args.entry.is_none())
@@ -117,7 +129,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
             .filter(|it| it.binding == Binding::Global)
             .for_each(|it| it.binding = Binding::Weak);
         inputs.insert(0, ccgen_link::Input { name: startup.name.clone(), object });
+        ccgen_link::add_members(&format, &mut inputs, &archives, None)?;
     }
+    inputs.iter().for_each(warn_of_constructors);
     let mut section_addresses = args.section_start;
     section_addresses
         .extend(args.memory_base.map(|base| (ccgen_wasm::MEMORY_SECTION.into(), base)));

@@ -151,6 +151,13 @@ impl Reader<'_> {
                     other => return Err(format!("symbols of type `{other}` are not supported")),
                 };
             }
+            // With no value, it chooses how much an assembler may rewrite. Ours rewrites nothing.
+            ".set" if let [mode] = *operands => match mode {
+                "reorder" | "noreorder" => self.is_reordering = mode == "reorder",
+                "at" | "macro" | "push" | "pop" => {}
+                _ if mode.starts_with("no") => {}
+                _ => return Err("an operand is missing".into()),
+            },
             ".size" | ".set" | ".equ" | ".equiv" => {
                 let symbol = self.program.symbol(&name_in(operand(0)?)?);
                 let value = self.expression(operand(1)?)?;

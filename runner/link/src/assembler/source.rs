@@ -26,6 +26,8 @@ pub(super) struct Reader<'a> {
     pub previous_section: usize,
     pub saved_sections: Vec<usize>,
     pub ended: bool,
+    /// Whether `.set reorder` asks that delay slots be filled.
+    pub is_reordering: bool,
     faults: Vec<Fault>,
     /// The bytes of lines that name no symbol.
     encodings: FxHashMap<String, Vec<u8>>,
@@ -41,6 +43,7 @@ pub(super) fn read(syntax: &Syntax, text: &str) -> Result<Program, Vec<Fault>> {
         previous_section: 0,
         saved_sections,
         ended: false,
+        is_reordering: false,
         faults,
         encodings,
     };
@@ -125,7 +128,9 @@ impl Reader<'_> {
             ));
         }
         if self.instruction(text, line.hint.as_deref()) {
-            return Ok(());
+            let unfilled =
+                "this assembler fills no delay slots: write `.set noreorder`, and fill them";
+            return if self.is_reordering { Err(unfilled.into()) } else { Ok(()) };
         }
         match (expression::symbol(text), &line.hint) {
             (Some((name, rest)), _) if let Some(value) = rest.trim_start().strip_prefix('=') => {

@@ -114,7 +114,8 @@ impl<'a> Speller<'a> {
         };
         let own = own.trim().to_owned();
         let shorthands = self.shorthands.get(instruction).into_iter().flatten();
-        let mut texts = shorthands.filter_map(|&it| self.shorthand(it, used)).chain([own.clone()]);
+        let shorthands = shorthands.filter_map(|&it| self.shorthand(it, used));
+        let mut texts = shorthands.filter(|text| text.len() <= own.len()).chain([own.clone()]);
         let spelling = match texts.find(|text| self.gives_back(text, None, used)) {
             Some(text) => Spelling::Plain(text),
             None if self.gives_back(&own, Some(&isa[*instruction].name), used) => {

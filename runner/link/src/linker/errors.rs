@@ -30,6 +30,8 @@ pub enum LinkError {
          `--memory-base`; only one module of a program can have one"
     )]
     Displaced { input: String, section: String, wanted: u64, found: u64 },
+    #[error("cannot use `{name}`: {why}")]
+    Archive { name: String, why: String },
     #[error("undefined entry symbol `{0}`: define it and make it global, or name another entry")]
     NoEntry(String),
     #[error("`{section}` of {size} bytes does not fit in {memory}")]

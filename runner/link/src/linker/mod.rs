@@ -1,5 +1,6 @@
 //! From objects to an executable.
 
+mod archive;
 mod errors;
 mod layout;
 mod parts;
@@ -7,6 +8,7 @@ mod pinned;
 mod symbols;
 mod unused;
 
+pub use archive::{Archive, add_members};
 pub use errors::{LinkError, LinkErrors};
 
 use ccgen_model::{RelocationKind, Site, mask};

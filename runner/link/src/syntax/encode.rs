@@ -5,10 +5,11 @@ use super::pattern::Claim;
 use super::solve::Equation;
 use super::{Reading, Syntax};
 use ccgen_model::{
-    Callable, Expr, ExprId, FieldValues, Fixup, Graph, InstructionId, Leaves, Pseudo, RelocationId,
-    RelocationKind, Site, mask,
+    Action, Callable, Effect, Expr, ExprId, FieldValues, Fixup, Graph, Instruction, InstructionId,
+    Leaves, Pseudo, RelocationId, RelocationKind, Site, mask,
 };
 use ccgen_object::{Patch, Reference};
+use std::cell::Cell;
 
 /// What an expression stands for.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -114,7 +115,49 @@ impl Syntax<'_> {
                 Err(why) => misfit = misfit.max(why),
             }
         }
-        best.ok_or(misfit)
+        let is_too_far = matches!(misfit, Misfit::Reach { .. } | Misfit::Operands);
+        let detours =
+            || readings.iter().filter(|_| is_too_far).find_map(|it| self.detour(it, place));
+        best.or_else(detours).ok_or(misfit)
+    }
+
+    /// A conditional branch that does not reach its label, by way of a jump:
+    /// `branch near; jump past; near: jump label; past:`. It needs no inverse of the condition.
+    fn detour(&self, reading: &Reading, place: &Place) -> Option<Encoded> {
+        let (isa, template) = (self.format.description(), &self.templates[reading.template]);
+        let branch = match template.callable {
+            Callable::Instruction(id) => &isa[id],
+            Callable::Pseudo(id) => &isa[isa.pseudos[id.index()].body.last()?.instruction],
+        };
+        let is_branch =
+            |it: &Effect| it.guard.is_some() && matches!(it.action, Action::Jump { .. });
+        // Where code is scheduled by hand, nothing may be added to it.
+        let is_exposed =
+            |it: &Instruction| it.timing.branch_delay > 0 || it.timing.result_delay > 0;
+        if !branch.effects.iter().any(is_branch) || isa.instructions.iter().any(is_exposed) {
+            return None;
+        }
+        let (fixup, fields) = self
+            .format
+            .jumps()
+            .iter()
+            .rfind(|it| self.format.is_distance(Patch::Instruction(it.0)))?;
+        let length = u64::from(isa[fixup.instruction].bytes);
+        let (near, far) = (place.offset + template.bytes as u64 + length, Cell::new(None));
+        let evaluate = |expression: &Expression| match (place.evaluate)(expression)? {
+            Value::Address { symbol, addend, offset: offset @ Some(_) } => {
+                far.set(Some(Symbolic { fields: 0, brackets: None, symbol, addend, offset }));
+                Some(Value::Address { symbol, addend: 0, offset: Some(near) })
+            }
+            other => Some(other),
+        };
+        let mut encoded = self.encode(reading, &Place { evaluate: &evaluate, ..*place }).ok()?;
+        let far = far.get()?;
+        for to in [Symbolic { addend: 0, offset: Some(near + length), ..far }, far] {
+            self.emit(fixup.instruction, fields.clone(), &[(*fixup, to)], place, &mut encoded)
+                .ok()?;
+        }
+        Some(encoded)
     }
 
     fn room(&self, encoded: &Encoded) -> (bool, u32) {
@@ -136,9 +179,9 @@ impl Syntax<'_> {
     fn is_customary(&self, fixup: Fixup) -> bool {
         let isa = self.format.description();
         let numbers = fixup.relocation.map_or(&[][..], |id| &isa.relocations[id.index()].elf);
-        let format = Some(&isa[fixup.instruction].format);
+        let names = [&isa[fixup.instruction].name, &isa[fixup.instruction].format].map(Some);
         self.format.is_known(fixup.instruction, fixup.relocation)
-            || numbers.iter().any(|it| it.0.as_ref() == format)
+            || numbers.iter().any(|it| names.contains(&it.0.as_ref()))
     }
 
     fn encode(&self, reading: &Reading, place: &Place) -> Result<Encoded, Misfit> {
@@ -323,6 +366,9 @@ impl Syntax<'_> {
                     _ => None,
                 };
                 uses.push((fixup.ok_or(Misfit::Symbolic)?, symbol));
+            }
+            if uses.is_empty() && !instruction.is_selected(&fields) {
+                return Err(Misfit::Operands);
             }
             self.emit(id, fields, &uses, place, encoded)?;
         }

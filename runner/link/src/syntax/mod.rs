@@ -5,10 +5,13 @@ mod encode;
 pub(crate) mod expression;
 mod pattern;
 mod solve;
+mod synonyms;
 
 pub(crate) use encode::{Encoded, Misfit, Place, Value};
 
-use ccgen_model::{Callable, Expr, FieldId, FileId, Graph, InstructionId, Node, PseudoId, Text};
+use ccgen_model::{
+    Callable, Expr, FieldId, FileId, Graph, Instruction, InstructionId, Node, PseudoId, Text,
+};
 use ccgen_object::Format;
 use dialect::Dialect;
 use expression::Scope;
@@ -38,7 +41,8 @@ pub(crate) struct Syntax<'a> {
     pub format: &'a Format<'a>,
     pub dialect: Dialect,
     pub code_alignment: u64,
-    /// The instructions, indexed as in the description, and then the pseudo instructions.
+    /// The instructions, indexed as in the description, then the pseudo instructions, and then the
+    /// accesses beside the code again, as they are written with a label.
     pub templates: Vec<Template<'a>>,
     /// The templates that have each keyword. Every prefix of a keyword has an entry.
     by_keyword: FxHashMap<String, Vec<usize>>,
@@ -62,13 +66,19 @@ fn parameters_as_fields(graph: &Graph) -> Graph {
 
 fn templates<'a>(format: &'a Format) -> Vec<Template<'a>> {
     let isa = format.description();
-    let instructions = isa.instructions.iter().enumerate().map(|(index, instruction)| Template {
+    let of_instruction = |(index, instruction): (usize, &'a Instruction)| Template {
         callable: Callable::Instruction(InstructionId::new(index)),
         graph: Cow::Borrowed(&instruction.graph),
         field_count: instruction.fields.len(),
         text: &instruction.assembly,
         bytes: instruction.bytes.into(),
         pieces: pattern::compile(&instruction.assembly),
+    };
+    let instructions = isa.instructions.iter().enumerate();
+    let labelled = instructions.clone().filter_map(|(index, instruction)| {
+        let reads_pc = instruction.graph.nodes.iter().any(|node| node.expr == Expr::Pc);
+        let pieces = reads_pc.then(|| pattern::with_label(&instruction.assembly))??;
+        Some(Template { pieces, ..of_instruction((index, instruction)) })
     });
     let pseudos = isa.pseudos.iter().enumerate().filter_map(|(index, pseudo)| {
         let text = pseudo.assembly.as_ref()?;
@@ -81,7 +91,7 @@ fn templates<'a>(format: &'a Format) -> Vec<Template<'a>> {
             pieces: pattern::compile(text),
         })
     });
-    instructions.chain(pseudos).collect()
+    instructions.map(of_instruction).chain(pseudos).chain(labelled).collect()
 }
 
 /// What operands may look like, beside registers and ordinary numbers.
@@ -221,6 +231,17 @@ impl<'a> Syntax<'a> {
 
     /// The ways to understand `line`, shortest first; with `only`, those of that instruction.
     pub fn read(&self, line: &str, only: Option<&str>, scope: &mut dyn Scope) -> Vec<Reading> {
+        let lines = std::iter::once(Cow::from(line)).chain(self.respellings(line).map(Cow::from));
+        let mut readings = lines.map(|line| self.read_as_written(&line, only, scope));
+        readings.find(|readings| !readings.is_empty()).unwrap_or_default()
+    }
+
+    fn read_as_written(
+        &self,
+        line: &str,
+        only: Option<&str>,
+        scope: &mut dyn Scope,
+    ) -> Vec<Reading> {
         let mut readings = Vec::new();
         for template in self.candidates(line) {
             if only.is_none_or(|name| name == self.name(template)) {

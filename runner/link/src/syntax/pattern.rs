@@ -121,10 +121,23 @@ impl<'t> Cursor<'t> {
         (!between_words || has_space == self.spaced).then_some(Self { rest, ..self })
     }
 
-    fn literal(mut self, literal: &str) -> Option<Self> {
-        for wanted in literal.chars() {
+    fn literal(mut self, mut literal: &str) -> Option<Self> {
+        while let Some(wanted) = literal.chars().next() {
+            if let Some((value, after)) =
+                fraction(literal).filter(|_| !self.after_word || self.spaced)
+            {
+                let at = self.skip_space()?;
+                (self, literal) =
+                    (at.advance(fraction(at.rest).filter(|it| it.0 == value)?.1, 0), after);
+                continue;
+            }
+            literal = &literal[wanted.len_utf8()..];
             if wanted.is_whitespace() {
                 self.spaced = true;
+                continue;
+            }
+            if wanted == '#' && !self.rest.trim_start().starts_with('#') {
+                (self.spaced, self.cost) = (true, self.cost + OMISSION_COST);
                 continue;
             }
             let mut characters = self.skip_space()?.rest.chars();
@@ -143,6 +156,31 @@ impl<'t> Cursor<'t> {
         let after_word = self.rest[..self.rest.len() - rest.len()].ends_with(is_word);
         Self { rest, after_word, spaced: false, cost: self.cost + cost }
     }
+}
+
+/// The number with a point that starts `text`, and what follows it. Such a number has many spellings.
+fn fraction(text: &str) -> Option<(f64, &str)> {
+    let (whole, rest) = split_run(text, |it| it.is_ascii_digit());
+    let (_, rest) =
+        split_run(rest.strip_prefix('.').filter(|_| !whole.is_empty())?, |it| it.is_ascii_digit());
+    let exponent =
+        rest.strip_prefix(['e', 'E']).map(|it| it.strip_prefix(['+', '-']).unwrap_or(it));
+    let rest = exponent.map_or(rest, |digits| split_run(digits, |it| it.is_ascii_digit()).1);
+    let value = text[..text.len() - rest.len()].parse().ok()?;
+    (!rest.starts_with(is_word)).then_some((value, rest))
+}
+
+/// The pattern with a label in place of its closing `[pc, #n]`: brackets with a number and no register.
+pub(super) fn with_label(text: &Text) -> Option<Vec<Piece>> {
+    let mut pieces = compile(text);
+    let [.., Piece::Literal(open), Piece::Number(number), Piece::Literal(close)] = &mut pieces[..]
+    else {
+        return None;
+    };
+    open.truncate(open.rfind(['[', '(']).filter(|_| ["]", ")"].contains(&close.trim()))?);
+    number.marked = false;
+    pieces.pop();
+    Some(pieces)
 }
 
 /// The pieces that follow those of a choice's arm.
@@ -242,9 +280,7 @@ impl<'a> Matcher<'a> {
         number: &Number,
         at: Cursor<'t>,
     ) -> Option<(Expression, Option<usize>, Cursor<'t>)> {
-        let unmarked = Cursor { cost: at.cost + OMISSION_COST, spaced: true, ..at };
-        let at =
-            if number.marked { at.literal("#").unwrap_or(unmarked) } else { at }.skip_space()?;
+        let at = if number.marked { at.literal("#")? } else { at }.skip_space()?;
         let is_part_of_word = at.after_word && !at.spaced;
         if is_part_of_word || number.radix != 10 {
             let sign = usize::from(number.signed && at.rest.starts_with('-'));
