@@ -53,7 +53,8 @@ pub fn random_fields(
     let holds = |condition| {
         instruction.graph.evaluate(condition, &mut Placed { fields: &fields, pc: 0 }) != 0
     };
-    let undefined = instruction.undefined_when.is_some_and(holds);
+    let undefined =
+        !instruction.traits.assembly_only && instruction.undefined_when.is_some_and(holds);
     (decoder.decode(isa, &bytes)?.instruction == id && !undefined).then_some(fields)
 }
 
