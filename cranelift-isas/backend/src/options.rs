@@ -44,6 +44,9 @@ pub struct Options {
     pub preserve_frame_pointers: bool,
     /// Whether a register is set aside for `get_pinned_reg` and `set_pinned_reg`.
     pub pinned_register: bool,
+    /// Whether every call leaves that register as it was. A function that does not set it then reads
+    /// it in place, and keeps no copy.
+    pub calls_keep_pinned_register: bool,
     /// Whether float instructions that depart from IEEE 754 may be used.
     pub inexact_floats: bool,
     /// On a machine with an exposed pipeline, whether to fill bundles and delays. Otherwise each
@@ -69,6 +72,7 @@ impl Default for Options {
             traps: Traps::default(),
             preserve_frame_pointers: false,
             pinned_register: false,
+            calls_keep_pinned_register: false,
             inexact_floats: false,
             schedule: true,
             verify: true,

@@ -48,6 +48,11 @@ fn after_calls(function: &Function) -> Vec<bool> {
     after_call
 }
 
+/// Whether the function never sets the pinned register, and every read says that no call does.
+fn keeps_pinned(function: &Function) -> bool {
+    !function.nodes.iter().any(|it| it.op == Op::SetPinned || it.op == Op::GetPinned && it.imm == 0)
+}
+
 impl Usage {
     pub fn new(function: &Function) -> Self {
         let only_traps = function.blocks.iter().map(|block| {
@@ -75,19 +80,20 @@ impl Usage {
             postorder: Vec::with_capacity(function.layout.len()),
         };
         this.order(function);
-        let mut now = ValueUsage::default();
+        let (mut now, pinned_varies) = (ValueUsage::default(), !keeps_pinned(function));
         for position in 0..this.postorder.len() {
             let id = this.postorder[position];
             let block = &function.blocks[id.index()];
             now.epoch += 1;
-            now.pinned_epoch += 1;
+            now.pinned_epoch += u32::from(pinned_varies);
             now.loop_depth = block.loop_depth;
             for &value in block.parameters.iter().chain(&block.body) {
                 let node = &function.nodes[value.index()];
                 let usage = &mut this.values[value.index()];
                 *usage = ValueUsage { uses: usage.uses, in_register: usage.in_register, ..now };
                 now.epoch += u32::from(node.has_effect());
-                now.pinned_epoch += u32::from(matches!(node.op, Op::SetPinned | Op::Call));
+                now.pinned_epoch +=
+                    u32::from(pinned_varies && matches!(node.op, Op::SetPinned | Op::Call));
                 node.for_each_operand(|operand| this.values[operand.index()].uses += 1);
                 match node.op {
                     Op::Store(_) | Op::SetPinned => {

@@ -242,7 +242,11 @@ impl Translator<'_> {
                 self.effect(Op::SetPinned, self.word, &[value], 0);
                 return Ok(Some(smallvec![]));
             }
-            (_, Opcode::GetPinnedReg) => self.effect(Op::GetPinned, self.word, &[], 0),
+            (_, Opcode::GetPinnedReg) => {
+                // The number tells selection that no call changes the register.
+                let is_kept = self.context.options.calls_keep_pinned_register;
+                self.effect(Op::GetPinned, self.word, &[], is_kept.into())
+            }
             (_, Opcode::GetStackPointer) => self.stack_address(0),
             (_, Opcode::GetFramePointer) => self.leaf(Op::FramePointer, 0),
             (_, Opcode::GetReturnAddress) => self.leaf(Op::ReturnAddress, 0),
