@@ -226,8 +226,13 @@ impl Build<'_> {
         let pinned_register = program.uses_pinned_register();
         // A library returns its traps, and has no handler.
         let traps = if program.is_library() { Traps::Instruction } else { Traps::Call };
-        let options =
-            Options { pinned_register, traps, verify: cfg!(debug_assertions), ..self.options() };
+        let options = Options {
+            pinned_register,
+            calls_keep_pinned_register: program.keeps_pinned_register(),
+            traps,
+            verify: cfg!(debug_assertions),
+            ..self.options()
+        };
         let mut module = self.module(options);
         let declared = program.declare(&mut module)?;
         let places: &HashMap<FuncId, usize> =

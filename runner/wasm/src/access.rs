@@ -27,18 +27,9 @@ pub struct Accesses {
     pub size: Place,
 }
 
-/// Gives each access its check and its address.
-pub fn resolve(plan: &Plan, function: &mut Function, mut memories: Vec<Accesses>) {
-    let accesses = memories.iter_mut().flat_map(|memory| &mut memory.all);
-    for limit in accesses.filter_map(|access| access.safe_limit.as_mut()) {
-        *limit = function.dfg.resolve_aliases(*limit);
-    }
-    function.dfg.resolve_all_aliases();
-    memories.into_iter().for_each(|accesses| accesses.resolve(plan, function));
-}
-
 impl Accesses {
-    fn resolve(self, plan: &Plan, function: &mut Function) {
+    /// Gives each its check and its address. The function must have no aliases.
+    pub fn resolve(self, plan: &Plan, function: &mut Function) {
         if plan.is_checked() {
             let memory = &plan.layout.memories[self.memory as usize];
             bounds::check(plan, memory, function, &self.all, self.size);

@@ -6,12 +6,11 @@
 
 use crate::access::{Access, address_operand};
 use crate::emitter::Place;
+use crate::induction::Ranges;
 use crate::layout::Memory;
 use crate::plan::Plan;
-use crate::range::{constant, split_address, upper_bound};
+use crate::range::{constant, split_address};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::dominator_tree::DominatorTree;
-use cranelift_codegen::flowgraph::ControlFlowGraph;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I32;
 use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, Opcode, TrapCode, Value};
@@ -23,6 +22,15 @@ pub const GUARD: i64 = 1024;
 
 /// How many earlier checks of a root are searched for one that dominates.
 const MAX_SEARCHED: usize = 16;
+
+/// Whether checks of the first memory should go by the limit that is [`GUARD`] short of its end.
+pub fn has_safe_limit(plan: &Plan) -> bool {
+    // In a small memory, too many addresses would be past it. A fixed size needs no exact check out
+    // of line, and in firmware that flash is worth more than the registers that its constants take.
+    let suits =
+        |it: &Memory| it.capacity_bytes >= 16 * GUARD as u64 && (it.grows() || !plan.is_library());
+    plan.layout.memories.first().is_some_and(suits)
+}
 
 /// The bytes from `root + start`, which wraps, up to `root + end`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,19 +73,20 @@ pub fn check(
 
 fn choose(plan: &Plan, memory: &Memory, function: &Function, accesses: &[Access]) -> Vec<Check> {
     let by_inst: FxHashMap<_, _> = accesses.iter().map(|access| (access.inst, access)).collect();
-    let tree = DominatorTree::with_function(function, &ControlFlowGraph::with_function(function));
+    let mut ranges = Ranges::new(function);
     let mut checks: Vec<Check> = Vec::new();
     let mut by_root: FxHashMap<Value, Vec<usize>> = FxHashMap::default();
-    for &block in tree.cfg_rpo() {
+    for block in Vec::from_iter(ranges.tree.cfg_rpo().copied()) {
         // The checks from here on can still take in later accesses: nothing between can be seen.
         let mut first_open = checks.len();
         for inst in function.layout.block_insts(block) {
             if let Some(access) = by_inst.get(&inst)
-                && let Some((root, span)) = unproved_span(memory, function, access)
+                && let Some((root, span)) = unproved_span(memory, &mut ranges, function, access)
             {
                 let earlier = by_root.entry(root).or_default();
                 let mut recent = earlier.iter().rev().take(MAX_SEARCHED).copied();
-                let known = recent.find(|&index| tree.block_dominates(checks[index].block, block));
+                let known =
+                    recent.find(|&index| ranges.tree.block_dominates(checks[index].block, block));
                 let proved = known.map_or(span, |index| checks[index].proved.join(span));
                 match known {
                     Some(index) if checks[index].proved == proved => {}
@@ -101,10 +110,15 @@ fn choose(plan: &Plan, memory: &Memory, function: &Function, accesses: &[Access]
 }
 
 /// What an access touches, unless it is certain to be within the initial memory.
-fn unproved_span(memory: &Memory, function: &Function, access: &Access) -> Option<(Value, Span)> {
+fn unproved_span(
+    memory: &Memory,
+    ranges: &mut Ranges,
+    function: &Function,
+    access: &Access,
+) -> Option<(Value, Span)> {
     let dfg = &function.dfg;
     let (address, reach) = (address_operand(dfg, access.inst), access.offset + access.bytes);
-    if upper_bound(dfg, address) + reach <= memory.initial_bytes as i64 {
+    if ranges.upper_bound(address) + reach <= memory.initial_bytes as i64 {
         return None;
     }
     let (root, start) = split_address(dfg, address);

@@ -21,7 +21,7 @@ mod data;
 mod emitter;
 mod error;
 mod header;
-mod lanes;
+mod induction;
 mod layout;
 mod module;
 mod names;

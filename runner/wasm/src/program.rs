@@ -1,13 +1,13 @@
 //! A module that is ready to compile.
 
 use crate::emitter::{Emitter, Symbols};
-use crate::layout::Field;
+use crate::layout::{Field, Pinned};
 use crate::module::Code;
 use crate::names::{Names, foreign_datum};
 use crate::plan::{Plan, Routine};
 use crate::stack::StackBudget;
 use crate::{Embedding, Entry, Error, Frames, Options, ValueType};
-use crate::{access, data, header, lanes, runtime, translate, unwind};
+use crate::{data, header, runtime, translate, unwind};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::{Function, UserFuncName};
 use cranelift_frontend::FunctionBuilderContext;
@@ -45,6 +45,11 @@ impl<'a> Program<'a> {
     /// Whether the code needs Cranelift's `enable_pinned_reg`.
     pub fn uses_pinned_register(&self) -> bool {
         self.plan.layout.pinned.is_some()
+    }
+
+    /// Whether the code may rely on every call to leave the pinned register as it was.
+    pub fn keeps_pinned_register(&self) -> bool {
+        matches!(self.plan.layout.pinned, Some(Pinned::Memory | Pinned::State))
     }
 
     /// Whether the image is one for C to call, with no `__ccgen_main`.
@@ -197,9 +202,7 @@ impl Declared<'_> {
         if let Routine::Function(index) = routine
             && let Code::Body(body) = &self.plan.wasm.functions[index as usize].code
         {
-            let (accesses, casts) = translate::function(emitter, index, body)?;
-            access::resolve(self.plan, &mut function, accesses);
-            lanes::choose(&mut function, &casts);
+            translate::function(emitter, index, body)?.settle(self.plan, &mut function);
         } else {
             runtime::build(emitter, routine, self.stack);
         }

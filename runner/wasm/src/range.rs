@@ -3,6 +3,8 @@
 use crate::MAX_MEMORY_BYTES;
 use cranelift_codegen::ir::{DataFlowGraph, InstructionData, Opcode, Value};
 
+const ANY: i64 = u32::MAX as i64;
+
 pub fn definition(dfg: &DataFlowGraph, value: Value) -> Option<InstructionData> {
     dfg.value_def(value).inst().map(|inst| dfg.insts[inst])
 }
@@ -45,8 +47,11 @@ pub fn upper_bound(dfg: &DataFlowGraph, value: Value) -> i64 {
 }
 
 fn bound(dfg: &DataFlowGraph, value: Value, depth: u32) -> i64 {
-    const ANY: i64 = u32::MAX as i64;
-    let of = |operand| if depth == 0 { ANY } else { bound(dfg, operand, depth - 1) };
+    bound_from(dfg, value, |operand| if depth == 0 { ANY } else { bound(dfg, operand, depth - 1) })
+}
+
+/// The same, from such numbers for its operands.
+pub fn bound_from(dfg: &DataFlowGraph, value: Value, mut of: impl FnMut(Value) -> i64) -> i64 {
     let Some(data) = definition(dfg, value) else { return ANY };
     let most = match data {
         InstructionData::UnaryImm { imm, .. } => imm.bits() & ANY,

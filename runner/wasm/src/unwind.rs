@@ -4,7 +4,7 @@
 //! caller tests for a code after each call. An exception travels as a trap that a handler may clear.
 //! Where traps end the program, only the calls that may throw are followed by the test.
 
-use crate::emitter::{Emitter, Place};
+use crate::emitter::{Emitter, Place, Values, block_arguments};
 use crate::layout::Field;
 use crate::plan::Plan;
 use crate::trap;
@@ -74,27 +74,67 @@ pub fn return_traps(plan: &Plan, function: &mut Function, field: Place) {
             function.replace(inst).brif(arg, nonzero, &[], zero, &[]);
         }
     }
+    if exits.is_empty() {
+        return;
+    }
+    // All of them share one store and one epilogue, since flash is dear and traps are rare.
+    let epilogue = split_off_last_return(function);
+    let (store, leave) = (function.dfg.make_block(), function.dfg.make_block());
+    let stored = function.dfg.append_block_param(store, I32);
     let results: Vec<_> = function.signature.returns.iter().map(|ty| ty.value_type).collect();
     let mut cursor = FuncCursor::new(function);
-    for (code, exit) in exits {
-        cursor.func.layout.append_block(exit);
-        cursor.func.layout.set_cold(exit);
-        cursor.goto_bottom(exit);
-        if code != PASSED_ON.as_raw() {
+    let start = |cursor: &mut FuncCursor, block| {
+        cursor.func.layout.append_block(block);
+        cursor.func.layout.set_cold(block);
+        cursor.goto_bottom(block);
+    };
+    for (&code, &exit) in &exits {
+        start(&mut cursor, exit);
+        if code == PASSED_ON.as_raw() {
+            cursor.ins().jump(leave, &[]);
+        } else {
             let code = cursor.ins().iconst(I32, i64::from(code.get()));
-            let state = field.anchor.value(cursor.ins(), plan.pointer());
-            cursor.ins().store(field.flags, code, state, field.offset);
+            cursor.ins().jump(store, &[code.into()]);
         }
-        let zero = |&ty: &Type| match ty {
-            F32 => cursor.ins().f32const(0.0),
-            F64 => cursor.ins().f64const(0.0),
-            _ if ty.is_vector() => {
-                let zeros = cursor.func.dfg.constants.insert([0; 16][..].into());
-                cursor.ins().vconst(ty, zeros)
-            }
-            _ => cursor.ins().iconst(ty, 0),
-        };
-        let zeros: Vec<_> = results.iter().map(zero).collect();
-        cursor.ins().return_(&zeros);
+    }
+    if exits.keys().any(|&code| code != PASSED_ON.as_raw()) {
+        start(&mut cursor, store);
+        let state = field.anchor.value(cursor.ins(), plan.pointer());
+        cursor.ins().store(field.flags, stored, state, field.offset);
+        cursor.ins().jump(leave, &[]);
+    }
+    start(&mut cursor, leave);
+    let zeros: Values = results.into_iter().map(|ty| zero(&mut cursor, ty)).collect();
+    match epilogue {
+        Some(epilogue) => cursor.ins().jump(epilogue, &block_arguments(&zeros)),
+        None => cursor.ins().return_(&zeros),
+    };
+}
+
+/// Makes the last `return` a block that takes the results.
+fn split_off_last_return(function: &mut Function) -> Option<Block> {
+    let ends = function.layout.blocks().filter_map(|it| Some((it, function.layout.last_inst(it)?)));
+    let (block, end) =
+        ends.filter(|it| function.dfg.insts[it.1].opcode() == Opcode::Return).last()?;
+    let (results, epilogue) =
+        (Values::from(function.dfg.inst_args(end)), function.dfg.make_block());
+    let dfg = &mut function.dfg;
+    let received: Values =
+        results.iter().map(|&it| dfg.append_block_param(epilogue, dfg.value_type(it))).collect();
+    function.replace(end).jump(epilogue, &block_arguments(&results));
+    function.layout.insert_block_after(epilogue, block);
+    FuncCursor::new(function).at_bottom(epilogue).ins().return_(&received);
+    Some(epilogue)
+}
+
+fn zero(cursor: &mut FuncCursor, ty: Type) -> Value {
+    match ty {
+        F32 => cursor.ins().f32const(0.0),
+        F64 => cursor.ins().f64const(0.0),
+        _ if ty.is_vector() => {
+            let zeros = cursor.func.dfg.constants.insert([0; 16][..].into());
+            cursor.ins().vconst(ty, zeros)
+        }
+        _ => cursor.ins().iconst(ty, 0),
     }
 }

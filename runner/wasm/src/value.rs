@@ -35,7 +35,7 @@ pub struct ExportType {
     pub results: Vec<ValueType>,
 }
 
-/// The type of a `v128` in a signature, and wherever its lanes are not known.
+/// The type of a `v128` wherever its lanes do not matter.
 pub(crate) const VECTOR: Type = types::I32X4;
 
 /// The type of a value within the module.

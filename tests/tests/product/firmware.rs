@@ -115,6 +115,11 @@ fn fuel_is_about_the_number_of_operations_even_past_a_word() {
         run(operations + operations / 100).succeeds();
         run(operations - operations / 100).fails(134);
     }
+    // A loop of a known length pays when it is entered.
+    let known = counts(0).replace("(loop", "(local.set 0 (i32.const 1000)) (loop");
+    folder.write("known.wat", known);
+    folder.ccgen("run --isa rv32im known.wat --fuel 5050 --invoke f 0").succeeds();
+    folder.ccgen("run --isa rv32im known.wat --fuel 4950 --invoke f 0 --max-steps 200").fails(134);
     let refusal = folder.ccgen("lower --isa rv32im short.wat --fuel 3G").fails(1);
     assert!(refusal.contains("at most 2147483647"), "{refusal}");
     folder.copy("examples/gcd.clif");

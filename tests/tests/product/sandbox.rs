@@ -144,3 +144,62 @@ fn recursion_with_large_frames_traps_before_it_leaves_the_stack() {
         assert_eq!((done.status, &*done.stderr), (TRAPPED, &b"trap: call stack exhausted\n"[..]));
     }
 }
+
+/// Checks are dropped in counted loops, whose accesses here end just inside or just outside.
+#[test]
+fn counted_loops_trap_exactly_when_an_access_is_outside() {
+    type Test = fn(u32, u32) -> bool;
+    let tests: [(&str, Test); 6] = [
+        ("ne", |x, y| x != y),
+        ("lt_u", |x, y| x < y),
+        ("le_s", |x, y| x as i32 <= y as i32),
+        ("gt_s", |x, y| x as i32 > y as i32),
+        ("ge_u", |x, y| x >= y),
+        ("lt_s", |x, y| (x as i32) < y as i32),
+    ];
+    let (random, mut module, mut calls) = (&mut Rng::with_seed(4), String::new(), String::new());
+    let mut outcomes = [0, 0];
+    for index in 0..400 {
+        let (name, goes_on) = tests[random.usize(..tests.len())];
+        let (start, step, scale) =
+            (random.i32(-9..9), [-3, -1, 1, 2][random.usize(..4)], random.i32(-4..9));
+        let (bound, tests_next) =
+            (start + step * random.i32(0..9) + random.i32(0..4) / 3, random.bool());
+        // Each address but for a constant, until the loop ends or has surely left the memory.
+        let (mut counter, mut addresses) = (start, Vec::new());
+        while addresses.len() < 70_000 {
+            addresses.push(counter * scale + 7 * addresses.len() as i32);
+            counter += step;
+            if !goes_on(if tests_next { counter } else { counter - step } as u32, bound as u32) {
+                break;
+            }
+        }
+        let (least, most) = (*addresses.iter().min().unwrap(), *addresses.iter().max().unwrap());
+        if addresses.len() == 70_000 && least == most {
+            continue;
+        }
+        let added = [-least, -least - 1, 65532 - most, 65533 - most][random.usize(..4)];
+        let tested = if tests_next { "(local.get $i)" } else { "(local.get $old)" };
+        writeln!(module, "(func (export \"f{index}\") (local $i i32) (local $j i32) (local $old i32)
+            (local.set $i (i32.const {start})) (local.set $j (i32.const {added}))
+            (loop (i32.store (i32.add (i32.mul (local.get $i) (i32.const {scale})) (local.get $j)) (local.get $i))
+              (local.set $j (i32.add (local.get $j) (i32.const 7)))
+              (local.set $i (i32.add (local.tee $old (local.get $i)) (i32.const {step})))
+              (br_if 0 (i32.{name} {tested} (i32.const {bound})))))").unwrap();
+        let is_inside = least + added >= 0 && most + added <= 65532;
+        outcomes[usize::from(is_inside)] += 1;
+        calls += &match is_inside {
+            true => format!("(assert_return (invoke \"f{index}\"))\n"),
+            false => {
+                format!("(assert_trap (invoke \"f{index}\") \"out of bounds memory access\")\n")
+            }
+        };
+    }
+    assert!(outcomes.iter().all(|&count| count > 100), "{outcomes:?}");
+    for (target, fuel) in [("rv32im", None), ("aarch64", Some(1 << 40))] {
+        let subject = Subject::new(target, Way { fuel, ..Way::default() }).unwrap();
+        subject
+            .run_script("loops", &format!("(module (memory 1) {module}) {calls}"))
+            .assert_passed(outcomes.iter().sum());
+    }
+}

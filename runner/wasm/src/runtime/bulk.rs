@@ -44,7 +44,9 @@ fn copy_chunk(e: &mut Emitter, [to, from]: [Value; 2], (ty, count): Chunk, offse
 /// `(destination, byte, bytes)`.
 pub fn fill(e: &mut Emitter) {
     let [to, byte, bytes] = e.parameters[..] else { unreachable!("the signature is fixed") };
-    let (end, byte) = (e.ins().iadd(to, bytes), e.ins().band_imm_u(byte, 0xff));
+    // Unless the module fills memory, this only clears it.
+    let mask = if e.plan.survey.fills_memory { 0xff } else { 0 };
+    let (end, byte) = (e.ins().iadd(to, bytes), e.ins().band_imm_u(byte, mask));
     let mut pattern = e.widen(byte);
     for shift in [8, 16, 32].into_iter().filter(|&shift| shift < e.plan.pointer().bits()) {
         let copy = e.ins().ishl_imm_u(pattern, i64::from(shift));
@@ -83,7 +85,9 @@ fn sweep<const N: usize>(
         let goes_on = |e: &mut Emitter, at: [Value; N]| e.ins().icmp(IntCC::NotEqual, at[0], stop);
         e.repeat(pointers, goes_on, |e, at| advance(e, at, chunk))
     };
-    if options.goal == Goal::Speed && !options.target.unaligned_access {
+    let only_instantiates = N == 2 && !e.plan.survey.copies;
+    let is_bytewise = only_instantiates && (e.plan.is_library() || options.goal == Goal::Size);
+    if options.goal == Goal::Speed && !options.target.unaligned_access && !is_bytewise {
         let goes_on = |e: &mut Emitter, at: [Value; N]| {
             let low = e.ins().band_imm_u(at[0], i64::from(word.bytes() - 1));
             let is_unaligned = e.ins().icmp_imm_u(IntCC::NotEqual, low, 0);
@@ -92,10 +96,12 @@ fn sweep<const N: usize>(
         };
         pointers = e.repeat(pointers, goes_on, |e, at| advance(e, at, (I8, 1)));
     }
-    let only_instantiates = N == 2 && !e.plan.survey.copies;
     let chunks: &[Chunk] = match options.goal {
+        // Firmware instantiates seldom, and has little flash.
+        _ if is_bytewise => &[],
+        // What is cleared is whole pages.
+        Goal::Speed if N == 1 && !e.plan.survey.fills_memory => &[(word, UNROLLED)],
         Goal::Speed => &[(word, UNROLLED), (word, 1)],
-        Goal::Size if only_instantiates => &[],
         _ => &[(word, 1)],
     };
     for &chunk in chunks {

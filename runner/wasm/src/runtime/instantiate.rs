@@ -13,7 +13,8 @@ use cranelift_codegen::ir::{InstBuilder, Type, Value};
 /// Leaves the pinned register set. In a library, the entry has set it.
 pub fn instantiate(e: &mut Emitter) {
     set_fields(e);
-    crate::stack::limit(e, true);
+    // Where traps return, the limit already leaves room for its frame and for the first that it calls.
+    crate::stack::limit(e, false);
     if !e.plan.is_library() && !matches!(e.plan.layout.pinned, Some(Pinned::Global(_))) {
         e.select_instance();
     }

@@ -11,16 +11,15 @@ use cranelift_codegen::ir::{InstBuilder, SigRef, TrapCode, Value};
 impl Translator<'_> {
     pub(super) fn call(&mut self, callee: u32) -> Result<(), Error> {
         let plan = self.e.plan;
-        let count = plan.wasm.function_type(callee).parameters.len();
+        let arguments = self.pop_many(plan.wasm.function_type(callee).parameters.len());
         if plan.survey.inlines(&plan.options, self.function, callee, self.in_loop())
             && let Code::Body(body) = &plan.wasm.functions[callee as usize].code
         {
-            let arguments = self.pop_many(count);
             self.inlined_frame = Some(self.frames.len());
             self.body(callee, body, &arguments)?;
             self.inlined_frame = None;
         } else {
-            let (arguments, is_metered) = (self.pop_passed(count), self.lend_fuel(Some(callee)));
+            let is_metered = self.lend_fuel(Some(callee));
             let results = self.e.call(Routine::Function(callee), &arguments);
             self.after_call(&results, is_metered, plan.survey.functions[&callee].throws);
         }
@@ -28,7 +27,7 @@ impl Translator<'_> {
     }
 
     pub(super) fn tail_call(&mut self, callee: u32) {
-        let arguments = self.pop_passed(self.e.plan.wasm.function_type(callee).parameters.len());
+        let arguments = self.pop_many(self.e.plan.wasm.function_type(callee).parameters.len());
         self.lend_fuel(Some(callee));
         self.close_account();
         let callee = self.e.function_ref(Routine::Function(callee));
@@ -58,7 +57,6 @@ impl Translator<'_> {
             self.reload_fuel();
         }
         self.reload_safe_limit();
-        let results = self.received(results);
         self.stack.extend(results);
     }
 
@@ -68,7 +66,7 @@ impl Translator<'_> {
         let function_type = &plan.wasm.types[ty as usize];
         let index = self.pop();
         let index = self.e.saturate(index);
-        let arguments = self.pop_passed(function_type.parameters.len());
+        let arguments = self.pop_many(function_type.parameters.len());
         let signature = *(self.signatures.entry(ty))
             .or_insert_with(|| self.e.import_signature(plan.internal_signature(function_type)));
         let (array, index) = match table {

@@ -1,10 +1,10 @@
 //! Structured control flow to blocks.
 
 use super::Translator;
-use super::fuel::Account;
+use super::fuel::{Account, Toll};
 use crate::emitter::{Values, block_arguments};
 use crate::value::Ty;
-use crate::{Error, trap};
+use crate::{Error, Goal, trap};
 use cranelift_codegen::ir::{Block, InstBuilder, JumpTableData, Type, Value};
 use smallvec::{SmallVec, smallvec};
 use wasmparser::{BlockType, BrTable, Catch, Operator};
@@ -30,7 +30,8 @@ pub struct Frame {
 
 enum Kind {
     Block,
-    Loop,
+    /// A loop, with its place among the tolls if it has one.
+    Loop(Option<usize>),
     /// The first arm of an `if`, with the block, the parameters and the account of the second.
     Then(Block, Values, Account),
     /// A `try_table`, with its landing pad once something in it may throw.
@@ -52,8 +53,15 @@ impl Translator<'_> {
             Operator::Loop { blockty } => {
                 let (parameters, _) = self.block_type(blockty);
                 self.settle_if_large();
-                self.open(Kind::Loop, parameters.len(), parameters);
+                let may_prepay = self.e.plan.options.goal == Goal::Speed;
+                let entry = may_prepay.then(|| self.pay_and_test(0)).flatten();
+                self.open(
+                    Kind::Loop(entry.map(|_| self.tolls.len())),
+                    parameters.len(),
+                    parameters,
+                );
                 let (label, values) = self.label(self.frames.len() - 1);
+                self.tolls.extend(entry.map(|entry| Toll { header: label, entry, turn: None }));
                 self.e.jump(label, &values);
                 self.account.is_changed = true;
                 self.enter_label(self.frames.len() - 1);
@@ -142,7 +150,7 @@ impl Translator<'_> {
     fn open(&mut self, kind: Kind, parameters: usize, carried: Types) {
         let outer = self.frames.last();
         let owed_outside_loop = match kind {
-            Kind::Loop => Some(self.account.owed),
+            Kind::Loop(_) => Some(self.account.owed),
             _ => outer.and_then(|frame| frame.owed_outside_loop),
         };
         let handler = match kind {
@@ -202,7 +210,7 @@ impl Translator<'_> {
             self.handle(pad, &catches);
         }
         if let Some(label) = self.frames[top].label {
-            if !matches!(self.frames[top].kind, Kind::Loop) {
+            if !matches!(self.frames[top].kind, Kind::Loop(_)) {
                 if self.dead.is_none() {
                     self.jump(0);
                 }
@@ -226,8 +234,13 @@ impl Translator<'_> {
     /// Pays for a branch, and gives its block and its arguments.
     fn edge(&mut self, depth: u32) -> (Block, Values) {
         let index = self.frames.len() - 1 - depth as usize;
-        if let Frame { kind: Kind::Loop, owed_outside_loop: Some(owed), .. } = self.frames[index] {
-            self.pay_for_turn(owed);
+        if let Frame { kind: Kind::Loop(toll), owed_outside_loop: Some(owed), .. } =
+            self.frames[index]
+        {
+            let payment = self.pay_for_turn(owed);
+            if let Some(toll) = toll {
+                self.tolls[toll].turn = payment;
+            }
         } else {
             self.settle_if_large();
             let joined = &mut self.frames[index].account;

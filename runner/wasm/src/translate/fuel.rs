@@ -5,18 +5,20 @@
 //! between paths. The fuel is tested where control can repeat: on each branch back to a loop, and on
 //! entry to a function that makes calls. Within a function it is a variable, which is stored before
 //! calls and returns if it has changed. A short function without loops does none of this, and its
-//! callers count it.
+//! callers count it. A loop that always runs equally often pays for all its turns when it is entered.
 
 use super::Translator;
 use crate::Target;
 use crate::emitter::Emitter;
+use crate::induction::Ranges;
 use crate::layout::Field;
 use crate::module::Code;
 use crate::plan::Plan;
+use crate::range::constant;
 use crate::trap::OUT_OF_FUEL;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I32;
-use cranelift_codegen::ir::{InstBuilder, Value};
+use cranelift_codegen::ir::{Block, Function, InstBuilder, InstructionData, Value};
 use cranelift_frontend::Variable;
 
 /// A count that has reached this is taken before control flow divides.
@@ -85,6 +87,58 @@ impl Account {
     }
 }
 
+/// An amount that is taken from the fuel, and the test that follows.
+#[derive(Clone, Copy)]
+pub struct Payment {
+    amount: Value,
+    is_empty: Value,
+}
+
+/// The two places at which a loop can pay: on entry, where it so far pays nothing, and in each turn.
+pub struct Toll {
+    pub header: Block,
+    pub entry: Payment,
+    /// That of its last branch back.
+    pub turn: Option<Payment>,
+}
+
+/// Moves the payment of each loop that always runs equally often to its entry, and drops the test
+/// that is left over. The function must have no aliases.
+pub fn prepay(function: &mut Function, tolls: &[Toll]) {
+    if tolls.is_empty() {
+        return;
+    }
+    let mut ranges = Ranges::new(function);
+    let mut total = |toll: &Toll| {
+        let turn = toll.turn?;
+        let test = function.dfg.value_def(turn.is_empty).inst()?;
+        let mut latch = function.layout.inst_block(test)?;
+        // A refill lies between the test and the branch back.
+        if let InstructionData::Brif { arg, blocks: [_, rest], .. } =
+            function.dfg.insts[function.layout.last_inst(latch)?]
+            && arg == turn.is_empty
+        {
+            latch = rest.block(&function.dfg.value_lists);
+        }
+        let total = ranges
+            .exact_runs(toll.header, latch)?
+            .checked_mul(constant(&function.dfg, turn.amount)? as u64)?;
+        (total < REFILL).then_some(total as i64)
+    };
+    let totals = Vec::from_iter(tolls.iter().map(&mut total));
+    let mut set = |value: Value, number: i64| {
+        let (inst, ty) =
+            (function.dfg.value_def(value).unwrap_inst(), function.dfg.value_type(value));
+        function.replace(inst).iconst(ty, number);
+    };
+    for (toll, total) in tolls.iter().zip(totals) {
+        let unpaid = total.and(toll.turn).unwrap_or(toll.entry);
+        set(toll.entry.amount, total.unwrap_or(0));
+        set(unpaid.amount, 0);
+        set(unpaid.is_empty, 0);
+    }
+}
+
 /// The operators of a function that leaves the fuel to its callers.
 fn counted(plan: &Plan, function: u32, may_call: bool) -> Option<u32> {
     let summary = &plan.survey.functions[&function];
@@ -115,8 +169,7 @@ impl Translator<'_> {
         self.reload_fuel();
         let summary = &plan.survey.functions[&self.function];
         if !summary.is_leaf() {
-            self.pay(i64::from(summary.outer_operators).min(MOST_PREPAID));
-            self.test_fuel();
+            self.pay_and_test(i64::from(summary.outer_operators).min(MOST_PREPAID));
         }
     }
 
@@ -164,10 +217,14 @@ impl Translator<'_> {
     }
 
     /// Comes before a branch back to a loop, on entry to which so much was `owed`.
-    pub(super) fn pay_for_turn(&mut self, owed: i64) {
-        self.pay((self.account.owed - owed).max(1));
+    pub(super) fn pay_for_turn(&mut self, owed: i64) -> Option<Payment> {
+        let payment = self.pay_and_test((self.account.owed - owed).max(1));
         self.account.owed = self.owed_outside_loop();
-        self.test_fuel();
+        payment
+    }
+
+    pub(super) fn pay_and_test(&mut self, operators: i64) -> Option<Payment> {
+        Some(Payment { amount: self.pay(operators)?, is_empty: self.test_fuel()? })
     }
 
     /// Pays for an operation on so many bytes or elements.
@@ -179,11 +236,12 @@ impl Translator<'_> {
         self.test_fuel();
     }
 
-    fn pay(&mut self, operators: i64) {
-        let Some(variable) = self.fuel else { return };
+    fn pay(&mut self, operators: i64) -> Option<Value> {
+        let variable = self.fuel?;
         self.account.owed -= operators;
         let operators = self.e.word(operators);
         self.subtract(variable, operators);
+        Some(operators)
     }
 
     fn subtract(&mut self, variable: Variable, operators: Value) {
@@ -202,13 +260,13 @@ impl Translator<'_> {
         }
     }
 
-    fn test_fuel(&mut self) {
-        let Some(variable) = self.fuel else { return };
+    fn test_fuel(&mut self) -> Option<Value> {
+        let variable = self.fuel?;
         let fuel = self.e.use_var(variable);
         let is_empty = self.e.ins().icmp_imm_s(IntCC::SignedLessThan, fuel, 0);
         if !self.e.plan.has(Field::Refills) {
             self.e.ins().trapnz(is_empty, OUT_OF_FUEL);
-            return;
+            return Some(is_empty);
         }
         self.e.when(is_empty, |e| {
             let block = e.current_block().expect("it has just been entered");
@@ -220,5 +278,6 @@ impl Translator<'_> {
             let fuel = e.ins().iadd_imm_u(fuel, REFILL as i64);
             e.def_var(variable, fuel);
         });
+        Some(is_empty)
     }
 }

@@ -11,37 +11,47 @@ pub mod storage;
 mod vector;
 
 use crate::access::{Access, Accesses};
-use crate::bounds::GUARD;
 use crate::emitter::{Emitter, Values};
-use crate::lanes::Cast;
 use crate::layout::Field;
+use crate::plan::Plan;
 use crate::value::Ty;
-use crate::{Error, Goal, stack, trap};
+use crate::{Error, Goal, bounds, stack, trap};
 use control::Frame;
 use cranelift_codegen::ir::types::I32;
-use cranelift_codegen::ir::{InstBuilder, SigRef, SourceLoc, Value};
+use cranelift_codegen::ir::{Function, InstBuilder, SigRef, SourceLoc, Value};
 use cranelift_frontend::Variable;
-use fuel::Account;
+use fuel::{Account, Toll};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use wasmparser::{FunctionBody, Operator};
 
-/// Builds a function that has a body. Its loads and stores remain to be resolved, and the lanes of
-/// its vectors to be chosen.
-pub fn function(
-    mut emitter: Emitter,
-    index: u32,
-    body: &FunctionBody,
-) -> Result<(Vec<Accesses>, Vec<Cast>), Error> {
+/// What can be settled only when the whole of a function is known.
+pub struct Unsettled {
+    accesses: Vec<Accesses>,
+    tolls: Vec<Toll>,
+}
+
+impl Unsettled {
+    pub fn settle(mut self, plan: &Plan, function: &mut Function) {
+        let accesses = self.accesses.iter_mut().flat_map(|memory| &mut memory.all);
+        for limit in accesses.filter_map(|access| access.safe_limit.as_mut()) {
+            *limit = function.dfg.resolve_aliases(*limit);
+        }
+        function.dfg.resolve_all_aliases();
+        fuel::prepay(function, &self.tolls);
+        self.accesses.into_iter().for_each(|accesses| accesses.resolve(plan, function));
+    }
+}
+
+/// Builds a function that has a body.
+pub fn function(mut emitter: Emitter, index: u32, body: &FunctionBody) -> Result<Unsettled, Error> {
     let plan = emitter.plan;
     emitter.set_srcloc(SourceLoc::new(body.range().start as u32));
     stack::limit(&mut emitter, !plan.survey.functions[&index].is_leaf());
     let bases =
         (0..plan.wasm.memories.len() as u32).map(|it| emitter.memory_base(it)).collect::<Vec<_>>();
-    // In a small memory, too many addresses would be past the limit.
-    let is_roomy =
-        plan.layout.memories.first().is_some_and(|it| it.capacity_bytes >= 16 * GUARD as u64);
-    let has_limit = plan.is_checked() && plan.options.goal == Goal::Speed && is_roomy;
+    let has_limit =
+        plan.is_checked() && plan.options.goal == Goal::Speed && bounds::has_safe_limit(plan);
     let mut translator = Translator {
         safe_limit: has_limit.then(|| emitter.declare_var(I32)),
         e: emitter,
@@ -54,24 +64,24 @@ pub fn function(
         fuel: None,
         account: Account::default(),
         accesses: BTreeMap::new(),
-        casts: Vec::new(),
+        tolls: Vec::new(),
         signatures: FxHashMap::default(),
     };
     translator.open_account();
     translator.reload_safe_limit();
-    let parameters = translator.received(&translator.e.parameters.clone());
+    let parameters = translator.e.parameters.clone();
     translator.body(index, body, &parameters)?;
     if translator.dead.is_none() {
         translator.return_results();
     }
-    let Translator { mut e, accesses, casts, .. } = translator;
+    let Translator { mut e, accesses, tolls, .. } = translator;
     let complete = |(memory, all)| {
         let size = e.field(Field::MemorySize(memory));
         Accesses { memory, all, base: bases[memory as usize], size }
     };
     let accesses = accesses.into_iter().map(complete).collect();
     e.finish();
-    Ok((accesses, casts))
+    Ok(Unsettled { accesses, tolls })
 }
 
 /// Whether an operator on values or on a place in memory can trap.
@@ -105,7 +115,7 @@ struct Translator<'a> {
     account: Account,
     /// The accesses to each memory.
     accesses: BTreeMap<u32, Vec<Access>>,
-    casts: Vec<Cast>,
+    tolls: Vec<Toll>,
     signatures: FxHashMap<u32, SigRef>,
 }
 
@@ -213,7 +223,7 @@ impl Translator<'_> {
     }
 
     fn return_results(&mut self) {
-        let results = self.pop_passed(self.e.func.signature.returns.len());
+        let results = self.pop_many(self.e.func.signature.returns.len());
         self.close_account();
         self.e.ins().return_(&results);
         self.dead = Some(0);

@@ -1,22 +1,16 @@
-//! SIMD. Every vector on the stack has the type [`VECTOR`] until [its lanes are chosen](crate::lanes).
+//! SIMD. A `v128` has no lanes of its own, so every vector on the stack has the type [`VECTOR`], and is
+//! cast for each instruction that cares. The back end chooses lanes such that most casts fall away.
 
 mod operations;
 
 use super::Translator;
 use crate::emitter::Values;
-use crate::lanes::Cast;
 use crate::range::definition;
 use crate::value::VECTOR;
 use cranelift_codegen::ir::types::{F64X2, I8X16, I16X8, I32, I32X4, I64X2};
 use cranelift_codegen::ir::{InstBuilder, InstructionData, Opcode, Type, Value};
 use operations::Operation;
 use wasmparser::{MemArg, Operator};
-
-/// What the lanes matter to arithmetic, and to that which only moves bytes or tests for zero.
-const ARITHMETIC: u32 = 8;
-const MOVE: u32 = 1;
-/// How much more they matter in a loop.
-const IN_LOOP: u32 = 8;
 
 /// An access to a part of a vector, or one that widens.
 #[derive(Clone, Copy)]
@@ -58,9 +52,8 @@ impl Translator<'_> {
     /// Translates an operator, if it is one of SIMD other than a whole load or store.
     pub(super) fn vector(&mut self, operator: &Operator) -> bool {
         if let Some((ty, operation)) = operations::operation(operator) {
-            let weight = if matches!(operation, Operation::Pick(_)) { MOVE } else { ARITHMETIC };
-            let result = self.compute(ty, operation, weight);
-            let result = self.release(result, weight);
+            let result = self.compute(ty, operation);
+            let result = self.release(result);
             self.stack.push(result);
         } else if let Some((transfer, memarg)) = transfer(operator) {
             self.transfer_part(transfer, memarg);
@@ -97,7 +90,7 @@ impl Translator<'_> {
             V128AnyTrue => {
                 let x = self.pop();
                 let ty = self.fixed_source(x).map_or(VECTOR, |it| self.e.type_of(it).as_int());
-                let x = self.fix(x, ty, MOVE);
+                let x = self.fix(x, ty);
                 let truth = self.e.ins().vany_true(x);
                 self.e.ins().uextend(I32, truth)
             }
@@ -107,7 +100,7 @@ impl Translator<'_> {
         true
     }
 
-    fn compute(&mut self, ty: Type, operation: Operation, weight: u32) -> Value {
+    fn compute(&mut self, ty: Type, operation: Operation) -> Value {
         use Operation::*;
         let scalar = matches!(operation, Splat | Replace(_) | Shift(_)).then(|| self.pop());
         let addend = matches!(operation, DotAdd).then(|| self.pop());
@@ -118,7 +111,7 @@ impl Translator<'_> {
             Fused { .. } => 3,
             _ => 1,
         });
-        let v: Values = operands.into_iter().map(|it| self.fix(it, ty, weight)).collect();
+        let v: Values = operands.into_iter().map(|it| self.fix(it, ty)).collect();
         let scalar = || scalar.expect("the operation has a scalar operand");
         match operation {
             Splat => {
@@ -153,7 +146,7 @@ impl Translator<'_> {
             DotAdd => {
                 let pairs = self.dot(v[0], v[1]);
                 let sums = self.pair_sum([Opcode::SwidenLow, Opcode::SwidenHigh], pairs);
-                let addend = self.fix(addend.expect("it has one"), I32X4, weight);
+                let addend = self.fix(addend.expect("it has one"), I32X4);
                 self.e.ins().iadd(sums, addend)
             }
             SecondIf(condition) => {
@@ -168,7 +161,7 @@ impl Translator<'_> {
             Convert(opcode, to) => self.unary(opcode, to, v[0]),
             TruncateDoubles(conversion, narrowing) => {
                 let (wide, zero) = (self.unary(conversion, I64X2, v[0]), self.e.vector([0; 16]));
-                let zero = self.fix(zero, I64X2, weight);
+                let zero = self.fix(zero, I64X2);
                 self.binary(narrowing, wide, zero)
             }
             ConvertLow(widening, conversion) => {
@@ -206,30 +199,30 @@ impl Translator<'_> {
         let ty = [I8X16, I16X8, I32X4, I64X2][usize::from(memarg.max_align)];
         let is_aligned = self.is_aligned(memarg);
         let has_vector = matches!(transfer, Transfer::LoadLane(_) | Transfer::StoreLane(_));
-        let vector = has_vector.then(|| self.pop()).map(|it| self.fix(it, ty, MOVE));
+        let vector = has_vector.then(|| self.pop()).map(|it| self.fix(it, ty));
         let address = self.pop_address();
         let mut load = |opcode, ty| self.load(opcode, ty, memarg, is_aligned, address);
-        let (result, weight) = match (transfer, vector) {
+        let result = match (transfer, vector) {
             (Transfer::StoreLane(lane), Some(vector)) => {
                 let value = self.e.ins().extractlane(vector, lane);
                 return self.store(Opcode::Store, memarg, is_aligned, address, value);
             }
             (Transfer::LoadLane(lane), Some(vector)) => {
                 let value = load(Opcode::Load, ty.lane_type());
-                (self.e.ins().insertlane(vector, value, lane), MOVE)
+                self.e.ins().insertlane(vector, value, lane)
             }
             // The type that controls such a load is that of its address.
-            (Transfer::Widen(opcode), _) => (load(opcode, I32), ARITHMETIC),
+            (Transfer::Widen(opcode), _) => load(opcode, I32),
             (Transfer::Zero, _) => {
                 let value = load(Opcode::Load, ty.lane_type());
-                (self.e.ins().scalar_to_vector(ty, value), MOVE)
+                self.e.ins().scalar_to_vector(ty, value)
             }
             _ => {
                 let value = load(Opcode::Load, ty.lane_type());
-                (self.e.ins().splat(ty, value), MOVE)
+                self.e.ins().splat(ty, value)
             }
         };
-        let result = self.release(result, weight);
+        let result = self.release(result);
         self.stack.push(result);
     }
 
@@ -242,45 +235,20 @@ impl Translator<'_> {
     }
 
     /// A vector from the stack, with these lanes.
-    fn fix(&mut self, vector: Value, ty: Type, weight: u32) -> Value {
-        if let Some(source) = self.fixed_source(vector) {
-            return if self.e.type_of(source) == ty { source } else { self.e.relane(ty, source) };
-        }
-        match definition(&self.e.func.dfg, vector) {
+    fn fix(&mut self, vector: Value, ty: Type) -> Value {
+        let source = self.fixed_source(vector).unwrap_or(vector);
+        match definition(&self.e.func.dfg, source) {
+            _ if self.e.type_of(source) == ty => source,
             Some(InstructionData::UnaryConst { constant_handle, .. }) => {
                 self.e.ins().vconst(ty, constant_handle)
             }
-            _ => self.cast(vector, ty, false, weight),
+            _ => self.e.relane(ty, source),
         }
     }
 
     /// A result for the stack.
-    fn release(&mut self, value: Value, weight: u32) -> Value {
-        if self.e.type_of(value).is_vector() {
-            self.cast(value, VECTOR, true, weight)
-        } else {
-            value
-        }
-    }
-
-    fn cast(&mut self, vector: Value, ty: Type, enters: bool, weight: u32) -> Value {
-        let result = self.e.relane(ty, vector);
-        let inst = self.e.func.dfg.value_def(result).unwrap_inst();
-        let weight = if self.in_loop() { weight * IN_LOOP } else { weight };
-        self.casts.push(Cast { inst, enters, weight });
-        result
-    }
-
-    /// Values from the stack, as a signature has them.
-    pub(super) fn pop_passed(&mut self, count: usize) -> Values {
-        let values = self.pop_many(count).into_iter();
-        values
-            .map(|it| if self.e.type_of(it) == VECTOR { self.fix(it, VECTOR, MOVE) } else { it })
-            .collect()
-    }
-
-    /// Parameters or the results of a call, for the stack.
-    pub(super) fn received(&mut self, values: &[Value]) -> Values {
-        values.iter().map(|&value| self.release(value, MOVE)).collect()
+    fn release(&mut self, value: Value) -> Value {
+        let ty = self.e.type_of(value);
+        if ty.is_vector() && ty != VECTOR { self.e.relane(VECTOR, value) } else { value }
     }
 }
