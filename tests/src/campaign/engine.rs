@@ -1,12 +1,12 @@
 //! Wasmtime, as the engine to compare with.
 
 use crate::programs::{CLANG, cached, output, source_folder};
-use crate::{Finished, Folder, Run, ccgen, repository};
+use crate::{Finished, Folder, ccgen, repository};
 use anyhow::{Result, ensure};
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 /// Wasmtime's library, which `scripts/install-tools` installs.
 pub fn library() -> PathBuf {
@@ -56,7 +56,11 @@ impl Effects {
     fn of(command: &mut Command, prepare: impl Fn(&Folder)) -> Result<Self> {
         let folder = Folder::default();
         prepare(&folder);
-        let finished = command.current_dir(folder.path("")).finish();
+        let done = command.current_dir(folder.path("")).stdin(Stdio::null()).output()?;
+        // Output need not be text, and every byte counts.
+        let [stdout, stderr] =
+            [done.stdout, done.stderr].map(|it| it.into_iter().map(char::from).collect());
+        let finished = Finished { status: done.status.code(), stdout, stderr };
         let (mut files, mut pending) = (BTreeMap::new(), vec![PathBuf::new()]);
         while let Some(name) = pending.pop() {
             let path = folder.path(&name);
@@ -71,6 +75,11 @@ impl Effects {
             files.insert(name, contents);
         }
         Ok(Self { finished, files })
+    }
+
+    /// The contents of a file that it left.
+    pub fn file(&self, name: &str) -> Option<&[u8]> {
+        self.files.get(Path::new(name)).map(Vec::as_slice)
     }
 
     /// Fails with the first difference from Wasmtime's.

@@ -2,6 +2,7 @@
 
 pub mod c;
 pub mod engine;
+pub mod published;
 pub mod smith;
 
 use anyhow::Result;

@@ -1,8 +1,9 @@
 //! Campaigns on WebAssembly.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
+use ccgen::settings::Opt;
 use ccgen_tests::campaign::c::{self, Source};
-use ccgen_tests::campaign::{Subject, Way, smith};
+use ccgen_tests::campaign::{Subject, Way, published, smith};
 use ccgen_tests::{TARGETS, programs};
 use std::process::ExitCode;
 
@@ -43,6 +44,8 @@ enum Campaign {
     Csmith,
     /// wasm-smith's modules, against Wasmtime
     Smith,
+    /// Programs from PyPI and npm, and in Go and Rust, against Wasmtime
+    Published,
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
@@ -66,6 +69,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         ),
         Campaign::Torture => run_c(c::torture()?),
         Campaign::Csmith => run_c(seeds(500).map(Source::Csmith).collect()),
+        Campaign::Published => {
+            let Way { flat: false, qemu: false, opt: Opt::Speed, fuel: None } = args.way else {
+                bail!("published programs are run with ccgen's defaults");
+            };
+            published::run(is_wanted, &args.isa)
+        }
         Campaign::Smith => {
             ensure!(!args.way.flat, "random modules are not trusted programs");
             smith::run(seeds(2000), &subjects)

@@ -10,6 +10,7 @@ mod page;
 mod scaling;
 mod simulator;
 mod targets;
+mod wasm2c;
 
 use anyhow::Result;
 use ccgen_tests::programs;
@@ -33,6 +34,8 @@ enum Section {
     Code,
     /// Instructions, cycles and bytes on the targets that have no other compiler
     Targets,
+    /// A checked library against wasm2c, and the cost of fuel
+    Wasm2c,
     /// Compile time, against upstream Cranelift
     CompileTime,
     /// Instructions and compile time with our register allocator, against regalloc2
@@ -54,6 +57,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         let parts = match section {
             Section::Code => code::measure(names),
             Section::Targets => targets::measure(names),
+            Section::Wasm2c => wasm2c::measure(names),
             Section::CompileTime => compile_time::measure(names),
             Section::Allocator => allocator::measure(names),
             Section::Simulator => simulator::measure(),

@@ -18,6 +18,10 @@ impl Part {
         Self { page: "docs/performance.md", name, text }
     }
 
+    pub fn of_page(page: &'static str, name: &'static str, text: String) -> Self {
+        Self { page, name, text }
+    }
+
     pub fn of_readme(name: &'static str, text: String) -> Self {
         Self { page: "README.md", name, text }
     }
