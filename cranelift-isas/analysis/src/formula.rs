@@ -221,8 +221,12 @@ impl<'a> Formulas<'a> {
         self.constant(terms, wide)
     }
 
+    /// Every part of a wide register goes by the name of the first.
     pub fn register(&mut self, terms: &Terms, file: FileId, index: ExprId) -> Option<RegisterName> {
-        Some(RegisterName(file, self.find(terms, index, Some(self.isa[file].names.len()))?))
+        Some(RegisterName(
+            self.isa.whole(file),
+            self.find(terms, index, Some(self.isa[file].names.len()))?,
+        ))
     }
 
     /// A term as a register plus a constant, with the term for that register.
@@ -232,6 +236,9 @@ impl<'a> Formulas<'a> {
             _ => (id, Formula::Constant(0)),
         };
         let Expr::Register(file, index) = terms[base].expr else { return None };
+        if self.isa.register_bits(file) > 128 {
+            return None;
+        }
         Some((base, Displaced { base: self.register(terms, file, index)?, offset }))
     }
 }

@@ -58,7 +58,9 @@ fn flag_files(machine: &Machine) -> Vec<FileId> {
     let forms = machine.forms.iter().filter(|it| it.writes_flags && it.yields != Yield::Effect);
     let effects = forms.flat_map(|form| &machine.isa[form.instruction].effects);
     let files = effects.filter_map(|effect| match effect.action {
-        Action::Register { file, .. } => Some(file).filter(|&file| !holds_values(file)),
+        Action::Register { file, .. } => {
+            Some(machine.isa.whole(file)).filter(|&file| !holds_values(file))
+        }
         _ => None,
     });
     let mut files: Vec<FileId> = files.collect();

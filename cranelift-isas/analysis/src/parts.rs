@@ -158,7 +158,9 @@ impl<'a, 'f> Abstraction<'a, 'f> {
 
     fn register(&mut self, file: FileId, index: ExprId) -> Option<u8> {
         let name = self.formulas.register(self.terms, file, index)?;
+        // A hole stands for a whole register, which one term must be able to hold.
         self.hole(Hole::Register(file), name.1)
+            .filter(|_| self.formulas.isa.register_bits(file) <= 128)
     }
 
     fn constant(&mut self, formula: Formula, width: u8) -> Option<ExprId> {

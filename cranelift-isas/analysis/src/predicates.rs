@@ -3,7 +3,8 @@
 //! A field counts if it is read only by a condition that all of an instruction's effects share.
 
 use ccgen_model::{
-    Action, BinaryOp, Expr, ExprId, Instruction, Isa, State, Terms, WithFields, fields_in, unpack,
+    Action, BinaryOp, Expr, ExprId, Instruction, Isa, Register, State, Terms, WithFields,
+    fields_in, unpack,
 };
 use ccgen_tables::{Enabled, Guard, GuardId, Predicate, Predication, Test, TestId};
 use rayon::prelude::*;
@@ -70,7 +71,11 @@ fn setting(isa: &Isa, instruction: &Instruction, conditions: &[ExprId], fields: 
         None if state.loads.is_empty() && !state.opaque && !terms.reads(all).pc => {
             let inner = terms.negated(all);
             let graph = terms.graph.extract([inner.unwrap_or(all)]).0;
-            Setting::If(Test { reads: state.reads.to_vec(), graph }, inner.is_none())
+            let whole = |it: &Register| Register { file: isa.whole(it.file), ..*it };
+            Setting::If(
+                Test { reads: state.reads.iter().map(whole).collect(), graph },
+                inner.is_none(),
+            )
         }
         _ => Setting::Other,
     }

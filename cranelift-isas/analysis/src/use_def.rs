@@ -115,6 +115,13 @@ impl Summary<'_> {
             if let Some((_, sum)) = self.formulas.displaced(terms, write.value) {
                 self.sums.add((name.clone(), sum), at, &case.domains);
             }
+            // A wide register of which some part stays as it was is read too.
+            let is_written =
+                |part| writes.iter().any(|it| (it.file, it.index) == (part, write.index));
+            if !self.formulas.isa.parts(write.file).all(is_written) {
+                self.data.insert(name.clone());
+                self.uses.add(name.clone(), at, &case.domains);
+            }
             self.defs.add(name, at, &case.domains);
         }
         for effect in &case.effects {

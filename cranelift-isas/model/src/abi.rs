@@ -19,6 +19,9 @@ pub struct Abi {
     /// The result registers of all files, in order.
     pub results: Vec<Register>,
     pub callee_saved: Vec<Register>,
+    /// The callee-saved registers of which only some low bits are kept, and how many.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub saved_widths: Vec<(Register, u16)>,
     pub caller_saved: Vec<Register>,
     /// The alignment of the stack pointer in bytes.
     pub stack_alignment: Option<u32>,
@@ -42,6 +45,13 @@ pub struct Abi {
     pub global_address: Option<Callable>,
     pub constant_sequences: Vec<PseudoId>,
     pub adjustment_sequences: Vec<PseudoId>,
+}
+
+impl Abi {
+    /// The number of low bits that a callee keeps of a register, if that is not all of them.
+    pub fn saved_bits(&self, register: Register) -> Option<u16> {
+        self.saved_widths.iter().rfind(|saved| saved.0 == register).map(|saved| saved.1)
+    }
 }
 
 /// How a value of two registers is passed. By default it takes the next two, or the last one and

@@ -56,6 +56,22 @@ impl Isa {
     pub fn register_name(&self, register: Register) -> &str {
         &self[register.file].names[usize::from(register.index)][0]
     }
+
+    /// The file by which the registers of `file` are known: the one with their lowest bits.
+    pub fn whole(&self, file: FileId) -> FileId {
+        self[file].part_of.unwrap_or(file)
+    }
+
+    /// All the files that hold bits of the registers of `file`, the lowest first.
+    pub fn parts(&self, file: FileId) -> impl Iterator<Item = FileId> + Clone {
+        let first = self.whole(file);
+        std::iter::once(first).chain(self[first].upper.iter().copied())
+    }
+
+    /// The width of the registers of `file`, with all their parts.
+    pub fn register_bits(&self, file: FileId) -> u32 {
+        self.parts(file).map(|part| u32::from(self[part].width)).sum()
+    }
 }
 
 /// A place in a description.
@@ -74,12 +90,19 @@ pub struct Origin {
 pub struct RegisterFile {
     /// Its name in the description.
     pub name: String,
-    /// The width of each register in bits.
+    /// The width of each register in bits, without those in `upper`.
     pub width: u8,
     /// The names of each register, the one to print first. There is at least one for each.
     pub names: Vec<Vec<String>>,
     /// The DWARF number of its first register.
     pub dwarf_base: Option<u16>,
+    /// For registers of over 128 bits, the files that hold their further bits, the lowest first.
+    /// Those have the same number of registers, and all but the last are 128 bits wide.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub upper: Vec<FileId>,
+    /// The file that lists this one in its `upper`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part_of: Option<FileId>,
 }
 
 /// One register.

@@ -99,6 +99,7 @@ pub const KNOWN: &[(&str, Site, usize, usize)] = &[
     ("reserved", Site::Abi, 1, MANY),
     ("struct return", Site::Abi, 1, 1),
     ("linkage area", Site::Abi, 1, 1),
+    ("saved width", Site::Abi, 2, MANY),
     ("spare", Site::Abi, 1, MANY),
     ("wide by reference", Site::Abi, 0, 0),
     ("no stack structures", Site::Abi, 0, 0),

@@ -12,8 +12,12 @@ pub const EXPANSION_STEPS: u64 = 12_000_000;
 pub const EVALUATION_STEPS: u64 = 8_000_000;
 /// The bytes of one name or string that macros or concatenation build.
 pub const TEXT_BYTES: usize = 4096;
-/// The bits of a value.
-pub const WIDTH: u32 = 128;
+/// The bits of a value, and the values of an index of `forall`.
+pub const WIDTH: u32 = 4096;
+/// The dimensions of a tensor, beside its elements' width.
+pub const DIMENSIONS: usize = 4;
+/// The register files, counting one for each 128 bits of a register.
+pub const REGISTER_FILES: usize = u16::MAX as usize;
 /// The registers of one file.
 pub const FILE_REGISTERS: u32 = 1 << 16;
 /// The registers of all files together.

@@ -90,8 +90,20 @@ pub enum Kind {
     Raise,
     /// `I{a = x, b = y}` in a pseudo instruction: I, a, x, b, y.
     Issue,
+    /// The body, then each `Index`.
+    Forall(Combine),
+    /// `i in a..b`: a, b, and perhaps the type of `i`.
+    Index(Symbol),
     /// A construct that is parsed but has no meaning here.
     Unsupported(Symbol),
+}
+
+/// What `forall` makes of its body's instances.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Combine {
+    Do,
+    Tensor,
+    Fold(Operator),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

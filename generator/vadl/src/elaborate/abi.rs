@@ -99,6 +99,22 @@ impl Elaborator<'_> {
         for registers in self.annotations(heading, "spare") {
             abi.spare.get_or_insert_default().extend(self.fixed_registers(registers)?);
         }
+        for values in self.annotations(heading, "saved width") {
+            let &[width, ref registers @ ..] = values else { continue };
+            let bits: u16 = self.bounded(width)?;
+            for register in self.fixed_registers(registers)? {
+                let whole = self.isa.register_bits(register.file);
+                if !bits.is_power_of_two() || !(8..=whole).contains(&bits.into()) {
+                    return Err(self.fault(
+                        width,
+                        format!(
+                            "a saved width is a power of two from 8 to the register's {whole} bits"
+                        ),
+                    ));
+                }
+                abi.saved_widths.extend((u32::from(bits) < whole).then_some((register, bits)));
+            }
+        }
         let struct_return = self.annotation_value(heading, "struct return");
         abi.struct_return = struct_return.map(|tree| self.fixed_register(tree)).transpose()?;
         if let Some(tree) = self.annotation_value(heading, "linkage area") {

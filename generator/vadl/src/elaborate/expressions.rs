@@ -3,6 +3,8 @@
 use super::Elaborator;
 use super::dialect::Construct;
 use super::meanings::Meaning;
+use super::parts::PartTerms;
+use super::tensors::Tensor;
 use super::values::{Class, Type, Typed, Value};
 use crate::diagnostics::{Checked, Problem};
 use crate::syntax::{Binding, Body, DefinitionId, Kind, Name, Operator, Symbol, Tree};
@@ -89,6 +91,9 @@ impl Elaborator<'_> {
                 self.bind(name, status, value, |this| this.evaluate(body))
             }
             (Kind::Match, &[value, ref arms @ ..]) => self.selection(value, arms, tree),
+            (Kind::Forall(combine), &[body, ref indices @ ..]) => {
+                self.forall(combine, indices, body, tree)
+            }
             (Kind::Unsupported(keyword), _) => Err(self.unsupported(keyword, tree)),
             (Kind::Range, _) => Err(self.fault(tree, "a range can only pick bits of a value")),
             _ => Err(self.fault(tree, "this is not a value")),
@@ -262,22 +267,21 @@ impl Elaborator<'_> {
         }
         let whole = match self.evaluate(callee)? {
             Value::Exact(value) => {
-                Typed { id: self.build.constant(value as u128, 128), ty: Type::bits(128) }
+                Value::typed(self.build.constant(value as u128, 128), Type::bits(128))
             }
-            other => self.sized(other, callee)?,
+            tensor @ Value::Tensor(..) => tensor,
+            other => Value::Typed(self.sized(other, callee)?),
         };
-        let pieces = self.bit_ranges(arguments, whole.ty.width, tree)?;
-        let id = self.build.gather(whole.id, &pieces);
-        Ok(Value::typed(id, Type::bits(self.build.width(id))))
+        self.pick(whole, arguments, tree)
     }
 
     /// The lowest bit and the length of each range, in a value of `width` bits.
     pub(super) fn bit_ranges(
         &mut self,
         ranges: &[Tree],
-        width: u8,
+        width: u32,
         tree: Tree,
-    ) -> Checked<Vec<(u8, u8)>> {
+    ) -> Checked<Vec<(u32, u32)>> {
         let mut pieces = Vec::new();
         for &range in ranges {
             let (high, low) = match self.syntax.parts(range) {
@@ -292,9 +296,9 @@ impl Elaborator<'_> {
                 let help = format!("write `{low}..{high}`");
                 return Err(self.fault(range, "a range starts with its highest bit").help(help));
             }
-            pieces.push((low as u8, (high - low + 1) as u8));
+            pieces.push((low as u32, (high - low + 1) as u32));
         }
-        self.width_within_limit(pieces.iter().map(|piece| i128::from(piece.1)).sum(), tree)?;
+        self.total_within_limit(pieces.iter().map(|piece| i128::from(piece.1)).sum(), tree)?;
         Ok(pieces)
     }
 
@@ -362,12 +366,12 @@ impl Elaborator<'_> {
         if values.is_empty() || values.iter().any(|value| matches!(value, Value::Text(_))) {
             return self.join_text(values, tree);
         }
-        let sized = values.into_iter().zip(parts).map(|(value, &part)| self.sized(value, part));
-        let sized: Vec<Typed> = sized.collect::<Checked<_>>()?;
+        let sized = values.into_iter().zip(parts).map(|(value, &part)| self.parts_of(value, part));
+        let sized: Vec<_> = sized.collect::<Checked<_>>()?;
         let width = self
-            .width_within_limit(sized.iter().map(|part| i128::from(part.ty.width)).sum(), tree)?;
-        let id = sized[1..].iter().fold(sized[0].id, |high, low| self.build.concat(high, low.id));
-        Ok(Value::typed(id, Type::new(Class::Bits, width)))
+            .total_within_limit(sized.iter().map(|part| i128::from(part.1.width())).sum(), tree)?;
+        let pieces = Vec::from_iter(sized.into_iter().rev().flat_map(|part| part.0));
+        Ok(Tensor::bits(width).holding(self.build.join(&pieces)))
     }
 
     pub(super) fn member(&mut self, whole: Value, member: Symbol, tree: Tree) -> Checked<Value> {

@@ -118,7 +118,9 @@ impl Elaborator<'_> {
         let (text, width) = (self.spelling(name.symbol), format.ty.width);
         let (pieces, ty) = match *entry {
             FormatEntry::Ranged(ref ranges, ty) if !ranges.is_empty() => (
-                self.bit_ranges(ranges, width, ranges[0])?,
+                (self.bit_ranges(ranges, width.into(), ranges[0])?.into_iter())
+                    .map(|(low, length)| (low as u8, length as u8))
+                    .collect(),
                 ty.map(|ty| self.sized_type(ty)).transpose()?,
             ),
             FormatEntry::Next(ty) => {

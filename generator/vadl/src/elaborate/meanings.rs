@@ -3,6 +3,7 @@
 use super::Elaborator;
 use super::formats::Format;
 use super::registers::Shape;
+use super::tensors::Tensor;
 use super::values::{Class, Declared, Type, Typed, Value};
 use crate::diagnostics::{Checked, Problem};
 use crate::syntax::{Body, DefinitionId, Kind, Name, Symbol, Tree};
@@ -15,6 +16,8 @@ use std::rc::Rc;
 pub enum Constant {
     Exact(i128),
     Typed(u128, Type),
+    /// The value of each part.
+    Tensor(Rc<[u128]>, Tensor),
     Text(Rc<str>),
 }
 
@@ -133,6 +136,10 @@ impl Elaborator<'_> {
             Value::Typed(Typed { id, ty }) => {
                 self.build.value(id).map(|bits| Constant::Typed(bits, ty))
             }
+            Value::Tensor(parts, ty) => {
+                let values: Option<_> = parts.iter().map(|&part| self.build.value(part)).collect();
+                values.map(|values| Constant::Tensor(values, ty))
+            }
             Value::Text(phrase) => phrase.literal().map(|text| Constant::Text(text.into())),
             _ => None,
         };
@@ -143,6 +150,12 @@ impl Elaborator<'_> {
         match *constant {
             Constant::Exact(value) => Ok(Value::Exact(value)),
             Constant::Typed(bits, ty) => Ok(Value::typed(self.build.constant(bits, ty.width), ty)),
+            Constant::Tensor(ref values, ty) => {
+                let parts = values.iter().zip(super::parts::spans(ty.width()));
+                Ok(ty.holding(
+                    parts.map(|(&bits, span)| self.build.constant(bits, span.1)).collect(),
+                ))
+            }
             Constant::Text(ref text) => self.literal_text(text, tree),
         }
     }
@@ -184,13 +197,9 @@ impl Elaborator<'_> {
 
     /// The type that a tree names.
     pub(super) fn declared(&mut self, tree: Tree) -> Checked<Declared> {
-        if let (Kind::Sized, &[base, size]) = self.syntax.parts(tree) {
-            let base = self.nested(self.syntax.span(tree), |this| this.declared(base))?;
-            let Declared::Unsized(class) = base else {
-                return Err(self.fault(tree, "this type has a size already"));
-            };
-            let width = self.number(size)?;
-            return Ok(Declared::Sized(Type::new(class, self.width_within_limit(width, tree)?)));
+        if self.syntax.kind(tree) == Kind::Sized {
+            let (base, sizes) = self.sizes(tree)?;
+            return Ok(self.with_sizes(base, &sizes, tree)?.declared());
         }
         let name = self.syntax.name(tree).ok_or_else(|| self.fault(tree, "this is not a type"))?;
         Ok(match self.spelling(name.symbol) {
@@ -209,9 +218,9 @@ impl Elaborator<'_> {
     }
 
     pub(super) fn sized_type(&mut self, tree: Tree) -> Checked<Type> {
-        match self.declared(tree)? {
-            Declared::Sized(ty) => Ok(ty),
-            _ => Err(self.fault(tree, "this type needs a width, as in `Bits<32>`")),
-        }
+        let ty = self.tensor_type(tree)?;
+        ty.narrow().ok_or_else(|| {
+            self.fault(tree, format!("expected a plain type of at most 128 bits, but this is {ty}"))
+        })
     }
 }

@@ -9,17 +9,20 @@ mod builtins;
 mod dialect;
 mod expressions;
 mod floats;
+mod forall;
 mod formats;
 mod instructions;
 mod meanings;
 mod names;
 mod operators;
+mod parts;
 mod places;
 mod platform;
 mod pseudos;
 mod register_names;
 mod registers;
 mod statements;
+mod tensors;
 mod text;
 mod values;
 
@@ -127,6 +130,8 @@ struct Frame {
     bytes: u8,
     in_pseudo: bool,
     effects: Vec<Effect>,
+    /// The files whose registers are written lane by lane.
+    lane_files: Vec<FileId>,
     /// The condition under which an exception has ended the instruction.
     raised: Option<ExprId>,
     /// Conditions, any of which makes the behaviour undefined.

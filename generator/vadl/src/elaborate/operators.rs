@@ -19,7 +19,12 @@ impl Elaborator<'_> {
                 let condition = self.convert(value, Type::BOOL, tree)?;
                 return Ok(Value::typed(self.build.not(condition), Type::BOOL));
             }
-            (UnaryOperator::Negate, _) if value.is_unsized() => {
+            (UnaryOperator::Invert, Value::Tensor(parts, ty)) => {
+                return Ok(ty.holding(parts.iter().map(|&part| self.build.not(part)).collect()));
+            }
+            (UnaryOperator::Negate, _)
+                if value.is_unsized() || matches!(value, Value::Tensor(..)) =>
+            {
                 return self.binary(Operator::Subtract, [Value::Exact(0), value], None, tree);
             }
             (UnaryOperator::Negate, _) => UnaryOp::Neg,
@@ -46,6 +51,12 @@ impl Elaborator<'_> {
             }
             (Add, [Value::Text(_), _] | [_, Value::Text(_)]) => {
                 self.join_text(operands.into(), tree)
+            }
+            (ShiftLeft | ShiftRight | RotateLeft | RotateRight, &[_, Value::Tensor(_, count)]) => {
+                Err(self.too_wide(tree, count))
+            }
+            (_, [Value::Tensor(..), _] | [_, Value::Tensor(..)]) => {
+                self.binary_parts(operator, operands, signed, tree)
             }
             (_, &[Value::Exact(a), Value::Exact(b)]) => self.exact(operator, a, b, tree),
             (_, [Value::Choice(a), b]) if b.is_unsized() => self

@@ -1,8 +1,10 @@
 //! What can be read and assigned: registers, memory, the program counter, and views of them.
 
 use super::Elaborator;
+use super::parts::{PartTerms, Parts, spans};
 use super::registers::Source;
-use super::values::{Type, Value};
+use super::tensors::Tensor;
+use super::values::Value;
 use crate::diagnostics::{Checked, Problem};
 use crate::syntax::{Body, DefinitionId, Kind, Symbol, Tree};
 use ccgen_model::{Action, BinaryOp, Effect, Expr, ExprId, FileId};
@@ -16,7 +18,7 @@ pub enum Place {
     },
     Memory {
         address: ExprId,
-        width: u8,
+        width: u32,
     },
     /// It reads as the address so many instructions ahead.
     Counter {
@@ -24,21 +26,28 @@ pub enum Place {
         width: u8,
     },
     /// It drops writes.
-    Constant(ExprId),
+    Constant(Parts),
     Part {
         of: Rc<Place>,
-        low: u8,
-        width: u8,
+        low: u32,
+        width: u32,
     },
     /// A part whose writes fill the rest with zeros, or with their sign.
     Extending {
         of: Rc<Place>,
-        low: u8,
-        width: u8,
+        low: u32,
+        width: u32,
         signed: bool,
     },
     /// The highest comes first, and each has its width.
-    Joined(Vec<(Place, u8)>),
+    Joined(Vec<(Place, u32)>),
+    /// One of the elements of a tensor, by an index that is no constant.
+    Element {
+        of: Rc<Place>,
+        index: ExprId,
+        count: u32,
+        width: u32,
+    },
     Either {
         when: ExprId,
         then: Rc<Place>,
@@ -51,7 +60,9 @@ impl Place {
     pub fn register(&self) -> Option<(FileId, ExprId)> {
         match self {
             &Self::Register { file, index } => Some((file, index)),
-            Self::Part { of, .. } | Self::Extending { of, .. } => of.register(),
+            Self::Part { of, .. } | Self::Extending { of, .. } | Self::Element { of, .. } => {
+                of.register()
+            }
             Self::Either { otherwise, .. } => otherwise.register(),
             Self::Joined(parts) => parts.last()?.0.register(),
             _ => None,
@@ -59,9 +70,9 @@ impl Place {
     }
 
     /// The given pieces of it, the first highest.
-    pub fn pieces(self, pieces: &[(u8, u8)]) -> Self {
+    pub fn pieces(self, pieces: &[(u32, u32)]) -> Self {
         let of = Rc::new(self);
-        let part = |&(low, width): &(u8, u8)| Self::Part { of: of.clone(), low, width };
+        let part = |&(low, width): &(u32, u32)| Self::Part { of: of.clone(), low, width };
         match pieces {
             [only] => part(only),
             _ => Self::Joined(pieces.iter().map(|piece| (part(piece), piece.1)).collect()),
@@ -72,7 +83,7 @@ impl Place {
 #[derive(Clone)]
 pub struct Location {
     pub place: Place,
-    pub ty: Type,
+    pub ty: Tensor,
 }
 
 impl Elaborator<'_> {
@@ -110,8 +121,15 @@ impl Elaborator<'_> {
                 let Some(whole) = self.nested(span, |this| this.locate(callee))? else {
                     return Ok(None);
                 };
-                let pieces = self.bit_ranges(arguments, whole.ty.width, tree)?;
-                let ty = Type::bits(pieces.iter().map(|piece| piece.1).sum());
+                if let Some((count, ty)) = whole.ty.elements() {
+                    let index = self.element_index(arguments, count, tree)?;
+                    return Ok(Some(Location {
+                        place: self.lane(whole.place, index, count, ty.width()),
+                        ty,
+                    }));
+                }
+                let pieces = self.bit_ranges(arguments, whole.ty.width(), tree)?;
+                let ty = Tensor::bits(pieces.iter().map(|piece| piece.1).sum());
                 Ok(Some(Location { place: whole.place.pieces(&pieces), ty }))
             }
             (Kind::Member(member), &[whole]) => {
@@ -143,11 +161,11 @@ impl Elaborator<'_> {
                     return Err(Problem::unsupported(self.syntax.span(base), "a second memory"));
                 }
                 let cells = size.map_or(Ok(1), |size| self.number(size))?;
-                let width = self.width_within_limit(cells.saturating_mul(8), tree)?;
+                let width = self.total_within_limit(cells.saturating_mul(8), tree)?;
                 let address = self.evaluate_as(address, address_type)?;
                 Ok(Some(Location {
                     place: Place::Memory { address, width },
-                    ty: Type::bits(width),
+                    ty: Tensor::bits(width),
                 }))
             }
             (Source::Memory(_), ..) | (_, Some(_), None, [] | [_, _, ..]) => {
@@ -171,11 +189,12 @@ impl Elaborator<'_> {
                 ..whole
             }));
         }
-        let Some(format) = whole.ty.format else { return Ok(None) };
+        let Some(format) = whole.ty.narrow().and_then(|ty| ty.format) else { return Ok(None) };
         let format = self.format(format, self.definition(format).name)?;
         Ok(format.position(member).map(|position| {
             let field = &format.fields[position];
-            Location { place: whole.place.pieces(&field.bits.pieces), ty: field.ty }
+            let pieces = field.bits.pieces.iter().map(|&(low, width)| (low.into(), width.into()));
+            Location { place: whole.place.pieces(&Vec::from_iter(pieces)), ty: field.ty.into() }
         }))
     }
 
@@ -186,40 +205,67 @@ impl Elaborator<'_> {
         }
     }
 
-    pub(super) fn read(&mut self, location: Location, tree: Tree) -> Checked<Value> {
-        Ok(Value::typed(self.load(&location.place, tree)?, location.ty))
+    /// One of the `count` elements of a place.
+    pub(super) fn lane(&self, whole: Place, index: ExprId, count: u32, width: u32) -> Place {
+        match self.build.value(index) {
+            Some(index) => whole.pieces(&[(index as u32 * width, width)]),
+            None => Place::Element { of: whole.into(), index, count, width },
+        }
     }
 
-    fn load(&mut self, place: &Place, tree: Tree) -> Checked<ExprId> {
+    pub(super) fn read(&mut self, location: Location, tree: Tree) -> Checked<Value> {
+        Ok(location.ty.holding(self.load(&location.place, tree)?))
+    }
+
+    /// The address of some bits of an access of `width` bits.
+    fn address_of(&mut self, start: ExprId, width: u32, low: u32, length: u8) -> ExprId {
+        let offset = if self.isa.big_endian { width - low - u32::from(length) } else { low } / 8;
+        self.build.with_constant(BinaryOp::Add, start, offset.into())
+    }
+
+    fn load(&mut self, place: &Place, tree: Tree) -> Checked<Parts> {
         self.charge(self.syntax.span(tree), 1)?;
         Ok(match *place {
             Place::Register { file, index } => {
-                self.build.node(Expr::Register(file, index), self.isa[file].width)
+                let parts = self.isa.parts(file);
+                parts
+                    .map(|part| self.build.node(Expr::Register(part, index), self.isa[part].width))
+                    .collect()
             }
-            Place::Memory { address, width } => self.build.node(Expr::Memory(address), width),
+            Place::Memory { address, width } => {
+                let part = |(low, length)| {
+                    let address = self.address_of(address, width, low, length);
+                    self.build.node(Expr::Memory(address), length)
+                };
+                spans(width).map(part).collect()
+            }
             Place::Counter { ahead, width } => {
                 let own = self.build.node(Expr::Pc, self.isa.address_width);
                 let distance =
                     self.build.constant((ahead * self.frame.bytes).into(), self.isa.address_width);
                 let address = self.build.binary(BinaryOp::Add, own, distance);
-                self.build.resize(address, width, false)
+                vec![self.build.resize(address, width, false)]
             }
-            Place::Constant(value) => value,
+            Place::Constant(ref value) => value.clone(),
             Place::Part { ref of, low, width } | Place::Extending { ref of, low, width, .. } => {
                 let whole = self.load(of, tree)?;
-                self.build.slice(whole, low, width)
+                self.build.extract(&whole, low, width)
             }
-            Place::Joined(ref parts) => {
-                let mut value = self.load(&parts[0].0, tree)?;
-                for part in &parts[1..] {
-                    let low = self.load(&part.0, tree)?;
-                    value = self.build.concat(value, low);
+            Place::Joined(ref places) => {
+                let mut pieces = Vec::new();
+                for (place, _) in places {
+                    pieces.splice(0..0, self.load(place, tree)?);
                 }
-                value
+                self.build.join(&pieces)
+            }
+            Place::Element { ref of, index, width, .. } => {
+                let whole = self.load(of, tree)?;
+                self.charge(self.syntax.span(tree), 4 * whole.len())?;
+                self.build.element(&whole, index, width)
             }
             Place::Either { when, ref then, ref otherwise } => {
                 let (then, otherwise) = (self.load(then, tree)?, self.load(otherwise, tree)?);
-                self.build.select(when, then, otherwise)
+                self.build.choose(when, &then, &otherwise)
             }
         })
     }
@@ -237,30 +283,44 @@ impl Elaborator<'_> {
     pub(super) fn store(
         &mut self,
         place: &Place,
-        low: u8,
-        value: ExprId,
+        low: u32,
+        value: &[ExprId],
         guard: ExprId,
         tree: Tree,
     ) -> Checked<()> {
-        self.charge(self.syntax.span(tree), 1)?;
-        let length = self.build.width(value);
+        self.charge(self.syntax.span(tree), value.len())?;
+        let length = self.build.total(value);
+        // The bits of `value` that fall among `width` from `start`, and their lowest bit there.
+        let within = |this: &mut Self, start: u32, width: u32| {
+            let (from, to) = (low.max(start), (low + length).min(start + width));
+            (from < to).then(|| (this.build.extract(value, from - low, to - from), from - start))
+        };
         match *place {
             Place::Register { file, index } => {
-                self.effect(guard, Action::Register { file, index, low, value })
+                let files = Vec::from_iter(self.isa.parts(file));
+                for (file, (start, width)) in
+                    files.into_iter().zip(spans(self.isa.register_bits(file)))
+                {
+                    let Some((piece, low)) = within(self, start, width.into()) else { continue };
+                    self.effect(
+                        guard,
+                        Action::Register { file, index, low: low as u8, value: piece[0] },
+                    );
+                }
             }
             Place::Memory { address, width } if (low | length).is_multiple_of(8) => {
-                let offset = if self.isa.big_endian { width - low - length } else { low } / 8;
-                let offset = self.build.constant(offset.into(), self.build.width(address));
-                let address = self.build.binary(BinaryOp::Add, address, offset);
-                self.effect(guard, Action::Memory { address, value });
+                for (&value, (start, length)) in value.iter().zip(spans(length)) {
+                    let address = self.address_of(address, width, low + start, length);
+                    self.effect(guard, Action::Memory { address, value });
+                }
             }
-            Place::Memory { address, .. } => {
+            Place::Memory { .. } => {
                 let value = self.with_part_replaced(place, low, value, tree)?;
-                self.effect(guard, Action::Memory { address, value });
+                self.store(place, 0, &value, guard, tree)?;
             }
             Place::Counter { .. } => {
                 let target = self.with_part_replaced(place, low, value, tree)?;
-                let target = self.build.resize(target, self.isa.address_width, false);
+                let target = self.build.resize(target[0], self.isa.address_width, false);
                 self.effect(guard, Action::Jump { target });
             }
             Place::Constant(_) => {}
@@ -270,21 +330,33 @@ impl Elaborator<'_> {
             Place::Extending { ref of, low: start, signed, .. } => {
                 let (part, whole) =
                     (self.with_part_replaced(place, low, value, tree)?, self.load(of, tree)?);
-                let extended = self.build.resize(part, self.build.width(whole), signed);
-                let start = self.build.constant(start.into(), 8);
-                let placed = self.build.binary(BinaryOp::Shl, extended, start);
-                self.store(of, 0, placed, guard, tree)?;
+                let extended = self.build.refit(&part, self.build.total(&whole), signed);
+                let placed = match extended[..] {
+                    [only] => {
+                        let start = self.build.constant(start.into(), 8);
+                        vec![self.build.binary(BinaryOp::Shl, only, start)]
+                    }
+                    _ => self.build.shifted(BinaryOp::Shl, &extended, start),
+                };
+                self.store(of, 0, &placed, guard, tree)?;
             }
-            Place::Joined(ref parts) => {
+            Place::Joined(ref places) => {
                 let mut start = 0;
-                for &(ref part, width) in parts.iter().rev() {
-                    let (from, to) = (low.max(start), (low + length).min(start + width));
-                    if from < to {
-                        let piece = self.build.slice(value, from - low, to - from);
-                        self.store(part, from - start, piece, guard, tree)?;
+                for &(ref place, width) in places.iter().rev() {
+                    if let Some((piece, low)) = within(self, start, width) {
+                        self.store(place, low, &piece, guard, tree)?;
                     }
                     start += width;
                 }
+            }
+            Place::Element { ref of, index, count, width } => {
+                let first = self.frame.effects.len();
+                for number in 0..count {
+                    let is_chosen = self.build.equals(index, number.into());
+                    let guard = self.build.and(guard, is_chosen);
+                    self.store(of, number * width + low, value, guard, tree)?;
+                }
+                self.note_lanes(first);
             }
             Place::Either { when, ref then, ref otherwise } => {
                 for (condition, place) in [(when, then), (self.build.not(when), otherwise)] {
@@ -300,20 +372,11 @@ impl Elaborator<'_> {
     fn with_part_replaced(
         &mut self,
         place: &Place,
-        low: u8,
-        part: ExprId,
+        low: u32,
+        part: &[ExprId],
         tree: Tree,
-    ) -> Checked<ExprId> {
+    ) -> Checked<Parts> {
         let old = self.load(place, tree)?;
-        let (mut value, end) = (part, low + self.build.width(part));
-        if end < self.build.width(old) {
-            let above = self.build.slice(old, end, self.build.width(old) - end);
-            value = self.build.concat(above, value);
-        }
-        if low > 0 {
-            let below = self.build.slice(old, 0, low);
-            value = self.build.concat(value, below);
-        }
-        Ok(value)
+        Ok(self.build.overlay(&old, low, part))
     }
 }

@@ -51,6 +51,15 @@ impl Elaborator<'_> {
                 list.push(name);
             }
         }
+        for part in 0..self.isa.files.len() {
+            if let Some(whole) = self.isa.files[part].part_of {
+                let printed = self.isa[whole]
+                    .names
+                    .iter()
+                    .map(|names| Vec::from_iter(names.first().cloned()));
+                self.isa.files[part].names = printed.collect();
+            }
+        }
         // Only an error leaves a register without a name, and its message may need one.
         let lists = self.isa.files.iter_mut().flat_map(|file| &mut file.names);
         lists.filter(|list| list.is_empty()).for_each(|list| list.push("?".to_owned()));

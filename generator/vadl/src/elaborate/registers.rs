@@ -3,7 +3,9 @@
 use super::Elaborator;
 use super::dialect::Construct;
 use super::meanings::Meaning;
+use super::parts::{PART, spans};
 use super::places::{Location, Place};
+use super::tensors::Tensor;
 use super::values::{Declared, Type, Value};
 use crate::diagnostics::{Checked, Problem};
 use crate::limits;
@@ -15,10 +17,10 @@ use std::rc::Rc;
 pub struct Shape {
     /// The number of elements, unless it takes no index.
     pub count: Option<u32>,
-    pub element: Type,
+    pub element: Tensor,
     pub source: Source,
     /// The index and the value of each element that is a constant.
-    pub constants: Vec<(u128, u128)>,
+    pub constants: Vec<(u128, Vec<u128>)>,
 }
 
 pub enum Source {
@@ -59,7 +61,7 @@ impl Elaborator<'_> {
         };
         let no_counter = lacks("program counter", "program counter PC : Bits<32>");
         if let Some(id) = counter {
-            counter_width = Some(self.shape_of(id)?.element.width);
+            counter_width = Some(self.shape_of(id)?.element.width() as u8);
             if let Body::Counter { target: Some(target), .. } = self.definition(id).body {
                 let register = self.inside(id, |this| this.fixed_register(target))?;
                 self.counter_register = Some((register, id));
@@ -94,7 +96,7 @@ impl Elaborator<'_> {
             Body::Alias { ty, target } => self.alias(definition, ty, target)?,
             Body::Counter { ty, target } => {
                 let element = match (ty, target) {
-                    (Some(ty), _) => self.sized_type(ty)?,
+                    (Some(ty), _) => self.sized_type(ty)?.into(),
                     (None, Some(target)) => self.place(target)?.ty,
                     (None, None) => return fault("this needs a type"),
                 };
@@ -104,8 +106,8 @@ impl Elaborator<'_> {
                 (None, element, Source::Counter(ahead.map_or(0, |position| 2 - position as u8)))
             }
             Body::Memory { address, cell } => {
-                let (address, element) = (self.sized_type(address)?, self.sized_type(cell)?);
-                if self.memory == Some(id) && element.width != 8 {
+                let (address, element) = (self.sized_type(address)?, self.tensor_type(cell)?);
+                if self.memory == Some(id) && element.width() != 8 {
                     return Err(self
                         .fault(cell, "memory must be addressed in bytes")
                         .help("write `Bits<8>`"));
@@ -115,7 +117,7 @@ impl Elaborator<'_> {
             _ => return fault("this is not a register"),
         };
         if matches!(source, Source::Memory(Type { width: 65.., .. }))
-            || matches!(source, Source::Counter(_)) && element.width > 64
+            || matches!(source, Source::Counter(_)) && element.width() > 64
         {
             return fault("an address has at most 64 bits");
         }
@@ -123,35 +125,26 @@ impl Elaborator<'_> {
         Ok(Shape { count, element, source, constants })
     }
 
-    fn register_type(&mut self, ty: RegisterType) -> Checked<(Option<u32>, Type)> {
-        let (count, element, tree) = match (ty.index, self.syntax.parts(ty.element)) {
-            (Some(index), _) => {
-                let count = 1i128 << self.sized_type(index)?.width.min(100);
-                (count, self.sized_type(ty.element)?, index)
+    /// The outermost size of a type counts registers, unless it is the width of a single one.
+    fn register_type(&mut self, ty: RegisterType) -> Checked<(Option<u32>, Tensor)> {
+        let (base, mut sizes) = self.sizes(ty.element)?;
+        let widths = usize::from(matches!(base, Declared::Unsized(_)));
+        let (count, tree) = match ty.index {
+            Some(index) => (1i128 << self.sized_type(index)?.width.min(100), index),
+            None if sizes.len() <= widths => {
+                return Ok((None, self.with_sizes(base, &sizes, ty.element)?));
             }
-            (None, (Kind::Sized, &[inner, last])) => match self.syntax.parts(inner) {
-                // Dimensions are written outermost first.
-                (Kind::Sized, &[base, first])
-                    if let Declared::Unsized(class) = self.declared(base)? =>
+            None => {
+                if let (1, &[count, width]) = (widths, &sizes[..])
+                    && count != width
+                    && !self.follows_openvadl(Construct::Dimensions(count, width), ty.element)
                 {
-                    let (mut count, mut width) = (self.number(first)?, self.number(last)?);
-                    let construct = Construct::Dimensions(count, width);
-                    if count != width && !self.follows_openvadl(construct, ty.element) {
-                        (count, width) = (width, count);
-                    }
-                    (
-                        count,
-                        Type::new(class, self.width_within_limit(width, ty.element)?),
-                        ty.element,
-                    )
+                    sizes.reverse();
                 }
-                _ if let Declared::Sized(element) = self.declared(inner)? => {
-                    (self.number(last)?, element, last)
-                }
-                _ => return Ok((None, self.sized_type(ty.element)?)),
-            },
-            _ => return Ok((None, self.sized_type(ty.element)?)),
+                (sizes.remove(0), ty.element)
+            }
         };
+        let element = self.with_sizes(base, &sizes, ty.element)?;
         if !(1..=limits::FILE_REGISTERS.into()).contains(&count) {
             return Err(
                 self.fault(tree, format!("a file has 1 to {} registers", limits::FILE_REGISTERS))
@@ -164,26 +157,39 @@ impl Elaborator<'_> {
         &mut self,
         definition: &Definition,
         count: Option<u32>,
-        element: Type,
+        element: Tensor,
     ) -> Checked<FileId> {
         let count = count.unwrap_or(1) as usize;
         self.charge(definition.name.span, self.isa.files.len() / 8)?;
-        let total = count + self.isa.files.iter().map(|file| file.names.len()).sum::<usize>();
-        if total > limits::REGISTERS {
-            return Err(Problem::new(
-                definition.name.span,
-                format!("there are over {} registers", limits::REGISTERS),
-            ));
+        let (first, parts) = (self.isa.files.len(), spans(element.width()).count());
+        let total =
+            count * parts + self.isa.files.iter().map(|file| file.names.len()).sum::<usize>();
+        if total > limits::REGISTERS || first + parts > limits::REGISTER_FILES {
+            let text = format!(
+                "there are over {} registers, or {} files",
+                limits::REGISTERS,
+                limits::REGISTER_FILES
+            );
+            return Err(Problem::new(definition.name.span, text));
         }
         let dwarf_base = self.annotated_number(definition, "dwarf")?;
-        let name = self.spelling(definition.name.symbol).to_owned();
-        self.isa.files.push(RegisterFile {
-            name,
-            width: element.width,
-            names: vec![Vec::new(); count],
-            dwarf_base,
-        });
-        Ok(FileId::new(self.isa.files.len() - 1))
+        let name = self.spelling(definition.name.symbol);
+        for (low, width) in spans(element.width()) {
+            let part =
+                RegisterFile { width, names: vec![Vec::new(); count], ..RegisterFile::default() };
+            self.isa.files.push(match low {
+                0 => {
+                    let upper = (first + 1..first + parts).map(FileId::new).collect();
+                    RegisterFile { name: name.to_owned(), dwarf_base, upper, ..part }
+                }
+                _ => RegisterFile {
+                    name: format!("{name}@{low}"),
+                    part_of: Some(FileId::new(first)),
+                    ..part
+                },
+            });
+        }
+        Ok(FileId::new(first))
     }
 
     fn alias(
@@ -191,7 +197,7 @@ impl Elaborator<'_> {
         definition: &Definition,
         ty: Option<RegisterType>,
         target: Tree,
-    ) -> Checked<(Option<u32>, Type, Source)> {
+    ) -> Checked<(Option<u32>, Tensor, Source)> {
         let extends = self.annotation_value(definition, "overwrite source").map(|how| {
             match self.syntax.name(how).map(|name| self.spelling(name.symbol)) {
                 Some(how @ ("zero" | "sign")) => Ok(how == "sign"),
@@ -203,11 +209,12 @@ impl Elaborator<'_> {
         if let Some(other) = self.storage(target) {
             let shape = self.shape_of(other)?;
             let (count, element) = declared.unwrap_or((shape.count, shape.element));
-            let bits =
-                |count: Option<u32>, element: Type| count.unwrap_or(1) * u32::from(element.width);
-            let (wide, narrow) =
-                (element.width.max(shape.element.width), element.width.min(shape.element.width));
-            let narrows = count == shape.count && element.width == narrow;
+            let bits = |count: Option<u32>, element: Tensor| count.unwrap_or(1) * element.width();
+            let (wide, narrow) = (
+                element.width().max(shape.element.width()),
+                element.width().min(shape.element.width()),
+            );
+            let narrows = count == shape.count && element.width() == narrow;
             let recuts =
                 bits(count, element) == bits(shape.count, shape.element) && wide % narrow == 0;
             if matches!(shape.source, Source::Memory(_)) || !narrows && !recuts {
@@ -221,7 +228,7 @@ impl Elaborator<'_> {
         let index = self.build.constant(0, index_width(count.unwrap_or(1)));
         let found = self.with_star(index, |this| this.place(target))?.ty;
         match declared.unwrap_or((count, found)) {
-            (wanted, element) if wanted == count && element.width == found.width => {
+            (wanted, element) if wanted == count && element.width() == found.width() => {
                 Ok((count, element, Source::Alias(target, extends)))
             }
             _ => Err(self.fault(target, format!("this is {found}, which is not the alias's type"))),
@@ -254,17 +261,18 @@ impl Elaborator<'_> {
         &mut self,
         definition: &Definition,
         count: Option<u32>,
-        element: Type,
-    ) -> Checked<Vec<(u128, u128)>> {
+        element: Tensor,
+    ) -> Checked<Vec<(u128, Vec<u128>)>> {
         let mut constants = Vec::new();
         let zeros = self.annotations(definition, "zero").flatten().map(|&tree| (tree, false));
         for (tree, has_value) in
             zeros.chain(self.annotations(definition, "const").flatten().map(|&tree| (tree, true)))
         {
             let (register, value) = match (has_value, self.syntax.parts(tree)) {
-                (false, _) => (tree, self.build.constant(0, element.width)),
+                (false, _) => (tree, self.convert_parts(Value::Exact(0), element, tree)?),
                 (true, (Kind::Binary(Operator::Equal), &[register, value])) => {
-                    (register, self.evaluate_as(value, element)?)
+                    let found = self.evaluate(value)?;
+                    (register, self.convert_parts(found, element, value)?)
                 }
                 _ => return Err(self.fault(tree, "expected a register, `=` and its value")),
             };
@@ -279,7 +287,10 @@ impl Elaborator<'_> {
                     return Err(self.fault(register, format!("expected a register of `{name}`")));
                 }
             };
-            let known = self.build.value(index).zip(self.build.value(value));
+            let known = self
+                .build
+                .value(index)
+                .zip(value.iter().map(|&part| self.build.value(part)).collect());
             constants.push(known.ok_or_else(|| self.fault(tree, "this must be a constant"))?);
             if constants.len() > limits::LIST {
                 return Err(
@@ -326,7 +337,7 @@ impl Elaborator<'_> {
         let shape = self.shape_of(id)?;
         // The high price keeps a chain of aliases from making a place too deep to walk.
         self.charge(self.syntax.span(tree), 16 * shape.constants.len().saturating_sub(1))?;
-        let width = shape.element.width;
+        let width = shape.element.width();
         let mut place = match shape.source {
             Source::File(file) => self.register(file, index),
             Source::Alias(target, extends) => {
@@ -337,12 +348,13 @@ impl Elaborator<'_> {
             Source::Recut(other, extends) => {
                 extending(self.inside(id, |this| this.recut(&shape, other, index, tree))?, extends)
             }
-            Source::Counter(ahead) => Place::Counter { ahead, width },
+            Source::Counter(ahead) => Place::Counter { ahead, width: width as u8 },
             Source::Memory(_) => return Err(self.fault(tree, "memory needs an address")),
         };
-        for &(fixed, value) in &shape.constants {
-            let (when, value) =
-                (self.build.equals(index, fixed), self.build.constant(value, width));
+        for (fixed, values) in &shape.constants {
+            let when = self.build.equals(index, *fixed);
+            let parts = values.iter().zip(spans(width));
+            let value = parts.map(|(&value, span)| self.build.constant(value, span.1)).collect();
             place = self.either(when, Place::Constant(value), place);
         }
         Ok(Location { place, ty: shape.element })
@@ -370,7 +382,7 @@ impl Elaborator<'_> {
         tree: Tree,
     ) -> Checked<Place> {
         let source = self.shape_of(other)?;
-        let (width, theirs) = (shape.element.width, source.element.width);
+        let (width, theirs) = (shape.element.width(), source.element.width());
         if shape.count == source.count {
             let whole = self.element(other, index, tree)?.place;
             return Ok(if width == theirs { whole } else { whole.pieces(&[(0, width)]) });
@@ -398,6 +410,9 @@ impl Elaborator<'_> {
         );
         let outer = self.build.resize(outer, their_index, false);
         let whole = self.element(other, outer, tree)?.place;
+        if theirs > PART {
+            return Ok(self.lane(whole, lane, theirs / width, width));
+        }
         Ok((1..theirs / width).fold(whole.clone().pieces(&[(0, width)]), |otherwise, number| {
             let when = self.build.equals(lane, number.into());
             self.either(when, whole.clone().pieces(&[(number * width, width)]), otherwise)

@@ -2,14 +2,16 @@
 
 use super::Elaborator;
 use crate::diagnostics::Checked;
-use crate::syntax::{Body, DefinitionId, Kind, Tree};
+use crate::syntax::{Body, Combine, DefinitionId, Kind, Tree};
 use ccgen_model::{Action, ExprId};
 
 impl Elaborator<'_> {
     /// Adds the effects of a whole behaviour to the frame.
     pub(super) fn perform(&mut self, statement: Tree) -> Checked<()> {
         let always = self.build.truth(true);
-        self.execute(statement, always)
+        self.execute(statement, always)?;
+        self.merge_lanes();
+        Ok(())
     }
 
     /// Adds the effects that a statement has when `path` holds.
@@ -27,9 +29,16 @@ impl Elaborator<'_> {
             }
             (Kind::Assign, &[target, value]) => {
                 let target = self.place(target)?;
+                let found = self.evaluate(value)?;
                 let (value, guard) =
-                    (self.evaluate_as(value, target.ty)?, self.unless_raised(path));
-                self.store(&target.place, 0, value, guard, tree)
+                    (self.convert_parts(found, target.ty, value)?, self.unless_raised(path));
+                self.store(&target.place, 0, &value, guard, tree)
+            }
+            (Kind::Forall(Combine::Do), &[body, ref indices @ ..]) => {
+                let first = self.frame.effects.len();
+                self.unroll(indices, &mut |this| this.execute(body, path))?;
+                self.note_lanes(first);
+                Ok(())
             }
             (Kind::Let(name, status), &[value, body]) => {
                 self.bind(name, status, value, |this| this.execute(body, path))

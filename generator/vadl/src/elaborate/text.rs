@@ -172,7 +172,7 @@ impl Elaborator<'_> {
             return Ok((file, if is_operand(&index) { derived } else { index }));
         }
         let fitting = 1usize << self.build.width(index).min(30);
-        let files = self.isa.files.iter().enumerate().rev();
+        let files = self.isa.files.iter().enumerate().rev().filter(|it| it.1.part_of.is_none());
         let likeliest =
             files.max_by_key(|(_, file)| (file.names.len() == fitting, file.names.len()));
         let likeliest = likeliest.ok_or_else(|| self.fault(argument, "there are no registers"))?;

@@ -1,6 +1,8 @@
 //! Types, values, and the conversions between them.
 
 use super::Elaborator;
+use super::parts::{PART, PartTerms};
+use super::tensors::Tensor;
 use super::text::Phrase;
 use crate::diagnostics::{Checked, Problem};
 use crate::limits;
@@ -18,7 +20,7 @@ pub enum Class {
     SInt,
 }
 
-/// A type that has a width.
+/// A plain type of at most 128 bits.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Type {
     pub class: Class,
@@ -61,6 +63,8 @@ impl fmt::Display for Type {
 #[derive(Clone, Copy)]
 pub enum Declared {
     Sized(Type),
+    /// A tensor, or a plain type of over 128 bits.
+    Tensor(Tensor),
     /// `SInt` and the like, without a width.
     Unsized(Class),
     String,
@@ -89,6 +93,8 @@ pub enum Value {
     /// Such constants, of which a condition picks one.
     Choice(Rc<Choice>),
     Typed(Typed),
+    /// A tensor, or a plain value of over 128 bits, in its parts.
+    Tensor(Rc<[ExprId]>, Tensor),
     Text(Phrase),
     Status(Status),
     WithStatus(Typed, Status),
@@ -130,6 +136,7 @@ impl Value {
         match self {
             Self::Exact(_) | Self::Choice(_) => "a constant without a width".to_owned(),
             Self::Typed(typed) => typed.ty.to_string(),
+            Self::Tensor(_, ty) => ty.to_string(),
             Self::Text(_) => "a `String`".to_owned(),
             Self::Status(_) => "a status".to_owned(),
             Self::WithStatus(..) => "a result with a status".to_owned(),
@@ -152,14 +159,17 @@ impl Elaborator<'_> {
     pub(super) fn sized(&self, value: Value, tree: Tree) -> Checked<Typed> {
         match value {
             Value::Typed(typed) => Ok(typed),
+            Value::Tensor(_, ty) => Err(self.too_wide(tree, ty)),
             other => Err(self.mismatch(tree, "a value with a width", &other)),
         }
     }
 
+    /// The width of a value that one term must hold.
     pub(super) fn width_within_limit(&self, width: i128, tree: Tree) -> Checked<u8> {
-        if !(1..=limits::WIDTH.into()).contains(&width) {
-            let text = format!("this has {width} bits, but a value has 1 to {}", limits::WIDTH);
-            return Err(self.fault(tree, text));
+        if self.total_within_limit(width, tree)? > PART {
+            return Err(
+                self.fault(tree, format!("this has {width} bits, but can have at most {PART}"))
+            );
         }
         Ok(width as u8)
     }
@@ -169,6 +179,13 @@ impl Elaborator<'_> {
         let (from, to) = match (value, target) {
             (text @ Value::Text(_), Declared::String) => return Ok(text),
             (value, Declared::Unsized(_)) if value.is_unsized() => return Ok(value),
+            (value, Declared::Tensor(to)) => return self.recast(value, to, tree),
+            (value @ Value::Tensor(..), Declared::Sized(to)) => {
+                return self.recast(value, to.into(), tree);
+            }
+            (Value::Tensor(parts, from), Declared::Unsized(class)) => {
+                return Ok(Tensor::plain(class, from.width()).holding(parts.to_vec()));
+            }
             (Value::Exact(value), Declared::Sized(to)) => {
                 let bits =
                     if to.class == Class::Bool { (value != 0).into() } else { value as u128 };
@@ -212,6 +229,7 @@ impl Elaborator<'_> {
     pub(super) fn convert(&mut self, value: Value, to: Type, tree: Tree) -> Checked<ExprId> {
         let from = match value {
             Value::Typed(from) => from,
+            Value::Tensor(parts, from) if from.width() == to.width.into() => return Ok(parts[0]),
             Value::Exact(value) if !to.holds(value) => {
                 return Err(self.fault(tree, format!("{value} does not fit in {to}")));
             }
@@ -243,6 +261,7 @@ impl Elaborator<'_> {
     pub(super) fn pass(&mut self, value: Value, to: Declared, tree: Tree) -> Checked<Value> {
         match (value, to) {
             (value, Declared::Sized(to)) => Ok(Value::typed(self.convert(value, to, tree)?, to)),
+            (value, Declared::Tensor(to)) => Ok(to.holding(self.convert_parts(value, to, tree)?)),
             (text @ Value::Text(_), Declared::String) => Ok(text),
             (other, Declared::String) => Err(self.mismatch(tree, "a `String`", &other)),
             (value, Declared::Unsized(_)) => self.cast(value, to, tree),
@@ -266,6 +285,9 @@ impl Elaborator<'_> {
             {
                 let negative = constant.any_constant(&|value| value < 0);
                 if negative { Type::new(Class::SInt, typed.ty.width) } else { typed.ty }
+            }
+            (&Value::Tensor(_, ty), _) | (_, &Value::Tensor(_, ty)) => {
+                return Err(self.too_wide(tree, ty));
             }
             (Value::Typed(_), other) | (other, _) => {
                 return Err(self.mismatch(tree, "a value with a width", other));
@@ -326,6 +348,10 @@ impl Elaborator<'_> {
                         Value::Choice(Rc::new(Choice { condition, then, otherwise, constants }))
                     }
                 })
+            }
+            (a @ Value::Tensor(..), b) | (a, b @ Value::Tensor(..)) => {
+                let ([a, b], ty) = self.unify_parts([a, b], tree)?;
+                Ok(ty.holding(self.build.choose(condition, &a, &b)))
             }
             (a, b) => {
                 let ([a, b], ty) = self.unify([a, b], true, tree)?;

@@ -5,7 +5,7 @@ use super::{BRACES, Parser};
 use crate::diagnostics::{Checked, Problem};
 use crate::lexer::Lexeme;
 use crate::source::Span;
-use crate::syntax::{Kind, Tree};
+use crate::syntax::{Combine, Kind, Tree};
 
 /// Parses an arm or a body: an expression or a statement.
 type Part<'a> = fn(&mut Parser<'a>) -> Checked<Tree>;
@@ -135,25 +135,61 @@ impl<'a> Parser<'a> {
         Ok(self.node(Kind::Match, start, &[&[value], &arms[..]].concat()))
     }
 
-    /// `forall` and `exists`, of which only the extent matters.
+    /// `forall` over ranges. Of `exists`, and of `forall` over sets, only the extent matters.
     pub(super) fn quantified(&mut self, body: Part<'a>) -> Checked<Tree> {
         let keyword = self.word()?;
         let binds_name = !self.at("in");
-        self.commas(|this| {
-            if !this.at("in") {
-                this.name()?;
-                this.after(":", Self::declared_type)?;
-            }
-            this.expect("in")?;
-            if this.at("{") { this.skip_bracketed(BRACES) } else { this.range().map(drop) }
-        })?;
-        if self.eat("fold") {
-            self.fragment(&Sort::BinOp)?;
+        let indices: Option<Vec<Tree>> = self.commas(Self::quantified_index)?.into_iter().collect();
+        let unsupported =
+            |this: &mut Self| this.syntax.add(Kind::Unsupported(keyword.symbol), keyword.span, &[]);
+        let combine = if self.eat("fold") {
+            let operator = self.fragment(&Sort::BinOp)?;
             self.expect("with")?;
-            body(self)?;
-        } else if binds_name && ["do", "then", "tensor", "append"].iter().any(|w| self.eat(w)) {
-            body(self)?;
+            if let Fragment::BinOp(operator) = operator {
+                Some(Combine::Fold(operator.0))
+            } else {
+                None
+            }
+        } else if !binds_name {
+            return Ok(unsupported(self));
+        } else if self.eat("do") {
+            Some(Combine::Do)
+        } else if self.eat("tensor") {
+            Some(Combine::Tensor)
+        } else if self.eat("then") || self.eat("append") {
+            None
+        } else if indices.is_some() {
+            return Err(self.unexpected("`do`, `tensor` or `fold`"));
+        } else {
+            return Ok(unsupported(self));
+        };
+        let body = body(self)?;
+        Ok(
+            match combine.zip(indices).filter(|_| &self.syntax.symbols[keyword.symbol] == "forall")
+            {
+                Some((combine, indices)) => self.node(
+                    Kind::Forall(combine),
+                    keyword.span,
+                    &[&[body], &indices[..]].concat(),
+                ),
+                None => unsupported(self),
+            },
+        )
+    }
+
+    /// `i in a..b`, or nothing for an index over a set. A single value is a range of one.
+    fn quantified_index(&mut self) -> Checked<Option<Tree>> {
+        let (start, mut name, mut ty) = (self.span(), None, None);
+        if !self.at("in") {
+            (name, ty) = (Some(self.name()?), self.after(":", Self::declared_type)?);
         }
-        Ok(self.syntax.add(Kind::Unsupported(keyword.symbol), keyword.span, &[]))
+        self.expect("in")?;
+        if self.at("{") {
+            return self.skip_bracketed(BRACES).map(|()| None);
+        }
+        let first = self.expression()?;
+        let last = self.after("..", Self::expression)?.unwrap_or(first);
+        let parts = Vec::from_iter([first, last].into_iter().chain(ty));
+        Ok(name.map(|name| self.node(Kind::Index(name.symbol), start, &parts)))
     }
 }

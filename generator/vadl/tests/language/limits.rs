@@ -64,10 +64,10 @@ fn expansion() {
 #[test]
 fn sizes() {
     for (definitions, expected) in [
-        ("using T = Bits<129>", "a value has 1 to 128"),
-        ("using T = Bits<0>", "a value has 1 to 128"),
-        ("constant K = (Out, C)", "a value has 1 to 128"),
-        ("constant K = M<(1 << 126)>(0)", "a value has 1 to 128"),
+        ("using T = Bits<4097>", "a value has 1 to 4096"),
+        ("using T = Bits<0>", "a value has 1 to 4096"),
+        ("constant K = (Out as Bits<4096>, C)", "a value has 1 to 4096"),
+        ("constant K = M<(1 << 126)>(0)", "a value has 1 to 4096"),
         ("constant K = 1 << 4000000000", "over 127 bits"),
         ("constant K = 0x1'0000'0000'0000'0000'0000'0000'0000'0000", "more than 128 bits"),
         ("register Q : Bits<64> -> Word", "1 to 65536 registers"),

@@ -13,3 +13,4 @@ mod macros;
 
 mod statements;
 mod support;
+mod tensors;

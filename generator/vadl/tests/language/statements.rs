@@ -173,7 +173,6 @@ fn aliases_reshape_files() {
 fn an_instruction_that_has_no_meaning_is_left_out() {
     for behaviour in [
         "lock M(0) in M(0) := 1",
-        "forall i in 0..3 do R(i) := 0",
         "C := exists in {Alu}",
         "C := forall x in {Alu} then true",
         "Port(1) := 0",

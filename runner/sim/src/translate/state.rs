@@ -81,6 +81,8 @@ impl Translator<'_> {
         let big_endian = self.isa.big_endian;
         let natural = self.isa.platform.access_alignment.map(|most| most.min(whole));
         let alignment = instruction.traits.alignment.or(natural).unwrap_or(1).max(1);
+        // A wider access arrives here in parts, which lie 16 bytes apart.
+        let alignment = if whole == 16 { alignment.min(16) } else { alignment };
         let mut offset = 0;
         std::iter::from_fn(move || {
             let bytes = 1 << (whole - offset).min(8).checked_ilog2()?;
