@@ -17,7 +17,6 @@ fn nesting() {
         format!("constant X = {}1", "-".repeat(deep)),
         format!("constant X = 1{}", " + 1".repeat(deep)),
         format!("constant X = A{}", "(0)".repeat(deep)),
-        format!("using T = Bits{}", "<1>".repeat(deep)),
         format!("model-type T = {}", "(".repeat(deep)),
         instruction(&"{".repeat(deep)),
         chain("", "constant CLAST = CTHIS", 5000) + "constant C5000 = 1",
@@ -66,6 +65,7 @@ fn sizes() {
     for (definitions, expected) in [
         ("using T = Bits<4097>", "a value has 1 to 4096"),
         ("using T = Bits<0>", "a value has 1 to 4096"),
+        (&format!("using T = Bits{}", "<1>".repeat(5000)), "at most 4 dimensions"),
         ("constant K = (Out as Bits<4096>, C)", "a value has 1 to 4096"),
         ("constant K = M<(1 << 126)>(0)", "a value has 1 to 4096"),
         ("constant K = 1 << 4000000000", "over 127 bits"),
