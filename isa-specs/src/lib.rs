@@ -125,11 +125,12 @@ pub static TARGETS: &[Target] = &[
     },
     Target {
         name: "aarch64",
-        summary: "64-bit Arm with floats and atomics",
+        summary: "64-bit Arm with floats, vectors and atomics",
         family: "aarch64",
         files: files!("aarch64":
             "aarch64.vadl", "state.vadl", "arithmetic.vadl", "bits.vadl", "control.vadl",
-            "float.vadl", "memory.vadl", "spellings.vadl", "aarch64.s"
+            "float.vadl", "memory.vadl", "lanes.vadl", "vector_integer.vadl", "vector_moves.vadl",
+            "vector_float.vadl", "spellings.vadl", "aarch64.s"
         ),
         emulator: Some(qemu_user("qemu-aarch64", GUEST_BASE)),
     },
@@ -167,7 +168,7 @@ pub static TARGETS: &[Target] = &[
     },
     Target {
         name: "ftmx",
-        summary: "The scalar unit of NUDT's FT_MX VLIW DSP, with assigned encodings",
+        summary: "NUDT's FT_MX VLIW DSP, with assigned encodings",
         family: "ftmx",
         files: files!("ftmx": "ftmx.vadl", "ftmx.s"),
         emulator: None,

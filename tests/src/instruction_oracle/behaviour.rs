@@ -16,10 +16,11 @@ use std::ops::Range;
 use std::path::Path;
 
 /// The bytes of memory in each record.
-const MEMORY: usize = 48;
+const MEMORY: usize = 64;
 
 /// One case's fields and registers.
 struct State<'a> {
+    /// The register of each slot. One of over 64 bits has two.
     registers: &'a [Register],
     values: Vec<u64>,
     fields: FieldValues,
@@ -67,7 +68,10 @@ impl Leaves for State<'_> {
     }
 
     fn register(&mut self, file: FileId, index: u128) -> u128 {
-        self.slot(file, index).map_or(0, |slot| self.values[slot].into())
+        let Some(slot) = self.slot(file, index) else { return 0 };
+        let is_wide = self.registers.get(slot + 1) == Some(&self.registers[slot]);
+        u128::from(if is_wide { self.values[slot + 1] } else { 0 }) << 64
+            | u128::from(self.values[slot])
     }
 }
 
@@ -91,6 +95,37 @@ fn uses_floats(instruction: &Instruction) -> bool {
     instruction.graph.nodes.iter().any(|node| matches!(node.expr, Expr::Float(..)))
 }
 
+fn random_float(rng: &mut Rng, float: Float, near: u64) -> u64 {
+    let kind = Kind::Float(float);
+    let edge = (rng.u8(..3) == 0).then(|| rng.choice(kind.edges()).unwrap());
+    edge.unwrap_or_else(|| kind.random(rng, near.into())) as u64
+}
+
+/// Lanes of `width` bits, some of which equal those of `other`.
+fn random_lanes(rng: &mut Rng, width: u8, floats: bool, other: u64) -> u64 {
+    let lane = |low: u8| {
+        let other = other >> low & mask(width) as u64;
+        let lane = match rng.u8(..8) {
+            0 => other,
+            1..6 if floats => {
+                random_float(rng, if width == 32 { Float::F32 } else { Float::F64 }, other)
+            }
+            _ => random_bits(rng, width),
+        };
+        (lane & mask(width) as u64) << low
+    };
+    (0..64).step_by(width.into()).map(lane).sum()
+}
+
+/// Whether our slot `a` and theirs differ only in the payloads of NaNs, all of which the model makes the same.
+fn same_floats(a: u64, b: u64) -> bool {
+    let halves = [0, 32].map(|low| [a, b].map(|bits| (bits >> low) as u32));
+    [a, b].iter().all(|&bits| f64::from_bits(bits).is_nan()) && a << 1 == 0x7ff8 << 49
+        || halves
+            .iter()
+            .all(|&[a, b]| a == b || f32::from_bits(a).is_nan() && f32::from_bits(b).is_nan())
+}
+
 impl<'a> Maker<'a> {
     /// A random case, if it keeps to its site and leaves the harness's registers alone.
     fn draw(&mut self, id: InstructionId, site: &Site) -> Option<State<'a>> {
@@ -101,12 +136,12 @@ impl<'a> Maker<'a> {
         let value = |register: &Register| {
             let width = isa[register.file].width;
             last = match rng.u8(..8) {
+                _ if width > 64 => return rng.u64(..),
                 0 => last,
                 1 => rng.u64(..) << 32 | random_bits(rng, 32),
                 2..6 if floats => {
-                    let kind = Kind::Float(if rng.bool() { Float::F32 } else { Float::F64 });
-                    let edge = (rng.u8(..3) == 0).then(|| rng.choice(kind.edges()).unwrap());
-                    edge.unwrap_or_else(|| kind.random(rng, last.into())) as u64
+                    let float = if rng.bool() { Float::F32 } else { Float::F64 };
+                    random_float(rng, float, last)
                 }
                 _ => random_bits(rng, width),
             } & mask(width) as u64;
@@ -159,6 +194,11 @@ impl<'a> Maker<'a> {
             return None;
         }
         let read = state.slots_read(instruction, (0..graph.nodes.len()).map(ExprId::new).collect());
+        let (width, mut other) = (8 << rng.u8(if floats { 2..4 } else { 0..4 }), [0; 2]);
+        for &slot in read.iter().filter(|&&slot| isa[self.registers[slot].file].width > 64) {
+            other = other.map(|other| random_lanes(rng, width, floats, other));
+            state.values[slot..slot + 2].copy_from_slice(&other);
+        }
         let read: Vec<u64> = read.into_iter().map(|slot| state.values[slot]).collect();
         (!(self.harness.avoids)(&isa.print(id, &state.fields, site.pc), &read)).then_some(state)
     }
@@ -228,7 +268,10 @@ pub fn compare_behaviour(
     let mut registers = Vec::new();
     for name in harness.files {
         let file = FileId::new(isa.files.iter().position(|file| file.name == *name).unwrap());
-        registers.extend((0..isa[file].names.len() as u16).map(|index| Register { file, index }));
+        let slots = |index| {
+            std::iter::repeat_n(Register { file, index }, isa[file].width.div_ceil(64).into())
+        };
+        registers.extend((0..isa[file].names.len() as u16).flat_map(slots));
     }
     let size = REGISTERS + 8 * registers.len() + MEMORY;
     let folder = tempfile::tempdir().unwrap();
@@ -278,11 +321,7 @@ pub fn compare_behaviour(
         .filter(|&at| slot(&ours, at) != slot(&theirs, at))
     {
         let [before, ours, theirs] = [&records, &ours, &theirs].map(|bytes| slot(bytes, at));
-        // The model gives every NaN the same payload.
-        let nan = |bits: u64| {
-            f64::from_bits(bits).is_nan() || bits >> 32 == 0 && f32::from_bits(bits as u32).is_nan()
-        };
-        if uses_floats(&isa[ids[at / size]]) && nan(ours) && nan(theirs) {
+        if uses_floats(&isa[ids[at / size]]) && same_floats(ours, theirs) {
             continue;
         }
         let register =

@@ -3,7 +3,7 @@
 /// A program that runs cases, and how it lays out their records.
 ///
 /// A record is a list of 8-byte slots: the instruction's address, a status word, each register of
-/// [`Harness::files`], and then some memory. For each record from `oracle_records` to `oracle_end`,
+/// [`Harness::files`] (in two slots, if it is wider), and then some memory. For each record from `oracle_records` to `oracle_end`,
 /// the program loads the registers and jumps to the address. At a landing it stores the registers
 /// back, and the landing's own address in the first slot. At the end it writes all records out.
 #[derive(Clone, Debug)]
@@ -64,7 +64,7 @@ pub fn aarch64() -> Harness {
         let all = |op| {
             each((0..31).filter(|n| !(17..19).contains(n)), |n, at| {
                 format!("{op} x{n}, [x18, #{at}]")
-            }) + &each(32..64, |n, at| format!("{op} d{}, [x18, #{at}]", n - 32))
+            }) + &each((32..96).step_by(2), |n, at| format!("{op} q{}, [x18, #{at}]", n / 2 - 16))
         };
         let address = |to, of| format!("adrp {to}, {of}\nadd {to}, {to}, #:lo12:{of}\n");
         let (loads, stores, stack) = (all("ldr"), all("str"), REGISTERS + 8 * 31);
@@ -80,7 +80,7 @@ pub fn aarch64() -> Harness {
         )
     }
     Harness {
-        files: &["Gpr", "Fpr"],
+        files: &["Gpr", "Vreg"],
         reserved: &["x17", "x18"],
         status_mask: 0xf000_0000,
         skips: |_| None,
