@@ -128,3 +128,30 @@ fn stored_encodings_keep_their_meaning_and_their_slot() {
         .byte 0x08, 0x00, 0x00, 0x00, 0x00\n";
     assert_eq!(status(clif, stored), Some(42));
 }
+
+/// Vectors go to memory through a moving base and come back, and the very last lane is the status.
+#[test]
+fn the_vector_unit_loads_multiplies_and_stores() {
+    let assembly = |wait: u32| {
+        format!(
+            ".data\nbuffer: .space 384\n.text\n.globl __ccgen_main\n__ccgen_main:
+            smovi.M1 buffer, r10\n| smovi24 16, r11\n| vmovi 3, vr1
+            smvaga.M1 r10, ar0\n| smvaga.M2 r11, or1\n| vmovi 4, vr2\n| smovi24 5, r12
+            svbcast.M1 r12, vr3\n| smvaga.M2 r10, ar10\n| vfintd.M1 vr1, vr1
+            vfintd.M1 vr2, vr2\nsnop 6\nvfintd.M1 vr3, vr3\nsnop 2
+            vfmulad.M1 vr1,vr2,vr3, vr4\n| vfmulbd.M2 vr1,vr2,vr3, vr5\nsnop {wait}
+            vstw vr4,*ar0++[or1]\nsnop 3\nvstw vr5,*+ar0[0]\nsnop 3
+            vldw *+ar0[0],vr6\nsnop 8\nvfmulad.M3 vr6,vr1,vr4, vr6\nsnop 5
+            vfdtru.M1 vr6, vr6\nsnop 2\nvstw vr6,*+ar0[16]\nsnop 3
+            sldw *+ar10[47],r10\nsbr r63\nsnop 6\n"
+        )
+    };
+    let run = |wait| {
+        let folder = Folder::with(&[("v.s", &assembly(wait))]);
+        folder.ccgen("link --isa ftmx v.s -o program").succeeds();
+        folder.ccgen("run --isa ftmx program").finish()
+    };
+    let finished = run(5);
+    assert_eq!(finished.status, Some((3 * 4 - 5) * 3 + (3 * 4 + 5)), "{}", finished.stderr);
+    assert!(run(4).stderr.contains("vr4"));
+}
