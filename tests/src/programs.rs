@@ -135,11 +135,26 @@ pub fn repeated_benchmark(name: &str, runs: u64) -> Result<PathBuf> {
     build(name, None, "-O3", Way::Repeated(runs))
 }
 
+/// Where the vectors of a program in `tests/programs/vectors` come from.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Vectors {
+    /// Its source spells them out.
+    Explicit,
+    /// clang finds them in plain loops.
+    Automatic,
+}
+
+/// A vector program at `-O3`, optimised as a whole. The vectorisers are on, for every target.
+pub fn vector_program(name: &str, target: Option<&str>, vectors: Vectors) -> Result<PathBuf> {
+    build(name, target, "-O3", Way::Vectorised(vectors))
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Way {
     FileByFile,
     Whole,
     Repeated(u64),
+    Vectorised(Vectors),
 }
 
 fn build(name: &str, target: Option<&str>, level: &str, way: Way) -> Result<PathBuf> {
@@ -148,8 +163,14 @@ fn build(name: &str, target: Option<&str>, level: &str, way: Way) -> Result<Path
     let mut flags = vec![level.to_owned()];
     flags.extend(words(target_flags(target)?));
     flags.extend(words("-nostdlibinc -ffunction-sections -fdata-sections -ffp-contract=off -w"));
-    flags.extend(words("-fno-vectorize -fno-slp-vectorize -fno-asynchronous-unwind-tables"));
-    flags.extend((way == Way::Whole).then(|| "-flto".into()));
+    flags.extend(words(match (way, target) {
+        (Way::Vectorised(_), None) => "-msimd128",
+        (Way::Vectorised(_), _) => "",
+        _ => "-fno-vectorize -fno-slp-vectorize",
+    }));
+    flags.push("-fno-asynchronous-unwind-tables".into());
+    let is_whole = matches!(way, Way::Whole | Way::Vectorised(_));
+    flags.extend(is_whole.then(|| "-flto".into()));
     let mut folders = vec![runtime.clone(), standard_headers()?];
     // Otherwise clang turns `printf` into `puts` and `putchar`, which the runtime lacks.
     flags.push("-fno-builtin-printf".into());
@@ -158,7 +179,7 @@ fn build(name: &str, target: Option<&str>, level: &str, way: Way) -> Result<Path
         let mut flags = flags.clone();
         // LLVM inlines a function that has `-fno-builtin` only into another such, so a whole
         // program has it only where clang would make a function call itself.
-        if way != Way::Whole || DEFINE_BUILTINS.iter().any(|name| file.ends_with(name)) {
+        if !is_whole || DEFINE_BUILTINS.iter().any(|name| file.ends_with(name)) {
             flags.push("-fno-builtin".into());
         }
         if let Way::Repeated(runs) = way {
@@ -182,6 +203,11 @@ fn build(name: &str, target: Option<&str>, level: &str, way: Way) -> Result<Path
         headers.extend(files_in(&libraries, "h")?);
         flags.extend(words(library.flags));
         folders.extend([root, libraries]);
+    } else if let Way::Vectorised(vectors) = way {
+        let folder = source_folder().join("vectors");
+        sources.push(folder.join(format!("{name}.c")));
+        headers.extend(files_in(&folder, "h")?);
+        flags.extend((vectors == Vectors::Explicit).then(|| "-DEXPLICIT".into()));
     } else {
         sources.push(source_folder().join(format!("benchmarks/{name}.c")));
     }
@@ -190,6 +216,7 @@ fn build(name: &str, target: Option<&str>, level: &str, way: Way) -> Result<Path
     let optimising = match (way, level) {
         (Way::Whole, "-O3") => format!("--lto-O3 {NO_VECTORISERS}"),
         (Way::Whole, _) => NO_VECTORISERS.into(),
+        (Way::Vectorised(_), _) => "--lto-O3".into(),
         _ => String::new(),
     };
     link(name, target, &objects, &optimising)

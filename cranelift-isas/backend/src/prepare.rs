@@ -112,12 +112,10 @@ impl Maker<'_> {
         if machine.address_bank != general {
             tasks.extend([Job::Add, Job::Subtract].map(|job| on_words(job, machine.address_bank)));
         }
-        for (bank, it) in machine.banks.iter().enumerate() {
-            tasks.extend([Job::Load, Job::Store].map(|job| Task {
-                job,
-                ty: it.ty,
-                bank: BankId::new(bank),
-            }));
+        let held = machine.banks.iter().enumerate().map(|(bank, it)| (BankId::new(bank), it.ty));
+        let shared = machine.vectors.filter(|unit| machine.banks[unit.bank.index()].ty != unit.ty);
+        for (bank, ty) in held.chain(shared.map(|unit| (unit.bank, unit.ty))) {
+            tasks.extend([Job::Load, Job::Store].map(|job| Task { job, ty, bank }));
         }
         let mut templates: Vec<Template> =
             tasks.into_iter().flat_map(|task| self.templates(task)).collect();

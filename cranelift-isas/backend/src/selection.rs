@@ -5,7 +5,7 @@
 //! with the format of the tables.
 
 pub use crate::isel::Selector;
-pub use ccgen_ir::{Cond, FloatCond, LoadKind, Op, Rmw, StoreKind, Ty};
+pub use ccgen_ir::{Cond, FloatCond, Lane, LaneOp, LoadKind, Op, Rmw, StoreKind, Ty};
 pub use ccgen_tables::{BankId, FormId, ImmediateId};
 use ccgen_tables::{Machine, Stored};
 

@@ -36,6 +36,8 @@ impl LaneBuilder<'_> {
         let [x, y, z] = [0, 1, 2].map(|n| operands.get(n).copied().unwrap_or(Value::NONE));
         match op {
             _ if !op.suits(lane, self.ty.bytes()) && !(Band..=Bitselect).contains(&op) => None,
+            Bor | Bxor if let Some(value) = self.joined_shifts(x, y) => Some(value),
+            Unarrow | Uunarrow if let Some(value) = self.truncation(lane, x, y) => Some(value),
             Band | Bor | Bxor | Bnot | Bitselect => self.bitwise(op, operands),
             Splat => self.splat(lane, x),
             _ if let Some(value) = self.rule(op, lane, operands) => Some(value),
@@ -88,6 +90,53 @@ impl LaneBuilder<'_> {
         }
         let high = graph.with_constant(Op::Ishl, low, lane.bits().into());
         graph.binary(Op::Bor, high, low)
+    }
+
+    /// The operand and the constant, if a value is `op` of the two on these lanes.
+    fn as_with_constant(&self, op: LaneOp, lane: Lane, value: Value) -> Option<(Value, u64)> {
+        self.graph.as_with_constant(Op::Lanes(op, lane), value)
+    }
+
+    /// The 64 bits that a constant register repeats.
+    fn as_constant(&self, value: Value) -> Option<u64> {
+        let Node { op: Op::Lanes(Splat, lane), args: [scalar, ..], .. } = self.graph[value] else {
+            return None;
+        };
+        Some(lane.repeated(self.graph.as_constant(scalar)?))
+    }
+
+    /// Two shifts with no bit in common, as the halves of a rotation are. Their sum is the same, and a
+    /// machine may add as it shifts. A rotation by half a lane only swaps narrower ones.
+    fn joined_shifts(&mut self, x: Value, y: Value) -> Option<Value> {
+        let Op::Lanes(_, lane) = self.graph[x].op else { return None };
+        let shifts =
+            |a, b| self.as_with_constant(Ishl, lane, a).zip(self.as_with_constant(Ushr, lane, b));
+        let ((raised, up), (lowered, down)) = shifts(x, y).or(shifts(y, x))?;
+        let bits = u64::from(lane.bits());
+        let half = lane.narrower().filter(|_| raised == lowered && [2 * up, 2 * down] == [bits; 2]);
+        let swapped = half.and_then(|half| self.rule(Reverse2, half, &[raised]));
+        swapped.or_else(|| (up + down >= bits).then(|| self.rule(Iadd, lane, &[x, y]))?)
+    }
+
+    /// A narrowing of lanes that are known to fit. WebAssembly has no other way to drop upper halves
+    /// than to clear them first.
+    fn truncation(&mut self, lane: Lane, x: Value, y: Value) -> Option<Value> {
+        let narrow = lane.narrower()?;
+        let low_halves = |value: Value| {
+            let Node { op, args: [a, b, _], .. } = self.graph[value];
+            let is_mask = |it| {
+                op == Op::Lanes(Band, Lane::B8)
+                    && self.as_constant(it) == Some(lane.repeated(narrow.mask()))
+            };
+            let is_lowered = self
+                .as_with_constant(Ushr, lane, value)
+                .is_some_and(|it| it.1 >= narrow.bits().into());
+            let unmasked =
+                [(a, b), (b, a)].into_iter().find(|pair| is_mask(pair.1)).map(|pair| pair.0);
+            unmasked.or((is_lowered || self.as_constant(value) == Some(0)).then_some(value))
+        };
+        let operands = [low_halves(x)?, low_halves(y)?];
+        self.rule(UnzipEven, narrow, &operands)
     }
 
     fn splat(&mut self, lane: Lane, scalar: Value) -> Option<Value> {

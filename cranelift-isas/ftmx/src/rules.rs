@@ -2,7 +2,7 @@
 
 #![allow(dead_code, non_snake_case, unused_imports, clippy::all)]
 
-use ccgen_backend::selection::Ty::{I32, I64};
+use ccgen_backend::selection::Ty::*;
 use ccgen_backend::selection::*;
 
 type Value = u64;
@@ -11,6 +11,7 @@ type Flags = u64;
 type Effect = u64;
 type Gpr = u64;
 type Addr = u64;
+type Vpr = u64;
 type UImm6 = u64;
 type FieldA6 = u64;
 type SImm6 = u64;
@@ -41,6 +42,7 @@ impl Rules for Compiled {
         match entry {
             Entry::Value(BankId(0)) => isle::constructor_lower(selector, value),
             Entry::Value(BankId(1)) => isle::constructor_lower_addr(selector, value),
+            Entry::Value(BankId(2)) => isle::constructor_lower_vpr(selector, value),
             Entry::Effect => isle::constructor_lower_effect(selector, value),
             Entry::Branch(label) => isle::constructor_lower_branch(selector, value, label),
             _ => None,
@@ -75,6 +77,14 @@ impl isle::Context for Selector<'_> {
 
     fn copy_to_addr(&mut self, a: u64) -> u64 {
         Selector::to_bank(self, a, BankId(1))
+    }
+
+    fn in_vpr(&mut self, a: u64) -> Option<u64> {
+        Selector::in_bank(self, a, BankId(2))
+    }
+
+    fn copy_to_vpr(&mut self, a: u64) -> u64 {
+        Selector::to_bank(self, a, BankId(2))
     }
 
     fn fits_i32_simm24(&mut self, a: u64) -> Option<u64> {
@@ -235,6 +245,14 @@ impl isle::Context for Selector<'_> {
 
     fn pack_i64_neg_uimm10_x8(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(20), &[a])
+    }
+
+    fn fits_i64_uimm10_x8_k(&mut self, a: u64) -> Option<u64> {
+        Selector::immediate(self, ImmediateId(21), &[a])
+    }
+
+    fn pack_i64_uimm10_x8_k(&mut self, a: u64) -> Option<u64> {
+        Selector::immediate(self, ImmediateId(21), &[a])
     }
 
     fn emit_smov_m1_r0(&mut self, a: u64, b: u64, c: u64) -> u64 {
@@ -1423,5 +1441,265 @@ impl isle::Context for Selector<'_> {
 
     fn emit_snop_v2(&mut self) -> u64 {
         Selector::emit(self, FormId(296), &[])
+    }
+
+    fn emit_vfmulad_m1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(297), &[a, b, c])
+    }
+
+    fn emit_vfmulad_m2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(298), &[a, b, c])
+    }
+
+    fn emit_vfmulad_m3(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(299), &[a, b, c])
+    }
+
+    fn emit_vfmulbd_m1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(300), &[a, b, c])
+    }
+
+    fn emit_vfmulbd_m2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(301), &[a, b, c])
+    }
+
+    fn emit_vfmulbd_m3(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(302), &[a, b, c])
+    }
+
+    fn emit_vfmulas32_m1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(303), &[a, b, c])
+    }
+
+    fn emit_vfmulas32_m2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(304), &[a, b, c])
+    }
+
+    fn emit_vfmulas32_m3(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(305), &[a, b, c])
+    }
+
+    fn emit_vfcmpld_m1(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(306), &[a, b])
+    }
+
+    fn emit_vfcmpld_m2(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(307), &[a, b])
+    }
+
+    fn emit_vfcmpld_m3(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(308), &[a, b])
+    }
+
+    fn emit_vfdtru(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(309), &[a])
+    }
+
+    fn emit_vfintd(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(310), &[a])
+    }
+
+    fn emit_vmov_m1(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(311), &[a])
+    }
+
+    fn emit_vmov_m2(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(312), &[a])
+    }
+
+    fn emit_vmov_m3(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(313), &[a])
+    }
+
+    fn emit_vxor(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(314), &[a, b])
+    }
+
+    fn emit_vmovi(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(315), &[a])
+    }
+
+    fn emit_svbcast(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(316), &[a])
+    }
+
+    fn emit_vldw(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(317), &[a, b])
+    }
+
+    fn emit_vldw_or(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(318), &[a, b])
+    }
+
+    fn emit_vldw_up(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(319), &[a])
+    }
+
+    fn emit_vldw_down(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(320), &[a])
+    }
+
+    fn emit_vstw(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(321), &[a, b, c])
+    }
+
+    fn emit_vstw_or(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(322), &[a, b, c])
+    }
+
+    fn emit_vstw_up(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(323), &[a, b])
+    }
+
+    fn emit_vstw_down(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(324), &[a, b])
+    }
+
+    fn emit_smvaga_v_m1_r0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(325), &[a, b, c])
+    }
+
+    fn emit_smvaga_v_m1_when1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(326), &[a, b, c])
+    }
+
+    fn emit_smvaga_v_m1_p0(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(327), &[a])
+    }
+
+    fn emit_smvaga_v_m2_r0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(328), &[a, b, c])
+    }
+
+    fn emit_smvaga_v_m2_when1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(329), &[a, b, c])
+    }
+
+    fn emit_smvaga_or_v_m1_r0(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(330), &[a, b])
+    }
+
+    fn emit_smvaga_or_v_m1_when1(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(331), &[a, b])
+    }
+
+    fn emit_smvaga_or_v_m2_r0(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(332), &[a, b])
+    }
+
+    fn emit_smvaga_or_v_m2_when1(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(333), &[a, b])
+    }
+
+    fn emit_smvaag_v_m1_r0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(334), &[a, b, c])
+    }
+
+    fn emit_smvaag_v_m1_when1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(335), &[a, b, c])
+    }
+
+    fn emit_smvaag_v_m1_p0(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(336), &[a])
+    }
+
+    fn emit_smvaag_v_m2_r0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(337), &[a, b, c])
+    }
+
+    fn emit_smvaag_v_m2_when1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(338), &[a, b, c])
+    }
+
+    fn emit_smvaaa_v_m1_when2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(339), &[a, b, c])
+    }
+
+    fn emit_smvaaa_v_m1_when1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(340), &[a, b, c])
+    }
+
+    fn emit_smvaaa_v_m1_p0(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(341), &[a])
+    }
+
+    fn emit_smvaaa_v_m2_when2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(342), &[a, b, c])
+    }
+
+    fn emit_smvaaa_v_m2_when1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(343), &[a, b, c])
+    }
+
+    fn emit_smvaaa_to_v_m1_when2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(344), &[a, b, c])
+    }
+
+    fn emit_smvaaa_to_v_m1_when1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(345), &[a, b, c])
+    }
+
+    fn emit_smvaaa_to_v_m1_p0(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(346), &[a])
+    }
+
+    fn emit_smvaaa_to_v_m2_when2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(347), &[a, b, c])
+    }
+
+    fn emit_smvaaa_to_v_m2_when1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(348), &[a, b, c])
+    }
+
+    fn emit_smvaaa_from_v_m1_when2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(349), &[a, b, c])
+    }
+
+    fn emit_smvaaa_from_v_m1_when1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(350), &[a, b, c])
+    }
+
+    fn emit_smvaaa_from_v_m1_p0(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(351), &[a])
+    }
+
+    fn emit_smvaaa_from_v_m2_when2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(352), &[a, b, c])
+    }
+
+    fn emit_smvaaa_from_v_m2_when1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(353), &[a, b, c])
+    }
+
+    fn emit_sadda_v_m1_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+        Selector::emit(self, FormId(354), &[a, b, c, d])
+    }
+
+    fn emit_sadda_v_m1_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+        Selector::emit(self, FormId(355), &[a, b, c, d])
+    }
+
+    fn emit_sadda_v_m2_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+        Selector::emit(self, FormId(356), &[a, b, c, d])
+    }
+
+    fn emit_sadda_v_m2_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+        Selector::emit(self, FormId(357), &[a, b, c, d])
+    }
+
+    fn emit_ssuba_v_m1_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+        Selector::emit(self, FormId(358), &[a, b, c, d])
+    }
+
+    fn emit_ssuba_v_m1_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+        Selector::emit(self, FormId(359), &[a, b, c, d])
+    }
+
+    fn emit_ssuba_v_m2_r0(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+        Selector::emit(self, FormId(360), &[a, b, c, d])
+    }
+
+    fn emit_ssuba_v_m2_when1(&mut self, a: u64, b: u64, c: u64, d: u64) -> u64 {
+        Selector::emit(self, FormId(361), &[a, b, c, d])
     }
 }

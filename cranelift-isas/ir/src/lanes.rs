@@ -184,11 +184,6 @@ lane_operations! {
 }
 
 impl LaneOp {
-    /// Its name in ISLE.
-    pub fn name(self) -> String {
-        crate::op::snake_case(&format!("{self:?}"))
-    }
-
     /// The number of its operands.
     pub fn arity(self) -> usize {
         use LaneOp::*;

@@ -24,6 +24,11 @@ impl Ty {
     /// The types of vector registers.
     pub const VECTORS: [Self; 5] = [Self::V64, Self::V128, Self::V256, Self::V512, Self::V1024];
 
+    /// The type with this name in ISLE, such as `I32`.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::SCALARS.into_iter().chain(Self::VECTORS).find(|ty| format!("{ty:?}") == name)
+    }
+
     /// The width of a scalar in bits. Masks of bits, such as [`Known`](crate::Known)'s, have 64 for
     /// a vector too, and say the same of all its bits.
     #[inline]
@@ -368,7 +373,7 @@ impl StoreKind {
 }
 
 /// The name of a variant, from its `Debug` form.
-pub(crate) fn snake_case(variant: &str) -> String {
+fn snake_case(variant: &str) -> String {
     let mut name = String::new();
     for letter in variant.chars().take_while(|&letter| letter != '(') {
         name.extend((letter.is_ascii_uppercase() && !name.is_empty()).then_some('_'));
@@ -380,7 +385,10 @@ pub(crate) fn snake_case(variant: &str) -> String {
 impl Op {
     /// Its name in ISLE, which is also Cranelift's where that has the operation.
     pub fn name(self) -> String {
-        snake_case(&format!("{self:?}"))
+        match self {
+            Self::Lanes(op, _) => format!("lanes.{}", snake_case(&format!("{op:?}"))),
+            _ => snake_case(&format!("{self:?}")),
+        }
     }
 
     /// The number of its operands. Those of a `Call` are in its [`Call`](crate::Call).

@@ -2,7 +2,7 @@
 
 #![allow(dead_code, non_snake_case, unused_imports, clippy::all)]
 
-use ccgen_backend::selection::Ty::{I32, I64};
+use ccgen_backend::selection::Ty::*;
 use ccgen_backend::selection::*;
 
 type Value = u64;

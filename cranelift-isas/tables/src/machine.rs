@@ -105,7 +105,9 @@ pub struct VectorUnit {
     pub ty: Ty,
     /// What the address of a load or a store of one must be a multiple of.
     pub alignment: u8,
-    /// Whether a callee need keep only the low bits of the callee-saved ones.
+    /// The most bits of one that a callee must keep.
+    pub saved_bits: u16,
+    /// Whether it need keep only the low bits of some callee-saved ones.
     pub partly_saved: bool,
 }
 
@@ -299,6 +301,9 @@ pub struct Coverage {
     pub inserts: Vec<(Ty, u64)>,
     /// Each access that takes a constant as its whole address, with the constant's kind.
     pub absolute: Vec<(Op, Ty, ImmediateId)>,
+    /// Whether any rule has an operation on lanes, alone or in a tree.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_lanes: bool,
 }
 
 /// An operation that a rule covers, and the operands that it takes.

@@ -2,7 +2,7 @@
 
 #![allow(dead_code, non_snake_case, unused_imports, clippy::all)]
 
-use ccgen_backend::selection::Ty::{I32, I64};
+use ccgen_backend::selection::Ty::*;
 use ccgen_backend::selection::*;
 
 type Value = u64;
@@ -199,104 +199,120 @@ impl isle::Context for Selector<'_> {
         Selector::immediate(self, ImmediateId(14), &[a])
     }
 
+    fn fits_i32_sh_h_rc_k(&mut self, a: u64) -> Option<u64> {
+        Selector::immediate(self, ImmediateId(15), &[a])
+    }
+
+    fn pack_i32_sh_h_rc_k(&mut self, a: u64) -> Option<u64> {
+        Selector::immediate(self, ImmediateId(15), &[a])
+    }
+
+    fn fits_i32_sh_h_rc_k_v2(&mut self, a: u64) -> Option<u64> {
+        Selector::immediate(self, ImmediateId(16), &[a])
+    }
+
+    fn pack_i32_sh_h_rc_k_v2(&mut self, a: u64) -> Option<u64> {
+        Selector::immediate(self, ImmediateId(16), &[a])
+    }
+
+    fn fits_i32_sh_h_rc_k_v3(&mut self, a: u64) -> Option<u64> {
+        Selector::immediate(self, ImmediateId(17), &[a])
+    }
+
+    fn pack_i32_sh_h_rc_k_v3(&mut self, a: u64) -> Option<u64> {
+        Selector::immediate(self, ImmediateId(17), &[a])
+    }
+
     fn pack_i32_insert_w(&mut self, a: u64, b: u64, c: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(15), &[a, b, c])
+        Selector::immediate(self, ImmediateId(18), &[a, b, c])
     }
 
     fn pack_i32_dextr_p(&mut self, a: u64, b: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(16), &[a, b])
+        Selector::immediate(self, ImmediateId(19), &[a, b])
     }
 
     fn pack_i32_insert_w_v2(&mut self, a: u64, b: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(17), &[a, b])
+        Selector::immediate(self, ImmediateId(20), &[a, b])
     }
 
     fn pack_i32_insert_c_w_v2(&mut self, a: u64, b: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(18), &[a, b])
+        Selector::immediate(self, ImmediateId(21), &[a, b])
     }
 
     fn fits_i32_sh_rc_k(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(19), &[a])
+        Selector::immediate(self, ImmediateId(22), &[a])
     }
 
     fn pack_i32_sh_rc_k(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(19), &[a])
+        Selector::immediate(self, ImmediateId(22), &[a])
     }
 
     fn fits_i32_sh_rc_k_v2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(20), &[a])
+        Selector::immediate(self, ImmediateId(23), &[a])
     }
 
     fn pack_i32_sh_rc_k_v2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(20), &[a])
-    }
-
-    fn fits_i32_sh_rc_k_v3(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(21), &[a])
-    }
-
-    fn pack_i32_sh_rc_k_v3(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(21), &[a])
+        Selector::immediate(self, ImmediateId(23), &[a])
     }
 
     fn pack_i32_extr_w(&mut self, a: u64, b: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(22), &[a, b])
+        Selector::immediate(self, ImmediateId(24), &[a, b])
     }
 
     fn fits_i32_extr_w_v2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(23), &[a])
+        Selector::immediate(self, ImmediateId(25), &[a])
     }
 
     fn pack_i32_extr_w_v2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(23), &[a])
+        Selector::immediate(self, ImmediateId(25), &[a])
     }
 
     fn pack_i32_absdif_rc_k(&mut self, a: u64, b: u64, c: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(24), &[a, b, c])
+        Selector::immediate(self, ImmediateId(26), &[a, b, c])
     }
 
     fn pack_i32_absdif_rc_k_v2(&mut self, a: u64, b: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(25), &[a, b])
+        Selector::immediate(self, ImmediateId(27), &[a, b])
     }
 
     fn fits_i32_uimm4_x4(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(26), &[a])
+        Selector::immediate(self, ImmediateId(28), &[a])
     }
 
     fn pack_i32_uimm4_x4(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(26), &[a])
+        Selector::immediate(self, ImmediateId(28), &[a])
     }
 
     fn fits_i32_uimm4_a(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(27), &[a])
+        Selector::immediate(self, ImmediateId(29), &[a])
     }
 
     fn pack_i32_uimm4_a(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(27), &[a])
+        Selector::immediate(self, ImmediateId(29), &[a])
     }
 
     fn fits_i32_uimm4_x2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(28), &[a])
+        Selector::immediate(self, ImmediateId(30), &[a])
     }
 
     fn pack_i32_uimm4_x2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(28), &[a])
+        Selector::immediate(self, ImmediateId(30), &[a])
     }
 
     fn fits_i32_jz_t_bit(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(29), &[a])
+        Selector::immediate(self, ImmediateId(31), &[a])
     }
 
     fn pack_i32_jz_t_bit(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(29), &[a])
+        Selector::immediate(self, ImmediateId(31), &[a])
     }
 
     fn fits_i32_simm4_b(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(30), &[a])
+        Selector::immediate(self, ImmediateId(32), &[a])
     }
 
     fn pack_i32_simm4_b(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(30), &[a])
+        Selector::immediate(self, ImmediateId(32), &[a])
     }
 
     fn emit_mov_rlc(&mut self, a: u64) -> u64 {
@@ -2145,5 +2161,145 @@ impl isle::Context for Selector<'_> {
 
     fn emit_ret_s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(461), &[a])
+    }
+
+    fn emit_add_b(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(462), &[a, b])
+    }
+
+    fn emit_add_h(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(463), &[a, b])
+    }
+
+    fn emit_sub_b(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(464), &[a, b])
+    }
+
+    fn emit_sub_h(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(465), &[a, b])
+    }
+
+    fn emit_adds_h(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(466), &[a, b])
+    }
+
+    fn emit_adds_hu(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(467), &[a, b])
+    }
+
+    fn emit_subs_h(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(468), &[a, b])
+    }
+
+    fn emit_subs_hu(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(469), &[a, b])
+    }
+
+    fn emit_absdif_b(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(470), &[a, b])
+    }
+
+    fn emit_absdif_h(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(471), &[a, b])
+    }
+
+    fn emit_absdifs_h(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(472), &[a, b])
+    }
+
+    fn emit_abs_b(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(473), &[a])
+    }
+
+    fn emit_abs_h(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(474), &[a])
+    }
+
+    fn emit_abss_h(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(475), &[a])
+    }
+
+    fn emit_eq_b(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(476), &[a, b])
+    }
+
+    fn emit_eq_h(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(477), &[a, b])
+    }
+
+    fn emit_lt_b(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(478), &[a, b])
+    }
+
+    fn emit_min_b(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(479), &[a, b])
+    }
+
+    fn emit_max_b(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(480), &[a, b])
+    }
+
+    fn emit_lt_bu(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(481), &[a, b])
+    }
+
+    fn emit_min_bu(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(482), &[a, b])
+    }
+
+    fn emit_max_bu(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(483), &[a, b])
+    }
+
+    fn emit_lt_h(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(484), &[a, b])
+    }
+
+    fn emit_min_h(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(485), &[a, b])
+    }
+
+    fn emit_max_h(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(486), &[a, b])
+    }
+
+    fn emit_lt_hu(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(487), &[a, b])
+    }
+
+    fn emit_min_hu(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(488), &[a, b])
+    }
+
+    fn emit_max_hu(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(489), &[a, b])
+    }
+
+    fn emit_sh_h(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(490), &[a, b])
+    }
+
+    fn emit_sh_h_rc(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(491), &[a, b])
+    }
+
+    fn emit_sh_h_rc_v2(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(492), &[a, b])
+    }
+
+    fn emit_sh_h_rc_v3(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(493), &[a, b])
+    }
+
+    fn emit_sha_h(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(494), &[a, b])
+    }
+
+    fn emit_sha_h_rc(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(495), &[a, b])
+    }
+
+    fn emit_sha_h_rc_v2(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(496), &[a, b])
     }
 }

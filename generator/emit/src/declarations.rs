@@ -1,5 +1,6 @@
 //! The ISLE declarations of a machine: its banks, instructions and immediates.
 
+use ccgen_ir::{Lane, LaneOp, Op};
 use ccgen_model::{Instruction, Inverse, Method, Origin, signed};
 use ccgen_rules::ImmediateTypes;
 use ccgen_tables::{BankId, ClassId, FormId, ImmediateId, Input, Machine, Yield};
@@ -115,6 +116,7 @@ pub fn declarations(machine: &Machine) -> String {
 pub(crate) fn typed_declarations(machine: &Machine, types: &ImmediateTypes) -> String {
     let mut text = String::new();
     let written = write_banks(machine, &mut text)
+        .and_then(|()| write_lane_operations(machine, &mut text))
         .and_then(|()| write_immediates(machine, types, &mut text))
         .and_then(|()| write_forms(machine, types, &mut text));
     written.expect("a string takes any text");
@@ -133,6 +135,30 @@ fn write_banks(machine: &Machine, out: &mut String) -> std::fmt::Result {
         writeln!(out, "(convert Value {ty} to_{name})\n")?;
     }
     Ok(())
+}
+
+/// Most machines have no lanes, so these terms are not in the prelude.
+fn write_lane_operations(machine: &Machine, out: &mut String) -> std::fmt::Result {
+    if !machine.coverage.has_lanes {
+        return Ok(());
+    }
+    writeln!(
+        out,
+        ";;;; Operations on lanes. The type is the result's, and the lane is the operands'.\n"
+    )?;
+    for &op in LaneOp::ALL {
+        let (name, arity) = (Op::Lanes(op, Lane::B8).name(), op.arity());
+        let [named, all] = [arity, 3].map(|count| {
+            Vec::from_iter((0..count).map(|n| if n < arity { ["x", "y", "z"][n] } else { "_" }))
+                .join(" ")
+        });
+        writeln!(out, "(decl {name} (Ty Lane{}) Value)", " Value".repeat(arity))?;
+        writeln!(
+            out,
+            "(extractor ({name} ty lane {named}) (node (Op.Lanes (LaneOp.{op:?}) lane) ty _ {all}))"
+        )?;
+    }
+    writeln!(out)
 }
 
 fn write_immediates(

@@ -2,10 +2,11 @@
 //!
 //! [`derive`] knows no instruction by name or encoding. It splits each behaviour into forms, reads
 //! rules off those that are trees of IR operations, composes flag writers with flag readers, and
-//! searches for what is still missing. Every rule is proved against the behaviour before it is kept.
+//! searches for what is still missing, and for operations on lanes. Every rule is proved against the behaviour before it is kept.
 
 mod abi;
 mod forms;
+mod lanes;
 mod pattern;
 mod patterns;
 mod prove;
@@ -25,7 +26,7 @@ pub use tables::ImmediateTypes;
 use abi::Calling;
 use ccgen_model::Isa;
 use ccgen_tables::Machine;
-use forms::Split;
+use forms::{Split, Wanted};
 use tables::Tables;
 
 /// All that a back end needs for one machine.
@@ -55,22 +56,23 @@ pub enum Dialect {
 
 /// Derives a back end, or says what the description lacks for one.
 pub fn derive(isa: &Isa, dialect: Dialect) -> Result<Derived, Vec<Gap>> {
-    derive_from(isa, &forms::split(isa), true, dialect)
+    derive_from(isa, &forms::split(isa), Wanted { floats: true, vectors: true }, dialect)
 }
 
 fn derive_from(
     isa: &Isa,
     splits: &[Split],
-    with_floats: bool,
+    wanted: Wanted,
     dialect: Dialect,
 ) -> Result<Derived, Vec<Gap>> {
-    let forms = forms::specialise(isa, splits, with_floats)?;
+    let forms = forms::specialise(isa, splits, wanted)?;
     let Calling { convention, control, mut warnings } = abi::settle_convention(&forms)?;
     let forms = forms.under(&convention);
 
     let matched = patterns::match_forms(&forms);
     let searched = search::search_missing(&forms, &matched.rules);
-    let found = Vec::from_iter(matched.rules.into_iter().chain(searched));
+    let found =
+        Vec::from_iter(matched.rules.into_iter().chain(searched).chain(lanes::match_lanes(&forms)));
     let candidates = found.iter().filter(|rule| !rule.searched).flat_map(unused::general_forms);
     let candidates = candidates.chain(matched.flag_writers).collect();
 
@@ -79,19 +81,32 @@ fn derive_from(
         let gap = abi::cannot_copy(&forms, bank);
         let holds_only_floats = bank.index() > forms.datapath.address_bank.index();
         return if holds_only_floats {
-            without_floats(isa, splits, dialect, gap)
+            let message =
+                "the float registers cannot be used, so floats are computed in software".into();
+            without(
+                isa,
+                splits,
+                Wanted { floats: false, ..wanted },
+                dialect,
+                Gap { message, ..gap },
+            )
         } else {
             Err(gap.into())
         };
     }
+    let vectors = match lanes::vector_unit(&forms, &found, &copies, &convention) {
+        Ok(vectors) => vectors,
+        Err(gap) => return without(isa, splits, Wanted { vectors: false, ..wanted }, dialect, gap),
+    };
     let singles = Vec::from_iter(found.iter().filter(|rule| rule.code.len() == 1).cloned());
     let rules = rank::rank(&forms, found, dialect);
     let addresses = abi::find_addresses(&forms, &rules, &singles);
     let unaddressable = addresses.gap();
     let idle = [abi::find_trap(isa, splits), abi::find_nop(isa, splits)];
     let glue = tables::glue::write(&forms, copies, &control, &addresses, idle);
-    let Tables { machine, rules, types, used } =
+    let Tables { mut machine, rules, types, used } =
         tables::tabulate(&forms, addresses.isa, convention, glue, rules, dialect);
+    machine.vectors = vectors;
 
     let gaps = Vec::from_iter(uncovered(&machine).chain(unaddressable));
     warnings.extend(addresses.warning);
@@ -104,16 +119,16 @@ fn derive_from(
     if gaps.is_empty() { Ok(Derived { machine, rules, types, dialect, report }) } else { Err(gaps) }
 }
 
-/// The back end of a machine whose float registers are of no use, for the reason in `gap`.
-fn without_floats(
+/// The back end of a machine some of whose registers are of no use, for the reason in `warning`.
+fn without(
     isa: &Isa,
     splits: &[Split],
+    wanted: Wanted,
     dialect: Dialect,
-    gap: Gap,
+    warning: Gap,
 ) -> Result<Derived, Vec<Gap>> {
-    let mut derived = derive_from(isa, splits, false, dialect)?;
-    let message = "the float registers cannot be used, so floats are computed in software".into();
-    derived.report.warnings.push(Gap { message, ..gap });
+    let mut derived = derive_from(isa, splits, wanted, dialect)?;
+    derived.report.warnings.push(warning);
     Ok(derived)
 }
 

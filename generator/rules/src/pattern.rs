@@ -70,6 +70,11 @@ impl Pattern {
         self.nodes.iter().filter(|node| node.args[0] != Value::NONE).count()
     }
 
+    /// Whether it has a vector, or an operation on lanes.
+    pub(crate) fn has_lanes(&self) -> bool {
+        self.nodes.iter().any(|node| node.ty.is_vector() || matches!(node.op, Op::Lanes(..)))
+    }
+
     /// Whether each node is used once, so that any values match.
     pub(crate) fn is_general(&self) -> bool {
         let mut used = rustc_hash::FxHashSet::default();

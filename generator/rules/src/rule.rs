@@ -32,6 +32,8 @@ pub struct Rule {
     pub searched: bool,
     /// Whether its access may fault unless it is better aligned than the description says.
     pub(crate) needs_alignment: bool,
+    /// The alignment that its access of a whole vector register needs; 0 if it makes none.
+    pub(crate) vector_alignment: u8,
 }
 
 /// A register operand of a [`Rule`].
@@ -51,7 +53,8 @@ pub struct Constants {
     /// The numbers of the pattern's `Immediate`s, in the encoder's order.
     pub leaves: Vec<u8>,
     pub(crate) encoder: Arc<Inverse>,
-    pub(crate) decoder: Arc<Decoder>,
+    /// A table whose rows were proved one by one has none.
+    pub(crate) decoder: Option<Arc<Decoder>>,
 }
 
 /// What an encoder is the inverse of: the constants as expressions of the fields.
@@ -92,6 +95,23 @@ impl Rule {
             && later.all(|source| !matches!(source, Source::Operand(_)))
     }
 
+    /// Whether it has an immediate that takes the constant for which `narrow` is written.
+    pub(crate) fn shadows(&self, narrow: &Self) -> bool {
+        let ([constants], true) = (&self.constants[..], narrow.constants.is_empty()) else {
+            return false;
+        };
+        let (general, special) = (&self.pattern.nodes, &narrow.pattern.nodes);
+        general.len() == special.len()
+            && self.operands == narrow.operands
+            && constants.leaves.len() == 1
+            && general.iter().zip(special).all(|(a, b)| match (a.op, b.op) {
+                (Op::Immediate, Op::Iconst) => {
+                    a.ty == b.ty && constants.encoder.solve(&[b.imm]).is_some()
+                }
+                _ => a == b,
+            })
+    }
+
     /// Its pattern as the legaliser sees it, if it matches wherever that occurs.
     pub(crate) fn tile(&self) -> Option<Tile> {
         let tree = Tree::of(&self.pattern.nodes, self.pattern.root());
@@ -100,7 +120,7 @@ impl Rule {
             .constants
             .iter()
             .map(|it| TileImmediate { kind: it.kind, leaves: it.leaves.clone() });
-        (anywhere && tree.is_pure()).then(|| Tile {
+        (anywhere && tree.is_pure() && !self.pattern.has_lanes()).then(|| Tile {
             tree,
             immediates: immediates.collect(),
             inexact_float: self.inexact_float,
@@ -156,7 +176,7 @@ impl Rule {
         let value = value & ccgen_model::mask(constants.encoder.widths[which]) as u64;
         if constants.leaves.len() > 1 {
             constants.encoder = Arc::new(given(&constants.encoder, which, value)?);
-            Arc::make_mut(&mut constants.decoder).pin(which, value);
+            Arc::make_mut(constants.decoder.as_mut()?).pin(which, value);
             constants.leaves.remove(which);
         } else {
             let packed = constants.encoder.solve(&[value])?;

@@ -58,6 +58,13 @@ fn why_unused(
         {
             "it both branches and writes a register; it would be used if a sum and a branch in a row did just the same"
         }
+        _ if any(&|id| {
+            forms.behaviour(id).is_for_vectors
+                && forms[id].outputs.len() + usize::from(forms[id].stores) == 1
+        }) =>
+        {
+            "what it does to vectors is no operation of Cranelift's on whole registers, nor a usual fusion of them; a hand-written rule can still choose it"
+        }
         _ if any(&|id| forms[id].outputs.len() + usize::from(forms[id].stores) > 1) => {
             "it has several effects; it would be used if two instructions in a row did just the same"
         }
@@ -65,7 +72,7 @@ fn why_unused(
             "other instructions do the same at no more cost; it would be used if it were shorter, or were the only one"
         }
         Some(unfit) if own.is_empty() => unfit,
-        _ if !any(&|id| forms.is_usable(id)) => {
+        _ if !any(&|id| forms.has_registers(id)) => {
             "it needs a register that holds no ordinary value, such as the stack pointer; it would be used as a shorter form of another instruction"
         }
         _ if any(&|id| matches!(forms.behaviour(id).jump, Some((None, _)))) => {

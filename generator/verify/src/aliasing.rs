@@ -210,7 +210,8 @@ impl Question {
             let wraps = wraps && terms.number(index).is_none();
             let index = if wraps { terms.with(BinaryOp::URem, index, count) } else { index };
             let index = terms.resize(index, INDEX, false);
-            let operands = self.operands.iter().filter(|operand| operand.file == file);
+            let operands =
+                self.operands.iter().filter(|operand| operand.file == machine.isa.whole(file));
             let same = Vec::from_iter(operands.map(|operand| terms.equal(operand.index, index)));
             // Of a register that is no operand, it matters which one it is.
             let (is_operand, none) = (terms.any(same.iter().copied()), terms.constant(0, INDEX));

@@ -50,6 +50,8 @@ pub struct Claim<'m> {
     /// The terms that some variables stand for.
     definitions: FxHashMap<Term, Term>,
     memory: Vec<Access>,
+    /// The further parts of values that are wider than a term, by the lowest part and their number.
+    pub(crate) upper_parts: FxHashMap<(Term, usize), Term>,
 }
 
 impl<'m> Claim<'m> {
@@ -162,12 +164,20 @@ impl<'m> Claim<'m> {
                 let any = self.terms.any(actual.iter().map(|store| store.guard));
                 self.expect_truth("whether it writes memory", false, any);
             }
-            ([a], [b]) if width(a) == width(b) => {
-                self.expect("whether it writes memory", a.guard, b.guard);
-                let address = self.terms.select(a.guard, b.access.address, a.access.address);
-                self.expect("the address written", a.access.address, address);
-                let value = self.terms.select(a.guard, b.access.value, a.access.value);
-                self.expect("the value written", a.access.value, value);
+            // The parts of a wide value are expected in their order.
+            _ if expected.iter().map(width).eq(actual.iter().map(width))
+                && (expected.len() == 1 || expected.iter().all(|it| width(it) == 128)) =>
+            {
+                for (a, b) in expected.iter().zip(actual) {
+                    self.expect("whether it writes memory", a.guard, b.guard);
+                    self.expect_if(
+                        a.guard,
+                        "the address written",
+                        a.access.address,
+                        b.access.address,
+                    );
+                    self.expect_if(a.guard, "the value written", a.access.value, b.access.value);
+                }
             }
             ([first, ..], _) => {
                 let offset = self.input("offset", self.terms.width(first.access.address));

@@ -132,13 +132,24 @@ impl Execution<'_, '_> {
                     .or_insert_with(|| claim.terms.variable(width)),
             });
         }
+        // The parts of each output, until they are all written.
+        let parts = outcome.outputs.iter().zip(&self.placement.outputs).map(|(&old, register)| {
+            Vec::from_iter((0..isa.parts(register.file).count()).map(|n| claim.part(old, n)))
+        });
+        let mut outputs = Vec::from_iter(parts);
         for effect in &instruction.effects {
             let guard = effect.guard.map_or_else(|| claim.terms.truth(true), value);
             match effect.action {
                 _ if claim.terms.value(guard) == Some(0) => {}
                 Action::Register { file, index, low, value: written } => {
                     let register = self.register(claim, file, value(index));
-                    self.write(claim, around, &mut outcome, register, (guard, low, value(written)));
+                    self.write(
+                        claim,
+                        around,
+                        (&mut outcome, &mut outputs),
+                        register,
+                        (guard, low, value(written)),
+                    );
                 }
                 Action::Memory { address, value: written } => {
                     outcome.stores.push(Store {
@@ -150,6 +161,7 @@ impl Execution<'_, '_> {
                 Action::Raise { .. } => outcome.faults.push((RAISES, guard)),
             }
         }
+        outcome.outputs = outputs.iter().map(|parts| claim.with_parts(parts)).collect();
         self.excuse_misalignment(claim, &mut outcome);
         // To write a register's own value back does no harm.
         for (register, new) in std::mem::take(&mut outcome.flags) {
@@ -188,7 +200,8 @@ impl Execution<'_, '_> {
     /// Whether compiled code keeps something in a register, so that it is no flag.
     fn is_protected(&self, register: Register) -> bool {
         let Machine { banks, convention, .. } = self.machine;
-        banks.iter().any(|it| it.file == register.file && it.allocatable.contains(&register.index))
+        let file = self.machine.isa.whole(register.file);
+        banks.iter().any(|it| it.file == file && it.allocatable.contains(&register.index))
             || register == convention.stack_pointer
             || convention.link == Link::Special(register)
     }
@@ -251,16 +264,20 @@ impl Execution<'_, '_> {
         Some(Register { file, index: (claim.terms.value(index)? % count) as u16 })
     }
 
-    fn read(&self, claim: &mut Claim, around: &mut Surroundings, register: Register) -> Term {
+    /// The register of which one of the model's is a part, and that part's number.
+    fn within(&self, Register { file, index }: Register) -> (Register, usize) {
         let isa = &self.machine.isa;
-        match self
-            .placement
-            .inputs
-            .iter()
-            .zip(self.arguments)
-            .find(|input| *input.0 == Some(register))
+        (
+            Register { file: isa.whole(file), index },
+            isa.parts(file).take_while(|&it| it != file).count(),
+        )
+    }
+
+    fn read(&self, claim: &mut Claim, around: &mut Surroundings, register: Register) -> Term {
+        let (isa, (whole, part)) = (&self.machine.isa, self.within(register));
+        match self.placement.inputs.iter().zip(self.arguments).find(|input| *input.0 == Some(whole))
         {
-            Some((_, &Argument::Register(value))) => value,
+            Some((_, &Argument::Register(value))) => claim.part(value, part),
             _ => *around
                 .state
                 .entry(register)
@@ -272,13 +289,14 @@ impl Execution<'_, '_> {
         &self,
         claim: &mut Claim,
         around: &mut Surroundings,
-        outcome: &mut Outcome,
+        (outcome, outputs): (&mut Outcome, &mut [Vec<Term>]),
         register: Option<Register>,
         (guard, low, value): (Term, u8, Term),
     ) {
         let Some(register) = register else { return outcome.faults.push((OVERWRITES, guard)) };
-        let old = match self.placement.outputs.iter().position(|&output| output == register) {
-            Some(place) => &mut outcome.outputs[place],
+        let (whole, part) = self.within(register);
+        let old = match self.placement.outputs.iter().position(|&output| output == whole) {
+            Some(place) => &mut outputs[place][part],
             None => {
                 outcome.flags.entry(register).or_insert_with(|| self.read(claim, around, register))
             }

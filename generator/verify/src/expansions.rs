@@ -64,7 +64,8 @@ pub fn groups(machine: &Machine) -> Vec<Group> {
             exact.extend(comparisons().map(|on| Request { on, from, ..plain(Op::Select) }));
         }
         let (mut sampled, some) = (Vec::new(), constants(ty, 20));
-        for op in meaning::operations().into_iter().filter(|&op| !meaning::is_float(op)) {
+        let is_expanded = |op: &Op| !meaning::is_float(*op) && !matches!(op, Op::Lanes(..));
+        for op in meaning::operations().into_iter().filter(is_expanded) {
             match op {
                 Op::Load(_) | Op::Store(_) if meaning::access_width(op, ty) <= Some(ty.bits()) => {
                     exact.extend([true, false].map(|aligned| Request { aligned, ..plain(op) }));

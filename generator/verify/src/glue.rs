@@ -4,6 +4,7 @@ use crate::claim::Claim;
 use crate::execute::Surroundings;
 use crate::meaning::in_general_register;
 use crate::sequence::{Sequence, names};
+use crate::wide::width_of;
 use ccgen_tables::{BankId, Machine, Source, Step, Transfer};
 
 /// What a sequence is for.
@@ -38,7 +39,7 @@ pub fn claims(machine: &Machine) -> Vec<(String, Claim<'_>)> {
 fn claim<'m>(machine: &'m Machine, purpose: Purpose<'m>, code: &[Step]) -> Claim<'m> {
     let mut sequence = Sequence::new(machine);
     let operand = match purpose {
-        Purpose::Copy(copy) => sequence.claim.input("x", copy.ty.bits()),
+        Purpose::Copy(copy) => sequence.claim.input("x", width_of(copy.ty)),
         Purpose::Jump | Purpose::Address => Surroundings::new(&mut sequence.claim, machine).pc,
     };
     sequence.operands.push(operand);
@@ -55,6 +56,7 @@ fn claim<'m>(machine: &'m Machine, purpose: Purpose<'m>, code: &[Step]) -> Claim
         Purpose::Copy(_) => operand,
         Purpose::Address => destination.unwrap_or(operand),
     };
-    done.expect_result(&mut claim, expected);
+    let ty = if let Purpose::Copy(copy) = purpose { copy.ty } else { machine.word };
+    done.expect_result(&mut claim, ty, expected);
     claim
 }

@@ -108,8 +108,7 @@ impl<'m> RuleFiles<'m> {
 
     /// The type that a constant such as `$I32` stands for.
     pub fn type_named(&self, name: Sym) -> Option<Ty> {
-        let name = self.text(name).trim_start_matches('$');
-        [Ty::I32, Ty::I64].into_iter().find(|ty| format!("{ty:?}") == name)
+        Ty::named(self.text(name).trim_start_matches('$'))
     }
 
     /// A term's rules, highest priority first.

@@ -12,6 +12,7 @@ mod expansions;
 mod forms;
 mod glue;
 mod isle;
+mod lanes;
 mod meaning;
 mod placement;
 mod prove;
@@ -20,6 +21,7 @@ mod rules;
 mod sequence;
 mod tables;
 mod terms;
+mod wide;
 
 pub use report::{Counterexample, Finding, Kind, Tally, Verdict};
 

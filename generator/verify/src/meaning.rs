@@ -2,7 +2,7 @@
 
 use crate::claim::{Access, Store};
 use crate::terms::{Term, Terms};
-use ccgen_ir::{Cond, FloatCond, LoadKind, Op, Rmw, StoreKind, Ty};
+use ccgen_ir::{Cond, FloatCond, Lane, LaneOp, LoadKind, Op, Rmw, StoreKind, Ty};
 use ccgen_model::{BinaryOp, Expr, FloatOp, Rounding, UnaryOp, mask};
 use ccgen_tables::{Extension, Machine};
 
@@ -29,16 +29,22 @@ pub fn operations() -> Vec<Op> {
             [R::Add, R::Clear, R::And, R::Or, R::Xor, R::Swap, R::Smin, R::Smax, R::Umin, R::Umax];
         all.extend(changes.map(|change| AtomicRmw(change, kind)));
     }
+    all.extend(LaneOp::ALL.iter().flat_map(|&op| Lane::ALL.map(|lane| Lanes(op, lane))));
     all
 }
 
-/// The types that a machine has.
+/// The types of a machine's values.
+pub fn all_types(machine: &Machine) -> Vec<Ty> {
+    types(machine).iter().copied().chain(machine.vectors.map(|unit| unit.ty)).collect()
+}
+
+/// The scalar types that a machine has.
 pub fn types(machine: &Machine) -> &'static [Ty] {
     if machine.word == Ty::I64 { &[Ty::I32, Ty::I64] } else { &[Ty::I32] }
 }
 
 pub fn is_float(op: Op) -> bool {
-    op.reads_floats() || op.gives_float()
+    op.reads_floats() || op.gives_float() || matches!(op, Op::Lanes(op, _) if op.is_float())
 }
 
 /// The lists of operand types with which an operation gives `ty`.
@@ -48,6 +54,24 @@ pub fn signatures(op: Op, ty: Ty, machine: &Machine) -> Vec<Vec<Ty>> {
     let for_each_type =
         |count: usize| types(machine).iter().map(|&from| vec![from; count]).collect();
     vec![match (op, ty) {
+        (Lanes(op, lane), _) => {
+            let register = match op {
+                LaneOp::Extractlane => {
+                    machine.vectors.map(|it| it.ty).filter(|_| ty == lane.scalar())
+                }
+                _ => Some(ty)
+                    .filter(|_| machine.coverage.has_lanes && (ty.is_vector() || ty == word)),
+            };
+            let occurs =
+                |it: &Ty| op.suits(lane, it.bytes()) && (it.bytes() <= 16 || op.is_local());
+            let types = register.filter(occurs).map(|register| op.operand_types(lane, register));
+            return Vec::from_iter(
+                types.filter(|all| all.iter().all(|&it| it.is_vector() || it <= word)),
+            );
+        }
+        (Load(LoadKind::Full), _) => vec![word],
+        (Store(StoreKind::Full), _) => vec![ty, word],
+        _ if ty.is_vector() => return vec![],
         (Iconst, _) | (Fence, Ty::I32) => vec![],
         (Icmp(_) | Fcmp(_), Ty::I32) => return for_each_type(2),
         (FcvtFromSint | FcvtFromUint | FcvtToSintSat | FcvtToUintSat, _) => {
@@ -101,7 +125,7 @@ pub fn in_general_register(terms: &mut Terms, value: Term, machine: &Machine) ->
     terms.resize(value, machine.word.bits(), machine.narrow == Extension::Sign)
 }
 
-/// The result of an operation that does not touch memory.
+/// The result of an operation on scalars that does not touch memory.
 pub fn value(
     terms: &mut Terms,
     op: Op,
@@ -109,7 +133,15 @@ pub fn value(
     operands: &[Term],
     machine: &Machine,
 ) -> Option<Term> {
-    let (width, a) = (ty.bits(), *operands.first()?);
+    match op {
+        Op::Retype => Some(terms.resize(operands[0], ty.bits(), machine.narrow == Extension::Sign)),
+        _ => of_width(terms, op, ty.bits(), operands),
+    }
+}
+
+/// The same for a result of any width, such as a lane's.
+pub fn of_width(terms: &mut Terms, op: Op, width: u8, operands: &[Term]) -> Option<Term> {
+    let a = *operands.first()?;
     let [b, c] = [1, 2].map(|place| operands.get(place).copied().unwrap_or(a));
     let pieces = |terms: &mut Terms, size: u8| {
         let pieces: Vec<Term> = (0..width / size).map(|n| terms.slice(a, n * size, size)).collect();
@@ -134,7 +166,6 @@ pub fn value(
         Op::Bswap => pieces(terms, 8),
         Op::Bitrev => pieces(terms, 1),
         Op::Uextend | Op::Sextend | Op::Ireduce => terms.resize(a, width, op == Op::Sextend),
-        Op::Retype => terms.resize(a, width, machine.narrow == Extension::Sign),
         Op::Icmp(_) | Op::Fcmp(_) => {
             let holds = comparison(terms, op, a, b)?;
             terms.resize(holds, width, false)

@@ -4,6 +4,7 @@ use crate::claim::{Access, Claim, Store};
 use crate::execute::{Argument, Execution, Surroundings, held};
 use crate::placement::Placement;
 use crate::terms::Term;
+use ccgen_ir::Ty;
 use ccgen_model::BinaryOp;
 use ccgen_tables::{BankId, Input, Machine, Source, Step};
 
@@ -120,10 +121,11 @@ impl<'m> Sequence<'m> {
 
 impl Done {
     /// Adds the goal that the result's low bits are these.
-    pub fn expect_result(&self, claim: &mut Claim, expected: Term) {
+    pub fn expect_result(&self, claim: &mut Claim, ty: Ty, expected: Term) {
         let width = claim.terms.width(expected);
         let result = self.result.unwrap_or_else(|| claim.terms.variable(width));
         let result = claim.terms.resize(result, width, false);
         claim.expect("the result", expected, result);
+        claim.expect_upper_parts(ty, expected, result);
     }
 }

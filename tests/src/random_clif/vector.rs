@@ -123,6 +123,7 @@ impl Writer<'_> {
                 return self.cast(bytes, I8X16, ty);
             }
             9..12 => return self.resizing(ty, depth, rng),
+            14 if lane.is_int() => return self.idiom(ty, depth, rng),
             12 | 13 => return self.of_other_size(ty, depth, rng),
             _ => {
                 let (operation, types) = self.lanewise(ty, depth, rng);
@@ -180,6 +181,39 @@ impl Writer<'_> {
             format!("{opcode}{suffix} {}", super::text::list(operands.iter().chain(&count)))
         };
         (Box::new(text), types)
+    }
+
+    /// What compilers write for a rotation or a truncation, or something close to that.
+    fn idiom(&mut self, ty: Type, depth: u8, rng: &mut Rng) -> Value {
+        let bits = i64::from(ty.lane_bits());
+        let text = if let Some(wide) = ty.merge_lanes().filter(|_| ty != I64X2 && rng.bool()) {
+            let [x, y] = [(); 2].map(|()| {
+                let (value, kept) =
+                    (self.operand(wide, depth, rng), bits + i64::from(rng.u8(..4) == 0));
+                let (mask, count) = (
+                    self.number(wide.lane_type(), (1 << kept) - 1),
+                    self.number(I32, 2 * bits - kept),
+                );
+                let mask = self.define(format!("splat.{wide} {mask}"));
+                self.define(if rng.bool() {
+                    format!("band {value}, {mask}")
+                } else {
+                    format!("ushr {value}, {count}")
+                })
+            });
+            format!("{} {x}, {y}", pick(rng, "unarrow uunarrow"))
+        } else {
+            let (x, up) = (
+                self.operand(ty, depth, rng),
+                if rng.bool() { bits / 2 } else { rng.i64(1..bits) },
+            );
+            let [up, down] =
+                [up, bits - up - i64::from(rng.u8(..4) == 0)].map(|it| self.number(I32, it));
+            let halves =
+                [self.define(format!("ishl {x}, {up}")), self.define(format!("ushr {x}, {down}"))];
+            format!("{} {}, {}", pick(rng, "bor bxor"), halves[0], halves[1])
+        };
+        self.define(text)
     }
 
     fn shuffle(&mut self, depth: u8, rng: &mut Rng) -> Value {

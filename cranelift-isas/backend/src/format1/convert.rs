@@ -66,6 +66,12 @@ impl Machine {
     /// What format 1 has of the live tables.
     pub(super) fn view(live: &ccgen_tables::Machine) -> Self {
         let mut bare = live.clone();
+        // Format 1 has no vectors.
+        bare.coverage
+            .shapes
+            .retain(|it| !it.ty.is_vector() && !matches!(it.op, ccgen_ir::Op::Lanes(..)));
+        bare.glue.copies.retain(|copy| !copy.ty.is_vector());
+        bare.banks.iter_mut().for_each(|bank| bank.ty = bank.ty.min(live.word));
         let syntax: Vec<_> = texts!(bare.isa).map(take).collect();
         let mut view: Self = transcode(&bare);
         texts!(view.isa).zip(syntax).for_each(|(place, text)| *place = view_text(text));

@@ -100,6 +100,12 @@ impl<'a> Layout<'a> {
         if saves_nothing {
             demands.written = RegSet::EMPTY;
         }
+        // An ordinary callee keeps only the low bits of these.
+        if let Some(unit) = writer.machine.vectors.filter(|it| it.partly_saved && demands.calls)
+            && frame.convention == ccgen_ir::Convention::PreserveAll
+        {
+            demands.written |= registers.preserved.in_bank(unit.bank);
+        }
         let mut saved = demands.written & preserved;
         let this = Self::with_saves(writer, function, &demands, saved, saves_nothing)?;
         if !this.is_guarded && writer.moves_directly(this.depth - this.save_depth) {
@@ -148,7 +154,10 @@ impl<'a> Layout<'a> {
 
         let word = i64::from(machine.word.bits() / 8);
         let align = |bytes| round(bytes, i64::from(convention.stack_alignment).max(word));
-        let locals = round(frame.local_bytes.into(), word);
+        // A slot is aligned to its size, as far as the stack is.
+        let unit = |bytes: u8| i64::from(bytes).min(convention.stack_alignment.into()).max(word);
+        let widest = frame.bank_types.iter().map(|ty| ty.bytes()).max().unwrap_or(0);
+        let locals = round(frame.local_bytes.into(), unit(widest));
         let body = locals + round(frame.spill_bytes.into(), word);
         let list = choose_list(writer, function, &order, body == 0);
         if let Some([push, _]) = list {
@@ -156,7 +165,13 @@ impl<'a> Layout<'a> {
             order.extend(&push.registers);
         }
         let top = round(entry_depth + demands.growth, word);
-        let bottom = top + order.len() as i64 * word;
+        let mut bottom = top;
+        let mut saves = Vec::from_iter(order.into_iter().rev().map(|register| {
+            let bytes = writer.width(register).bytes();
+            bottom = round(bottom + word.max(bytes.into()), unit(bytes));
+            Save { register, distance: -bottom }
+        }));
+        saves.reverse();
         let pushed = top + list.map_or(0, |[push, _]| push.bytes.into());
         let mut needed = (bottom + body).max(pushed);
         // A check of the stack must also bound whatever else the machine's calls use up.
@@ -168,10 +183,6 @@ impl<'a> Layout<'a> {
             return Err(Reason::TooLarge(format!("its frame is over {MOST_BYTES} bytes")));
         }
 
-        let saves: Vec<Save> = (0..)
-            .zip(order)
-            .map(|(n, register)| Save { register, distance: n * word - bottom })
-            .collect();
         let single = &saves[..saves.len() - list.map_or(0, |[push, _]| push.registers.len())];
         let is_guarded = frame.stack_limit.is_some() && depth > UNGUARDED_BYTES;
         let near = if single.is_empty() { pushed } else { align(bottom.max(pushed)) };

@@ -58,6 +58,7 @@ pub(crate) fn make_frame(
     function: &mut Function,
 ) -> Result<(), Reason> {
     let mut writer = Writer::new(subtarget, options, RegSet::EMPTY);
+    writer.bank_types = function.frame.bank_types;
     let trap_operands = trap_operands(subtarget, function);
     let first = function.operands.len();
     writer.notes =

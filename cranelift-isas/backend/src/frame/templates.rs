@@ -29,7 +29,7 @@ impl<'a> Writer<'a> {
 
     /// The type that fills a register.
     pub fn width(&self, register: Register) -> Ty {
-        self.machine.banks[self.bank(register).index()].ty
+        self.bank_types[self.bank(register).index()]
     }
 
     /// The cheapest template that takes `k` as its constant, and the fields for that.
@@ -284,7 +284,7 @@ impl<'a> Writer<'a> {
     }
 
     fn parking_bytes(&self, victim: Register) -> i64 {
-        let bytes = u32::from(self.width(victim).max(self.machine.word).bits() / 8);
+        let bytes = u32::from(self.width(victim).max(self.machine.word).bytes());
         bytes.next_multiple_of(self.machine.convention.stack_alignment.max(1)).into()
     }
 }

@@ -68,6 +68,8 @@ pub(crate) struct Writer<'a> {
     pub depth: i64,
     /// The registers that hold nothing here.
     pub free: RegSet,
+    /// See [`Frame::bank_types`](crate::mir::Frame::bank_types).
+    pub bank_types: [ccgen_ir::Ty; 3],
     pub(super) notes: Option<Notes>,
 }
 
@@ -106,7 +108,18 @@ fn malformed() -> Reason {
 impl<'a> Writer<'a> {
     pub fn new(subtarget: &'a Subtarget, options: &'a Options, free: RegSet) -> Self {
         let (machine, insts, location) = (&subtarget.machine, Vec::new(), NO_LOCATION);
-        Self { subtarget, machine, options, insts, location, frame: 0, depth: 0, free, notes: None }
+        Self {
+            subtarget,
+            machine,
+            options,
+            insts,
+            location,
+            frame: 0,
+            depth: 0,
+            free,
+            bank_types: subtarget.bank_types(),
+            notes: None,
+        }
     }
 
     pub fn push(&mut self, inst: Inst) {
@@ -363,7 +376,7 @@ impl<'a> Writer<'a> {
         let (machine, registers) = (self.machine, &self.subtarget.registers);
         let way = |from: Register, to: Register| {
             let banks = [from, to].map(|register| registers.bank(register).unwrap_or_default());
-            let ty = banks.map(|bank| machine.banks[bank.index()].ty).into_iter().min();
+            let ty = banks.map(|bank| self.bank_types[bank.index()]).into_iter().min();
             machine.glue.copies.iter().find(|copy| {
                 let names = |class: Option<_>, it| class.is_some_and(|id| machine.holds(id, it));
                 [copy.from, copy.to] == banks

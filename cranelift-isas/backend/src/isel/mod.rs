@@ -21,7 +21,7 @@ use crate::mir::{
 };
 use crate::selection::Rules;
 use crate::{Options, Reason, RulePlace};
-use ccgen_ir::{BankId, BlockId, Function, Op, Value};
+use ccgen_ir::{BankId, BlockId, Convention, Function, Op, Value};
 use ccgen_model::{FileId, Register};
 use ccgen_tables::{FormId, Machine};
 use rustc_hash::FxHashMap;
@@ -211,7 +211,9 @@ impl<'a> Selector<'a> {
         let (mut keeps_pointer, mut pins) =
             (self.options.preserve_frame_pointers, self.options.pinned_register);
         let frame = &mut self.code.frame;
+        let mut has_vectors = false;
         for node in &self.function.nodes {
+            has_vectors |= node.ty.is_vector();
             keeps_pointer |= node.op == Op::FramePointer;
             pins |= matches!(node.op, Op::GetPinned | Op::SetPinned);
             frame.reads_stack_pointer |= node.op == Op::StackPointer;
@@ -225,7 +227,25 @@ impl<'a> Selector<'a> {
         frame.local_bytes = self.function.frame_bytes;
         let pinned = self.registers.pinned.filter(|_| pins);
         self.code.reserved = self.registers.set(frame.pointer.into_iter().chain(pinned));
+        self.size_registers(has_vectors);
         Ok(())
+    }
+
+    /// Settles how much of each register is copied, spilled and saved. Where floats share the vector
+    /// registers, a function without vectors moves only as much as a float takes, if its callers allow.
+    fn size_registers(&mut self, has_vectors: bool) {
+        let (machine, code) = (self.machine, &mut self.code);
+        code.frame.bank_types = self.subtarget.bank_types();
+        let Some(unit) = machine.vectors else { return };
+        let ty = &mut code.frame.bank_types[unit.bank.index()];
+        let keeps_all = self.function.convention == Convention::PreserveAll;
+        if has_vectors || keeps_all || unit.saved_bits > 8 * u16::from(ty.bytes()) {
+            *ty = unit.ty;
+        }
+        // A vector would not survive a call in one of these.
+        if has_vectors && unit.partly_saved && !self.function.calls.is_empty() {
+            code.reserved |= self.registers.preserved.in_bank(unit.bank);
+        }
     }
 
     fn select_block(&mut self, id: BlockId) {

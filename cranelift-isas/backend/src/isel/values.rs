@@ -83,7 +83,7 @@ impl Selector<'_> {
                 Reg::Virtual(_) => !self.registers.class(class).is_empty(),
             };
             (copy.from, copy.to) == (from, to)
-                && (from == to || copy.ty == ty)
+                && (copy.ty == ty || from == to && !ty.is_vector() && !copy.ty.is_vector())
                 && machine.operand_class(&copy.code).is_some_and(reads)
         });
         let choices = |class: Option<_>| class.map_or(0, |id| self.registers.class(id).len());

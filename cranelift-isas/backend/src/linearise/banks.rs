@@ -33,7 +33,8 @@ pub(crate) fn assign_banks(
     let machine = context.machine;
     let (nodes, count) = (&function.nodes, function.nodes.len());
     let has_pointers = machine.address_bank != BankId::GENERAL;
-    let is_float = |node: &Node| node.op.reads_floats() || node.op.gives_float();
+    let is_float =
+        |node: &Node| node.op.reads_floats() || node.op.gives_float() || node.ty.is_vector();
     if machine.banks.len() == 1
         || !has_pointers && !nodes.iter().any(is_float) && is_general(function, machine)
     {
@@ -190,6 +191,8 @@ impl Election<'_> {
             }
             Op::Load(LoadKind::Full) => self.vote(x, machine.address_bank),
             Op::Store(StoreKind::Full) => self.vote(y, machine.address_bank),
+            // The scalars that go into lanes, and come out of them, can be in any bank.
+            Op::Lanes(..) if node.ty.is_vector() || self.nodes[x.index()].ty.is_vector() => {}
             Op::Select if machine.address_bank == BankId::GENERAL => {
                 self.join(value, y);
                 self.join(value, z);
@@ -231,6 +234,9 @@ impl Election<'_> {
         }
         let winner = |(node, leader): (&Node, usize)| {
             let (votes, banks) = (self.votes[leader], &self.machine.banks);
+            if let Some(unit) = self.machine.vectors.filter(|_| node.ty.is_vector()) {
+                return unit.bank;
+            }
             let fitting = (1..banks.len()).filter(|&bank| banks[bank].ty >= node.ty);
             BankId::new(
                 fitting.fold(0, |best, bank| if votes[bank] > votes[best] { bank } else { best }),

@@ -65,6 +65,8 @@ pub(crate) struct Function {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Frame {
     pub convention: Convention,
+    /// For each bank, the type that a copy or a spill of one of its registers moves.
+    pub bank_types: [ccgen_ir::Ty; 3],
     /// The bytes of arguments that the function receives on the stack.
     pub incoming_bytes: u32,
     /// The bytes of outgoing arguments and stack slots, which lie at the stack pointer.

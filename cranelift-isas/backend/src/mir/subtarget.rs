@@ -40,6 +40,11 @@ pub(crate) enum Arg {
 }
 
 impl Subtarget {
+    /// The widest type of each bank, vectors aside where they share one with floats.
+    pub fn bank_types(&self) -> [ccgen_ir::Ty; 3] {
+        std::array::from_fn(|bank| self.machine.banks.get(bank).map(|it| it.ty).unwrap_or_default())
+    }
+
     pub fn new(machine: Arc<Machine>) -> Self {
         let inputs = machine.forms.iter().flat_map(|form| &form.inputs);
         let targets = inputs.filter_map(|input| match input {

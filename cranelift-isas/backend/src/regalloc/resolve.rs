@@ -69,8 +69,8 @@ pub(super) fn resolve(
 ) -> Assignment {
     let (ranges, banks) = (colouring.ranges, &subtarget.machine.banks);
     let mut this = Resolver {
+        slot_bytes: function.frame.bank_types.iter().map(|ty| ty.bytes().into()).collect(),
         function,
-        slot_bytes: banks.iter().map(|bank| u32::from(bank.ty.bits() / 8)).collect(),
         homes: std::iter::repeat_with(Homes::new).take(ranges.webs.len()).collect(),
         offsets: Vec::new(),
         slots: Slots::default(),

@@ -167,18 +167,17 @@ pub(super) fn allocate(
             regalloc2::run_with_ctx(&view, &environment, &Default::default(), context).map(drop)
         })
         .map_err(|_| out_of_registers())?;
-    Ok(CONTEXT.with_borrow(|context| read_back(subtarget, function, numbering, &context.output)))
+    Ok(CONTEXT.with_borrow(|context| read_back(function, numbering, &context.output)))
 }
 
 /// Writes regalloc2's registers into the operands, and gives the rest of what it decided.
 fn read_back(
-    subtarget: &Subtarget,
     function: &mut Function,
     numbering: &Numbering,
     output: &regalloc2::Output,
 ) -> Assignment {
     let slot_bytes =
-        subtarget.machine.banks.iter().map(|bank| u32::from(bank.ty.bits() / 8)).max().unwrap_or(8);
+        function.frame.bank_types.iter().map(|ty| u32::from(ty.bytes())).max().unwrap_or(8);
     let home = |it: Allocation| match it.as_stack() {
         Some(slot) => Home::Slot(slot.index() as u32 * slot_bytes),
         None => Home::Register(it.as_reg().map(own).unwrap_or_default()),

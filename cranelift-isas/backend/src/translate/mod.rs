@@ -155,7 +155,7 @@ impl<'a> Translator<'a> {
             self.blocks[block] = Some(self.new_block(source.layout.is_cold(block)));
         }
         if self.has_vectors {
-            self.survey_vectors();
+            self.survey_vectors(&order);
         }
         for (position, &block) in order.iter().rev().enumerate() {
             let id = self.block(block);

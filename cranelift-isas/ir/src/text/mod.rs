@@ -41,7 +41,10 @@ const CONVENTIONS: [(Convention, &str); 2] =
 /// An operation's name with its payload, such as `icmp.ult`.
 fn mnemonic(op: Op) -> String {
     let spelt = format!("{op:?}").to_lowercase();
-    let payload = spelt.split(['(', ',', ' ', ')']).skip(1).filter(|word| !word.is_empty());
+    let payload = spelt
+        .split(['(', ',', ' ', ')'])
+        .skip(1 + usize::from(matches!(op, Op::Lanes(..))))
+        .filter(|word| !word.is_empty());
     payload.fold(op.name(), |name, word| name + "." + word)
 }
 

@@ -126,7 +126,7 @@ impl Program<'_> {
     }
 
     fn constant(&self, name: Sym) -> u64 {
-        (if self.name(name) == "I64" { Ty::I64 } else { Ty::I32 }) as u64
+        Ty::named(self.name(name)).unwrap_or_default() as u64
     }
 
     /// The mask and the value that a constraint tests for.

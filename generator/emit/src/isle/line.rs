@@ -90,6 +90,7 @@ impl Printer<'_> {
             Op::Store(kind) | Op::AtomicStore(kind) | Op::AtomicCas(kind) => {
                 before.push(variant("StoreKind", kind))
             }
+            Op::Lanes(_, lane) => before.push(variant("Lane", lane)),
             Op::AtomicRmw(rmw, kind) => {
                 before.extend([variant("Rmw", rmw), variant("StoreKind", kind)])
             }

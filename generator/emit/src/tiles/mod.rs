@@ -125,6 +125,9 @@ fn judge(
     let tree = trees.into_iter().next().unwrap_or(Tree::Operand(machine.word, 0));
     let help = match &tree {
         _ if op == Op::Iconst => "constants are built from the derived rules alone",
+        _ if matches!(op, Op::Lanes(..)) => {
+            "the derived rules alone decide which operations on lanes are used"
+        }
         _ if !is_entry || !tree.is_pure() => {
             "only a rule of `lower` without a load sees an operation before it is expanded"
         }

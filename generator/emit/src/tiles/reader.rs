@@ -148,7 +148,7 @@ impl<'a> Reader<'a> {
             Pattern::BindPattern(_, _, inner) => self.ty(inner),
             Pattern::ConstPrim(_, name) => {
                 let name = self.names.symbol(*name).trim_start_matches('$');
-                Ty::SCALARS.into_iter().find(|ty| format!("{ty:?}") == name)
+                Ty::named(name)
             }
             _ => None,
         }

@@ -15,7 +15,9 @@ pub fn find_copies(forms: &Forms, rules: &[Rule]) -> Vec<Transfer> {
         let (from, ty) = (operands[0].bank, pattern.top().ty);
         let read = Vec::from_iter(forms.registers(code[0].form).map(|operand| operand.class));
         let key = (ty, read, forms[code[code.len() - 1].form].outputs[0].register.class);
-        if (from != to || ty == forms.datapath.banks[to.index()].ty) && !seen.contains(&key) {
+        if (from != to || ty.is_vector() || ty == forms.datapath.banks[to.index()].ty)
+            && !seen.contains(&key)
+        {
             seen.push(key);
             copies.push(Transfer { from, to, ty, code: code.clone() });
         }
@@ -31,7 +33,8 @@ pub fn stranded_bank(forms: &Forms, copies: &[Transfer]) -> Option<BankId> {
         let widest = forms.datapath.banks[bank.index()].ty;
         let computes = bank != BankId::GENERAL && bank == forms.datapath.float_bank;
         let mut types = [widest].into_iter().chain(computes.then_some(Ty::I32));
-        !types.all(|ty| has(bank, BankId::GENERAL, ty) && has(BankId::GENERAL, bank, ty))
+        !widest.is_vector()
+            && !types.all(|ty| has(bank, BankId::GENERAL, ty) && has(BankId::GENERAL, bank, ty))
     })
 }
 

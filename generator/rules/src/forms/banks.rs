@@ -1,13 +1,15 @@
-//! Tells from their use which register files hold integers, addresses and floats.
+//! Tells from their use which register files hold integers, addresses, floats and vectors.
 
 use super::cases::{Case, Split, tabulate};
 use crate::Gap;
 use ccgen_ir::Ty;
 use ccgen_model::{Action, BinaryOp, Expr, ExprId, FileId, FloatOp, Isa, Register, Terms};
 use ccgen_tables::{Bank, BankId, Extension};
+use std::collections::BTreeSet;
 
 /// The allocator numbers at most this many registers of a class.
 const MOST_ALLOCATABLE: usize = 63;
+const MOST_BANKS: usize = 3;
 /// A file with fewer registers holds flags or accumulators, not values.
 const FEWEST_IN_BANK: usize = 4;
 
@@ -16,10 +18,13 @@ struct Usage {
     arithmetic: usize,
     addresses: usize,
     floats: usize,
+    lanes: usize,
     /// The largest sets of registers that one operand reads, writes, and loads into.
     read: Vec<u16>,
     written: Vec<u16>,
     loaded: Vec<u16>,
+    /// The registers, of any file, that hold the addresses from which it is loaded.
+    bases: Vec<Register>,
 }
 
 /// The registers that hold values, and how they hold them. The members are those of a
@@ -31,6 +36,52 @@ pub struct Datapath {
     pub banks: Vec<Bank>,
     pub address_bank: BankId,
     pub float_bank: BankId,
+    /// The bank and the type of the vector registers.
+    pub vectors: Option<(BankId, Ty)>,
+}
+
+/// The kinds of value that may have a bank of their own.
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    pub floats: bool,
+    pub vectors: bool,
+}
+
+/// Whether a value is several results side by side.
+pub fn has_lanes(terms: &Terms, value: ExprId) -> bool {
+    let (mut pending, mut computed) = (vec![value], 0);
+    while let Some(id) = pending.pop() {
+        match terms[id].expr {
+            expr @ (Expr::Concat(..) | Expr::ZeroExtend(_)) => pending.extend(expr.operands()),
+            Expr::Slice(whole, _) if terms[whole].expr.operands().all(|it| terms.is_static(it)) => {
+            }
+            _ => computed += usize::from(terms.width(id) >= 8 && !terms.is_static(id)),
+        }
+    }
+    computed > 1
+}
+
+/// Whether a value has lanes, or involves bits of its operands or its own past the lowest 64. A
+/// scalar's instruction clears those, or keeps them.
+pub fn exceeds_scalar(terms: &Terms, value: ExprId) -> bool {
+    let is_kept = |id: ExprId| matches!(terms[id].expr, Expr::Slice(_, low) if low + terms.width(id) == terms.width(value));
+    let low = match terms[value].expr {
+        Expr::ZeroExtend(low) => low,
+        Expr::Concat(high, low) if matches!(terms.width(low), 32 | 64) && is_kept(high) => low,
+        _ => value,
+    };
+    let reads_upper = |&id: &ExprId| {
+        let is_low_slice =
+            matches!(terms[id].expr, Expr::Slice(_, start) if start + terms.width(id) <= 64);
+        !is_low_slice
+            && terms[id]
+                .expr
+                .operands()
+                .any(|it| matches!(terms[it].expr, Expr::Param(_)) && terms.width(it) > 64)
+    };
+    terms.width(low) > 64
+        || has_lanes(terms, low)
+        || terms.graph.reachable([low]).iter().any(reads_upper)
 }
 
 impl Datapath {
@@ -95,9 +146,21 @@ fn survey(isa: &Isa, splits: &[Split]) -> Vec<Usage> {
             let Action::Register { file, index, value, .. } = effect.action else { continue };
             let used = &mut usage[file.index()];
             widen(&mut used.written, file, index);
+            let is_vector = has_lanes(terms, value);
+            used.lanes += usize::from(is_vector);
             for expr in cone(value) {
                 match expr {
-                    Expr::Memory(_) => widen(&mut used.loaded, file, index),
+                    Expr::Memory(address) => {
+                        widen(&mut used.loaded, file, index);
+                        for part in cone(address).filter(|_| isa[file].width >= 64) {
+                            let Expr::Register(file, index) = part else { continue };
+                            let named = choices(case, terms, index, isa[file].names.len());
+                            used.bases.extend(
+                                named.into_iter().map(|(index, _)| Register { file, index }),
+                            );
+                        }
+                    }
+                    _ if is_vector => {}
                     Expr::Float(FloatOp::ToSigned(_) | FloatOp::ToUnsigned(_), _) => {}
                     Expr::Float(..) => used.floats += 1,
                     Expr::Binary(_, a, _) if !terms.is_static(a) => used.arithmetic += 1,
@@ -139,13 +202,15 @@ fn narrow_extension(splits: &[Split], general: FileId) -> Extension {
     if zero_over_sign > 0 { Extension::Zero } else { Extension::Sign }
 }
 
-/// The banks, with or without one for floats.
-pub fn find_banks(isa: &Isa, splits: &[Split], with_floats: bool) -> Result<Datapath, Gap> {
+/// The banks.
+pub fn find_banks(isa: &Isa, splits: &[Split], wanted: Wanted) -> Result<Datapath, Gap> {
     let usage = survey(isa, splits);
     let best = |score: &dyn Fn(FileId, &Usage) -> usize| {
         let files = usage.iter().enumerate().map(|(n, used)| (FileId::new(n), used));
         let roomy = files.filter(|(file, used)| {
-            isa[*file].width >= 32 && used.read.len().min(used.written.len()) >= FEWEST_IN_BANK
+            isa[*file].width >= 32
+                && isa[*file].part_of.is_none()
+                && used.read.len().min(used.written.len()) >= FEWEST_IN_BANK
         });
         let scored = roomy.map(|(file, used)| (score(file, used), file));
         scored.filter(|found| found.0 > 0).rev().max_by_key(|found| found.0).map(|found| found.1)
@@ -180,8 +245,30 @@ pub fn find_banks(isa: &Isa, splits: &[Split], with_floats: bool) -> Result<Data
             if isa[file].width == word.bits() { used.addresses * weight } else { 0 }
         }),
     );
-    let float_bank = add("Fpr", best(&|_, used| used.floats).filter(|_| with_floats));
+    let float_bank = add("Fpr", best(&|_, used| used.floats).filter(|_| wanted.floats));
     (datapath.address_bank, datapath.float_bank) = (address_bank, float_bank);
+    let type_of = |file| {
+        Ty::VECTORS.into_iter().find(|ty| 8 * u32::from(ty.bytes()) == isa.register_bits(file))
+    };
+    let is_apart =
+        |file| ![BankId::GENERAL, address_bank].map(Some).contains(&datapath.bank_of(file));
+    let vectors =
+        best(&|file, used| if is_apart(file) && type_of(file).is_some() { used.lanes } else { 0 });
+    if let Some((file, ty)) =
+        vectors.filter(|_| wanted.vectors).and_then(|file| Some((file, type_of(file)?)))
+    {
+        if datapath.bank_of(file).is_none() && datapath.banks.len() < MOST_BANKS {
+            datapath.banks.push(bank("Vpr", file, ty, &usage[file.index()]));
+        }
+        datapath.vectors = datapath.bank_of(file).map(|bank| (bank, ty));
+        // A vector unit may have base registers that no scalar access can name.
+        let (bases, addresses) =
+            (&usage[file.index()].bases, &mut datapath.banks[address_bank.index()]);
+        let own = bases.iter().filter(|it| it.file == addresses.file).map(|it| it.index);
+        if own.clone().all(|index| !addresses.allocatable.contains(&index)) {
+            addresses.allocatable.extend(BTreeSet::from_iter(own));
+        }
+    }
     for bank in &mut datapath.banks {
         // The return address is often the last register, and must stay.
         let excess = bank.allocatable.len().saturating_sub(MOST_ALLOCATABLE);

@@ -5,9 +5,10 @@
 //! reads, which see the state before the instruction. Where two writes could meet in one register
 //! the later would win, so the form tells the allocator to keep them apart.
 
-use super::banks::{Datapath, choices};
+use super::banks::{Datapath, choices, exceeds_scalar, has_lanes};
 use super::cases::{Case, Split, constants_in};
 use super::inverses::Inverses;
+use super::parts::keep_lowest;
 use super::pinning::{Slot, pin_fields};
 use super::target::{conditions_on, target};
 use ccgen_model::{
@@ -37,12 +38,27 @@ pub struct Behaviour {
     pub constraints: Vec<ExprId>,
     /// The fields that were given a value to make this form.
     pub settled: Vec<(FieldId, u64)>,
+    /// Whether it works on more of a vector register than a scalar there would fill.
+    pub is_for_vectors: bool,
+    /// Whether it does the same to each part of a register that has several.
+    pub is_alike_in_parts: bool,
 }
 
 impl Behaviour {
     /// Whether it may run with any operands.
     pub fn is_total(&self) -> bool {
         self.terms.value(self.undefined) == Some(0) && self.constraints.is_empty()
+    }
+
+    /// Whether its result has lanes, or is a sum of several products, which may be of lanes.
+    pub fn may_have_lanes(&self) -> bool {
+        let products = self
+            .terms
+            .graph
+            .nodes
+            .iter()
+            .filter(|it| matches!(it.expr, Expr::Binary(BinaryOp::Mul, ..)));
+        self.result.is_some_and(|result| has_lanes(&self.terms, result)) || products.count() > 1
     }
 }
 
@@ -103,6 +119,7 @@ struct Merged<'a> {
     rewritten: Vec<Slot>,
     stores: Vec<Store>,
     jump: Option<(Guard, ExprId)>,
+    is_alike_in_parts: bool,
 }
 
 /// The fields in the order in which assembly shows them, which is that of a form's operands.
@@ -144,6 +161,7 @@ impl<'a> Merged<'a> {
     ) -> Result<Self, Unfit> {
         let (mut case, mut terms) = (case.clone(), Terms::normalising());
         case.move_to(&split.terms, &mut terms);
+        let is_alike_in_parts = keep_lowest(isa, &mut case, &mut terms)?;
         pin_fields(isa, datapath, &mut case, &mut terms)?;
         let (mut writes, mut stores, mut jump) = (Vec::<(Slot, ExprId)>::new(), Vec::new(), None);
         for effect in &case.effects {
@@ -171,7 +189,18 @@ impl<'a> Merged<'a> {
             terms[value].expr == Expr::Register(file, index)
         };
         let rewritten = writes.extract_if(.., is_unchanged).map(|write| write.0).collect();
-        Ok(Self { isa, datapath, split, terms, case, writes, rewritten, stores, jump })
+        Ok(Self {
+            isa,
+            datapath,
+            split,
+            terms,
+            case,
+            writes,
+            rewritten,
+            stores,
+            jump,
+            is_alike_in_parts,
+        })
     }
 
     fn operand(&self, (file, index): Slot) -> Operand {
@@ -395,7 +424,15 @@ impl<'a> Merged<'a> {
             let tied = apart.input(&read, place);
             Written { register: self.operand(place), tied, early: apart.early.contains(&place) }
         };
+        let vector_bank = self.datapath.vectors.map(|it| &self.datapath.banks[it.0.index()]);
+        let vector_bank =
+            vector_bank.filter(|bank| read.iter().chain(&outputs).any(|it| it.0 == bank.file));
+        let value = result.or(store.map(|it| it.value));
         let behaviour = Behaviour {
+            is_for_vectors: vector_bank.is_some_and(|bank| {
+                bank.ty.is_vector() || value.is_some_and(|it| exceeds_scalar(&terms, it))
+            }),
+            is_alike_in_parts: self.is_alike_in_parts,
             terms,
             result,
             store,

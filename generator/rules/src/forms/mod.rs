@@ -8,10 +8,11 @@ mod cases;
 mod cost;
 mod draft;
 pub mod inverses;
+mod parts;
 mod pinning;
 mod target;
 
-pub use banks::Datapath;
+pub use banks::{Datapath, Wanted};
 pub use cases::Split;
 pub use cost::INSTRUCTION;
 pub use draft::{Behaviour, Unfit};
@@ -68,9 +69,9 @@ pub fn number_class(classes: &mut Vec<Class>, class: Class) -> ClassId {
     }))
 }
 
-/// The forms of all cases, with or without a bank for floats.
-pub fn specialise<'a>(isa: &'a Isa, splits: &[Split], with_floats: bool) -> Result<Forms<'a>, Gap> {
-    let datapath = banks::find_banks(isa, splits, with_floats)?;
+/// The forms of all cases.
+pub fn specialise<'a>(isa: &'a Isa, splits: &[Split], wanted: Wanted) -> Result<Forms<'a>, Gap> {
+    let datapath = banks::find_banks(isa, splits, wanted)?;
     let inverses = Inverses::default();
     let of_split = |split: &Split| -> Vec<_> {
         split.cases.iter().map(|case| drafts(isa, &datapath, split, case, &inverses)).collect()
@@ -168,8 +169,13 @@ impl Forms<'_> {
     }
 
     /// Whether the allocator has a register for each operand.
-    pub fn is_usable(&self, id: FormId) -> bool {
+    pub fn has_registers(&self, id: FormId) -> bool {
         self.operands(id).all(|operand| self.members(operand).any(|r| self.is_allocatable(r)))
+    }
+
+    /// Whether rules for scalars may use it.
+    pub fn is_usable(&self, id: FormId) -> bool {
+        self.has_registers(id) && !self.behaviour(id).is_for_vectors
     }
 
     /// Whether a form computes flags. A move to a control register does not, and would change

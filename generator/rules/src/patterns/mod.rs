@@ -7,6 +7,9 @@ mod lift;
 pub mod samples;
 mod trees;
 
+pub use lift::{Fill, Lifter};
+pub use trees::{rule_for, specialised};
+
 use crate::forms::Forms;
 use crate::rule::Rule;
 use ccgen_tables::FormId;

@@ -76,7 +76,7 @@ pub fn rule_for(forms: &Forms, id: FormId, lifter: &mut Lifter, root: Value) -> 
                     let (graph, mut values) =
                         lifter.terms.graph.extract(values.into_iter().chain(condition));
                     let conditions = values.split_off(leaves.len());
-                    let decoder = Arc::new(Decoder { graph, values, conditions });
+                    let decoder = Some(Arc::new(Decoder { graph, values, conditions }));
                     rule.constants.push(Constants {
                         kind: Default::default(),
                         leaves,
@@ -96,7 +96,9 @@ pub fn rule_for(forms: &Forms, id: FormId, lifter: &mut Lifter, root: Value) -> 
     rule.operands.resize(usize::from(FLAGS_PARAM) + 1, Operand::default());
     let first = rule.operands[0].bank;
     rule.bank = if forms[id].yields == Yield::Register { forms.result_bank(id)? } else { first };
-    if matches!(pattern.top().op, Op::Store(_)) && pattern[pattern.top().args[0]].op != Op::Param {
+    if matches!(pattern.top().op, Op::Store(_))
+        && !matches!(pattern[pattern.top().args[0]].op, Op::Param | Op::Lanes(..))
+    {
         rule.bank = BankId::GENERAL;
     }
     rule.inexact_float = forms.instruction(id).traits.inexact_float;

@@ -1,8 +1,8 @@
 //! What a pattern means, as terms.
 
-use super::{Claim, Effects};
+use super::{Claim, Effects, lanes, width_of};
 use crate::rule::Rule;
-use ccgen_ir::{Cond, FloatCond, Op, Rmw};
+use ccgen_ir::{Cond, FloatCond, LaneOp, Op, Rmw};
 use ccgen_model::{BinaryOp, Expr, ExprId, FloatOp, Rounding, Store, Terms, UnaryOp};
 
 impl Claim<'_> {
@@ -10,7 +10,7 @@ impl Claim<'_> {
     pub(super) fn meaning(&mut self, rule: &Rule) -> Option<Effects> {
         let (mut effects, mut values) = (Effects::default(), Vec::<ExprId>::new());
         for node in &rule.pattern.nodes {
-            let (terms, bits) = (&mut self.terms, node.ty.bits());
+            let (terms, bits) = (&mut self.terms, width_of(node.ty));
             let operands = Vec::from_iter(node.operands().map(|operand| values[operand.index()]));
             let address = (node.op.address_operand())
                 .map(|at| terms.resize(operands[at], self.forms.isa.address_width, false));
@@ -23,11 +23,11 @@ impl Claim<'_> {
                 Op::Param => self.operands[node.imm as usize],
                 Op::Immediate => self.constants[node.imm as usize],
                 Op::Load(kind) | Op::AtomicLoad(kind) => {
-                    let loaded = load(terms, kind.bytes(node.ty))?;
+                    let loaded = load(terms, kind.bytes(node.ty).min(bits / 8))?;
                     terms.resize(loaded, bits, kind.is_signed())
                 }
                 Op::Store(kind) | Op::AtomicStore(kind) => {
-                    let value = terms.slice(operands[0], 0, 8 * kind.bytes(node.ty));
+                    let value = terms.slice(operands[0], 0, 8 * kind.bytes(node.ty).min(bits / 8));
                     return Some(Effects {
                         store: Some(Store { guard: None, address: address?, value }),
                         ..effects
@@ -49,6 +49,16 @@ impl Claim<'_> {
                         branch: Some(Some(terms.slice(operands[0], 0, 1))),
                         ..effects
                     });
+                }
+                Op::Lanes(op, lane) => {
+                    if matches!(op, LaneOp::Ishl | LaneOp::Ushr | LaneOp::Sshr) {
+                        self.assumptions.push(terms.with_constant(
+                            BinaryOp::ULt,
+                            operands[1],
+                            lane.bits().into(),
+                        ));
+                    }
+                    lanes::meaning(terms, op, lane, &operands, bits.max(terms.width(operands[0])))?
                 }
                 op if op.reads_floats() || op.gives_float() => {
                     let value = float(terms, op, bits, &operands)?;

@@ -5,11 +5,15 @@
 //! wherever the pattern's preconditions hold. [`Graph::proves`] decides it. A rule that is too hard
 //! for that is dropped, which costs speed at worst. `ccgen verify` checks the outcome by other means.
 
+mod lanes;
 mod meaning;
 
+pub use lanes::width_of;
+
 use crate::forms::Forms;
+use crate::pattern::Pattern;
 use crate::rule::Rule;
-use ccgen_ir::{Op, Ty};
+use ccgen_ir::{LaneOp, Node, Op, Ty};
 use ccgen_model::{BinaryOp, Expr, ExprId, FieldId, Graph, Guard, Register, Store, Terms, unpack};
 use ccgen_tables::{BankId, Extension, Input, Source, Step};
 
@@ -40,15 +44,18 @@ struct Claim<'a> {
     flags: Vec<(Register, ExprId)>,
     /// When some step must not run.
     undefined: ExprId,
+    /// Whether the pairs to be proved are one lane each.
+    by_lanes: bool,
 }
 
 impl<'a> Claim<'a> {
-    fn new(forms: &'a Forms<'a>, rule: &Rule) -> Option<Self> {
+    fn empty(forms: &'a Forms<'a>, pattern: &Pattern) -> Self {
         let mut terms = Terms::normalising();
         let undefined = terms.truth(false);
-        let constants = vec![undefined; rule.pattern.leaves(Op::Immediate).count()];
+        let constants = vec![undefined; pattern.leaves(Op::Immediate).count()];
         let (operands, registers, fields, assumptions, flags) = Default::default();
-        let mut claim = Self {
+        Self {
+            by_lanes: pattern.has_lanes(),
             forms,
             terms,
             unknowns: 0,
@@ -59,12 +66,20 @@ impl<'a> Claim<'a> {
             assumptions,
             flags,
             undefined,
-        };
+        }
+    }
+
+    fn new(forms: &'a Forms<'a>, rule: &Rule) -> Option<Self> {
+        let mut claim = Self::empty(forms, &rule.pattern);
         for (number, operand) in (0..).zip(&rule.operands) {
-            claim.add_operand(operand.bank, rule.operand_ty(number)?)?;
+            let ty = rule.operand_ty(number)?;
+            match lanes::operand_lanes(&rule.pattern, number) {
+                Some((bits, used)) => claim.add_lanes(ty, bits, used)?,
+                None => claim.add_operand(operand.bank, ty)?,
+            }
         }
         for constants in &rule.constants {
-            let decoder = &constants.decoder;
+            let decoder = constants.decoder.as_ref()?;
             let mut fields = Vec::new();
             for &(field, width) in &constants.encoder.fields {
                 // The encoder leaves at zero the fields that make no difference to it.
@@ -103,9 +118,19 @@ impl<'a> Claim<'a> {
     fn add_operand(&mut self, bank: BankId, ty: Ty) -> Option<()> {
         let width = self.forms.isa[self.forms.datapath.banks[bank.index()].file].width;
         let register = self.unknown(if bank == BankId::GENERAL { ty.bits() } else { width })?;
-        (ty.bits() <= width).then_some(())?;
-        self.operands.push(self.terms.slice(register, 0, ty.bits()));
+        (width_of(ty) <= width).then_some(())?;
+        self.operands.push(self.terms.slice(register, 0, width_of(ty)));
         let register = if bank == BankId::GENERAL { self.held(register) } else { register };
+        self.registers.push(register);
+        Some(())
+    }
+
+    /// A whole register whose lanes are unknowns of their own, of `used` bits each.
+    fn add_lanes(&mut self, ty: Ty, bits: u8, used: u8) -> Option<()> {
+        let lane = |_| self.unknown(used).map(|it| self.terms.resize(it, bits, false));
+        let all: Vec<ExprId> = (0..width_of(ty) / bits).map(lane).collect::<Option<_>>()?;
+        let register = lanes::join(&mut self.terms, &all);
+        self.operands.push(register);
         self.registers.push(register);
         Some(())
     }
@@ -216,22 +241,46 @@ impl<'a> Claim<'a> {
         Some(pairs)
     }
 
-    /// The pair of terms that are equal if `register` holds the rule's result.
+    /// `wanted`, or `got` if both are NaNs: arithmetic may give any.
+    fn but_for_nans(&mut self, wanted: ExprId, got: ExprId) -> ExprId {
+        if wanted == got {
+            return wanted;
+        }
+        let nans = [wanted, got].map(|value| meaning::is_nan(&mut self.terms, value));
+        let both = self.terms.and(nans[0], nans[1]);
+        self.terms.select(both, got, wanted)
+    }
+
+    /// The pairs of terms that are equal if `register` holds the rule's result.
     fn holds_result(
         &mut self,
         rule: &Rule,
         mut wanted: ExprId,
         register: ExprId,
-    ) -> (ExprId, ExprId) {
+    ) -> Vec<(ExprId, ExprId)> {
         let top = rule.pattern.top();
-        let low = self.terms.resize(register, top.ty.bits(), false);
-        // Arithmetic may give any NaN.
-        if top.op.gives_float() && !matches!(top.op, Op::Fneg | Op::Fabs) && low != wanted {
-            let nans = [wanted, low].map(|value| meaning::is_nan(&mut self.terms, value));
-            let both = self.terms.and(nans[0], nans[1]);
-            wanted = self.terms.select(both, low, wanted);
+        let low = self.terms.resize(register, width_of(top.ty), false);
+        match top.op {
+            Op::Lanes(op, lane) if op != LaneOp::Extractlane => {
+                let [wanted, got] = [wanted, low]
+                    .map(|it| lanes::cut(&mut self.terms, it, lanes::result_bits(op, lane)));
+                let is_arithmetic = op.float_result(lane).is_some();
+                let pairs = wanted.into_iter().zip(got);
+                return pairs
+                    .map(|(wanted, got)| {
+                        (if is_arithmetic { self.but_for_nans(wanted, got) } else { wanted }, got)
+                    })
+                    .collect();
+            }
+            Op::Fneg | Op::Fabs => {}
+            op if op.gives_float() => wanted = self.but_for_nans(wanted, low),
+            _ => {}
         }
-        if rule.bank == BankId::GENERAL { (self.held(wanted), register) } else { (wanted, low) }
+        vec![if rule.bank == BankId::GENERAL {
+            (self.held(wanted), register)
+        } else {
+            (wanted, low)
+        }]
     }
 
     /// The condition that each access is aligned to its size, or to `limit` bytes if that is less.
@@ -251,7 +300,10 @@ impl<'a> Claim<'a> {
 
     fn shows(&mut self, also: Option<ExprId>, pairs: &[(ExprId, ExprId)]) -> bool {
         let assumption = self.terms.all(self.assumptions.iter().copied().chain(also));
-        self.terms.graph.proves(assumption, pairs)
+        match self.by_lanes {
+            true => lanes::prove_each(&self.terms.graph, assumption, pairs),
+            false => self.terms.graph.proves(assumption, pairs),
+        }
     }
 
     /// The rule, if the pairs are equal and its code is defined. An access may need alignment.
@@ -263,7 +315,20 @@ impl<'a> Claim<'a> {
     ) -> Option<Rule> {
         let never = [(self.undefined, self.terms.truth(false))];
         let mut defined = None;
-        if !self.shows(None, &never) {
+        if let Node { op: Op::Load(_) | Op::Store(_), ty, .. } = rule.pattern.top()
+            && ty.is_vector()
+        {
+            let address =
+                wanted.store.map(|it| it.address).or(wanted.loads.first().map(|it| it.0))?;
+            let stated = self.forms.instruction(rule.code[0].form).traits.alignment;
+            let stated = stated.or(self.forms.isa.platform.access_alignment).unwrap_or(1);
+            let mut alignments = (stated.max(1).ilog2()..8).map(|power| 1 << power);
+            rule.vector_alignment = alignments.find(|&bytes| {
+                let rest = self.terms.with_constant(BinaryOp::And, address, u128::from(bytes) - 1);
+                defined = Some(self.terms.equals(rest, 0));
+                self.shows(defined, &never)
+            })?;
+        } else if !self.shows(None, &never) {
             let stated = self.forms.isa.platform.access_alignment.unwrap_or(1);
             let [as_stated, fully] = [stated, u8::MAX].map(|limit| self.aligned(wanted, limit));
             if !self.shows(as_stated, &never) {
@@ -280,7 +345,7 @@ impl<'a> Claim<'a> {
         let (wanted, got) = (self.meaning(&rule)?, self.run(&rule.code)?);
         let mut pairs = self.alike(&wanted, &got)?;
         if let Some(result) = wanted.result {
-            pairs.push(self.holds_result(&rule, result, got.result?));
+            pairs.extend(self.holds_result(&rule, result, got.result?));
         }
         self.concluded(rule, &wanted, &pairs)
     }
@@ -291,6 +356,24 @@ fn flag(flags: &[(Register, ExprId)], terms: &Terms, expr: Expr) -> Option<ExprI
     let Expr::Register(file, index) = expr else { return None };
     let register = Register { file, index: terms.value(index)? as u16 };
     flags.iter().rfind(|flag| flag.0 == register).map(|flag| flag.1)
+}
+
+/// The value of a pure pattern, as the last node of a graph. Its operands are the first parameters,
+/// and its `Immediate`s those from `first_constant` on.
+pub fn pattern_graph(forms: &Forms, pattern: &Pattern, first_constant: u8) -> Option<Graph> {
+    let mut claim = Claim::empty(forms, pattern);
+    claim.operands = vec![claim.undefined; first_constant.into()];
+    for node in &pattern.nodes {
+        let (leaves, first) = match node.op {
+            Op::Param => (&mut claim.operands, 0),
+            Op::Immediate => (&mut claim.constants, first_constant),
+            _ => continue,
+        };
+        leaves[node.imm as usize] =
+            claim.terms.node(Expr::Param(first + node.imm as u8), width_of(node.ty));
+    }
+    let result = claim.meaning(&Rule { pattern: pattern.clone(), ..Rule::default() })?.result;
+    Some(claim.terms.graph.extract(result).0)
 }
 
 /// The rule, if it holds.

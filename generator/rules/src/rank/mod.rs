@@ -55,23 +55,6 @@ fn takes_all(wide: &Rule, narrow: &Rule) -> bool {
     })
 }
 
-/// Whether `wide` has an immediate that takes the constant for which `narrow` is written.
-fn shadows(wide: &Rule, narrow: &Rule) -> bool {
-    let ([constants], true) = (&wide.constants[..], narrow.constants.is_empty()) else {
-        return false;
-    };
-    let (general, special) = (&wide.pattern.nodes, &narrow.pattern.nodes);
-    general.len() == special.len()
-        && wide.operands == narrow.operands
-        && constants.leaves.len() == 1
-        && general.iter().zip(special).all(|(a, b)| match (a.op, b.op) {
-            (Op::Immediate, Op::Iconst) => {
-                a.ty == b.ty && constants.encoder.solve(&[b.imm]).is_some()
-            }
-            _ => a == b,
-        })
-}
-
 /// Whether the operand can only be in the bank where the rule reads it: a float, or an address.
 fn belongs(pattern: &Pattern, operand: Value, under_address: bool, at: Value) -> bool {
     let node = pattern[at];
@@ -205,7 +188,8 @@ fn guard_banks(rules: &mut [Rule]) {
             let alternative = siblings.iter().any(|other| other[number].bank == BankId::GENERAL);
             let needed = belongs(&rule.pattern, Value::new(at), false, rule.pattern.root())
                 || (has_result && operand.bank == rule.bank);
-            operand.at_home = operand.bank != BankId::GENERAL && (alternative || !needed);
+            operand.at_home =
+                operand.bank != BankId::GENERAL && !node.ty.is_vector() && (alternative || !needed);
         }
     }
 }
@@ -239,7 +223,7 @@ pub fn rank(forms: &Forms, mut rules: Vec<Rule>, dialect: Dialect) -> Vec<Rule> 
     rules.sort_by_cached_key(|rule| (group(rule), rule.rank, price(forms, rule).2));
     let winners = rules.chunk_by(|a, b| group(a) == group(b)).flat_map(|rivals| {
         let wins =
-            |&(at, rule): &(usize, &Rule)| !rivals[..at].iter().any(|better| shadows(better, rule));
+            |&(at, rule): &(usize, &Rule)| !rivals[..at].iter().any(|better| better.shadows(rule));
         rivals.iter().enumerate().filter(wins).map(|entry| entry.1.clone())
     });
     winners.collect()

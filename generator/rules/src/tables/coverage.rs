@@ -51,7 +51,7 @@ fn shape(rule: &Rule) -> Option<Shape> {
             .then(|| right(rule, node.args[1]))?
     };
     let first_ty = |node: Node| node.operands().next().map_or(node.ty, |first| pattern[first].ty);
-    let (mut op, mut on, mut operand_ty) = (top.op, None, first_ty(top));
+    let (mut op, mut on, mut ty, mut operand_ty) = (top.op, None, top.ty, first_ty(top));
     let right = match top.op {
         Op::Iconst | Op::Immediate => {
             op = Op::Iconst;
@@ -71,12 +71,21 @@ fn shape(rule: &Rule) -> Option<Shape> {
                 _ => return None,
             }
         }
+        Op::Lanes(lane_op, _) => {
+            let (last, others) = top.args[..lane_op.arity()].split_last()?;
+            // What matters is the type of the registers, whichever way a scalar goes.
+            ty = ty.max(operand_ty);
+            operand_ty = ty;
+            right(rule, *last).filter(|_| others.iter().all(in_register))?
+        }
         _ => plain(top)?,
     };
     // A rule that waits for an operand to be in some other bank covers nothing.
-    let (ty, bank, cost) = (top.ty, bank_of(rule), rule.code.len() as u8);
-    let unconditional =
-        rule.operands.iter().all(|operand| !operand.at_home || operand.bank == bank);
+    let (bank, cost) = (bank_of(rule), rule.code.len() as u8);
+    let unconditional = rule
+        .operands
+        .iter()
+        .all(|operand| !operand.at_home || operand.bank == bank && !matches!(op, Op::Lanes(..)));
     (pattern.is_general() && unconditional).then_some(Shape {
         op,
         ty,
@@ -133,5 +142,6 @@ pub fn coverage(rules: &[Rule]) -> Coverage {
     let mut inserts: Vec<_> = rules.iter().filter_map(inserted).collect();
     inserts.sort_unstable();
     inserts.dedup();
-    Coverage { shapes, inserts, absolute: rules.iter().filter_map(absolute).collect() }
+    let has_lanes = rules.iter().any(|rule| rule.pattern.has_lanes());
+    Coverage { shapes, inserts, has_lanes, absolute: rules.iter().filter_map(absolute).collect() }
 }

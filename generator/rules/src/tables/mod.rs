@@ -36,7 +36,8 @@ fn spare_forms(forms: &Forms, dialect: Dialect) -> Vec<FormId> {
     let offered = |&id: &FormId| {
         let behaviour = forms.behaviour(id);
         // Nothing would hold a hand-written rule to a condition on the form's immediates.
-        forms.is_usable(id)
+        forms.has_registers(id)
+            && (behaviour.is_alike_in_parts || !behaviour.is_for_vectors)
             && !matches!(behaviour.jump, Some((None, _)))
             && behaviour.constraints.is_empty()
     };

@@ -5,9 +5,11 @@ use super::program::{Accesses, Program, ROOT};
 use crate::claim::Claim;
 use crate::execute::{Argument, Execution, State, Surroundings};
 use crate::isle::Entry;
+use crate::lanes::result_width;
 use crate::meaning;
 use crate::placement::Placement;
 use crate::terms::Term;
+use crate::wide::{parts_of, width_of};
 use ccgen_ir::Op;
 use ccgen_model::Traits;
 use ccgen_tables::{BankId, Form, Input, Machine, Yield};
@@ -95,16 +97,31 @@ impl<'m> Code<'m> {
         bank: BankId,
         register: Term,
     ) {
-        let (terms, mut value) = (&mut claim.terms, program[ROOT].value);
-        let low = terms.resize(register, terms.width(value), false);
-        // Cranelift leaves open which NaN arithmetic gives.
-        let op = program.operation(ROOT);
-        if op.is_some_and(|op| op.gives_float() && !matches!(op, Op::Fneg | Op::Fabs)) {
-            let (meant, given) = (meaning::is_nan(terms, value), meaning::is_nan(terms, low));
-            let both = terms.and(meant, given);
-            value = terms.select(both, low, value);
+        let (value, ty) = (program[ROOT].value, program[ROOT].ty);
+        let (width, low) = (width_of(ty), claim.terms.resize(register, width_of(ty), false));
+        let (lane, is_arithmetic) = match program.operation(ROOT) {
+            Some(Op::Lanes(op, lane)) if op.float_result(lane).is_some() => {
+                (result_width(op, lane), true)
+            }
+            op => {
+                (width, op.is_some_and(|op| op.gives_float() && !matches!(op, Op::Fneg | Op::Fabs)))
+            }
+        };
+        for (part, start) in (0..parts_of(ty))
+            .flat_map(|part| (0..width).step_by(lane.into()).map(move |it| (part, it)))
+        {
+            let [mut meant, given] = [value, low].map(|whole| {
+                let part = claim.part(whole, part);
+                claim.terms.slice(part, start, lane)
+            });
+            // Cranelift leaves open which NaN arithmetic gives.
+            if is_arithmetic {
+                let nans = [meant, given].map(|it| meaning::is_nan(&mut claim.terms, it));
+                let both = claim.terms.all(nans);
+                meant = claim.terms.select(both, given, meant);
+            }
+            claim.expect("the result", meant, given);
         }
-        claim.expect("the result", value, low);
         if bank == BankId::GENERAL {
             let extended = meaning::in_general_register(&mut claim.terms, low, self.machine);
             let whole = claim.terms.resize(register, self.machine.word.bits(), false);

@@ -63,9 +63,14 @@ impl<'f, 'm> Run<'f, 'm> {
         let entry = self.program.entry;
         let ty = match entry {
             Entry::Branch => Ty::I32,
-            _ => self.path.choose(meaning::types(self.files.machine))?,
+            _ => self.path.choose(&meaning::all_types(self.files.machine))?,
         };
         self.program.add(&mut self.claim, ty, entry == Entry::Branch);
+        // A vector lives in no other bank.
+        let unit = self.files.machine.vectors.filter(|unit| unit.ty == ty);
+        require(
+            unit.is_none_or(|unit| entry == Entry::Effect || entry == Entry::Value(unit.bank)),
+        )?;
         let result = self.apply(rule, &[Value::Node(ROOT), Value::Token])?;
         match (entry, result) {
             (Entry::Value(bank), Value::Register(register)) => {
@@ -159,6 +164,10 @@ impl<'f, 'm> Run<'f, 'm> {
             (Value::Node(ROOT), _) | (_, Value::Node(ROOT)) => Err(Stop::NoMatch),
             (&Value::Node(a), &Value::Node(b)) => {
                 require(self.program[a].ty == self.program[b].ty)?;
+                for n in 1..crate::wide::parts_of(self.program[a].ty) {
+                    let [a, b] = [a, b].map(|node| self.claim.part(self.program[node].value, n));
+                    self.claim.equate(a, b);
+                }
                 (self.program[a].in_register, self.program[b].in_register) = (true, true);
                 self.assume_equal(self.program[a].value, self.program[b].value)
             }

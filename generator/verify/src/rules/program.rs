@@ -4,9 +4,12 @@ use super::paths::Path;
 use super::{Step, Stop, Value, require};
 use crate::claim::{Access, Claim, Store};
 use crate::isle::{Entry, RuleFiles, Variant};
+use crate::lanes::Lanes;
 use crate::meaning;
 use crate::terms::Term;
-use ccgen_ir::{Op, Ty};
+use crate::wide::{parts_of, width_of};
+use ccgen_ir::{Lane, LaneOp, Op, Ty};
+use ccgen_model::BinaryOp;
 use ccgen_tables::BankId;
 use cranelift_isle::sema::Pattern;
 use std::ops::{Index, IndexMut};
@@ -76,10 +79,10 @@ impl<'f, 'm> Program<'f, 'm> {
 
     /// Adds a node of which only the type is known. The first is the [`ROOT`].
     pub fn add(&mut self, claim: &mut Claim, ty: Ty, is_comparison: bool) -> NodeId {
-        let variable = claim.terms.variable(if is_comparison { 1 } else { ty.bits() });
+        let variable = claim.terms.variable(if is_comparison { 1 } else { width_of(ty) });
         self.nodes.push(Node {
             ty,
-            value: claim.terms.resize(variable, ty.bits(), false),
+            value: claim.terms.resize(variable, width_of(ty), false),
             in_register: false,
             named: false,
             is_comparison,
@@ -112,9 +115,9 @@ impl<'f, 'm> Program<'f, 'm> {
         let banks = self.files.machine.banks.len() as u128;
         let own = *self[node].bank.get_or_insert_with(|| {
             let any = claim.terms.variable(8);
-            claim.terms.with(ccgen_model::BinaryOp::URem, any, banks)
+            claim.terms.with(BinaryOp::URem, any, banks)
         });
-        claim.terms.with(ccgen_model::BinaryOp::Eq, own, bank.index() as u128)
+        claim.terms.with(BinaryOp::Eq, own, bank.index() as u128)
     }
 
     /// What the extractor `node` gives, once the node is defined.
@@ -169,11 +172,16 @@ impl<'f, 'm> Program<'f, 'm> {
         let values: Vec<Term> = operands.iter().map(|&operand| self[operand].value).collect();
         self.has_floats |= meaning::is_float(op);
         claim.assumptions.push(meaning::precondition(&mut claim.terms, op, &values, machine));
-        let meant = match meaning::access_width(op, ty) {
-            Some(width) => self.access(claim, op, ty, width, values)?,
-            None => meaning::value(&mut claim.terms, op, ty, &values, machine),
+        let meant = match (op, meaning::access_width(op, ty)) {
+            (Op::Lanes(op, lane), _) => on_lanes(claim, (op, lane), ty, &types, &values),
+            _ if ty.is_vector() => self.vector_access(claim, ty, &values),
+            (_, Some(width)) => Vec::from_iter(self.access(claim, op, ty, width, values)?),
+            _ => Vec::from_iter(meaning::value(&mut claim.terms, op, ty, &values, machine)),
         };
-        meant.into_iter().for_each(|meant| claim.equate(value, meant));
+        for (n, meant) in meant.into_iter().enumerate() {
+            let part = claim.part(value, n);
+            claim.equate(part, meant);
+        }
         let constant = if op == Op::Iconst {
             claim.inputs.push(("constant".to_owned(), value));
             claim.terms.resize(value, 64, false)
@@ -182,6 +190,24 @@ impl<'f, 'm> Program<'f, 'm> {
         };
         self[node].definition = Some(Definition { operation, constant, operands });
         Ok(())
+    }
+
+    /// Notes a load or a store of a whole vector register, and gives the parts of a load's result.
+    fn vector_access(&mut self, claim: &mut Claim, ty: Ty, operands: &[Term]) -> Vec<Term> {
+        let machine = self.files.machine;
+        let address =
+            claim.terms.resize(operands[operands.len() - 1], machine.isa.address_width, false);
+        let alignment = machine.vectors.map_or(1, |unit| unit.alignment);
+        let rest = claim.terms.with(BinaryOp::And, address, (alignment - 1).into());
+        claim.assumptions.push(claim.terms.with(BinaryOp::Eq, rest, 0));
+        if let [stored, _] = *operands {
+            self.accesses.stores.extend(claim.stores(ty, address, stored));
+            return Vec::new();
+        }
+        let loaded = claim.load(ty, address, machine.isa.big_endian);
+        let parts = claim.accesses(ty, address, loaded);
+        self.accesses.loads.extend(&parts);
+        parts.iter().map(|part| part.value).collect()
     }
 
     /// Notes what an operation on memory reads and writes, and gives its result.
@@ -204,6 +230,27 @@ impl<'f, 'm> Program<'f, 'm> {
         self.accesses.stores.extend(store);
         Ok(result)
     }
+}
+
+/// The parts of the result of an operation on lanes. Its precondition joins the assumptions.
+fn on_lanes(
+    claim: &mut Claim,
+    (op, lane): (LaneOp, Lane),
+    ty: Ty,
+    types: &[Ty],
+    operands: &[Term],
+) -> Vec<Term> {
+    let width = width_of(ty.max(types[0]));
+    let parts = (0..parts_of(ty)).filter_map(|n| {
+        let part = |(&ty, &operand): (&Ty, &Term)| {
+            if ty.is_vector() { claim.part(operand, n) } else { operand }
+        };
+        let operands = Vec::from_iter(types.iter().zip(operands).map(part));
+        let mut lanes = Lanes { terms: &mut claim.terms, op, lane, operands: &operands, width };
+        claim.assumptions.push(lanes.precondition());
+        lanes.value().map(|value| claim.terms.resize(value, width_of(ty), false))
+    });
+    parts.collect()
 }
 
 /// Whether a pattern might match a variant.

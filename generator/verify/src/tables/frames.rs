@@ -6,6 +6,7 @@ use crate::claim::{Access, Claim, Store};
 use crate::encoder;
 use crate::meaning::{self, in_general_register};
 use crate::sequence::Sequence;
+use crate::wide::width_of;
 use ccgen_ir::Op;
 use ccgen_model::{BinaryOp, Expr, Register};
 use ccgen_tables::{BankId, Job, Machine, RegisterList, Right, Template};
@@ -16,7 +17,7 @@ pub fn template<'m>(machine: &'m Machine, template: &Template) -> Claim<'m> {
     let (claim, accesses) = (&mut sequence.claim, matches!(job, Job::Load | Job::Store));
     let width = if accesses { machine.word.bits() } else { ty.bits() };
     let x = (job != Job::Constant).then(|| claim.input("x", width));
-    let stored = (job == Job::Store).then(|| claim.input("the value", ty.bits()));
+    let stored = (job == Job::Store).then(|| claim.input("the value", width_of(ty)));
     sequence.operands.extend(x.into_iter().chain(stored));
     let y = match right {
         Right::Constant(value) => claim.terms.constant(value.into(), width),
@@ -38,7 +39,9 @@ pub fn template<'m>(machine: &'m Machine, template: &Template) -> Claim<'m> {
     let address = terms.binary(BinaryOp::Add, operands[0], y);
     let address = terms.resize(address, isa.address_width, false);
     if accesses {
-        let rest = terms.with(BinaryOp::And, address, (ty.bits() / 8 - 1).into());
+        let alignment =
+            machine.vectors.filter(|_| ty.is_vector()).map_or(ty.bytes(), |unit| unit.alignment);
+        let rest = terms.with(BinaryOp::And, address, (alignment - 1).into());
         claim.assumptions.push(terms.with(BinaryOp::Eq, rest, 0));
     }
     let op = match job {
@@ -55,22 +58,21 @@ pub fn template<'m>(machine: &'m Machine, template: &Template) -> Claim<'m> {
         Job::BranchNotBelow => terms.not(below),
         _ => terms.truth(false),
     };
-    let store =
-        stored.map(|value| Store { guard: terms.truth(true), access: Access { address, value } });
     let result = match job {
         Job::Constant => Some(y),
-        Job::Load => Some(claim.read(&[], address, ty.bits(), isa.big_endian)),
+        Job::Load => Some(claim.load(ty, address, isa.big_endian)),
         _ => op.and_then(|op| meaning::value(terms, op, ty, &operands, machine)),
     };
     claim.expect("whether it branches", branches, done.jumps);
-    claim.expect_stores(store.as_slice(), &done.stores, isa.big_endian);
-    let load = result.filter(|_| job == Job::Load).map(|value| Access { address, value });
-    claim.expect_loads(load.as_slice(), &done.loads);
+    let stores = stored.map(|value| claim.stores(ty, address, value));
+    claim.expect_stores(&stores.unwrap_or_default(), &done.stores, isa.big_endian);
+    let loads = result.filter(|_| job == Job::Load).map(|value| claim.accesses(ty, address, value));
+    claim.expect_loads(&loads.unwrap_or_default(), &done.loads);
     if let Some(mut result) = result {
         if bank == BankId::GENERAL {
             result = in_general_register(&mut claim.terms, result, machine);
         }
-        done.expect_result(&mut claim, result);
+        done.expect_result(&mut claim, ty, result);
         let is_elsewhere = claim.terms.truth(done.bank != Some(bank));
         claim.expect_truth("whether its result is in another bank", false, is_elsewhere);
     }

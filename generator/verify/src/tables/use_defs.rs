@@ -215,12 +215,16 @@ impl Subject<'_> {
             _ => None,
         });
         self.expect_same_outside_registers(WHAT, self.first.valid, &second.effects);
-        for def in &entry.defs {
-            let (terms, RegisterName(file, formula)) = (&mut self.claim.terms, &def.register);
+        let parts = entry
+            .defs
+            .iter()
+            .flat_map(|def| word.isa.parts(def.register.0).map(move |file| (def, file)));
+        for (def, file) in parts {
+            let (terms, formula) = (&mut self.claim.terms, &def.register.1);
             let (index, when) = (word.formula(terms, formula, INDEX), word.holds(terms, &def.when));
-            let before = [register(terms, word.isa, *file, index), read(terms, *file, index)];
-            let a = self.first.effects.after(terms, *file, index, before[0]);
-            let b = second.effects.after(terms, *file, index, before[1]);
+            let before = [register(terms, word.isa, file, index), read(terms, file, index)];
+            let a = self.first.effects.after(terms, file, index, before[0]);
+            let b = second.effects.after(terms, file, index, before[1]);
             let condition = terms.and(self.first.valid, when);
             self.claim.expect_if(condition, WHAT, a, b);
         }

@@ -109,7 +109,7 @@ impl<'m> Word<'m> {
         file: FileId,
         index: Term,
     ) -> Term {
-        if *own_file != file {
+        if *own_file != self.isa.whole(file) {
             return terms.truth(false);
         }
         let (own, holds) = (self.formula(terms, formula, INDEX), self.holds(terms, when));

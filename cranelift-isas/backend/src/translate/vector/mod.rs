@@ -6,6 +6,7 @@
 //! conversion that nothing needs costs nothing. Only a block's parameters must choose beforehand,
 //! which [`election`] does.
 
+mod demand;
 mod election;
 mod lanes;
 mod memory;
@@ -34,6 +35,8 @@ struct Vector {
     held: Held,
     defined: Point,
     origin: Option<Origin>,
+    /// A vector whose upper half is this one's lower half.
+    upper_half_of: Option<VectorId>,
 }
 
 /// What translation knows of a function's vectors.
@@ -47,6 +50,7 @@ pub(super) struct Vectors {
     insertions: Vec<(Point, Vec<Value>)>,
     /// The view of each block parameter.
     parameters: FxHashMap<clif::Value, View>,
+    demanded: SecondaryMap<clif::Value, demand::Bytes>,
     /// The vectors of which only the sum of the 32-bit lanes matters.
     summed: EntitySet<clif::Value>,
     /// The offset of the stack slot through which lanes go when no instruction moves them.
@@ -71,8 +75,9 @@ fn arguments(
 }
 
 impl Translator<'_> {
-    /// Looks the function over, before any of it is translated.
-    pub(super) fn survey_vectors(&mut self) {
+    /// Looks the function over, before any of it is translated. `blocks` are in post-order.
+    pub(super) fn survey_vectors(&mut self, blocks: &[clif::Block]) {
+        self.vectors.demanded = demand::demanded_bytes(self.source, blocks);
         if self.has_dot_products() {
             self.vectors.summed = sums::summed(self.source);
         }
@@ -209,7 +214,11 @@ impl Translator<'_> {
                 let mask = dfg.immediates[imm].as_slice().try_into();
                 let mask =
                     mask.map_err(|_| Reason::Invalid("a shuffle needs 16 indices".into()))?;
-                self.shuffle(args.map(|arg| self.vector_of(arg)), mask)
+                self.shuffle(
+                    args.map(|arg| self.vector_of(arg)),
+                    mask,
+                    self.vectors.demanded[result],
+                )
             }
             (_, Opcode::Swizzle) => self.swizzle(self.vector_of(args[0]), self.vector_of(args[1])),
             (_, opcode @ (Opcode::Select | Opcode::SelectSpectreGuard)) => {

@@ -208,6 +208,13 @@ impl Translator<'_> {
                 operation.count = self.shift_count(self.get(arg)[0], Ty::I32, bits);
             }
         }
+        if let Opcode::SwidenLow | Opcode::UwidenLow = operation.opcode
+            && let Some(whole) = self.vectors.all[operation.operands[0]].upper_half_of
+        {
+            let signed = operation.opcode == Opcode::SwidenLow;
+            operation.opcode = if signed { Opcode::SwidenHigh } else { Opcode::UwidenHigh };
+            operation.operands[0] = whole;
+        }
         operation
     }
 

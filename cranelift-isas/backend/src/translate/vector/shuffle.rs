@@ -1,6 +1,7 @@
 //! Rearranging the bytes of 128-bit vectors.
 
 use super::VectorId;
+use super::demand::Bytes;
 use super::views::{Held, View};
 use crate::translate::Translator;
 use ccgen_ir::{Lane, LaneOp, Op, Ty, Value};
@@ -11,6 +12,13 @@ type Mask = [u8; 16];
 
 /// In a [`Mask`], a byte that is zero.
 const ZERO: u8 = 0xff;
+/// In a [`Mask`], a byte that nothing reads.
+const ANY: u8 = 0xfe;
+
+/// Whether `bytes` are as `wanted`, as far as both go.
+fn satisfies(wanted: &[u8], bytes: impl IntoIterator<Item = u8>) -> bool {
+    wanted.iter().zip(bytes).all(|(&wanted, byte)| wanted == ANY || wanted == byte)
+}
 
 /// One or two instructions that rearrange two registers.
 #[derive(Clone, Copy)]
@@ -70,7 +78,13 @@ struct Operand {
 }
 
 impl Translator<'_> {
-    pub(super) fn shuffle(&mut self, vectors: [VectorId; 2], mask: Mask) -> VectorId {
+    /// A vector whose `demanded` bytes are those that `mask` chooses.
+    pub(super) fn shuffle(
+        &mut self,
+        vectors: [VectorId; 2],
+        mask: Mask,
+        demanded: Bytes,
+    ) -> VectorId {
         // Bytes that are known to be equal get one name, so that more permutations match.
         let operands = [0, 1].map(|n| {
             let first = if vectors[n] == vectors[0] { 0 } else { 16 };
@@ -79,12 +93,22 @@ impl Translator<'_> {
             let bytes = std::array::from_fn(|at| if is_zero(at) { ZERO } else { first + at as u8 });
             Operand { vector: vectors[n], bytes }
         });
-        let wanted = mask.map(|n| {
+        let source = |n: u8| {
             operands.get(usize::from(n / 16)).map_or(ZERO, |it| it.bytes[usize::from(n % 16)])
-        });
-        if let Some(same) = operands.iter().find(|it| it.bytes == wanted) {
+        };
+        let wanted: Mask =
+            std::array::from_fn(|n| if demanded >> n & 1 == 1 { source(mask[n]) } else { ANY });
+        if let Some(same) = operands.iter().find(|it| satisfies(&wanted, it.bytes)) {
             return same.vector;
         }
+        let result = self.rearranged(operands, wanted);
+        let lowered = operands.iter().find(|it| satisfies(&wanted, it.bytes[8..].iter().copied()));
+        self.vectors.all[result].upper_half_of = lowered.map(|it| it.vector);
+        result
+    }
+
+    fn rearranged(&mut self, operands: [Operand; 2], wanted: Mask) -> VectorId {
+        let vectors = operands.map(|it| it.vector);
         if self.register_type() == Some(Ty::V128)
             && let Some(register) = self.shuffle_registers(operands, wanted)
         {
@@ -92,23 +116,25 @@ impl Translator<'_> {
         }
         let widest =
             vectors.iter().filter_map(|&x| self.held_view(x)).fold(self.words(128), View::min);
-        let moves_whole = |size: &usize| {
-            let is_run = |run: &[u8]| match run[0] {
-                ZERO => run.iter().all(|&it| it == ZERO),
-                first => {
-                    usize::from(first) % size == 0 && (first..).zip(run).all(|(n, &it)| n == it)
-                }
+        // The first source of each run of `size` bytes, if every run is one piece of an operand.
+        let starts = |size: u8| {
+            let start = |run: &[u8]| match run.iter().copied().find(|&it| it != ANY).unwrap_or(ZERO)
+            {
+                ZERO => satisfies(run, [ZERO; 8]).then_some(ZERO),
+                some => Some(some / size * size).filter(|&first| satisfies(run, first..)),
             };
-            View::Scalars(8 * *size as u32) <= widest && wanted.chunks(*size).all(is_run)
+            (View::Scalars(8 * u32::from(size)) <= widest).then_some(())?;
+            Some((
+                usize::from(size),
+                wanted.chunks(size.into()).map(start).collect::<Option<Vec<_>>>()?,
+            ))
         };
-        let size = [8, 4, 2].into_iter().find(moves_whole).unwrap_or(1);
+        let (size, starts) = [8, 4, 2, 1].into_iter().find_map(starts).expect("a byte is a piece");
         let view = View::Scalars(8 * size as u32);
         let all = vectors.map(|x| self.view(x, view)).concat();
         let zero = self.number(self.ty(all[0]), 0);
-        let pieces = wanted
-            .iter()
-            .step_by(size)
-            .map(|&n| if n == ZERO { zero } else { all[usize::from(n) / size] });
+        let pieces =
+            starts.iter().map(|&n| if n == ZERO { zero } else { all[usize::from(n) / size] });
         self.hold(128, Held::Pieces(view, pieces.collect()))
     }
 
@@ -119,8 +145,7 @@ impl Translator<'_> {
             let source = usize::from(permutation.source(n));
             pair[source / 16].bytes[source % 16]
         };
-        let mut exact =
-            candidates().filter(|&it| (0..16).all(|n| byte(it, n) == wanted[usize::from(n)]));
+        let mut exact = candidates().filter(|&it| satisfies(&wanted, (0..16).map(|n| byte(it, n))));
         if let Some(register) =
             exact.find_map(|(permutation, pair)| self.permute(permutation, pair))
         {
@@ -130,7 +155,7 @@ impl Translator<'_> {
             .legality
             .covers(Op::Lanes(LaneOp::Swizzle, Lane::B8), Ty::V128)
             .then_some(())?;
-        let has_all = |bytes: &Mask| wanted.iter().all(|it| *it == ZERO || bytes.contains(it));
+        let has_all = |bytes: &Mask| wanted.iter().all(|it| *it >= ANY || bytes.contains(it));
         if let Some(only) = operands.iter().find(|it| has_all(&it.bytes)) {
             let register = self.view(only.vector, View::Registers)[0];
             return self.look_up(register, only.bytes, wanted);
@@ -188,7 +213,7 @@ impl Translator<'_> {
     pub(super) fn swizzle(&mut self, table: VectorId, indices: VectorId) -> VectorId {
         if let Some(constant) = self.constant_bytes(indices) {
             let mask = std::array::from_fn(|n| if constant[n] < 16 { constant[n] } else { ZERO });
-            return self.shuffle([table; 2], mask);
+            return self.shuffle([table; 2], mask, Bytes::MAX);
         }
         if self.context.legality.covers(Op::Lanes(LaneOp::Swizzle, Lane::B8), Ty::V128) {
             let operands = [table, indices].map(|x| self.view(x, View::Registers)[0]);

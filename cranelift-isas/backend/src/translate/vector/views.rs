@@ -49,7 +49,7 @@ impl Translator<'_> {
     pub(super) fn hold(&mut self, bits: u32, held: Held) -> VectorId {
         let position = self.program.function[self.current].body.len();
         let defined = Point { block: self.current, position, location: self.location };
-        self.vectors.all.push(Vector { bits, held, defined, origin: None })
+        self.vectors.all.push(Vector { bits, held, defined, origin: None, upper_half_of: None })
     }
 
     pub(super) fn hold_parts(&mut self, bits: u32, parts: &[Value]) -> VectorId {

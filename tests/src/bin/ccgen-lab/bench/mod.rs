@@ -10,6 +10,7 @@ mod page;
 mod scaling;
 mod simulator;
 mod targets;
+mod vectors;
 mod wasm2c;
 
 use anyhow::Result;
@@ -36,6 +37,8 @@ enum Section {
     Targets,
     /// A checked library against wasm2c, and the cost of fuel
     Wasm2c,
+    /// Instructions of the vector programs, against clang and upstream Cranelift
+    Vectors,
     /// Compile time, against upstream Cranelift
     CompileTime,
     /// Instructions and compile time with our register allocator, against regalloc2
@@ -58,6 +61,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             Section::Code => code::measure(names),
             Section::Targets => targets::measure(names),
             Section::Wasm2c => wasm2c::measure(names),
+            Section::Vectors => vectors::measure(),
             Section::CompileTime => compile_time::measure(names),
             Section::Allocator => allocator::measure(names),
             Section::Simulator => simulator::measure(),
