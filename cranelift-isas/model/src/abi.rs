@@ -73,6 +73,9 @@ pub struct PassingRules {
     /// An argument of more than two registers is replaced by the address of a copy, and such a
     /// result is written wholly to the caller's memory.
     pub wide_by_reference: bool,
+    /// A float for which no float register is left travels as an integer would.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub float_fallback: bool,
     /// A structure argument is not simply copied onto the stack, so its size alone does not say
     /// where it travels.
     pub no_stack_structures: bool,

@@ -72,7 +72,10 @@ pub fn load_text(name: &str, text: &str) -> Result<Loaded, Diagnostics> {
 fn load(store: Store, path: &Path, abi: Option<&str>) -> Result<Loaded, Diagnostics> {
     let (mut sources, mut problems) = (Sources::default(), Problems::default());
     let isa = on_large_stack(|| {
-        let syntax = parser::parse(store, path, &mut sources, &mut problems);
+        let mut syntax = parser::parse(store, path, &mut sources, &mut problems);
+        if !problems.failed() {
+            elaborate::amend(&mut syntax, abi, &mut problems);
+        }
         if problems.failed() {
             return Err(Problem::reported());
         }

@@ -328,6 +328,10 @@ pub enum Body {
     },
     /// A line of an ABI, such as `stack pointer = sp`, named by its words.
     Convention(Vec<Tree>),
+    /// `annotate`: its annotations go to the inherited definition of its name.
+    Annotate,
+    /// `remove`: the inherited instruction of its name goes.
+    Remove,
     /// Something that has no bearing on a compiler.
     Ignored,
 }

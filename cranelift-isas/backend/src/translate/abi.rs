@@ -187,8 +187,10 @@ impl<'a> Assigner<'a> {
 
     /// A value of one register. It travels as an integer if `bank` has no registers for it.
     fn single(&mut self, bank: BankId, ty: Ty) -> Location {
-        let is_usable =
-            !self.registers[bank.index()].is_empty() && self.machine.banks[bank.index()].ty >= ty;
+        let (machine, list) = (self.machine, &self.registers[bank.index()]);
+        let falls_back = bank == machine.float_bank && machine.convention.passing.float_fallback;
+        let has_room = if falls_back { list.iter().any(Option::is_some) } else { !list.is_empty() };
+        let is_usable = has_room && machine.banks[bank.index()].ty >= ty;
         let bank = if is_usable { bank } else { BankId::GENERAL };
         match self.registers[bank.index()].iter_mut().find_map(Option::take) {
             Some(register) => Location::Register(register),

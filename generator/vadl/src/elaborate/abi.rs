@@ -89,6 +89,7 @@ impl Elaborator<'_> {
         let compatible = self.annotations(heading, "register compatible").flatten();
         abi.passing = PassingRules {
             wide_by_reference: self.is_annotated(heading, "wide by reference"),
+            float_fallback: self.is_annotated(heading, "float fallback"),
             no_stack_structures: self.is_annotated(heading, "no stack structures"),
             unspecified_upper_bits: self.is_annotated(heading, "unspecified upper bits"),
             register_compatible: compatible.map(|&it| self.string(it)).collect::<Checked<_>>()?,

@@ -30,7 +30,7 @@ impl Elaborator<'_> {
                 self.attempt(id, |this| this.attach(id, &mut found));
             }
         }
-        let mut encodings = Vec::new();
+        let (mut encodings, mut definitions) = (Vec::new(), Vec::new());
         for (id, definition) in self.members() {
             let Body::Instruction { format, behaviour, written } = definition.body else {
                 continue;
@@ -41,9 +41,11 @@ impl Elaborator<'_> {
                 built.definition = (written.expansion != 0).then(|| self.sources.place(written));
                 found.ids.insert(id, InstructionId::new(self.isa.instructions.len()));
                 self.isa.instructions.push(built);
+                definitions.push(definition);
                 encodings.push(self.definition(found.encodings[&id]).name);
             }
         }
+        self.give_way(&definitions);
         self.check_overlaps(&encodings);
         for &id in &self.syntax.scopes[0].definitions {
             let Definition { name, body, .. } = self.definition(id);

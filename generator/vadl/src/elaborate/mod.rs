@@ -4,6 +4,7 @@
 //! aliases and exceptions are inlined where they are used.
 
 mod abi;
+mod amendments;
 mod annotated;
 mod builtins;
 mod dialect;
@@ -30,6 +31,7 @@ use crate::diagnostics::{Checked, Problem, Problems};
 use crate::limits;
 use crate::source::{Sources, Span};
 use crate::syntax::{Body, Definition, DefinitionId, ScopeId, Symbol, Syntax, Tree};
+pub use amendments::amend;
 use ccgen_model::{Effect, ExprId, FileId, Isa, Register, Terms};
 pub use dialect::elaborate;
 use dialect::{Dialect, Divergences};

@@ -29,6 +29,8 @@ fn defines_name(body: &Body) -> bool {
         Body::Encoding(_)
             | Body::Assembly(_)
             | Body::Convention(_)
+            | Body::Annotate
+            | Body::Remove
             | Body::Ignored
             | Body::Pseudo { role: PseudoRole::Constant | PseudoRole::Adjustment, .. }
     )

@@ -27,7 +27,8 @@ impl Elaborator<'_> {
         self.isa.platform = ccgen_model::Platform {
             triple: self.annotated_string(isa, "triple")?.or(base.triple),
             elf_machine: self.annotated_number(isa, "elf machine")?.or(base.elf_machine),
-            elf_flags: self.annotated_number(isa, "elf flags")?.unwrap_or(base.elf_flags),
+            elf_flags: self.annotated_number(isa, "elf flags")?.unwrap_or(base.elf_flags)
+                | self.annotated_number(isa, "elf flag")?.unwrap_or(0),
             elf_absolute_32: self.annotated_number(isa, "elf absolute32")?.or(base.elf_absolute_32),
             elf_absolute_64: self.annotated_number(isa, "elf absolute64")?.or(base.elf_absolute_64),
             elf_relative_32: self.annotated_number(isa, "elf relative32")?.or(base.elf_relative_32),

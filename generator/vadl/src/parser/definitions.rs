@@ -26,6 +26,17 @@ impl Parser<'_> {
             let names = self.commas(Self::name)?;
             let text = self.value()?;
             return Ok(names.into_iter().map(|name| (name, Body::Assembly(text))).collect());
+        } else if !self.in_abi && (self.at("annotate") || self.at("remove")) {
+            let body = if self.at("remove") { Body::Remove } else { Body::Annotate };
+            if self.syntax.scopes[self.scope].parent.is_none() {
+                return Err(Problem::new(self.span(), "this belongs inside an instruction set"));
+            }
+            self.advance(1);
+            return Ok(self
+                .commas(Self::name)?
+                .into_iter()
+                .map(|name| (name, body.clone()))
+                .collect());
         } else if self.in_abi && self.at_all(&["constant", "sequence", "("]) {
             (self.words()?, self.pseudo(PseudoRole::Constant)?)
         } else if self.in_abi && self.at_all(&["register", "adjustment", "sequence"]) {

@@ -119,6 +119,8 @@ pub struct Models {
     /// The members of all record values, each record's in a row.
     pub members: Vec<Fragment>,
     pub names: FxHashMap<ScopeId, FxHashMap<Symbol, Macro>>,
+    /// Those of the names that a scope does not merely inherit.
+    own: rustc_hash::FxHashSet<(ScopeId, Symbol)>,
     /// How many macro arguments enclose the parser's place.
     pub argument_depth: u32,
 }
@@ -221,7 +223,9 @@ impl Parser<'_> {
                 Macro::Sort(self.sort()?)
             }
         };
-        let earlier = self.define_macro(name.symbol, meaning.clone());
+        // An extension may reuse an inherited name, so that a base can gain models without harm.
+        let earlier = self.models.own.contains(&(self.scope, name.symbol));
+        self.define_macro(name.symbol, meaning.clone());
         // The arguments of one macro may be alternatives that each define the name.
         if earlier && self.cursor.bindings.is_none() && self.models.argument_depth == 0 {
             return Err(Problem::new(name.span, format!("`{}` is defined twice", self.text(name))));
@@ -229,9 +233,10 @@ impl Parser<'_> {
         Ok(Item::Macro(name.symbol, meaning))
     }
 
-    /// Names a macro in the current scope, and tells whether the name was taken.
-    pub(super) fn define_macro(&mut self, name: Symbol, meaning: Macro) -> bool {
-        self.models.names.entry(self.scope).or_default().insert(name, meaning).is_some()
+    /// Names a macro in the current scope.
+    pub(super) fn define_macro(&mut self, name: Symbol, meaning: Macro) {
+        self.models.own.insert((self.scope, name));
+        self.models.names.entry(self.scope).or_default().insert(name, meaning);
     }
 
     fn model(&mut self, name: Name) -> Checked<ModelId> {

@@ -138,7 +138,7 @@ impl Parser<'_> {
         let mut annotated = None;
         for item in spliced.iter() {
             match item {
-                Item::Macro(name, meaning) => drop(self.define_macro(*name, meaning.clone())),
+                Item::Macro(name, meaning) => self.define_macro(*name, meaning.clone()),
                 &Item::Definition(id) => {
                     let definition = &mut self.syntax.definitions[id];
                     let site = Site::of(&definition.body);

@@ -1,6 +1,7 @@
 //! The language, construct by construct.
 
 mod abi;
+mod amendments;
 mod annotations;
 mod builtins;
 mod definitions;
