@@ -1,4 +1,5 @@
 # Start-up code and host calls for Linux, which is what qemu-user provides.
+# They need neither multiplication nor, but for the number of a call, a register past x15.
 
     .text
     .globl _start
@@ -42,17 +43,28 @@ __ccgen_clock:
     mv a1, sp
     li a7, 403                  # clock_gettime64
     ecall
-    li t0, 1000000000
     lw t1, 0(sp)                # seconds, low and high
     lw t2, 4(sp)
-    lw t3, 8(sp)                # nanoseconds
-    mul t2, t2, t0
-    mulhu t4, t1, t0
-    mul t1, t1, t0
-    add t2, t2, t4
-    add t1, t1, t3
-    sltu t3, t1, t3
-    add t2, t2, t3
+    li t0, 9
+.Lscale:                        # times five, then times two
+    srli a3, t1, 30
+    slli a4, t2, 2
+    add t2, t2, a3
+    add t2, t2, a4
+    slli a3, t1, 2
+    add t1, t1, a3
+    sltu a3, t1, a3
+    add t2, t2, a3
+    srli a3, t1, 31
+    slli t2, t2, 1
+    or t2, t2, a3
+    slli t1, t1, 1
+    addi t0, t0, -1
+    bnez t0, .Lscale
+    lw a3, 8(sp)                # nanoseconds
+    add t1, t1, a3
+    sltu a3, t1, a3
+    add t2, t2, a3
     sw t1, 0(a2)
     sw t2, 4(a2)
     addi sp, sp, 16
@@ -77,25 +89,25 @@ __ccgen_sleep:
     lw t1, 0(a0)
     lw t2, 4(a0)
     li t0, 1000000000
-    li t3, 0
-    li t4, 64
-.Ldivide:                       # a bit at a time: the quotient enters t2:t1, and the rest is t3
-    srli t5, t2, 31
-    slli t3, t3, 1
-    or t3, t3, t5
-    srli t5, t1, 31
+    li a3, 0
+    li a4, 64
+.Ldivide:                       # a bit at a time: the quotient enters t2:t1, and the rest is a3
+    srli a5, t2, 31
+    slli a3, a3, 1
+    or a3, a3, a5
+    srli a5, t1, 31
     slli t2, t2, 1
-    or t2, t2, t5
+    or t2, t2, a5
     slli t1, t1, 1
-    bltu t3, t0, .Lnext
-    sub t3, t3, t0
+    bltu a3, t0, .Lnext
+    sub a3, a3, t0
     addi t1, t1, 1
 .Lnext:
-    addi t4, t4, -1
-    bnez t4, .Ldivide
+    addi a4, a4, -1
+    bnez a4, .Ldivide
     sw t1, 0(sp)                # seconds, low and high
     sw t2, 4(sp)
-    sw t3, 8(sp)                # nanoseconds
+    sw a3, 8(sp)                # nanoseconds
     sw zero, 12(sp)
     li a0, 1                    # the monotonic clock
     li a1, 0

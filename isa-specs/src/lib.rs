@@ -5,6 +5,14 @@
 //! assert_eq!(target.description().name, "rv32im.vadl");
 //! ```
 
+macro_rules! files {
+    ($family:literal: $($name:literal),+) => {
+        &[$(File { name: $name, text: include_str!(concat!("../", $family, "/", $name)) }),+]
+    };
+}
+
+mod riscv;
+
 /// A file that is embedded in the binary.
 #[derive(Clone, Copy, Debug)]
 pub struct File {
@@ -94,11 +102,33 @@ pub fn find(name: &str) -> Option<&'static Target> {
     TARGETS.iter().find(|target| target.name.eq_ignore_ascii_case(name))
 }
 
-macro_rules! files {
-    ($family:literal: $($name:literal),+) => {
-        &[$(File { name: $name, text: include_str!(concat!("../", $family, "/", $name)) }),+]
-    };
+/// Every file that a description can import.
+pub fn library() -> impl Iterator<Item = &'static File> {
+    TARGETS.iter().flat_map(|target| target.files).chain(riscv::EXTENSIONS)
 }
+
+/// A machine that is put together from the files of the [`library`], and has no crate of its own.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Combination {
+    /// The name that `--isa` takes, in lower case.
+    pub name: String,
+    /// Its description.
+    pub text: String,
+    /// The assembly that defines `_start` and the host calls.
+    pub startup: String,
+    /// The outside program that runs its executables, if there is one.
+    pub emulator: Option<Emulator>,
+}
+
+/// The combination of this name, in any letter case. For a name that only starts like one, the
+/// error says what is wrong with it.
+pub fn combine(name: &str) -> Option<Result<Combination, String>> {
+    riscv::combine(&name.to_ascii_lowercase()).filter(|_| find(name).is_none())
+}
+
+/// Examples of the names that [`combine`] takes.
+pub const COMBINATIONS: &str = "rv32imac, rv32ec, rv64gc, rv32imc_zba_zbb_zbs_zicond";
 
 const fn qemu_user(program: &'static str, address_zero: &'static [&'static str]) -> Emulator {
     Emulator { program, package: "qemu-user", arguments: &[], address_zero, logged_console: None }

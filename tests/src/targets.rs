@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use tempfile::{NamedTempFile, TempPath};
 
-/// The model of a built-in target, or of the description at a path.
+/// The model of a built-in target or combination, or of the description at a path.
 pub fn model(target: &str) -> Isa {
     let loaded = match ccgen_isa_specs::find(target) {
         Some(target) => {
@@ -15,9 +15,15 @@ pub fn model(target: &str) -> Isa {
             ccgen_vadl::load_files(files[0].0, &files, None)
         }
         None => {
-            let files = ccgen_isa_specs::TARGETS.iter().flat_map(|target| target.files);
-            let library: Vec<_> = files.map(|file| (file.name, file.text)).collect();
-            ccgen_vadl::load_path_with_library(Path::new(target), &library, None)
+            let mut library: Vec<_> =
+                ccgen_isa_specs::library().map(|file| (file.name, file.text)).collect();
+            match ccgen_isa_specs::combine(target).map(Result::unwrap) {
+                Some(combination) => {
+                    library.push(("root.vadl", &combination.text));
+                    ccgen_vadl::load_files("root.vadl", &library, None)
+                }
+                None => ccgen_vadl::load_path_with_library(Path::new(target), &library, None),
+            }
         }
     };
     loaded.unwrap_or_else(|error| panic!("{error}")).isa

@@ -3,10 +3,10 @@
 use crate::inherit::{Imports, inherit};
 use crate::input::Input;
 use crate::{messages, output};
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow};
 use ccgen_backend::Backend;
 use ccgen_emit::{HandWritten, LoadError};
-use ccgen_isa_specs::{Emulator, TARGETS};
+use ccgen_isa_specs::{COMBINATIONS, Combination, Emulator, TARGETS};
 use ccgen_model::Isa;
 use ccgen_object::Format;
 use ccgen_vadl::Diagnostics;
@@ -94,15 +94,21 @@ pub(crate) fn companions(description: &Path) -> Result<[Option<Companion>; 2]> {
 
 /// Reads a description's file, which may import the built-in ones.
 pub(crate) fn read(path: &Path, abi: Option<&str>) -> Result<ccgen_vadl::Loaded, Diagnostics> {
-    let built_in = TARGETS.iter().flat_map(|target| target.files);
-    let library = Vec::from_iter(built_in.map(|file| (file.name, file.text)));
-    ccgen_vadl::load_path_with_library(path, &library, abi)
+    ccgen_vadl::load_path_with_library(path, &library(), abi)
 }
 
-fn unknown_target(name: &str) -> anyhow::Error {
+fn library() -> Vec<(&'static str, &'static str)> {
+    ccgen_isa_specs::library().map(|file| (file.name, file.text)).collect()
+}
+
+fn unknown_target(name: &str, why: Option<String>) -> anyhow::Error {
     let names = || TARGETS.iter().map(|target| target.name);
-    let list = || format!("the built-in targets are {}", Vec::from_iter(names()).join(", "));
-    let help = messages::did_you_mean(name, names()).unwrap_or_else(list);
+    let list = || {
+        let targets = Vec::from_iter(names()).join(", ");
+        format!("the built-in targets are {targets}, and combinations such as {COMBINATIONS}")
+    };
+    let hints = Vec::from_iter(messages::did_you_mean(name, names()).into_iter().chain(why));
+    let help = if hints.is_empty() { list() } else { hints.join("\n  = help: ") };
     anyhow!("`{name}` is neither a built-in target nor a file\n  = help: {help}")
 }
 
@@ -114,7 +120,11 @@ impl Description {
         }
         let path = Path::new(isa);
         if path.extension().is_none() && !path.exists() {
-            bail!(unknown_target(isa));
+            return match ccgen_isa_specs::combine(isa) {
+                Some(Ok(combination)) => Self::combined(combination, abi),
+                Some(Err(why)) => Err(unknown_target(isa, Some(why))),
+                None => Err(unknown_target(isa, None)),
+            };
         }
         let ccgen_vadl::Loaded { isa, warnings, files, library_files, lineage } = read(path, abi)?;
         let mut description = Self { warnings, ..Self::new(path, isa, companions(path)?) };
@@ -142,6 +152,15 @@ impl Description {
             rules,
             emulator: target.emulator,
         })
+    }
+
+    fn combined(combination: Combination, abi: Option<&str>) -> Result<Self> {
+        let Combination { name, text, startup, emulator, .. } = combination;
+        let (root, mut files) = (format!("{name}.vadl"), library());
+        files.push((&root, &text));
+        let ccgen_vadl::Loaded { isa, warnings, .. } = ccgen_vadl::load_files(&root, &files, abi)?;
+        let startup = Some(Companion { name: format!("{name}.s"), text: startup });
+        Ok(Self { name, isa, warnings, startup, rules: None, emulator })
     }
 
     /// Derives the rules. An error in doing so is a [`LoadError`].

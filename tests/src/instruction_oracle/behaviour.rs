@@ -199,6 +199,15 @@ impl<'a> Maker<'a> {
             other = other.map(|other| random_lanes(rng, width, floats, other));
             state.values[slot..slot + 2].copy_from_slice(&other);
         }
+        for node in graph.nodes.iter().filter(|node| self.harness.boxes_singles && node.width == 32)
+        {
+            let Expr::Slice(whole, 0) = node.expr else { continue };
+            for slot in state.slots_read(instruction, vec![whole]) {
+                if self.registers[slot].file != self.registers[0].file {
+                    state.values[slot] |= u64::MAX << 32;
+                }
+            }
+        }
         let read: Vec<u64> = read.into_iter().map(|slot| state.values[slot]).collect();
         (!(self.harness.avoids)(&isa.print(id, &state.fields, site.pc), &read)).then_some(state)
     }

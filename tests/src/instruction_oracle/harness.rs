@@ -14,6 +14,8 @@ pub struct Harness {
     pub reserved: &'static [&'static str],
     /// The bits of the status word that a case may set.
     pub status_mask: u64,
+    /// Whether an instruction on singles needs ones above them in a file other than the first.
+    pub boxes_singles: bool,
     /// The assembly of a landing.
     pub landing: &'static str,
     /// The assembly that defines `__ccgen_main`, for records of the given size.
@@ -31,13 +33,13 @@ fn each(indices: impl Iterator<Item = usize>, line: impl Fn(usize, usize) -> Str
     indices.map(|index| line(index, REGISTERS + 8 * index) + "\n").collect()
 }
 
-/// The harness for RISC-V with registers of `bits` bits.
-pub fn riscv(bits: u8) -> Harness {
-    fn program(width: char, size: usize) -> String {
+/// The harness for RISC-V with registers of `bits` bits, and with or without those for doubles.
+pub fn riscv(bits: u8, doubles: bool) -> Harness {
+    fn program(width: char, floats: usize, size: usize) -> String {
         let all = |op| {
             each((1..32).filter(|n| !(3..5).contains(n)), |n, at| {
                 format!("{op}{width} x{n}, {at}(gp)")
-            })
+            }) + &each(32..32 + floats, |n, at| format!("f{op}d f{}, {at}(gp)", n - 32))
         };
         let (loads, stores) = (all('l'), all('s'));
         format!(
@@ -48,13 +50,23 @@ pub fn riscv(bits: u8) -> Harness {
         )
     }
     Harness {
-        files: &["X"],
+        files: if doubles { &["X", "FR"] } else { &["X"] },
         reserved: &["gp", "tp"],
         status_mask: 0,
-        skips: |_| None,
+        skips: |name| match name {
+            _ if name.starts_with("CZERO") => Some("QEMU 7.2 lacks Zicond"),
+            _ if name.starts_with("SC_") => Some("it depends on an earlier `lr`"),
+            _ => None,
+        },
         avoids: |_, _| false,
+        boxes_singles: true,
         landing: "jal tp, landed",
-        program: if bits == 32 { |size| program('w', size) } else { |size| program('d', size) },
+        program: match (bits, doubles) {
+            (32, false) => |size| program('w', 0, size),
+            (32, true) => |size| program('w', 32, size),
+            (_, false) => |size| program('d', 0, size),
+            (_, true) => |size| program('d', 32, size),
+        },
     }
 }
 
@@ -83,6 +95,7 @@ pub fn aarch64() -> Harness {
         files: &["Gpr", "Vreg"],
         reserved: &["x17", "x18"],
         status_mask: 0xf000_0000,
+        boxes_singles: false,
         skips: |_| None,
         avoids: |_, _| false,
         landing: "adr x17, 0\nb landed",
@@ -144,6 +157,7 @@ pub fn tricore() -> Harness {
         files: &["D", "A"],
         reserved: &["a0", "a1"],
         status_mask: 0x8000_0000,
+        boxes_singles: false,
         landing: "mov.aa a1, a11\njl landed",
         program,
         skips,

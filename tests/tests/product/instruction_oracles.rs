@@ -43,6 +43,40 @@ fn riscv_encodes_as_llvm_does() {
     check_encodings(&bit_manipulation(), &["-triple=riscv32", "-mattr=+m,+zba,+zbb"]);
 }
 
+const EXTENDED: [(&str, u8); 2] =
+    [("rv32gc_zba_zbb_zbs_zicond", 32), ("rv64gc_zba_zbb_zbs_zicond", 64)];
+
+#[test]
+fn riscv_extensions_encode_as_llvm_does() {
+    let Some(llvm_mc) = tool("llvm-mc-19") else { return };
+    for (name, bits) in EXTENDED {
+        let (isa, triple) = (model(name), format!("-triple=riscv{bits}"));
+        // Given the C extension, LLVM shortens whatever it can.
+        let (short, long): (Vec<_>, Vec<_>) =
+            oracle::encodings(&isa, 1, CASES).into_iter().partition(|case| case.1.len() == 2);
+        for (cases, features) in [(short, "+c,+f,+d"), (long, "+m,+a,+f,+d,+zba,+zbb,+zbs,+zicond")]
+        {
+            let findings = oracle::compare_encodings(
+                &llvm_mc,
+                &[&triple, &format!("-mattr={features}")],
+                &cases,
+            );
+            require_agreement(&findings, cases.len() / CASES);
+        }
+    }
+}
+
+#[test]
+fn riscv_extensions_behave_as_in_qemu() {
+    for (name, bits) in EXTENDED {
+        let conditional = if bits == 64 { &["SC_W", "SC_D"][..] } else { &["SC_W"] };
+        let skipped =
+            [RISCV_RAISING, conditional, &["C_EBREAK", "C_UNIMP", "CZERO_EQZ", "CZERO_NEZ"]]
+                .concat();
+        check_behaviour(name, &format!("rv{bits}im"), &oracle::riscv(bits, true), &skipped);
+    }
+}
+
 #[test]
 fn aarch64_encodes_as_llvm_does() {
     check_encodings("aarch64", &["-triple=aarch64", "-mattr=+lse"]);
@@ -50,9 +84,9 @@ fn aarch64_encodes_as_llvm_does() {
 
 #[test]
 fn riscv_behaves_as_in_qemu() {
-    check_behaviour("rv32im", "rv32im", &oracle::riscv(32), RISCV_RAISING);
-    check_behaviour("rv64im", "rv64im", &oracle::riscv(64), RISCV_RAISING);
-    check_behaviour(&bit_manipulation(), "rv32im", &oracle::riscv(32), RISCV_RAISING);
+    check_behaviour("rv32im", "rv32im", &oracle::riscv(32, false), RISCV_RAISING);
+    check_behaviour("rv64im", "rv64im", &oracle::riscv(64, false), RISCV_RAISING);
+    check_behaviour(&bit_manipulation(), "rv32im", &oracle::riscv(32, false), RISCV_RAISING);
 }
 
 #[test]
@@ -86,6 +120,6 @@ fn a_mistake_in_a_description_is_found() {
     let cases = oracle::encodings(&model(&path), 1, CASES);
     let encodings = oracle::compare_encodings(&llvm_mc, &["-triple=riscv32", "-mattr=+m"], &cases);
     assert_eq!(mnemonics(encodings), ["xor", "xori", "or", "ori"]);
-    let behaviours = oracle::compare_behaviour(&qemu, &oracle::riscv(32), 1, CASES);
+    let behaviours = oracle::compare_behaviour(&qemu, &oracle::riscv(32, false), 1, CASES);
     assert_eq!(mnemonics(behaviours), ["xor", "xori", "or", "ori", "sra", "srai"]);
 }

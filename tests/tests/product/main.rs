@@ -33,6 +33,7 @@ mod random_clif;
 mod reisc;
 mod released;
 mod renaming;
+mod riscv;
 mod rule_files;
 mod runtests;
 mod sandbox;
