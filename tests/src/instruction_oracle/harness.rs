@@ -58,7 +58,8 @@ pub fn riscv(bits: u8, doubles: bool) -> Harness {
             _ if name.starts_with("SC_") => Some("it depends on an earlier `lr`"),
             _ => None,
         },
-        avoids: |_, _| false,
+        // QEMU 7.2 counts on into the upper half.
+        avoids: |text, values| text.starts_with("ctzw") && values.iter().any(|&it| it as u32 == 0),
         boxes_singles: true,
         landing: "jal tp, landed",
         program: match (bits, doubles) {

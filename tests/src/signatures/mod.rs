@@ -16,11 +16,13 @@ use std::process::Command;
 
 /// A target that C compilers support, and what the generator must know of its convention.
 pub struct Platform {
-    /// The built-in target.
+    /// The built-in target, or the combination.
     pub isa: &'static str,
     word_bits: u32,
     /// Whether floats have argument registers of their own.
     hard_float: bool,
+    /// The most floats of a structure that come back in registers of their own.
+    float_results: usize,
     /// Whether the sender of a narrow integer extends it.
     sender_extends: bool,
     gcc: &'static str,
@@ -28,12 +30,25 @@ pub struct Platform {
     clang_flags: &'static str,
 }
 
+impl Platform {
+    /// Its start-up code and its emulator.
+    fn runtime(&self) -> Option<(String, ccgen_isa_specs::Emulator)> {
+        match ccgen_isa_specs::find(self.isa) {
+            Some(target) => Some((target.startup()?.to_owned(), target.emulator?)),
+            None => ccgen_isa_specs::combine(self.isa)?
+                .ok()
+                .and_then(|it| Some((it.startup, it.emulator?))),
+        }
+    }
+}
+
 /// The platforms that are tested.
-pub const PLATFORMS: [Platform; 3] = [
+pub const PLATFORMS: [Platform; 5] = [
     Platform {
         isa: "rv32im",
         word_bits: 32,
         hard_float: false,
+        float_results: 0,
         sender_extends: true,
         gcc: "riscv64-unknown-elf-gcc",
         gcc_flags: "-march=rv32im -mabi=ilp32 -mno-relax",
@@ -43,6 +58,7 @@ pub const PLATFORMS: [Platform; 3] = [
         isa: "rv64im",
         word_bits: 64,
         hard_float: false,
+        float_results: 0,
         sender_extends: true,
         gcc: "riscv64-unknown-elf-gcc",
         gcc_flags: "-march=rv64im -mabi=lp64 -mno-relax",
@@ -52,10 +68,31 @@ pub const PLATFORMS: [Platform; 3] = [
         isa: "aarch64",
         word_bits: 64,
         hard_float: true,
+        float_results: 4,
         sender_extends: false,
         gcc: "aarch64-linux-gnu-gcc",
         gcc_flags: "-fno-pie -no-pie",
         clang_flags: "--target=aarch64-none-elf",
+    },
+    Platform {
+        isa: "rv64gc",
+        word_bits: 64,
+        hard_float: true,
+        float_results: 2,
+        sender_extends: true,
+        gcc: "riscv64-unknown-elf-gcc",
+        gcc_flags: "-march=rv64gc -mabi=lp64d -mno-relax",
+        clang_flags: "--target=riscv64 -march=rv64gc -mabi=lp64d -mno-relax",
+    },
+    Platform {
+        isa: "rv32ec",
+        word_bits: 32,
+        hard_float: false,
+        float_results: 0,
+        sender_extends: true,
+        gcc: "riscv64-unknown-elf-gcc",
+        gcc_flags: "-march=rv32ec -mabi=ilp32e -mno-relax",
+        clang_flags: "--target=riscv32 -march=rv32ec -mabi=ilp32e -mno-relax -fforce-enable-int128",
     },
 ];
 
@@ -82,7 +119,7 @@ pub struct Toolchain {
 impl Toolchain {
     /// Finds the programs, or says which is missing.
     pub fn find(platform: &'static Platform) -> Option<Self> {
-        let emulator = ccgen_isa_specs::find(platform.isa)?.emulator?.program;
+        let emulator = platform.runtime()?.1.program;
         let (gcc, clang) = (tool(platform.gcc)?, tool(crate::programs::CLANG)?);
         Some(Self { platform, gcc, clang, emulator: tool(emulator)? })
     }
@@ -93,7 +130,7 @@ impl Toolchain {
         let platform = self.platform;
         let mut rng = fastrand::Rng::with_seed(seed);
         let cases = Vec::from_iter((0..count).map(|_| Case::new(platform, &mut rng)));
-        let startup = ccgen_isa_specs::find(platform.isa).and_then(|it| it.startup());
+        let startup = platform.runtime().map(|runtime| runtime.0);
         let stack = "\n.bss\n.balign 16\n.zero 65536\n__stack_top:\n";
         let folder = Folder::with(&[
             ("start.s", &format!("{}{stack}", startup.expect("it is built in"))),

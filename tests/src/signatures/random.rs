@@ -60,11 +60,13 @@ impl Case {
         Self { parameters, results, returns_in_memory: shape == 1, is_indirect: rng.bool() }
     }
 
-    /// Results that C returns in a register each: two words, or up to four floats of one type.
+    /// Results that C returns in a register each: two words, or a few floats of one type.
     fn register_structure(platform: &Platform, rng: &mut Rng) -> Vec<Value> {
         if platform.hard_float && rng.bool() {
             let ty = if rng.bool() { F32 } else { F64 };
-            return (0..rng.usize(2..=4)).map(|_| Value::plain(ty, rng)).collect();
+            return (0..rng.usize(2..=platform.float_results))
+                .map(|_| Value::plain(ty, rng))
+                .collect();
         }
         let fits =
             |ty: &Type| ty.bits() <= platform.word_bits && (ty.is_int() || !platform.hard_float);
