@@ -68,6 +68,9 @@ pub struct Traits {
     /// It assembles and simulates, but the compiler never emits it: `undefined_when` always holds.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub assembly_only: bool,
+    /// It was added to a description that others already extend, so it gives way to what they define.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub replaceable: bool,
     /// It orders all memory accesses before it ahead of all after it.
     pub fence: bool,
     /// Its memory access is indivisible and sequentially consistent.

@@ -199,119 +199,119 @@ impl isle::Context for Selector<'_> {
         Selector::immediate(self, ImmediateId(14), &[a])
     }
 
-    fn fits_i32_sh_h_rc_k(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(15), &[a])
-    }
-
-    fn pack_i32_sh_h_rc_k(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(15), &[a])
-    }
-
-    fn fits_i32_sh_h_rc_k_v2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(16), &[a])
-    }
-
-    fn pack_i32_sh_h_rc_k_v2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(16), &[a])
-    }
-
-    fn fits_i32_sh_h_rc_k_v3(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(17), &[a])
-    }
-
-    fn pack_i32_sh_h_rc_k_v3(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(17), &[a])
-    }
-
     fn pack_i32_insert_w(&mut self, a: u64, b: u64, c: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(18), &[a, b, c])
+        Selector::immediate(self, ImmediateId(15), &[a, b, c])
     }
 
     fn pack_i32_dextr_p(&mut self, a: u64, b: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(19), &[a, b])
+        Selector::immediate(self, ImmediateId(16), &[a, b])
     }
 
     fn pack_i32_insert_w_v2(&mut self, a: u64, b: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(20), &[a, b])
+        Selector::immediate(self, ImmediateId(17), &[a, b])
     }
 
     fn pack_i32_insert_c_w_v2(&mut self, a: u64, b: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(21), &[a, b])
+        Selector::immediate(self, ImmediateId(18), &[a, b])
     }
 
     fn fits_i32_sh_rc_k(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(22), &[a])
+        Selector::immediate(self, ImmediateId(19), &[a])
     }
 
     fn pack_i32_sh_rc_k(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(22), &[a])
+        Selector::immediate(self, ImmediateId(19), &[a])
     }
 
     fn fits_i32_sh_rc_k_v2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(23), &[a])
+        Selector::immediate(self, ImmediateId(20), &[a])
     }
 
     fn pack_i32_sh_rc_k_v2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(23), &[a])
+        Selector::immediate(self, ImmediateId(20), &[a])
+    }
+
+    fn fits_i32_sh_rc_k_v3(&mut self, a: u64) -> Option<u64> {
+        Selector::immediate(self, ImmediateId(21), &[a])
+    }
+
+    fn pack_i32_sh_rc_k_v3(&mut self, a: u64) -> Option<u64> {
+        Selector::immediate(self, ImmediateId(21), &[a])
     }
 
     fn pack_i32_extr_w(&mut self, a: u64, b: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(24), &[a, b])
+        Selector::immediate(self, ImmediateId(22), &[a, b])
     }
 
     fn fits_i32_extr_w_v2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(25), &[a])
+        Selector::immediate(self, ImmediateId(23), &[a])
     }
 
     fn pack_i32_extr_w_v2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(25), &[a])
+        Selector::immediate(self, ImmediateId(23), &[a])
     }
 
     fn pack_i32_absdif_rc_k(&mut self, a: u64, b: u64, c: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(26), &[a, b, c])
+        Selector::immediate(self, ImmediateId(24), &[a, b, c])
     }
 
     fn pack_i32_absdif_rc_k_v2(&mut self, a: u64, b: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(27), &[a, b])
+        Selector::immediate(self, ImmediateId(25), &[a, b])
     }
 
     fn fits_i32_uimm4_x4(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(28), &[a])
+        Selector::immediate(self, ImmediateId(26), &[a])
     }
 
     fn pack_i32_uimm4_x4(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(28), &[a])
+        Selector::immediate(self, ImmediateId(26), &[a])
     }
 
     fn fits_i32_uimm4_a(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(29), &[a])
+        Selector::immediate(self, ImmediateId(27), &[a])
     }
 
     fn pack_i32_uimm4_a(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(29), &[a])
+        Selector::immediate(self, ImmediateId(27), &[a])
     }
 
     fn fits_i32_uimm4_x2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(30), &[a])
+        Selector::immediate(self, ImmediateId(28), &[a])
     }
 
     fn pack_i32_uimm4_x2(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(30), &[a])
+        Selector::immediate(self, ImmediateId(28), &[a])
     }
 
     fn fits_i32_jz_t_bit(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(31), &[a])
+        Selector::immediate(self, ImmediateId(29), &[a])
     }
 
     fn pack_i32_jz_t_bit(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(31), &[a])
+        Selector::immediate(self, ImmediateId(29), &[a])
     }
 
     fn fits_i32_simm4_b(&mut self, a: u64) -> Option<u64> {
-        Selector::immediate(self, ImmediateId(32), &[a])
+        Selector::immediate(self, ImmediateId(30), &[a])
     }
 
     fn pack_i32_simm4_b(&mut self, a: u64) -> Option<u64> {
+        Selector::immediate(self, ImmediateId(30), &[a])
+    }
+
+    fn fits_i32_sh_h_rc_k(&mut self, a: u64) -> Option<u64> {
+        Selector::immediate(self, ImmediateId(31), &[a])
+    }
+
+    fn pack_i32_sh_h_rc_k(&mut self, a: u64) -> Option<u64> {
+        Selector::immediate(self, ImmediateId(31), &[a])
+    }
+
+    fn fits_i32_sh_h_rc_k_v2(&mut self, a: u64) -> Option<u64> {
+        Selector::immediate(self, ImmediateId(32), &[a])
+    }
+
+    fn pack_i32_sh_h_rc_k_v2(&mut self, a: u64) -> Option<u64> {
         Selector::immediate(self, ImmediateId(32), &[a])
     }
 

@@ -79,7 +79,9 @@ pub fn exceeds_scalar(terms: &Terms, value: ExprId) -> bool {
                 .operands()
                 .any(|it| matches!(terms[it].expr, Expr::Param(_)) && terms.width(it) > 64)
     };
-    terms.width(low) > 64
+    // A scalar constant has been folded with the zeros above it.
+    let is_small = terms.value(low).is_some_and(|constant| constant >> 64 == 0);
+    terms.width(low) > 64 && !is_small
         || has_lanes(terms, low)
         || terms.graph.reachable([low]).iter().any(reads_upper)
 }

@@ -2,14 +2,18 @@
 
 use super::names::{Names, range_name};
 use crate::rule::{Constants, Rule};
-use ccgen_model::{FieldId, InstructionId, Method};
-use ccgen_tables::{Form, FormId, Immediate, ImmediateId, Input, Machine, Source};
+use ccgen_model::{FieldId, InstructionId, Isa, Method};
+use ccgen_tables::{Form, FormId, Immediate, ImmediateId, Input, Machine, Source, Step};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 
 /// Gives each distinct encoder a number and a name, and tells the rules.
-pub fn number(rules: &mut [Rule], forms: &[Form], names: &mut Names) -> Vec<Immediate> {
+pub fn number(isa: &Isa, rules: &mut [Rule], forms: &[Form], names: &mut Names) -> Vec<Immediate> {
     let (mut immediates, mut kinds) = (Vec::new(), FxHashMap::default());
+    // Rule files use these names, which must not move when a machine gains vectors or instructions.
+    let is_added = |step: &Step| isa[forms[step.form.index()].instruction].traits.replaceable;
+    let mut rules = Vec::from_iter(rules);
+    rules.sort_by_key(|rule| rule.pattern.has_lanes() || rule.code.iter().any(is_added));
     for rule in rules {
         for (constants, number) in rule.constants.iter_mut().zip(0..) {
             constants.kind = *kinds.entry(constants.encoder.clone()).or_insert_with(|| {

@@ -109,7 +109,7 @@ pub fn tabulate(
         }
     });
     let kept = Vec::from_iter(named);
-    let immediates = immediates::number(&mut rules, &kept, &mut names);
+    let immediates = immediates::number(forms.isa, &mut rules, &kept, &mut names);
     let coverage = coverage::coverage(&rules);
     let rules = prioritise(rules, &coverage);
     let tiles =

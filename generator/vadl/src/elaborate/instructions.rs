@@ -265,6 +265,7 @@ impl Elaborator<'_> {
         Ok(Traits {
             trap: self.is_annotated(definition, "trap"),
             assembly_only: self.is_annotated(definition, "assembly only"),
+            replaceable: self.is_annotated(definition, "replaceable"),
             fence: self.is_annotated(definition, "fence"),
             atomic: self.is_annotated(definition, "atomic"),
             inexact_float: self.is_annotated(definition, "inexact float"),
