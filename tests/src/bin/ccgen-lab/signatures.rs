@@ -9,6 +9,7 @@ use std::process::ExitCode;
 const BATCH: usize = 100;
 const FAILURES_SHOWN: usize = 10;
 
+/// Calls random signatures both ways between our code and GCC's and clang's
 #[derive(clap::Args)]
 pub struct Args {
     /// The targets
