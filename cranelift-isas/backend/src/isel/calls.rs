@@ -82,7 +82,9 @@ impl Selector<'_> {
     /// The bank through which a value travels to or from a word of the stack.
     fn stack_bank(&self, value: Value) -> BankId {
         let home = self.home(value);
-        if self.machine.banks[home.index()].ty == self.machine.word {
+        // A whole register is moved, and one that floats share with vectors exceeds the word.
+        let holds_vectors = self.machine.vectors.is_some_and(|unit| unit.bank == home);
+        if self.machine.banks[home.index()].ty == self.machine.word && !holds_vectors {
             home
         } else {
             BankId::GENERAL

@@ -2,7 +2,7 @@
 
 use super::cost::Cost;
 use super::page::{Part, Row, row, table, timed};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use ccgen_tests::Folder;
 use ccgen_tests::targets::model;
 
@@ -22,7 +22,8 @@ pub fn measure() -> Result<Vec<Part>> {
     let original = String::from_utf8(folder.read("isa-specs/aarch64/aarch64.vadl"))?;
     let added = more_instructions(9 * model("aarch64").instructions.len());
     let tenfold = "isa-specs/aarch64/tenfold.vadl";
-    folder.write(tenfold, original.replacen("Floats = { }", &format!("Floats = {{ {added} }}"), 1));
+    let (before, after) = original.split_once("= { }").context("the instruction set has a body")?;
+    folder.write(tenfold, format!("{before}= {{ {added} }}{after}"));
     rows.push(run("aarch64, with made-up ones added", tenfold)?);
     let descriptions = table(row!["description", "instructions", "cost"], rows);
     let refusals = table(row!["input", "cost"], refusals(&folder)?);
