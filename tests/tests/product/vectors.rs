@@ -213,8 +213,8 @@ fn the_vector_programs_print_the_same_however_they_are_built() {
 }
 
 #[test]
-fn a_stack_argument_from_a_vector_register_takes_only_its_word() {
-    let file = repository().join("tests/tests/product/vector_stack_arguments.clif");
+fn faults_that_random_programs_found_are_gone() {
+    let file = repository().join("tests/tests/product/vector_faults.clif");
     let report = ccgen().args(["test", "--isa", "aarch64"]).arg(file).succeeds();
-    assert_eq!(report, "1 passed, 0 failed, 0 skipped\n");
+    assert_eq!(report, "2 passed, 0 failed, 0 skipped\n");
 }

@@ -21,8 +21,8 @@ pub(super) struct Types {
     /// The bits of the widest scalar that it may compute with.
     pub widest: u32,
     pub has_vectors: bool,
-    /// Whether any vector has a size that none of Cranelift's own back ends takes. Its optimiser is
-    /// not tested on those.
+    /// Whether any vector has other than 128 bits. Cranelift's optimiser panics when it needs a
+    /// constant of such a type.
     has_odd_vectors: bool,
 }
 
@@ -167,7 +167,7 @@ fn check_types(function: &Function) -> Result<Types, Reason> {
                 // A fixed-point product of 32-bit lanes takes 64 bits.
                 found.widest = found.widest.max(ty.lane_bits()).max(64);
                 found.has_vectors = true;
-                found.has_odd_vectors |= !matches!(ty.bits(), 64 | 128);
+                found.has_odd_vectors |= ty.bits() != 128;
             }
             _ => has_others = true,
         }
