@@ -20,11 +20,11 @@ pub fn measure() -> Result<Vec<Part>> {
         rows.push(run(target.name, &path)?);
     }
     let original = String::from_utf8(folder.read("isa-specs/aarch64/aarch64.vadl"))?;
-    let added = more_instructions(9 * model("aarch64").instructions.len());
-    let tenfold = "isa-specs/aarch64/tenfold.vadl";
+    let added = more_instructions(4_000);
+    let larger = "isa-specs/aarch64/larger.vadl";
     let (before, after) = original.split_once("= { }").context("the instruction set has a body")?;
-    folder.write(tenfold, format!("{before}= {{ {added} }}{after}"));
-    rows.push(run("aarch64, with made-up ones added", tenfold)?);
+    folder.write(larger, format!("{before}= {{ {added} }}{after}"));
+    rows.push(run("aarch64, with made-up ones added", larger)?);
     let descriptions = table(row!["description", "instructions", "cost"], rows);
     let refusals = table(row!["input", "cost"], refusals(&folder)?);
     Ok(vec![
