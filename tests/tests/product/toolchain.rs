@@ -244,6 +244,42 @@ fn patch_cranelift_copies_the_locked_version_and_keeps_what_is_not_its_own() {
 }
 
 #[test]
+fn patch_cranelift_updates_a_copy_that_the_first_release_made() {
+    let manifest = "[package]\nname = \"a\"\n[workspace]\n[dependencies]\ncranelift-codegen = { path = \"old\" }";
+    let hooked = "pub fn lookup(triple: Triple) -> Result<Builder, LookupError> {\n    if let Some(builder) = outside::lookup(&triple) {\n        return Ok(builder);\n    }\n}\npub mod outside;\n";
+    let folder = Folder::with(&[
+        ("Cargo.toml", manifest),
+        ("src/lib.rs", ""),
+        ("old/Cargo.toml", "[package]\nname = \"cranelift-codegen\"\nversion = \"0.135.3\""),
+        ("old/src/lib.rs", ""),
+        ("old/src/isa/mod.rs", hooked),
+        ("old/src/isa/outside.rs", ""),
+    ]);
+    assert_eq!(folder.ccgen("patch-cranelift").succeeds(), "");
+    assert_eq!(folder.read("old/src/isa/mod.rs"), hooked.as_bytes());
+    let added = String::from_utf8(folder.read("old/src/isa/outside.rs")).unwrap();
+    assert!(added.contains("pub struct Constructors"));
+}
+
+#[test]
+fn patch_wasmtime_refuses_what_it_does_not_know_and_then_writes_nothing() {
+    let manifest =
+        "[package]\nname = \"a\"\n[workspace]\n[dependencies]\nwasmtime = { path = \"stock\" }";
+    for (version, complaint) in [("49.0.0", "ccgen needs 48.0.x"), ("48.0.1", "`build.rs` lacks")] {
+        let stock = format!("[package]\nname = \"wasmtime\"\nversion = \"{version}\"");
+        let folder = Folder::with(&[
+            ("Cargo.toml", manifest),
+            ("src/lib.rs", ""),
+            ("stock/Cargo.toml", &stock),
+            ("stock/src/lib.rs", ""),
+        ]);
+        let message = folder.ccgen("patch-wasmtime").fails(1);
+        assert!(message.contains(complaint), "{message}");
+        assert!(!folder.path("wasmtime-patched").exists());
+    }
+}
+
+#[test]
 fn a_file_for_another_machine_is_recognised() {
     let bench = Bench::new("rv32im");
     bench.ccgen("asm -o rv32.o").arg(source("directives.s")).succeeds();

@@ -11,7 +11,7 @@ mod isas;
 mod link;
 mod lower;
 mod new;
-mod patch_cranelift;
+mod patch;
 mod run;
 mod test;
 mod usage;
@@ -47,7 +47,8 @@ enum Command {
     Asm(asm::Args),
     Disasm(disasm::Args),
     Link(link::Args),
-    PatchCranelift(patch_cranelift::Args),
+    PatchCranelift(patch::cranelift::Args),
+    PatchWasmtime(patch::wasmtime::Args),
     Completions(completions::Args),
 }
 
@@ -67,7 +68,8 @@ impl Command {
             Self::Asm(args) => asm::run(args),
             Self::Disasm(args) => disasm::run(args),
             Self::Link(args) => link::run(args),
-            Self::PatchCranelift(args) => patch_cranelift::run(args),
+            Self::PatchCranelift(args) => patch::cranelift::run(args),
+            Self::PatchWasmtime(args) => patch::wasmtime::run(args),
             Self::Completions(args) => completions::run(args),
         }
     }
