@@ -138,6 +138,9 @@ pub struct Platform {
     /// The ELF relocations that only other toolchains write.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub elf_foreign: Vec<(u32, ForeignRelocation)>,
+    /// Where ELF relocations point, and where their addends are.
+    #[serde(default, skip_serializing_if = "RelocationLayout::is_plain")]
+    pub elf_layout: RelocationLayout,
     /// Words that assembly may have in place of others, each with the word that is printed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub synonyms: Vec<(String, String)>,
@@ -155,6 +158,34 @@ pub struct Platform {
     pub call_depth: Option<u32>,
     /// An access must be aligned to its size or to this many bytes, whichever is less.
     pub access_alignment: Option<u8>,
+}
+
+/// How ELF relocations differ from RELA entries at the start of their instructions.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RelocationLayout {
+    /// Objects are written with REL tables, which leave each addend in the bytes to be patched.
+    pub rel: bool,
+    /// The relocations that hold only the upper bits of such an addend, each with the one that
+    /// follows it with the rest.
+    pub low_parts: Vec<(u32, u32)>,
+    /// The relocations that point into their instruction, each with the number of bytes.
+    pub offsets: Vec<(u32, u8)>,
+}
+
+impl RelocationLayout {
+    fn is_plain(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// The relocation that holds the rest of this one's addend.
+    pub fn low_part(&self, number: u32) -> Option<u32> {
+        self.low_parts.iter().rfind(|it| it.0 == number).map(|it| it.1)
+    }
+
+    /// How far into its instruction a relocation points.
+    pub fn offset(&self, number: u32) -> u8 {
+        self.offsets.iter().rfind(|it| it.0 == number).map_or(0, |it| it.1)
+    }
 }
 
 /// What an ELF relocation means that is no function of one symbol in one instruction.

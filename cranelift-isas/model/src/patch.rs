@@ -43,7 +43,7 @@ impl Relocation {
     }
 
     /// The lowest and highest bits of an address that change the value.
-    fn bits_read(&self, address_width: u8) -> Option<(u8, u8)> {
+    pub fn bits_read(&self, address_width: u8) -> Option<(u8, u8)> {
         let at = |symbol| self.value_at(Site::new(symbol, 0));
         let changes = |&bit: &u8| at(3 << bit) != at(2 << bit) && at(1 << bit) != at(0);
         Some(((0..address_width).find(changes)?, (0..address_width).rfind(changes)?))
@@ -212,10 +212,34 @@ impl Patcher {
     /// Rewrites the instruction at the start of `bytes` for `site`. Changes nothing, and says so,
     /// if the symbol is out of reach.
     pub fn apply(&self, isa: &Isa, bytes: &mut [u8], site: Site) -> bool {
+        self.rewrite(isa, bytes, |fields| self.fill(isa, fields, site))
+    }
+
+    /// The operand of the instruction at the start of `bytes`, if that were at address zero.
+    pub fn operand(&self, isa: &Isa, bytes: &[u8]) -> Option<u64> {
+        let instruction = &isa[self.fixup.instruction];
+        let word = instruction.read_word(bytes, isa.big_endian)?;
+        Some(self.solver.value(&instruction.fields_of(word), 0))
+    }
+
+    /// Makes [`Patcher::operand`] a number of `width` bits, if the fields can give that.
+    pub fn set_operand(&self, isa: &Isa, bytes: &mut [u8], value: u128, width: u8) -> bool {
+        self.rewrite(isa, bytes, |fields| self.solver.solve_sized(value, width, fields, 0))
+    }
+
+    /// Sets the operand's fields to zero.
+    pub fn clear(&self, isa: &Isa, bytes: &mut [u8]) {
+        self.rewrite(isa, bytes, |fields| {
+            self.solver.inverse.store(0, fields);
+            true
+        });
+    }
+
+    fn rewrite(&self, isa: &Isa, bytes: &mut [u8], set: impl Fn(&mut [u64]) -> bool) -> bool {
         let instruction = &isa[self.fixup.instruction];
         let Some(word) = instruction.read_word(bytes, isa.big_endian) else { return false };
         let mut fields = instruction.fields_of(word);
-        let reached = self.fill(isa, &mut fields, site);
+        let reached = set(&mut fields);
         if reached {
             let mut encoded = Vec::with_capacity(16);
             instruction.encode(&fields, isa.big_endian, &mut encoded);

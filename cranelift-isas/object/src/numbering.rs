@@ -3,7 +3,7 @@
 //! A number does not name the instruction, which is found by decoding the bytes at its offset.
 
 use crate::{Format, Patch};
-use ccgen_model::{Fixup, RelocationId};
+use ccgen_model::{Fixup, RelocationId, signed};
 
 const DATA_PATCHES: [Patch; 8] = {
     use Patch::{Address, Distance};
@@ -60,6 +60,22 @@ impl Format<'_> {
     pub fn number(&self, patch: Patch) -> Option<u32> {
         let (rank, is_first) = self.rank(patch)?;
         self.annotated_number(patch).filter(|_| is_first).or_else(|| self.private_number(rank))
+    }
+
+    /// What a RELA entry's addend has beyond its reference's. If it lies inside its instruction, or
+    /// the platform is one of REL, it gives the bare distance from the place that it points at.
+    pub(crate) fn addend_bias(&self, patch: Patch, number: u32) -> i64 {
+        let isa = self.description();
+        let (layout, Patch::Instruction(fixup)) = (&isa.platform.elf_layout, patch) else {
+            return 0;
+        };
+        let inside = layout.offset(number);
+        if inside == 0 && !layout.rel || !self.is_movable(patch) {
+            return 0;
+        }
+        let patcher = self.patcher_for(fixup).filter(|_| fixup.relocation.is_none());
+        let ahead = patcher.and_then(|it| it.operand(isa, &[0; 16])).unwrap_or(0);
+        i64::from(inside) - signed(ahead.into(), isa.address_width) as i64
     }
 
     /// A patch's place among the private numbers, and whether it is its function's first in the instruction.

@@ -1,5 +1,6 @@
 //! Objects and executables as ELF files of either width and byte order.
 
+mod in_place;
 mod read;
 mod relocations;
 mod write;
@@ -33,6 +34,11 @@ pub enum ElfError {
     UnknownRelocation { number: u32, section: String, offset: u64 },
     #[error("ELF has no relocation for the use of `{symbol}` in `{section}` at {offset:#x}")]
     Unnumbered { symbol: String, section: String, offset: u64 },
+    #[error(
+        "`{symbol}{addend:+}` in `{section}` at {offset:#x} has no room for its addend, which this \
+         machine's objects keep in the instruction"
+    )]
+    AddendTooLarge { symbol: String, addend: i64, section: String, offset: u64 },
     #[error("`{0}` is too large for this machine's ELF files")]
     TooLarge(String),
     #[error("the name {0:?} holds a zero byte, which ELF cannot store")]

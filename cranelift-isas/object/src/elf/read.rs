@@ -233,18 +233,31 @@ impl<'a, Elf: FileHeader<Endian = Endianness>> Reader<'a, Elf> {
         for header in self.table.iter() {
             let target = self.sections.get(header.sh_info(endian) as usize).copied().flatten();
             let Some(index) = target else { continue };
-            if header.sh_type(endian) == elf::SHT_REL {
-                return Err(ElfError::Unsupported("relocations without addends"));
-            }
-            let Some((entries, _)) = header.rela(endian, self.file)? else { continue };
+            let (with_addends, in_place): (Vec<Elf::Rela>, _) =
+                match (header.rela(endian, self.file)?, header.rel(endian, self.file)?) {
+                    (Some((entries, _)), _) => (entries.to_vec(), false),
+                    (_, Some((entries, _))) => {
+                        (entries.iter().map(|&it| it.into()).collect(), true)
+                    }
+                    _ => continue,
+                };
             if !tables[index].is_empty() {
                 return Err(damaged("a section has two tables of relocations"));
             }
-            tables[index].extend(entries.iter().map(|entry| Entry {
-                offset: entry.r_offset(endian).into(),
-                number: entry.r_type(endian, false),
-                symbol: self.symbols.get(entry.r_sym(endian, false) as usize).copied().flatten(),
-                addend: entry.r_addend(endian).into(),
+            let layout = &self.format.description().platform.elf_layout;
+            tables[index].extend(with_addends.iter().enumerate().map(|(position, entry)| {
+                let number = entry.r_type(endian, false);
+                let symbol = self.symbols.get(entry.r_sym(endian, false) as usize);
+                Entry {
+                    offset: entry
+                        .r_offset(endian)
+                        .into()
+                        .wrapping_sub(layout.offset(number).into()),
+                    number,
+                    symbol: symbol.copied().flatten(),
+                    addend: entry.r_addend(endian).into(),
+                    in_place: in_place.then_some(position),
+                }
             }));
         }
         relocations::resolve(self.format, &mut self.object, tables)

@@ -3,18 +3,21 @@
 //! Most entries are one reference each. The others come from toolchains that leave relaxation to the
 //! linker. We shorten no code, but must still trim the padding, which was made for the worst case.
 
-use super::{ElfError, damaged};
+use super::{ElfError, damaged, in_place};
 use crate::{Format, Object, Patch, Place, Reference, SectionKind};
 use ccgen_model::{ForeignRelocation, RelocationKind};
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy)]
 pub(super) struct Entry {
+    /// Where its instruction or datum starts.
     pub offset: u64,
     pub number: u32,
     /// The index of the object's symbol, unless that was dropped with its section.
     pub symbol: Option<usize>,
     pub addend: i64,
+    /// If its addend is in the bytes that it patches, its position in the table.
+    pub in_place: Option<usize>,
 }
 
 fn foreign(format: &Format, number: u32) -> Option<ForeignRelocation> {
@@ -124,7 +127,7 @@ fn references(
     let (section, isa) = (&object.sections[index], format.description());
     let longest = isa.instructions.iter().map(|it| it.bytes.into()).max().unwrap_or(0);
     let mut patches = FxHashMap::default();
-    let mut refer = |Entry { offset, number, symbol, addend }: Entry| {
+    let mut refer = |Entry { offset, number, symbol, addend, .. }: Entry| {
         let bytes = section.bytes.get(offset as usize..).unwrap_or_default();
         let key = (number, &bytes[..bytes.len().min(longest)]);
         let patch = *patches.entry(key).or_insert_with(|| format.patch(number, key.1));
@@ -135,11 +138,24 @@ fn references(
         let symbol = symbol.ok_or_else(out_of_bounds)?;
         Ok::<_, ElfError>(Reference { offset, patch, symbol, addend, partner: None })
     };
+    let mut without_addends = Vec::new();
     for entry in others {
-        let Some(ForeignRelocation::Pair(first, second)) = foreign(format, entry.number) else {
-            references.push(refer(entry)?);
+        let pair = foreign(format, entry.number);
+        let Some(ForeignRelocation::Pair(first, second)) = pair else {
+            let reference = refer(entry)?;
+            match entry.in_place {
+                Some(position) => without_addends.push((position, (entry.number, reference))),
+                None => {
+                    let bias = format.addend_bias(reference.patch, entry.number);
+                    references
+                        .push(Reference { addend: entry.addend.wrapping_sub(bias), ..reference })
+                }
+            }
             continue;
         };
+        if entry.in_place.is_some() {
+            return Err(ElfError::Unsupported("relocations of two instructions without addends"));
+        }
         let first = refer(Entry { number: first, ..entry })?;
         let offset = entry.offset + format.patch_bytes(first.patch) as u64;
         let second = refer(Entry { number: second, offset, ..entry })?;
@@ -147,6 +163,14 @@ fn references(
         references
             .extend([first, Reference { partner: is_paired.then_some(first.offset), ..second }]);
     }
+    without_addends.sort_by_key(|it| it.0);
+    let mut table = Vec::from_iter(without_addends.into_iter().map(|it| it.1));
+    for (_, reference) in &mut table {
+        let bytes = &mut object.sections[index].bytes[reference.offset as usize..];
+        reference.addend = in_place::take(format, reference.patch, bytes);
+    }
+    in_place::join_parts(format, &mut table);
+    references.extend(table.into_iter().map(|it| it.1));
     references.sort_by_key(|reference| reference.offset);
     find_partners(format, object, index, &mut references)?;
     Ok(references)

@@ -1,6 +1,6 @@
 //! Writing ELF.
 
-use super::{CODE_MARK, DATA_MARK, ElfError, IDENTITY_SECTION, UNWIND_SECTION};
+use super::{CODE_MARK, DATA_MARK, ElfError, IDENTITY_SECTION, UNWIND_SECTION, in_place};
 use crate::{Binding, Executable, Format, Object, PAGE_BYTES, Patch, Place, Section, SectionKind};
 use crate::{Segment, Symbol, SymbolKind};
 use object::write::elf::{FileHeader, ProgramHeader, Rel, SectionHeader, Sym, Writer};
@@ -11,7 +11,10 @@ use std::borrow::Cow;
 impl Object {
     /// The bytes of a relocatable ELF file.
     pub fn to_elf(&self, format: &Format) -> Result<Vec<u8>, ElfError> {
-        write(format, self, None)
+        match format.description().platform.elf_layout.rel {
+            true => write(format, &in_place::stow(format, self)?, None),
+            false => write(format, self, None),
+        }
     }
 }
 
@@ -75,7 +78,8 @@ impl<'a> Tables<'a> {
         let mut types = FxHashMap::default();
         let mut relocations = Vec::new();
         for (index, section) in object.sections.iter().enumerate() {
-            let entries = section.references.iter().map(|reference| {
+            let entries = in_place::order(format, section).into_iter().map(|at| {
+                let reference = &section.references[at];
                 let bytes = &section.bytes[reference.offset as usize..];
                 let key = (reference.patch, &bytes[..format.patch_bytes(reference.patch)]);
                 let number =
@@ -92,7 +96,9 @@ impl<'a> Tables<'a> {
                     }
                     None => (numbers[reference.symbol], reference.addend),
                 };
-                Ok(Rel { r_offset: reference.offset, r_sym, r_type, r_addend })
+                let inside = format.description().platform.elf_layout.offset(r_type);
+                let r_addend = r_addend.wrapping_add(format.addend_bias(reference.patch, r_type));
+                Ok(Rel { r_offset: reference.offset + u64::from(inside), r_sym, r_type, r_addend })
             });
             relocations.push(entries.collect::<Result<_, ElfError>>()?);
         }
@@ -218,9 +224,11 @@ fn write(
     let mut notes = notes(format, program.is_some());
     notes.retain(|note| object.section(&note.name).is_none());
     let sections: Vec<&Section> = object.sections.iter().chain(&notes).collect();
+    let is_rela = !isa.platform.elf_layout.rel;
+    let prefix = if is_rela { ".rela" } else { ".rel" };
     let relocated: Vec<_> = (tables.relocations.iter().enumerate())
         .filter(|(_, entries)| !entries.is_empty())
-        .map(|(index, entries)| (index, entries, format!(".rela{}", sections[index].name)))
+        .map(|(index, entries)| (index, entries, format!("{prefix}{}", sections[index].name)))
         .collect();
 
     let mut file = Vec::new();
@@ -261,7 +269,7 @@ fn write(
     let mut relocation_headers = Vec::new();
     for (_, entries, name) in &relocated {
         out.reserve_section_index();
-        let offset = out.reserve_relocations(entries.len(), true);
+        let offset = out.reserve_relocations(entries.len(), is_rela);
         relocation_headers.push((out.add_section_name(name.as_bytes()), offset));
     }
     out.reserve_null_symbol_index();
@@ -298,7 +306,7 @@ fn write(
     }
     for (_, entries, _) in &relocated {
         out.write_align_relocation();
-        entries.iter().for_each(|entry| out.write_relocation(true, entry));
+        entries.iter().for_each(|entry| out.write_relocation(is_rela, entry));
     }
     out.write_null_symbol();
     entries.iter().for_each(|entry| out.write_symbol(entry));
@@ -308,7 +316,7 @@ fn write(
     headers.iter().for_each(|header| out.write_section_header(header));
     for ((index, entries, _), (name, offset)) in relocated.iter().zip(relocation_headers) {
         let (section, count) = (indices[*index], entries.len());
-        out.write_relocation_section_header(name, section, symbol_table, offset, count, true);
+        out.write_relocation_section_header(name, section, symbol_table, offset, count, is_rela);
     }
     out.write_symtab_section_header(tables.locals as u32 + 1);
     out.write_strtab_section_header();

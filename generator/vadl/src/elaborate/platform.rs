@@ -13,6 +13,7 @@ impl Elaborator<'_> {
             self.attempt(id, |this| {
                 this.env.scope = contents(this.syntax, id);
                 this.object_format(this.definition(id))?;
+                this.relocation_layout(this.definition(id))?;
                 this.other_toolchains(this.definition(id))?;
                 this.pipeline(this.definition(id))
             });
@@ -50,6 +51,27 @@ impl Elaborator<'_> {
                 return Err(self.fault(name, "this must name a variant of Cranelift's `Reloc`"));
             }
             self.isa.platform.cranelift_relocations.push(known);
+        }
+        Ok(())
+    }
+
+    fn relocation_layout(&mut self, isa: &Definition) -> Checked<()> {
+        self.isa.platform.elf_layout.rel |= self.is_annotated(isa, "elf rel");
+        for values in self.annotations(isa, "elf low part") {
+            let &[high, low] = values else { continue };
+            let parts = (self.bounded(high)?, self.bounded(low)?);
+            self.isa.platform.elf_layout.low_parts.push(parts);
+        }
+        for values in self.annotations(isa, "elf offset") {
+            let &[offset, ref numbers @ ..] = values else { continue };
+            let bytes: u8 = self.bounded(offset)?;
+            if bytes >= 16 {
+                return Err(self.fault(offset, "no instruction has more than 16 bytes"));
+            }
+            for &number in numbers {
+                let number = self.bounded(number)?;
+                self.isa.platform.elf_layout.offsets.push((number, bytes));
+            }
         }
         Ok(())
     }
