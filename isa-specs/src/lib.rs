@@ -99,12 +99,17 @@ impl Target {
 
 /// The built-in target of this name, in any letter case.
 pub fn find(name: &str) -> Option<&'static Target> {
-    TARGETS.iter().find(|target| target.name.eq_ignore_ascii_case(name))
+    targets().find(|target| target.name.eq_ignore_ascii_case(name))
+}
+
+/// Every built-in target: the [`TARGETS`], then the [`DERIVED_TARGETS`].
+pub fn targets() -> impl Iterator<Item = &'static Target> + Clone {
+    TARGETS.iter().chain(DERIVED_TARGETS)
 }
 
 /// Every file that a description can import.
 pub fn library() -> impl Iterator<Item = &'static File> {
-    TARGETS.iter().flat_map(|target| target.files).chain(riscv::EXTENSIONS)
+    targets().flat_map(|target| target.files).chain(riscv::EXTENSIONS)
 }
 
 /// A machine that is put together from the files of the [`library`], and has no crate of its own.
@@ -127,6 +132,17 @@ pub fn combine(name: &str) -> Option<Result<Combination, String>> {
     riscv::combine(&name.to_ascii_lowercase()).filter(|_| find(name).is_none())
 }
 
+/// Some machines that [`combine`] makes, each with one line about it.
+pub const COMMON_COMBINATIONS: &[(&str, &str)] = &[
+    ("rv32imac", "32-bit RISC-V for microcontrollers, with atomics and short instructions"),
+    ("rv32ec", "32-bit RISC-V with 16 registers and no multiplier"),
+    ("rv32gc", "32-bit RISC-V with floats and doubles"),
+    ("rv64gc", "64-bit RISC-V as Linux has it"),
+];
+
+/// How the names that [`combine`] takes are formed.
+pub const COMBINATION_GRAMMAR: &str = riscv::GRAMMAR;
+
 /// Examples of the names that [`combine`] takes.
 pub const COMBINATIONS: &str = "rv32imac, rv32ec, rv64gc, rv32imc_zba_zbb_zbs_zicond";
 
@@ -134,10 +150,19 @@ const fn qemu_user(program: &'static str, address_zero: &'static [&'static str])
     Emulator { program, package: "qemu-user", arguments: &[], address_zero, logged_console: None }
 }
 
-/// Moves a 64-bit guest's addresses away from the host's unmappable first page.
+/// Moves a guest's addresses away from the host's unmappable first page.
 const GUEST_BASE: &[&str] = &["-B", "0x100000000"];
 
-/// The built-in targets.
+/// The built-in targets that have no crate. Their back ends are derived when they are asked for.
+pub static DERIVED_TARGETS: &[Target] = &[Target {
+    name: "mips32",
+    summary: "big-endian MIPS32 release 2, with floats in software",
+    family: "mips",
+    files: files!("mips": "mips32.vadl", "mips32.s"),
+    emulator: Some(qemu_user("qemu-mips", GUEST_BASE)),
+}];
+
+/// The built-in targets that have generated crates.
 pub static TARGETS: &[Target] = &[
     Target {
         name: "rv32im",

@@ -9,7 +9,7 @@ pub(crate) const EXTENSIONS: &[File] = files!("riscv":
 );
 
 /// How a name is formed.
-const GRAMMAR: &str = "a RISC-V name is `rv32` or `rv64`; `i`, `e` or `g`; any of `m`, `a`, `f`, `d` and `c` in \
+pub(crate) const GRAMMAR: &str = "a RISC-V name is `rv32` or `rv64`; `i`, `e` or `g`; any of `m`, `a`, `f`, `d` and `c` in \
                        that order; and any of `_zba`, `_zbb`, `_zbs` and `_zicond`";
 
 /// The architectures beside `riscv32` and `riscv64` that a target triple can name.

@@ -277,6 +277,10 @@ pub fn summarise(
             .0
             .into_iter()
             .map(|(register, _, hull)| Def { register, when: when(hull) })
+            .chain(traits.clobbers.iter().map(|it| Def {
+                register: RegisterName(it.file, Formula::Constant(it.index.into())),
+                when: Default::default(),
+            }))
             .collect(),
         accesses: accesses
             .0

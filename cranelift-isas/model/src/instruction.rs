@@ -1,6 +1,6 @@
 //! Instructions: their fields, behaviour and assembly syntax.
 
-use crate::{ExprId, FileId, Graph, Origin, Timing, index_type};
+use crate::{ExprId, FileId, Graph, Origin, Register, Timing, index_type};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
@@ -83,6 +83,9 @@ pub struct Traits {
     pub alignment: Option<u8>,
     /// The ELF relocation that makes it branch to, or compute the address of, a symbol.
     pub elf_relocation: Option<u32>,
+    /// The registers that it leaves unpredictable, though its behaviour leaves them alone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub clobbers: Vec<Register>,
 }
 
 /// A group of bits in an instruction word, at most 64.

@@ -193,6 +193,18 @@ pub struct Target {
     pub relative: bool,
     /// The fields for a distance, or for an address.
     pub reach: Inverse,
+    /// If it holds only the low bits of an address, where the others come from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub region: Option<Region>,
+}
+
+/// The aligned block of addresses around a jump, within which that names a place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Region {
+    /// The number of an address's low bits that differ within it.
+    pub bits: u8,
+    /// It is the block that holds the address this many bytes after the jump's own.
+    pub ahead: u8,
 }
 
 /// A register that a [`Form`] writes.

@@ -6,7 +6,7 @@ use crate::meaning::in_general_register;
 use crate::placement::Placement;
 use crate::terms::Term;
 use ccgen_model::{Action, BinaryOp, Expr, FieldId, FileId, Register};
-use ccgen_tables::{BankId, Form, Input, Link, Machine, Target};
+use ccgen_tables::{BankId, Form, Input, Link, Machine, Region, Target};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
@@ -79,10 +79,19 @@ impl Surroundings {
         let packed = encoder::assume_fit(claim, &target.reach, &[value]);
         let terms = &mut claim.terms;
         let value = terms.slice(value, 0, terms.width(self.pc));
-        Argument::Target(
-            packed,
-            if target.relative { terms.binary(BinaryOp::Add, self.pc, value) } else { value },
-        )
+        let origin = match target.region {
+            Some(Region { bits, ahead }) => {
+                let inside = terms.with(BinaryOp::Add, self.pc, ahead.into());
+                terms.with(
+                    BinaryOp::And,
+                    inside,
+                    ccgen_model::mask(terms.width(inside)) >> bits << bits,
+                )
+            }
+            None if target.relative => self.pc,
+            None => return Argument::Target(packed, value),
+        };
+        Argument::Target(packed, terms.binary(BinaryOp::Add, origin, value))
     }
 }
 

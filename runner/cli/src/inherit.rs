@@ -7,7 +7,6 @@
 use crate::target::{Companion, Description};
 use anyhow::Result;
 use ccgen_emit::{HandWritten, LoadError};
-use ccgen_isa_specs::TARGETS;
 use ccgen_model::{Action, Expr, FileId, Instruction, Isa, Register};
 use ccgen_object::Format;
 use std::path::PathBuf;
@@ -56,7 +55,8 @@ const OWN_FILE: &str = "put a file of your own beside the description, under the
 /// extends. The nearest comes first.
 fn bases(description: &mut Description, imports: Imports) -> Result<Vec<Description>> {
     let is_imported = |name: &str| imports.library_files.iter().any(|file| file == name);
-    let built_in = TARGETS.iter().filter(|target| is_imported(target.description().name));
+    let built_in =
+        ccgen_isa_specs::targets().filter(|target| is_imported(target.description().name));
     let mut found = Vec::new();
     for target in built_in {
         found.push(Description::built_in(target, None)?);

@@ -6,7 +6,7 @@ use crate::{messages, output};
 use anyhow::{Result, anyhow};
 use ccgen_backend::Backend;
 use ccgen_emit::{HandWritten, LoadError};
-use ccgen_isa_specs::{COMBINATIONS, Combination, Emulator, TARGETS};
+use ccgen_isa_specs::{COMBINATIONS, Combination, Emulator};
 use ccgen_model::Isa;
 use ccgen_object::Format;
 use ccgen_vadl::Diagnostics;
@@ -102,7 +102,7 @@ fn library() -> Vec<(&'static str, &'static str)> {
 }
 
 fn unknown_target(name: &str, why: Option<String>) -> anyhow::Error {
-    let names = || TARGETS.iter().map(|target| target.name);
+    let names = || ccgen_isa_specs::targets().map(|target| target.name);
     let list = || {
         let targets = Vec::from_iter(names()).join(", ");
         format!("the built-in targets are {targets}, and combinations such as {COMBINATIONS}")

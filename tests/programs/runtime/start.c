@@ -20,11 +20,34 @@ void write_out(const char *bytes, size_t count) {
 
 void exit(int status) { proc_exit(status); }
 #else
+#ifdef __mips__
+enum { WRITE = 4004, EXIT = 4001 };
+#elif defined __powerpc__ || defined __arm__
+enum { WRITE = 4, EXIT = 1 };
+#else
+enum { WRITE = 64, EXIT = 93 };
+#endif
+
 static void system_call(long number, long x, long y, long z) {
 #ifdef __riscv
   register long n __asm__("a7") = number, a __asm__("a0") = x;
   register long b __asm__("a1") = y, c __asm__("a2") = z;
   __asm__ volatile("ecall" : "+r"(a) : "r"(n), "r"(b), "r"(c) : "memory");
+#elif defined __mips__
+  register long n __asm__("$2") = number, a __asm__("$4") = x;
+  register long b __asm__("$5") = y, c __asm__("$6") = z;
+  __asm__ volatile("syscall"
+                   : "+r"(n)
+                   : "r"(a), "r"(b), "r"(c)
+                   : "memory", "$1", "$3", "$7", "$8", "$9", "$10", "$11", "$12", "$13", "$14", "$15",
+                     "$24", "$25", "hi", "lo");
+#elif defined __powerpc__
+  register long n __asm__("r0") = number, a __asm__("r3") = x;
+  register long b __asm__("r4") = y, c __asm__("r5") = z;
+  __asm__ volatile("sc"
+                   : "+r"(n), "+r"(a), "+r"(b), "+r"(c)
+                   :
+                   : "memory", "r6", "r7", "r8", "r9", "r10", "r11", "r12", "cr0", "ctr");
 #else
   register long n __asm__("x8") = number, a __asm__("x0") = x;
   register long b __asm__("x1") = y, c __asm__("x2") = z;
@@ -32,10 +55,10 @@ static void system_call(long number, long x, long y, long z) {
 #endif
 }
 
-void write_out(const char *bytes, size_t count) { system_call(64, 1, (long)bytes, count); }
+void write_out(const char *bytes, size_t count) { system_call(WRITE, 1, (long)bytes, count); }
 
 void exit(int status) {
-  for (;;) system_call(93, status, 0, 0);
+  for (;;) system_call(EXIT, status, 0, 0);
 }
 #endif
 

@@ -45,9 +45,12 @@ pub(crate) fn span(machine: &Machine, steps: &Sequence) -> u64 {
     }
 }
 
-/// Whether nothing about the place where the code is loaded can defeat the sequence.
+/// Whether the sequence serves wherever the code is linked. A jump within a region fails only for a
+/// program that straddles two, which is as unlikely as one too large for a call, if they are wide.
 pub(crate) fn is_usable(machine: &Machine, options: &Options, steps: &Sequence) -> bool {
-    is_relative(machine, steps) || !options.pic && span(machine, steps) >= Reach::Anywhere as u64
+    let is_regional = target(machine, steps).is_some_and(|target| target.region.is_some());
+    let needed = if is_regional { Reach::Wide } else { Reach::Anywhere };
+    is_relative(machine, steps) || !options.pic && span(machine, steps) >= needed as u64
 }
 
 /// The first of `sequences` that reaches far enough.

@@ -327,7 +327,11 @@ impl<'a> Merged<'a> {
             Register { file, index: (index % self.isa[file].names.len()) as u16 }
         };
         let mut flags: Vec<_> = flag_writes.map(|w| (register(w.0), w.1)).collect();
-        let clobbers = Vec::from_iter(flags.iter().map(|flag| flag.0));
+        let spoilt = instruction.traits.clobbers.iter().copied();
+        if spoilt.clone().any(|it| self.datapath.bank_of(it.file).is_some()) {
+            return Err("it clobbers a register that may hold a value; write that as a result");
+        }
+        let clobbers = Vec::from_iter(flags.iter().map(|flag| flag.0).chain(spoilt));
         flags.retain(|_| yields == Yield::Flags);
 
         let mut roots: Vec<&mut ExprId> = result.iter_mut().collect();

@@ -6,7 +6,7 @@ use ccgen_model::{
     BinaryOp, Expr, ExprId, FieldId, Fixup, Instruction, InstructionId, Isa, Method, Terms,
     fields_in,
 };
-use ccgen_tables::Target;
+use ccgen_tables::{Region, Target};
 
 /// An operand with coarser steps than this names pages, not places.
 const COARSEST_STEP: u64 = 16;
@@ -73,16 +73,35 @@ fn own_expression(
     Some(candidates[copies.iter().position(equal)?])
 }
 
-/// Whether `place` is the same distance from the instruction wherever that is.
-fn is_relative(isa: &Isa, terms: &mut Terms, place: ExprId) -> bool {
-    let mut distance = [place];
-    terms.substitute(&mut distance, |terms, id| {
+/// What `place` is for an instruction at address zero.
+fn at_zero(terms: &mut Terms, place: ExprId) -> ExprId {
+    let mut roots = [place];
+    terms.substitute(&mut roots, |terms, id| {
         (terms[id].expr == Expr::Pc).then(|| terms.constant(0, terms.width(id)))
     });
+    roots[0]
+}
+
+/// The region, if `place` takes all but its low `bits` from the instruction's address or the next.
+fn region(isa: &Isa, terms: &mut Terms, place: ExprId, bits: u32, bytes: u8) -> Option<Region> {
+    let (low, pc) = (at_zero(terms, place), terms.node(Expr::Pc, isa.address_width));
+    let pc = terms.resize(pc, terms.width(place), false);
+    let ahead = [0, bytes].into_iter().find(|&ahead| {
+        let inside = terms.plus(pc, ahead.into());
+        let start = terms.with_constant(BinaryOp::And, inside, u128::MAX << bits);
+        let whole = terms.binary(BinaryOp::Add, start, low);
+        terms.graph.proves(None, &[(place, whole)])
+    });
+    Some(Region { bits: bits as u8, ahead: ahead? })
+}
+
+/// Whether `place` is the same distance from the instruction wherever that is.
+fn is_relative(isa: &Isa, terms: &mut Terms, place: ExprId) -> bool {
+    let distance = at_zero(terms, place);
     let pc = terms.node(Expr::Pc, isa.address_width);
     let (aligned, pc) =
         (is_code_address(isa, terms, pc), terms.resize(pc, terms.width(place), false));
-    let moved = terms.binary(BinaryOp::Add, pc, distance[0]);
+    let moved = terms.binary(BinaryOp::Add, pc, distance);
     terms.graph.proves(Some(aligned), &[(place, moved)])
 }
 
@@ -114,11 +133,16 @@ pub fn target(
     let Method::Linear(lines) = &reach.method else { return None };
     (lines.first()?.step <= COARSEST_STEP).then_some(())?;
     let operand = own_expression(&isa[instruction], &mut terms, place, condition, fields)?;
-    Some(Target {
+    let mut target = Target {
         fixup: Fixup { instruction, operand, relocation: None },
         relative: reads.pc && is_relative(isa, &mut terms, place),
         reach: (*reach).clone(),
-    })
+        region: None,
+    };
+    if reads.pc && !target.relative {
+        target.region = region(isa, &mut terms, place, span(&target), isa[instruction].bytes);
+    }
+    Some(target)
 }
 
 /// The number of bytes that a target operand spans, as a power of two.

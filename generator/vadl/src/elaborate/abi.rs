@@ -221,7 +221,7 @@ impl Elaborator<'_> {
     }
 
     /// Each register once, however many names it is listed under.
-    fn fixed_registers(&mut self, trees: &[Tree]) -> Checked<Vec<Register>> {
+    pub(super) fn fixed_registers(&mut self, trees: &[Tree]) -> Checked<Vec<Register>> {
         let mut registers: Vec<_> =
             trees.iter().map(|&tree| self.fixed_register(tree)).collect::<Checked<_>>()?;
         let mut seen = FxHashSet::default();

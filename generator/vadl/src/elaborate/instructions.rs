@@ -262,7 +262,9 @@ impl Elaborator<'_> {
     }
 
     fn traits(&mut self, definition: &Definition, encoding: &Definition) -> Checked<Traits> {
+        let clobbers = Vec::from_iter(self.annotations(definition, "clobbers").flatten().copied());
         Ok(Traits {
+            clobbers: self.fixed_registers(&clobbers)?,
             trap: self.is_annotated(definition, "trap"),
             assembly_only: self.is_annotated(definition, "assembly only"),
             replaceable: self.is_annotated(definition, "replaceable"),
