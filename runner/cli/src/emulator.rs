@@ -1,64 +1,81 @@
-//! Running an executable under the target's outside emulator.
+//! Running an executable under an outside emulator.
 
 use crate::execute::Captured;
 use crate::output::{self, Permission};
+use crate::outside::{CommandLine, Finished, Limits};
 use crate::target::Target;
 use anyhow::{Context, Result, anyhow};
-use ccgen_isa_specs::Emulator;
-use ccgen_object::{Executable, PAGE_BYTES};
-use std::fs::File;
-use std::process::{Child, Command, ExitStatus, Stdio};
-use std::time::{Duration, Instant};
+use ccgen_isa_specs::Emulator as BuiltIn;
+use ccgen_object::{Executable, Format, PAGE_BYTES};
+use std::path::Path;
+use std::time::Duration;
 
-const TIME_LIMIT: Duration = Duration::from_secs(120);
+/// The limits on a test program.
+pub(crate) const LIMITS: Limits =
+    Limits { time: Duration::from_secs(120), renewed_by_output: false, output_bytes: 1 << 30 };
 
-/// The target's emulator, once it is known to be installed.
+/// The message for a description whose programs could tell an emulator nothing.
+pub(crate) const NO_STARTUP: &str = "a program needs start-up code to run under an emulator\n  = help: \
+    define `_start`, `__ccgen_write` and `__ccgen_exit` in a `.s` file beside the description";
+
+/// A command that runs executables.
+#[derive(Clone, Debug)]
+pub struct Emulator {
+    command: CommandLine,
+    /// The one that the target's start-up code was written for, which says how that code writes.
+    built_in: Option<BuiltIn>,
+}
+
+/// The target's own emulator, once it is known to be installed.
 pub fn find(target: &Target) -> Result<Emulator> {
-    let name = &target.name;
-    let emulator = target
-        .emulator
-        .ok_or_else(|| anyhow!("no emulator is known for `{name}`\n  = help: use `--on sim`"))?;
-    let Emulator { program, package, .. } = emulator;
-    match Command::new(program).arg("--version").stdin(Stdio::null()).output() {
-        Ok(_) => Ok(emulator),
-        Err(error) => {
-            Err(anyhow!("cannot run `{program}`: {error}\n  = help: install `{package}`"))
-        }
-    }
+    Emulator::choose(None, &target.name, target.emulator)
 }
 
-/// Runs an executable with no arguments and no input.
-pub fn run(target: &Target, emulator: Emulator, executable: &Executable) -> Result<Captured> {
-    let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
-    let [program, stdout, stderr] =
-        ["program", "stdout", "stderr"].map(|it| folder.path().join(it));
-    output::write(Some(&program), &executable.to_elf(&target.format())?, Permission::Executable)?;
-    let mut command = Command::new(emulator.program);
-    if executable.segments().iter().any(|segment| segment.address < 16 * PAGE_BYTES) {
-        command.args(emulator.address_zero);
-    }
-    // A guest that crashes may leave a core file in the working folder.
-    command.args(emulator.arguments).arg(&program).current_dir(folder.path());
-    command.stdin(Stdio::null()).stdout(File::create(&stdout)?).stderr(File::create(&stderr)?);
-    let child = command.spawn().with_context(|| format!("cannot run `{}`", emulator.program))?;
-    let status = wait(child)?;
-    let (stdout, stderr) = emulator.streams(std::fs::read(stdout)?, std::fs::read(stderr)?);
-    let ending = match status {
-        None => format!("the program did not end within {} seconds", TIME_LIMIT.as_secs()),
-        Some(status) => format!("`{}` ended with {status}", emulator.program),
-    };
-    Ok(Captured { stdout, stderr, status: status.and_then(|it| it.code()), ending, report: None })
-}
-
-fn wait(mut child: Child) -> Result<Option<ExitStatus>> {
-    let started = Instant::now();
-    while started.elapsed() < TIME_LIMIT {
-        if let Some(status) = child.try_wait()? {
-            return Ok(Some(status));
+impl Emulator {
+    /// The command that the user gave, or else the built-in one of the target `name`.
+    pub(crate) fn choose(
+        given: Option<CommandLine>,
+        name: &str,
+        built_in: Option<BuiltIn>,
+    ) -> Result<Self> {
+        if let Some(command) = given {
+            command.require_program()?;
+            return Ok(Self { command, built_in });
         }
-        std::thread::sleep((started.elapsed() / 8).max(Duration::from_micros(500)));
+        let BuiltIn { program, package, arguments, .. } = built_in.ok_or_else(|| {
+            anyhow!("no emulator is known for `{name}`\n  = help: name one with `--emulator`")
+        })?;
+        let arguments = arguments.iter().map(|&word| word.into()).collect();
+        let command = CommandLine { program: program.into(), arguments };
+        let found = command.require_program();
+        found.map_err(|error| anyhow!("{error:#}\n  = help: install `{package}`"))?;
+        Ok(Self { command, built_in })
     }
-    child.kill()?;
-    child.wait()?;
-    Ok(None)
+
+    /// Runs an executable with no arguments and no input.
+    pub(crate) fn run(
+        &self,
+        format: &Format,
+        executable: &Executable,
+        limits: Limits,
+    ) -> Result<Captured> {
+        let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
+        let path = folder.path().join("program");
+        output::write(Some(&path), &executable.to_elf(format)?, Permission::Executable)?;
+        let mut arguments = self.command.arguments_for(&path);
+        let is_same = |it: &BuiltIn| Path::new(&self.command.program).ends_with(it.program);
+        if let Some(built_in) = self.built_in.filter(is_same)
+            && executable.segments().iter().any(|segment| segment.address < 16 * PAGE_BYTES)
+        {
+            arguments.splice(..0, built_in.address_zero.iter().map(Into::into));
+        }
+        let Finished { stdout, stderr, status, ending } =
+            self.command.run(&arguments, folder.path(), limits)?;
+        let (stdout, stderr) = match self.built_in {
+            Some(built_in) => built_in.streams(stdout, stderr),
+            None => (stdout, stderr),
+        };
+        let status = status.and_then(|it| it.code());
+        Ok(Captured { stdout, stderr, status, ending, report: None })
+    }
 }

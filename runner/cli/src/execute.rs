@@ -1,16 +1,15 @@
 //! Running an executable to its end and keeping its output, in the simulator or an emulator.
 
 use crate::build::Purpose;
-use crate::emulator;
+use crate::emulator::{self, Emulator};
 use crate::simulate::{self, OnTrap, Report};
 use crate::target::Target;
 use anyhow::Result;
-use ccgen_isa_specs::Emulator;
 use ccgen_object::Executable;
 use ccgen_sim::{Ending, Host};
 
 /// Where executables run.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub enum Executor {
     /// In the simulator, for at most this many instructions.
     Simulator(u64),
@@ -35,7 +34,7 @@ pub struct Captured {
 
 impl Executor {
     /// What executables must be built for.
-    pub fn purpose(self) -> Purpose {
+    pub fn purpose(&self) -> Purpose {
         match self {
             Self::Simulator(_) => Purpose::Simulation,
             Self::Emulator(_) => Purpose::Executable,
@@ -44,14 +43,16 @@ impl Executor {
 
     /// Runs an executable with no input and no argument but its name.
     pub fn run(
-        self,
+        &self,
         target: &Target,
         executable: &Executable,
         on_trap: OnTrap,
     ) -> Result<Captured> {
         match self {
-            Self::Simulator(limit) => simulate(target, executable, &[], limit, on_trap),
-            Self::Emulator(emulator) => emulator::run(target, emulator, executable),
+            Self::Simulator(limit) => simulate(target, executable, &[], *limit, on_trap),
+            Self::Emulator(emulator) => {
+                emulator.run(&target.format(), executable, emulator::LIMITS)
+            }
         }
     }
 }

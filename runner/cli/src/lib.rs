@@ -18,6 +18,7 @@ pub mod input;
 mod messages;
 #[doc(hidden)]
 pub mod output;
+mod outside;
 mod panics;
 #[doc(hidden)]
 pub mod program;

@@ -93,7 +93,7 @@ fn judge(subject: &Subject, wasm: &Path, wanted: &Behaviour) -> Verdict {
         return Verdict::Skipped("it traps, and flat memory is for trusted programs".into());
     }
     match guarded(|| subject.run_program(&fs::read(wasm)?)) {
-        Err(error) => Verdict::unbuilt(&error, subject.executor),
+        Err(error) => Verdict::unbuilt(&error, &subject.executor),
         Ok(done) => {
             let output = String::from_utf8_lossy(&done.stdout).into();
             let got = Behaviour { status: done.status, output };

@@ -105,7 +105,7 @@ impl Subject {
     pub fn run_script(&self, name: &str, text: &str) -> Tally {
         let input = Input { name: name.into(), bytes: text.into() };
         let outcomes =
-            guarded(|| Bench { build: self.build(), executor: self.executor }.run(&input));
+            guarded(|| Bench { build: self.build(), executor: &self.executor }.run(&input));
         let outcomes = outcomes.unwrap_or_else(|e| vec![(1, Verdict::Failed(format!("{e:#}")))]);
         let tally =
             |(line, verdict)| Tally::of(&format!("{name}:{line} on {}", self.name()), verdict);

@@ -179,6 +179,23 @@ fn test_counts_each_assertion_and_goes_on_after_a_trap() {
     assert_eq!([&summary["passed"], &summary["failed"], &summary["skipped"]], [2, 4, 1]);
     assert_eq!(summary["details"][0]["lines"], json!([8]));
     assert!(folder.ccgen("test --isa reisc f.clif --on qemu").fails(1).contains("no emulator"));
+    assert!(
+        folder.ccgen("test --isa rv32im f.clif --emulator true").fails(2).contains("--on qemu")
+    );
+    let under = |emulator: &str| {
+        let mut command = folder.ccgen("test --isa rv32im good.clif --on qemu --emulator");
+        command.arg(emulator).finish()
+    };
+    folder.write(
+        "good.clif",
+        "function %f() -> i8 {\nblock0:\nv0 = iconst.i8 1\nreturn v0\n}\n; run",
+    );
+    assert!(under("no-such-emulator").stderr.contains("cannot run `no-such-emulator`"));
+    assert!(under("true").stdout.ends_with("0 passed, 1 failed, 0 skipped\n"));
+    if let Some(qemu) = tool("qemu-riscv32") {
+        let command = format!("sh -c 'exec \"$1\" \"$0\"' {{}} '{}'", qemu.display());
+        assert_eq!(under(&command).stdout, "1 passed, 0 failed, 0 skipped\n");
+    }
 }
 
 #[test]

@@ -74,7 +74,7 @@ fn a_description_that_is_nested_deeply_has_a_view_that_upgrades() {
 fn passes(target: &Target, files: &[Input]) -> usize {
     let settings = &ccgen::settings::Settings { check_allocation: true, ..Default::default() };
     let build = Build { target, settings, purpose: Purpose::Simulation };
-    let bench = Bench { build, executor: Executor::Simulator(1 << 32) };
+    let bench = Bench { build, executor: &Executor::Simulator(1 << 32) };
     let mut passed = 0;
     for file in files {
         for (line, verdict) in bench.run(file).unwrap() {

@@ -1,12 +1,14 @@
 //! `ccgen test`.
 
 use crate::build::Build;
+use crate::emulator::{self, Emulator};
 use crate::execute::Executor;
 use crate::input::Input;
+use crate::output;
+use crate::outside::CommandLine;
 use crate::settings::{Settings, parse_size};
 use crate::suite::{self, Bench, Outcome, Verdict};
 use crate::target::TargetArgs;
-use crate::{emulator, output};
 use anyhow::{Context, Result, bail};
 use rayon::prelude::*;
 use serde::Serialize;
@@ -16,7 +18,8 @@ use std::process::ExitCode;
 /// Runs the `; run:` lines of .clif files and the directives of .wast files
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  ccgen test --isa my.vadl\n  ccgen test --isa rv32im tests/ --on qemu"
+    after_help = "Examples:\n  ccgen test --isa my.vadl\n  ccgen test --isa rv32im tests/ --on qemu\n  \
+    ccgen test --isa my.vadl --on qemu --emulator \"qemu-mips -cpu 24Kc\""
 )]
 pub struct Args {
     #[command(flatten)]
@@ -27,6 +30,9 @@ pub struct Args {
     /// What runs the tests
     #[arg(long, value_enum, default_value = "sim")]
     on: On,
+    /// With `--on qemu`, the command that runs an executable; its path is added, or replaces {}
+    #[arg(long, value_name = "CMD")]
+    emulator: Option<CommandLine>,
     /// The most instructions to simulate for one file
     #[arg(long, value_name = "N", default_value = "10_000_000_000", value_parser = parse_size)]
     max_steps: u64,
@@ -41,7 +47,7 @@ pub struct Args {
 enum On {
     /// ccgen's simulator
     Sim,
-    /// QEMU, for the built-in targets that it knows
+    /// QEMU for the built-in targets that it knows, or the command that `--emulator` gives
     Qemu,
 }
 
@@ -64,11 +70,20 @@ struct Detail {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
+    if args.emulator.is_some() && matches!(args.on, On::Sim) {
+        super::usage_error("`--emulator` needs `--on qemu`");
+    }
     args.settings.start_threads()?;
     let target = &args.target.target()?;
-    let executor = match args.on {
+    let executor = &match args.on {
         On::Sim => Executor::Simulator(args.max_steps),
-        On::Qemu => Executor::Emulator(emulator::find(target)?),
+        On::Qemu => {
+            let emulator = Emulator::choose(args.emulator, &target.name, target.emulator)?;
+            if target.startup.is_none() {
+                bail!(emulator::NO_STARTUP);
+            }
+            Executor::Emulator(emulator)
+        }
     };
     let build = Build { target, settings: &args.settings, purpose: executor.purpose() };
     let inputs = match args.paths.as_slice() {

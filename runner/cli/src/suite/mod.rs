@@ -18,7 +18,7 @@ use serde::Serialize;
 #[allow(missing_docs)]
 pub struct Bench<'a> {
     pub build: Build<'a>,
-    pub executor: Executor,
+    pub executor: &'a Executor,
 }
 
 /// What came of one assertion.
@@ -40,7 +40,7 @@ pub type Outcome = (usize, Verdict);
 
 impl Verdict {
     /// For an assertion whose executable could not be built.
-    pub fn unbuilt(error: &anyhow::Error, executor: Executor) -> Self {
+    pub fn unbuilt(error: &anyhow::Error, executor: &Executor) -> Self {
         let errors = error.downcast_ref::<LinkErrors>().map_or(&[][..], |errors| &errors.0);
         let is_full = |error| matches!(error, &ccgen_link::LinkError::DoesNotFit { .. });
         if matches!(executor, Executor::Emulator(_)) && errors.iter().any(is_full) {
