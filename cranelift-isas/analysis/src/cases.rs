@@ -159,6 +159,16 @@ impl Case {
         case
     }
 
+    /// The effects of the case with these values in its fields. Its domains stay as they are.
+    pub fn with_fields(&self, terms: &mut Terms, fields: &[u64]) -> Self {
+        let mut case = self.clone();
+        case.rewrite(terms, |terms, id| {
+            let Expr::Field(field) = terms[id].expr else { return None };
+            Some(terms.constant(fields[field.index()].into(), terms.width(id)))
+        });
+        case
+    }
+
     /// Its writes to registers, each made whole. Those that change nothing are left out.
     pub fn writes(&self, terms: &mut Terms, isa: &ccgen_model::Isa) -> Vec<Write> {
         let mut writes: Vec<Write> = Vec::new();

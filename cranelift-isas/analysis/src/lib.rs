@@ -18,6 +18,7 @@ mod wait;
 use cases::Cases;
 use ccgen_model::{Action, FileId, InstructionId};
 use ccgen_tables::{Link, Machine, Yield};
+use lists::Kind;
 use rayon::prelude::*;
 
 /// Fills in a machine's uses and definitions, peepholes, predication, wait and register lists. Its
@@ -40,10 +41,11 @@ pub fn analyse(machine: &mut Machine) {
         guards.into_par_iter().enumerate().map(study).unzip();
 
     let peepholes = meanings::collect(isa, spellings.into_iter().flatten(), flag_files);
-    let (pushes, pops): (Vec<_>, Vec<_>) = lists.into_iter().flatten().partition(|it| it.is_push);
     machine.wait = wait::find(machine, &use_defs);
-    machine.frame.pushes = pushes.into_iter().map(|it| it.list).collect();
-    machine.frame.pops = pops.into_iter().map(|it| it.list).collect();
+    let lists = Vec::from_iter(lists.into_iter().flatten());
+    let of = |kind| lists.iter().filter(|it| it.kind == kind).map(|it| it.list.clone()).collect();
+    let frame = &mut machine.frame;
+    [frame.pushes, frame.pops, frame.returns] = [Kind::Push, Kind::Pop, Kind::Return].map(of);
     (machine.use_defs, machine.peepholes, machine.predication) = (use_defs, peepholes, predication);
 }
 

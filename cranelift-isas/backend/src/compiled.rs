@@ -11,8 +11,11 @@ use std::ops::Range;
 pub struct CompiledFunction {
     /// The instructions, and after them the jump tables.
     pub bytes: Vec<u8>,
-    /// How many of the bytes are instructions.
+    /// How many of the bytes are instructions and their literal pools.
     pub code_size: u32,
+    /// The runs of those bytes that hold constants and addresses, by ascending offset. The listing
+    /// has no lines for them.
+    pub literal_pools: Vec<Range<u32>>,
     /// The alignment that the first byte needs.
     pub alignment: u32,
     /// What the linker must fill in, by ascending offset.

@@ -107,6 +107,11 @@ impl Legality {
                 row.constants.push((shape.right, cost));
             }
         }
+        // Selection leaves a constant that no rule loads to the literal pool.
+        if machine.frame.literals.is_some() {
+            let row = this.row_mut(Operation::plain(Op::Iconst, machine.word));
+            row.constants.push((Right::Any, INSTRUCTION));
+        }
         this.rows.iter_mut().for_each(|row| row.constants.sort_by_key(|rule| rule.1));
         let free =
             Operation { op: this.free_extension(), ty: Ty::I64, operand_ty: Ty::I32, on: None };

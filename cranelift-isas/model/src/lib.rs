@@ -17,6 +17,7 @@ mod float;
 mod instruction;
 mod inverse;
 mod isa;
+mod mode;
 mod patch;
 mod print;
 mod prove;

@@ -1,6 +1,7 @@
 //! The code for stack frames and spills, which is written after registers are allocated.
 
-use crate::{BankId, Right, Sequence};
+use crate::formula::is_default;
+use crate::{BankId, FormId, Right, Sequence};
 use ccgen_ir::Ty;
 use ccgen_model::{FieldValues, InstructionId, Register};
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,33 @@ pub struct FrameTemplates {
     pub pushes: Vec<RegisterList>,
     /// The instructions that restore several registers and raise the stack pointer.
     pub pops: Vec<RegisterList>,
+    /// The pops that return: they jump to the word that the list has for the link, and leave the
+    /// link itself alone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub returns: Vec<RegisterList>,
+    /// Where the other templates cannot name the stack pointer: those that take it as `x`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stack_templates: Vec<Template>,
+    /// The allocatable registers that a copy can name, but no load. They serve as spill slots.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub copy_only: Vec<Register>,
+    /// How constants and addresses are loaded from beside the code, if they are.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub literals: Option<Literals>,
+}
+
+/// The size, and the alignment, of an entry of a literal pool.
+pub const LITERAL_BYTES: u32 = 4;
+
+/// The load from a literal pool. It is the whole of [`Glue::address`](crate::Glue::address).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Literals {
+    /// The load. The `reach` of its target is for the distance to the pool's entry.
+    pub form: FormId,
+    /// That distance counts from the load's address, rounded down to a multiple of this.
+    pub pc_alignment: u32,
+    /// The greatest distance. The first of the machine's jumps passes a pool of this many bytes.
+    pub reach: u32,
 }
 
 /// What a [`Template`] does. `x` is its operand 0, and `y` its `right`: a constant, or its last operand.

@@ -100,12 +100,13 @@ fn derive_from(
     };
     let singles = Vec::from_iter(found.iter().filter(|rule| rule.code.len() == 1).cloned());
     let rules = rank::rank(&forms, found, dialect);
-    let addresses = abi::find_addresses(&forms, &rules, &singles);
+    let addresses = abi::find_addresses(&forms, &control, &rules, &singles);
     let unaddressable = addresses.gap();
     let idle = [abi::find_trap(isa, splits), abi::find_nop(isa, splits)];
     let glue = tables::glue::write(&forms, copies, &control, &addresses, idle);
+    let stack = abi::stack_rules(&forms, convention.stack_pointer);
     let Tables { mut machine, rules, types, used } =
-        tables::tabulate(&forms, addresses.isa, convention, glue, rules, dialect);
+        tables::tabulate(&forms, addresses.isa, convention, glue, rules, stack, dialect);
     machine.vectors = vectors;
 
     let gaps = Vec::from_iter(uncovered(&machine).chain(unaddressable));

@@ -5,7 +5,8 @@ use crate::execute::Surroundings;
 use crate::meaning::in_general_register;
 use crate::sequence::{Sequence, names};
 use crate::wide::width_of;
-use ccgen_tables::{BankId, Machine, Source, Step, Transfer};
+use ccgen_model::BinaryOp;
+use ccgen_tables::{BankId, Literals, Machine, Source, Step, Transfer};
 
 /// What a sequence is for.
 #[derive(Clone, Copy)]
@@ -14,6 +15,8 @@ enum Purpose<'m> {
     /// To its target, or else to its operand.
     Jump,
     Address,
+    /// It loads the word at its target.
+    Literal(Literals),
 }
 
 /// A name and a claim for each sequence that only computes or jumps. One in which the linker puts
@@ -22,11 +25,15 @@ pub fn claims(machine: &Machine) -> Vec<(String, Claim<'_>)> {
     let glue = &machine.glue;
     let copies = glue.copies.iter().map(|copy| ("copy", Purpose::Copy(copy), &copy.code));
     let jumps = glue.jumps.iter().map(|code| ("jump", Purpose::Jump, code));
-    let addresses =
-        [&glue.address].into_iter().chain(&glue.relative_address).chain(&glue.label_address);
+    let absolute = match machine.frame.literals {
+        Some(literals) => ("literal", Purpose::Literal(literals), &glue.address),
+        None => ("address", Purpose::Address, &glue.address),
+    };
+    let addresses = glue.relative_address.iter().chain(&glue.label_address);
     let all =
         copies.chain(jumps).chain([("jump to a register", Purpose::Jump, &glue.jump_register)]);
-    let all = all.chain(addresses.map(|code| ("address", Purpose::Address, code)));
+    let all =
+        all.chain([absolute]).chain(addresses.map(|code| ("address", Purpose::Address, code)));
     let has_parts =
         |step: &Step| step.inputs.iter().any(|source| matches!(source, Source::Part(_)));
     let whole = all.filter(|sequence| !sequence.2.is_empty() && !sequence.2.iter().any(has_parts));
@@ -40,9 +47,12 @@ fn claim<'m>(machine: &'m Machine, purpose: Purpose<'m>, code: &[Step]) -> Claim
     let mut sequence = Sequence::new(machine);
     let operand = match purpose {
         Purpose::Copy(copy) => sequence.claim.input("x", width_of(copy.ty)),
-        Purpose::Jump | Purpose::Address => Surroundings::new(&mut sequence.claim, machine).pc,
+        _ => Surroundings::new(&mut sequence.claim, machine).pc,
     };
-    sequence.operands.push(operand);
+    // A register holds the address of code together with the mode.
+    let mode = if matches!(purpose, Purpose::Jump) { machine.isa.mode_bits() } else { 0 };
+    sequence.operands.push(sequence.claim.terms.with(BinaryOp::Or, operand, mode.into()));
+    let pc = sequence.pc();
     sequence.destination = matches!(purpose, Purpose::Jump).then_some(operand);
     let done = sequence.run(code);
     let Sequence { mut claim, destination, .. } = sequence;
@@ -55,6 +65,12 @@ fn claim<'m>(machine: &'m Machine, purpose: Purpose<'m>, code: &[Step]) -> Claim
         }
         Purpose::Copy(_) => operand,
         Purpose::Address => destination.unwrap_or(operand),
+        Purpose::Literal(literals) => {
+            let (terms, unit) = (&mut claim.terms, u128::from(literals.pc_alignment));
+            let start = terms.with(BinaryOp::And, pc, !(unit - 1));
+            let entry = terms.binary(BinaryOp::Add, start, destination.unwrap_or(operand));
+            claim.load(machine.word, entry, machine.isa.big_endian)
+        }
     };
     let ty = if let Purpose::Copy(copy) = purpose { copy.ty } else { machine.word };
     done.expect_result(&mut claim, ty, expected);

@@ -44,6 +44,11 @@ impl<'m> Sequence<'m> {
         Self { machine, claim, around, operands: Vec::new(), immediate: None, destination: None }
     }
 
+    /// The address of the next step.
+    pub fn pc(&self) -> Term {
+        self.around.pc
+    }
+
     /// Also adds the goals that no step has a fault, or jumps anywhere but to the destination.
     pub fn run(&mut self, code: &[Step]) -> Done {
         let (machine, jumps) = (self.machine, self.claim.terms.truth(false));

@@ -1,5 +1,6 @@
 //! From placed instructions to bytes, and the records that go with them.
 
+use super::pools::Pool;
 use super::{ENTRY_BYTES, Offsets};
 use crate::mir::{Call, Flow, Function, Handler, Inst, Place, Subtarget};
 use crate::{
@@ -26,19 +27,24 @@ pub(crate) fn encode(
     offsets: &Offsets,
 ) -> CompiledFunction {
     let count: usize = function.blocks.iter().map(|block| block.insts.len()).sum();
+    let has_words = !function.tables.is_empty() || !offsets.literals.pools.is_empty();
     let out = CompiledFunction {
         bytes: Vec::with_capacity(4 * count + 16),
         locations: Vec::with_capacity(count),
-        alignment: subtarget.code_alignment.max(if function.tables.is_empty() {
-            1
-        } else {
-            ENTRY_BYTES
-        }),
+        alignment: subtarget.code_alignment.max(if has_words { ENTRY_BYTES } else { 1 }),
         frame_size: function.frame.size,
         ..CompiledFunction::default()
     };
     let mut encoder = Encoder { subtarget, options, function, offsets, out, state: None };
-    function.blocks.iter().flat_map(|block| &block.insts).for_each(|inst| encoder.inst(inst));
+    let mut pools = offsets.literals.pools.iter().peekable();
+    for (index, block) in function.blocks.iter().enumerate() {
+        for (position, inst) in block.insts.iter().enumerate() {
+            encoder.inst(inst);
+            if let Some(pool) = pools.next_if(|pool| pool.after == (index, position)) {
+                encoder.pool(pool, inst);
+            }
+        }
+    }
     encoder.out.code_size = encoder.out.bytes.len() as u32;
     encoder.tables();
     let mut out = encoder.out;
@@ -49,13 +55,43 @@ pub(crate) fn encode(
 }
 
 impl Encoder<'_> {
-    fn target(&self, place: Place) -> RelocationTarget {
-        match place {
-            Place::Label(label) => RelocationTarget::Local(self.offsets[label]),
+    /// What a place stands for. If it `is_held` in a register, the address of code has the mode in it.
+    fn target(&self, place: Place, is_held: bool) -> Option<RelocationTarget> {
+        Some(match place {
+            Place::Label(label) => {
+                let is_code = || self.function.tables.iter().all(|table| table.label != label);
+                let mode =
+                    Some(self.subtarget.mode_bits).filter(|&it| it != 0 && is_held && is_code());
+                RelocationTarget::Local(self.offsets[label] | mode.unwrap_or(0))
+            }
             Place::Symbol(index) => {
                 RelocationTarget::Symbol(self.function.symbols[index as usize].clone())
             }
+            Place::Constant(_) => return None,
+        })
+    }
+
+    /// Appends a word of data, which the linker fills in if it has a target.
+    fn word(&mut self, value: u32, target: Option<RelocationTarget>) {
+        let (offset, kind) = (self.out.bytes.len() as u32, RelocationKind::Address32);
+        self.out.relocations.extend(target.map(|target| Relocation { offset, kind, target }));
+        self.out.bytes.extend(match self.subtarget.machine.isa.big_endian {
+            true => value.to_be_bytes(),
+            false => value.to_le_bytes(),
+        });
+    }
+
+    fn pool(&mut self, pool: &Pool, before: &Inst) {
+        if let Some(jump) = pool.jump {
+            self.inst(&Inst { frame: before.frame, location: before.location, ..jump });
         }
+        let start = self.out.bytes.len() as u32;
+        self.out.bytes.resize(pool.start as usize, 0);
+        for &entry in &pool.entries {
+            let value = if let Place::Constant(value) = entry { value } else { 0 };
+            self.word(value, self.target(entry, true));
+        }
+        self.out.literal_pools.push(start..self.out.bytes.len() as u32);
     }
 
     fn inst(&mut self, inst: &Inst) {
@@ -67,9 +103,12 @@ impl Encoder<'_> {
         };
         self.out.bytes.extend_from_slice(&bytes);
         self.out.bytes.truncate(end as usize);
-        if let Some(reference) = inst.reference.filter(|_| !self.holds_distance(inst)) {
-            let (kind, target) =
-                (RelocationKind::Instruction(reference.fixup), self.target(reference.place));
+        // The reference of a load from a pool is its entry's.
+        let reference = inst.reference.filter(|_| self.subtarget.literal(inst).is_none());
+        let reference = reference
+            .and_then(|to| Some((to.fixup, self.target(to.place, inst.flow == Flow::Next)?)));
+        if let Some((fixup, target)) = reference.as_ref().filter(|_| !self.holds_distance(inst)) {
+            let (kind, target) = (RelocationKind::Instruction(*fixup), target.clone());
             self.out.relocations.push(Relocation { offset, kind, target });
         }
         if let Some(code) = inst.trap {
@@ -90,10 +129,7 @@ impl Encoder<'_> {
                 .push((offset, self.function.frame.states[usize::from(inst.frame)].clone()));
         }
         if self.options.listing {
-            let (fields, reference) = (
-                instruction.fields_of(inst.word),
-                inst.reference.map(|to| (to.fixup, self.target(to.place))),
-            );
+            let fields = instruction.fields_of(inst.word);
             self.out.listing.push(Line::Instruction {
                 offset,
                 instruction: inst.instruction,
@@ -124,32 +160,21 @@ impl Encoder<'_> {
     }
 
     fn tables(&mut self) {
-        let (machine, at, out) = (&self.subtarget.machine, self.offsets, &mut self.out);
-        let is_absolute = self.options.absolute_tables(machine);
+        let (at, mode) = (self.offsets, self.subtarget.mode_bits);
+        let is_absolute = self.options.absolute_tables(&self.subtarget.machine);
         for table in &self.function.tables {
             let start = at[table.label];
-            out.bytes.resize(start as usize, 0);
-            for &entry in &table.entries {
-                if is_absolute {
-                    let (offset, target) =
-                        (out.bytes.len() as u32, RelocationTarget::Local(at[entry]));
-                    out.relocations.push(Relocation {
-                        offset,
-                        kind: RelocationKind::Address32,
-                        target,
-                    });
+            self.out.bytes.resize(start as usize, 0);
+            for address in table.entries.iter().map(|&entry| at[entry] | mode) {
+                match is_absolute {
+                    true => self.word(0, Some(RelocationTarget::Local(address))),
+                    false => self.word(address.wrapping_sub(start), None),
                 }
-                let word = if is_absolute { 0 } else { at[entry].wrapping_sub(start) };
-                out.bytes.extend(if machine.isa.big_endian {
-                    word.to_be_bytes()
-                } else {
-                    word.to_le_bytes()
-                });
             }
             if self.options.listing {
                 let base = (!is_absolute).then_some(start);
-                out.listing.extend([Line::Align(ENTRY_BYTES), Line::Label(start)]);
-                out.listing.extend(
+                self.out.listing.extend([Line::Align(ENTRY_BYTES), Line::Label(start)]);
+                self.out.listing.extend(
                     table.entries.iter().map(|&entry| Line::Entry { target: at[entry], base }),
                 );
             }

@@ -2,6 +2,7 @@
 
 mod encode;
 mod offsets;
+mod pools;
 mod relax;
 
 pub(crate) use encode::encode;

@@ -4,6 +4,7 @@
 //! only grow, so this ends.
 
 use super::ENTRY_BYTES;
+use super::pools::{Placer, Pools};
 use crate::Reason;
 use crate::mir::{Function, Inst, Label, Subtarget};
 use ccgen_model::{Instruction, Inverse};
@@ -12,14 +13,17 @@ use ccgen_tables::Encoding;
 /// The most bytes in a function.
 const MOST_BYTES: u64 = 1 << 30;
 
-/// The offset of each label.
-pub(crate) struct Offsets(Vec<u32>);
+/// The offset of each label, and the literal pools between the instructions.
+pub(crate) struct Offsets {
+    labels: Vec<u32>,
+    pub(super) literals: Pools,
+}
 
 impl std::ops::Index<Label> for Offsets {
     type Output = u32;
 
     fn index(&self, label: Label) -> &u32 {
-        &self.0[label.index()]
+        &self.labels[label.index()]
     }
 }
 
@@ -77,12 +81,15 @@ impl Site<'_> {
 fn measure(
     subtarget: &Subtarget,
     function: &Function,
+    first_detour: u32,
     sites: &mut [Site<'_>],
     offsets: &mut Offsets,
 ) -> Result<(), Reason> {
     let (mut end, mut sites) = (0u64, sites.iter_mut().peekable());
+    let mut placer = Placer::new(subtarget, function, first_detour);
     for (index, block) in function.blocks.iter().enumerate() {
-        offsets.0[block.label.index()] = end as u32;
+        offsets.labels[block.label.index()] = end as u32;
+        placer.iter_mut().for_each(|placer| placer.enter(block.label));
         for (position, mut inst) in block.insts.iter().enumerate() {
             if let Some(site) =
                 inst.reference.and_then(|_| sites.next_if(|it| it.position == (index, position)))
@@ -90,12 +97,18 @@ fn measure(
                 site.offset = end as u32;
                 inst = site.shorter.last().map_or(inst, |short| &short.0);
             }
+            let start = end;
             end += u64::from(subtarget.instruction(inst).bytes);
+            if let Some(placer) = &mut placer {
+                let past = placer.pass((index, position), inst, start, end);
+                end = past.ok_or_else(|| Reason::internal("a literal is out of reach"))?;
+            }
         }
     }
+    offsets.literals = placer.map(Placer::finish).unwrap_or_default();
     for table in &function.tables {
         end = end.next_multiple_of(ENTRY_BYTES.into());
-        offsets.0[table.label.index()] = end as u32;
+        offsets.labels[table.label.index()] = end as u32;
         end += table.entries.len() as u64 * u64::from(ENTRY_BYTES);
     }
     match end > MOST_BYTES {
@@ -108,6 +121,7 @@ fn measure(
 pub(super) fn settle(
     subtarget: &Subtarget,
     function: &mut Function,
+    first_detour: u32,
 ) -> Result<Result<Offsets, Vec<Position>>, Reason> {
     let mut sites = Vec::with_capacity(function.blocks.len());
     for (index, block) in function.blocks.iter().enumerate() {
@@ -120,10 +134,11 @@ pub(super) fn settle(
             }
         }
     }
-    let mut offsets = Offsets(vec![0; function.labels as usize]);
+    let mut offsets =
+        Offsets { labels: vec![0; function.labels as usize], literals: Pools::default() };
     let (mut filled, mut out_of_reach) = (Vec::with_capacity(sites.len()), Vec::new());
     while filled.len() + out_of_reach.len() < sites.len().max(1) {
-        measure(subtarget, function, &mut sites, &mut offsets)?;
+        measure(subtarget, function, first_detour, &mut sites, &mut offsets)?;
         if sites.is_empty() {
             break;
         }
@@ -142,6 +157,7 @@ pub(super) fn settle(
     }
     filled
         .into_iter()
+        .chain(offsets.literals.loads.drain(..))
         .for_each(|((block, position), inst)| function.blocks[block].insts[position] = inst);
     Ok(Ok(offsets))
 }

@@ -44,7 +44,7 @@ pub(crate) fn relax(
     let first_detour = function.labels;
     loop {
         schedule::close_last_bundle(subtarget, function)?;
-        let out_of_reach = match settle(subtarget, function)? {
+        let out_of_reach = match settle(subtarget, function, first_detour)? {
             Ok(offsets) => return Ok(offsets),
             Err(positions) => positions,
         };

@@ -5,10 +5,11 @@
 //! a machine that can only load 0, add 1 and double still gets there.
 
 use super::templates::low_parts;
-use super::writer::{Stop, Writer};
-use crate::Reason;
+use super::writer::{Binding, Stop, Writer};
+use crate::mir::Place;
+use crate::{OptLevel, Reason};
 use ccgen_model::Register;
-use ccgen_tables::{BankId, Job};
+use ccgen_tables::{BankId, Job, LITERAL_BYTES};
 
 /// The widest part of a constant that is looked for in one instruction.
 const MOST_LOW_BITS: u32 = 32;
@@ -92,8 +93,24 @@ impl Writer<'_> {
         self.plan(k, true).or_else(|| self.plan(k, false))
     }
 
+    /// The entry of a literal pool from which a constant is best loaded, if no one instruction holds it.
+    fn literal(&self, k: i64) -> Option<Place> {
+        let load = &self.machine.forms[self.machine.frame.literals?.form.index()];
+        let is_shorter = |actions: Vec<Action>| {
+            let bytes = u32::from(self.machine.isa[load.instruction].bytes) + LITERAL_BYTES;
+            actions.len() as u32 * self.subtarget.code_alignment < bytes
+                && !actions.iter().any(|it| matches!(it, Action::AddLoaded(_)))
+        };
+        let is_built =
+            self.options.opt_level == OptLevel::Size && self.best_plan(k).is_some_and(is_shorter);
+        (!is_built).then_some(Place::Constant(k as u32))
+    }
+
     /// About how many instructions a constant takes.
     pub(super) fn constant_cost(&self, k: i64) -> usize {
+        if self.literal(k).is_some() {
+            return 1;
+        }
         self.best_plan(k).map_or(usize::MAX, |actions| actions.len())
     }
 
@@ -102,6 +119,10 @@ impl Writer<'_> {
         let (word, general) = (self.machine.word, BankId::GENERAL);
         if let Some(template) = self.holding_constant(Job::Constant, word, general, k) {
             return self.apply(template, &[], Some(to));
+        }
+        if let Some(literal) = self.literal(k) {
+            let binding = Binding { result: Some(to), place: Some(literal), ..Binding::default() };
+            return self.sequence(&self.machine.glue.address, binding);
         }
         let unbuildable =
             || Reason::Unsupported(format!("no frame template builds the constant {k}"));

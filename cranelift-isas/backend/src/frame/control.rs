@@ -50,6 +50,11 @@ impl Writer<'_> {
         let binding = Binding { place: Some(place), flow: Flow::Jump, ..Binding::default() };
         match jumps.find(|steps| sequences::is_usable(machine, options, steps)) {
             Some(steps) => self.sequence(steps, binding),
+            None if let Some(call) = self.subtarget.jump_by_call(options)
+                && (self.subtarget.registers.link - self.free).is_empty() =>
+            {
+                self.sequence(call, Binding { result: self.link_register(), ..binding })
+            }
             None => self.through_register(&machine.glue.jump_register, place, binding),
         }
     }

@@ -5,11 +5,12 @@
 //! outgoing arguments. A *depth* is a number of bytes below the caller's stack pointer, and a
 //! *distance* is an offset from it.
 
+use super::lists::{self, Lists, Needs};
 use super::writer::Writer;
 use crate::mir::{Function, Pseudo, RegSet, StackPlace};
 use crate::{OptLevel, Reason};
 use ccgen_model::Register;
-use ccgen_tables::{BankId, Link, RegisterList};
+use ccgen_tables::{BankId, Link};
 
 /// The largest frame, in bytes.
 const MOST_BYTES: i64 = 1 << 30;
@@ -38,7 +39,7 @@ pub(super) struct Layout<'a> {
     /// By ascending address.
     pub saves: Vec<Save>,
     /// The instructions that push and pop the last of the saves.
-    pub list: Option<[&'a RegisterList; 2]>,
+    pub lists: Option<Lists<'a>>,
     /// Whether the stack's limit is checked before the body's part of the frame is made.
     pub is_guarded: bool,
     spill_distance: i64,
@@ -114,7 +115,8 @@ impl<'a> Layout<'a> {
         // Nothing can be parked across a move of the stack pointer, so save more to have some to use.
         for bank in [BankId::GENERAL, writer.machine.address_bank] {
             let unsaved = preserved - saved - function.reserved;
-            let usable = ((registers.spare - preserved) | saved).in_bank(bank).len();
+            let usable =
+                (((registers.spare - preserved) | saved) - registers.copy_only).in_bank(bank).len();
             let wanted = if bank == BankId::GENERAL { LARGE_FRAME_TEMPORARIES } else { 1 };
             let more =
                 registers.order[bank.index()].iter().copied().filter(|&it| unsaved.contains(it));
@@ -159,8 +161,12 @@ impl<'a> Layout<'a> {
         let widest = frame.bank_types.iter().map(|ty| ty.bytes()).max().unwrap_or(0);
         let locals = round(frame.local_bytes.into(), unit(widest));
         let body = locals + round(frame.spill_bytes.into(), word);
-        let list = choose_list(writer, function, &order, body == 0);
-        if let Some([push, _]) = list {
+        // A push of an odd number of words shows that only calls and slots need more alignment.
+        let is_bare = body == 0 && !demands.calls;
+        let alignment = if is_bare { word } else { align(1) };
+        let lists = lists::choose(writer, function, Needs { saves: &order, body, alignment });
+        let list = lists.map(|it| it.push);
+        if let Some(push) = list {
             order.retain(|register| !push.registers.contains(register));
             order.extend(&push.registers);
         }
@@ -172,28 +178,27 @@ impl<'a> Layout<'a> {
             Save { register, distance: -bottom }
         }));
         saves.reverse();
-        let pushed = top + list.map_or(0, |[push, _]| push.bytes.into());
+        let pushed = top + list.map_or(0, |push| push.bytes.into());
         let mut needed = (bottom + body).max(pushed);
         // A check of the stack must also bound whatever else the machine's calls use up.
         if demands.calls && machine.isa.platform.call_depth.is_some() && frame.reads_stack_pointer {
             needed = needed.max(ccgen_model::STACK_BYTES_PER_CALL.into());
         }
-        let depth = if needed == entry_depth && !demands.calls { needed } else { align(needed) };
+        let unpadded = if list.is_some() { pushed } else { entry_depth };
+        let depth = if is_bare && needed == unpadded { needed } else { align(needed) };
         if depth > MOST_BYTES {
             return Err(Reason::TooLarge(format!("its frame is over {MOST_BYTES} bytes")));
         }
 
-        let single = &saves[..saves.len() - list.map_or(0, |[push, _]| push.registers.len())];
+        let single = &saves[..saves.len() - list.map_or(0, |push| push.registers.len())];
         let is_guarded = frame.stack_limit.is_some() && depth > UNGUARDED_BYTES;
         let near = if single.is_empty() { pushed } else { align(bottom.max(pushed)) };
         let in_reach = |save: &Save| {
             registers.bank(save.register).is_err()
                 || writer.reaches_directly(save.register, depth + save.distance)
         };
-        let moves_directly = |to: i64| {
-            let from = if list.is_some() { pushed } else { entry_depth };
-            writer.moves_directly(to - from) && writer.moves_directly(from - to)
-        };
+        let moves_directly =
+            |to: i64| writer.moves_directly(to - unpadded) && writer.moves_directly(unpadded - to);
         // A first, short step gains nothing if it too needs a register.
         let is_one_step = [single.first(), single.last()].into_iter().flatten().all(in_reach)
             && (moves_directly(depth) || registers.spare.len() >= 2 && !moves_directly(near));
@@ -208,7 +213,7 @@ impl<'a> Layout<'a> {
             top,
             save_depth,
             saves,
-            list,
+            lists,
             is_guarded,
             spill_distance: locals - depth,
         })
@@ -220,7 +225,7 @@ impl<'a> Layout<'a> {
 
     /// The saves that are made one by one.
     pub fn single_saves(&self) -> &[Save] {
-        &self.saves[..self.saves.len() - self.list.map_or(0, |[push, _]| push.registers.len())]
+        &self.saves[..self.saves.len() - self.lists.map_or(0, |it| it.push.registers.len())]
     }
 
     pub fn distance(&self, place: StackPlace) -> i64 {
@@ -235,38 +240,4 @@ impl<'a> Layout<'a> {
     pub fn slot_of(&self, register: Register) -> Option<i64> {
         self.saves.iter().find(|save| save.register == register).map(|save| save.distance)
     }
-}
-
-/// The push and the pop that stand for the most of `saves`, if they gain anything. They may take in
-/// one register more than is needed.
-fn choose_list<'a>(
-    writer: &Writer<'a>,
-    function: &Function,
-    saves: &[Register],
-    is_all: bool,
-) -> Option<[&'a RegisterList; 2]> {
-    let (lists, registers) = (&writer.machine.frame, &writer.subtarget.registers);
-    let harmless = registers.preserved - function.reserved;
-    let record = &saves[saves.len().saturating_sub(2)..];
-    let gain = |push: &RegisterList| {
-        let (needed, extra): (Vec<Register>, Vec<Register>) =
-            push.registers.iter().partition(|it| saves.contains(it));
-        let is_harmless =
-            |&register: &Register| registers.preg(register).is_some_and(|it| harmless.contains(it));
-        let keeps_record = function.frame.pointer.is_none() || push.registers.ends_with(record);
-        let pays = needed.len() > 1 || is_all && saves.len() == 1 && !needed.is_empty();
-        (pays && keeps_record && extra.len() <= 1 && extra.iter().all(is_harmless))
-            .then_some(needed.len())
-    };
-    let pop_for = |push: &RegisterList| {
-        lists.pops.iter().find(|pop| (pop.bytes, &pop.registers) == (push.bytes, &push.registers))
-    };
-    let candidates = lists
-        .pushes
-        .iter()
-        .filter(|push| !saves.is_empty() && push.registers.len() <= saves.len() + 1);
-    let mut candidates: Vec<_> = candidates.filter_map(|push| Some((gain(push)?, push))).collect();
-    candidates
-        .sort_by_key(|&(gain, push)| (std::cmp::Reverse(gain), push.registers.len(), push.bytes));
-    candidates.into_iter().find_map(|(_, push)| Some([push, pop_for(push)?]))
 }

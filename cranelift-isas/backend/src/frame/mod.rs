@@ -7,6 +7,7 @@ mod clobbers;
 mod constant;
 mod control;
 mod layout;
+mod lists;
 mod prologue;
 mod scavenge;
 mod templates;
@@ -16,7 +17,6 @@ mod writer;
 pub(crate) use scavenge::{parking_scratch, reserve_scratch};
 pub(crate) use writer::{Binding, Stop, Writer};
 
-use crate::mir::sequences::Reach;
 use crate::mir::{
     Block, BlockKind, Call, CallId, Constraint, Flow, Function, Handler, Inst, Liveness, Operand,
     Place, Pseudo, RegSet, Role, Span, StackPlace, Subtarget, VReg, copy_place,
@@ -41,6 +41,8 @@ struct Framer<'a> {
     saved: RegSet,
     /// Whether the frame exists at this point.
     is_framed: bool,
+    /// While it is made or taken down, the registers that are in their slots.
+    stashed: RegSet,
     /// The block that is being replaced, and the position in it.
     block: usize,
     position: usize,
@@ -73,6 +75,7 @@ pub(crate) fn make_frame(
         function,
         layout,
         is_framed: false,
+        stashed: RegSet::EMPTY,
         block: 0,
         position: 0,
         liveness: None,
@@ -218,7 +221,7 @@ impl<'a> Framer<'a> {
 
     /// The registers that code may change here, if they are dead.
     fn touchable(&self) -> RegSet {
-        let unsaved = if self.is_framed { self.preserved - self.saved } else { self.preserved };
+        let unsaved = self.preserved - if self.is_framed { self.saved } else { self.stashed };
         self.writer.subtarget.registers.all - self.function.reserved - unsaved
     }
 
@@ -345,11 +348,8 @@ impl<'a> Framer<'a> {
         let Some(index) = self.function.calls[call.index()].symbol else {
             return Destination::Address(self.operand(operands, 0));
         };
-        let reach = match self.function.symbols[index as usize].colocated {
-            _ if self.writer.options.far_calls => Reach::Anywhere,
-            true => Reach::Near,
-            false => Reach::Wide,
-        };
+        let colocated = self.function.symbols[index as usize].colocated;
+        let reach = self.writer.subtarget.call_reach(self.writer.options, colocated);
         Destination::Symbol(Place::Symbol(index), reach)
     }
 
@@ -416,6 +416,10 @@ impl<'a> Framer<'a> {
         let restores_pointer =
             machine.convention.saved_by_call.contains(&machine.convention.stack_pointer);
         let depth = self.layout.entry_depth - self.function.frame.popped_bytes();
+        let pop = self.layout.lists.and_then(|it| it.ret);
+        if let Some(pop) = pop.filter(|_| self.is_framed && depth == self.layout.top) {
+            return self.pop_and_return(pop, operands);
+        }
         self.epilogue(uses, Some(depth).filter(|_| !restores_pointer))?;
         let link = self.writer.link_register();
         let binding =

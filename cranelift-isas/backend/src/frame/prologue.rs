@@ -2,9 +2,13 @@
 
 use super::Framer;
 use super::layout::Save;
+use super::lists::Lists;
 use super::writer::{Binding, Stop, Writer};
 use crate::Reason;
-use crate::mir::{Block, BlockKind, Inst, Label, NO_LOCATION, Place, RegSet, Role, stack_place};
+use crate::mir::{
+    Block, BlockKind, Flow, Inst, Label, NO_LOCATION, Operand, Place, RegSet, Role, Span,
+    stack_place,
+};
 use ccgen_ir::{LimitBase, LimitStep, Location, StackLimit};
 use ccgen_tables::{BankId, Job, Link, RegisterList};
 use cranelift_codegen::ir::TrapCode;
@@ -125,18 +129,21 @@ impl Framer<'_> {
         let arrivals = self.registers_of(self.function.blocks[0].arrivals)[1];
         let known = if is_entry { registers.all - arrivals } else { RegSet::EMPTY };
 
-        if let Some([push, _]) = self.layout.list {
+        if let Some(Lists { push, .. }) = self.layout.lists {
             self.move_to(self.layout.top, 0, known, busy)?;
             let depth = self.layout.top + i64::from(push.bytes);
             self.writer.move_list(push, &self.layout.saves[singles..], Role::MoveOut, depth);
             self.set_state(count - singles);
+            self.stashed = registers.set(push.registers.iter().copied());
         }
         self.move_to(self.layout.save_depth, count - singles, known, busy)?;
         for at in 0..singles {
             let save = self.layout.saves[at];
             let busy = busy | registers.set([save.register]);
             self.write_parking(known, busy, &mut |it| it.save(save))?;
+            self.stashed |= registers.set([save.register]);
         }
+        self.stashed = RegSet::EMPTY;
         self.set_state(count);
         self.is_framed = true;
 
@@ -170,39 +177,77 @@ impl Framer<'_> {
         Ok(())
     }
 
+    /// Restores the lowest `count` of the saves one by one. Only the `live` registers hold anything.
+    fn restore_singly(&mut self, count: usize, live: RegSet) -> Result<(), Stop> {
+        let registers = &self.writer.subtarget.registers;
+        self.move_to(self.layout.save_depth, self.layout.saves.len(), registers.all, live)?;
+        (self.is_framed, self.stashed) = (false, self.saved);
+        // What no load can name goes first, while the other saved registers can still carry it.
+        let is_carried = |save: &Save| {
+            registers.preg(save.register).is_none_or(|it| registers.copy_only.contains(it))
+        };
+        for carried in [true, false] {
+            for at in 0..count {
+                let save = self.layout.saves[at];
+                if is_carried(&save) == carried {
+                    let own = registers.set([save.register]);
+                    self.write_parking(registers.all, live | own, &mut |it| it.restore(save))?;
+                    self.stashed = self.stashed - own;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Restores the registers, the last of them by `pop`.
+    fn restore_by(&mut self, pop: &RegisterList, live: RegSet) -> Result<(), Stop> {
+        let (all, singles) =
+            (self.writer.subtarget.registers.all, self.layout.single_saves().len());
+        self.restore_singly(singles, live)?;
+        self.move_to(self.layout.top + i64::from(pop.bytes), pop.registers.len(), all, live)?;
+        self.writer.move_list(pop, &self.layout.saves[singles..], Role::MoveIn, self.layout.top);
+        Ok(())
+    }
+
+    /// Takes the frame down with a pop that returns. `results` are the operands of the return.
+    pub(super) fn pop_and_return(&mut self, pop: &RegisterList, results: Span) -> Result<(), Stop> {
+        self.restore_by(pop, self.registers_of(results)[0])?;
+        self.stashed = RegSet::EMPTY;
+        let (writer, mut operands) = (&mut self.writer, results);
+        if let Some(notes) = &mut writer.notes {
+            // For the checker the link is restored too, as that is where the pop goes.
+            let start = notes.first + notes.operands.len();
+            notes.operands.extend(&self.function.operands[results.range()]);
+            let popped = &self.layout.saves[self.layout.saves.len() - pop.registers.len()..];
+            notes.operands.extend(popped.iter().filter_map(|save| {
+                let preg = writer.subtarget.registers.preg(save.register)?;
+                Some(Operand::allocated(Role::MoveIn, stack_place(save.distance), preg))
+            }));
+            operands = Span::new(start, notes.first + notes.operands.len());
+        }
+        writer
+            .insts
+            .last_mut()
+            .into_iter()
+            .for_each(|it| (it.flow, it.operands) = (Flow::Leave, operands));
+        self.set_state(0);
+        Ok(())
+    }
+
     /// Restores the registers, and leaves the stack pointer at `final_depth` if that is given. Only
     /// the `live` registers hold anything.
     pub(super) fn epilogue(&mut self, live: RegSet, final_depth: Option<i64>) -> Result<(), Stop> {
-        let (all, link) =
-            (self.writer.subtarget.registers.all, self.writer.machine.convention.link);
         if self.is_framed && !self.layout.saves.is_empty() {
-            let (count, singles) = (self.layout.saves.len(), self.layout.single_saves().len());
-            self.move_to(self.layout.save_depth, count, all, live)?;
-            // A link outside the banks goes first, while the saved registers can still carry it.
-            let is_special = |save: &Save| link == Link::Special(save.register);
-            if let Some(save) = self.layout.single_saves().iter().copied().find(is_special) {
-                self.write_parking(all, live, &mut |it| it.restore(save))?;
-            }
-            self.is_framed = false;
-            for at in 0..singles {
-                let save = self.layout.saves[at];
-                let busy = live | self.writer.subtarget.registers.set([save.register]);
-                if !is_special(&save) {
-                    self.write_parking(all, busy, &mut |it| it.restore(save))?;
+            match self.layout.lists.and_then(|it| it.pop) {
+                Some(pop) => {
+                    self.restore_by(pop, live)?;
+                    self.set_state(0);
                 }
-            }
-            if let Some([_, pop]) = self.layout.list {
-                self.move_to(self.layout.top + i64::from(pop.bytes), count - singles, all, live)?;
-                self.writer.move_list(
-                    pop,
-                    &self.layout.saves[singles..],
-                    Role::MoveIn,
-                    self.layout.top,
-                );
-                self.set_state(0);
+                None => self.restore_singly(self.layout.saves.len(), live)?,
             }
         }
-        self.is_framed = false;
+        (self.is_framed, self.stashed) = (false, RegSet::EMPTY);
+        let all = self.writer.subtarget.registers.all;
         self.move_to(final_depth.unwrap_or(self.writer.depth), 0, all, live)?;
         self.set_state(0);
         Ok(())

@@ -16,9 +16,9 @@ use ccgen_tables::Sequence;
 /// The most registers that are parked, or set aside, for one piece of code.
 const MOST_TEMPORARIES: usize = 6;
 
-/// The bytes that a selected instruction is taken to grow to, with its share of spill code. Being
-/// wrong costs speed only: a far jump without a scratch register parks one.
-const BYTES_PER_INSTRUCTION: u64 = 16;
+/// How many of the shortest instructions a selected one is taken to grow to, with its share of spill
+/// code. Being wrong costs speed only: a far jump without a scratch register parks one.
+const GROWTH: u64 = 4;
 
 /// A piece of code, which may be written several times over until it has enough registers.
 pub(super) type Code<'c, 'a> = &'c mut dyn FnMut(&mut Writer<'a>) -> Result<(), Stop>;
@@ -122,9 +122,11 @@ pub(crate) fn reserve_scratch(
         .map(|it| sequences::span(machine, it) / 2)
         .max();
     // Each selected instruction has about two operands.
-    let bytes = function.operands.len() as u64 / 2 * BYTES_PER_INSTRUCTION;
+    let bytes =
+        function.operands.len() as u64 / 2 * GROWTH * u64::from(subtarget.code_alignment.max(2));
     let jumps_far = function.blocks.len() > 1 && bytes >= reach.unwrap_or(0);
-    let lacks_spares = registers.spare.len() < 2;
+    // Selection has seen to the calls of a machine with no spare register for an address.
+    let lacks_spares = registers.spare.len() < 2 && subtarget.has_spare_for_address();
     if parking.is_empty() && !jumps_far && !lacks_spares {
         return;
     }
@@ -142,6 +144,9 @@ pub(crate) fn reserve_scratch(
         });
     }
     if jumps_far {
+        if subtarget.jump_by_call(options).is_some() {
+            scratch |= registers.link - fixed;
+        }
         for first in 0..=machine.glue.jumps.len() {
             writer.set_aside(&mut scratch, candidates, &mut |it| it.jump(Label(0), first));
         }

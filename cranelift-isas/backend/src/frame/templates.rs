@@ -40,8 +40,56 @@ impl<'a> Writer<'a> {
         bank: BankId,
         k: i64,
     ) -> Option<(&'a Template, u64)> {
+        self.first_holding(self.subtarget.templates(job, bank).filter(|it| it.ty == ty), k)
+    }
+
+    /// The templates for a job on the stack pointer, if it has its own and `base` is it. A sum goes to `to`.
+    fn stack_templates(
+        &self,
+        job: Job,
+        base: Register,
+        to: Option<Register>,
+    ) -> Option<impl Iterator<Item = &'a Template> + use<'a>> {
+        let (machine, registers) = (self.machine, &self.subtarget.registers);
+        let (all, pointer) = (&machine.frame.stack_templates, machine.convention.stack_pointer);
+        let gives = move |it: &Template| match to.zip(machine.result_class(&it.code)) {
+            Some((to, class)) if to == pointer => machine.holds(class, to),
+            Some((_, class)) => !registers.class(class).is_empty(),
+            None => true,
+        };
+        (base == pointer && !all.is_empty())
+            .then(|| all.iter().filter(move |it| it.job == job && gives(it)))
+    }
+
+    /// The cheapest template for `to = from + k`.
+    fn adding(&self, to: Register, from: Register, k: i64) -> Option<(&'a Template, u64)> {
+        match self.stack_templates(Job::Add, from, Some(to)) {
+            Some(own) => self.first_holding(own, k),
+            None => self.holding_constant(Job::Add, self.machine.word, self.bank(to), k),
+        }
+    }
+
+    /// The cheapest template for an access at `base + k`.
+    fn accessing(
+        &self,
+        job: Job,
+        ty: Ty,
+        bank: BankId,
+        base: Register,
+        k: i64,
+    ) -> Option<(&'a Template, u64)> {
+        let own = self.stack_templates(job, base, None);
+        own.and_then(|own| self.first_holding(own.filter(|it| (it.ty, it.bank) == (ty, bank)), k))
+            .or_else(|| self.holding_constant(job, ty, bank, k))
+    }
+
+    fn first_holding(
+        &self,
+        mut templates: impl Iterator<Item = &'a Template>,
+        k: i64,
+    ) -> Option<(&'a Template, u64)> {
         let (machine, k) = (self.machine, k as u64 & self.machine.word.mask());
-        self.subtarget.templates(job, bank).filter(|it| it.ty == ty).find_map(|it| match it.right {
+        templates.find_map(|it| match it.right {
             Right::Immediate(kind) => {
                 Some((it, machine.immediates[kind.index()].encoder.solve(&[k])?))
             }
@@ -100,32 +148,29 @@ impl<'a> Writer<'a> {
     }
 
     /// Two constants with the sum `k`, each of which one instruction adds.
-    fn two_additions(&self, bank: BankId, k: i64, unit: i64) -> Option<[i64; 2]> {
-        let is_single = |k: i64| {
-            self.holding_constant(Job::Add, self.machine.word, bank, k)
-                .is_some_and(|it| it.0.code.len() == 1)
-        };
+    fn two_additions(&self, to: Register, from: Register, k: i64, unit: i64) -> Option<[i64; 2]> {
+        let is_single = |from, k| self.adding(to, from, k).is_some_and(|it| it.0.code.len() == 1);
         let lows = low_parts(k.abs(), 16).map(|low| low * k.signum()).chain([k / 2 / unit * unit]);
         // Both go the same way, so that the stack pointer never lies above live data between them.
         let mut parts =
             lows.filter(|low| low.signum() == k.signum() && low.abs() < k.abs() && low % unit == 0);
-        parts.find(|&low| is_single(low) && is_single(k - low)).map(|low| [k - low, low])
+        parts.find(|&low| is_single(to, low) && is_single(from, k - low)).map(|low| [k - low, low])
     }
 
     /// Whether adding `k` to the stack pointer takes one instruction, and no other register.
     pub fn moves_directly(&self, k: i64) -> bool {
-        let bank = self.bank(self.machine.convention.stack_pointer);
+        let pointer = self.machine.convention.stack_pointer;
         let is_direct = |(template, _): (&Template, u64)| match &template.code[..] {
             [step] => self.machine.forms[step.form.index()].outputs.len() == 1,
             _ => false,
         };
-        k == 0 || self.holding_constant(Job::Add, self.machine.word, bank, k).is_some_and(is_direct)
+        k == 0 || self.adding(pointer, pointer, k).is_some_and(is_direct)
     }
 
     /// Whether storing a register at this offset from the stack pointer takes one instruction.
     pub fn reaches_directly(&self, register: Register, offset: i64) -> bool {
-        let template =
-            self.holding_constant(Job::Store, self.width(register), self.bank(register), offset);
+        let (ty, pointer) = (self.width(register), self.machine.convention.stack_pointer);
+        let template = self.accessing(Job::Store, ty, self.bank(register), pointer, offset);
         template.is_some_and(|it| it.0.code.len() == 1)
     }
 
@@ -135,7 +180,7 @@ impl<'a> Writer<'a> {
         if k == 0 {
             return self.transfer(from, to);
         }
-        if let Some(template) = self.holding_constant(Job::Add, word, bank, k) {
+        if let Some(template) = self.adding(to, from, k) {
             return self.apply(template, &[from], Some(to));
         }
         let is_stack_pointer = to == self.machine.convention.stack_pointer;
@@ -144,7 +189,7 @@ impl<'a> Writer<'a> {
         } else {
             1
         };
-        if let Some([first, second]) = self.two_additions(bank, k, unit) {
+        if let Some([first, second]) = self.two_additions(to, from, k, unit) {
             self.add(to, from, first)?;
             return self.add(to, to, second);
         }
@@ -152,6 +197,13 @@ impl<'a> Writer<'a> {
             Err(short) if to == from => return self.stride(to, k, unit).unwrap_or(Err(short)),
             holder => holder?,
         };
+        let own = self.stack_templates(Job::Add, from, Some(to));
+        if let Some(template) = own.and_then(|mut own| own.find(|it| it.right == Right::Any)) {
+            self.holding(from, |this| this.constant(holder, k))?;
+            // The sum may overwrite its first operand.
+            let operands = if to == from { [from, holder] } else { [holder, from] };
+            return self.apply((template, 0), &operands, Some(to));
+        }
         let subtracts = self.taking_register(Job::Subtract, word, bank).is_some()
             && (self.taking_register(Job::Add, word, bank).is_none()
                 || self.constant_cost(-k) < self.constant_cost(k));
@@ -162,9 +214,7 @@ impl<'a> Writer<'a> {
 
     /// Adds `k` in several equal strides and a rest, which needs no second register.
     fn stride(&mut self, register: Register, k: i64, unit: i64) -> Option<Result<(), Stop>> {
-        let adds = |k: i64| {
-            self.holding_constant(Job::Add, self.machine.word, self.bank(register), k).is_some()
-        };
+        let adds = |k: i64| self.adding(register, register, k).is_some();
         let strides = (0..31)
             .rev()
             .flat_map(|bits| [1 << bits, (1 << bits) - unit])
@@ -212,17 +262,21 @@ impl<'a> Writer<'a> {
         let result = Some(register).filter(|_| job == Job::Load);
         let (both, count) = ([base, register], if result.is_some() { 1 } else { 2 });
         let inputs = &both[..count];
-        if let Some(template) = self.holding_constant(job, ty, bank, offset) {
+        if let Some(template) = self.accessing(job, ty, bank, base, offset) {
             return self.apply(template, inputs, result);
         }
         let holds = |low: i64| self.holding_constant(job, ty, bank, low);
         let mut splits =
             low_parts(offset, 16).chain([0]).filter_map(|low| Some((offset - low, holds(low)?)));
-        let is_added =
-            |high: i64| self.holding_constant(Job::Add, word, address_bank, high).is_some();
+        let has_own = self.stack_templates(Job::Add, base, None).is_some();
+        let is_added = |high: i64| match has_own {
+            true => self.adding(register, base, high).is_some(),
+            false => self.holding_constant(Job::Add, word, address_bank, high).is_some(),
+        };
         let quick = splits.clone().find(|split| is_added(split.0));
         let busy = self.subtarget.registers.set(inputs.iter().copied());
-        if let (None, Some(indexed)) = (quick, self.taking_register(job, ty, bank)) {
+        if let (None, Some(indexed), false) = (quick, self.taking_register(job, ty, bank), has_own)
+        {
             let index = self.stopover(BankId::GENERAL, result, inputs)?;
             self.with_free(self.free - busy, |this| this.constant(index, offset))?;
             let operands: smallvec::SmallVec<[Register; 3]> =

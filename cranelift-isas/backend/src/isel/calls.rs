@@ -3,8 +3,8 @@
 use super::{Reg, Selector};
 use crate::Reason;
 use crate::mir::{
-    self, Block, CallId, Constraint, Label, NO_LOCATION, Operand, Pseudo, RegSet, Role, StackPlace,
-    VReg,
+    self, Block, CallId, Constraint, Label, NO_LOCATION, Operand, Place, Pseudo, RegSet, Role,
+    StackPlace, VReg, sequences,
 };
 use ccgen_ir::{BankId, BlockId, Call, Callee, Convention, Exit, Handler, Location, Value};
 use ccgen_model::Register;
@@ -126,7 +126,10 @@ impl Selector<'_> {
     ) -> Operands {
         let Call { callee, convention, stack_bytes, .. } = self.function.calls[index as usize];
         let args = std::mem::take(&mut self.function.calls[index as usize].args);
-        let symbol = if let Callee::Symbol(symbol) = callee { Some(symbol) } else { None };
+        let symbol = match callee {
+            Callee::Symbol(symbol) if !self.needs_address(symbol, is_tail) => Some(symbol),
+            _ => None,
+        };
         self.code.calls[index as usize] =
             mir::Call { symbol, convention, stack_bytes, ..mir::Call::default() };
         for &(location, value) in &args {
@@ -146,22 +149,40 @@ impl Selector<'_> {
                 operands.push(self.pass(value, register));
             }
         }
-        if let Callee::Address(address) = callee {
+        if symbol.is_none() {
             let taken = self.registers.link | operands.iter().map(|it| it.register).collect();
-            operands.insert_many(0, self.callee(address, taken, is_tail));
+            operands.insert_many(0, self.callee(callee, taken, is_tail));
         }
         operands
     }
 
+    /// Whether the allocator must find a register for a symbol's address, as no direct call reaches it
+    /// and the frame phase may find none free.
+    fn needs_address(&self, symbol: u32, is_tail: bool) -> bool {
+        let (subtarget, glue) = (self.subtarget, &self.machine.glue);
+        let reach =
+            || subtarget.call_reach(self.options, self.function.symbols[symbol as usize].colocated);
+        let direct = if is_tail { &glue.jumps } else { &glue.calls };
+        !subtarget.has_spare_for_address()
+            && sequences::reaching(self.machine, self.options, direct, reach()).is_none()
+    }
+
     /// The operand for the address of an indirect call.
-    fn callee(&mut self, address: Value, taken: RegSet, is_tail: bool) -> Option<Operand> {
+    fn callee(&mut self, callee: Callee, taken: RegSet, is_tail: bool) -> Option<Operand> {
         let (machine, glue) = (self.machine, &self.machine.glue);
         let call = glue.call_register.as_ref().filter(|_| !is_tail);
         let Some(class) = machine.operand_class(call.unwrap_or(&glue.jump_register)) else {
             self.refuse("the call through a register has no operand");
             return None;
         };
-        let vreg = self.movable(address, machine.classes[class.index()].bank);
+        let bank = machine.classes[class.index()].bank;
+        let vreg = match callee {
+            Callee::Address(address) => self.movable(address, bank),
+            Callee::Symbol(symbol) => {
+                let address = self.address(Place::Symbol(symbol));
+                self.virtual_in(address, bank, machine.word)
+            }
+        };
         let reads_first = call.is_some_and(|steps| {
             steps.len() == 1
                 && machine.forms[steps[0].form.index()].outputs.iter().all(|o| !o.early)

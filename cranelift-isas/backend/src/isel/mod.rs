@@ -10,6 +10,7 @@ mod branches;
 mod calls;
 mod operands;
 mod probe;
+mod stack;
 mod terms;
 mod usage;
 mod values;
@@ -17,7 +18,7 @@ mod values;
 pub(crate) use probe::{Probe, select_straight_line};
 
 use crate::mir::{
-    self, Block, Inst, Label, Operand, Pseudo, RegSet, Registers, Span, Subtarget, VReg,
+    self, Block, Inst, Label, Operand, Pseudo, RegSet, Registers, Span, StackPlace, Subtarget, VReg,
 };
 use crate::selection::Rules;
 use crate::{Options, Reason, RulePlace};
@@ -290,7 +291,12 @@ impl<'a> Selector<'a> {
     /// Emits a pseudo instruction after the rule's instructions so far.
     fn pseudo(&mut self, pseudo: Pseudo, operands: impl IntoIterator<Item = Operand>) {
         let operands = self.operand_list(operands);
-        let is_movable = matches!(pseudo, Pseudo::Address(_) | Pseudo::Constant(_));
+        let is_movable = matches!(
+            pseudo,
+            Pseudo::Address(_)
+                | Pseudo::Constant(_)
+                | Pseudo::StackAddress(StackPlace::Outgoing(_))
+        );
         self.insts.push(Inst { is_movable, ..Inst::pseudo(pseudo, operands, self.location) });
     }
 

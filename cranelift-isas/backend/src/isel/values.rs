@@ -67,7 +67,7 @@ impl Selector<'_> {
         }
     }
 
-    fn virtual_in(&mut self, reg: Reg, bank: BankId, ty: Ty) -> VReg {
+    pub(super) fn virtual_in(&mut self, reg: Reg, bank: BankId, ty: Ty) -> VReg {
         match reg {
             Reg::Virtual(vreg) if self.bank_of(reg) == bank => vreg,
             _ => VReg(u64::from(self.copy(reg, bank, ty)) as u32),
@@ -240,6 +240,9 @@ impl Selector<'_> {
         self.here = self.usage.values[value.index()];
         self.location = self.function.locations[value.index()];
         let machine = self.machine;
+        if !machine.frame.stack_templates.is_empty() && self.on_stack(value) {
+            return;
+        }
         let reg = match node.op {
             op if self.is_free_conversion(op) => self.converted(value),
             Op::StackPointer => Reg::Fixed(machine.convention.stack_pointer),
@@ -343,7 +346,7 @@ impl Selector<'_> {
         Reg::Virtual(vreg)
     }
 
-    fn address(&mut self, place: Place) -> Reg {
+    pub(super) fn address(&mut self, place: Place) -> Reg {
         let sequence = sequences::address(self.subtarget, self.options, place);
         let class = match sequence.map(|sequence| self.machine.result_class(sequence)) {
             Ok(Some(class)) => class,

@@ -58,14 +58,29 @@ impl Subtarget {
         let (instruction, word) = (self.instruction(inst), inst.word);
         let uses =
             self.use_def(inst).uses.iter().filter(move |it| it.when.holds(instruction, word));
-        uses.map(move |it| resolve(&it.register, instruction, word))
+        let listed = self.listed(inst, false);
+        uses.map(move |it| resolve(&it.register, instruction, word)).filter(listed)
     }
 
     pub fn defs(&self, inst: &Inst) -> impl Iterator<Item = Register> {
         let (instruction, word) = (self.instruction(inst), inst.word);
         let defs =
             self.use_def(inst).defs.iter().filter(move |it| it.when.holds(instruction, word));
-        defs.map(move |it| resolve(&it.register, instruction, word))
+        let listed = self.listed(inst, true);
+        defs.map(move |it| resolve(&it.register, instruction, word)).filter(listed)
+    }
+
+    /// Tells whether a register may be read, or else written. The table's conditions cannot follow a
+    /// wide mask of registers, but what a push or a pop of the frame touches is known exactly.
+    #[inline]
+    fn listed(&self, inst: &Inst, written: bool) -> impl Fn(&Register) -> bool {
+        let list = (self.use_def(inst).uses.len() > 8)
+            .then(|| self.lists.get(&(inst.instruction, inst.word)))
+            .flatten();
+        move |&register| {
+            let preg = list.and_then(|_| self.registers.preg(register));
+            list.zip(preg).is_none_or(|(sets, preg)| sets[usize::from(written)].contains(preg))
+        }
     }
 
     /// Whether the value of `register` may reach another register or memory.

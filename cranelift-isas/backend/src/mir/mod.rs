@@ -4,6 +4,7 @@
 //! lists virtual [`Operand`]s for them, and allocation fills the fields in. What cannot be written
 //! until the frame is known is a [`Pseudo`], which the frame phase replaces.
 
+mod calls;
 mod equivalents;
 mod footprint;
 mod liveness;
@@ -230,11 +231,13 @@ pub(crate) struct Reference {
     pub place: Place,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Place {
     Label(Label),
     /// The function's symbol with this index.
     Symbol(u32),
+    /// For a load from a literal pool, whose entry holds this and not an address.
+    Constant(u32),
 }
 
 /// Where control goes after an instruction.

@@ -31,6 +31,7 @@ impl Printed<'_> {
     fn place(&self, place: Place) -> String {
         let symbol = match place {
             Place::Label(label) => return format!("L{}", label.0),
+            Place::Constant(k) => return format!("={k:#x}"),
             Place::Symbol(index) => &self.function.symbols[index as usize],
         };
         let name = match &symbol.name {

@@ -156,6 +156,8 @@ pub(crate) struct Registers {
     /// What holds nothing at a call or a return.
     pub spare: RegSet,
     pub link: RegSet,
+    /// What only a copy can name. No value is coloured with one.
+    pub copy_only: RegSet,
     pub pinned: Option<Register>,
     /// The registers of each bank, in the order in which the allocator prefers them.
     pub order: Vec<Vec<PReg>>,
@@ -187,6 +189,7 @@ impl Registers {
         if let Link::Register(link) = convention.link {
             this.link = this.set([link]);
         }
+        this.copy_only = this.set(machine.frame.copy_only.iter().copied());
         this.restored_by_return = this.set(convention.saved_by_call.iter().copied());
         let kept = this.set(convention.callee_saved.iter().copied()) - this.link;
         this.preserved = (kept - this.restored_by_return) | this.link;
@@ -217,6 +220,7 @@ impl Registers {
         order.extend(self.preserved.in_bank(bank).iter());
         order[saved..]
             .sort_by_cached_key(|&it| lists.iter().filter(|list| !list.contains(it)).count());
+        order.retain(|&it| !self.copy_only.contains(it));
         order
     }
 

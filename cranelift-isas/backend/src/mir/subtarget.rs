@@ -2,7 +2,7 @@
 
 use super::equivalents::EquivalenceIndex;
 use super::registers::MOST_BANKS;
-use super::{Inst, Label, Place, Reference, Registers};
+use super::{Inst, Label, Place, Reference, RegSet, Registers};
 use ccgen_model::{FieldId, Fixup, Instruction, InstructionId, Inverse, Placed, Register, unpack};
 use ccgen_tables::{
     BankId, FormId, Input, Job, Machine, RegisterOperand, Target, Template, UseDef, field_of,
@@ -20,6 +20,8 @@ pub(crate) struct Subtarget {
     pub is_exposed: bool,
     /// The largest power of two that divides the length of every instruction.
     pub code_alignment: u32,
+    /// See [`ccgen_model::Isa::mode_bits`].
+    pub mode_bits: u32,
     pub(super) equivalents: EquivalenceIndex,
     /// The word of each form, with the fields of its operands clear.
     words: Vec<u128>,
@@ -27,6 +29,8 @@ pub(crate) struct Subtarget {
     templates: Vec<[SmallVec<[u16; 7]>; MOST_BANKS]>,
     /// The operands that name a place in the code.
     targets: FxHashMap<Fixup, Target>,
+    /// The allocatable registers that each push and pop reads, and those that it writes.
+    pub(super) lists: FxHashMap<(InstructionId, u128), [RegSet; 2]>,
 }
 
 /// What an input of a form is given.
@@ -71,17 +75,26 @@ impl Subtarget {
         for (index, it) in (0..).zip(&machine.frame.templates) {
             templates[it.job as usize][it.bank.index()].push(index);
         }
+        let (registers, frame) = (Registers::new(&machine), &machine.frame);
+        let mut lists = FxHashMap::default();
+        for (all, is_push, lost) in [
+            (&frame.pushes, true, RegSet::EMPTY),
+            (&frame.pops, false, RegSet::EMPTY),
+            (&frame.returns, false, registers.link),
+        ] {
+            lists.extend(all.iter().map(|list| {
+                let moved = registers.set(list.registers.iter().copied()) - lost;
+                let key = (list.instruction, machine.isa[list.instruction].word(&list.fields));
+                (key, if is_push { [moved, RegSet::EMPTY] } else { [RegSet::EMPTY, moved] })
+            }));
+        }
         Self {
+            lists,
             templates,
-            code_alignment: 1
-                << machine
-                    .isa
-                    .instructions
-                    .iter()
-                    .fold(16, |all, it| all | it.bytes)
-                    .trailing_zeros(),
+            code_alignment: machine.isa.code_alignment() as u32,
+            mode_bits: machine.isa.mode_bits() as u32,
             equivalents: EquivalenceIndex::new(&machine),
-            registers: Registers::new(&machine),
+            registers,
             is_exposed: machine.isa.pipeline.bundle_field.is_some()
                 || machine.isa.instructions.iter().any(has_delays),
             words: words.collect(),
@@ -197,6 +210,26 @@ impl Subtarget {
         inst.label()?;
         let target = self.targets.get(&inst.reference?.fixup)?;
         target.relative.then_some(&target.reach)
+    }
+
+    /// For a load from a literal pool, what its entry holds.
+    pub fn literal(&self, inst: &Inst) -> Option<Place> {
+        let is_load = inst.form == Some(self.machine.frame.literals?.form);
+        Some(inst.reference.filter(|_| is_load)?.place)
+    }
+
+    /// The jump that passes a literal pool.
+    pub fn jump_over_pool(&self) -> Option<Inst> {
+        let [step] = &self.machine.glue.jumps.first()?[..] else { return None };
+        Some(self.instantiate(step.form, &[Arg::Place(Place::Constant(0))], &[]))
+    }
+
+    /// That jump, or a load from a pool, with its distance filled in.
+    pub fn with_distance(&self, inst: &Inst, distance: u64) -> Option<Inst> {
+        let Input::Target(target) = self.machine.forms[inst.form?.index()].inputs.last()? else {
+            return None;
+        };
+        Some(self.with_fields(inst, &target.reach.fields, target.reach.solve(&[distance])?))
     }
 
     /// `inst` with packed values in some of its fields.

@@ -5,6 +5,7 @@ use crate::context::Context;
 use crate::translate::abi::unsaved_jump_registers;
 use ccgen_ir::{Block, Callee, Cfg, Convention, Exit, Function, Op, Value};
 use ccgen_model::Register;
+use ccgen_tables::Machine;
 
 pub(crate) fn jump_to_siblings(
     function: &mut Function,
@@ -14,6 +15,7 @@ pub(crate) fn jump_to_siblings(
     if function.calls.is_empty()
         || context.options.preserve_frame_pointers
         || function.convention != Convention::Plain
+        || is_slower_than_a_call(context.machine)
     {
         return Ok(());
     }
@@ -42,6 +44,13 @@ pub(crate) fn jump_to_siblings(
     }
     cfg.invalidate();
     Ok(())
+}
+
+/// Whether the pop that returns has no twin that restores the link. Leaving by a jump then means
+/// restoring the registers one by one.
+fn is_slower_than_a_call(machine: &Machine) -> bool {
+    let (pops, last) = (&machine.frame.pops, machine.frame.returns.last());
+    last.is_some_and(|list| pops.iter().all(|pop| pop.registers != list.registers))
 }
 
 /// The position of a block's last call, if that can become a jump.

@@ -204,7 +204,8 @@ impl Checker<'_> {
                 self.check_contexts(operands, &call.handlers, state)?;
             }
             Flow::Leave => {
-                let results: RegSet = operands.iter().map(|it| it.register).collect();
+                let results: RegSet =
+                    operands.iter().filter(|it| it.reads()).map(|it| it.register).collect();
                 let preserved = registers.preserved_under(self.function.frame.convention);
                 let is_lost = |&preg: &PReg| {
                     !state.by_holder.contains(&(Holder::Register(preg), Name::Entry(preg)))

@@ -40,7 +40,7 @@ pub(super) struct Interval {
     allowed: u64,
     ideal: u64,
     /// The loads and stores that it would cost on the stack, and the same for each point.
-    weight: f32,
+    pub weight: f32,
     density: f32,
     /// The loads that it would cost in a register, were the rest of its web on the stack.
     border: f32,
@@ -57,6 +57,13 @@ pub(super) enum Kind {
     Operand,
     /// It was split.
     Gone,
+}
+
+impl Interval {
+    /// Whether its value is in no register here.
+    pub fn is_spilled(&self) -> bool {
+        matches!(self.kind, Kind::Whole | Kind::Part) && self.register.is_none()
+    }
 }
 
 pub(super) struct Colouring<'a> {
@@ -100,6 +107,7 @@ pub(super) fn colour<'a>(
     usable: RegSet,
 ) -> Result<Colouring<'a>, Reason> {
     let (registers, fixed) = (&subtarget.registers, claims(function, numbering, ranges, usable));
+    let usable = usable - registers.copy_only;
     let saved_anyway = if numbering.calls.is_empty() { RegSet::EMPTY } else { registers.link };
     let usable_of =
         |order: &Vec<PReg>| order.iter().copied().filter(|&it| usable.contains(it)).collect();

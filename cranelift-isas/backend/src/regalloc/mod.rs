@@ -10,6 +10,7 @@
 
 mod checker;
 mod colour;
+mod copy_only;
 mod numbering;
 mod occupancy;
 mod ranges;
@@ -40,6 +41,8 @@ enum Home {
     Register(PReg),
     /// At this offset among the spill slots.
     Slot(u32),
+    /// In a register that stands in for a spill slot; see [`copy_only`].
+    Aside(PReg),
     /// Nowhere: this virtual register's definition is repeated when it is needed.
     Remat(VReg),
 }
@@ -84,17 +87,18 @@ pub(crate) fn allocate(
     function: &mut Function,
 ) -> Result<(), Reason> {
     let usable = subtarget.registers.all - function.reserved - function.scratch;
+    let ordinary = usable - subtarget.registers.copy_only;
     let numbering = Numbering::new(function, options.opt_level == OptLevel::Size);
     let recipes = match allocator {
-        Allocator::Own => remat::Recipes::new(subtarget, function, &numbering, usable),
+        Allocator::Own => remat::Recipes::new(subtarget, function, &numbering, ordinary),
         Allocator::Spilling | Allocator::Regalloc2 => remat::Recipes::default(),
     };
     let assignment = if allocator == Allocator::Regalloc2 {
-        yardstick::allocate(subtarget, function, &numbering, usable)?
+        yardstick::allocate(subtarget, function, &numbering, ordinary)?
     } else {
-        let ranges = ranges::LiveRanges::new(subtarget, function, &numbering, usable)?;
+        let ranges = ranges::LiveRanges::new(subtarget, function, &numbering, ordinary)?;
         let colouring = colour::colour(subtarget, function, &numbering, &ranges, &recipes, usable)?;
-        resolve::resolve(subtarget, function, colouring)
+        resolve::resolve(subtarget, function, colouring, usable - ordinary)
     };
     rewrite::rewrite(subtarget, function, &numbering, &recipes, assignment);
     Ok(())

@@ -57,6 +57,7 @@ impl Recipes {
             let cost = before
                 + match inst.pseudo {
                     Some(Pseudo::Address(_)) => subtarget.machine.glue.address.len().min(8) as u8,
+                    Some(_) if subtarget.machine.frame.literals.is_some() => 1,
                     Some(_) => 2,
                     None => 1,
                 };

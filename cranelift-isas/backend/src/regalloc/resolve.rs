@@ -8,8 +8,8 @@ use super::colour::{Colouring, Kind};
 use super::numbering::point;
 use super::ranges::Need;
 use super::slots::Slots;
-use super::{Assignment, Home, Move};
-use crate::mir::{Function, PReg, Subtarget, VReg};
+use super::{Assignment, Home, Move, copy_only};
+use crate::mir::{Function, PReg, RegSet, Registers, Subtarget, VReg};
 use ccgen_ir::BankId;
 use smallvec::SmallVec;
 
@@ -50,9 +50,10 @@ struct Resolver<'a> {
     /// The bytes of a spill slot, for each bank.
     slot_bytes: SmallVec<[u32; 4]>,
     homes: Vec<Homes>,
-    /// The offset of each spilled web's slot.
-    offsets: Vec<u32>,
+    /// The slot of each spilled web.
+    spill_homes: Vec<Home>,
     slots: Slots,
+    copy_only: RegSet,
     /// For each bank, two slots for moves that find no free register.
     spare_slots: SmallVec<[[Option<Home>; 2]; 4]>,
     placements: Vec<Placement>,
@@ -66,14 +67,16 @@ pub(super) fn resolve(
     subtarget: &Subtarget,
     function: &mut Function,
     colouring: Colouring<'_>,
+    copy_only: RegSet,
 ) -> Assignment {
     let (ranges, banks) = (colouring.ranges, &subtarget.machine.banks);
     let mut this = Resolver {
         slot_bytes: function.frame.bank_types.iter().map(|ty| ty.bytes().into()).collect(),
         function,
         homes: std::iter::repeat_with(Homes::new).take(ranges.webs.len()).collect(),
-        offsets: Vec::new(),
+        spill_homes: Vec::new(),
         slots: Slots::default(),
+        copy_only,
         spare_slots: banks.iter().map(|_| [None; 2]).collect(),
         placements: vec![Placement::default(); ranges.occurrences.len()],
         is_stored_at_birth: vec![false; ranges.webs.len()],
@@ -81,7 +84,7 @@ pub(super) fn resolve(
         out: Assignment::default(),
         colouring,
     };
-    this.collect_homes();
+    this.collect_homes(&subtarget.registers);
     this.reuse_reloads();
     this.cross_edges();
     this.pass_arguments();
@@ -100,7 +103,8 @@ pub(super) fn resolve(
 
 impl Resolver<'_> {
     /// Collects each web's homes, and gives slots to those that need one.
-    fn collect_homes(&mut self) {
+    fn collect_homes(&mut self, registers: &Registers) {
+        let copy_only = self.copy_only;
         let Colouring { numbering, ranges, ref remat_costs, ref intervals, ref has_own, .. } =
             self.colouring;
         let (mut spilled, mut scattered) = (Vec::new(), Vec::new());
@@ -128,13 +132,23 @@ impl Resolver<'_> {
         }
         spilled.sort_unstable();
         spilled.dedup();
-        self.offsets.resize(if spilled.is_empty() { 0 } else { ranges.webs.len() }, 0);
+        self.spill_homes
+            .resize(if spilled.is_empty() { 0 } else { ranges.webs.len() }, Home::Slot(0));
+        if !copy_only.is_empty() && !spilled.is_empty() {
+            let (banks, webs) = (&self.function.banks, spilled.iter().map(|it| it.1));
+            for (web, preg) in
+                copy_only::assign(registers, banks, &mut self.colouring, copy_only, webs)
+            {
+                self.spill_homes[web] = Home::Aside(preg);
+            }
+            spilled.retain(|it| self.spill_homes[it.1] == Home::Slot(0));
+        }
         for (_, web) in spilled {
             let bytes = self.slot_bytes[self.function.banks[web].index()];
-            self.offsets[web] = match ranges.webs[web].is_untraced {
+            self.spill_homes[web] = Home::Slot(match ranges.webs[web].is_untraced {
                 true => self.slots.private(bytes),
                 false => self.slots.shared(numbering, bytes, &ranges.webs[web].segments),
-            };
+            });
         }
     }
 
@@ -145,7 +159,7 @@ impl Resolver<'_> {
     /// Where a virtual register is when it is in no register.
     fn spilled(&self, vreg: u32) -> Home {
         match self.colouring.remat_costs[self.web_of(vreg)] {
-            0 => Home::Slot(self.offsets[self.web_of(vreg)]),
+            0 => self.spill_homes[self.web_of(vreg)],
             _ => Home::Remat(VReg(vreg)),
         }
     }
@@ -324,7 +338,9 @@ impl Resolver<'_> {
             };
             self.placements[index].register = register;
             let Some(register) = register.map(Home::Register) else {
-                self.out.stack_operands.push(self.offsets[self.web_of(it.vreg)]);
+                if let Home::Slot(offset) = self.spilled(it.vreg) {
+                    self.out.stack_operands.push(offset);
+                }
                 continue;
             };
             let is_there = self.placements[index].is_kept || matches!(it.need, Need::Forwarded(_));
@@ -347,12 +363,19 @@ impl Resolver<'_> {
             .get_or_insert_with(|| Home::Slot(self.slots.private(bytes)))
     }
 
+    /// Whether a move needs no register on its way.
+    fn is_direct(&self, from: Home, to: Home) -> bool {
+        let is_copied = |home| matches!(home, Home::Register(_) | Home::Aside(_));
+        let is_ordinary = |home| matches!(home, Home::Register(it) if !self.copy_only.contains(it));
+        is_ordinary(from) || is_ordinary(to) || is_copied(from) && is_copied(to)
+    }
+
     /// Writes moves that happen at once as moves that happen in turn.
     fn sequence(&mut self, set: &[ParallelMove]) {
         let ParallelMove { when: (group, phase), bank, .. } = set[0];
         let is_after = phase >= Phase::Outputs;
         if let [ParallelMove { from, to, .. }] = *set
-            && (from.is_register() || to.is_register())
+            && self.is_direct(from, to)
         {
             return self.out.moves.push(Move { group, is_after, from, to });
         }
@@ -364,7 +387,7 @@ impl Resolver<'_> {
             pending.dedup();
         }
         let free = self.free_registers(set, is_after);
-        let has_memory_moves = set.iter().any(|it| !it.from.is_register() && !it.to.is_register());
+        let has_memory_moves = set.iter().any(|it| !self.is_direct(it.from, it.to));
         let (between, for_cycles) = match free[..] {
             [only] if has_memory_moves => (Some(only), None),
             _ => (free.first().copied(), free.last().copied()),
@@ -374,7 +397,7 @@ impl Resolver<'_> {
             let [from, to] =
                 [from, to].map(|it| it.or(for_cycles).unwrap_or_else(|| self.spare_slot(bank, 0)));
             let steps: SmallVec<[_; 4]> = match between.filter(|&it| Some(it) != for_cycles) {
-                _ if from.is_register() || to.is_register() => [(from, to)].into_iter().collect(),
+                _ if self.is_direct(from, to) => [(from, to)].into_iter().collect(),
                 Some(between) => [(from, between), (between, to)].into_iter().collect(),
                 None => {
                     let saved = self.spare_slot(bank, 1);

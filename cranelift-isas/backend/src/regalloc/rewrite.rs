@@ -32,7 +32,7 @@ impl Copies {
     }
 
     fn forget(&mut self, written: RegSet) {
-        let survives = |home: Home| !matches!(home, Home::Register(preg) if written.contains(preg));
+        let survives = |home: Home| !matches!(home, Home::Register(preg) | Home::Aside(preg) if written.contains(preg));
         self.0.retain(|pair| survives(pair.0) && survives(pair.1));
     }
 }
@@ -142,7 +142,7 @@ fn write_move(
     );
     let first = function.operands.len();
     let pseudo = match (it.from, it.to) {
-        (Home::Register(from), Home::Register(to)) => {
+        (Home::Register(from) | Home::Aside(from), Home::Register(to) | Home::Aside(to)) => {
             function.operands.extend([read(from), write(to)]);
             Pseudo::Copy
         }

@@ -197,7 +197,7 @@ fn read_back(
             } {
                 Some(Home::Register(register)) => operands[at].register = register,
                 Some(Home::Slot(offset)) => assignment.stack_operands.push(offset),
-                Some(Home::Remat(_)) | None => {}
+                Some(Home::Remat(_) | Home::Aside(_)) | None => {}
             }
         }
     }

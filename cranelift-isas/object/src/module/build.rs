@@ -120,6 +120,9 @@ impl Builder<'_, '_> {
         section.grow_to(start + size as u64);
         let kind = if index == CODE { SymbolKind::Function } else { SymbolKind::Data };
         if let Some(Code::Compiled { function, .. }) = self.module.code.get(&item) {
+            for pool in &function.literal_pools {
+                section.add_island(start + u64::from(pool.start)..start + u64::from(pool.end));
+            }
             section.add_island(start + u64::from(function.code_size)..section.size());
         }
         let binding = match self.module.linkage(&item) {

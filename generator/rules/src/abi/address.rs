@@ -1,6 +1,8 @@
 //! The code that puts the address of a symbol or a label in a register.
 
 use super::address_chain::synthesised_address;
+use super::control::Control;
+use super::literals::{LiteralLoad, find_literal_load};
 use super::reach::{reaches, reaches_anywhere};
 use crate::Gap;
 use crate::forms::Forms;
@@ -11,6 +13,9 @@ use ccgen_model::{
     Solver,
 };
 use ccgen_tables::{FormId, Input, RegisterOperand, Source, Yield};
+
+/// An address of more instructions than this is better loaded from a literal pool.
+const MOST_STEPS_WITHOUT_POOL: usize = 2;
 
 /// A step of an address sequence: a form, with some of its fields filled in.
 #[derive(Clone, PartialEq)]
@@ -27,6 +32,8 @@ pub struct Addresses {
     pub absolute: Option<Vec<AddressStep>>,
     pub relative: Option<Vec<AddressStep>>,
     pub label: Option<Vec<AddressStep>>,
+    /// The load from a pool, which stands in for `absolute`.
+    pub literal: Option<LiteralLoad>,
     pub warning: Option<Gap>,
 }
 
@@ -145,7 +152,12 @@ fn label_address(forms: &Forms) -> Option<Vec<AddressStep>> {
 
 /// The ABI's sequences where they are right, and else one that is made from the rules for constants.
 /// A rule that lost to a rival may suit a chain where the winner does not, so `unranked` is tried too.
-pub fn find_addresses(forms: &Forms, rules: &[Rule], unranked: &[Rule]) -> Addresses {
+pub fn find_addresses(
+    forms: &Forms,
+    control: &Control,
+    rules: &[Rule],
+    unranked: &[Rule],
+) -> Addresses {
     let abi = forms.isa.abi.clone().unwrap_or_default();
     let [local, described] =
         [abi.local_address, abi.absolute_address].map(|hint| described_address(forms, hint));
@@ -165,13 +177,19 @@ pub fn find_addresses(forms: &Forms, rules: &[Rule], unranked: &[Rule]) -> Addre
         Some((isa, code)) => (isa, Some(code)),
         None => (forms.isa.clone(), described.or(relative.clone())),
     };
-    Addresses { isa, absolute, relative, label: label_address(forms), warning }
+    let is_long = absolute.as_ref().is_none_or(|code| code.len() > MOST_STEPS_WITHOUT_POOL);
+    let literal = is_long.then(|| find_literal_load(forms, control)).flatten();
+    let (isa, absolute) =
+        if literal.is_some() { (forms.isa.clone(), None) } else { (isa, absolute) };
+    // That instruction gives a label's own address, without the mode.
+    let label = label_address(forms).filter(|_| forms.isa.mode_bits() == 0);
+    Addresses { isa, absolute, relative, label, literal, warning }
 }
 
 impl Addresses {
     /// Why there is no way to get a symbol's address, if there is none.
     pub fn gap(&self) -> Option<Gap> {
-        self.absolute.is_none().then(|| {
+        (self.absolute.is_none() && self.literal.is_none()).then(|| {
             Gap::cannot(&self.isa, "symbol_value")
                 .note("no chain of instructions on one register builds an address from constants")
                 .help("a load of a constant, with an addition of a constant and a left shift by one, would do")

@@ -10,7 +10,7 @@ use super::world::World;
 use crate::Gap;
 use crate::forms::inverses::sample;
 use crate::forms::{Forms, span};
-use ccgen_model::{Callable, FieldValues, InstructionId, Register};
+use ccgen_model::{Action, Callable, FieldValues, InstructionId, Register};
 use ccgen_tables::{FormId, Input, Link};
 use std::cmp::Reverse;
 
@@ -69,6 +69,11 @@ fn only_jumps(forms: &Forms, id: FormId) -> bool {
         && !form.stores
         && !form.writes_flags
         && !form.loads
+}
+
+/// Whether the form's instruction writes no register, whatever its fields are.
+fn only_ever_jumps(forms: &Forms, id: FormId) -> bool {
+    forms.instruction(id).effects.iter().all(|it| !matches!(it.action, Action::Register { .. }))
 }
 
 fn hinted(forms: &Forms, hint: Option<Callable>) -> Vec<InstructionId> {
@@ -146,7 +151,8 @@ fn leap<'a>(
         });
     let through = through.or_else(|| Some(relay(forms, id)?.0));
     (through.is_some() || forms.target(id).is_some()).then_some(())?;
-    through.into_iter().for_each(|register| world.set(register, CALLEE.into()));
+    let address = CALLEE | forms.mode_bits;
+    through.into_iter().for_each(|register| world.set(register, address.into()));
     let mut after = world.clone();
     let fields = aimed(forms, id, through, link)?;
     let arrived =
@@ -165,16 +171,17 @@ fn round_trip(
     let (isa, instruction) = (forms.isa, forms.instruction(call));
     let back =
         CALLER + u64::from(instruction.bytes) * (1 + u64::from(instruction.timing.branch_delay));
+    let held_back = u128::from(back | forms.mode_bits);
     let mut before = World::new(isa, seed, CALLER);
     let mut world = leap(forms, call, &mut before, chosen, stack)?;
     let holders: Vec<_> =
-        world.written().into_iter().filter(|&r| world.get(r) == back.into()).collect();
+        world.written().into_iter().filter(|&r| world.get(r) == held_back).collect();
     let link = match holders.iter().find(|&&r| bank_registers(forms).any(|other| other == r)) {
         Some(&register) => Link::Register(register),
         None if !holders.is_empty() => Link::Special(holders[0]),
         None => {
             let top = world.get(stack?);
-            (world.load_address(top)? == back.into()).then_some(())?;
+            (world.load_address(top)? == held_back).then_some(())?;
             Link::Stack(u8::try_from(before.get(stack?).checked_sub(top)?).ok()?)
         }
     };
@@ -182,7 +189,8 @@ fn round_trip(
     let moved = if let Link::Stack(_) = link { stack } else { held };
     let disturbed =
         bank_registers(forms).any(|r| Some(r) != moved && world.get(r) != before.get(r));
-    if disturbed || held.is_some_and(|r| !forms.is_allocatable(r) || Some(r) == stack) {
+    let holds_values = |r| forms.is_allocatable(r) || forms.copy_only.contains(&r);
+    if disturbed || held.is_some_and(|r| !holds_values(r) || Some(r) == stack) {
         return None;
     }
     for register in bank_registers(forms).filter(|&r| Some(r) != held && Some(r) != stack) {
@@ -286,7 +294,9 @@ fn pairs(forms: &Forms, calls: &[FormId], stack: Option<Register>) -> Vec<Pair> 
     };
     let mut returns: Vec<FormId> = forms.ids().filter(may_return).collect();
     returns.sort_by_key(|&id| {
-        (!return_hints.contains(&forms[id].instruction), open(id), forms.instruction(id).bytes)
+        // The usual return is no special case of another instruction, as a copy to the PC is.
+        let is_hinted = return_hints.contains(&forms[id].instruction);
+        (!is_hinted, open(id), forms.instruction(id).bytes, !only_ever_jumps(forms, id))
     });
     let mut pairs = Vec::new();
     for &call in calls {

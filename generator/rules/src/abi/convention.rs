@@ -96,6 +96,12 @@ fn assign(forms: &Forms, abi: &Abi, linkage: &Linkage, convention: &mut CallingC
         convention.arguments.push(arguments);
         convention.results.push(results);
     }
+    let is_kept = |r: &Register| {
+        abi.callee_saved.contains(r)
+            && linkage.link != Link::Register(*r)
+            && *r != convention.stack_pointer
+    };
+    convention.callee_saved.extend(forms.copy_only.iter().copied().filter(is_kept));
     let kept = convention.callee_saved.iter().copied();
     let kept =
         kept.filter(|&r| can_address(forms, r) && !convention.arguments.concat().contains(&r));

@@ -6,8 +6,10 @@ mod control;
 mod convention;
 mod copies;
 mod idle;
+mod literals;
 mod reach;
 mod special;
+mod stack;
 mod uniform;
 mod world;
 
@@ -16,3 +18,5 @@ pub use control::{Control, Indirect};
 pub use convention::{Calling, describe_convention, settle_convention};
 pub use copies::{cannot_copy, find_copies, stranded_bank};
 pub use idle::{find_nop, find_trap};
+pub use literals::LiteralLoad;
+pub use stack::stack_rules;

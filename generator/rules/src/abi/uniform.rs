@@ -77,7 +77,12 @@ pub fn is_uniform(forms: &Forms, id: FormId, fields: &[u64]) -> bool {
         let aligned = Vec::from_iter(addresses.into_iter().map(|address| {
             let low =
                 terms.with_constant(BinaryOp::And, address, (isa.address_width / 8 - 1).into());
-            if accesses { terms.equals(low, 0) } else { is_code_address(isa, &mut terms, address) }
+            if accesses {
+                return terms.equals(low, 0);
+            }
+            let mode = if terms[address].expr == Expr::Pc { 0 } else { forms.mode_bits };
+            let place = terms.with_constant(BinaryOp::Xor, address, mode.into());
+            is_code_address(isa, &mut terms, place)
         }));
         let never = terms.truth(false);
         terms

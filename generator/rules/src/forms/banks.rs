@@ -8,7 +8,7 @@ use ccgen_tables::{Bank, BankId, Extension};
 use std::collections::BTreeSet;
 
 /// The allocator numbers at most this many registers of a class.
-const MOST_ALLOCATABLE: usize = 63;
+pub const MOST_ALLOCATABLE: usize = 63;
 const MOST_BANKS: usize = 3;
 /// A file with fewer registers holds flags or accumulators, not values.
 const FEWEST_IN_BANK: usize = 4;

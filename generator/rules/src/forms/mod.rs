@@ -5,6 +5,7 @@
 
 mod banks;
 mod cases;
+mod copy_only;
 mod cost;
 mod draft;
 pub mod inverses;
@@ -42,6 +43,10 @@ pub struct Forms<'a> {
     pub unfit: Vec<Option<Unfit>>,
     /// The register outside the banks that holds the return address, which no rule may change.
     pub special_link: Option<Register>,
+    /// The general registers that hold values, although only a copy can name them.
+    pub copy_only: Vec<Register>,
+    /// See [`Isa::mode_bits`].
+    pub mode_bits: u64,
     pub inverses: Inverses,
 }
 
@@ -94,7 +99,7 @@ pub fn specialise<'a>(isa: &'a Isa, splits: &[Split], wanted: Wanted) -> Result<
     let (forms, behaviours) = all.into_iter().flatten().flatten().flatten().map(number).unzip();
     let reserved = isa.abi.iter().flat_map(|abi| abi.reserved.iter().copied());
     let datapath = reserved.fold(datapath, Datapath::reserving);
-    Ok(Forms {
+    let forms = Forms {
         isa,
         datapath,
         classes,
@@ -103,15 +108,26 @@ pub fn specialise<'a>(isa: &'a Isa, splits: &[Split], wanted: Wanted) -> Result<
         costs: OnceLock::new(),
         unfit,
         special_link: None,
+        copy_only: Vec::new(),
+        mode_bits: isa.mode_bits(),
         inverses,
-    })
+    };
+    Ok(Forms { copy_only: copy_only::find(&forms), ..forms })
 }
 
 impl Forms<'_> {
     /// The same forms, without the registers that a convention keeps for itself.
-    pub fn under(self, convention: &CallingConvention) -> Self {
+    pub fn under(mut self, convention: &CallingConvention) -> Self {
         let special_link =
             if let Link::Special(link) = convention.link { Some(link) } else { None };
+        // One that the ABI gives no role may be anybody's.
+        let volatile = self.isa.abi.as_ref().map_or(&[][..], |abi| &abi.caller_saved);
+        self.copy_only.retain(|it| {
+            let has_role = convention.link == Link::Register(*it)
+                || convention.callee_saved.contains(it)
+                || volatile.contains(it);
+            has_role && *it != convention.stack_pointer
+        });
         Self {
             datapath: self.datapath.reserving(convention.stack_pointer),
             special_link,

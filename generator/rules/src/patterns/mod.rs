@@ -8,7 +8,7 @@ pub mod samples;
 mod trees;
 
 pub use lift::{Fill, Lifter};
-pub use trees::{rule_for, specialised};
+pub use trees::{rule_for, rules_of, specialised};
 
 use crate::forms::Forms;
 use crate::rule::Rule;

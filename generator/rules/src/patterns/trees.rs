@@ -221,6 +221,22 @@ pub fn specialised(forms: &Forms, rule: Rule) -> Vec<Rule> {
     rules
 }
 
+/// The proved rules of a form that needs no flags.
+pub fn rules_of(forms: &Forms, id: FormId) -> Vec<Rule> {
+    let all = translations(forms, id, forms.behaviour(id))
+        .into_iter()
+        .flat_map(|rule| specialised(forms, rule));
+    // A divider is too slow to be used for its edge cases.
+    let graph = &forms.instruction(id).graph;
+    let is_divider = graph.nodes.iter().any(|node| match node.expr {
+        Expr::Binary(op, _, by) => op.divides() && !matches!(graph[by].expr, Expr::Const(_)),
+        _ => false,
+    });
+    let all =
+        all.filter(|rule| !is_divider || rule.pattern.nodes.iter().any(|node| divides(node.op)));
+    all.filter_map(|rule| proved(forms, rule)).collect()
+}
+
 /// The rules of the forms that need no flags.
 pub fn match_trees(forms: &Forms) -> Vec<Rule> {
     let plain = |&id: &FormId| {
@@ -231,19 +247,5 @@ pub fn match_trees(forms: &Forms) -> Vec<Rule> {
             && !forms.instruction(id).traits.atomic
     };
     let ids: Vec<FormId> = forms.ids().filter(plain).collect();
-    let rules_of = |&id: &FormId| -> Vec<Rule> {
-        let all = translations(forms, id, forms.behaviour(id))
-            .into_iter()
-            .flat_map(|rule| specialised(forms, rule));
-        // A divider is too slow to be used for its edge cases.
-        let graph = &forms.instruction(id).graph;
-        let is_divider = graph.nodes.iter().any(|node| match node.expr {
-            Expr::Binary(op, _, by) => op.divides() && !matches!(graph[by].expr, Expr::Const(_)),
-            _ => false,
-        });
-        let all = all
-            .filter(|rule| !is_divider || rule.pattern.nodes.iter().any(|node| divides(node.op)));
-        all.filter_map(|rule| proved(forms, rule)).collect()
-    };
-    ids.par_iter().flat_map_iter(rules_of).collect()
+    ids.par_iter().flat_map_iter(|&id| rules_of(forms, id)).collect()
 }

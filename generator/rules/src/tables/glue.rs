@@ -1,11 +1,12 @@
 //! Writes out the glue. Its steps are forms that are cut to their role: a call links in just one
 //! register, and a return has no outputs.
 
-use crate::abi::{AddressStep, Addresses, Control, Indirect};
+use crate::abi::{AddressStep, Addresses, Control, Indirect, LiteralLoad};
 use crate::forms::{Forms, number_class};
 use ccgen_model::Register;
 use ccgen_tables::{
-    Class, Form, FormId, Glue, Input, RegisterOperand, Sequence, Source, Step, Transfer, Yield,
+    Class, Form, FormId, Glue, Input, Literals, RegisterOperand, Sequence, Source, Step, Transfer,
+    Yield,
 };
 
 /// A form that is made for the glue. Its number follows those of the machine's own.
@@ -18,6 +19,7 @@ pub struct Variant {
 /// The glue, with the forms and classes that it needs.
 pub struct Written {
     pub glue: Glue,
+    pub literals: Option<Literals>,
     pub variants: Vec<Variant>,
     pub classes: Vec<Class>,
 }
@@ -127,6 +129,11 @@ pub fn write(
     let is_relative = addresses.absolute == addresses.relative;
     let address =
         if is_relative { relative_address.clone() } else { writer.address(&addresses.absolute) };
+    let literals = addresses.literal.as_ref().map(|load| {
+        let &LiteralLoad { base, ref form, pc_alignment, reach } = load;
+        Literals { form: writer.add(Some(base), form.clone()), pc_alignment, reach }
+    });
+    let from_pool = literals.map(|it| vec![Step { form: it.form, inputs: vec![Source::Target] }]);
     let glue = Glue {
         copies,
         jumps: control.jumps.iter().map(|&id| writer.plain(id)).collect(),
@@ -137,12 +144,12 @@ pub fn write(
         ret: control.ret.map_or_else(|| jump_register.clone(), |id| writer.ret(id)),
         jump_register,
         relative_address,
-        address: address.unwrap_or_default(),
+        address: from_pool.or(address).unwrap_or_default(),
         label_address: writer.address(&addresses.label),
         trap: writer.bare(trap),
         nop: writer.bare(nop),
     };
-    Written { glue, variants: writer.variants, classes: writer.classes }
+    Written { glue, literals, variants: writer.variants, classes: writer.classes }
 }
 
 /// Every step of the glue.

@@ -14,7 +14,10 @@ use crate::forms::Forms;
 use crate::rank::prioritise;
 use crate::rule::Rule;
 use ccgen_model::{InstructionId, Isa};
-use ccgen_tables::{CallingConvention, Form, FormId, Input, Machine, Output};
+use ccgen_tables::{
+    BankId, CallingConvention, Form, FormId, FrameTemplates, Input, Job, Literals, Machine, Output,
+    Right, Template,
+};
 use glue::Written;
 use names::Names;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -77,10 +80,14 @@ pub fn tabulate(
     forms: &Forms,
     mut isa: Isa,
     convention: CallingConvention,
-    Written { mut glue, variants, classes }: Written,
+    Written { mut glue, literals, variants, classes }: Written,
     mut rules: Vec<Rule>,
+    stack: Vec<(Job, Rule)>,
     dialect: Dialect,
 ) -> Tables {
+    // The rules for the stack are numbered with the others, and then become templates.
+    let (jobs, stack): (Vec<Job>, Vec<Rule>) = stack.into_iter().unzip();
+    rules.extend(stack);
     let variant = |id: FormId| id.index().checked_sub(forms.ids().len()).map(|n| &variants[n]);
     let form = |id: FormId| variant(id).map_or_else(|| &forms[id], |variant| &variant.form);
     let inverses = branches::inverse_branches(forms);
@@ -110,11 +117,27 @@ pub fn tabulate(
     });
     let kept = Vec::from_iter(named);
     let immediates = immediates::number(forms.isa, &mut rules, &kept, &mut names);
+    let stack = rules.split_off(rules.len() - jobs.len());
     let coverage = coverage::coverage(&rules);
     let rules = prioritise(rules, &coverage);
     let tiles =
         rules.iter().filter(|rule| rule.rank.covers_more()).filter_map(Rule::tile).collect();
-    let datapath = forms.datapath.clone();
+    let mut datapath = forms.datapath.clone();
+    let general = &mut datapath.banks[BankId::GENERAL.index()];
+    general.allocatable.extend(forms.copy_only.iter().map(|it| it.index));
+    let template = |(job, rule): (Job, &Rule)| Template {
+        job,
+        ty: datapath.word,
+        bank: rule.bank,
+        right: rule.constants.first().map_or(Right::Any, |it| Right::Immediate(it.kind)),
+        code: rule.code.clone(),
+    };
+    let frame = FrameTemplates {
+        stack_templates: jobs.into_iter().zip(&stack).map(template).collect(),
+        copy_only: forms.copy_only.clone(),
+        literals: literals.map(|it| Literals { form: numbers[&it.form], ..it }),
+        ..FrameTemplates::default()
+    };
     if rules.iter().any(|rule| rule.needs_alignment) {
         isa.platform.access_alignment = Some(datapath.word.bits() / 8);
     }
@@ -132,10 +155,11 @@ pub fn tabulate(
         coverage,
         tiles,
         glue,
+        frame,
         ..Machine::default()
     };
     let types = match dialect {
-        Dialect::Current => ImmediateTypes::new(&machine, &rules),
+        Dialect::Current => ImmediateTypes::new(&machine, &[&rules[..], &stack].concat()),
         Dialect::Format1 => ImmediateTypes::default(),
     };
     Tables { machine, rules, types, used }

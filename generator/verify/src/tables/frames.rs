@@ -1,5 +1,6 @@
 //! The templates of frames and spills do their jobs, and a push or a pop moves exactly its registers.
 
+use super::Entry;
 use super::effects::{Effects, Write, expect_same};
 use super::word::{INDEX, Word, register};
 use crate::claim::{Access, Claim, Store};
@@ -9,7 +10,7 @@ use crate::sequence::Sequence;
 use crate::wide::width_of;
 use ccgen_ir::Op;
 use ccgen_model::{BinaryOp, Expr, Register};
-use ccgen_tables::{BankId, Job, Machine, RegisterList, Right, Template};
+use ccgen_tables::{BankId, Job, Link, Machine, RegisterList, Right, Template};
 
 pub fn template<'m>(machine: &'m Machine, template: &Template) -> Claim<'m> {
     let &Template { job, ty, bank, right, ref code } = template;
@@ -79,7 +80,8 @@ pub fn template<'m>(machine: &'m Machine, template: &Template) -> Claim<'m> {
     claim
 }
 
-pub fn list<'m>(machine: &'m Machine, list: &RegisterList, pushes: bool) -> Claim<'m> {
+pub fn list<'m>(machine: &'m Machine, list: &RegisterList, entry: Entry) -> Claim<'m> {
+    let (pushes, returns) = (matches!(entry, Entry::Push(_)), matches!(entry, Entry::Return(_)));
     let (mut claim, isa) = (Claim::default(), &machine.isa);
     let word =
         Word::new(&mut claim, isa, &isa[list.instruction], |it| Some(list.fields[it.index()]));
@@ -94,12 +96,20 @@ pub fn list<'m>(machine: &'m Machine, list: &RegisterList, pushes: bool) -> Clai
     let mut meant = Effects::default();
     meant.writes.push(Write { guard, file, index, low: 0, value: after });
     let mut address = terms.resize(if pushes { before } else { after }, isa.address_width, false);
-    for &Register { file, index } in list.registers.iter().rev() {
+    for &saved in list.registers.iter().rev() {
+        let is_link = matches!(machine.convention.link, Link::Register(it) | Link::Special(it) if it == saved);
+        let Register { file, index } = saved;
         let (index, width) = (terms.constant(index.into(), INDEX), isa[file].width);
         address = terms.with(BinaryOp::Add, address, u128::from(width / 8).wrapping_neg());
         if pushes {
             let access = Access { address, value: register(terms, isa, file, index) };
             meant.stores.push(Store { guard, access });
+        } else if returns && is_link {
+            let value = terms.make(Expr::Memory(address), width);
+            let low = u128::from(isa.code_alignment() - 1);
+            let mode = terms.with(BinaryOp::And, value, low);
+            claim.assumptions.push(terms.with(BinaryOp::Eq, mode, isa.mode_bits().into()));
+            meant.jumps.push((guard, terms.with(BinaryOp::And, value, !low)));
         } else {
             let value = terms.make(Expr::Memory(address), width);
             meant.writes.push(Write { guard, file, index, low: 0, value });

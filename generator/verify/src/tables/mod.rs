@@ -27,6 +27,7 @@ pub enum Entry<'m> {
     Template(&'m Template),
     Push(&'m RegisterList),
     Pop(&'m RegisterList),
+    Return(&'m RegisterList),
 }
 
 pub fn entries(machine: &Machine) -> Vec<Entry<'_>> {
@@ -40,9 +41,12 @@ pub fn entries(machine: &Machine) -> Vec<Entry<'_>> {
     all.extend(machine.wait.iter().map(Entry::Wait));
     all.extend(machine.peepholes.encodings.iter().map(Entry::Encoding));
     all.extend(machine.peepholes.fusions.iter().map(Entry::Fusion));
-    all.extend(machine.frame.templates.iter().map(Entry::Template));
+    all.extend(
+        machine.frame.templates.iter().chain(&machine.frame.stack_templates).map(Entry::Template),
+    );
     all.extend(machine.frame.pushes.iter().map(Entry::Push));
     all.extend(machine.frame.pops.iter().map(Entry::Pop));
+    all.extend(machine.frame.returns.iter().map(Entry::Return));
     all
 }
 
@@ -85,11 +89,11 @@ pub fn check(machine: &Machine, entry: Entry, solver: &Solver) -> Result<Finding
             let name = format!("{:?} of {:?} by {forms}", it.job, it.ty);
             (Kind::Template, name, frames::template(machine, it))
         }
-        Entry::Push(it) | Entry::Pop(it) => {
+        Entry::Push(it) | Entry::Pop(it) | Entry::Return(it) => {
             let registers = it.registers.iter().map(|&it| machine.isa.register_name(it));
             let name =
                 format!("{} of {}", named(it.instruction), Vec::from_iter(registers).join(" "));
-            (Kind::Template, name, frames::list(machine, it, matches!(entry, Entry::Push(_))))
+            (Kind::Template, name, frames::list(machine, it, entry))
         }
     };
     Ok(Finding::new(kind, name, decide(claim, &machine.isa, solver)?))

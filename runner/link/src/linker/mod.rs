@@ -12,7 +12,9 @@ pub use archive::{Archive, add_members};
 pub use errors::{LinkError, LinkErrors};
 
 use ccgen_model::{RelocationKind, Site, mask};
-use ccgen_object::{Executable, Format, Object, Patch, Place, Placement, Reference, SectionKind};
+use ccgen_object::{
+    Executable, Format, Object, Patch, Place, Placement, Reference, SectionKind, SymbolKind,
+};
 use layout::Layout;
 use parts::{Parts, Resolved};
 use rustc_hash::FxHashMap;
@@ -91,7 +93,8 @@ pub fn link(
         Layout::new(format, &mut inputs, options).map_err(|error| LinkErrors(vec![error]))?;
     errors.extend(pinned::check(&pins, &inputs, &layout));
     globals.provide(&layout.symbols);
-    let linker = Linker { format, inputs: &inputs, globals: &globals, table: &table };
+    let mode = format.description().mode_bits();
+    let linker = Linker { format, inputs: &inputs, globals: &globals, table: &table, mode };
     linker.relocate(&mut layout, &mut errors);
 
     let entry = wanted.iter().find_map(|name| linker.address(&layout, globals.named(name)?));
@@ -100,9 +103,10 @@ pub fn link(
     }
     let symbols = globals.output_symbols(&inputs, &layout);
     match entry.filter(|_| errors.is_empty()) {
-        Some(entry) => {
-            Ok(Executable { entry, object: Object { sections: layout.sections, symbols } })
-        }
+        Some(entry) => Ok(Executable {
+            entry: entry & !mode,
+            object: Object { sections: layout.sections, symbols },
+        }),
         None => Err(LinkErrors(errors)),
     }
 }
@@ -161,6 +165,8 @@ struct Linker<'a> {
     inputs: &'a [Input],
     globals: &'a Globals,
     table: &'a OffsetTable,
+    /// The bits that are set in the address of a function.
+    mode: u64,
 }
 
 impl Linker<'_> {
@@ -191,8 +197,14 @@ impl Linker<'_> {
         let found = self.globals.resolve(self.inputs, (input, reference.symbol));
         let weak = object.symbols[reference.symbol].binding.is_weak().then_some(0);
         let address = found.and_then(|symbol| self.address(layout, symbol)).or(weak)?;
+        let is_function = matches!(found, Some(Global::Defined((input, index)))
+            if self.inputs[input].object.symbols[index].kind == SymbolKind::Function);
+        // A branch holds the distance to the code itself.
+        let is_branch =
+            matches!(reference.patch, Patch::Instruction(it) if it.relocation.is_none());
+        let mode = if is_function && !is_branch { self.mode } else { 0 };
         Some(
-            address.wrapping_add_signed(reference.addend)
+            (address.wrapping_add_signed(reference.addend) | mode)
                 & mask(self.format.description().address_width) as u64,
         )
     }

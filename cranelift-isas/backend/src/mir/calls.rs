@@ -1,0 +1,46 @@
+//! How a call or a far jump gets where it goes.
+
+use super::Subtarget;
+use super::sequences::{self, Reach};
+use crate::Options;
+use ccgen_tables::{Link, Sequence};
+
+/// A call that spans this many bytes reaches all of a program that a linker need not help with.
+const PROGRAM_SPAN: u64 = 1 << 24;
+
+impl Subtarget {
+    /// Whether some register that no call passes anything in can be given an address.
+    pub fn has_spare_for_address(&self) -> bool {
+        let class = self.machine.result_class(&self.machine.glue.address);
+        class.is_some_and(|it| !(self.registers.class(it) & self.registers.spare).is_empty())
+            || self.machine.frame.copy_only.is_empty()
+    }
+
+    /// How far a call of a symbol must reach. Where going through a register would take one from the
+    /// allocator, the direct call serves for other objects too.
+    pub fn call_reach(&self, options: &Options, colocated: bool) -> Reach {
+        let machine = &self.machine;
+        let is_long = || {
+            let call = sequences::reaching(machine, options, &machine.glue.calls, Reach::Near);
+            call.is_some_and(|it| sequences::span(machine, it) >= PROGRAM_SPAN)
+        };
+        match colocated {
+            _ if options.far_calls => Reach::Anywhere,
+            false if self.has_spare_for_address() || !is_long() => Reach::Wide,
+            _ => Reach::Near,
+        }
+    }
+
+    /// The call that serves as a far jump once the link is saved, if it reaches further than any jump.
+    pub fn jump_by_call(&self, options: &Options) -> Option<&Sequence> {
+        let (machine, glue) = (&self.machine, &self.machine.glue);
+        let steps = glue.calls.last().filter(|it| sequences::is_usable(machine, options, it))?;
+        let [step] = &steps[..] else { return None };
+        let form = &machine.forms[step.form.index()];
+        let only_links = matches!(machine.convention.link, Link::Register(_))
+            && machine.convention.saved_by_call.is_empty()
+            && !(form.loads || form.stores || form.writes_flags || self.is_exposed);
+        let is_shorter = |it| sequences::span(machine, it) < sequences::span(machine, steps);
+        (only_links && glue.jumps.iter().all(is_shorter)).then_some(steps)
+    }
+}
