@@ -190,7 +190,7 @@ impl Probe {
         }
         let by_mode = self.lines_by_mode(bits, width);
         if bits > MOST_ENUMERATED_BITS {
-            return by_mode.or(whole);
+            return by_mode.or(whole).or_else(|| self.lines_by_sign(all, width));
         }
         by_mode.filter(|lines| self.covers(lines, all, width))
     }
@@ -226,6 +226,17 @@ impl Probe {
             }
         }
         Some(lines)
+    }
+
+    /// Fits a line to each value of some one-bit field: a sign that inverts other bits of the operand.
+    fn lines_by_sign(&mut self, all: u64, width: u8) -> Option<Vec<Linear>> {
+        let mut low = 0;
+        self.fields.clone().into_iter().find_map(|(_, bits)| {
+            let sign = 1 << low;
+            low += bits;
+            (bits == 1).then_some(())?;
+            [0, sign].into_iter().map(|base| self.line(base, all & !sign, width)).collect()
+        })
     }
 
     /// The lines of an operand that is one line but for a few values that the condition forbids.

@@ -6,7 +6,7 @@ use crate::Options;
 use ccgen_tables::{Link, Sequence};
 
 /// A call that spans this many bytes reaches all of a program that a linker need not help with.
-const PROGRAM_SPAN: u64 = 1 << 24;
+const PROGRAM_SPAN: u64 = 1 << 23;
 
 impl Subtarget {
     /// Whether some register that no call passes anything in can be given an address.

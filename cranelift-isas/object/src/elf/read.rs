@@ -1,7 +1,7 @@
 //! Reading ELF, ours or another toolchain's.
 
 use super::relocations::{self, Entry};
-use super::{CODE_MARK, DATA_MARK, ElfError, IDENTITY_SECTION, UNWIND_SECTION, damaged};
+use super::{DATA_MARK, ElfError, IDENTITY_SECTION, UNWIND_SECTION, damaged};
 use crate::{Binding, Executable, Format, Object, Place, Section, SectionKind};
 use crate::{Symbol, SymbolKind};
 use ccgen_model::mask;
@@ -73,7 +73,8 @@ impl<'a, Elf: FileHeader<Endian = Endianness>> Reader<'a, Elf> {
         } else {
             reader.read_segments()?
         }
-        Ok(Executable { entry: header.e_entry(endian).into(), object: reader.object })
+        let entry = header.e_entry(endian).into() & !reader.format.description().mode_bits();
+        Ok(Executable { entry, object: reader.object })
     }
 
     fn check_machine(&self) -> Result<(), ElfError> {
@@ -155,7 +156,7 @@ impl<'a, Elf: FileHeader<Endian = Endianness>> Reader<'a, Elf> {
         let endian = self.endian;
         let table = self.table.symbols(endian, self.file, elf::SHT_SYMTAB)?;
         let mut marks = Vec::new();
-        let mut name_bytes = 0;
+        let (mut name_bytes, mode) = (0, self.format.description().mode_bits());
         for (index, entry) in table.enumerate() {
             self.symbols.push(None);
             let mut name = String::from_utf8_lossy(table.symbol_name(endian, entry)?).into_owned();
@@ -163,7 +164,10 @@ impl<'a, Elf: FileHeader<Endian = Endianness>> Reader<'a, Elf> {
             if name_bytes / 64 > self.file.len() {
                 return Err(damaged("its symbols' names overlap"));
             }
-            let (value, size) = (entry.st_value(endian).into(), entry.st_size(endian).into());
+            let (value, size): (u64, u64) =
+                (entry.st_value(endian).into(), entry.st_size(endian).into());
+            // In memory, a function's symbol is where its code is.
+            let value = if entry.st_type() == elf::STT_FUNC { value & !mode } else { value };
             let place = match table.symbol_section(endian, entry, index)? {
                 _ if index.0 == 0 => Place::Absolute(0),
                 _ if entry.st_type() == elf::STT_FILE => continue,
@@ -177,11 +181,7 @@ impl<'a, Elf: FileHeader<Endian = Endianness>> Reader<'a, Elf> {
             };
             if let Place::Section(section, offset) = place
                 && entry.is_local()
-                && (name == DATA_MARK
-                    || name == CODE_MARK
-                    || name.starts_with("$d.")
-                    || name.starts_with("$xrv")
-                    || name.starts_with("$x."))
+                && is_mapping_symbol(&name)
             {
                 marks.push((section, offset, name.starts_with(DATA_MARK)));
                 name.clear();
@@ -309,4 +309,10 @@ impl<'a, Elf: FileHeader<Endian = Endianness>> Reader<'a, Elf> {
         }
         Ok(())
     }
+}
+
+/// Whether a name marks the start of code or data: `$`, a letter, and perhaps a suffix.
+fn is_mapping_symbol(name: &str) -> bool {
+    let is_letter = matches!(name.as_bytes(), [b'$', b'a'..=b'z'] | [b'$', b'a'..=b'z', b'.', ..]);
+    is_letter || name.starts_with("$xrv")
 }

@@ -61,7 +61,8 @@ fn as_literal_load(forms: &Forms, id: FormId) -> Option<LiteralLoad> {
     let operand: ExprId =
         nodes.find_map(|node| if let Expr::Memory(at) = node.expr { Some(at) } else { None })?;
     let fixup = Fixup { instruction: form.instruction, operand, relocation: None };
-    let target = Target { fixup, relative: false, reach: (*inverse).clone() };
+    let target =
+        Target { fixup, relative: false, region: Default::default(), reach: (*inverse).clone() };
     let form = Form { inputs: vec![Input::Target(target)], ..form.clone() };
     Some(LiteralLoad { base: id, form, pc_alignment, reach })
 }
