@@ -10,8 +10,8 @@ pub mod description_mutation;
 pub mod environment;
 mod folder;
 pub mod helper_oracle;
-pub mod instruction_oracle;
 pub mod mutants;
+pub mod planted;
 pub mod programs;
 pub mod random_clif;
 pub mod scheduling;
@@ -19,6 +19,7 @@ pub mod shapes;
 pub mod signatures;
 pub mod targets;
 pub mod upstream;
+pub mod validation;
 pub mod wasmtime;
 
 pub use command::{Finished, Run, ccgen};

@@ -23,9 +23,18 @@ pub struct Imports<'a> {
 /// Gives a description what its bases have.
 pub fn inherit(description: &mut Description, imports: Imports) -> Result<()> {
     let mut bases = bases(description, imports)?;
-    let Description { isa, warnings, startup, emulator, .. } = description;
+    let Description { isa, warnings, startup, emulator, of_redefined_base, .. } = description;
     for base in &mut bases {
         let Some(change) = changed_machine(&base.isa, isa) else { continue };
+        let is_same_kind =
+            (base.isa.address_width, base.isa.big_endian) == (isa.address_width, isa.big_endian);
+        if let Some(code) = base
+            .startup
+            .as_ref()
+            .filter(|it| is_same_kind && unsuitable(it, &base.isa, isa).is_none())
+        {
+            of_redefined_base.get_or_insert((code.clone(), base.emulator));
+        }
         let files = [base.startup.take().filter(|_| startup.is_none()), base.rules.take()];
         for Companion { name, .. } in files.into_iter().flatten() {
             warnings.warn(format!("`{name}` is not inherited, as {change}"), OWN_FILE);

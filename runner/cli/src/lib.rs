@@ -3,6 +3,7 @@
 //! [`main`] is this crate's interface. The modules are visible only for ccgen's own campaigns and
 //! benchmarks; to embed a compiler, use a crate that `ccgen generate` writes.
 
+mod assembler;
 #[doc(hidden)]
 pub mod build;
 #[doc(hidden)]
@@ -34,4 +35,6 @@ pub mod suite;
 pub mod target;
 mod toolchain;
 
+#[doc(hidden)]
+pub use ccgen_validate::samples;
 pub use commands::main;

@@ -58,6 +58,9 @@ pub struct Description {
     pub rules: Option<Companion>,
     /// The outside program that runs its executables.
     pub emulator: Option<Emulator>,
+    /// The start-up code and the emulator of a base of which it has only redefined instructions. They
+    /// no longer suit the description, but still suit the machine that it is to be compared with.
+    pub(crate) of_redefined_base: Option<(Companion, Option<Emulator>)>,
 }
 
 /// A compiler, and what it takes to run its programs.
@@ -136,7 +139,15 @@ impl Description {
 
     pub(crate) fn new(path: &Path, isa: Isa, [startup, rules]: [Option<Companion>; 2]) -> Self {
         let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        Self { name, isa, warnings: Diagnostics::default(), startup, rules, emulator: None }
+        Self {
+            name,
+            isa,
+            warnings: Diagnostics::default(),
+            startup,
+            rules,
+            emulator: None,
+            of_redefined_base: None,
+        }
     }
 
     pub(crate) fn built_in(target: &ccgen_isa_specs::Target, abi: Option<&str>) -> Result<Self> {
@@ -151,6 +162,7 @@ impl Description {
             startup,
             rules,
             emulator: target.emulator,
+            of_redefined_base: None,
         })
     }
 
@@ -160,7 +172,7 @@ impl Description {
         files.push((&root, &text));
         let ccgen_vadl::Loaded { isa, warnings, .. } = ccgen_vadl::load_files(&root, &files, abi)?;
         let startup = Some(Companion { name: format!("{name}.s"), text: startup });
-        Ok(Self { name, isa, warnings, startup, rules: None, emulator })
+        Ok(Self { name, isa, warnings, startup, rules: None, emulator, of_redefined_base: None })
     }
 
     /// Derives the rules. An error in doing so is a [`LoadError`].

@@ -1,9 +1,9 @@
 //! Random expressions that never trap, and whose results do not depend on a NaN's bits.
 
 use super::program::TYPES;
+use super::random_bits;
 use super::text::{MEMORY, Value, Writer};
 use crate::helper_oracle::Kind;
-use crate::instruction_oracle::random_bits;
 use ccgen_backend::helpers::Float;
 use cranelift_codegen::ir::Type;
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};

@@ -11,15 +11,29 @@ pub use campaign::{Failure, Subject, programs, vector_programs};
 pub use program::Program;
 pub use upstream::Upstream;
 
-use crate::instruction_oracle::random_bits;
+use ccgen_model::mask;
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::{Type, types};
 use cranelift_interpreter::environment::FunctionStore;
 use cranelift_interpreter::interpreter::{Interpreter, InterpreterState};
 use cranelift_interpreter::step::ControlFlow;
+use fastrand::Rng;
 
 /// The number of argument lists with which each program runs.
 pub const RUNS: usize = 3;
+
+/// A number of `width` bits that is often small, or near an end of its signed or unsigned range.
+pub fn random_bits(rng: &mut Rng, width: u8) -> u64 {
+    let near = rng.i64(-4..=4) as u64;
+    let value = match rng.u8(..8) {
+        0 | 1 => near,
+        2 => (1u64 << (width - 1)).wrapping_add(near),
+        3 => (1u64 << rng.u8(..width)).wrapping_add(near),
+        4 => (rng.i64(..) >> rng.u8(..64)) as u64,
+        _ => rng.u64(..),
+    };
+    value & mask(width) as u64
+}
 
 impl Program {
     /// The arguments of each run.

@@ -1,8 +1,8 @@
 //! Every TriCore instruction, against Ghidra's disassembler and QEMU.
 
-use ccgen_model::Action;
-use ccgen_tests::instruction_oracle as oracle;
-use ccgen_tests::targets::{Runner, model};
+use ccgen_model::{Action, InstructionId};
+use ccgen_tests::targets::model;
+use ccgen_tests::validation::Oracles;
 use ccgen_tests::{Run, tool};
 use std::process::Command;
 
@@ -29,7 +29,8 @@ fn encodes_as_pypcode_decodes() {
     const CASES: usize = 40;
     let Some(pypcode) = tool("pypcode") else { return };
     let isa = model("tricore");
-    let cases = oracle::encodings(&isa, 1, CASES);
+    let ids = (0..isa.instructions.len()).map(InstructionId::new);
+    let cases = Vec::from_iter(ids.flat_map(|id| ccgen::samples(&isa, id, CASES, 1)));
     let image = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&image, cases.iter().flat_map(|case| case.1.clone()).collect::<Vec<_>>())
         .unwrap();
@@ -62,17 +63,34 @@ fn encodes_as_pypcode_decodes() {
 
 #[test]
 fn behaves_as_in_qemu() {
-    const CASES: usize = 8;
-    let Some(emulator) = Runner::emulator("tricore", "tricore") else { return };
-    let mut findings = oracle::compare_behaviour(&emulator, &oracle::tricore(), 1, CASES);
-    // The description leaves out the status that float instructions leave in the carry bit.
-    findings
-        .differences
-        .retain(|line| !(oracle::is_tricore_float(line) && line.contains(": byte 8 ")));
-    let shown = &findings.differences[..findings.differences.len().min(40)];
-    assert!(shown.is_empty(), "{} differences:\n{}", findings.differences.len(), shown.join("\n"));
-    assert_eq!(findings.skipped.len(), 17, "{:?}", findings.skipped);
-    assert_eq!(findings.compared, CASES * (model("tricore").instructions.len() - 17));
+    let Some(oracles) = Oracles::of("tricore") else { return };
+    // The start-up code does not survive random values in these two.
+    let validation = oracles.validate("tricore", &["--cases", "8", "--skip", "MTCR_PSW,MTCR_FCX"]);
+    let is_known = |(name, case): &(&str, &serde_json::Value)| {
+        let (text, inputs) = (case["text"].as_str().unwrap(), case["inputs"].as_array().unwrap());
+        let is_zero = |input: &serde_json::Value| {
+            u64::from_str_radix(&input[1].as_str().unwrap()[2..], 16).unwrap().is_multiple_of(32)
+        };
+        let results = case["results"].as_array().unwrap();
+        let is_status = results.iter().all(|it| it["place"].as_str().unwrap().starts_with("PSW"));
+        match text.split(' ').next().unwrap() {
+            // QEMU 7.2 is wrong for `dextr` by 0, for calls through the link register, and for two loads.
+            "dextr" => text.ends_with(", 0") || inputs.iter().any(is_zero),
+            "jli" | "fcalli" => text.ends_with("a11"),
+            // The description leaves out the status that float instructions leave in the carry bit.
+            "ftoiz" | "ftouz" | "itof" | "utof" => is_status,
+            mnemonic => {
+                mnemonic.ends_with(".f") && is_status || ["LD_BU_PRE", "LD_H_S_15"].contains(name)
+            }
+        }
+    };
+    let unknown = validation.differences().filter(|it| !is_known(it));
+    let shown = Vec::from_iter(unknown.take(20).map(|(name, case)| format!("{name}: {case}")));
+    assert!(shown.is_empty(), "{}", shown.join("\n"));
+    // These read the list of free contexts, or bits of the status that nothing else sets.
+    let unrun =
+        ["MFCR_PSW", "MTCR_PSW", "MFCR_FCX", "MTCR_FCX", "CALL", "CALLI", "RET", "CALL_S", "RET_S"];
+    assert_eq!(validation.names(&["emulator"], "skipped"), unrun, "{}", validation.errors);
 }
 
 /// The recursion needs no stack of its own, so only the context save areas would run out.

@@ -15,6 +15,7 @@ mod patch;
 mod run;
 mod test;
 mod usage;
+mod validate;
 mod verify;
 
 use crate::output;
@@ -41,6 +42,7 @@ enum Command {
     Check(check::Args),
     Explain(explain::Args),
     Verify(verify::Args),
+    Validate(validate::Args),
     Compare(compare::Args),
     Generate(generate::Args),
     New(new::Args),
@@ -62,6 +64,7 @@ impl Command {
             Self::Check(args) => check::run(args),
             Self::Explain(args) => explain::run(args),
             Self::Verify(args) => verify::run(args),
+            Self::Validate(args) => validate::run(args),
             Self::Compare(args) => compare::run(args),
             Self::Generate(args) => generate::run(args),
             Self::New(args) => new::run(args),

@@ -3,6 +3,7 @@
 mod arithmetic;
 mod bench;
 mod deletion;
+mod faults;
 mod fuzz;
 mod mutants;
 mod profile;
@@ -33,6 +34,7 @@ enum Command {
     Deletion(deletion::Args),
     /// Changes what instructions do, and tests each machine that results
     Mutants(mutants::Args),
+    Faults(faults::Args),
     Profile(profile::Args),
     Schedule(schedule::Args),
     Signatures(signatures::Args),
@@ -59,6 +61,7 @@ fn main() -> anyhow::Result<ExitCode> {
         Command::Wasm(args) => wasm::run(&args),
         Command::Deletion(args) => Ok(deletion::run(&args)),
         Command::Wasmtime(args) => wasmtime::run(args),
+        Command::Faults(args) => faults::run(&args),
         Command::Fuzz(args) => fuzz::run(&args),
         Command::Mutants(args) => mutants::run(&args),
         Command::Profile(args) => profile::run(&args),
