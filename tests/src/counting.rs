@@ -15,6 +15,35 @@ pub const FLAT: [&str; 4] = ["--memory", "flat", "--memory-base", "0"];
 /// Every instruction of the targets that `qemu-user` runs has this size.
 const INSTRUCTION_BYTES: u64 = 4;
 
+/// The targets that describe the five-stage core, for which a plugin counts cycles.
+pub const FIVE_STAGE_TARGETS: [&str; 2] = ["rv32im", "rv64im"];
+
+/// The cycles that the five-stage core takes beyond one for each instruction.
+#[derive(Clone, Copy, Default)]
+pub struct Lost {
+    /// In waiting for loads and products.
+    pub operands: u64,
+    /// In dividing.
+    pub divisions: u64,
+    /// After jumps and taken branches.
+    pub jumps: u64,
+}
+
+impl Lost {
+    /// All of them.
+    pub fn total(self) -> u64 {
+        self.operands + self.divisions + self.jumps
+    }
+}
+
+impl std::ops::AddAssign for Lost {
+    fn add_assign(&mut self, other: Self) {
+        self.operands += other.operands;
+        self.divisions += other.divisions;
+        self.jumps += other.jumps;
+    }
+}
+
 /// What one run did.
 #[derive(Default)]
 pub struct Profile {
@@ -22,8 +51,12 @@ pub struct Profile {
     pub output: String,
     /// The executed instructions.
     pub instructions: u64,
-    /// The cycles, which only the simulator counts.
+    /// The cycles. QEMU gives them only for the [`FIVE_STAGE_TARGETS`].
     pub cycles: u64,
+    /// Where those targets lose cycles under QEMU, in all and at each instruction.
+    pub lost: Lost,
+    #[allow(missing_docs)]
+    pub lost_by_address: BTreeMap<u64, Lost>,
     /// The size of the code.
     pub code_bytes: u64,
     /// The size of each function, which only QEMU's runs give.
@@ -63,7 +96,8 @@ pub fn code_bytes(executable: &Path) -> Result<u64> {
 
 /// Runs an executable under QEMU, with a plugin that counts.
 pub fn under_qemu(target: &str, executable: &Path) -> Result<Profile> {
-    let source = source_folder().join("count_plugin.c");
+    let is_timed = FIVE_STAGE_TARGETS.contains(&target);
+    let source = source_folder().join(if is_timed { "cycles_plugin.c" } else { "count_plugin.c" });
     let plugin = cached("count", &fs::read(&source)?, "so", |out| {
         let mut clang = Command::new(CLANG);
         output(clang.args(["-O2", "-shared", "-fPIC"]).arg(&source).arg("-o").arg(out)).map(drop)
@@ -74,7 +108,17 @@ pub fn under_qemu(target: &str, executable: &Path) -> Result<Profile> {
     let mut profile = Profile { output: output(&mut qemu)?, ..Profile::default() };
     for line in fs::read_to_string(log.path())?.lines() {
         let numbers = line.split(' ').map(str::parse).collect::<Result<Vec<u64>, _>>()?;
-        let [start, length, runs] = numbers[..] else { bail!("the plugin logged {line:?}") };
+        let (start, length, runs) = match numbers[..] {
+            [start, length, runs] => (start, length, runs),
+            [address, runs, operands, divisions, jumps] => {
+                let lost = Lost { operands, divisions, jumps };
+                *profile.lost_by_address.entry(address).or_default() += lost;
+                profile.lost += lost;
+                profile.cycles += runs + lost.total();
+                (address, 1, runs)
+            }
+            _ => bail!("the plugin logged {line:?}"),
+        };
         profile.instructions += length * runs;
         for index in 0..length {
             *profile.by_address.entry(start + index * INSTRUCTION_BYTES).or_default() += runs;

@@ -4,8 +4,9 @@ use crate::helpers::Helper;
 use crate::midend::{self, Midend};
 use crate::mir::{self, RegSet, Subtarget};
 use crate::regalloc::Allocator;
+use crate::reorder::{self, Interlocks};
 use crate::selection::Rules;
-use crate::{CompiledFunction, Error, Options, Reason};
+use crate::{CompiledFunction, Error, OptLevel, Options, Reason};
 use crate::{emit, frame, isel, layout, peephole, regalloc, schedule};
 use ccgen_model::{Isa, Register};
 use ccgen_tables::Machine;
@@ -14,8 +15,17 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 /// The phases that leave the machine IR, in order.
-const MACHINE_PHASES: [&str; 8] =
-    ["isel", "regalloc", "frame", "peephole", "rename", "block-layout", "schedule", "relax"];
+const MACHINE_PHASES: [&str; 9] = [
+    "isel",
+    "reorder",
+    "regalloc",
+    "frame",
+    "peephole",
+    "rename",
+    "block-layout",
+    "schedule",
+    "relax",
+];
 
 /// A code generator for one machine. Clones share their tables.
 #[derive(Clone)]
@@ -26,6 +36,7 @@ struct Shared {
     midend: Midend,
     rules: Arc<dyn Rules>,
     subtarget: Subtarget,
+    interlocks: Option<Interlocks>,
     /// The registers that every function keeps for the scavenger.
     scratch: RegSet,
 }
@@ -42,9 +53,10 @@ impl Backend {
     #[doc(hidden)]
     pub fn from_tables(machine: Arc<Machine>, rules: Arc<dyn Rules>) -> Self {
         let (midend, subtarget) = (Midend::new(&machine), Subtarget::new(machine));
-        let scratch = frame::parking_scratch(&subtarget);
+        let (scratch, interlocks) =
+            (frame::parking_scratch(&subtarget), Interlocks::of(&subtarget));
         Self(
-            Arc::new(Shared { midend, rules, subtarget, scratch }),
+            Arc::new(Shared { midend, rules, subtarget, interlocks, scratch }),
             Default::default(),
             Allocator::Own,
         )
@@ -126,12 +138,20 @@ impl Shared {
         let legal = self
             .midend
             .run(source, &subtarget.machine, options, &mut |pass, it| observer(pass, it))?;
-        let mut done =
-            |phase, it: &mir::Function| observer(phase, &it.display(subtarget, phase != "isel"));
+        let mut done = |phase, it: &mir::Function| {
+            observer(phase, &it.display(subtarget, !matches!(phase, "isel" | "reorder")));
+        };
 
         let (mut function, rules) = isel::select(subtarget, &*self.rules, options, legal)?;
         done("isel", &function);
         frame::reserve_scratch(subtarget, options, self.scratch, &mut function);
+        if let Some(interlocks) = &self.interlocks
+            && options.schedule
+            && options.opt_level == OptLevel::Speed
+        {
+            reorder::reorder(subtarget, interlocks, &mut function);
+            done("reorder", &function);
+        }
         regalloc::allocate(subtarget, options, allocator, &mut function)?;
         done("regalloc", &function);
         frame::make_frame(subtarget, options, &mut function)?;

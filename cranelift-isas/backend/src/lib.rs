@@ -24,6 +24,7 @@ mod options;
 mod peephole;
 mod prepare;
 mod regalloc;
+mod reorder;
 pub mod rules;
 mod schedule;
 pub mod selection;

@@ -340,6 +340,9 @@ pub struct Shape {
     pub bank: BankId,
     /// The number of instructions.
     pub cost: u8,
+    /// The cycles that they take beyond one each.
+    #[serde(default, skip_serializing_if = "crate::formula::is_default")]
+    pub extra_cycles: u8,
     /// Whether the rule gives other results than IEEE 754's, and is used only on request.
     pub inexact_float: bool,
 }

@@ -1,6 +1,6 @@
 //! What the scheduler knows beside the description's timing: how to predicate, and how to wait.
 
-use crate::Formula;
+use crate::{Formula, Machine};
 use ccgen_model::{FieldId, FieldValues, Graph, InstructionId, Register, index_type};
 use serde::{Deserialize, Serialize};
 
@@ -82,5 +82,14 @@ impl Predication {
     /// A guard, by its number.
     pub fn guard(&self, id: GuardId) -> &Guard {
         &self.guards[id.index()]
+    }
+}
+
+impl Machine {
+    /// The cycles by which a branch that is taken is slower than one that is not.
+    pub fn branch_penalty(&self) -> u8 {
+        let jump = self.glue.jumps.first().and_then(|steps| steps.last());
+        let timing = jump.map(|step| &self.isa[self.forms[step.form.index()].instruction].timing);
+        timing.map_or(0, |timing| self.isa.pipeline.penalty(timing))
     }
 }

@@ -28,7 +28,7 @@ pub struct Settings {
     /// Use float instructions that depart from IEEE 754
     #[arg(long)]
     pub inexact_floats: bool,
-    /// On an exposed pipeline, issue one instruction at a time and pad every wait
+    /// Keep instructions in their order; on an exposed pipeline, issue one at a time and pad every wait
     #[arg(long)]
     pub no_schedule: bool,
     /// Check the IR after each pass and the register allocation, which slows compilation

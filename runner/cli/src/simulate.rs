@@ -4,7 +4,7 @@ use crate::target::Target;
 use anyhow::{Result, anyhow};
 use ccgen_model::Isa;
 use ccgen_object::Executable;
-use ccgen_sim::{Convention, Counts, Ending, Host, Process, Simulator, TRAP_SYMBOL};
+use ccgen_sim::{Convention, Cost, Counts, Ending, Host, Process, Simulator, TRAP_SYMBOL};
 use ccgen_tables::{BankId, Link};
 use cranelift_codegen::ir::TrapCode;
 use serde::Serialize;
@@ -121,6 +121,10 @@ pub struct Report {
     pub instructions: u64,
     /// The cycles that they took.
     pub cycles: u64,
+    /// Those of them in which an instruction waited for an operand or an issue slot.
+    pub stall_cycles: u64,
+    /// Those of them that were lost after jumps and taken branches.
+    pub branch_penalty_cycles: u64,
     /// The size of the program's code.
     pub code_bytes: u64,
     /// The instructions executed, by their names in the description.
@@ -140,10 +144,12 @@ impl Report {
         }
         let [by_instruction, by_function] =
             by_name.map(|sums| sums.into_iter().map(|(name, sum)| (name.into(), sum)).collect());
-        let Counts { instructions, cycles, .. } = *counts;
+        let total: Cost = counts.costs.iter().map(|it| it.1).sum();
         Self {
-            instructions,
-            cycles,
+            instructions: counts.instructions,
+            cycles: counts.cycles,
+            stall_cycles: total.stalls,
+            branch_penalty_cycles: total.branch_penalties,
             code_bytes: executable.code_bytes(),
             by_instruction,
             by_function,

@@ -1,6 +1,7 @@
 //! Translated code.
 
 use crate::slots::Slot;
+use crate::timing::{Passage, Timeline};
 use crate::uop::{Rare, Uop};
 use ccgen_model::InstructionId;
 
@@ -19,6 +20,7 @@ pub struct Block {
     /// Where control goes if the test fails, and if it holds.
     pub exits: [Exit; 2],
     pub runs: u64,
+    /// Its cycles as an exposed pipeline counts them, without stalls.
     pub cycles: u64,
     pub instructions: Box<[(u64, InstructionId)]>,
     pub details: Box<Details>,
@@ -35,6 +37,9 @@ pub struct Details {
     pub sources: Vec<u16>,
     /// For each instruction, the cycle in which it issues.
     pub issue_cycles: Vec<u64>,
+    pub timeline: Timeline,
+    /// For each exit, the passages other than [`Exit::passage`].
+    pub passages: [Vec<Passage>; 2],
     /// The slots whose values at entry matter.
     pub reads: Vec<Slot>,
     /// The slots that it replaces.
@@ -65,6 +70,10 @@ pub struct Exit {
     pub offset: u64,
     /// The address that it last went to, and the number of the block there.
     pub last: (u64, usize),
+    /// Whether it is a jump that is taken, and not the way on to the next instruction.
+    pub is_jump: bool,
+    /// The latest passage that ended here.
+    pub passage: Passage,
 }
 
 /// A block number that is never in use.

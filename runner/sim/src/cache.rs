@@ -2,6 +2,7 @@
 
 use crate::block::{Block, Entry};
 use crate::slots::{Layout, Slot, ZERO};
+use crate::timing::Timer;
 use crate::translate::{Processor, Request};
 use crate::{Fault, Memory};
 use ccgen_model::InstructionId;
@@ -57,13 +58,14 @@ impl<'a> Cache<'a> {
     }
 
     /// Translates a block again without the results that its successors never read, such as flags.
-    pub fn improve(&mut self, memory: &mut Memory, number: usize) {
+    pub fn improve(&mut self, memory: &mut Memory, timer: &mut Timer, number: usize) {
         let mut dead = self.blocks[number].details.writes.clone();
         dead.retain(|&slot| self.is_dead_after(memory, number, slot));
         let entry = self.blocks[number].details.entry;
         let request =
             Request { entry, one_bundle: false, breakpoints: &self.breakpoints, dead: &dead };
         if let Ok(better) = self.processor.translate(memory, &mut self.layout, &request) {
+            timer.settle(&mut self.blocks[number]);
             self.blocks[number] = Block { runs: self.blocks[number].runs, ..better };
         }
     }
@@ -103,15 +105,17 @@ impl<'a> Cache<'a> {
         }
     }
 
-    pub fn discard_last(&mut self) {
-        for (instruction, runs) in self.blocks.pop().iter().flat_map(runs_of) {
+    pub fn discard_last(&mut self, timer: &mut Timer) {
+        let Some(mut block) = self.blocks.pop() else { return };
+        timer.settle(&mut block);
+        for (instruction, runs) in runs_of(&block) {
             *self.retired.entry(instruction).or_default() += runs;
         }
     }
 
-    pub fn clear(&mut self) {
+    pub fn clear(&mut self, timer: &mut Timer) {
         while !self.blocks.is_empty() {
-            self.discard_last();
+            self.discard_last(timer);
         }
         self.chained.clear();
         self.single_bundles.clear();

@@ -2,6 +2,7 @@
 
 use crate::block::{Block, Comparison, Entry, NO_BLOCK};
 use crate::slots::{Slot, Slots};
+use crate::timing::{Timer, Variation};
 use crate::translate::MOST_INSTRUCTIONS;
 use crate::uop::{Access, Code, Place, Rare, Uop};
 use crate::{Cause, Memory};
@@ -15,8 +16,9 @@ pub struct Core<'a> {
     pub isa: &'a Isa,
     pub memory: Memory,
     pub instructions: u64,
-    /// The cycle in which the current block started.
+    /// The cycle in which the current block started, as an exposed pipeline counts: without stalls.
     pub cycles: u64,
+    pub timer: Timer<'a>,
     pub in_flight: Vec<InFlight>,
     address_mask: u64,
 }
@@ -49,6 +51,7 @@ impl<'a> Core<'a> {
             memory: Memory::default(),
             instructions: 0,
             cycles: 0,
+            timer: Timer::new(&isa.pipeline),
             in_flight: Vec::new(),
             address_mask: ccgen_model::mask(isa.address_width) as u64,
         }
@@ -95,11 +98,18 @@ impl<'a> Core<'a> {
                 let entry = Entry { pc, jumps_due: block.details.jumps_due };
                 exit.last = (pc, find(entry).unwrap_or(NO_BLOCK));
             }
-            if exit.last.1 == NO_BLOCK || self.instructions >= limit || block.runs == HOT {
-                let entry = Entry { pc, jumps_due: block.details.jumps_due };
+            let (next, is_hot) = (exit.last.1, block.runs == HOT);
+            if exit.passage.before == self.timer.state {
+                exit.passage.runs += 1;
+                self.timer.state = exit.passage.after;
+            } else {
+                self.timer.pass(blocks, number, holds.into());
+            }
+            if next == NO_BLOCK || self.instructions >= limit || is_hot {
+                let entry = Entry { pc, jumps_due: blocks[number].details.jumps_due };
                 return Reached { block: number, outcome: Ok(entry) };
             }
-            number = exit.last.1;
+            number = next;
         }
     }
 
@@ -225,7 +235,14 @@ impl<'a> Core<'a> {
             Rare::Compute(reference) => return Ok(reference.compute(operands)),
             _ if guard == 0 => {}
             Rare::Fail(ref cause) => return Err(cause.clone().into()),
-            Rare::CutShort(cycles) => self.cycles = self.cycles.wrapping_sub(cycles),
+            Rare::CutShort(cycles) => {
+                self.cycles = self.cycles.wrapping_sub(cycles);
+                self.timer.variations.push(Variation::CutShort(cycles));
+            }
+            Rare::Takes(issue) => {
+                let cycles = (operands[1] as u32).into();
+                self.timer.variations.push(Variation::Takes { issue, cycles });
+            }
             Rare::Promise(Access { place, cycle }) => {
                 let writer = block.instructions[source(block, uops_left)].0;
                 self.in_flight.retain(|result| result.arrives > self.cycles);

@@ -5,7 +5,7 @@ use crate::cache::Cache;
 use crate::execute::{Core, HOT, Interrupted, Reached};
 use crate::slots::{Slots, State};
 use crate::translate::{MOST_INSTRUCTIONS, Processor};
-use crate::{Cause, Fault, Memory};
+use crate::{Cause, Cost, Fault, Memory};
 use ccgen_model::{Decoded, InstructionId, Isa, Register, mask};
 
 /// A processor whose registers start as zero, with no memory mapped.
@@ -37,6 +37,8 @@ pub struct Counts {
     pub cycles: u64,
     /// Each instruction that ran: its address, what it is, and how often. Sorted by address.
     pub by_address: Vec<(u64, InstructionId, u64)>,
+    /// Where the cycles went, sorted by address. A bundle is under its first instruction.
+    pub costs: Vec<(u64, Cost)>,
 }
 
 impl<'a> Simulator<'a> {
@@ -93,7 +95,7 @@ impl<'a> Simulator<'a> {
 
     /// The memory. Code that was translated is forgotten, since it may be about to change.
     pub fn memory_mut(&mut self) -> &mut Memory {
-        self.cache.clear();
+        self.cache.clear(&mut self.core.timer);
         &mut self.core.memory
     }
 
@@ -104,7 +106,7 @@ impl<'a> Simulator<'a> {
 
     /// Sets the addresses before which [`Self::run`] stops.
     pub fn set_breakpoints(&mut self, addresses: Vec<u64>) {
-        self.cache.clear();
+        self.cache.clear(&mut self.core.timer);
         self.cache.breakpoints = addresses;
     }
 
@@ -123,7 +125,7 @@ impl<'a> Simulator<'a> {
         }
         let block = self.cache.translate(memory, self.next, true)?;
         let outcome = self.run_chain(block, 0);
-        self.cache.discard_last();
+        self.cache.discard_last(&mut self.core.timer);
         outcome.map(drop)
     }
 
@@ -144,7 +146,7 @@ impl<'a> Simulator<'a> {
             let first = self.cache.block(&mut self.core.memory, self.next, false)?;
             let last = self.run_chain(first, limit)?;
             if self.cache.blocks[last].runs == HOT {
-                self.cache.improve(&mut self.core.memory, last);
+                self.cache.improve(&mut self.core.memory, &mut self.core.timer, last);
             }
         }
     }
@@ -163,6 +165,7 @@ impl<'a> Simulator<'a> {
             }
             Err(Interrupted { completed, cause }) => {
                 self.cache.count_partly(block, completed);
+                self.core.timer.pass_partly(&self.cache.blocks[block], completed);
                 self.core.instructions += completed as u64;
                 self.core.cycles += self.cache.blocks[block].details.issue_cycles[completed];
                 self.next.pc = self.cache.blocks[block].instructions[completed].0;
@@ -184,6 +187,9 @@ impl<'a> Simulator<'a> {
             (same[0].0.0, same[0].0.1, same.iter().map(|run| run.1).sum())
         };
         let by_address = runs.chunk_by(|a, b| a.0 == b.0).map(total).collect();
-        Counts { instructions: self.core.instructions, cycles: self.core.cycles, by_address }
+        let mut costs = Vec::from_iter(self.core.timer.costs(&self.cache.blocks));
+        costs.sort_unstable_by_key(|it| it.0);
+        let cycles = costs.iter().map(|it| it.1).sum::<Cost>().cycles;
+        Counts { instructions: self.core.instructions, cycles, by_address, costs }
     }
 }

@@ -139,6 +139,8 @@ pub enum Rare {
     Fail(crate::Cause),
     /// If the first operand is set, a jump ends the last bundle this many cycles early.
     CutShort(u64),
+    /// If the first operand is set, the bundle at this place takes as many cycles as the second says.
+    Takes(usize),
     /// If the first operand is set, a result is on its way to a place until the given cycle.
     Promise(Access),
     /// Stops if the first operand is set and a result reaches the place after the given cycle.

@@ -28,6 +28,7 @@ mod legalisation;
 mod linking;
 mod machines;
 mod other_toolchains;
+mod pipelines;
 mod platform_calls;
 mod random_clif;
 mod reisc;

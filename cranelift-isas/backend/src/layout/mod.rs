@@ -4,6 +4,7 @@
 //! The order of the blocks was chosen before selection. What is new here is which edges needed moves.
 
 mod tails;
+mod unroll;
 
 use crate::frame::Writer;
 use crate::mir::{Block, BlockKind, Function, Handler, Label, Place, Subtarget};
@@ -18,7 +19,15 @@ pub(crate) fn lay_out(
     bypass_empty(function);
     place_edges(function);
     match options.opt_level {
-        OptLevel::Speed => tails::duplicate(function),
+        OptLevel::Speed if subtarget.is_exposed => tails::duplicate(function, None),
+        OptLevel::Speed => {
+            let penalty = subtarget.machine.branch_penalty();
+            choose_polarities(subtarget, function);
+            tails::duplicate(function, Some(penalty));
+            if penalty > 0 {
+                unroll::unroll(subtarget, penalty, function);
+            }
+        }
         OptLevel::Size => tails::merge(subtarget, function),
         OptLevel::None => {}
     }
@@ -26,20 +35,40 @@ pub(crate) fn lay_out(
     for position in 0..function.blocks.len() {
         let following = function.blocks.get(position + 1).map(|block| block.label);
         let block = &mut function.blocks[position];
-        let Some(target) = block.next.take_if(|next| Some(*next) != following) else { continue };
-        if following.is_some()
-            && block.branch() == following
-            && let Some(last) = block.insts.last_mut()
-            && let Some(inverse) = subtarget.inverted(last, target)
-        {
-            (*last, block.next) = (inverse, following);
-            continue;
+        if block.next != following && following.is_some() && block.branch() == following {
+            invert(subtarget, block);
         }
+        let Some(target) = block.next.take_if(|next| Some(*next) != following) else { continue };
         (writer.frame, writer.location) = (block.frame, block.location);
         writer.jump(target, 0)?;
         block.insts.append(&mut writer.insts);
     }
     Ok(())
+}
+
+/// Exchanges the target of a block's last branch with its `next`, if the branch has an inverse.
+fn invert(subtarget: &Subtarget, block: &mut Block) {
+    if let (Some(target), Some(next)) = (block.branch(), block.next)
+        && let Some(last) = block.insts.last_mut()
+        && let Some(inverse) = subtarget.inverted(last, next)
+    {
+        (*last, block.next) = (inverse, Some(target));
+    }
+}
+
+/// Has each branch fall through if it can. One that needs a jump as well takes the hotter way itself.
+fn choose_polarities(subtarget: &Subtarget, function: &mut Function) {
+    let positions = function.positions();
+    for position in 0..function.blocks.len() {
+        let blocks = &mut function.blocks;
+        let ways = blocks[position].branch().zip(blocks[position].next);
+        let Some((target, next)) = ways else { continue };
+        let [target, next] = [target, next].map(|label| positions[label.index()] as usize);
+        let heat = |at: usize| (!blocks[at].cold, blocks[at].loop_depth);
+        if next != position + 1 && (target == position + 1 || heat(next) > heat(target)) {
+            invert(subtarget, &mut blocks[position]);
+        }
+    }
 }
 
 /// Sends every reference to an empty block on to where that leads, and drops the block.

@@ -4,33 +4,59 @@ use crate::mir::{Block, BlockKind, Flow, Function, Inst, Label, RegSet, Subtarge
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
-/// The longest block that is copied to save a jump to it.
+/// The most instructions that are copied to save a jump, outside loops.
 const MOST_COPIED: usize = 4;
+/// The same in a loop, for each cycle that the jump takes beyond the first.
+const MOST_COPIED_PER_CYCLE: usize = 3;
 
 /// The most blocks that each is compared with, which keeps the work linear.
 const MOST_COMPARED: usize = 24;
 
-/// Replaces a jump to a short return, or to a short test that leads back here, by a copy.
-pub(super) fn duplicate(function: &mut Function) {
+/// Replaces a jump by a copy of the code that it leads to, up to a point where that code leaves,
+/// comes back here, or takes a jump or a loop's branch anyway.
+///
+/// `penalty` is that of a taken branch. An exposed pipeline has none: there only one short block is
+/// copied, as jumps to a shared one are what if-conversion looks for.
+pub(super) fn duplicate(function: &mut Function, penalty: Option<u8>) {
     let positions = function.positions();
     let blocks = &mut function.blocks;
     for position in 0..blocks.len() {
-        let (block, following) =
-            (&blocks[position], blocks.get(position + 1).map(|block| block.label));
+        let (block, following) = (&blocks[position], blocks.get(position + 1).map(|it| it.label));
         let Some(next) = block.next.filter(|&next| Some(next) != following) else { continue };
-        let tail = &blocks[positions[next.index()] as usize];
-        let leaves = tail.next.is_none() && !tail.insts.is_empty();
-        let returns_here = following.is_some()
-            && tail.branch().is_some()
-            && [tail.branch(), tail.next].contains(&following);
-        let is_small = tail.insts.len() <= MOST_COPIED
-            && !tail.insts.iter().any(|it| matches!(it.flow, Flow::Call(_)));
-        if (leaves || returns_here) && is_small && !block.cold && block.branch().is_none() {
-            let (insts, next, frame) = (tail.insts.clone(), tail.next, tail.frame);
-            let block = &mut blocks[position];
-            block.insts.extend(insts);
-            (block.next, block.frame) = (next, frame);
+        if block.cold || block.branch().is_some() {
+            continue;
         }
+        let first = positions[next.index()] as usize;
+        let in_loop = penalty.filter(|_| blocks[first].loop_depth > 0);
+        let mut room = in_loop.map_or(MOST_COPIED, |penalty| {
+            2 * MOST_COPIED + MOST_COPIED_PER_CYCLE * usize::from(penalty.min(4))
+        });
+        let mut end = None;
+        for (at, tail) in blocks.iter().enumerate().skip(first).take(room) {
+            let calls = tail.insts.iter().any(|it| matches!(it.flow, Flow::Call(_)));
+            if tail.insts.len() > room || calls || at == position {
+                break;
+            }
+            room -= tail.insts.len();
+            let leaves = tail.next.is_none() && !tail.insts.is_empty();
+            let returns_here = following.is_some()
+                && tail.branch().is_some()
+                && [tail.branch(), tail.next].contains(&following);
+            let jumps = tail.next.is_some_and(|it| positions[it.index()] as usize != at + 1);
+            let goes_round = tail.branch().is_some_and(|it| positions[it.index()] as usize <= at);
+            if leaves || returns_here || in_loop.is_some() && (jumps || goes_round) {
+                end = Some(at);
+                break;
+            } else if in_loop.is_none() || tail.next.is_none() {
+                break;
+            }
+        }
+        let Some(last) = end else { continue };
+        let insts = Vec::from_iter(blocks[first..=last].iter().flat_map(|it| &it.insts).copied());
+        let Block { next, frame, .. } = blocks[last];
+        let block = &mut blocks[position];
+        block.insts.extend(insts);
+        (block.next, block.frame) = (next, frame);
     }
 }
 

@@ -59,6 +59,7 @@ fn random_machine(rng: &mut Rng) -> Machine {
                     right,
                     bank,
                     cost: 1,
+                    extra_cycles: 0,
                     inexact_float: false,
                 });
             }

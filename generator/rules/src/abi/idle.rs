@@ -33,8 +33,10 @@ pub fn find_nop(isa: &Isa, splits: &[Split]) -> Option<Form> {
                 && case.constraints.is_empty()
                 && split.terms.value(case.undefined) == Some(0)
         })?;
+        // One that is there to wait comes first, and a slow one whose result is dropped last.
         let rank = (
-            timing.cycles.is_none(),
+            timing.cycles.is_none() || !instruction.effects.is_empty(),
+            timing.cycles.is_some() || timing.ready_after.is_some(),
             instruction.bytes,
             timing.result_delay,
             instruction.fields.len() < 2,

@@ -39,6 +39,20 @@ impl Forms<'_> {
             + i32::from(timing.result_delay.min(2))
     }
 
+    /// The cycles that code takes to issue, beyond one for each instruction.
+    pub fn extra_cycles(&self, code: &[Step]) -> u8 {
+        let each =
+            code.iter().map(|it| self.instruction(it.form).cycles_at_reset(&self[it.form].fields));
+        each.fold(0u8, |total, cycles| total.saturating_add((cycles - 1).min(255) as u8))
+    }
+
+    /// What code costs in cycles, beside its [`Forms::expense`]. Scheduling hides most of a latency.
+    pub fn slowness(&self, code: &[Step]) -> i32 {
+        let latencies = code.iter().filter_map(|it| self.instruction(it.form).timing.ready_after);
+        INSTRUCTION * i32::from(self.extra_cycles(code))
+            + latencies.map(|latency| i32::from(latency) - 1).sum::<i32>()
+    }
+
     /// Orders sequences by cost, then by size, then by how plain their forms are.
     pub fn expense(&self, code: &[Step]) -> (i32, u32) {
         let bytes = code.iter().map(|step| {

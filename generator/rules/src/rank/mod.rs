@@ -2,7 +2,9 @@
 //! pattern, and orders what is left.
 //!
 //! Selection is greedy, so the rule that saves most goes first. What a rule saves is what its
-//! pattern would cost one operation at a time, less what its code costs.
+//! pattern would cost one operation at a time, less what its code costs. Cycles decide only
+//! among the rules for one pattern. A slow rule for a larger one keeps its rank, as it saves bytes,
+//! and the selector passes it over when it aims at speed.
 
 mod spellings;
 
@@ -30,6 +32,8 @@ pub struct Rank {
     bytes: u32,
     /// Between constant loads of one size, the one for small numbers is the natural choice.
     upper: bool,
+    /// The cycles that the code takes beyond one for each instruction.
+    pub(crate) extra_cycles: u8,
 }
 
 impl Rank {
@@ -72,6 +76,7 @@ fn price(forms: &Forms, rule: &Rule) -> (i32, Reverse<u32>, u32) {
     let target = rule.code.last().and_then(|step| forms.target(step.form));
     let awkward = target
         .map_or(0, |target| 4 * i32::from(!target.relative) + 3 * i32::from(span(target) < 8));
+    let cost = cost + forms.slowness(&rule.code);
     (cost + awkward + 64 * i32::from(rule.inexact_float), Reverse(target.map_or(0, span)), bytes)
 }
 
@@ -214,10 +219,11 @@ pub fn rank(forms: &Forms, mut rules: Vec<Rule>, dialect: Dialect) -> Vec<Rule> 
         let upper = rule.pattern.top().op == Op::Immediate && rule.constants.iter().any(is_upper);
         rule.rank = Rank {
             uncovered: Reverse(0),
-            loss: cost - worth(forms, rule),
+            loss: cost - forms.slowness(&rule.code) - worth(forms, rule),
             reach,
             bytes: bytes >> 8,
             upper,
+            extra_cycles: forms.extra_cycles(&rule.code),
         };
     }
     rules.sort_by_cached_key(|rule| (group(rule), rule.rank, price(forms, rule).2));

@@ -94,6 +94,7 @@ fn shape(rule: &Rule) -> Option<Shape> {
         right,
         bank,
         cost,
+        extra_cycles: rule.rank.extra_cycles,
         inexact_float: rule.inexact_float,
     })
 }

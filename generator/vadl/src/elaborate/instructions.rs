@@ -3,14 +3,12 @@
 use super::Elaborator;
 use super::formats::{Format, Instance};
 use super::text::text_roots;
-use super::values::{Type, Value};
+use super::values::Value;
 use crate::diagnostics::{Checked, Problem};
 use crate::limits;
 use crate::overlap::{Clash, clashes};
 use crate::syntax::{Binding, Body, Definition, DefinitionId, Name, Tree};
-use ccgen_model::{
-    Action, Expr, ExprId, FieldId, Instruction, InstructionId, Text, Timing, Traits,
-};
+use ccgen_model::{Action, Expr, ExprId, FieldId, Instruction, InstructionId, Text, Traits};
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
@@ -232,33 +230,6 @@ impl Elaborator<'_> {
         }
         let any = excluded.into_iter().reduce(|a, b| self.build.or(a, b));
         Ok(any.filter(|&any| self.build.value(any) != Some(0)))
-    }
-
-    fn timing(&mut self, definition: &Definition) -> Checked<Timing> {
-        let slot = self.annotation_value(definition, "slot").map(|tree| {
-            let (name, slots) = (self.string(tree)?, &self.isa.pipeline.slots);
-            slots.iter().position(|slot| slot.0 == name).map(|position| position as u8).ok_or_else(
-                || {
-                    self.fault(tree, format!("there is no issue slot `{name}`"))
-                    .help("declare it on the instruction set with `[issue slot : \"name\", count]`")
-                    .suggest(&name, slots.iter().map(|slot| &slot.0))
-                },
-            )
-        });
-        let cycles =
-            self.annotation_value(definition, "cycles").map(|tree| match self.evaluate(tree)? {
-                Value::Typed(cycles) => Ok(cycles.id),
-                other => self.convert(other, Type::bits(32), tree),
-            });
-        Ok(Timing {
-            result_delay: self
-                .annotated_number::<u8>(definition, "latency")?
-                .unwrap_or(1)
-                .saturating_sub(1),
-            branch_delay: self.annotated_number(definition, "delay cycles")?.unwrap_or(0),
-            slot: slot.transpose()?,
-            cycles: cycles.transpose()?,
-        })
     }
 
     fn traits(&mut self, definition: &Definition, encoding: &Definition) -> Checked<Traits> {

@@ -25,6 +25,7 @@ mod registers;
 mod statements;
 mod tensors;
 mod text;
+mod timing;
 mod values;
 
 use crate::diagnostics::{Checked, Problem, Problems};

@@ -110,25 +110,6 @@ impl Elaborator<'_> {
         Ok(Some((start, size)))
     }
 
-    fn pipeline(&mut self, isa: &Definition) -> Checked<()> {
-        for values in self.annotations(isa, "issue slot") {
-            let &[name, count] = values else { continue };
-            let slot: (String, u8) = (self.string(name)?, self.bounded(count)?);
-            let slots = &mut self.isa.pipeline.slots;
-            slots.retain(|other| other.0 != slot.0);
-            if slot.1 == 0 || slots.len() >= crate::limits::LIST {
-                return Err(
-                    self.fault(count, "a bundle has 1 to 255 kinds of slot, and 1 to 255 of each")
-                );
-            }
-            slots.push(slot);
-        }
-        if let Some(field) = self.annotated_string(isa, "bundle field")? {
-            self.isa.pipeline.bundle_field = Some(field);
-        }
-        Ok(())
-    }
-
     fn memory_traits(&mut self, memory: &Definition) -> Checked<()> {
         self.isa.platform.access_alignment = self.annotated_alignment(memory)?;
         for (name, is_big) in [("big endian", true), ("little endian", false)] {

@@ -140,7 +140,11 @@ fn trace(process: &mut Process, isa: &Isa, executable: &Executable, limit: u64) 
 
 fn summary(report: &Report) -> String {
     let Report { instructions, cycles, code_bytes, .. } = *report;
-    let totals = [("instructions", instructions), ("cycles", cycles), ("code bytes", code_bytes)];
+    let lost =
+        [("stalls", report.stall_cycles), ("branch penalties", report.branch_penalty_cycles)];
+    let totals = [("instructions", instructions), ("cycles", cycles)].into_iter();
+    let totals =
+        totals.chain(lost.into_iter().filter(|it| it.1 > 0)).chain([("code bytes", code_bytes)]);
     let totals = totals.map(|(name, total)| vec![name.into(), total.to_string()]);
     let ranking = |heading: &str, counts: &BTreeMap<String, u64>| {
         let mut ranked = Vec::from_iter(counts);
@@ -153,6 +157,6 @@ fn summary(report: &Report) -> String {
         rows
     };
     let by_instruction = ranking("instruction", &report.by_instruction);
-    let tables = [totals.into(), by_instruction, ranking("function", &report.by_function)];
+    let tables = [totals.collect(), by_instruction, ranking("function", &report.by_function)];
     tables.map(|rows| messages::table(&rows, |column| column > 0)).join("\n")
 }

@@ -5,6 +5,7 @@ use super::values::{FALSE, Kind, Node, TRUE, Value, Values};
 use crate::Cause;
 use crate::block::{Block, Comparison, Details, Exit, NO_BLOCK, Test};
 use crate::slots::{FIRST_STATE, Slot, ZERO};
+use crate::timing::Passage;
 use crate::uop::{Code, Uop};
 
 pub const TOO_LARGE: Cause = Cause::Unsupported("a behaviour of over 16,000 operations");
@@ -24,8 +25,9 @@ pub fn allocate(mut values: Values, ending: Ending, address_mask: u64) -> Result
     let Ending { mut taken, mut exits, mut written, dead } = ending;
     let writes = written.iter().map(|write| write.0).collect();
     written.retain(|write| !dead.contains(&write.0));
+    let mut jump = 1;
     while let Some(inner) = values.negated(taken) {
-        taken = inner;
+        (taken, jump) = (inner, 1 - jump);
         exits.reverse();
     }
     let results = written.iter().map(|write| write.1);
@@ -56,9 +58,10 @@ pub fn allocate(mut values: Values, ending: Ending, address_mask: u64) -> Result
         }
     }
     let (a, (b, imm)) = (emitter.slot(left)?, emitter.slot_or_constant(right));
-    let exits = exits.map(|exit| {
-        let (base, offset) = emitter.slot_or_constant(exit);
-        Exit { base, offset, last: (offset, NO_BLOCK) }
+    let exits = [0, 1].map(|way| {
+        let (base, offset) = emitter.slot_or_constant(exits[way]);
+        let (is_jump, passage) = (way == jump, Passage::NONE);
+        Exit { base, offset, last: (offset, NO_BLOCK), is_jump, passage }
     });
     let Emitter { uops, sources, reads, .. } = emitter;
     let details = Details { rare: values.rare, sources, reads, writes, ..Details::default() };

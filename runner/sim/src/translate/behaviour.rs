@@ -5,7 +5,7 @@ use super::values::{FALSE, TRUE, Value, low_bits};
 use super::{Fetched, Translator};
 use crate::Cause;
 use crate::slots::FIRST_STATE;
-use crate::uop::{Code, Place, Reference};
+use crate::uop::{Code, Place, Rare, Reference};
 use ccgen_model::{Action, Expr, ExprId, FileId, Instruction, Node, Register, mask};
 
 /// An index that depends on a register is compared with each possible one.
@@ -51,16 +51,27 @@ impl<'t, 'a> Behaviour<'t, 'a> {
                 self.block.fail_if(guard, || Cause::Exception(name.clone()));
             }
         }
+        if let Some(cycles) = instruction.timing.cycles.filter(|_| instruction.has_varying_cycles())
+        {
+            let (cycles, issue) = (self.value(cycles, TRUE)?.low, self.block.timeline.issues.len());
+            self.block.values.effect(Rare::Takes(issue), &[TRUE, cycles], true);
+            self.block.timeline.varies = true;
+        }
         let mut changes = Vec::new();
         for effect in &instruction.effects {
             let guard = self.guard(effect.guard)?;
             match effect.action {
                 _ if guard == FALSE => {}
                 Action::Register { file, index, low, value } => {
-                    let width = instruction.graph[value].width;
+                    let (width, pipeline) =
+                        (instruction.graph[value].width, &self.block.isa.pipeline);
+                    let is_loaded =
+                        pipeline.loads_ready_after.is_some() && instruction.is_loaded(value);
+                    let ready_after = pipeline.ready_after(&instruction.timing, is_loaded);
                     let value = self.value(value, guard)?;
                     for (chosen, register) in self.candidates(file, index, guard)? {
                         let guard = self.block.values.both(guard, chosen);
+                        self.block.issuing.writes.push((register, ready_after));
                         changes.push((guard, Change::Register { register, low, width, value }));
                     }
                 }
@@ -188,6 +199,7 @@ impl<'t, 'a> Behaviour<'t, 'a> {
         for (chosen, register) in self.candidates(file, index, when)? {
             let read = self.block.values.both(when, chosen);
             self.conditional |= self.block.check_read(read, Place::Register(register), FALSE);
+            self.block.issuing.reads.push(register);
             let content = self.block.read_register(register)?;
             value = self.block.values.choose(chosen, content, value);
         }

@@ -13,6 +13,7 @@ mod values;
 use crate::block::{Block, Entry};
 use crate::memory::PAGE;
 use crate::slots::{Layout, Slot, State};
+use crate::timing::{Issue, Timeline};
 use crate::uop::{Code, Rare};
 use crate::{Cause, Fault, Memory};
 use behaviour::{Behaviour, Change};
@@ -110,7 +111,10 @@ impl<'a> Processor<'a> {
             pc = self.after(&bundle[bundle.len() - 1]);
             match translator.jump_now() {
                 (FALSE, _) => {}
-                (Value::Const(_), Value::Const(target)) => pc = target,
+                (Value::Const(_), Value::Const(target)) => {
+                    translator.follow_jump();
+                    pc = target;
+                }
                 jump => break jump,
             }
             let ends = request.one_bundle
@@ -151,6 +155,11 @@ struct Translator<'a> {
     written: Vec<(Slot, Value)>,
     instructions: Vec<(u64, InstructionId)>,
     issue_cycles: Vec<u64>,
+    timeline: Timeline,
+    /// The bundle in hand, as the pipeline sees it.
+    issuing: Issue,
+    /// The place in the timeline of the latest bundle that may jump.
+    last_jump: Option<usize>,
     /// The cycle in which the next bundle issues.
     cycle: u64,
     jumps: Vec<Jump>,
@@ -170,6 +179,9 @@ impl<'a> Translator<'a> {
             written: Vec::new(),
             instructions: Vec::new(),
             issue_cycles: Vec::new(),
+            timeline: Timeline::default(),
+            issuing: Issue::default(),
+            last_jump: None,
             cycle: 0,
             jumps: Vec::new(),
             hazards: Hazards::new(processor.delays),
@@ -193,6 +205,18 @@ impl<'a> Translator<'a> {
         let first = self.instructions.len();
         let mut cycles = 1;
         let mut changes = Vec::new();
+        let (timing, penalty) =
+            (&isa[bundle[0].decoded.instruction].timing, isa.pipeline.branch_penalty);
+        // The slots of a bundle are checked, and never waited for.
+        let slot = timing.slot.filter(|_| isa.pipeline.bundle_field.is_none());
+        self.issuing = Issue {
+            address: bundle[0].pc,
+            end: first + bundle.len(),
+            slot: slot.map(|kind| (kind, timing.busy.unwrap_or(1))),
+            cycles: 1,
+            penalty: penalty.unwrap_or(0),
+            ..Issue::default()
+        };
         for fetched @ &Fetched { pc, ref decoded } in bundle {
             let instruction = &isa[decoded.instruction];
             self.values.instruction = self.instructions.len() as u16;
@@ -200,7 +224,12 @@ impl<'a> Translator<'a> {
             self.issue_cycles.push(self.cycle);
             if let Some(count) = instruction.timing.cycles {
                 let mut leaves = Placed { fields: &decoded.fields, pc };
-                cycles = cycles.max(instruction.graph.evaluate(count, &mut leaves) as u32);
+                // Exposed latencies are counted as the compiler counts them, with registers as zero.
+                let at_reset = instruction.graph.evaluate(count, &mut leaves) as u32;
+                cycles = cycles.max(at_reset);
+                if !instruction.has_varying_cycles() {
+                    self.issuing.cycles = self.issuing.cycles.max(at_reset.into());
+                }
             }
             let behaviour = Behaviour::new(self, fetched);
             changes.push(behaviour.changes().map_err(|cause| Fault { pc, cause })?);
@@ -211,7 +240,20 @@ impl<'a> Translator<'a> {
             committed.map_err(|cause| Fault { pc: fetched.pc, cause })?;
         }
         self.cycle += u64::from(cycles);
+        self.timeline.issues.push(std::mem::take(&mut self.issuing));
         Ok(())
+    }
+
+    /// The bundle that pays for a jump that takes effect now. One that issued in an earlier block
+    /// is out of sight, so the last of its delay stands in for it.
+    fn jumper(&self) -> usize {
+        self.last_jump.unwrap_or(self.timeline.issues.len() - 1)
+    }
+
+    /// Notes that the block goes on at the target of a jump.
+    fn follow_jump(&mut self) {
+        let (jump, last) = (self.jumper(), self.timeline.issues.len() - 1);
+        self.timeline.issues[last].jump = Some(jump);
     }
 
     fn commit(
@@ -241,6 +283,8 @@ impl<'a> Translator<'a> {
         if taken == FALSE {
             return Ok(());
         }
+        self.issuing.penalty = self.isa.pipeline.penalty(&instruction.timing);
+        self.last_jump = Some(self.timeline.issues.len());
         for earlier in 0..self.jumps.len() {
             let both = self.values.both(self.jumps[earlier].taken, taken);
             self.fail_if(both, || Cause::JumpsOverlap);
@@ -300,11 +344,14 @@ impl<'a> Translator<'a> {
             self.write_slot(State::JumpTarget(left), target)?;
         }
         self.keep_promises_after(self.cycle - self.cut_short);
+        self.timeline.last_jump = self.jumper();
+        self.timeline.varies |= self.cut_short > 0;
         let ending = allocate::Ending { taken, exits, written: self.written, dead: request.dead };
         let mut block = allocate::allocate(self.values, ending, low_bits(self.isa.address_width))?;
         block.cycles = self.cycle;
         block.instructions = self.instructions.into();
         block.details.issue_cycles = self.issue_cycles;
+        block.details.timeline = self.timeline;
         block.details.entry = request.entry;
         block.details.jumps_due = jumps_due;
         Ok(block)

@@ -21,6 +21,9 @@ pub struct Args {
     /// Optimise both sides for size, and compare bytes
     #[arg(long)]
     size: bool,
+    /// Compare the cycles of the five-stage core, and show where each side loses them
+    #[arg(long, conflicts_with = "size")]
+    cycles: bool,
     /// List this function from both builds, with how often each instruction ran
     #[arg(long, value_name = "FUNCTION")]
     list: Option<String>,
@@ -37,12 +40,19 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let all = programs::programs_in("benchmarks")?;
     let names = if args.programs.is_empty() { &all } else { &args.programs };
     let results: Vec<_> = names.par_iter().map(|name| measure(args, name)).collect();
-    let figure = |b: &Build| if args.size { b.profile.code_bytes } else { b.profile.instructions };
+    let figure = |Build { profile, .. }: &Build| match (args.size, args.cycles) {
+        (true, _) => profile.code_bytes,
+        (_, true) => profile.cycles,
+        _ => profile.instructions,
+    };
     let mut ratios = Vec::new();
     println!("{:24} {:>11} {:>11}  ratio", "", "ccgen", "native");
     for (name, result) in names.iter().zip(&results) {
         match result {
-            Ok([ours, native]) => ratios.push(row(name, figure(ours), figure(native))),
+            Ok(both @ [ours, native]) => {
+                let note = if args.cycles { shares(both) } else { String::new() };
+                ratios.push(row(name, figure(ours), figure(native), &note));
+            }
             Err(error) => println!("{name:24} failed: {error:#}"),
         }
     }
@@ -57,9 +67,21 @@ pub fn geometric_mean(ratios: &[f64]) -> f64 {
     (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp()
 }
 
-fn row(name: &str, ours: u64, native: u64) -> f64 {
+/// What the cycles of each side go to, in hundredths of the native ones.
+fn shares(both: &[Build; 2]) -> String {
+    let share = |cycles: u64| 100.0 * cycles as f64 / both[1].profile.cycles as f64;
+    let pair = |name: &str, of: fn(&Profile) -> u64| {
+        format!("  {name} {:4.1}/{:4.1}", share(of(&both[0].profile)), share(of(&both[1].profile)))
+    };
+    pair("issue", |it| it.instructions)
+        + &pair("stalls", |it| it.lost.operands)
+        + &pair("division", |it| it.lost.divisions)
+        + &pair("jumps", |it| it.lost.jumps)
+}
+
+fn row(name: &str, ours: u64, native: u64, note: &str) -> f64 {
     let ratio = ours as f64 / native as f64;
-    println!("{name:24} {ours:11} {native:11} {ratio:6.3}");
+    println!("{name:24} {ours:11} {native:11} {ratio:6.3}{note}");
     ratio
 }
 
@@ -95,7 +117,7 @@ fn details(args: &Args, [ours, native]: &[Build; 2]) -> Result<()> {
     functions.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
     for (name, &count) in functions.into_iter().take(FUNCTIONS_SHOWN) {
         let theirs = native.profile.by_function.get(native_name(name));
-        row(&format!("  {name}"), count, theirs.copied().unwrap_or(0));
+        row(&format!("  {name}"), count, theirs.copied().unwrap_or(0), "");
     }
     if let (Some(name), Some(own), Some(other)) = (&args.list, &ours.executable, &native.executable)
     {
@@ -110,17 +132,19 @@ fn native_name(name: &str) -> &str {
     if name == "__original_main" { "main" } else { name }
 }
 
-/// Prints the instructions of a function that ran.
+/// Prints the instructions of a function that ran: how often, and how many cycles each lost.
 fn list(executable: &Path, function: &str, profile: &Profile) -> Result<()> {
     println!("\n{function} in {}:", executable.display());
     let mut objdump = Command::new("llvm-objdump-19");
     objdump.args(["--no-show-raw-insn", "--mattr=+all,+m"]);
     let listing = output(objdump.arg(format!("--disassemble-symbols={function}")).arg(executable))?;
     for (address, text) in listing.lines().filter_map(|line| line.trim().split_once(':')) {
-        let runs = u64::from_str_radix(address, 16).ok().and_then(|at| profile.by_address.get(&at));
+        let Ok(at) = u64::from_str_radix(address, 16) else { continue };
+        let lost = profile.lost_by_address.get(&at).map(|it| it.total()).filter(|&it| it > 0);
+        let lost = lost.map(|it| format!("+{it}")).unwrap_or_default();
         let text = text.split(['<', '/']).next().unwrap_or(text).trim().replace('\t', " ");
-        if let Some(runs) = runs {
-            println!("{runs:9} {address}: {text}");
+        if let Some(runs) = profile.by_address.get(&at) {
+            println!("{runs:9} {lost:9} {address}: {text}");
         }
     }
     Ok(())

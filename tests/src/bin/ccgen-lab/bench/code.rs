@@ -1,4 +1,4 @@
-//! The instructions and bytes of the benchmarks, against those of other compilers.
+//! The instructions, cycles and bytes of the benchmarks, against those of other compilers.
 
 use super::page::{Part, Row, ratio, row, table};
 use crate::profile::geometric_mean;
@@ -10,7 +10,7 @@ use ccgen_tests::upstream::{SameClif, UPSTREAM_TARGETS};
 use rayon::prelude::*;
 use std::fs;
 
-/// The target on which checked memory and size are measured.
+/// The target on which cycles, checked memory and size are measured.
 const SMALL: &str = NATIVE_TARGETS[0];
 /// The length of the README's bar for a ratio of 1.
 const BAR: f64 = 20.0;
@@ -19,6 +19,7 @@ const BAR: f64 = 20.0;
 #[derive(Clone, Copy, PartialEq)]
 enum Measure {
     Flat(&'static str),
+    Cycles,
     Checked,
     Bytes,
     SameClif(&'static str),
@@ -26,7 +27,11 @@ enum Measure {
 
 impl Measure {
     fn all() -> impl Iterator<Item = Self> {
-        let native = NATIVE_TARGETS.map(Self::Flat).into_iter().chain([Self::Checked, Self::Bytes]);
+        let native = NATIVE_TARGETS.map(Self::Flat).into_iter().chain([
+            Self::Cycles,
+            Self::Checked,
+            Self::Bytes,
+        ]);
         native.chain(UPSTREAM_TARGETS.map(Self::SameClif))
     }
 
@@ -34,6 +39,7 @@ impl Measure {
     fn names(self) -> [String; 3] {
         let (column, counts, against) = match self {
             Self::Flat(it) => (format!("flat {it}"), format!("instructions, flat, {it}"), "-O3"),
+            Self::Cycles => ("cycles".into(), format!("cycles, flat, {SMALL}"), "-O3"),
             Self::Checked => ("checked".into(), format!("instructions, checked, {SMALL}"), "-O3"),
             Self::Bytes => {
                 ("bytes".into(), format!("code bytes at `--opt size`, flat, {SMALL}"), "-Os")
@@ -63,11 +69,13 @@ impl Measure {
             check("our code", &ours.output)?;
             anyhow::Ok(match self {
                 Self::Bytes => (ours.code_bytes, theirs.code_bytes),
+                Self::Cycles => (ours.cycles, theirs.cycles),
                 _ => (ours.instructions, theirs.instructions),
             })
         };
         let (ours, theirs) = match self {
             Self::Flat(target) => against_native(target, "-O3", &FLAT)?,
+            Self::Cycles => against_native(SMALL, "-O3", &FLAT)?,
             Self::Checked => against_native(SMALL, "-O3", &[])?,
             Self::Bytes => against_native(SMALL, "-Os", &[&FLAT[..], &["--opt", "size"]].concat())?,
             Self::SameClif(target) => {
@@ -91,6 +99,7 @@ impl Measure {
 pub struct Native {
     pub output: String,
     instructions: u64,
+    cycles: u64,
     code_bytes: u64,
 }
 
@@ -98,13 +107,14 @@ impl Native {
     /// Nothing here depends on ccgen, so it is counted once and kept beside the build.
     pub fn of(name: &str, target: &str, level: &str) -> Result<Self> {
         let executable = programs::whole_program(name, Some(target), level)?;
-        let counts = cached(name, &executable.file_name(), "json", |out| {
+        let counts = cached(name, &executable.file_name(), "counts", |out| {
             let run = counting::under_qemu(target, &executable)?;
-            let counts = (run.output, run.instructions, run.code_bytes);
+            let counts = (run.output, run.instructions, run.cycles, run.code_bytes);
             Ok(fs::write(out, serde_json::to_string(&counts)?)?)
         })?;
-        let (output, instructions, code_bytes) = serde_json::from_slice(&fs::read(counts)?)?;
-        Ok(Self { output, instructions, code_bytes })
+        let (output, instructions, cycles, code_bytes) =
+            serde_json::from_slice(&fs::read(counts)?)?;
+        Ok(Self { output, instructions, cycles, code_bytes })
     }
 }
 
@@ -184,6 +194,8 @@ fn headline(integer: &[&Figures]) -> Option<String> {
     }
     chart +=
         &bar(&format!("{SMALL}, checked memory"), Summary::of(Measure::Checked, integer)?.mean);
+    chart +=
+        &bar(&format!("{SMALL}, flat, in cycles"), Summary::of(Measure::Cycles, integer)?.mean);
     let flat = NATIVE_TARGETS.iter().filter_map(|it| Summary::of(Measure::Flat(it), integer));
     let worst = flat.map(|it| it.worst.0).reduce(f64::max)?;
     let (count, bytes) = (integer.len(), Summary::of(Measure::Bytes, integer)?.mean);
