@@ -2,7 +2,8 @@
 //!
 //! As in linear scan, a value counts as live from its definition to its last use in the order of the
 //! code, and through the whole of a loop that uses it. Cold code is left out, as the allocator splits
-//! a live range there. An error costs a spill or a stall, and never a wrong result.
+//! a live range there. So is a value that only passes through an innermost loop, which it would spill
+//! first. An error costs a spill or a stall, and never a wrong result.
 
 use crate::mir::{Function, Subtarget, VReg};
 
@@ -17,6 +18,8 @@ struct Range {
     /// and so are the start and the end of a block.
     birth: u32,
     death: u32,
+    /// The last point so far that names it.
+    touched: u32,
     /// The parameter that it is passed to.
     passed_to: VReg,
 }
@@ -40,7 +43,7 @@ impl Pressure {
         for block in &function.blocks {
             starts.push(starts[starts.len() - 1] + block.insts.len() as u32 + 2);
         }
-        let unseen = Range { birth: u32::MAX, death: 0, passed_to: VReg::NONE };
+        let unseen = Range { birth: u32::MAX, death: 0, touched: 0, passed_to: VReg::NONE };
         let (mut ranges, positions) = (vec![unseen; function.banks.len()], function.positions());
         let mut loops = Loops::new(function, &starts);
         for (at, block) in function.blocks.iter().enumerate().filter(|it| !it.1.cold) {
@@ -50,6 +53,8 @@ impl Pressure {
                 let range = &mut ranges[vreg.index()];
                 range.birth = range.birth.min(point);
                 range.death = range.death.max(loops.death(range.birth, point));
+                loops.count_use(range, point, function.banks[vreg.index()].index());
+                range.touched = point;
             };
             let arrivals = function.operands[block.arrivals.range()].iter().map(|it| it.vreg);
             arrivals.chain(block.parameters.iter().copied()).for_each(|vreg| touch(vreg, start));
@@ -76,6 +81,7 @@ impl Pressure {
                 *count = count.saturating_add(change);
             }
         }
+        loops.discount_idle(&mut changes);
         let usable = subtarget.registers.all - function.reserved - function.scratch;
         let free = std::array::from_fn(|it| usable.in_bank(ccgen_ir::BankId::new(it)).len() as i32);
         Self { ranges, starts, changes, point: 0, free }
@@ -110,6 +116,8 @@ struct Loops {
     entered: usize,
     /// The first and last points of those around the current block.
     around: Vec<(u32, u32)>,
+    /// For each run, the values of each bank that it reads from outside.
+    inputs: Vec<[i16; BANKS]>,
 }
 
 impl Loops {
@@ -127,7 +135,7 @@ impl Loops {
             }
             open.iter().for_each(|&run| runs[run].2 = starts[at + 1] - 1);
         }
-        Self { runs, entered: 0, around: Vec::new() }
+        Self { inputs: vec![[0; BANKS]; runs.len()], runs, entered: 0, around: Vec::new() }
     }
 
     fn enter(&mut self, block: usize) {
@@ -135,6 +143,35 @@ impl Loops {
             self.around.retain(|outer| outer.1 >= first);
             self.around.push((first, last));
             self.entered += 1;
+        }
+    }
+
+    /// Counts a value among the inputs of the latest loop, if that has not yet named it.
+    fn count_use(&mut self, range: &Range, point: u32, bank: usize) {
+        let Some(run) = self.entered.checked_sub(1) else { return };
+        let (_, first, last) = self.runs[run];
+        if range.birth < first && range.touched < first && point <= last {
+            self.inputs[run][bank] = self.inputs[run][bank].saturating_add(1);
+        }
+    }
+
+    /// Takes out of the count, for the length of each innermost loop, the values that it does not read.
+    fn discount_idle(&self, changes: &mut [[i16; BANKS]]) {
+        let (mut live, mut point) = ([0i16; BANKS], 0);
+        for (run, &(_, first, last)) in self.runs.iter().enumerate() {
+            if self.runs.get(run + 1).is_some_and(|inner| inner.1 <= last) {
+                continue;
+            }
+            for bank in 0..BANKS {
+                let passed = changes[point..first as usize].iter();
+                live[bank] = passed.fold(live[bank], |sum, it| sum.saturating_add(it[bank]));
+                let idle = live[bank].saturating_sub(self.inputs[run][bank]).max(0);
+                for (at, change) in [(first, -idle), (last, idle)] {
+                    let count = &mut changes[at as usize][bank];
+                    *count = count.saturating_add(change);
+                }
+            }
+            point = first as usize;
         }
     }
 

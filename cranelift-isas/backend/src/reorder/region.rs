@@ -2,8 +2,8 @@
 
 use super::pressure::BANKS;
 use super::{Scheduler, Timing, reads_at_once};
-use crate::mir::{Access, Constraint, Flow, Inst, Role, Span, VReg};
-use ccgen_tables::{Formula, RegisterName};
+use crate::mir::{Access, Constraint, Flow, Inst, Role, Span, Subtarget, VReg};
+use ccgen_tables::{Condition, Formula, RegisterName, field_of};
 use smallvec::SmallVec;
 
 /// The most nodes in a region.
@@ -229,8 +229,29 @@ impl Scheduler<'_> {
         before
     }
 
-    /// The accesses that an instruction may make. Its register fields are still empty, so this takes
-    /// no account of the conditions on them.
+    /// Whether a condition can hold, with any registers that the allocator may yet choose.
+    fn may_hold(&self, inst: &Inst, when: &Condition) -> bool {
+        let Subtarget { machine, registers, .. } = self.subtarget;
+        when.0.iter().all(|part| {
+            let mut operands = self.function.operands_of(inst).iter();
+            let Some(operand) = operands.find(|it| it.field == Some(part.field)) else {
+                let value = field_of(self.subtarget.instruction(inst), inst.word, part.field);
+                // The linker has yet to fill in a reference.
+                return inst.reference.is_some() || part.contains(value);
+            };
+            operand.class.is_none_or(|class| {
+                let encodings = &machine.classes[class.index()].encodings;
+                let encoding = |it| encodings[usize::from(registers.register(it).index)];
+                registers
+                    .class(class)
+                    .iter()
+                    .filter_map(encoding)
+                    .any(|it| part.contains(it.into()))
+            })
+        })
+    }
+
+    /// The accesses that an instruction may make.
     fn locate(&self, inst: &Inst, node: u64) -> SmallVec<[Located; 1]> {
         let (instruction, use_def) =
             (self.subtarget.instruction(inst), self.subtarget.use_def(inst));
@@ -251,6 +272,6 @@ impl Scheduler<'_> {
             let access = Access { base: None, offset, bytes: it.bytes, writes: it.writes };
             Located { node, base: address.and_then(|it| base_of(&it.base)), access }
         };
-        use_def.accesses.iter().map(locate).collect()
+        use_def.accesses.iter().filter(|it| self.may_hold(inst, &it.when)).map(locate).collect()
     }
 }
