@@ -176,6 +176,12 @@ impl<'a> Fuser<'a> {
         let mut insts =
             encodings.filter_map(|encoding| subtarget.encode(encoding, &operands, main));
         let fused = insts.find(|new| pair.iter().all(|old| subtarget.may_replace(new, old)))?;
-        Some(Inst { trap: pair[0].trap.or(pair[1].trap), ..fused })
+        let cycles = |inst: &Inst| {
+            let formula = subtarget.use_def(inst).cycles.as_ref();
+            formula.map_or(1, |it| it.evaluate(subtarget.instruction(inst), inst.word))
+        };
+        let slows = self.options.opt_level == OptLevel::Speed
+            && cycles(&fused) > pair.map(cycles).iter().sum();
+        (!slows).then_some(Inst { trap: pair[0].trap.or(pair[1].trap), ..fused })
     }
 }

@@ -55,7 +55,9 @@ fn compress(
         }
         let old = subtarget.instruction(inst);
         let admits = |new: &ccgen_model::Instruction| {
-            new.bytes < old.bytes && new.timing.result_delay <= old.timing.result_delay
+            let is_slow = |it: &ccgen_model::Instruction| it.timing.cycles.is_some();
+            let slows = options.opt_level == OptLevel::Speed && is_slow(new) && !is_slow(old);
+            !slows && new.bytes < old.bytes && new.timing.result_delay <= old.timing.result_delay
         };
         let shorter =
             subtarget.equivalents(*inst, flags_are_dead(subtarget, insts, position), admits);
