@@ -21,6 +21,7 @@ mod firmware;
 mod forms;
 mod ftmx;
 mod help;
+mod idioms;
 mod inheritance;
 mod instruction_oracles;
 mod large;

@@ -85,6 +85,11 @@ impl Translator<'_> {
     pub(super) fn sum(&mut self, op: Op, x: &[Value], y: &[Value]) -> Parts {
         match (x, y) {
             (&[x], &[y]) => smallvec![self.op(op, x, y)],
+            _ if let Some([first, second]) = self.both_signed_bits(x, y)
+                && first.max(second) < self.part_bits(x) =>
+            {
+                self.narrowed(op, x[0], y[0])
+            }
             (&[_, x_high], &[_, y_high]) => {
                 let zero = self.number(self.ty(x_high), 0);
                 let (low, carry) = self.sum_with_carry(op, &x[..1], &y[..1], zero);
@@ -98,26 +103,38 @@ impl Translator<'_> {
         }
     }
 
-    /// Whether the upper of two parts only repeats the sign of the lower.
-    fn is_sign_extended(&self, parts: &[Value]) -> bool {
-        let (graph, &[low, high]) = (&self.program.graph, parts) else { return false };
-        let (ty, top) = (graph[low].ty, self.part_bits(parts) - 1);
-        let sign = |value| graph.as_with_constant(Sshr, value);
-        match graph.as_constant(high) {
-            Some(0) => graph.known(low).non_negative(ty),
-            Some(k) => k == ty.mask() && graph.known(low).ones >> top == 1,
-            None => sign(high).is_some_and(|(of, count)| {
-                count == top && (of == low || sign(low).is_some_and(|inner| inner.0 == of))
-            }),
-        }
+    /// If the upper of two parts only repeats the sign of the lower, the bits that the value needs as
+    /// a signed number. Arithmetic on such values is narrowed to one part where its result fits.
+    fn signed_bits(&mut self, parts: &[Value]) -> Option<u64> {
+        let (&[low, high], bits) = (parts, self.part_bits(parts)) else { return None };
+        let signs = |value| u64::from(self.program.graph.known(value).signs);
+        let needed = (signs(high) == bits).then(|| bits + 1 - signs(low))?;
+        (self.sign_of(&[low]) == high).then_some(needed)
+    }
+
+    /// The same for two values.
+    fn both_signed_bits(&mut self, x: &[Value], y: &[Value]) -> Option<[u64; 2]> {
+        Some([self.signed_bits(x)?, self.signed_bits(y)?])
+    }
+
+    /// `op` of two single parts, with its sign as a second part.
+    fn narrowed(&mut self, op: Op, x: Value, y: Value) -> Parts {
+        let low = self.op(op, x, y);
+        smallvec![low, self.sign_of(&[low])]
     }
 
     /// The lowest `count` parts of the unsigned product.
     pub(super) fn product(&mut self, x: &[Value], y: &[Value], count: usize) -> Parts {
         let zero = self.number(self.ty(x[0]), 0);
         let unsigned = x.last() == Some(&zero) && y.last() == Some(&zero);
-        if count == 2 && !unsigned && self.is_sign_extended(x) && self.is_sign_extended(y) {
-            return smallvec![self.op(Imul, x[0], y[0]), self.op(Smulhi, x[0], y[0])];
+        if count == 2
+            && let Some([first, second]) = self.both_signed_bits(x, y)
+        {
+            if first + second <= self.part_bits(x) {
+                return self.narrowed(Imul, x[0], y[0]);
+            } else if !unsigned {
+                return smallvec![self.op(Imul, x[0], y[0]), self.op(Smulhi, x[0], y[0])];
+            }
         }
         let mut total: Parts = smallvec![zero; count];
         for (row, &factor) in y.iter().enumerate() {
@@ -158,6 +175,14 @@ impl Translator<'_> {
     /// A shift or a rotation of several parts, by a count of their type that is not yet masked.
     pub(super) fn shift_parts(&mut self, op: Op, x: &[Value], count: Value) -> Parts {
         let (bits, ty, length) = (self.part_bits(x), self.ty(x[0]), x.len());
+        if let Some(distance) =
+            self.as_number(count).map(|it| it % (2 * bits)).filter(|&it| it < bits)
+            && let Some(needed) = self.signed_bits(x)
+            && (op == Sshr || op == Ishl && needed + distance <= bits)
+        {
+            let distance = self.number(ty, distance);
+            return self.narrowed(op, x[0], distance);
+        }
         let leftwards = matches!(op, Ishl | Rotl);
         let (forward, back) = if leftwards { (Ishl, Ushr) } else { (Ushr, Ishl) };
         let within = self.with(Band, count, bits - 1);
@@ -233,7 +258,12 @@ impl Translator<'_> {
     pub(super) fn compare(&mut self, cond: IntCC, ty: Type, x: &[Value], y: &[Value]) -> Value {
         use IntCC::*;
         let signed = cond != cond.unsigned();
-        let (x, y) = (self.extended(ty, x, signed), self.extended(ty, y, signed));
+        let (mut x, mut y) = (self.extended(ty, x, signed), self.extended(ty, y, signed));
+        // Extending the sign keeps both orders.
+        if self.both_signed_bits(&x, &y).is_some() {
+            x.truncate(1);
+            y.truncate(1);
+        }
         let (x, y, negated) = match cond {
             Equal | NotEqual => {
                 let op = Icmp(if cond == Equal { Cond::Eq } else { Cond::Ne });
