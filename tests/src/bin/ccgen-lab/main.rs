@@ -8,6 +8,7 @@ mod fuzz;
 mod mutants;
 mod profile;
 mod random_clif;
+mod rtl;
 mod schedule;
 mod signatures;
 mod wasm;
@@ -36,6 +37,7 @@ enum Command {
     Mutants(mutants::Args),
     Faults(faults::Args),
     Profile(profile::Args),
+    Rtl(rtl::Args),
     Schedule(schedule::Args),
     Signatures(signatures::Args),
     Wasm(wasm::Args),
@@ -56,6 +58,7 @@ fn main() -> anyhow::Result<ExitCode> {
         Command::Bench(args) => bench::run(&args),
         Command::CompileSample(sample) => sample.run(),
         Command::Baseline => ccgen_tests::baseline::record().map(|()| ExitCode::SUCCESS),
+        Command::Rtl(args) => rtl::run(&args),
         Command::Schedule(args) => schedule::run(&args),
         Command::Signatures(args) => signatures::run(&args),
         Command::Wasm(args) => wasm::run(&args),
