@@ -48,7 +48,7 @@ macro_rules! machines {
     };
 }
 
-machines!(backwards: "64", upper: "64", views: "64");
+machines!(power: "32", backwards: "64", upper: "64", views: "64");
 machines!(eight: "32", lengths: "32", relayed: "32", rotated: "32", status: "32", stepwise: "32");
 
 #[test]
