@@ -73,7 +73,9 @@ fn parse(text: impl AsRef<[u8]>) -> Value {
 fn isas_lists_the_targets() {
     let listing = ccgen().arg("isas").succeeds();
     let names = listing.lines().filter_map(|line| line.split(' ').next());
-    assert_eq!(Vec::from_iter(names), TARGETS);
+    let names = Vec::from_iter(names);
+    assert_eq!(names[..TARGETS.len()], TARGETS);
+    assert!(["mips32", "rv32ec", "rv64gc"].iter().all(|name| names.contains(name)), "{listing}");
 }
 
 #[test]
