@@ -57,6 +57,7 @@ fn describe(name: &str, bits: &str, base: &'static Target) -> Result<Combination
         (has('c') && has('d'), "c", "CD"),
         (has('e'), "abi", "E"),
         (has('i') && floats == "F" && has('f'), "abi", "SingleArguments"),
+        (has('i') && floats == "D", "abi", "DoubleArguments32"),
         (floats == "D64", "abi", "DoubleArguments"),
     ];
     let mut parts = Vec::from_iter(candidates.into_iter().filter(|it| it.0).map(|it| (it.1, it.2)));

@@ -57,7 +57,7 @@ pub(crate) fn candidates(op: Op) -> impl Iterator<Item = Expansion> {
         Fneg | Fabs => &[SignByMask],
         Fadd | Fsub => &[FloatSumByNegation],
         Fmin | Fmax => &[FloatExtremeBySelect],
-        FcvtToSintSat | FcvtToUintSat => &[ConversionByClamping],
+        FcvtToSintSat | FcvtToUintSat => &[ConversionByMasking, ConversionByClamping],
         _ => &[],
     };
     own.iter().copied().chain([Widen])
@@ -131,6 +131,7 @@ pub(crate) fn build(expansion: Expansion, e: &mut Expander, s: Site) -> Value {
         FloatSumByNegation => float::sum_by_negation(e, s),
         FloatExtremeBySelect => float::extreme_by_select(e, s),
         ConversionByClamping => float::conversion_by_clamping(e, s),
+        ConversionByMasking => float::conversion_by_masking(e, s),
         FloatCompareByPair => float::compare_by_pair(e, s),
     }
 }

@@ -201,6 +201,11 @@ impl Expander<'_> {
             return built;
         }
         let legality = self.legality;
+        if ty > legality.word {
+            let built = self.build_double(k);
+            self.constants.insert((ty, k), built);
+            return built;
+        }
         let Some(steps) = (Search { legality, ty, found: FxHashMap::default() }).any(k) else {
             if ty == legality.word {
                 return (self.fail(Op::Iconst, ty), 0);
@@ -225,6 +230,26 @@ impl Expander<'_> {
         self.graph.assume(value, Known::constant(ty, k));
         self.constants.insert((ty, k), (value, steps.cost));
         (value, steps.cost)
+    }
+
+    /// A double in a float register that is wider than the general ones: from a single if it is
+    /// one, and else from its halves.
+    fn build_double(&mut self, k: u64) -> (Value, u32) {
+        let single = f64::from_bits(k) as f32;
+        let promotion = Operation { op: Op::Fpromote, ty: Ty::I64, operand_ty: Ty::I32, on: None };
+        // An instruction that departs from IEEE 754 may flush a subnormal.
+        let is_single = (single.is_normal() || single == 0.0) && f64::from(single).to_bits() == k;
+        let (op, halves, cost) = match self.legality.register_cost(promotion) {
+            Some(cost) if is_single => {
+                (Op::Fpromote, &[single.to_bits().into()][..], cost + INSTRUCTION)
+            }
+            _ => (Op::Iconcat, &[k & low_bits(32), k >> 32][..], 3 * INSTRUCTION),
+        };
+        let built: SmallVec<[_; 2]> =
+            halves.iter().map(|&it| self.build_constant(Ty::I32, it)).collect();
+        let operands: SmallVec<[Value; 2]> = built.iter().map(|it| it.0).collect();
+        let value = self.graph.exact(Node::new(op, Ty::I64, &operands, 0));
+        (value, cost + built.iter().map(|it| it.1).sum::<u32>())
     }
 
     fn loaded(&mut self, ty: Ty, k: u64) -> Value {

@@ -213,6 +213,8 @@ impl<'a> Expander<'a> {
         let site = Site { op, ty, from: self.graph[x].ty, on: None, x, y, z };
         let value = if let Some(value) = self.trivial(op, ty, x, y) {
             value
+        } else if let Some(value) = self.respelled(&Node { args: [x, y, z], ..node }) {
+            value
         } else if let Some(cost) = self.legality.exact_cost(site.key(), constant) {
             self.spend(cost);
             let y = constant.map_or(y, |k| self.immediate(site.from, k));

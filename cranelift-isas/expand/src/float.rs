@@ -2,9 +2,11 @@
 
 use crate::Expander;
 use crate::expander::Site;
+use crate::legality::INSTRUCTION;
 use ccgen_ir::FloatCond::{self, *};
 use ccgen_ir::Op::{self, *};
-use ccgen_ir::{Ty, Value};
+use ccgen_ir::{Node, Ty, Value};
+use ccgen_tables::Tree;
 
 pub(crate) fn sign_by_mask(e: &mut Expander, s: Site) -> Value {
     if s.op == Fneg { e.with(Bxor, s.x, s.sign()) } else { e.with(Band, s.x, !s.sign()) }
@@ -40,6 +42,55 @@ pub(crate) fn extreme_by_select(e: &mut Expander, s: Site) -> Value {
     let neither = e.select(Fcmp(Eq), s.x, s.y, merged, nan);
     let not_below = e.select(Fcmp(Lt), s.y, s.x, second, neither);
     e.select(Fcmp(Lt), s.x, s.y, first, not_below)
+}
+
+/// A tile for the conversion of its operand if that is a number, and a constant if it is a NaN.
+fn converts_numbers(tree: &Tree, s: Site) -> bool {
+    let Tree::Operation(Select, ty, operands) = tree else { return false };
+    let [Tree::Operation(Fcmp(Ord), _, compared), converted, Tree::Constant(..)] = &operands[..]
+    else {
+        return false;
+    };
+    let operand = Tree::Operand(s.from, 0);
+    let conversion = match converted {
+        Tree::Operation(op, result, from) => {
+            (*op, *result) == (s.op, s.ty) && from[..] == [operand.clone()]
+        }
+        _ => false,
+    };
+    *ty == s.ty
+        && conversion
+        && compared[0] == operand
+        && (compared[1] == operand || compared[1] == Tree::Constant(s.from, 0))
+}
+
+/// The node at the top of a tile whose one operand is `x`.
+fn instance(e: &mut Expander, tree: &Tree, x: Value) -> Node {
+    let Tree::Operation(op, ty, operands) = tree else { return e.graph[x] };
+    let operands = Vec::from_iter(operands.iter().map(|operand| match *operand {
+        Tree::Constant(ty, k) => e.immediate(ty, k),
+        Tree::Operation(..) => {
+            let inner = instance(e, operand, x);
+            e.fused(inner)
+        }
+        Tree::Operand(..) | Tree::Immediate(..) => x,
+    }));
+    Node::new(*op, *ty, &operands, 0)
+}
+
+pub(crate) fn conversion_by_masking(e: &mut Expander, s: Site) -> Value {
+    let mut tiles = e.legality.tiles(Select).iter();
+    let Some(tile) = tiles.find(|tile| converts_numbers(&tile.tree, s)) else {
+        return e.fail(s.op, s.ty);
+    };
+    let x = e.register(s.x);
+    let top = instance(e, &tile.tree, x);
+    let converted = e.tile(top);
+    e.spend(INSTRUCTION);
+    let is_number = e.binary(Fcmp(Eq), x, x);
+    let is_number = e.resize(is_number, s.ty, Uextend);
+    let mask = e.subtracted_from(0, is_number);
+    e.binary(Band, converted, mask)
 }
 
 pub(crate) fn conversion_by_clamping(e: &mut Expander, s: Site) -> Value {

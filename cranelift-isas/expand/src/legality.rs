@@ -29,6 +29,8 @@ pub struct Legality {
     pub(crate) alignment: u8,
     pub(crate) inserts: Vec<(Ty, u64)>,
     pub(crate) low_parts: Vec<LowPart>,
+    pub(crate) masked_rotations: Vec<(Ty, [ImmediateId; 2])>,
+    pub(crate) shifted_operands: Vec<(Op, Ty, Right)>,
     has_select: bool,
     absolute: Vec<(Op, Ty, ImmediateId)>,
     immediates: Vec<Inverse>,
@@ -79,6 +81,8 @@ impl Legality {
             alignment: machine.isa.platform.access_alignment.unwrap_or(1).max(1),
             inserts: machine.coverage.inserts.clone(),
             low_parts: plan.low_parts.clone(),
+            masked_rotations: machine.coverage.masked_rotations.clone(),
+            shifted_operands: machine.coverage.shifted_operands.clone(),
             has_select: false,
             absolute: machine.coverage.absolute.clone(),
             immediates: machine.immediates.iter().map(|it| it.encoder.clone()).collect(),
@@ -90,7 +94,7 @@ impl Legality {
         for shape in &machine.coverage.shapes {
             let (op, ty, on) = (shape.op, shape.ty, shape.on);
             let on_floats = floats(op) || op == Op::Brif && on.is_some_and(floats);
-            if !on_floats && !ty.is_vector() && shape.bank != BankId::GENERAL
+            if !on_floats && ty <= machine.word && shape.bank != BankId::GENERAL
                 || shape.inexact_float && !plan.inexact_floats
                 || on.is_some_and(|on| !on.is_comparison())
             {
@@ -116,6 +120,17 @@ impl Legality {
         let free =
             Operation { op: this.free_extension(), ty: Ty::I64, operand_ty: Ty::I32, on: None };
         *this.row_mut(free) = Row { register_cost: Some(0), ..Row::default() };
+        if machine.has_wide_floats() {
+            // Selection makes these of stores and loads.
+            for (op, ty, operand_ty, length) in [
+                (Op::Iconcat, Ty::I64, Ty::I32, 3),
+                (Op::LowHalf, Ty::I32, Ty::I64, 2),
+                (Op::HighHalf, Ty::I32, Ty::I64, 2),
+            ] {
+                let row = this.row_mut(Operation { op, ty, operand_ty, on: None });
+                row.register_cost = Some(length * INSTRUCTION);
+            }
+        }
         for tile in machine.tiles.iter().filter(|it| plan.inexact_floats || !it.inexact_float) {
             // Selection runs no rule for a change of type that needs no instruction.
             if let Tree::Operation(op, ..) = tile.tree
@@ -209,6 +224,19 @@ impl Legality {
     pub fn prefers_offset(&self, offset: i64) -> bool {
         !self.has_indexed_loads()
             && self.holds_offset(Op::Load(LoadKind::Full), self.word, offset as u64)
+    }
+
+    /// Whether one instruction rotates right by `count`, and keeps the bits of `mask`.
+    pub(crate) fn rotates_under(&self, ty: Ty, count: u64, mask: u64) -> bool {
+        let mut kinds = self.masked_rotations.iter().filter(|it| it.0 == ty).map(|it| it.1);
+        kinds.any(|[a, b]| {
+            self.holds(Right::Immediate(a), count) && self.holds(Right::Immediate(b), mask)
+        })
+    }
+
+    /// Whether one instruction does `op`, with an operand shifted left by `count`.
+    pub(crate) fn shifts_operand(&self, op: Op, ty: Ty, count: u64) -> bool {
+        self.shifted_operands.iter().any(|it| (it.0, it.1) == (op, ty) && self.holds(it.2, count))
     }
 
     /// Whether one rule loads this constant.

@@ -10,6 +10,7 @@ mod compare;
 mod constant;
 mod expander;
 mod float;
+mod fused;
 mod lanes;
 mod legality;
 mod memory;

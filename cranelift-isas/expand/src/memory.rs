@@ -31,7 +31,10 @@ impl Expander<'_> {
             let address = self.address(Load(kind), ty, base, offset);
             return self.effect(Load(kind), ty, &[address], access.into());
         }
-        let value = self.read(span, kind.is_signed(), ty);
+        let mut value = self.read(span, kind.is_signed(), ty);
+        if kind.is_reversed() {
+            value = self.reversed(value, span.bytes);
+        }
         self.learn(value, Known::fitting(ty, span.bytes * 8, kind.is_signed()));
         value
     }
@@ -49,8 +52,18 @@ impl Expander<'_> {
         let span = Span { base, offset, bytes: kind.bytes(ty), access };
         match self.legality.covers(Store(kind), ty) && self.is_allowed(ty, span) {
             true => self.store_by_rule(kind, value, span),
+            false if kind.is_reversed() => {
+                let value = self.reversed(value, span.bytes);
+                self.write(span, value)
+            }
             false => self.write(span, value),
         }
+    }
+
+    /// The low `bytes` of a value in the other order, with zeros above them.
+    fn reversed(&mut self, value: Value, bytes: u8) -> Value {
+        let swapped = self.unary(Bswap, value);
+        self.with(Ushr, swapped, (self.graph[value].ty.bits() - 8 * bytes).into())
     }
 
     fn store_by_rule(&mut self, kind: StoreKind, value: Value, span: Span) {

@@ -19,11 +19,13 @@ pub fn plan(machine: &Machine, inexact_floats: bool) -> Plan {
     let mut legality = Legality::with_plan(machine, &Plan { inexact_floats, ..Plan::default() });
     let low_parts =
         Ty::SCALARS.into_iter().flat_map(|ty| constant::low_parts(&legality, ty)).collect();
-    let mut wanted = operations(machine.word);
+    let mut wanted = operations(machine);
     wanted.retain(|&(operation, constant)| legality.native_cost(operation, constant).is_none());
 
     let by_helper = |&(operation, constant): &(Operation, Option<u64>)| {
-        (constant.is_none() && catalogue::has_helper(operation.op)).then_some(Choice {
+        // Translation calls the helpers for values that no general register holds.
+        let fits = operation.ty.max(operation.operand_ty) <= machine.word;
+        (constant.is_none() && fits && catalogue::has_helper(operation.op)).then_some(Choice {
             operation,
             constant,
             expansion: Expansion::HelperCall,
@@ -52,7 +54,19 @@ pub fn plan(machine: &Machine, inexact_floats: bool) -> Plan {
 
 /// Every operation that a program may ask for, the simplest first. Each comes with the constant
 /// second operand, if any, for which it is planned apart.
-fn operations(word: Ty) -> Vec<(Operation, Option<u64>)> {
+fn operations(machine: &Machine) -> Vec<(Operation, Option<u64>)> {
+    if !machine.has_wide_floats() {
+        return operations_up_to(machine.word);
+    }
+    let mut all = operations_up_to(Ty::I64);
+    all.retain(|(Operation { op, ty, operand_ty, on }, _)| {
+        (*ty <= machine.word || op.gives_float())
+            && (*operand_ty <= machine.word || on.unwrap_or(*op).reads_floats())
+    });
+    all
+}
+
+fn operations_up_to(word: Ty) -> Vec<(Operation, Option<u64>)> {
     use {Cond as C, FloatCond as F, Op::*};
     let types: &[Ty] = if word == Ty::I64 { &[Ty::I64, Ty::I32] } else { &[Ty::I32] };
     let mut all = Vec::new();

@@ -160,6 +160,15 @@ impl Known {
                 Self::bits(ty, zeros, a.zeros & b.ones | a.ones & b.zeros).with_signs(signs)
             }
             Op::Ishl | Op::Ushr | Op::Sshr => Self::shifted(node.op, ty, a, b),
+            Op::Bswap => {
+                let swap = |bits: u64| bits.swap_bytes() >> (64 - ty.bits());
+                Self::bits(ty, swap(a.zeros), swap(a.ones))
+            }
+            Op::Rotr if let Some(n) = b.value(ty).filter(|&n| n < ty.bits().into()) => {
+                let rotate =
+                    |bits: u64| bits >> n | bits.unbounded_shl(u32::from(ty.bits()) - n as u32);
+                Self::bits(ty, rotate(a.zeros), rotate(a.ones))
+            }
             Op::Smin | Op::Smax | Op::Umax => a.either(b),
             Op::Select => b.either(c),
             Op::Clz | Op::Ctz | Op::Cls | Op::Popcnt => Self::at_most(ty, ty.bits().into()),

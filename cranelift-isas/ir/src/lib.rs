@@ -17,6 +17,7 @@ mod lanes;
 mod numbering;
 mod op;
 mod simplify;
+mod swaps;
 mod table;
 mod text;
 mod verify;

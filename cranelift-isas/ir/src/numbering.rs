@@ -7,12 +7,14 @@ const FLOAT_CONDS: [FloatCond; 10] = {
     use FloatCond::*;
     [Eq, Ne, Lt, Uge, Le, Ugt, Ord, Uno, One, Ueq]
 };
-const LOADS: [LoadKind; 7] = {
+const LOADS: [LoadKind; 9] = {
     use LoadKind::*;
-    [Full, U8, S8, U16, S16, U32, S32]
+    [Full, U8, S8, U16, S16, U32, S32, Reversed, ReversedU16]
 };
-const STORES: [StoreKind; 4] =
-    [StoreKind::Full, StoreKind::Low8, StoreKind::Low16, StoreKind::Low32];
+const STORES: [StoreKind; 6] = {
+    use StoreKind::*;
+    [Full, Low8, Low16, Low32, Reversed, ReversedLow16]
+};
 const CHANGES: [Rmw; 10] = {
     use Rmw::*;
     [Add, Clear, And, Or, Xor, Swap, Smin, Smax, Umin, Umax]
@@ -59,6 +61,7 @@ macro_rules! number {
 }
 
 number! {
+    Iconcat LowHalf HighHalf
     Iconst Param Immediate Symbol TableAddress BlockAddress StackPointer IncomingArguments
     FramePointer ReturnAddress Iadd Isub Imul Umulhi Smulhi Udiv Sdiv Urem Srem Band Bor Bxor
     Ishl Ushr Sshr Rotl Rotr Smin Smax Umin Umax Iabs Clz Ctz Cls Popcnt Bswap Bitrev Uextend

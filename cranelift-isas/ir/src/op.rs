@@ -3,8 +3,8 @@
 use crate::{Lane, LaneOp};
 use serde::{Deserialize, Serialize};
 
-/// The width of a value. A float is its bits; `I64` exists only on 64-bit machines. A machine has at
-/// most one of the `V` types, which is that of a whole vector register.
+/// The width of a value. A float is its bits; `I64` exists on 64-bit machines, and in float
+/// registers of that width. A machine has at most one of the `V` types, which is that of a whole vector register.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
@@ -105,6 +105,10 @@ pub enum LoadKind {
     S16,
     U32,
     S32,
+    /// As `Full`, with the bytes in the order that the machine does not have.
+    Reversed,
+    /// As `U16`, in that order.
+    ReversedU16,
 }
 
 /// How much of its value a store writes.
@@ -116,6 +120,10 @@ pub enum StoreKind {
     Low8,
     Low16,
     Low32,
+    /// As `Full`, with the bytes in the order that the machine does not have.
+    Reversed,
+    /// As `Low16`, in that order.
+    ReversedLow16,
 }
 
 /// The change that an atomic read-modify-write makes.
@@ -202,6 +210,12 @@ pub enum Op {
     Ireduce,
     /// A change of type that is known to need no instruction.
     Retype,
+    /// Two `I32`s, the low one first, as the `I64` of a float register that is wider than the others.
+    Iconcat,
+    /// The low `I32` of such an `I64`.
+    LowHalf,
+    /// The high `I32` of such an `I64`.
+    HighHalf,
     /// An `I32` that is 0 or 1, from operands of either type.
     Icmp(Cond),
     /// An `I32` that is 0 or 1, from operands of either type.
@@ -323,9 +337,9 @@ impl LoadKind {
     #[inline]
     pub fn bytes(self, ty: Ty) -> u8 {
         match self {
-            Self::Full => ty.bytes(),
+            Self::Full | Self::Reversed => ty.bytes(),
             Self::U8 | Self::S8 => 1,
-            Self::U16 | Self::S16 => 2,
+            Self::U16 | Self::S16 | Self::ReversedU16 => 2,
             Self::U32 | Self::S32 => 4,
         }
     }
@@ -333,6 +347,16 @@ impl LoadKind {
     /// Whether it fills the rest of its type with the sign.
     pub fn is_signed(self) -> bool {
         matches!(self, Self::S8 | Self::S16 | Self::S32)
+    }
+
+    /// Whether it takes the bytes in the order that the machine does not have.
+    pub fn is_reversed(self) -> bool {
+        matches!(self, Self::Reversed | Self::ReversedU16)
+    }
+
+    /// The kind that reads `bytes` bytes into `ty` in that order, if there is one.
+    pub fn reversed(bytes: u8, ty: Ty) -> Option<Self> {
+        [Self::Reversed, Self::ReversedU16].into_iter().find(|kind| kind.bytes(ty) == bytes)
     }
 
     /// The kind that reads `bytes` bytes into `ty`.
@@ -354,11 +378,21 @@ impl StoreKind {
     #[inline]
     pub fn bytes(self, ty: Ty) -> u8 {
         match self {
-            Self::Full => ty.bytes(),
+            Self::Full | Self::Reversed => ty.bytes(),
             Self::Low8 => 1,
-            Self::Low16 => 2,
+            Self::Low16 | Self::ReversedLow16 => 2,
             Self::Low32 => 4,
         }
+    }
+
+    /// Whether it puts the bytes in the order that the machine does not have.
+    pub fn is_reversed(self) -> bool {
+        matches!(self, Self::Reversed | Self::ReversedLow16)
+    }
+
+    /// The kind that writes `bytes` bytes of `ty` in that order, if there is one.
+    pub fn reversed(bytes: u8, ty: Ty) -> Option<Self> {
+        [Self::Reversed, Self::ReversedLow16].into_iter().find(|kind| kind.bytes(ty) == bytes)
     }
 
     /// The kind that writes `bytes` bytes of `ty`.
@@ -397,6 +431,7 @@ impl Op {
         match self {
             Iconst | Param | Immediate | Symbol | TableAddress | BlockAddress | StackPointer
             | IncomingArguments | FramePointer | ReturnAddress | Fence | GetPinned | Call => 0,
+            LowHalf | HighHalf => 1,
             Iabs | Clz | Ctz | Cls | Popcnt | Bswap | Bitrev | Uextend | Sextend | Ireduce
             | Retype | Sqrt | Fneg | Fabs | Ceil | Floor | Trunc | Nearest | Fpromote | Fdemote
             | FcvtFromSint | FcvtFromUint | FcvtToSintSat | FcvtToUintSat | Load(_)

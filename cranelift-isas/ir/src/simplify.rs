@@ -61,13 +61,26 @@ impl Builder {
     fn rewritten(&mut self, node: Node) -> Option<Value> {
         let [x, y, z] = node.args;
         let ty = node.ty;
+        if (node.op == Bswap || matches!(self[x].op, Bswap | Ushr))
+            && let Some(simpler) = self.without_swap(&node)
+        {
+            return Some(simpler);
+        }
         match (node.op, self.as_constant(y)) {
+            (LowHalf | HighHalf, _) => {
+                (self[x].op == Iconcat).then(|| self[x].args[usize::from(node.op == HighHalf)])
+            }
+            (Iconcat, _) => {
+                let (low, high) = (self[x], self[y]);
+                ((low.op, high.op, low.args) == (LowHalf, HighHalf, high.args))
+                    .then_some(low.args[0])
+            }
             (Select, _) => self.select(ty, x, y, z),
             (Icmp(cond), _) => self.comparison(cond, x, y),
             (Uextend | Sextend | Ireduce, _) => self.conversion(node.op, x),
             (Fneg, _) if self[x].op == Fneg => Some(self[x].args[0]),
             (Iabs, _) if self.known(x).non_negative(ty) => Some(x),
-            (Bswap | Bitrev, _) if self[x].op == node.op => Some(self[x].args[0]),
+            (Bitrev, _) if self[x].op == Bitrev => Some(self[x].args[0]),
             (Sdiv | Srem | Sshr, _)
                 if self.known(x).non_negative(ty)
                     && (node.op == Sshr || self.known(y).non_negative(ty)) =>

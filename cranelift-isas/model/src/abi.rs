@@ -76,6 +76,12 @@ pub struct PassingRules {
     /// A float for which no float register is left travels as an integer would.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub float_fallback: bool,
+    /// The most bits of a float that travels in a float register, if that could hold more.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub float_width: Option<u16>,
+    /// A function that is given the address of a structure result also returns that address.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub returns_struct_address: bool,
     /// A structure argument is not simply copied onto the stack, so its size alone does not say
     /// where it travels.
     pub no_stack_structures: bool,

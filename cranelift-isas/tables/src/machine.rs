@@ -34,6 +34,10 @@ pub struct Machine {
     pub address_bank: BankId,
     /// The bank in which floats are computed.
     pub float_bank: BankId,
+    /// What lies above an `I32` in a wider register of that bank, if its instructions look there.
+    /// Every rule may rely on this, and keeps it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub float_box: Option<u32>,
     /// The vector registers, if the machine has any that compiled code can use.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub vectors: Option<VectorUnit>,
@@ -316,6 +320,15 @@ pub struct Coverage {
     /// Whether any rule has an operation on lanes, alone or in a tree.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_lanes: bool,
+    /// Whether one instruction swaps the bytes within each half of an `I32`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub swaps_halves: bool,
+    /// The counts and the masks for which one instruction computes `band (rotr x count) mask`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub masked_rotations: Vec<(Ty, [ImmediateId; 2])>,
+    /// The additions and ors for which one instruction also shifts an operand left, with the counts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shifted_operands: Vec<(Op, Ty, Right)>,
 }
 
 /// An operation that a rule covers, and the operands that it takes.

@@ -189,6 +189,8 @@ pub enum Expansion {
     FloatExtremeBySelect,
     /// A conversion to 32 bits as a clamped one to 64.
     ConversionByClamping,
+    /// A conversion by an instruction that gives a NaN another result, which is then masked away.
+    ConversionByMasking,
     /// A float comparison as two others.
     FloatCompareByPair,
 }

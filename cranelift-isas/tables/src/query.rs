@@ -4,6 +4,12 @@ use crate::{ClassId, Input, Machine, Source, Step};
 use ccgen_model::Register;
 
 impl Machine {
+    /// Whether float registers hold doubles, though a general register does not.
+    #[inline]
+    pub fn has_wide_floats(&self) -> bool {
+        self.banks.get(self.float_bank.index()).is_some_and(|bank| bank.ty > self.word)
+    }
+
     /// Whether an operand of a class can name a register.
     #[inline]
     pub fn holds(&self, class: ClassId, register: Register) -> bool {

@@ -56,7 +56,12 @@ pub enum Dialect {
 
 /// Derives a back end, or says what the description lacks for one.
 pub fn derive(isa: &Isa, dialect: Dialect) -> Result<Derived, Vec<Gap>> {
-    derive_from(isa, &forms::split(isa), Wanted { floats: true, vectors: true }, dialect)
+    derive_from(
+        isa,
+        &forms::split(isa),
+        Wanted { floats: true, doubles: true, vectors: true },
+        dialect,
+    )
 }
 
 fn derive_from(
@@ -77,6 +82,9 @@ fn derive_from(
     let candidates = candidates.chain(matched.flag_writers).collect();
 
     let copies = abi::find_copies(&forms, &found);
+    if let Some(gap) = abi::stranded_doubles(&forms, &found, &copies) {
+        return without(isa, splits, Wanted { doubles: false, ..wanted }, dialect, gap);
+    }
     if let Some(bank) = abi::stranded_bank(&forms, &copies) {
         let gap = abi::cannot_copy(&forms, bank);
         let holds_only_floats = bank.index() > forms.datapath.address_bank.index();

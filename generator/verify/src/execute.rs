@@ -2,7 +2,7 @@
 
 use crate::claim::{Access, Claim, Store};
 use crate::encoder;
-use crate::meaning::in_general_register;
+use crate::meaning::in_register;
 use crate::placement::Placement;
 use crate::terms::Term;
 use ccgen_model::{Action, BinaryOp, Expr, FieldId, FileId, Register};
@@ -30,11 +30,9 @@ pub enum Argument {
     Target(Term, Term),
 }
 
-/// A register of a bank that holds a value. Only the general bank says what is above an `I32`.
-pub fn held(claim: &mut Claim, machine: &Machine, bank: BankId, mut value: Term) -> Term {
-    if bank == BankId::GENERAL {
-        value = in_general_register(&mut claim.terms, value, machine);
-    }
+/// A register of a bank that holds a value. What is above that may be anything, unless the bank says.
+pub fn held(claim: &mut Claim, machine: &Machine, bank: BankId, value: Term) -> Term {
+    let value = in_register(&mut claim.terms, value, bank, machine);
     claim.terms.under_noise(value, machine.isa[machine.banks[bank.index()].file].width)
 }
 

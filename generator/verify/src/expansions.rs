@@ -50,7 +50,7 @@ fn constants(ty: Ty, random: usize) -> Vec<u64> {
 }
 
 pub fn groups(machine: &Machine) -> Vec<Group> {
-    let mut groups = Vec::new();
+    let (mut groups, legality) = (Vec::new(), Legality::with_plan(machine, &machine.plans[0]));
     let comparisons =
         || meaning::operations().into_iter().filter(|op| matches!(op, Op::Icmp(_))).map(Some);
     for &ty in meaning::types(machine) {
@@ -67,6 +67,9 @@ pub fn groups(machine: &Machine) -> Vec<Group> {
         let is_expanded = |op: &Op| !meaning::is_float(*op) && !matches!(op, Op::Lanes(..));
         for op in meaning::operations().into_iter().filter(is_expanded) {
             match op {
+                // Translation asks for these only where a rule makes them.
+                Op::Load(kind) if kind.is_reversed() && !legality.covers(op, ty) => {}
+                Op::Store(kind) if kind.is_reversed() && !legality.covers(op, ty) => {}
                 Op::Load(_) | Op::Store(_) if meaning::access_width(op, ty) <= Some(ty.bits()) => {
                     exact.extend([true, false].map(|aligned| Request { aligned, ..plain(op) }));
                     let offsets = constants(machine.word, 4).into_iter().step_by(7);

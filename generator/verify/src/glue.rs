@@ -2,11 +2,11 @@
 
 use crate::claim::Claim;
 use crate::execute::Surroundings;
-use crate::meaning::in_general_register;
+use crate::meaning::in_register;
 use crate::sequence::{Sequence, names};
 use crate::wide::width_of;
 use ccgen_model::BinaryOp;
-use ccgen_tables::{BankId, Literals, Machine, Source, Step, Transfer};
+use ccgen_tables::{Literals, Machine, Source, Step, Transfer};
 
 /// What a sequence is for.
 #[derive(Clone, Copy)]
@@ -60,10 +60,7 @@ fn claim<'m>(machine: &'m Machine, purpose: Purpose<'m>, code: &[Step]) -> Claim
     claim.expect_truth("whether it jumps", matches!(purpose, Purpose::Jump), done.jumps);
     let expected = match purpose {
         Purpose::Jump => return claim,
-        Purpose::Copy(copy) if copy.to == BankId::GENERAL => {
-            in_general_register(&mut claim.terms, operand, machine)
-        }
-        Purpose::Copy(_) => operand,
+        Purpose::Copy(copy) => in_register(&mut claim.terms, operand, copy.to, machine),
         Purpose::Address => destination.unwrap_or(operand),
         Purpose::Literal(literals) => {
             let (terms, unit) = (&mut claim.terms, u128::from(literals.pc_alignment));

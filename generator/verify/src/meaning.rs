@@ -4,7 +4,7 @@ use crate::claim::{Access, Store};
 use crate::terms::{Term, Terms};
 use ccgen_ir::{Cond, FloatCond, Lane, LaneOp, LoadKind, Op, Rmw, StoreKind, Ty};
 use ccgen_model::{BinaryOp, Expr, FloatOp, Rounding, UnaryOp, mask};
-use ccgen_tables::{Extension, Machine};
+use ccgen_tables::{BankId, Extension, Machine};
 
 const CONDS: [Cond; 6] = [Cond::Eq, Cond::Ne, Cond::Slt, Cond::Sge, Cond::Ult, Cond::Uge];
 
@@ -22,6 +22,8 @@ pub fn operations() -> Vec<Op> {
         [F::Eq, F::Ne, F::Lt, F::Uge, F::Le, F::Ugt, F::Ord, F::Uno, F::One, F::Ueq].map(Fcmp),
     );
     all.extend([L::Full, L::U8, L::S8, L::U16, L::S16, L::U32, L::S32].map(Load));
+    all.extend([L::Reversed, L::ReversedU16].map(Load));
+    all.extend([S::Reversed, S::ReversedLow16].map(Store));
     all.extend([L::Full, L::U8, L::U16, L::U32].map(AtomicLoad));
     for kind in [S::Full, S::Low8, S::Low16, S::Low32] {
         all.extend([Store(kind), AtomicStore(kind), AtomicCas(kind)]);
@@ -35,10 +37,15 @@ pub fn operations() -> Vec<Op> {
 
 /// The types of a machine's values.
 pub fn all_types(machine: &Machine) -> Vec<Ty> {
-    types(machine).iter().copied().chain(machine.vectors.map(|unit| unit.ty)).collect()
+    float_types(machine).iter().copied().chain(machine.vectors.map(|unit| unit.ty)).collect()
 }
 
-/// The scalar types that a machine has.
+/// The types of a machine's floats.
+fn float_types(machine: &Machine) -> &'static [Ty] {
+    if machine.has_wide_floats() { &[Ty::I32, Ty::I64] } else { types(machine) }
+}
+
+/// The types of a machine's integers.
 pub fn types(machine: &Machine) -> &'static [Ty] {
     if machine.word == Ty::I64 { &[Ty::I32, Ty::I64] } else { &[Ty::I32] }
 }
@@ -51,8 +58,8 @@ pub fn is_float(op: Op) -> bool {
 pub fn signatures(op: Op, ty: Ty, machine: &Machine) -> Vec<Vec<Ty>> {
     use Op::*;
     let word = machine.word;
-    let for_each_type =
-        |count: usize| types(machine).iter().map(|&from| vec![from; count]).collect();
+    let sources = if op.reads_floats() { float_types(machine) } else { types(machine) };
+    let for_each_type = |count: usize| sources.iter().map(|&from| vec![from; count]).collect();
     vec![match (op, ty) {
         (Lanes(op, lane), _) => {
             let register = match op {
@@ -73,6 +80,8 @@ pub fn signatures(op: Op, ty: Ty, machine: &Machine) -> Vec<Vec<Ty>> {
         (Store(StoreKind::Full), _) => vec![ty, word],
         _ if ty.is_vector() => return vec![],
         (Iconst, _) | (Fence, Ty::I32) => vec![],
+        _ if ty > word && !op.gives_float() => return vec![],
+        (Fdemote, Ty::I32) if machine.has_wide_floats() => vec![Ty::I64],
         (Icmp(_) | Fcmp(_), Ty::I32) => return for_each_type(2),
         (FcvtFromSint | FcvtFromUint | FcvtToSintSat | FcvtToUintSat, _) => {
             return for_each_type(1);
@@ -123,6 +132,18 @@ pub fn precondition(terms: &mut Terms, op: Op, operands: &[Term], machine: &Mach
 /// A value as a general register holds it.
 pub fn in_general_register(terms: &mut Terms, value: Term, machine: &Machine) -> Term {
     terms.resize(value, machine.word.bits(), machine.narrow == Extension::Sign)
+}
+
+/// A value as a register of `bank` holds it, as far as that is settled.
+pub fn in_register(terms: &mut Terms, value: Term, bank: BankId, machine: &Machine) -> Term {
+    match machine.float_box {
+        _ if bank == BankId::GENERAL => in_general_register(terms, value, machine),
+        Some(upper) if bank == machine.float_bank && terms.width(value) == 32 => {
+            let wide = terms.resize(value, 64, false);
+            terms.with(BinaryOp::Or, wide, u128::from(upper) << 32)
+        }
+        _ => value,
+    }
 }
 
 /// The result of an operation on scalars that does not touch memory.
@@ -276,12 +297,23 @@ pub fn access(
     old: Option<Term>,
 ) -> (Option<Term>, Option<Store>) {
     let signed = matches!(op, Op::Load(LoadKind::S8 | LoadKind::S16 | LoadKind::S32));
-    let result = old.map(|old| terms.resize(old, ty.bits(), signed));
+    let reverses = matches!(
+        op,
+        Op::Load(LoadKind::Reversed | LoadKind::ReversedU16)
+            | Op::Store(StoreKind::Reversed | StoreKind::ReversedLow16)
+    );
+    let ordered = |terms: &mut Terms, value: Term| {
+        let swapped = reverses.then(|| of_width(terms, Op::Bswap, terms.width(value), &[value]));
+        swapped.flatten().unwrap_or(value)
+    };
+    let result = old.map(|old| ordered(terms, old)).map(|old| terms.resize(old, ty.bits(), signed));
     let width = access_width(op, ty).unwrap_or(ty.bits());
     let low: Vec<Term> =
         operands.iter().map(|&operand| terms.resize(operand, width, false)).collect();
     let (guard, address, value) = match (op, old) {
-        (Op::Store(_) | Op::AtomicStore(_), _) => (terms.truth(true), operands[1], low[0]),
+        (Op::Store(_) | Op::AtomicStore(_), _) => {
+            (terms.truth(true), operands[1], ordered(terms, low[0]))
+        }
         (Op::AtomicRmw(change, _), Some(old)) => {
             (terms.truth(true), operands[0], changed(terms, change, old, low[1]))
         }
@@ -296,16 +328,16 @@ pub fn access_width(op: Op, ty: Ty) -> Option<u8> {
     use {LoadKind as L, StoreKind as S};
     Some(match op {
         Op::Load(kind) | Op::AtomicLoad(kind) => match kind {
-            L::Full => ty.bits(),
+            L::Full | L::Reversed => ty.bits(),
             L::U8 | L::S8 => 8,
-            L::U16 | L::S16 => 16,
+            L::U16 | L::S16 | L::ReversedU16 => 16,
             L::U32 | L::S32 => 32,
         },
         Op::Store(kind) | Op::AtomicStore(kind) | Op::AtomicRmw(_, kind) | Op::AtomicCas(kind) => {
             match kind {
-                S::Full => ty.bits(),
+                S::Full | S::Reversed => ty.bits(),
                 S::Low8 => 8,
-                S::Low16 => 16,
+                S::Low16 | S::ReversedLow16 => 16,
                 S::Low32 => 32,
             }
         }

@@ -41,23 +41,8 @@ fn riscv_extensions_agree_with_llvm_and_qemu() {
     for (bits, conditional) in [(32, &["SC_W"][..]), (64, &["SC_W", "SC_D"])] {
         let flags = format!("-triple=riscv{bits} -mattr=+m,+a,+f,+d,+c,+zba,+zbb,+zbs,+zicond");
         let Some(oracles) = Oracles::new(&format!("rv{bits}im"), Some(&flags)) else { return };
-        let mut validation =
+        let validation =
             oracles.validate(&format!("rv{bits}gc_zba_zbb_zbs_zicond"), &["--cases", "40"]);
-        // The description does not yet read a single without its box as a NaN.
-        let is_unboxed = |input: &serde_json::Value| {
-            input[0].as_str().unwrap().starts_with('f')
-                && !input[1].as_str().unwrap().starts_with("0xffffffff")
-                || input[1].as_str().unwrap().len() < 18
-        };
-        for it in validation
-            .instructions
-            .iter_mut()
-            .filter(|it| it["name"].as_str().unwrap().contains("_S"))
-        {
-            if let Some(cases) = it["emulator"]["differences"].as_array_mut() {
-                cases.retain(|case| !case["inputs"].as_array().unwrap().iter().any(is_unboxed));
-            }
-        }
         let unrun = [RISCV_RAISING, conditional, &["C_EBREAK", "C_UNIMP"]].concat();
         require(&validation, &[&LACKING[..], &["CTZW"]].concat(), &unrun);
         assert_eq!(validation.names(&["assembler"], "differs"), [""; 0]);

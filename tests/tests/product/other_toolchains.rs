@@ -234,3 +234,19 @@ fn thumb_and_mips_assembly_is_taken() {
     folder.write("m.s", ".set reorder\nnop\n");
     assert!(folder.ccgen("asm m.s -o m.o --isa rv32im").fails(1).contains("delay slots"));
 }
+
+#[test]
+fn a_relocation_may_point_inside_its_instruction() {
+    let text = ".globl _start\n_start: lis %r4, d+0x8004@ha\nlwz %r3, d+0x8004@l(%r4)\nli %r0, 1\nsc\n\
+                .data\nd: .zero 0x8004\n.long 42\n";
+    let (folder, isa) = (Folder::with(&[("a.s", text)]), "tests/machines/power.vadl");
+    folder.copy(isa);
+    folder.ccgen(&format!("asm --isa {isa} a.s -o ours.o")).succeeds();
+    if ["llvm-mc-19", "ld.lld-19", "qemu-ppc"].into_iter().any(|it| tool(it).is_none()) {
+        return;
+    }
+    folder.shell("llvm-mc-19 -triple=powerpc -filetype=obj a.s -o theirs.o").succeeds();
+    for link in ["ld.lld-19 ours.o".to_owned(), format!("ccgen link --isa {isa} theirs.o")] {
+        folder.shell(&format!("{link} -o program && qemu-ppc program")).fails(42);
+    }
+}

@@ -46,6 +46,7 @@ impl Selector<'_> {
         blocks.append(&mut stubs);
         self.code.blocks = blocks;
         renumber(&mut self.code, &self.aliases);
+        super::twins::merge_twins(self.machine, &mut self.code);
         if !self.code.reserved.is_empty() {
             write_reserved_directly(self.subtarget, &mut self.code);
         }

@@ -8,10 +8,12 @@
 mod assemble;
 mod branches;
 mod calls;
+mod doubles;
 mod operands;
 mod probe;
 mod stack;
 mod terms;
+mod twins;
 mod usage;
 mod values;
 

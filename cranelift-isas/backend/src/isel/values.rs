@@ -255,6 +255,7 @@ impl Selector<'_> {
                 let table = self.code.tables[node.imm as usize].label;
                 self.address(Place::Label(table))
             }
+            Op::Iconcat | Op::LowHalf | Op::HighHalf => self.change_banks(node),
             Op::ReturnAddress => self.define(Pseudo::ReturnAddress, machine.address_bank),
             Op::IncomingArguments => {
                 self.define(Pseudo::StackAddress(StackPlace::Incoming(0)), machine.address_bank)

@@ -24,6 +24,8 @@ struct State {
     progress: Progress,
     /// Whether a loop that is not cold uses it.
     in_loop: bool,
+    /// Whether it is needed for more than one node or root.
+    is_shared: bool,
     /// For the base of addresses, whether they have different offsets.
     has_neighbours: bool,
     /// For the base of addresses, one of them.
@@ -69,6 +71,7 @@ pub(crate) fn expand(
     let unneeded = State {
         progress: Progress::Unneeded,
         in_loop: false,
+        is_shared: false,
         has_neighbours: false,
         address: Value::NONE,
         new: Value::NONE,
@@ -96,6 +99,7 @@ pub(crate) fn expand(
 impl State {
     #[inline]
     fn need(&mut self, in_loop: bool) {
+        self.is_shared = self.progress == Progress::Needed;
         self.progress = Progress::Needed;
         self.in_loop |= in_loop;
     }
@@ -199,8 +203,13 @@ impl Legaliser<'_> {
                     }
                     self.expander.in_loop = self.states[value.index()].in_loop;
                     let first_effect = self.expander.effects.len() as u32;
+                    let first_new = self.expander.graph.nodes().len();
                     let new = self.node(value);
                     let state = &mut self.states[value.index()];
+                    if new != Value::NONE {
+                        let is_own = new.index() >= first_new && !state.is_shared;
+                        self.expander.graph.set_shared(new, !is_own);
+                    }
                     (state.progress, state.new) = (Progress::Expanded, new);
                     state.first_effect = first_effect;
                     state.end_of_effects = self.expander.effects.len() as u32;

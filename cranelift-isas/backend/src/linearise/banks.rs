@@ -34,7 +34,7 @@ pub(crate) fn assign_banks(
     let (nodes, count) = (&function.nodes, function.nodes.len());
     let has_pointers = machine.address_bank != BankId::GENERAL;
     let is_float =
-        |node: &Node| node.op.reads_floats() || node.op.gives_float() || node.ty.is_vector();
+        |node: &Node| node.op.reads_floats() || node.op.gives_float() || node.ty > machine.word;
     if machine.banks.len() == 1
         || !has_pointers && !nodes.iter().any(is_float) && is_general(function, machine)
     {
@@ -236,6 +236,13 @@ impl Election<'_> {
             let (votes, banks) = (self.votes[leader], &self.machine.banks);
             if let Some(unit) = self.machine.vectors.filter(|_| node.ty.is_vector()) {
                 return unit.bank;
+            }
+            if node.ty > self.machine.word {
+                return self.machine.float_bank;
+            }
+            // The low half of a float register would lack its box.
+            if node.op == Op::Retype && self.machine.float_box.is_some() {
+                return BankId::GENERAL;
             }
             let fitting = (1..banks.len()).filter(|&bank| banks[bank].ty >= node.ty);
             BankId::new(

@@ -149,6 +149,10 @@ fn operand_demands(function: &Function, known: &[Known], node: &Node, wanted: u6
         Op::Bor => [wanted & !constant().unwrap_or(0), wanted],
         Op::Bxor | Op::Uextend | Op::Ireduce => [wanted; 2],
         Op::Select => [!0, wanted],
+        Op::Bswap => [wanted.swap_bytes() >> (64 - node.ty.bits()); 2],
+        Op::Rotr if let Some(n @ 1..) = count() => {
+            [wanted << n | wanted >> (u64::from(node.ty.bits()) - n), !0]
+        }
         Op::Sextend => [wanted | u64::from(wanted >> 32 != 0) << 31; 2],
         Op::Ushr | Op::Sshr if let Some(n) = count() => {
             let reads_sign = node.op == Op::Sshr && wanted & !(node.ty.mask() >> n) != 0;

@@ -125,6 +125,7 @@ impl Rebuilder<'_> {
         let (bytes, ty) = (old_kind.bytes(old_ty), self.old[extension].ty);
         let kind = LoadKind::of(bytes, signed, ty);
         let is_same = bytes * 8 == bits || bits == 32 && old_kind.is_signed() == signed;
+        let is_same = is_same && !old_kind.is_reversed();
         if is_same && self.is_single(load) && self.legality.covers(Op::Load(kind), ty) {
             self.extending.insert(load, ExtendingLoad { kind, extension });
         }
@@ -171,6 +172,7 @@ impl Rebuilder<'_> {
     fn narrow_store(&self, node: &mut Node) {
         let Op::Store(kind) = node.op else { return };
         if let Node { op: Op::Ireduce, args: [whole, ..], .. } = self.new[node.args[0]]
+            && !kind.is_reversed()
             && let op = Op::Store(StoreKind::of(kind.bytes(node.ty), Ty::I64))
             && self.legality.covers(op, Ty::I64)
         {

@@ -262,9 +262,26 @@ impl<'a> Assigner<'a> {
         let is_word = value.value_type.bits() == u32::from(machine.word.bits());
         match value.purpose {
             ArgumentPurpose::StructReturn | ArgumentPurpose::VMContext => machine.address_bank,
-            _ if value.value_type.is_float() => machine.float_bank,
+            _ if value.value_type.is_float() => {
+                let limit = machine.convention.passing.float_width.filter(|_| self.is_public);
+                let fits = limit.is_none_or(|bits| value.value_type.bits() <= bits.into());
+                if fits { machine.float_bank } else { BankId::GENERAL }
+            }
             _ if is_word && value.extension == ArgumentExtension::Uext => machine.address_bank,
             _ => BankId::GENERAL,
+        }
+    }
+
+    /// A double of two words, unless it travels as an integer would.
+    fn double(&mut self, value: &AbiParam) -> Option<Locations> {
+        let (machine, bank) = (self.machine, self.bank(value));
+        let list = &mut self.registers[bank.index()];
+        (machine.has_wide_floats() && bank == machine.float_bank && !list.is_empty())
+            .then_some(())?;
+        match list.iter_mut().find_map(Option::take) {
+            Some(register) => Some(smallvec![Location::Register(register)]),
+            None if machine.convention.passing.float_fallback => None,
+            None => Some(self.overflow(Locations::new(), 2)),
         }
     }
 
@@ -282,6 +299,7 @@ impl<'a> Assigner<'a> {
                 }
             }
             (ty, 1) => smallvec![self.single(self.bank(value), ty)],
+            (_, 2) if let Some(locations) = self.double(value) => locations,
             (_, count) if self.is_oversized(value) => self.overflow(Locations::new(), count),
             (_, count) => {
                 let registers = self.consecutive(count);

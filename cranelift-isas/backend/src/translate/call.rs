@@ -72,6 +72,11 @@ impl Translator<'_> {
             {
                 unit.ty
             }
+            (_, Location::Register(register))
+                if self.is_double(value.value_type) && register.file != machine.banks[0].file =>
+            {
+                Ty::I64
+            }
             _ => self.split(value.value_type).0,
         }
     }
@@ -86,6 +91,9 @@ impl Translator<'_> {
         let all = values.iter().zip(list).zip(assigned).map(|((&value, described), assigned)| {
             match described.value_type.is_vector() {
                 true => self.vector_parts(value, self.passed_type(described, assigned[0])),
+                false if assigned.locations.len() == 1 && self.is_double(described.value_type) => {
+                    smallvec![self.whole(&self.get(value))]
+                }
                 false => self.get(value),
             }
         });
@@ -345,6 +353,15 @@ impl Translator<'_> {
                     }
                 }
             }
+        }
+        let convention = &self.context.machine.convention;
+        if convention.passing.returns_struct_address
+            && self.signature.is_public
+            && values.is_empty()
+            && let Some(address) = self.source.special_param(clif::ArgumentPurpose::StructReturn)
+            && let Some(&register) = convention.results[0].first()
+        {
+            results.push((register, self.get(address)[0]));
         }
         self.finish(Exit::Return(results));
     }

@@ -61,6 +61,11 @@ impl Translator<'_> {
                 BlockArg::TryCallRet(n) => &results[n as usize],
                 BlockArg::TryCallExn(n) => &payloads[n as usize],
             };
+            if self.is_double(self.type_of(parameter)) {
+                let parts = Parts::from_slice(parts);
+                args.push(self.whole(&parts));
+                continue;
+            }
             parts.iter().for_each(|&part| args.push(part));
         }
         Edge { block: self.block(call.block(pool)), args }

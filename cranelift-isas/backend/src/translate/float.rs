@@ -1,4 +1,4 @@
-//! Float instructions. Those on more than a register are calls of helpers.
+//! Float instructions. Those on more than any register holds are calls of helpers.
 
 use super::{Parts, Translator};
 use crate::Reason;
@@ -52,7 +52,11 @@ impl Translator<'_> {
             Opcode::Fpromote => Fpromote,
             Opcode::Fdemote => Fdemote,
             Opcode::Fneg | Opcode::Fabs | Opcode::Fcopysign => {
-                return Ok(Some(self.change_sign(opcode, operands)));
+                let op = if opcode == Opcode::Fneg { Fneg } else { Fabs };
+                let whole = (operands.len() == 1).then(|| self.on_doubles(op, ty, ty, operands));
+                return Ok(Some(
+                    whole.flatten().unwrap_or_else(|| self.change_sign(opcode, operands)),
+                ));
             }
             Opcode::FcvtFromSint | Opcode::FcvtFromUint => {
                 let signed = opcode == Opcode::FcvtFromSint;
@@ -88,6 +92,9 @@ impl Translator<'_> {
         from: Type,
         operands: &[Parts],
     ) -> Result<Parts, Reason> {
+        if let Some(result) = self.on_doubles(op, ty, from, operands) {
+            return Ok(result);
+        }
         let (part, count) = self.split(ty);
         let is_wide = count > 1 || operands[0].len() > 1;
         match Helper::for_operation(op, ty.bits().max(32), from.bits().max(32)).filter(|_| is_wide)

@@ -32,6 +32,10 @@ impl Translator<'_> {
                 let mask = self.mask(first, ty.as_int());
                 self.blend(&mask, &y, &z)
             }
+            Opcode::Select if self.is_double(ty) => {
+                let condition = self.truth(first);
+                self.select_double(condition, &y, &z)
+            }
             Opcode::Select | Opcode::SelectSpectreGuard => {
                 let condition = self.truth(first);
                 self.select(condition, &y, &z)
@@ -251,6 +255,10 @@ impl Translator<'_> {
     pub(super) fn reversed(&mut self, op: Op, ty: Type, x: &[Value]) -> Parts {
         match (op, ty.bits()) {
             (Bswap, 8) => Parts::from_slice(x),
+            (Bswap, 16) if self.context.machine.coverage.swaps_halves => {
+                let swapped = self.unary(Bswap, x[0]);
+                smallvec![self.with(Rotr, swapped, 16)]
+            }
             (Bswap, 16) if !self.context.legality.covers(Bswap, Ty::I32) => {
                 let eight = self.number(Ty::I32, 8);
                 self.shift(Rotr, ty, x, eight)

@@ -1,7 +1,7 @@
 //! Loads and stores of any type and byte order.
 
 use super::{Parts, Translator};
-use ccgen_ir::{Access, LoadKind, Op, StoreKind, Value};
+use ccgen_ir::{Access, LoadKind, Op, StoreKind, Ty, Value};
 use cranelift_codegen::ir::{self as clif, Endianness, MemFlagsData, Opcode, Type, types};
 
 pub(super) fn access(flags: MemFlagsData) -> Access {
@@ -15,6 +15,19 @@ impl Translator<'_> {
         let native =
             if self.context.machine.isa.big_endian { Endianness::Big } else { Endianness::Little };
         flags.endianness(native) != native
+    }
+
+    /// Whether an access need not be split for its alignment.
+    pub(super) fn may_access_whole(&self, flags: MemFlagsData) -> bool {
+        flags.aligned()
+            || self.context.machine.isa.platform.access_alignment.is_none_or(|it| it <= 1)
+    }
+
+    /// Whether an access is in the other byte order, and is best made by the reversing one `op`.
+    fn reverses(&self, op: Op, ty: Ty, flags: MemFlagsData) -> bool {
+        self.is_swapped(flags)
+            && self.may_access_whole(flags)
+            && self.context.legality.covers(op, ty)
     }
 
     pub(super) fn address(&mut self, value: clif::Value) -> Value {
@@ -37,16 +50,24 @@ impl Translator<'_> {
         base: Value,
         offset: i64,
     ) -> Parts {
-        let (part, count) = self.split(ty);
-        let kind = LoadKind::of(ty.bytes() as u8, signed, part);
+        if let Some(parts) = self.read_double(ty, flags, base, offset) {
+            return parts;
+        }
+        let ((part, count), is_swapped) =
+            (self.split(ty), self.is_swapped(flags) && ty.bytes() > 1);
+        let bytes = ty.bytes().min(part.bytes().into()) as u8;
+        let reversed =
+            LoadKind::reversed(bytes, part).filter(|&it| self.reverses(Op::Load(it), part, flags));
+        let kind = reversed.unwrap_or(LoadKind::of(bytes, signed && !is_swapped, part));
         let parts = super::parts(count, |n| {
             let address = self.part_address(base, offset, n, count);
             self.effect(Op::Load(kind), part, &[address], access(flags).into())
         });
-        if !self.is_swapped(flags) {
-            return parts;
-        }
-        let swapped = self.reversed(Op::Bswap, ty, &parts);
+        let swapped = match reversed {
+            _ if !is_swapped => return parts,
+            Some(_) => parts.into_iter().rev().collect(),
+            None => self.reversed(Op::Bswap, ty, &parts),
+        };
         self.extended(ty, &swapped, signed)
     }
 
@@ -58,13 +79,19 @@ impl Translator<'_> {
         base: Value,
         offset: i64,
     ) {
-        let parts = if self.is_swapped(flags) {
-            self.reversed(Op::Bswap, ty, parts)
-        } else {
-            Parts::from_slice(parts)
-        };
+        if self.write_double(ty, parts, flags, base, offset).is_some() {
+            return;
+        }
         let (part, count) = self.split(ty);
-        let kind = StoreKind::of(ty.bytes() as u8, part);
+        let bytes = ty.bytes().min(part.bytes().into()) as u8;
+        let reversed = StoreKind::reversed(bytes, part)
+            .filter(|&it| self.reverses(Op::Store(it), part, flags));
+        let parts = match reversed {
+            Some(_) => parts.iter().rev().copied().collect(),
+            None if self.is_swapped(flags) => self.reversed(Op::Bswap, ty, parts),
+            None => Parts::from_slice(parts),
+        };
+        let kind = reversed.unwrap_or(StoreKind::of(bytes, part));
         // The last bytes go first, so that a store across the end of memory changes nothing.
         let descending = flags.trap_code().is_some() != self.context.machine.isa.big_endian;
         for step in 0..count {

@@ -7,6 +7,7 @@ pub(crate) mod abi;
 mod atomic;
 mod call;
 mod control;
+mod doubles;
 mod float;
 mod frame;
 mod integer;
@@ -169,7 +170,7 @@ impl<'a> Translator<'a> {
             for &parameter in source.dfg.block_params(block).iter().filter(|_| position > 0) {
                 match self.type_of(parameter) {
                     ty if ty.is_vector() => self.vector_parameter(id, parameter),
-                    ty => self.values[parameter] = self.parameters(id, ty),
+                    ty => self.values[parameter] = self.scalar_parameter(id, ty),
                 }
             }
             self.divisors.clear();
@@ -269,6 +270,7 @@ impl<'a> Translator<'a> {
     fn define(&mut self, value: clif::Value, parts: Parts) {
         match self.type_of(value).is_vector() {
             true => self.receive_vector(value, &parts),
+            false if parts.len() == 1 => self.values[value] = self.in_parts(parts[0]),
             false => self.values[value] = parts,
         }
     }

@@ -3,7 +3,7 @@
 use crate::Gap;
 use crate::forms::Forms;
 use crate::rule::Rule;
-use ccgen_ir::Ty;
+use ccgen_ir::{LoadKind, Op, StoreKind, Ty};
 use ccgen_tables::{BankId, Transfer};
 
 /// The cheapest copy for each pair of classes, from the rules whose pattern is a bare operand.
@@ -31,10 +31,27 @@ pub fn stranded_bank(forms: &Forms, copies: &[Transfer]) -> Option<BankId> {
         |from, to, ty| copies.iter().any(|copy| (copy.from, copy.to, copy.ty) == (from, to, ty));
     (0..forms.datapath.banks.len()).map(BankId::new).find(|&bank| {
         let widest = forms.datapath.banks[bank.index()].ty;
+        // A double that no general register holds goes through memory.
+        let moved = widest.min(forms.datapath.word);
         let computes = bank != BankId::GENERAL && bank == forms.datapath.float_bank;
-        let mut types = [widest].into_iter().chain(computes.then_some(Ty::I32));
+        let mut types = [moved].into_iter().chain(computes.then_some(Ty::I32));
         !widest.is_vector()
             && !types.all(|ty| has(bank, BankId::GENERAL, ty) && has(BankId::GENERAL, bank, ty))
+    })
+}
+
+/// The warning for float registers that are wider than the general ones, if a whole one cannot be
+/// loaded, stored and copied.
+pub fn stranded_doubles(forms: &Forms, rules: &[Rule], copies: &[Transfer]) -> Option<Gap> {
+    let (bank, ty) = (forms.datapath.float_bank, forms.datapath.widest());
+    let has =
+        |op: Op| rules.iter().any(|it| (it.pattern.top().op, it.pattern.top().ty) == (op, ty));
+    let moves = has(Op::Load(LoadKind::Full))
+        && has(Op::Store(StoreKind::Full))
+        && copies.iter().any(|it| (it.from, it.to, it.ty) == (bank, bank, ty));
+    (ty > forms.datapath.word && !moves).then(|| {
+        Gap::new(forms.isa, "doubles are computed in software".to_owned())
+            .help("a load, a store and a copy of a whole float register would let them be used")
     })
 }
 

@@ -16,7 +16,7 @@ mod world;
 pub use address::{AddressStep, Addresses, find_addresses};
 pub use control::{Control, Indirect};
 pub use convention::{Calling, describe_convention, settle_convention};
-pub use copies::{cannot_copy, find_copies, stranded_bank};
+pub use copies::{cannot_copy, find_copies, stranded_bank, stranded_doubles};
 pub use idle::{find_nop, find_trap};
 pub use literals::LiteralLoad;
 pub use stack::stack_rules;

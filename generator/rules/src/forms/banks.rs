@@ -1,6 +1,7 @@
 //! Tells from their use which register files hold integers, addresses, floats and vectors.
 
 use super::cases::{Case, Split, tabulate};
+use super::floats::{computes_doubles, single_box};
 use crate::Gap;
 use ccgen_ir::Ty;
 use ccgen_model::{Action, BinaryOp, Expr, ExprId, FileId, FloatOp, Isa, Register, Terms};
@@ -36,6 +37,7 @@ pub struct Datapath {
     pub banks: Vec<Bank>,
     pub address_bank: BankId,
     pub float_bank: BankId,
+    pub float_box: Option<u32>,
     /// The bank and the type of the vector registers.
     pub vectors: Option<(BankId, Ty)>,
 }
@@ -44,6 +46,8 @@ pub struct Datapath {
 #[derive(Clone, Copy)]
 pub struct Wanted {
     pub floats: bool,
+    /// Doubles, where the general registers are narrower.
+    pub doubles: bool,
     pub vectors: bool,
 }
 
@@ -89,6 +93,11 @@ pub fn exceeds_scalar(terms: &Terms, value: ExprId) -> bool {
 impl Datapath {
     pub fn bank_of(&self, file: FileId) -> Option<BankId> {
         self.banks.iter().position(|bank| bank.file == file).map(BankId::new)
+    }
+
+    /// The widest scalar that a register holds.
+    pub fn widest(&self) -> Ty {
+        self.word.max(self.banks[self.float_bank.index()].ty)
     }
 
     pub fn is_allocatable(&self, register: Register) -> bool {
@@ -249,6 +258,14 @@ pub fn find_banks(isa: &Isa, splits: &[Split], wanted: Wanted) -> Result<Datapat
     );
     let float_bank = add("Fpr", best(&|_, used| used.floats).filter(|_| wanted.floats));
     (datapath.address_bank, datapath.float_bank) = (address_bank, float_bank);
+    if ![BankId::GENERAL, address_bank].contains(&float_bank) {
+        let floats = &mut datapath.banks[float_bank.index()];
+        if wanted.doubles && computes_doubles(splits, floats.file) {
+            floats.ty = Ty::I64;
+        }
+        datapath.float_box =
+            single_box(splits, floats.file).filter(|_| isa[floats.file].width == 64);
+    }
     let type_of = |file| {
         Ty::VECTORS.into_iter().find(|ty| 8 * u32::from(ty.bytes()) == isa.register_bits(file))
     };
@@ -272,6 +289,12 @@ pub fn find_banks(isa: &Isa, splits: &[Split], wanted: Wanted) -> Result<Datapat
         }
     }
     for bank in &mut datapath.banks {
+        // A register that a callee keeps only a part of a scalar in is best left alone.
+        let kept = |index| isa.abi.as_ref()?.saved_bits(Register { file: bank.file, index });
+        let needed = if bank.ty.is_vector() { 0 } else { bank.ty.bits().into() };
+        let usable =
+            bank.allocatable.iter().filter(|&&it| kept(it).is_none_or(|bits| bits >= needed));
+        bank.allocatable = usable.copied().collect();
         // The return address is often the last register, and must stay.
         let excess = bank.allocatable.len().saturating_sub(MOST_ALLOCATABLE);
         let end = bank.allocatable.len().saturating_sub(1);

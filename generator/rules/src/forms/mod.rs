@@ -8,6 +8,7 @@ mod cases;
 mod copy_only;
 mod cost;
 mod draft;
+mod floats;
 pub mod inverses;
 mod parts;
 mod pinning;

@@ -22,8 +22,8 @@ fn places(case: &Case, terms: &Terms) -> Vec<Slot> {
     all
 }
 
-/// Gives a value to each field that the allocator cannot choose: one that names a pair, or a
-/// register outside the banks.
+/// Gives a value to each field that the allocator cannot choose: one that names a pair or a
+/// register outside the banks, or that another field must repeat.
 pub fn pin_fields(
     isa: &Isa,
     datapath: &Datapath,
@@ -36,6 +36,7 @@ pub fn pin_fields(
     loop {
         let all = places(case, terms);
         let data = constants_in(terms, &data_roots(case));
+        let indices = all.iter().fold(0, |set, place| set | terms.reads(place.1).fields);
         let mut awkward = None;
         for &(file, index) in all.iter().filter(|place| terms.value(place.1).is_none()) {
             let (field, values) = case
@@ -43,7 +44,15 @@ pub fn pin_fields(
                 .ok_or("it names a register by something other than one narrow field")?;
             let uses = |id: ExprId| terms.reads(id).fields >> field.0 & 1 == 1;
             let named: Vec<Slot> = all.iter().copied().filter(|place| uses(place.1)).collect();
-            if named.len() > 1 || datapath.bank_of(file).is_none() || data.iter().any(|&d| uses(d))
+            // The allocator would not know to fill in a field that only has to agree with this one.
+            let is_mirrored = case
+                .constraints
+                .iter()
+                .any(|&it| uses(it) && terms.reads(it).fields & !indices != 0);
+            if named.len() > 1
+                || is_mirrored
+                || datapath.bank_of(file).is_none()
+                || data.iter().any(|&d| uses(d))
             {
                 awkward = Some((field, values.to_vec(), named));
                 break;

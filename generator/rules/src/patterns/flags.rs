@@ -98,6 +98,7 @@ fn comparisons(forms: &Forms, id: FormId, tests: &[Graph]) -> Vec<(usize, Rule)>
     let behaviour = forms.behaviour(id);
     let mut lifter =
         Lifter::new(behaviour.terms.clone(), behaviour.constraints.clone(), forms.datapath.word);
+    lifter.widest = forms.datapath.widest();
     let mut found = Vec::new();
     for (number, test) in tests.iter().enumerate() {
         let mut written = true;

@@ -33,6 +33,8 @@ pub struct Lifter {
     /// Whether the low half of a 64-bit register is a masked `I64`, rather than an `I32`.
     pub whole_registers: bool,
     word: Ty,
+    /// The widest type of a value, which for floats may exceed `word`.
+    pub widest: Ty,
     samples: Option<Samples>,
     steps: u32,
 }
@@ -47,6 +49,7 @@ impl Lifter {
             constraints,
             whole_registers: false,
             word,
+            widest: word,
             samples: None,
             steps: 0,
         }
@@ -96,7 +99,7 @@ impl Lifter {
     /// A value of type `ty` whose low bits are those of `id`.
     pub fn value(&mut self, id: ExprId, ty: Ty, fill: Fill) -> Option<Value> {
         self.steps += 1;
-        if self.steps > MOST_STEPS || ty > self.word {
+        if self.steps > MOST_STEPS || ty > self.widest {
             return None;
         }
         let id = self.terms.slice(id, 0, self.terms[id].width.min(ty.bits()));
@@ -345,7 +348,7 @@ impl Lifter {
     pub fn recognise(&mut self, id: ExprId) -> Option<Comparison> {
         let samples =
             self.samples.get_or_insert_with(|| Samples::new(&self.terms, &self.constraints));
-        recognise(&mut self.terms, samples, id, self.word)
+        recognise(&mut self.terms, samples, id, self.widest)
     }
 
     /// An `Icmp` or `Fcmp` that holds when the bit `id` is set.

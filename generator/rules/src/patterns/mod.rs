@@ -4,10 +4,12 @@ mod atomics;
 pub mod conditions;
 mod flags;
 mod lift;
+mod reversals;
 pub mod samples;
 mod trees;
 
 pub use lift::{Fill, Lifter};
+pub use reversals::{swaps_halves, whole_swap};
 pub use trees::{rule_for, rules_of, specialised};
 
 use crate::forms::Forms;
@@ -25,6 +27,7 @@ pub struct Matched {
 /// The rules for single forms, for a flag writer with a reader, and for atomic accesses.
 pub fn match_forms(forms: &Forms) -> Matched {
     let mut rules = trees::match_trees(forms);
+    rules.extend(reversals::match_reversals(forms));
     let composed = flags::compose_flags(forms);
     rules.extend(composed.rules);
     rules.extend(atomics::ordered_accesses(forms));

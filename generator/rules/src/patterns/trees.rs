@@ -9,7 +9,7 @@ use crate::forms::{Behaviour, Forms};
 use crate::pattern::{Pattern, is_constant};
 use crate::prove::proved;
 use crate::rule::{Constants, Decoder, Operand, Rule};
-use ccgen_ir::{Op, StoreKind, Ty, Value};
+use ccgen_ir::{LoadKind, Node, Op, StoreKind, Ty, Value};
 use ccgen_model::{Expr, ExprId, Terms};
 use ccgen_tables::{BankId, Extension, FormId, Input, Source, Step, Yield};
 use rayon::prelude::*;
@@ -27,6 +27,8 @@ enum View {
     Whole,
     /// Each as an `I32`, in the form in which the machine holds those.
     Narrow,
+    /// As the behaviour does, given that each float register holds a single in its box.
+    Boxed,
 }
 
 /// Whether a value is a 32-bit operation made wider, which programs write with an `I32`.
@@ -109,7 +111,7 @@ pub fn rule_for(forms: &Forms, id: FormId, lifter: &mut Lifter, root: Value) -> 
 fn lift(forms: &Forms, id: FormId, behaviour: &Behaviour, ty: Ty, view: View) -> Option<Rule> {
     let word = forms.datapath.word;
     let mut lifter = Lifter::new(behaviour.terms.clone(), behaviour.constraints.clone(), word);
-    lifter.whole_registers = view == View::Whole;
+    (lifter.whole_registers, lifter.widest) = (view == View::Whole, forms.datapath.widest());
     let mut main = [behaviour
         .result
         .or(behaviour.store.map(|s| s.value))
@@ -119,6 +121,16 @@ fn lift(forms: &Forms, id: FormId, behaviour: &Behaviour, ty: Ty, view: View) ->
             let register = matches!(terms[id].expr, Expr::Param(_)) && terms[id].width == 64;
             let low = register.then(|| terms.slice(id, 0, 32))?;
             Some(terms.resize(low, 64, forms.datapath.narrow == Extension::Sign))
+        });
+    }
+    if view == View::Boxed {
+        let (upper, floats) = (forms.datapath.float_box?, forms.datapath.float_bank);
+        let inputs = Vec::from_iter(forms.registers(id).map(|it| forms.bank(it)));
+        lifter.terms.substitute(&mut main, |terms, id| {
+            let Expr::Param(number) = terms[id].expr else { return None };
+            (inputs.get(usize::from(number)) == Some(&floats)).then_some(())?;
+            let (upper, single) = (terms.constant(upper.into(), 32), terms.slice(id, 0, 32));
+            Some(terms.concat(upper, single))
         });
     }
     let root = match (behaviour.store, behaviour.jump) {
@@ -160,6 +172,12 @@ pub fn translations(forms: &Forms, id: FormId, behaviour: &Behaviour) -> Vec<Rul
             (Ty::I32, View::Narrow),
         ],
     };
+    let (datapath, mut ways) = (&forms.datapath, ways.to_vec());
+    if forms.operands(id).any(|it| forms.bank(it) == datapath.float_bank) {
+        ways.extend((datapath.widest() > datapath.word).then_some((Ty::I64, View::Natural)));
+        let types = Ty::SCALARS.into_iter().filter(|&ty| ty <= datapath.widest());
+        ways.extend(types.filter(|_| datapath.float_box.is_some()).map(|ty| (ty, View::Boxed)));
+    }
     let mut rules: Vec<Rule> = Vec::new();
     for rule in ways.iter().filter_map(|&(ty, view)| lift(forms, id, behaviour, ty, view)) {
         if rules.iter().all(|known| known.pattern != rule.pattern) {
@@ -175,7 +193,17 @@ pub fn is_useful(forms: &Forms, pattern: &Pattern) -> bool {
     let uses = |at: usize| {
         pattern.nodes.iter().flat_map(|n| n.operands()).filter(|a| a.index() == at).count()
     };
+    // What no general register holds is only moved, or computed with as a float.
+    let is_wide = |node: &Node| node.ty == Ty::I64 && forms.datapath.word == Ty::I32;
+    let has_its_widths = |node: &Node| {
+        let reads_wide = node.operands().any(|it| is_wide(&pattern[it]));
+        match node.op {
+            Op::Param | Op::Iconst | Op::Load(LoadKind::Full) | Op::Store(StoreKind::Full) => true,
+            op => (op.gives_float() || !is_wide(node)) && (op.reads_floats() || !reads_wide),
+        }
+    };
     pattern.top().op != free
+        && pattern.nodes.iter().all(has_its_widths)
         && pattern.nodes.iter().enumerate().all(|(at, node)| {
             let left = node.operands().next().map(|a| pattern[a]);
             match (node.op, left) {
@@ -188,6 +216,21 @@ pub fn is_useful(forms: &Forms, pattern: &Pattern) -> bool {
                 _ => true,
             }
         })
+}
+
+/// The rule for a shift inside a larger tree, without the mask on its count. A program has none
+/// where the count is known to be small.
+fn with_bare_count(rule: &Rule) -> Option<Rule> {
+    let pattern = &rule.pattern;
+    let inner = &pattern.nodes[..pattern.nodes.len() - 1];
+    let shift = inner.iter().position(|node| {
+        matches!(node.op, Op::Ishl | Op::Ushr | Op::Sshr) && pattern[node.args[1]].op == Op::Band
+    })?;
+    let Node { ty, args: [count, mask, _], .. } = pattern[inner[shift].args[1]];
+    let is_whole = pattern[mask].op == Op::Iconst && pattern[mask].imm == u64::from(ty.bits()) - 1;
+    let has_choice = pattern.nodes.iter().any(|node| node.op == Op::Select);
+    (is_whole && !has_choice).then_some(())?;
+    rule.with_pattern(pattern.edited(|nodes| nodes[shift].args[1] = count))
 }
 
 /// The rule, and those for constants and equal registers that make it another operation.
@@ -217,6 +260,7 @@ pub fn specialised(forms: &Forms, rule: Rule) -> Vec<Rule> {
             }
         }
     }
+    rules.extend(Vec::from_iter(rules.iter().filter_map(with_bare_count)));
     rules.retain(|rule| is_useful(forms, &rule.pattern));
     rules
 }

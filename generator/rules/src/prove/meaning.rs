@@ -24,10 +24,12 @@ impl Claim<'_> {
                 Op::Immediate => self.constants[node.imm as usize],
                 Op::Load(kind) | Op::AtomicLoad(kind) => {
                     let loaded = load(terms, kind.bytes(node.ty).min(bits / 8))?;
+                    let loaded = if kind.is_reversed() { swapped(terms, loaded) } else { loaded };
                     terms.resize(loaded, bits, kind.is_signed())
                 }
                 Op::Store(kind) | Op::AtomicStore(kind) => {
                     let value = terms.slice(operands[0], 0, 8 * kind.bytes(node.ty).min(bits / 8));
+                    let value = if kind.is_reversed() { swapped(terms, value) } else { value };
                     return Some(Effects {
                         store: Some(Store { guard: None, address: address?, value }),
                         ..effects
@@ -79,6 +81,11 @@ impl Claim<'_> {
         }
         Some(Effects { result: values.pop(), ..effects })
     }
+}
+
+fn swapped(terms: &mut Terms, value: ExprId) -> ExprId {
+    let bytes = Vec::from_iter((0..terms.width(value)).step_by(8).map(|low| (low, 8)));
+    terms.gather(value, &bytes)
 }
 
 pub(super) fn is_nan(terms: &mut Terms, value: ExprId) -> ExprId {
@@ -139,7 +146,6 @@ fn precondition(terms: &mut Terms, op: Op, operands: &[ExprId]) -> Option<ExprId
 /// The value of an operation, which may be narrower than its `bits`.
 fn integer(terms: &mut Terms, op: Op, bits: u8, operands: &[ExprId]) -> Option<ExprId> {
     let (x, y) = (*operands.first()?, *operands.last()?);
-    let reversed = |size: u8| Vec::from_iter((0..bits / size).map(|n| (n * size, size)));
     let binary = match op {
         Op::Iadd => BinaryOp::Add,
         Op::Isub => BinaryOp::Sub,
@@ -185,8 +191,8 @@ fn integer(terms: &mut Terms, op: Op, bits: u8, operands: &[ExprId]) -> Option<E
                 Op::Ctz => terms.unary(UnaryOp::TrailingZeros, x),
                 Op::Cls => terms.unary(UnaryOp::LeadingSigns, x),
                 Op::Popcnt => terms.unary(UnaryOp::CountOnes, x),
-                Op::Bswap => terms.gather(x, &reversed(8)),
-                Op::Bitrev => terms.gather(x, &reversed(1)),
+                Op::Bswap => swapped(terms, x),
+                Op::Bitrev => terms.gather(x, &Vec::from_iter((0..bits).map(|bit| (bit, 1)))),
                 Op::Uextend | Op::Sextend | Op::Ireduce => terms.resize(x, bits, op == Op::Sextend),
                 _ => return None,
             });

@@ -114,13 +114,28 @@ impl<'a> Claim<'a> {
         self.terms.resize(value, datapath.word.bits(), datapath.narrow == Extension::Sign)
     }
 
-    /// Outside the general bank, the bits above a value may be anything.
+    /// A float register that holds the single `value`, if the machine has a box for those.
+    fn boxed(&mut self, bank: BankId, value: ExprId) -> Option<ExprId> {
+        let datapath = &self.forms.datapath;
+        let is_single = bank == datapath.float_bank && self.terms.width(value) == 32;
+        let upper = self.terms.constant(datapath.float_box.filter(|_| is_single)?.into(), 32);
+        Some(self.terms.concat(upper, value))
+    }
+
+    /// Outside the general bank, the bits above a value may be anything but for a box.
     fn add_operand(&mut self, bank: BankId, ty: Ty) -> Option<()> {
         let width = self.forms.isa[self.forms.datapath.banks[bank.index()].file].width;
         let register = self.unknown(if bank == BankId::GENERAL { ty.bits() } else { width })?;
         (width_of(ty) <= width).then_some(())?;
-        self.operands.push(self.terms.slice(register, 0, width_of(ty)));
-        let register = if bank == BankId::GENERAL { self.held(register) } else { register };
+        (ty.is_vector()
+            || ty <= self.forms.datapath.banks[bank.index()].ty.max(self.forms.datapath.word))
+        .then_some(())?;
+        let value = self.terms.slice(register, 0, width_of(ty));
+        self.operands.push(value);
+        let register = match bank {
+            BankId::GENERAL => self.held(register),
+            _ => self.boxed(bank, value).unwrap_or(register),
+        };
         self.registers.push(register);
         Some(())
     }
@@ -279,7 +294,7 @@ impl<'a> Claim<'a> {
         vec![if rule.bank == BankId::GENERAL {
             (self.held(wanted), register)
         } else {
-            (wanted, low)
+            self.boxed(rule.bank, wanted).map_or((wanted, low), |boxed| (boxed, register))
         }]
     }
 

@@ -20,7 +20,7 @@ impl Goal {
         rule.pattern == self.pattern
             && rule.operands.iter().all(|operand| operand.bank == self.operands.bank)
             && (self.operands.float || rule.bank == BankId::GENERAL)
-            && (!rule.is_copy() || rule.is_plain_copy(forms))
+            && (!rule.is_copy() || rule.bank == self.operands.bank && rule.is_plain_copy(forms))
     }
 }
 
@@ -34,6 +34,9 @@ pub struct Operands {
 impl Operands {
     /// A register that holds `value`.
     pub fn held(self, datapath: &Datapath, value: u64) -> u128 {
+        if let Some(upper) = datapath.float_box.filter(|_| self.float && self.ty == Ty::I32) {
+            return u128::from(upper) << 32 | u128::from(value);
+        }
         match self.bank == BankId::GENERAL && datapath.narrow == Extension::Sign {
             true => (self.ty.signed(value) as u64 & datapath.word.mask()).into(),
             false => value.into(),
@@ -87,6 +90,12 @@ fn goals(forms: &Forms) -> Vec<Goal> {
             .into_iter()
             .for_each(|op| add(op, ty, ty, 1, false));
     }
+    if datapath.widest() > datapath.word {
+        FLOAT_CONDS.map(Fcmp).into_iter().for_each(|op| add(op, Ty::I32, Ty::I64, 2, false));
+        for (op, count) in [(Fadd, 2), (Fsub, 2), (Fmin, 2), (Fmax, 2), (Fneg, 1), (Fabs, 1)] {
+            add(op, Ty::I64, Ty::I64, count, false);
+        }
+    }
     if datapath.word == Ty::I64 {
         add(Ireduce, Ty::I32, Ty::I64, 1, true);
         add(
@@ -100,6 +109,12 @@ fn goals(forms: &Forms) -> Vec<Goal> {
     let operands = Operands { bank: BankId::GENERAL, ty: datapath.word, float: false };
     let copy = Pattern::single(Param, datapath.word, &[]);
     goals.push(Goal { pattern: copy, operands, paired: true });
+    if datapath.float_bank != BankId::GENERAL {
+        let (bank, ty) = (datapath.float_bank, datapath.banks[datapath.float_bank.index()].ty);
+        let (pattern, operands) =
+            (Pattern::single(Param, ty, &[]), Operands { bank, ty, float: true });
+        goals.push(Goal { pattern, operands, paired: false });
+    }
     goals
 }
 

@@ -15,5 +15,7 @@ pub fn search_missing(forms: &Forms, known: &[Rule]) -> Vec<Rule> {
     found.extend(sequences::search(forms, &goals));
     goals.retain(|goal| !found.iter().any(|rule| goal.is_met_by(forms, rule)));
     found.extend(constants::degenerate(forms, known, &goals));
+    let swap = crate::patterns::whole_swap(forms, known);
+    found.extend(swap.filter(|rule| goals.iter().any(|goal| goal.is_met_by(forms, rule))));
     found
 }

@@ -173,8 +173,11 @@ fn candidates(forms: &Forms, goals: &[&Goal], moves: &[Step]) -> Vec<Vec<Sequenc
 
 /// The rule for the cheapest candidate that holds.
 fn best(forms: &Forms, goal: &Goal, mut candidates: Vec<Sequence>) -> Option<Rule> {
-    let gives_float = goal.pattern.top().op.gives_float();
-    let home = if gives_float { forms.datapath.float_bank } else { BankId::GENERAL };
+    let home = match goal.pattern.top().op {
+        Op::Param => goal.operands.bank,
+        op if op.gives_float() => forms.datapath.float_bank,
+        _ => BankId::GENERAL,
+    };
     candidates.sort_by_cached_key(|code| forms.expense(code));
     candidates.into_iter().find_map(|code| {
         let rule = Rule {

@@ -121,6 +121,26 @@ fn inserted(rule: &Rule) -> Option<(Ty, u64)> {
     takes_all.then_some((ty, mask))
 }
 
+/// The counts and the masks of a rule that rotates by one immediate, and masks with another.
+fn masked_rotation(rule: &Rule) -> Option<(Ty, [ImmediateId; 2])> {
+    let ops = rule.pattern.nodes.iter().map(|node| node.op);
+    ops.eq([Op::Param, Op::Immediate, Op::Rotr, Op::Immediate, Op::Band]).then_some(())?;
+    let kind = |leaf| rule.constants.iter().find(|it| it.leaves == [leaf]).map(|it| it.kind);
+    Some((rule.pattern.top().ty, [kind(0)?, kind(1)?]))
+}
+
+/// The operation and the counts of a rule that adds or ors a register, shifted left, to another.
+fn shifted_operand(rule: &Rule) -> Option<(Op, Ty, Right)> {
+    let [Node { op: Op::Param, .. }, _, shift, Node { op: Op::Param, .. }, top] =
+        rule.pattern.nodes[..]
+    else {
+        return None;
+    };
+    let count = right(rule, shift.args[1]).filter(|&it| it != Right::Any)?;
+    (shift.op == Op::Ishl && matches!(top.op, Op::Iadd | Op::Bor))
+        .then_some((top.op, top.ty, count))
+}
+
 pub fn coverage(rules: &[Rule]) -> Coverage {
     let mut seen = FxHashSet::default();
     let shapes = rules.iter().filter_map(shape).filter(|shape| seen.insert(shape.clone()));
@@ -144,5 +164,19 @@ pub fn coverage(rules: &[Rule]) -> Coverage {
     inserts.sort_unstable();
     inserts.dedup();
     let has_lanes = rules.iter().any(|rule| rule.pattern.has_lanes());
-    Coverage { shapes, inserts, has_lanes, absolute: rules.iter().filter_map(absolute).collect() }
+    let is_general = |rule: &&Rule| {
+        rule.code.len() == 1
+            && rule.bank == BankId::GENERAL
+            && rule.operands.iter().all(|it| it.bank == BankId::GENERAL)
+    };
+    let singles = || rules.iter().filter(is_general);
+    Coverage {
+        shapes,
+        inserts,
+        has_lanes,
+        absolute: rules.iter().filter_map(absolute).collect(),
+        swaps_halves: singles().any(crate::patterns::swaps_halves),
+        masked_rotations: singles().filter_map(masked_rotation).collect(),
+        shifted_operands: singles().filter_map(shifted_operand).collect(),
+    }
 }

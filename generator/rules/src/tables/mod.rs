@@ -148,6 +148,7 @@ pub fn tabulate(
         banks: datapath.banks,
         address_bank: datapath.address_bank,
         float_bank: datapath.float_bank,
+        float_box: datapath.float_box,
         classes,
         forms: kept,
         immediates,

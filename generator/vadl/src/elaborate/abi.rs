@@ -87,9 +87,15 @@ impl Elaborator<'_> {
             packed: self.is_annotated(heading, "packed stack"),
         };
         let compatible = self.annotations(heading, "register compatible").flatten();
+        // An instruction set may state this for the conventions of all its extensions.
+        let falls_back = |definition| self.is_annotated(definition, "float fallback");
+        let float_fallback = falls_back(heading)
+            || self.names.lineage.iter().any(|&id| falls_back(self.definition(id)));
         abi.passing = PassingRules {
             wide_by_reference: self.is_annotated(heading, "wide by reference"),
-            float_fallback: self.is_annotated(heading, "float fallback"),
+            float_fallback,
+            float_width: self.annotated_number(heading, "float width")?,
+            returns_struct_address: self.is_annotated(heading, "returns struct address"),
             no_stack_structures: self.is_annotated(heading, "no stack structures"),
             unspecified_upper_bits: self.is_annotated(heading, "unspecified upper bits"),
             register_compatible: compatible.map(|&it| self.string(it)).collect::<Checked<_>>()?,

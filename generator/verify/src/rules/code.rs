@@ -122,9 +122,9 @@ impl<'m> Code<'m> {
             }
             claim.expect("the result", meant, given);
         }
-        if bank == BankId::GENERAL {
-            let extended = meaning::in_general_register(&mut claim.terms, low, self.machine);
-            let whole = claim.terms.resize(register, self.machine.word.bits(), false);
+        let extended = meaning::in_register(&mut claim.terms, low, bank, self.machine);
+        if extended != low {
+            let whole = claim.terms.resize(register, claim.terms.width(extended), false);
             claim.expect("the whole register", extended, whole);
         }
     }
