@@ -16,8 +16,10 @@ cell seen[64];
 long __ccgen_write(long, const void *, long);
 void __ccgen_exit(long);
 
-#define GIVE(type, from) ({ type v; __builtin_memcpy(&v, &from, sizeof v); v; })
-#define SEE(n, bits, from) { uint##bits##_t v; __builtin_memcpy(&v, &from, sizeof v); \
+/* The address of the `size` least significant bytes of `object`, which has `whole`. */
+#define LOW(object, whole, size) ((char *)&object + (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? whole - size : 0))
+#define GIVE(type, from) ({ type v; __builtin_memcpy(&v, LOW(from, 8, sizeof v), sizeof v); v; })
+#define SEE(n, bits, from) { uint##bits##_t v; __builtin_memcpy(&v, LOW(from, sizeof from, sizeof v), sizeof v); \
   seen[n].low = (int##bits##_t)v; seen[n].high = v; }
 #define SEE_WIDE(n, from) __builtin_memcpy(&seen[n], &from, 16);
 

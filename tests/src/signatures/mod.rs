@@ -10,6 +10,8 @@ mod clif;
 mod random;
 
 use crate::{Folder, Run, tool};
+use cranelift_codegen::ir::Type;
+use cranelift_codegen::ir::types::{F32, F64};
 use random::{Case, Value};
 use std::path::PathBuf;
 use std::process::Command;
@@ -23,12 +25,34 @@ pub struct Platform {
     hard_float: bool,
     /// The most floats of a structure that come back in registers of their own.
     float_results: usize,
+    /// The widest float that such a register takes.
+    widest_float: Type,
     /// Whether the sender of a narrow integer extends it.
     sender_extends: bool,
-    gcc: &'static str,
-    gcc_flags: &'static str,
+    big_endian: bool,
+    /// Whether C has a scalar of 128 bits.
+    has_widest: bool,
+    /// Whether a structure of two words comes back in registers.
+    returns_pairs: bool,
+    /// GCC and its flags. Without it, LLVM's linker links.
+    gcc: Option<(&'static str, &'static str)>,
     clang_flags: &'static str,
 }
+
+/// What most platforms have in common.
+const PLAIN: Platform = Platform {
+    isa: "",
+    word_bits: 32,
+    hard_float: false,
+    float_results: 0,
+    widest_float: F64,
+    sender_extends: true,
+    big_endian: false,
+    has_widest: true,
+    returns_pairs: true,
+    gcc: None,
+    clang_flags: "",
+};
 
 impl Platform {
     /// Its start-up code and its emulator.
@@ -43,26 +67,20 @@ impl Platform {
 }
 
 /// The platforms that are tested.
-pub const PLATFORMS: [Platform; 5] = [
+pub const PLATFORMS: [Platform; 8] = [
     Platform {
         isa: "rv32im",
         word_bits: 32,
-        hard_float: false,
-        float_results: 0,
-        sender_extends: true,
-        gcc: "riscv64-unknown-elf-gcc",
-        gcc_flags: "-march=rv32im -mabi=ilp32 -mno-relax",
+        gcc: Some(("riscv64-unknown-elf-gcc", "-march=rv32im -mabi=ilp32 -mno-relax")),
         clang_flags: "--target=riscv32 -march=rv32im -mabi=ilp32 -mno-relax -fforce-enable-int128",
+        ..PLAIN
     },
     Platform {
         isa: "rv64im",
         word_bits: 64,
-        hard_float: false,
-        float_results: 0,
-        sender_extends: true,
-        gcc: "riscv64-unknown-elf-gcc",
-        gcc_flags: "-march=rv64im -mabi=lp64 -mno-relax",
+        gcc: Some(("riscv64-unknown-elf-gcc", "-march=rv64im -mabi=lp64 -mno-relax")),
         clang_flags: "--target=riscv64 -march=rv64im -mabi=lp64 -mno-relax",
+        ..PLAIN
     },
     Platform {
         isa: "aarch64",
@@ -70,29 +88,50 @@ pub const PLATFORMS: [Platform; 5] = [
         hard_float: true,
         float_results: 4,
         sender_extends: false,
-        gcc: "aarch64-linux-gnu-gcc",
-        gcc_flags: "-fno-pie -no-pie",
+        gcc: Some(("aarch64-linux-gnu-gcc", "-fno-pie -no-pie")),
         clang_flags: "--target=aarch64-none-elf",
+        ..PLAIN
     },
     Platform {
         isa: "rv64gc",
         word_bits: 64,
         hard_float: true,
         float_results: 2,
-        sender_extends: true,
-        gcc: "riscv64-unknown-elf-gcc",
-        gcc_flags: "-march=rv64gc -mabi=lp64d -mno-relax",
+        gcc: Some(("riscv64-unknown-elf-gcc", "-march=rv64gc -mabi=lp64d -mno-relax")),
         clang_flags: "--target=riscv64 -march=rv64gc -mabi=lp64d -mno-relax",
+        ..PLAIN
     },
     Platform {
         isa: "rv32ec",
         word_bits: 32,
-        hard_float: false,
-        float_results: 0,
-        sender_extends: true,
-        gcc: "riscv64-unknown-elf-gcc",
-        gcc_flags: "-march=rv32ec -mabi=ilp32e -mno-relax",
+        gcc: Some(("riscv64-unknown-elf-gcc", "-march=rv32ec -mabi=ilp32e -mno-relax")),
         clang_flags: "--target=riscv32 -march=rv32ec -mabi=ilp32e -mno-relax -fforce-enable-int128",
+        ..PLAIN
+    },
+    Platform {
+        isa: "rv32imafc",
+        hard_float: true,
+        float_results: 2,
+        gcc: Some(("riscv64-unknown-elf-gcc", "-march=rv32imafc -mabi=ilp32f -mno-relax")),
+        clang_flags: "--target=riscv32 -march=rv32imafc -mabi=ilp32f -mno-relax -fforce-enable-int128",
+        widest_float: F32,
+        ..PLAIN
+    },
+    Platform {
+        isa: "rv32imafdc",
+        hard_float: true,
+        float_results: 2,
+        gcc: Some(("riscv64-unknown-elf-gcc", "-march=rv32imafdc -mabi=ilp32d -mno-relax")),
+        clang_flags: "--target=riscv32 -march=rv32imafdc -mabi=ilp32d -mno-relax -fforce-enable-int128",
+        ..PLAIN
+    },
+    Platform {
+        isa: "mips32",
+        big_endian: true,
+        has_widest: false,
+        returns_pairs: false,
+        clang_flags: "--target=mips-unknown-elf -march=mips32r2 -msoft-float -mno-abicalls -G0",
+        ..PLAIN
     },
 ];
 
@@ -111,7 +150,8 @@ const CELL: usize = 16;
 /// The programs that build and run a platform's executables.
 pub struct Toolchain {
     platform: &'static Platform,
-    gcc: PathBuf,
+    /// GCC or, without it, LLVM's linker.
+    linker: PathBuf,
     clang: PathBuf,
     emulator: PathBuf,
 }
@@ -120,8 +160,13 @@ impl Toolchain {
     /// Finds the programs, or says which is missing.
     pub fn find(platform: &'static Platform) -> Option<Self> {
         let emulator = platform.runtime()?.1.program;
-        let (gcc, clang) = (tool(platform.gcc)?, tool(crate::programs::CLANG)?);
-        Some(Self { platform, gcc, clang, emulator: tool(emulator)? })
+        let linker = tool(platform.gcc.map_or("ld.lld-19", |gcc| gcc.0))?;
+        Some(Self {
+            platform,
+            linker,
+            clang: tool(crate::programs::CLANG)?,
+            emulator: tool(emulator)?,
+        })
     }
 
     /// Tries `count` signatures in one executable for each C compiler, and describes the calls
@@ -146,13 +191,20 @@ impl Toolchain {
             command.current_dir(folder.path(".")).args(words.split_whitespace());
             command
         };
-        let compilers =
-            [("GCC", &self.gcc, platform.gcc_flags), ("clang", &self.clang, platform.clang_flags)];
+        let gcc = platform.gcc.map(|(_, flags)| ("GCC", &self.linker, flags));
+        let compilers = gcc.into_iter().chain([("clang", &self.clang, platform.clang_flags)]);
+        let start = match platform.gcc {
+            Some((_, flags)) => format!("{flags} -nostdlib start.s"),
+            None => {
+                folder.ccgen(&format!("asm --isa {isa} start.s -o start.o")).succeeds();
+                "-e _start start.o".into()
+            }
+        };
         let mut failures = Vec::new();
         for (name, compiler, flags) in compilers {
             command(compiler, &format!("{flags} -O2 -ffreestanding -c theirs.c")).succeeds();
-            let link = "-nostdlib -static start.s theirs.o ours.o -o program";
-            command(&self.gcc, &format!("{} {link}", platform.gcc_flags)).succeeds();
+            command(&self.linker, &format!("{start} -static theirs.o ours.o -o program"))
+                .succeeds();
             let output = command(&self.emulator, "program").output().expect("it was found");
             let context = format!("{isa}, seed {seed}, --opt {level}, {name}");
             let wrong = compare(platform, &cases, &output.stdout).into_iter();
@@ -172,7 +224,11 @@ fn expected(value: &Value) -> u128 {
 
 /// Describes the first wrong value of each call.
 fn compare(platform: &Platform, cases: &[Case], output: &[u8]) -> Vec<String> {
-    let mut cells = output.as_chunks::<CELL>().0.iter().map(|&cell| u128::from_le_bytes(cell));
+    let mut cells = output.as_chunks::<CELL>().0.iter().map(|&cell| match platform.big_endian {
+        // The low half of a cell comes first in either order.
+        true => u128::from_be_bytes(cell).rotate_left(64),
+        false => u128::from_le_bytes(cell),
+    });
     let mut failures = Vec::new();
     for case in cases {
         for caller in CALLERS {

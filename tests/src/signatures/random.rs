@@ -45,17 +45,18 @@ impl Value {
 impl Case {
     pub fn new(platform: &Platform, rng: &mut Rng) -> Self {
         // A few types at a time make long runs of one kind, which reach the end of each bank.
-        let mut types = TYPES;
+        let all = Vec::from_iter(TYPES.into_iter().filter(|&ty| ty != I128 || platform.has_widest));
+        let mut types = all.clone();
         rng.shuffle(&mut types);
-        let types = &types[..rng.usize(1..=TYPES.len())];
+        let types = &types[..rng.usize(1..=all.len())];
         let parameters = (0..rng.usize(..=MOST_PARAMETERS)).map(|_| Value::any(types, rng));
         let parameters = parameters.collect();
         let shape = rng.u8(..10);
         let results = match shape {
             0 => Vec::new(),
             1 => (0..rng.usize(3..6)).map(|_| Value::plain(I64, rng)).collect(),
-            2 | 3 => Self::register_structure(platform, rng),
-            _ => vec![Value::any(&TYPES, rng)],
+            2 | 3 if platform.returns_pairs => Self::register_structure(platform, rng),
+            _ => vec![Value::any(&all, rng)],
         };
         Self { parameters, results, returns_in_memory: shape == 1, is_indirect: rng.bool() }
     }
@@ -63,7 +64,7 @@ impl Case {
     /// Results that C returns in a register each: two words, or a few floats of one type.
     fn register_structure(platform: &Platform, rng: &mut Rng) -> Vec<Value> {
         if platform.hard_float && rng.bool() {
-            let ty = if rng.bool() { F32 } else { F64 };
+            let ty = if rng.bool() { F32 } else { platform.widest_float };
             return (0..rng.usize(2..=platform.float_results))
                 .map(|_| Value::plain(ty, rng))
                 .collect();
