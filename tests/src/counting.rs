@@ -70,8 +70,10 @@ pub struct Profile {
 /// The command that runs an executable under `qemu-user`, with address 0 free for wasm's memory.
 pub fn qemu_user(target: &str) -> Result<Command> {
     let (program, relocates) = match target {
-        "rv32im" => ("qemu-riscv32", false),
-        "rv64im" => ("qemu-riscv64", true),
+        _ if target.starts_with("rv32") => ("qemu-riscv32", false),
+        _ if target.starts_with("rv64") => ("qemu-riscv64", true),
+        "mips32" => ("qemu-mips", true),
+        "power" => ("qemu-ppc", true),
         "aarch64" => ("qemu-aarch64", true),
         _ => bail!("qemu-user does not run {target}"),
     };

@@ -231,6 +231,15 @@ fn target_flags(target: Option<&str>) -> Result<&'static str> {
         }
         Some("rv64im") => "--target=riscv64-unknown-elf -march=rv64im -mabi=lp64 -mno-strict-align",
         Some("aarch64") => "--target=aarch64-none-elf -fomit-frame-pointer -mno-strict-align",
+        Some("rv32im_zba_zbb_zbs") => {
+            "--target=riscv32-unknown-elf -march=rv32im_zba_zbb_zbs -mabi=ilp32 -mno-strict-align"
+        }
+        Some("rv64im_zba_zbb_zbs") => {
+            "--target=riscv64-unknown-elf -march=rv64im_zba_zbb_zbs -mabi=lp64 -mno-strict-align"
+        }
+        // Debian's libgcc, which has the wide divisions, links only with this float convention.
+        Some("mips32") => "--target=mips-unknown-elf -march=mips32r2 -mfpxx -mno-abicalls -G0",
+        Some("power") => "--target=powerpc-unknown-elf -fno-pic",
         Some(other) => bail!("clang cannot compile for {other}"),
     })
 }
@@ -239,8 +248,15 @@ fn target_flags(target: Option<&str>) -> Result<&'static str> {
 fn support_library(target: Option<&str>) -> Result<String> {
     let (compiler, flags) = match target {
         None => (CLANG, "--target=wasm32-wasi"),
-        Some("rv32im") => ("riscv64-unknown-elf-gcc", "-march=rv32im -mabi=ilp32"),
-        Some("rv64im") => ("riscv64-unknown-elf-gcc", "-march=rv64im -mabi=lp64"),
+        Some(it) if it.starts_with("rv32") => {
+            ("riscv64-unknown-elf-gcc", "-march=rv32im -mabi=ilp32")
+        }
+        Some(it) if it.starts_with("rv64") => {
+            ("riscv64-unknown-elf-gcc", "-march=rv64im -mabi=lp64")
+        }
+        // clang finds the libraries of libgcc-12-dev-mips-cross and libgcc-12-dev-powerpc-cross.
+        Some("mips32") => (CLANG, "--target=mips-linux-gnu"),
+        Some("power") => (CLANG, "--target=powerpc-linux-gnu"),
         Some(_) => ("aarch64-linux-gnu-gcc", ""),
     };
     let path = output(Command::new(compiler).args(words(flags)).arg("-print-libgcc-file-name"))?;
@@ -253,7 +269,7 @@ fn link(name: &str, target: Option<&str>, objects: &[PathBuf], flags: &str) -> R
     cached(name, &(names, flags), extension, |out| {
         let mut linker = Command::new(if target.is_some() { "ld.lld-19" } else { "wasm-ld-19" });
         linker
-            .arg("--gc-sections")
+            .args(["--gc-sections", "--entry=_start"])
             .args(words(flags))
             .args(objects)
             .arg(support_library(target)?)

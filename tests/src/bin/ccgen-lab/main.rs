@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod bench;
+mod chips;
 mod deletion;
 mod faults;
 mod fuzz;
@@ -36,6 +37,7 @@ enum Command {
     /// Changes what instructions do, and tests each machine that results
     Mutants(mutants::Args),
     Faults(faults::Args),
+    Chips(chips::Args),
     Profile(profile::Args),
     Rtl(rtl::Args),
     Schedule(schedule::Args),
@@ -67,6 +69,7 @@ fn main() -> anyhow::Result<ExitCode> {
         Command::Faults(args) => faults::run(&args),
         Command::Fuzz(args) => fuzz::run(&args),
         Command::Mutants(args) => mutants::run(&args),
+        Command::Chips(args) => chips::run(&args),
         Command::Profile(args) => profile::run(&args),
         Command::Ccgen { words } => Ok(ccgen::main(["ccgen".into()].into_iter().chain(words))),
     }
