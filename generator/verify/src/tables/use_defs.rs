@@ -7,7 +7,7 @@ use super::word::{Behaviour, INDEX, Word, in_ranges, other_register, register};
 use crate::claim::{Claim, Store};
 use crate::terms::{Term, Terms};
 use ccgen_model::{BinaryOp, Expr, FileId, InstructionId};
-use ccgen_tables::{Displaced, Machine, RegisterName, Use, UseDef};
+use ccgen_tables::{Displaced, Formula, Machine, RegisterName, Use, UseDef};
 
 pub fn claim<'m>(machine: &'m Machine, id: InstructionId, entry: &'m UseDef) -> Claim<'m> {
     let mut claim = Claim::default();
@@ -215,9 +215,18 @@ impl Subject<'_> {
             _ => None,
         });
         self.expect_same_outside_registers(WHAT, self.first.valid, &second.effects);
+        // What it clobbers may hold anything afterwards, even what it held before.
+        let clobbered = Vec::from_iter(
+            word.instruction
+                .traits
+                .clobbers
+                .iter()
+                .map(|it| RegisterName(it.file, Formula::Constant(it.index.into()))),
+        );
         let parts = entry
             .defs
             .iter()
+            .filter(|def| !clobbered.contains(&def.register))
             .flat_map(|def| word.isa.parts(def.register.0).map(move |file| (def, file)));
         for (def, file) in parts {
             let (terms, formula) = (&mut self.claim.terms, &def.register.1);
