@@ -32,7 +32,8 @@ fn on_the_instruction_set() {
         isa.pipeline,
         Pipeline {
             slots: vec![("alu".into(), 2), ("load".into(), 1)],
-            bundle_field: Some("p".into())
+            bundle_field: Some("p".into()),
+            ..Pipeline::default()
         }
     );
 }
