@@ -185,7 +185,7 @@ pub static TARGETS: &[Target] = &[
         files: files!("aarch64":
             "aarch64.vadl", "state.vadl", "arithmetic.vadl", "bits.vadl", "control.vadl",
             "float.vadl", "memory.vadl", "lanes.vadl", "vector_integer.vadl", "vector_moves.vadl",
-            "vector_float.vadl", "spellings.vadl", "aarch64.s"
+            "vector_float.vadl", "spellings.vadl", "vector_spellings.vadl", "aarch64.s"
         ),
         emulator: Some(qemu_user("qemu-aarch64", GUEST_BASE)),
     },

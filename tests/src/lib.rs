@@ -18,6 +18,7 @@ pub mod scheduling;
 pub mod shapes;
 pub mod signatures;
 pub mod targets;
+pub mod toolchains;
 pub mod upstream;
 pub mod validation;
 pub mod wasmtime;

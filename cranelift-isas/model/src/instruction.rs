@@ -45,6 +45,10 @@ pub struct Instruction {
     pub graph: Graph,
     /// The format's access functions, by name.
     pub access_functions: Vec<(String, ExprId)>,
+    /// The format's encoding functions, as expressions of the fields: each gives its field's value in
+    /// the encoding that is preferred among those with the same operands.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub encoders: Vec<(FieldId, ExprId)>,
     /// What the instruction does, in source order. Where two effects write one place, the later
     /// one wins.
     pub effects: Vec<Effect>,

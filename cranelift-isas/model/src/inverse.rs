@@ -113,7 +113,9 @@ impl Probe {
     fn table(&mut self, bits: u32) -> Method {
         let mut rows: Vec<_> =
             (0..1 << bits).filter_map(|packed| Some((self.at(packed)?, packed))).collect();
-        rows.sort_unstable();
+        // Of equal rows the lowest encoding stays, as in assembly: formats list their highest field first.
+        let fields = |packed| unpack(&self.fields, packed).map(|field| field.1);
+        rows.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| fields(a.1).cmp(fields(b.1))));
         rows.dedup_by(|later, earlier| later.0 == earlier.0);
         Method::Table(rows.into_iter().flat_map(|(row, at)| row.into_iter().chain([at])).collect())
     }

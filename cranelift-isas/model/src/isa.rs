@@ -141,6 +141,9 @@ pub struct Platform {
     /// Where ELF relocations point, and where their addends are.
     #[serde(default, skip_serializing_if = "RelocationLayout::is_plain")]
     pub elf_layout: RelocationLayout,
+    /// What other people's tools expect.
+    #[serde(default, skip_serializing_if = "crate::Outside::is_empty")]
+    pub outside: crate::Outside,
     /// Words that assembly may have in place of others, each with the word that is printed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub synonyms: Vec<(String, String)>,

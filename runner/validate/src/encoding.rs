@@ -50,6 +50,15 @@ fn draw(isa: &Isa, decoder: &Decoder, id: InstructionId, count: usize, seed: u64
 /// A verdict on the encoding and the syntax of each instruction of `options`, in order.
 pub fn encodings(format: &Format, assembler: Assembler, options: &Options) -> Result<Vec<Verdict>> {
     let (isa, ids) = (format.description(), &options.instructions);
+    let header = &isa.platform.outside.assembly_header;
+    let assembler = &|text: &str| {
+        let mut assembled =
+            assembler(&(String::from_iter(header.iter().map(|it| format!(" {it}\n"))) + text))?;
+        if let Assembled::Refused { lines, .. } = &mut assembled {
+            lines.iter_mut().for_each(|line| line.0 = line.0.saturating_sub(header.len()));
+        }
+        Ok(assembled)
+    };
     if let Err(message) = assemble_once(assembler, &[])? {
         bail!("the assembler fails on a file without instructions: {}", message.1);
     }
@@ -83,11 +92,9 @@ pub fn encodings(format: &Format, assembler: Assembler, options: &Options) -> Re
     let labelled = |op: &Op| {
         let Some(fixup) = target(op.id) else { return op.text(isa, 0) };
         let distance = State::default().value(isa, op, 0, fixup.operand);
-        isa.print_symbolic(
-            fixup,
-            &op.fields,
-            &format!(".{:+}", signed(distance, isa.address_width)),
-        )
+        let label = format!(".Lto{}_{:x}", op.id.0, isa[op.id].word(&op.fields));
+        let text = isa.print_symbolic(fixup, &op.fields, &label);
+        format!(".set {label}, .{:+}\n{text}", signed(distance, isa.address_width))
     };
     for (at, verdict) in
         places.into_iter().zip(compare(format, assembler, options, &again, &labelled)?)
@@ -137,12 +144,16 @@ type Refusal = (Vec<(usize, String)>, String);
 
 fn assemble_once(assembler: Assembler, texts: &[&str]) -> Result<Result<Vec<Line>, Refusal>> {
     let marker = format!(".byte {}\n", MARKER.map(|byte| byte.to_string()).join(", "));
-    let lines = texts.iter().map(|text| format!(" {}\n {marker}", text.replace('\n', " ")));
+    // Each case takes three lines: a directive or nothing, the instruction, and the marker.
+    let lines = texts.iter().map(|text| {
+        let (directive, instruction) = text.split_once('\n').unwrap_or(("", text));
+        format!(" {directive}\n {}\n {marker}", instruction.replace('\n', " "))
+    });
     let output = match assembler(&format!(" {marker}{}", String::from_iter(lines)))? {
         Assembled::Output(output) => output,
         Assembled::Refused { lines, message } => {
-            let ours = lines.into_iter().filter(|it| it.0 > 1 && it.0 / 2 <= texts.len());
-            return Ok(Err((ours.map(|it| (it.0 / 2 - 1, it.1)).collect(), message)));
+            let ours = lines.into_iter().filter(|it| it.0 > 1 && (it.0 - 2) / 3 < texts.len());
+            return Ok(Err((ours.map(|it| ((it.0 - 2) / 3, it.1)).collect(), message)));
         }
     };
     let code = match object::File::parse(&output[..]) {
@@ -221,7 +232,12 @@ fn judge<'a>(
             }
             Err(message) => format!("{REFUSED}{message}"),
         };
-        differences.push(Difference::single(text.clone(), "bytes", &hex(&ours), &found));
+        differences.push(Difference::single(
+            text.replace('\n', "; "),
+            "bytes",
+            &hex(&ours),
+            &found,
+        ));
     }
     match substitute.filter(|_| same == 0 && differences.is_empty()) {
         Some(other) => {

@@ -81,6 +81,7 @@ fn a_fault_in_an_instruction_of_the_harness_is_pinned_on_it() {
         ("rv32im", "\"lw\";  0b010; 4", "\"lw\";  0b010; 2", "LW"),
         ("rv32im", "\"sw\"; 0b010; 4", "\"sw\"; 0b011; 4", "SW"),
         ("rv32im", "PC := (X(rs1) + offset) &", "PC := (X(rs1) + offset + 4) &", "JALR"),
+        ("rv32im", "\"sw\"; 0b010; 4", "\"sw\"; 0b010; 2", "SW"),
         ("rv64im", "\"ld\";  0b011; 8", "\"ld\";  0b011; 4", "LD"),
         ("aarch64", "flags(31); flags(30)", "flags(30); flags(31)", "MSR_NZCV"),
         ("aarch64", "(N, Z, C, V) as Word << 28", "(N, Z, V, C) as Word << 28", "MRS_NZCV"),

@@ -1,53 +1,8 @@
 //! `asm` and `link` on what GCC and clang produce.
 
-use ccgen_tests::programs::{self, CLANG};
+use ccgen_tests::toolchains::{self, TOOLCHAINS, emulator};
 use ccgen_tests::{Folder, Run, shared, tool};
-use std::path::PathBuf;
 use std::process::Command;
-
-/// A target, a compiler for it, and what that must be told.
-struct Toolchain {
-    isa: &'static str,
-    compiler: &'static str,
-    flags: &'static str,
-}
-
-const RISCV_GCC: &str = "riscv64-unknown-elf-gcc";
-const TOOLCHAINS: [Toolchain; 6] = [
-    Toolchain { isa: "rv32im", compiler: RISCV_GCC, flags: "-march=rv32im -mabi=ilp32" },
-    Toolchain { isa: "rv64im", compiler: RISCV_GCC, flags: "-march=rv64im -mabi=lp64 -fPIC" },
-    Toolchain { isa: "aarch64", compiler: "aarch64-linux-gnu-gcc", flags: "" },
-    Toolchain { isa: "rv32im", compiler: CLANG, flags: "--target=riscv32 -march=rv32im -fPIC" },
-    Toolchain {
-        isa: "rv64im",
-        compiler: CLANG,
-        flags: "--target=riscv64 -march=rv64im -mabi=lp64",
-    },
-    Toolchain { isa: "aarch64", compiler: CLANG, flags: "--target=aarch64-linux-gnu -fPIC" },
-];
-
-impl Toolchain {
-    fn command(&self, folder: &Folder, words: &str) -> Option<Command> {
-        let mut command = Command::new(tool(self.compiler)?);
-        command.current_dir(folder.path(".")).args(self.flags.split_whitespace());
-        command.args(["-O2", "-w", "-ffreestanding"]).args(words.split_whitespace());
-        command.arg("-I").arg(programs::source_folder().join("runtime"));
-        Some(command)
-    }
-
-    /// GCC's library of software floats and wide division, which clang's code calls too.
-    fn library(&self) -> Option<PathBuf> {
-        let gcc = TOOLCHAINS.iter().find(|it| it.isa == self.isa)?;
-        let mut command = gcc.command(&Folder::default(), "-print-libgcc-file-name")?;
-        Some(command.current_dir("/").succeeds().trim().into())
-    }
-}
-
-fn emulator(isa: &str, folder: &Folder) -> Option<Command> {
-    let mut command = Command::new(tool(ccgen_isa_specs::find(isa)?.emulator?.program)?);
-    command.arg(folder.path("program"));
-    Some(command)
-}
 
 #[track_caller]
 fn expect_status(isa: &str, folder: &Folder, status: i32) {
@@ -56,36 +11,78 @@ fn expect_status(isa: &str, folder: &Folder, status: i32) {
     }
 }
 
-/// Builds each benchmark from objects, with the runtime in an archive, and again from assembly.
-fn benchmarks_run(toolchain: &Toolchain, names: &[&str]) -> Option<()> {
-    let (folder, isa, library) = (Folder::default(), toolchain.isa, toolchain.library()?);
-    let runtime = programs::files_in(&programs::source_folder().join("runtime"), "c").unwrap();
-    toolchain.command(&folder, "-c")?.args(runtime).succeeds();
-    folder.shell("ar rcs runtime.a *.o").succeeds();
-    for name in names {
-        let module = programs::benchmark(name, None, "-O2").unwrap();
-        let expected = folder.ccgen("run --isa rv32im").arg(module).succeeds();
-        // The description has only those vector instructions that our compiler needs.
-        let scalar = "-S -fno-tree-vectorize -fno-tree-slp-vectorize -o main.s";
-        for (words, file) in [("-c -g -o main.o", "main.o"), (scalar, "main.s")] {
-            let source = programs::source_folder().join(format!("benchmarks/{name}.c"));
-            toolchain.command(&folder, words)?.arg(source).succeeds();
-            folder
-                .ccgen(&format!("link --isa {isa} runtime.a {file} -o program"))
-                .arg(&library)
-                .succeeds();
-            assert_eq!(emulator(isa, &folder)?.succeeds(), expected, "{name} {isa} {file}");
-        }
-    }
-    Some(())
-}
-
+/// A slice of `ccgen-lab toolchains`.
 #[test]
 fn benchmarks_link_and_assemble_as_gcc_and_clang_write_them() {
     for toolchain in &TOOLCHAINS {
-        // These have jump tables and 64-bit division. A missing tool has said that it is.
-        benchmarks_run(toolchain, &["interpreter", "wide"]);
+        // These have jump tables and 64-bit division, floats, and vectors. A missing tool has said that it is.
+        let names: &[_] = match toolchain.isa {
+            "rv64gc" => &["nbody"],
+            "aarch64" => &["interpreter", "image"],
+            _ => &["interpreter", "wide"],
+        };
+        toolchain.check("-O2", names);
     }
+}
+
+#[test]
+fn llvm_reads_our_text_and_our_objects() {
+    if tool(ccgen_tests::programs::CLANG).is_some() {
+        for (isa, flags) in toolchains::machines() {
+            toolchains::llvm_reads_ours(isa, flags, "interpreter");
+        }
+    }
+}
+
+#[test]
+fn an_object_of_another_convention_is_pointed_out() {
+    let folder = Folder::with(&[
+        ("a.s", ".globl _start\n_start: ret"),
+        ("b.s", "f: ret"),
+        ("c.s", ".data\n.word 1"),
+    ]);
+    folder
+        .shell("for x in b c; do ccgen asm --isa rv64gc $x.s -o $x.o; done; ar rcs b.a b.o")
+        .succeeds();
+    let warning = |file| folder.ccgen("link --isa rv64im a.s -o program").arg(file).fails(0);
+    assert!(warning("b.o").contains("`b.o` follows another calling convention"));
+    assert!(warning("b.a").contains("`b.a(b.o)`"));
+    assert_eq!(warning("c.o"), "");
+}
+
+#[test]
+fn of_encodings_that_read_alike_the_encoding_function_decides_or_else_the_lowest() {
+    let description = "instruction set architecture Alike = {
+          register R : Bits<4> -> Bits<32>
+          register C : Bits<1>
+          program counter PC : Bits<32>
+          [big endian] memory M : Bits<32> -> Bits<8>
+          format Rotated : Bits<24> =
+            { op : Bits<8>, d : Bits<4>, rot : Bits<4>, imm : Bits<8>, value = imm as Bits<32> <>> (rot, 0 as Bits<1>) }
+          format Low : Bits<24> = { op [23..16], d [15..12], b [3..0], gap [11..8], a [7..4], value = a as Bits<32> + b as Bits<32> }
+          format Halved : Bits<24> = { op : Bits<8>, d : Bits<4>, gap : Bits<4>, a : Bits<4>, b : Bits<4>
+            , value = a as Bits<32> + b as Bits<32>, a := value(4..1), b := value(3..0) - value(4..1) }
+          instruction rotated : Rotated = { R(d) := value  if rot != 0 then C := value(31) }
+          instruction low : Low = { R(d) := value  C := a(0) }
+          instruction halved : Halved = { R(d) := value  C := a(0) }
+          encoding rotated = { op = 1 }
+          encoding low = { op = 2, gap = 0 }
+          encoding halved = { op = 3, gap = 0 }
+          assembly rotated, low, halved = (mnemonic, \" \", register(d), \", \", decimal(value)) }";
+    let text =
+        "_start: rotated R0, 4\nrotated R0, 0x40000000\nlow R0, 17\nhalved R0, 7\n.globl _start";
+    let folder = Folder::with(&[("alike.vadl", description), ("a.s", text)]);
+    folder.ccgen("link --isa alike.vadl a.s --emit bin -o a.bin").succeeds();
+    assert_eq!(folder.read("a.bin")[..12], [1, 0, 4, 1, 1, 1, 2, 0, 0x2f, 3, 0, 0x34]);
+}
+
+#[test]
+fn the_vendors_forms_of_ftmx_are_taken() {
+    let Some(path) = shared("cases/assembly/ftmx-forms.s") else { return };
+    let folder = Folder::default();
+    folder.ccgen("asm --isa ftmx -o a.o").arg(path).succeeds();
+    let text = folder.ccgen("disasm --isa ftmx a.o").succeeds();
+    assert!(text.contains("r12, ar0") && text.matches("sldw").count() == 2, "{text}");
 }
 
 #[test]
@@ -164,7 +161,8 @@ fn other_spellings_give_the_bytes_that_llvm_gives() {
                 ldr w7, [x3, -4]\nstr d0, [x21, 3]\nldrsh x1, [sp, -2]\nldr w2, [x9, w2, sxtw 2]\n\
                 ror w1, w4, 11\nneg x0, x1, lsl 3\nmvn w0, w1, lsr 2\nnegs w0, w1\nfmov d7, 4.0e+0\n\
                 fmov s1, -1.0e+1\nfmov d8, #-0.25000000\nfcmpe d1, d0\nfcmpe s0, #0.0\nscvtf s3, w8, #8\n\
-                ucvtf d3, x8, #64\n";
+                ucvtf d3, x8, #64\nmov v4.16b, v0.16b\nins v0.s[1], w5\ndup d1, v0.d[1]\nuxtl2 v4.8h, v0.16b\n\
+                sxtl v2.4s, v2.4h\nld2 {v0.4s - v1.4s}, [x22], 32\nldr q1, [x0, -56]\nmovk x10, 0xcccd, lsl 0\n";
     let Some([ours, theirs]) = both_assemble("aarch64", "aarch64", text) else { return };
     for ((ours, theirs), line) in ours.chunks(4).zip(theirs.chunks(4)).zip(text.lines()) {
         assert_eq!(ours, theirs, "{line}");

@@ -1,5 +1,6 @@
 //! Objects and executables as ELF files of either width and byte order.
 
+mod attributes;
 mod in_place;
 mod read;
 mod relocations;

@@ -102,6 +102,7 @@ impl<'a, Elf: FileHeader<Endian = Endianness>> Reader<'a, Elf> {
     fn read_sections(&mut self) -> Result<(), ElfError> {
         let endian = self.endian;
         let mut total = 0;
+        let keeps_debugging = self.keeps_debugging();
         for header in self.table.iter() {
             let name = String::from_utf8_lossy(self.table.section_name(endian, header)?);
             let flags: u64 = header.sh_flags(endian).into();
@@ -111,6 +112,7 @@ impl<'a, Elf: FileHeader<Endian = Endianness>> Reader<'a, Elf> {
                     SectionKind::Unloaded
                 }
                 _ if name == ".debug_frame" => SectionKind::Unloaded,
+                _ if name.starts_with(".debug_") && keeps_debugging => SectionKind::Unloaded,
                 _ if !has(elf::SHF_ALLOC) => {
                     self.sections.push(None);
                     continue;
@@ -145,6 +147,27 @@ impl<'a, Elf: FileHeader<Endian = Endianness>> Reader<'a, Elf> {
             self.object.sections.push(section);
         }
         Ok(())
+    }
+
+    /// Whether the DWARF can be passed on whole. It cannot if it is compressed, or has relocations
+    /// other than plain addresses, as it has where a linker may shorten code.
+    fn keeps_debugging(&self) -> bool {
+        let (endian, platform) = (self.endian, &self.format.description().platform);
+        let is_plain =
+            |number| [platform.elf_absolute_32, platform.elf_absolute_64].contains(&Some(number));
+        self.table.iter().all(|header| {
+            let name = self.table.section_name(endian, header).unwrap_or_default();
+            match (header.rel(endian, self.file), header.rela(endian, self.file)) {
+                _ if header.sh_flags(endian).into() & u64::from(elf::SHF_COMPRESSED) != 0 => false,
+                (Ok(Some((entries, _))), _) if name.starts_with(b".rel.debug_") => {
+                    entries.iter().all(|it| is_plain(object::read::elf::Rel::r_type(it, endian)))
+                }
+                (_, Ok(Some((entries, _)))) if name.starts_with(b".rela.debug_") => {
+                    entries.iter().all(|it| is_plain(it.r_type(endian, false)))
+                }
+                _ => true,
+            }
+        })
     }
 
     fn fits(&self, address: u64, size: u64) -> bool {

@@ -1,6 +1,8 @@
 //! Writing ELF.
 
-use super::{CODE_MARK, DATA_MARK, ElfError, IDENTITY_SECTION, UNWIND_SECTION, in_place};
+use super::{
+    CODE_MARK, DATA_MARK, ElfError, IDENTITY_SECTION, UNWIND_SECTION, attributes, in_place,
+};
 use crate::{Binding, Executable, Format, Object, PAGE_BYTES, Patch, Place, Section, SectionKind};
 use crate::{Segment, Symbol, SymbolKind};
 use object::write::elf::{FileHeader, ProgramHeader, Rel, SectionHeader, Sym, Writer};
@@ -209,7 +211,11 @@ fn notes(format: &Format, linked: bool) -> Vec<Section> {
         Section { bytes: format.description().name.clone().into(), ..note(IDENTITY_SECTION) };
     let identity = format.description().platform.elf_machine.is_none().then_some(identity);
     // Without this empty section, GNU ld makes the whole program's stack executable.
-    identity.into_iter().chain((!linked).then(|| note(".note.GNU-stack"))).collect()
+    identity
+        .into_iter()
+        .chain(attributes::section(format.description()))
+        .chain((!linked).then(|| note(".note.GNU-stack")))
+        .collect()
 }
 
 fn write(
@@ -260,11 +266,11 @@ fn write(
         };
         indices.push(out.reserve_section_index());
         let name = Some(out.add_section_name(section.name.as_bytes()));
-        headers.push(SectionHeader {
-            name,
-            sh_offset: offset as u64,
-            ..header_of(section, program.is_some())
-        });
+        let header = header_of(section, program.is_some());
+        let has_attributes =
+            isa.platform.outside.attribute_section.iter().any(|it| it.0 == section.name);
+        let sh_type = if has_attributes { attributes::SECTION_TYPE } else { header.sh_type };
+        headers.push(SectionHeader { name, sh_offset: offset as u64, sh_type, ..header });
     }
     let mut relocation_headers = Vec::new();
     for (_, entries, name) in &relocated {

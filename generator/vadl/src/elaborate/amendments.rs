@@ -7,7 +7,7 @@
 use super::Elaborator;
 use super::names::Names;
 use crate::diagnostics::{Problem, Problems};
-use crate::syntax::{Body, Definition, DefinitionId, Symbol, Syntax};
+use crate::syntax::{Body, Definition, DefinitionId, Kind, Symbol, Syntax, Tree};
 use ccgen_model::{Expr, Instruction};
 use rustc_hash::FxHashMap;
 
@@ -25,7 +25,8 @@ pub fn amend(syntax: &mut Syntax, abi: Option<&str>, problems: &mut Problems) {
     let Ok(names) = Names::new(syntax, abi, &mut Problems::default()) else { return };
     // Each name's definitions so far: an instruction's encoding and assembly share its name.
     let mut earlier = FxHashMap::<Symbol, Vec<DefinitionId>>::default();
-    for id in names.members {
+    let mut removed = Vec::new();
+    for &id in &names.members {
         let Definition { name, ref annotations, ref body, scope } = syntax.definitions[id];
         let same = earlier.entry(name.symbol).or_default();
         let is_part = |id: &DefinitionId| {
@@ -58,10 +59,40 @@ pub fn amend(syntax: &mut Syntax, abi: Option<&str>, problems: &mut Problems) {
             (_, old) => old.is_some_and(|old| is_replaceable(old) && old.scope != scope),
         };
         if removes {
+            removed.push(name.symbol);
             same.drain(..).for_each(|old| syntax.definitions[old].body = Body::Ignored);
         }
         same.extend((!matches!(syntax.definitions[id].body, Body::Ignored)).then_some(id));
     }
+    // A replaceable pseudo instruction goes with the instructions that it stands for.
+    for id in names.members {
+        let definition = &syntax.definitions[id];
+        if let Body::Pseudo { body, .. } = definition.body
+            && is_replaceable(definition)
+            && lists_any(syntax, body, &removed)
+        {
+            for &part in &earlier[&definition.name.symbol] {
+                syntax.definitions[part].body = Body::Ignored;
+            }
+        }
+    }
+}
+
+/// Whether the body of a pseudo instruction lists an instruction with one of these names.
+fn lists_any(syntax: &Syntax, body: Tree, names: &[Symbol]) -> bool {
+    let mut pending = vec![body];
+    while let Some(tree) = pending.pop().filter(|_| !names.is_empty()) {
+        match syntax.parts(tree) {
+            (Kind::Issue, &[callee, ..])
+                if syntax.name(callee).is_some_and(|it| names.contains(&it.symbol)) =>
+            {
+                return true;
+            }
+            (Kind::Block | Kind::Let(..), parts) => pending.extend(parts),
+            _ => {}
+        }
+    }
+    false
 }
 
 impl Elaborator<'_> {

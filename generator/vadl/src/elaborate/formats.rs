@@ -15,7 +15,7 @@ pub struct Format {
     pub fields: Vec<FormatField>,
     pub access_functions: Vec<(Name, Tree)>,
     pub predicates: Vec<(Name, Tree)>,
-    encoders: Vec<(Name, Tree)>,
+    pub encoders: Vec<(Name, Tree)>,
     members: FxHashMap<Symbol, Member>,
 }
 
@@ -165,8 +165,7 @@ impl Elaborator<'_> {
         Ok(FormatField { name, ty, bits })
     }
 
-    /// Checks the types of a format's functions. Encoding functions have no other use, as access
-    /// functions are inverted mechanically.
+    /// Checks the types of a format's functions.
     pub(super) fn check_format(&mut self, format: Rc<Format>) -> Checked<()> {
         let fields = format.fields.iter().enumerate();
         let fields = fields

@@ -145,6 +145,16 @@ impl Elaborator<'_> {
                     .push((self.spelling(name.symbol).to_owned(), value.id));
             }
         }
+        for &(name, tree) in &instance.format.encoders {
+            let position = self.field_position(&instance.format, name)?;
+            let (field, ty) = (instance.fields[position], instance.format.fields[position].ty);
+            let value = self.in_format(instance.clone(), |this| this.evaluate_as(tree, ty))?;
+            if let Expr::Field(id) = self.build.graph[field].expr
+                && value != field
+            {
+                instruction.encoders.push((id, value));
+            }
+        }
         let mut fields = instance.fields.clone();
         fields.retain(|&field| self.build.value(field).is_none());
         instruction.graph =
@@ -274,6 +284,7 @@ impl Elaborator<'_> {
 fn roots(instruction: &mut Instruction) -> Vec<&mut ExprId> {
     let mut roots: Vec<_> =
         instruction.access_functions.iter_mut().map(|function| &mut function.1).collect();
+    roots.extend(instruction.encoders.iter_mut().map(|encoder| &mut encoder.1));
     roots.extend(&mut instruction.selected_when);
     roots.extend(&mut instruction.undefined_when);
     roots.extend(&mut instruction.timing.cycles);

@@ -16,6 +16,7 @@ mod instructions;
 mod meanings;
 mod names;
 mod operators;
+mod outside;
 mod parts;
 mod places;
 mod platform;

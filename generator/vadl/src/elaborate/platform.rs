@@ -15,6 +15,7 @@ impl Elaborator<'_> {
                 this.object_format(this.definition(id))?;
                 this.relocation_layout(this.definition(id))?;
                 this.other_toolchains(this.definition(id))?;
+                this.outside(this.definition(id))?;
                 this.pipeline(this.definition(id))
             });
         }

@@ -142,7 +142,9 @@ impl Parser<'_> {
                 &Item::Definition(id) => {
                     let definition = &mut self.syntax.definitions[id];
                     let site = Site::of(&definition.body);
-                    if site != Site::Other && *annotated.get_or_insert(site) == site {
+                    if !matches!(site, Site::Other | Site::Pseudo)
+                        && *annotated.get_or_insert(site) == site
+                    {
                         definition.annotations.extend_from_slice(annotations);
                         self.charge(annotations.len())?;
                     }

@@ -104,7 +104,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let format = toolchain.format();
     let (mut inputs, mut archives) = (Vec::new(), Vec::new());
     for path in &args.inputs {
-        match Input::read(path)? {
+        let input = Input::read(path)?;
+        ccgen_link::other_convention(&format, &input.name, &input.bytes)
+            .inspect(|it| output::warning(it));
+        match input {
             Input { name, bytes, .. } if Archive::starts(&bytes) => {
                 archives.push(Archive { name, bytes })
             }

@@ -119,7 +119,11 @@ impl Reader<'_> {
         if text.is_empty() || self.macro_statement(&word, operands)? {
             return Ok(());
         }
-        if word.starts_with('.') && self.directive(&word, operands)? {
+        // The header tells other assemblers to do what we always do.
+        let mut header = self.syntax.format.description().platform.outside.assembly_header.iter();
+        if word.starts_with('.') && self.directive(&word, operands)?
+            || header.any(|line| line.split_whitespace().eq(text.split_whitespace()))
+        {
             return Ok(());
         }
         if text.len() > MOST_INSTRUCTION_BYTES {

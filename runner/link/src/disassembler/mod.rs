@@ -97,6 +97,7 @@ fn print(format: &Format, object: &Object, is_linked: bool) -> String {
             printer.names.add_label(index, offset, symbol);
         }
     }
+    format.description().platform.outside.assembly_header.iter().for_each(|it| printer.line(it));
     printer.outside_symbols();
     for (&index, units) in shown.iter().zip(units) {
         printer.section(index, &units, &marks[index]);

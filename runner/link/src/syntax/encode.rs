@@ -245,6 +245,8 @@ impl Syntax<'_> {
                     .iter()
                     .map(|it| Some((self.fixup_for(id, it.fields, it.brackets)?, *it)));
                 let uses: Vec<_> = uses.collect::<Option<_>>().ok_or(Misfit::Symbolic)?;
+                let fields =
+                    if uses.is_empty() { self.preferred(id, &equations, fields) } else { fields };
                 self.emit(id, fields, &uses, place, &mut encoded)?;
             }
             Callable::Pseudo(id) => {

@@ -1,5 +1,6 @@
 //! A machine's assembly syntax, read off the text that its description prints.
 
+mod alike;
 pub(crate) mod dialect;
 mod encode;
 pub(crate) mod expression;
@@ -54,6 +55,7 @@ pub(crate) struct Syntax<'a> {
     brackets: Vec<(String, String)>,
     operand_words: OperandWords,
     solvers: solve::Cache,
+    alike: alike::Cache,
 }
 
 fn parameters_as_fields(graph: &Graph) -> Graph {
@@ -186,6 +188,7 @@ impl<'a> Syntax<'a> {
             registers,
             brackets: isa.relocations.iter().map(|relocation| relocation.brackets()).collect(),
             solvers: solve::Cache::default(),
+            alike: alike::Cache::default(),
         }
     }
 

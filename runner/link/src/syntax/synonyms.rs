@@ -24,13 +24,27 @@ impl Syntax<'_> {
         let (list, after) = rest.split_once('}').filter(|it| it.0.contains('-'))?;
         let items = list.split(',').map(|item| {
             let Some((first, last)) = item.split_once('-') else { return Some(item.to_owned()) };
-            let register =
-                |name: &str| self.registers.get(&name.trim().to_ascii_lowercase())?.first();
-            let (&(file, first), &(other, last)) = (register(first)?, register(last)?);
-            let names =
-                self.format.description()[file].names.get(first as usize..=last as usize)?;
-            (file == other).then(|| Vec::from_iter(names.iter().map(|it| &*it[0])).join(", "))
+            let (first, last) = (first.trim(), last.trim());
+            Some(self.named_range(first, last).or_else(|| numbered_range(first, last))?.join(", "))
         });
         Some(format!("{before}{{{}}}{after}", items.collect::<Option<Vec<_>>>()?.join(",")))
     }
+
+    fn named_range(&self, first: &str, last: &str) -> Option<Vec<String>> {
+        let register = |name: &str| self.registers.get(&name.to_ascii_lowercase())?.first();
+        let (&(file, first), &(other, last)) = (register(first)?, register(last)?);
+        let names = self.format.description()[file].names.get(first as usize..=last as usize)?;
+        (file == other).then(|| names.iter().map(|it| it[0].clone()).collect())
+    }
+}
+
+/// The words from `first` to `last`, which differ only in their first number, as `v0.4s` and `v2.4s` do.
+fn numbered_range(first: &str, last: &str) -> Option<Vec<String>> {
+    let [(prefix, first, suffix), other] = [first, last].map(|word| {
+        let (prefix, rest) = split_run(word, |it| !it.is_ascii_digit());
+        let (digits, suffix) = split_run(rest, |it| it.is_ascii_digit());
+        (prefix, digits.parse::<u8>().ok(), suffix)
+    });
+    let numbers = first?..=other.1.filter(|_| (prefix, suffix) == (other.0, other.2))?;
+    Some(numbers.map(|number| format!("{prefix}{number}{suffix}")).collect())
 }

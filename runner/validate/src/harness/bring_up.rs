@@ -59,7 +59,7 @@ impl BringUp<'_> {
         let mut registers = Vec::new();
         for file in files {
             registers.extend(registers_of(self.isa, file));
-            harness = self.extend(harness, &registers)?;
+            harness = self.extend(harness, &mut registers)?;
         }
         Ok(Ok(harness))
     }
@@ -165,22 +165,31 @@ impl BringUp<'_> {
     }
 
     /// A working harness for more registers than `smaller` has, or else that one.
-    fn extend(&mut self, smaller: Harness, registers: &[Register]) -> Result<Harness> {
+    fn extend(&mut self, smaller: Harness, registers: &mut Vec<Register>) -> Result<Harness> {
         while self.distrusted.len() <= MOST_DISTRUSTED {
             let Ok(harness) = self.build(None, registers) else { break };
             let added = Vec::from_iter(
                 harness.used.iter().copied().filter(|it| !smaller.used.contains(it)),
             );
-            if self.works(&harness)? {
-                return Ok(harness);
-            }
+            let Some(failure) = self.failure(&harness)? else { return Ok(harness) };
             // A getter is first put to the test when all that it reads has a setter.
             let getters = smaller.ports.getters.iter().map(|getter| getter.op.id);
             let suspects = Vec::from_iter(added.iter().copied().chain(getters));
             if let Some(other) = self.replace(&harness, &suspects, registers)? {
                 return Ok(other);
             }
-            let Some(&first) = added.first() else { break };
+            let Some(&first) = added.first() else {
+                // The instructions work for other registers, so these are not what they are said to be.
+                let is_wrong = |it: Register| {
+                    failure.results.iter().any(|result| result.place == self.isa.register_name(it))
+                };
+                let count = registers.len();
+                registers.retain(|&it| !is_wrong(it));
+                if registers.len() == count {
+                    break;
+                }
+                continue;
+            };
             self.distrusted.push(first);
         }
         Ok(smaller)
@@ -205,12 +214,16 @@ impl BringUp<'_> {
                     0 => {}
                     1 => code.access((Load, status), stack_pointer, frame)?,
                     2 => code.access((Load, status), base, 5 * word)?,
-                    3 | 4 => {
-                        let (through, at) =
-                            if stage == 3 { (base, 6 * word) } else { (stack_pointer, frame) };
+                    3 => {
+                        // Only a whole address leads back to the record.
+                        code.access((Store, base), base, 6 * word)?;
+                        code.access((Load, base), base, 6 * word)?;
+                        code.access((Load, status), base, 7 * word)?;
+                    }
+                    4 => {
                         code.access((Load, scratch), base, 7 * word)?;
-                        code.access((Store, scratch), through, at)?;
-                        code.access((Load, status), through, at)?;
+                        code.access((Store, scratch), stack_pointer, frame)?;
+                        code.access((Load, status), stack_pointer, frame)?;
                     }
                     _ => {
                         code.access((Load, status), base, 5 * word)?;

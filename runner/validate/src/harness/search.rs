@@ -197,7 +197,9 @@ impl<'a> Search<'a> {
         };
         let has_shape = |state: &State, it: &Outcome| {
             let accesses = Vec::from_iter(it.active());
-            let [access] = accesses[..] else { return false };
+            let Some(access) = accesses.first().filter(|_| accesses.len() == 1 || !is_exact) else {
+                return false;
+            };
             let whole = Write { register, mask: mask(width), value: access.value };
             it.target().is_none()
                 && access.is_store != is_load
@@ -206,11 +208,12 @@ impl<'a> Search<'a> {
                 && match direction {
                     Direction::Load => !is_exact || it.writes == [whole],
                     Direction::Store if is_exact => access.value == state.get(isa, register).value,
-                    Direction::Store => it.read().any(|read| read == register),
+                    Direction::Store => access.value != 0 && it.read().any(|read| read == register),
                 }
         };
         let is_right = |state: &State, it: &Outcome| {
-            has_shape(state, it) && it.active().all(|access| access.address == address(state))
+            has_shape(state, it)
+                && it.active().take(1).all(|access| access.address == address(state))
         };
         let is_candidate = |&id: &InstructionId| {
             self.access_widths(id).any(|it| it.0 == direction && (it.1 == width || !is_exact))
@@ -303,8 +306,8 @@ impl<'a> Search<'a> {
         Some((self.isa.abi.as_ref()?.return_address?, true))
     }
 
-    /// A call at `pc` of `target`.
-    pub fn call(&self, pc: u64, target: u64) -> Option<Op> {
+    /// A call at `pc` of `target`. Unless `is_exact`, it need only name the register for the link.
+    pub fn call(&self, pc: u64, target: u64, is_exact: bool) -> Option<Op> {
         let pins = Vec::from_iter(self.link_pin());
         let mut ids = Vec::from_iter(self.jumping());
         let hint = self.isa.abi.as_ref().and_then(|abi| abi.call);
@@ -313,7 +316,9 @@ impl<'a> Search<'a> {
         ops.find_map(|mut op| {
             let calls = |noise| {
                 let outcome = State::of_noise(noise).step(self.isa, &op, pc);
-                outcome.is_defined() && outcome.target().is_some() && self.links(&outcome)
+                outcome.is_defined()
+                    && outcome.target().is_some()
+                    && (self.links(&outcome) || !is_exact && !pins.is_empty())
             };
             let is_call = (0..16).all(calls) && self.aim(&mut op, pc, target);
             let arrives = State::of_noise(2).step(self.isa, &op, pc).target() == Some(target);

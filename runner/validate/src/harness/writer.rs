@@ -163,13 +163,12 @@ impl<'a> Writer<'a> {
 
     /// Calls `target`. If that takes a word of the record, it gives the slot and the word.
     pub fn call(&mut self, target: u64) -> Result<Option<(u64, u64)>> {
-        if let Some(op) = self.search.call(self.pc(), target) {
-            return self.emit(&op).map(|()| None);
-        }
-        let call = self
-            .search
-            .indirect(self.roles.scratch, true)
-            .context("no instruction makes a call")?;
+        let direct = self.search.call(self.pc(), target, true);
+        let indirect = direct.is_none().then(|| self.search.indirect(self.roles.scratch, true));
+        let Some(call) = indirect.flatten() else {
+            let op = direct.or_else(|| self.search.call(self.pc(), target, false));
+            return self.emit(&op.context("no instruction makes a call")?).map(|()| None);
+        };
         let slot = self.transfer(Direction::Load, self.roles.scratch)?;
         call.ops.iter().try_for_each(|op| self.emit(op))?;
         Ok(Some((slot, target + call.tag)))

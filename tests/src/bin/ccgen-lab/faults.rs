@@ -20,15 +20,19 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let (mut named, mut blameless) = (0, 0);
+    let (mut named, mut blameless, mut baselines) = (0, 0, std::collections::HashMap::new());
     for (seed, isa) in (args.seed..args.seed + args.count).zip(args.isa.iter().cycle()) {
         let target = ccgen_isa_specs::find(isa).context("the target is not built in")?.name;
         let fault = Fault::random(target, seed);
-        let validation =
-            fault.validate(&Oracles::of(target).context("an outside tool is missing")?, &[]);
+        let oracles = Oracles::of(target).context("an outside tool is missing")?;
+        let validation = fault.validate(&oracles, &[]);
+        // What differs without a fault is not blamed for one.
+        let usual =
+            baselines.entry(target).or_insert_with(|| oracles.validate(target, &[])).differing();
         let (right, wrong): (Vec<_>, Vec<_>) = validation
             .differing()
             .into_iter()
+            .filter(|name| !usual.contains(name))
             .partition(|&name| fault.changed.iter().any(|it| it == name));
         named += u64::from(!right.is_empty());
         blameless += u64::from(!wrong.is_empty());

@@ -12,6 +12,7 @@ mod random_clif;
 mod rtl;
 mod schedule;
 mod signatures;
+mod toolchains;
 mod wasm;
 mod wasmtime;
 
@@ -42,6 +43,7 @@ enum Command {
     Rtl(rtl::Args),
     Schedule(schedule::Args),
     Signatures(signatures::Args),
+    Toolchains(toolchains::Args),
     Wasm(wasm::Args),
     Wasmtime(wasmtime::Args),
     Fuzz(fuzz::Args),
@@ -63,6 +65,7 @@ fn main() -> anyhow::Result<ExitCode> {
         Command::Rtl(args) => rtl::run(&args),
         Command::Schedule(args) => schedule::run(&args),
         Command::Signatures(args) => signatures::run(&args),
+        Command::Toolchains(args) => toolchains::run(&args),
         Command::Wasm(args) => wasm::run(&args),
         Command::Deletion(args) => Ok(deletion::run(&args)),
         Command::Wasmtime(args) => wasmtime::run(args),
