@@ -6,6 +6,7 @@ use crate::settings::{EVERY_PHASE, MemoryMode, Opt, Settings};
 use crate::target::Target;
 use anyhow::{Context, Result, anyhow, bail};
 use ccgen_backend::{OptLevel, Options, RelocationTarget, Symbol, SymbolName, TRAP_SYMBOL, Traps};
+use ccgen_debug::lines::{self, LineTable};
 use ccgen_link::{Input, LinkOptions};
 use ccgen_object::{ElfModule, Executable, Object};
 use ccgen_tables::Extension;
@@ -247,7 +248,29 @@ impl Build<'_> {
         let measured = declared.with_frames(frames(&module));
         let header = measured.c_header();
         define(&mut module, &entries, move |id| Ok(measured.translate(places[&id])?))?;
-        Ok((module.into_object().map_err(unwrapped)?, header))
+        Ok((self.with_lines(module, program.binary())?, header))
+    }
+
+    /// The object of a module, with a line table if the binary that it was compiled from has one.
+    fn with_lines(&self, mut module: ElfModule, wasm: &[u8]) -> Result<Object> {
+        let source = LineTable::of_module(wasm).unwrap_or_else(|error| {
+            crate::output::warning(format!(
+                "the module's DWARF cannot be read, and is left out: {error}"
+            ));
+            LineTable::default()
+        });
+        if source.is_empty() {
+            return module.into_object().map_err(unwrapped);
+        }
+        module.settle().map_err(unwrapped)?;
+        let functions = Vec::from_iter(module.compiled().map(|(name, function)| {
+            let origins =
+                function.locations.iter().map(|(code, origin)| (code.start, origin.bits()));
+            lines::Function { name, size: function.code_size, origins: origins.collect() }
+        }));
+        let mut object = module.into_object().map_err(unwrapped)?;
+        lines::describe(&mut object, &self.target.format(), &source, &functions)?;
+        Ok(object)
     }
 
     /// An executable of a module. `name` is for messages.

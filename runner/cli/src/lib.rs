@@ -20,6 +20,7 @@ mod messages;
 #[doc(hidden)]
 pub mod output;
 mod outside;
+mod page;
 mod panics;
 #[doc(hidden)]
 pub mod program;

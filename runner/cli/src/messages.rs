@@ -24,6 +24,11 @@ pub fn did_you_mean<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) ->
     (distance <= name.len().div_ceil(3)).then(|| format!("did you mean `{nearest}`?"))
 }
 
+/// A part of a whole, in per cent.
+pub fn percentage(part: u64, whole: u64) -> String {
+    format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
+}
+
 /// Rows in columns, with those that `numeric` picks set to the right.
 pub fn table(rows: &[Vec<String>], numeric: impl Fn(usize) -> bool) -> String {
     let cell = |text: &String| crate::output::printable(text).replace('\n', "\\n");

@@ -2,6 +2,7 @@
 
 use crate::target::Target;
 use anyhow::{Result, anyhow};
+use ccgen_debug::profile::HOST;
 use ccgen_model::Isa;
 use ccgen_object::Executable;
 use ccgen_sim::{Convention, Cost, Counts, Ending, Host, Process, Simulator, TRAP_SYMBOL};
@@ -11,9 +12,6 @@ use serde::Serialize;
 use std::collections::BTreeMap;
 use std::num::NonZeroU8;
 use std::ops::Range;
-
-/// What the counts call code that has no symbol: the return from a host call.
-pub(crate) const HOST: &str = "<host>";
 
 /// Who deals with a trap.
 #[derive(Clone, Copy, PartialEq, Eq)]

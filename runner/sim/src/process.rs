@@ -255,6 +255,23 @@ impl<'a> Process<'a> {
         }
     }
 
+    /// Makes one host call, or else executes one instruction or bundle, unless `limit` instructions
+    /// have been executed. Every register is then exact.
+    pub fn step(&mut self, limit: u64) -> Option<Ending> {
+        let pc = self.simulator.pc();
+        if self.calls.iter().any(|call| call.0 == pc) {
+            let served = self.serve(pc);
+            let ending = served.unwrap_or_else(|cause| Some(Ending::Fault(Fault { pc, cause })));
+            if ending.is_some() || self.simulator.pc() != pc {
+                return ending;
+            }
+        }
+        if self.simulator.instructions() >= limit {
+            return Some(Ending::Limit);
+        }
+        self.simulator.step().err().map(Ending::Fault)
+    }
+
     fn trace(&mut self, tracer: Tracer) -> Option<Ending> {
         for (pc, decoded) in self.simulator.next_instructions().unwrap_or_default() {
             if let Err(error) = tracer(pc, &decoded) {

@@ -15,6 +15,7 @@ use cranelift_module::{FuncId, Linkage, Module};
 
 /// A valid module, and the plan of its image.
 pub struct Program<'a> {
+    binary: &'a [u8],
     plan: Plan<'a>,
     names: Names,
 }
@@ -39,7 +40,12 @@ impl<'a> Program<'a> {
     /// The same, for a host that meters the module, confines its imports or has several instances.
     pub fn embedded(wasm: &'a [u8], options: Options, embedding: Embedding) -> Result<Self, Error> {
         let plan = Plan::new(wasm, options, embedding)?;
-        Ok(Self { names: Names::new(&plan), plan })
+        Ok(Self { binary: wasm, names: Names::new(&plan), plan })
+    }
+
+    /// The module, in which the source locations of the functions are offsets.
+    pub fn binary(&self) -> &'a [u8] {
+        self.binary
     }
 
     /// Whether the code needs Cranelift's `enable_pinned_reg`.

@@ -11,6 +11,7 @@ mod commands;
 mod conventions;
 mod crates;
 mod damaged_descriptions;
+mod debugging;
 mod derivation;
 mod dialects;
 mod docs;

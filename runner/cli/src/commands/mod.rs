@@ -8,10 +8,12 @@ mod disasm;
 mod explain;
 mod generate;
 mod isas;
+mod launch;
 mod link;
 mod lower;
 mod new;
 mod patch;
+mod profile;
 mod run;
 mod test;
 mod usage;
@@ -38,6 +40,7 @@ enum Command {
     Isas(isas::Args),
     Lower(lower::Args),
     Run(run::Args),
+    Profile(profile::Args),
     Test(test::Args),
     Check(check::Args),
     Explain(explain::Args),
@@ -60,6 +63,7 @@ impl Command {
             Self::Isas(args) => isas::run(args),
             Self::Lower(args) => lower::run(args),
             Self::Run(args) => run::run(args),
+            Self::Profile(args) => profile::run(args),
             Self::Test(args) => test::run(args),
             Self::Check(args) => check::run(args),
             Self::Explain(args) => explain::run(args),

@@ -1,21 +1,20 @@
 //! `ccgen run`.
 
-use crate::build::{Build, Purpose};
-use crate::clif::driver::TRAP_STATUS;
-use crate::input::Input;
+use super::launch::{self, Launch};
+use crate::clif::values;
+use crate::messages;
 use crate::output::{self, Permission};
-use crate::program::{Runnable, WithoutMain};
-use crate::settings::{Settings, parse_size};
-use crate::simulate::{self, Functions, OnTrap, Report};
-use crate::target::TargetArgs;
-use crate::{clif::values, messages};
+use crate::simulate::{Functions, Report};
+use crate::target::Target;
 use anyhow::{Context, Result};
+use ccgen_debug::gdb;
+use ccgen_debug::profile::HOST;
 use ccgen_model::{Decoded, Isa};
 use ccgen_object::Executable;
-use ccgen_sim::{Ending, Host, Process};
+use ccgen_sim::{Ending, Process};
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::io::{BufWriter, IsTerminal, Write};
+use std::net::{Ipv4Addr, TcpListener};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -28,75 +27,38 @@ const MOST_LISTED: usize = 10;
                         ccgen run --isa my.vadl gcd.clif --invoke gcd -- 48 18")]
 pub struct Args {
     #[command(flatten)]
-    target: TargetArgs,
-    /// A .clif, .wasm or .wat file, an ELF executable, or - for standard input
-    input: PathBuf,
-    /// Call this function with the arguments, and print its results
-    #[arg(long, value_name = "NAME")]
-    invoke: Option<String>,
-    /// Set a variable of the program's environment, which is otherwise empty
-    #[arg(long, value_name = "NAME=VALUE")]
-    env: Vec<OsString>,
-    /// Give a WASI program this folder, under its own name or as GUEST, and nothing outside it
-    #[arg(long, value_name = "HOST[::GUEST]")]
-    dir: Vec<String>,
+    launch: Launch,
     /// Summarise the run on standard error
     #[arg(long)]
     stats: bool,
     /// Show each instruction on standard error
     #[arg(long)]
     trace: bool,
-    /// Stop after this many instructions
-    #[arg(long, value_name = "N", value_parser = parse_size)]
-    max_steps: Option<u64>,
     /// Write the counts as JSON
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
-    /// The arguments of the program or the function
-    #[arg(value_name = "ARG", allow_negative_numbers = true)]
-    arguments: Vec<OsString>,
-    #[command(flatten)]
-    settings: Settings,
+    /// Wait for gdb on this port of 127.0.0.1; 0 takes a free one
+    #[arg(long, value_name = "PORT", conflicts_with = "trace")]
+    gdb: Option<u16>,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    output::refuse_to_replace(
-        args.report.as_deref(),
-        [&args.input, &args.target.isa.clone().into()],
-    )?;
-    args.settings.start_threads()?;
-    let input = Input::read(&args.input)?;
-    let target = &args.target.target()?;
-    let build = Build { target, settings: &args.settings, purpose: Purpose::Simulation };
-    let words = Vec::from_iter(args.arguments.iter().map(|it| it.to_string_lossy().into_owned()));
-    let call = args.invoke.as_deref().map(|name| (name, words.as_slice()));
-    let runnable = Runnable::build(build, input, call, WithoutMain::Refuse)?;
+    let (target, runnable) = &args.launch.build(args.report.as_deref())?;
     let executable = &runnable.executable;
-
-    let bytes = |word: &OsString| word.as_encoded_bytes().to_vec();
-    let own_name = args.input.clone().into_os_string();
-    let host = Host {
-        arguments: std::iter::once(&own_name).chain(&args.arguments).map(bytes).collect(),
-        environment: args.env.iter().map(bytes).collect(),
-        stdin: &mut std::io::stdin(),
-        stdout: &mut std::io::stdout(),
-        stderr: &mut std::io::stderr(),
-    };
-    let mut process = simulate::load(target, executable, host, OnTrap::Stop)?;
-    for folder in &args.dir {
-        let (path, name) = folder.split_once("::").unwrap_or((folder, folder));
-        let given = process.give_folder(path.as_ref(), name);
-        given.with_context(|| format!("cannot open the folder `{path}`"))?;
-    }
+    let (mut stdin, mut stdout, mut stderr) =
+        (std::io::stdin(), std::io::stdout(), std::io::stderr());
+    let mut process =
+        args.launch.load(target, executable, (&mut stdin, &mut stdout, &mut stderr))?;
     process.set_terminals([
         std::io::stdin().is_terminal(),
         std::io::stdout().is_terminal(),
         std::io::stderr().is_terminal(),
     ]);
-    let (isa, limit) = (target.backend.description(), args.max_steps.unwrap_or(u64::MAX));
-    let ending = match args.trace {
-        true => trace(&mut process, isa, executable, limit),
-        false => process.run(limit, None),
+    let (isa, limit) = (target.backend.description(), args.launch.limit());
+    let ending = match args.gdb {
+        Some(port) => debug(&mut process, target, executable, limit, port)?,
+        None if args.trace => Some(trace(&mut process, isa, executable, limit)),
+        None => Some(process.run(limit, None)),
     };
 
     if args.stats || args.report.is_some() {
@@ -108,19 +70,35 @@ pub fn run(args: Args) -> Result<ExitCode> {
             output::write(Some(path), output::json(&report)?.as_bytes(), Permission::Data)?;
         }
     }
-    let status = match ending {
-        Ending::Exit(0) => {
-            let results = runnable.results(isa, process.simulator().memory_mut())?;
-            output::print(String::from_iter(results.iter().map(|it| values::show(it) + "\n")))?;
-            return Ok(ExitCode::SUCCESS);
-        }
-        Ending::Exit(status) => return Ok(ExitCode::from(status as u8)),
-        Ending::ClosedPipe(error) => return Err(error.into()),
-        Ending::Trap { .. } | Ending::Fault(_) => ExitCode::from(TRAP_STATUS),
-        Ending::Limit => ExitCode::FAILURE,
+    let Some(ending) = ending else {
+        output::note("gdb has killed the program");
+        return Ok(ExitCode::SUCCESS);
     };
-    output::error(simulate::describe(&ending, executable));
-    Ok(status)
+    if let Ending::Exit(0) = ending {
+        let results = runnable.results(isa, process.simulator().memory_mut())?;
+        output::print(String::from_iter(results.iter().map(|it| values::show(it) + "\n")))?;
+    }
+    launch::conclude(ending, executable)
+}
+
+/// Runs the program as the first gdb to connect says.
+fn debug(
+    process: &mut Process,
+    target: &Target,
+    executable: &Executable,
+    limit: u64,
+    port: u16,
+) -> Result<Option<Ending>> {
+    let elf = &executable.to_elf(&target.format())?;
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port));
+    let listener = listener.with_context(|| format!("cannot listen on port {port}"))?;
+    output::note(format!("waiting for gdb: target remote {}", listener.local_addr()?));
+    let (connection, _) = listener.accept().context("cannot accept gdb's connection")?;
+    drop(listener);
+    let (isa, stack_pointer) =
+        (target.backend.description(), target.backend.tables().convention.stack_pointer);
+    let program = gdb::Program { isa, stack_pointer, process, elf, limit };
+    gdb::serve(connection, program).context("the connection to gdb has failed")
 }
 
 fn trace(process: &mut Process, isa: &Isa, executable: &Executable, limit: u64) -> Ending {
@@ -130,7 +108,7 @@ fn trace(process: &mut Process, isa: &Isa, executable: &Executable, limit: u64) 
     let mut show = |pc, decoded: &Decoded| {
         let function = functions.at(pc);
         if std::mem::replace(&mut current, function) != function {
-            writeln!(stderr, "{}:", output::printable(function.unwrap_or(simulate::HOST)))?;
+            writeln!(stderr, "{}:", output::printable(function.unwrap_or(HOST)))?;
         }
         let text = isa.print(decoded.instruction, &decoded.fields, pc);
         writeln!(stderr, "{pc:10x}  {}", output::printable(&text))
@@ -151,7 +129,7 @@ fn summary(report: &Report) -> String {
         ranked.sort_by_key(|entry| std::cmp::Reverse(entry.1));
         let mut rows = vec![vec![heading.into(), "executed".into(), "share".into()]];
         rows.extend(ranked.into_iter().take(MOST_LISTED).map(|(name, &count)| {
-            let share = format!("{:.1}%", 100.0 * count as f64 / instructions as f64);
+            let share = messages::percentage(count, instructions);
             vec![name.clone(), count.to_string(), share]
         }));
         rows

@@ -1,5 +1,7 @@
 //! `ccgen compare`.
 
+mod page;
+
 use crate::build::{Build, Purpose};
 use crate::execute::{self, Captured};
 use crate::input::Input;
@@ -36,6 +38,9 @@ pub struct Args {
     /// Give up on a program after this many instructions
     #[arg(long, value_name = "N", value_parser = parse_size)]
     max_steps: Option<u64>,
+    /// Also write a page, with each program's functions and instructions side by side
+    #[arg(short, long, value_name = "FILE.html")]
+    output: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -73,6 +78,9 @@ const MEASURES: [Measure; 3] = [
 pub fn run(args: Args) -> Result<ExitCode> {
     if args.abi.len() > 1 && args.abi.len() != args.isa.len() {
         super::usage_error("give `--abi` once, or once for each `--isa`");
+    }
+    for path in args.inputs.iter().cloned().chain(args.isa.iter().map(PathBuf::from)) {
+        output::refuse_to_replace(args.output.as_deref(), [&path])?;
     }
     args.settings.start_threads()?;
     let inputs: Vec<_> = args.inputs.iter().map(|path| Input::read(path)).collect::<Result<_>>()?;
@@ -117,6 +125,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
             });
         }
     }
+    if let Some(path) = &args.output {
+        let page = page::write(&runs, targets.len());
+        output::write(Some(path), page.as_bytes(), output::Permission::Data)?;
+    }
     output::print(match args.json {
         true => output::json(&Comparison { runs })?,
         false => costs(&runs, targets.len()) + &uses_of_new_instructions(&runs, targets.len()),
@@ -149,12 +161,19 @@ fn change(ratio: f64) -> String {
     format!("{:+.1}%", 100.0 * (ratio - 1.0))
 }
 
+/// A measure of one of an input's runs, over that of its first.
+fn ratio(of: fn(&Report) -> u64, group: &[Run], place: usize) -> f64 {
+    of(&group[place].report).max(1) as f64 / of(&group[0].report).max(1) as f64
+}
+
+fn geometric_mean(of: fn(&Report) -> u64, runs: &[Run], targets: usize, place: usize) -> f64 {
+    let logs: f64 = runs.chunks(targets).map(|group| ratio(of, group, place).ln()).sum();
+    (logs / (runs.len() / targets) as f64).exp()
+}
+
 fn costs(runs: &[Run], targets: usize) -> String {
     let headings = MEASURES.iter().flat_map(|measure| [measure.0, ""]);
     let mut rows = vec![["input", "isa"].into_iter().chain(headings).map(String::from).collect()];
-    let ratio = |of: fn(&Report) -> u64, group: &[Run], place: usize| {
-        of(&group[place].report).max(1) as f64 / of(&group[0].report).max(1) as f64
-    };
     for group in runs.chunks(targets) {
         for (place, run) in group.iter().enumerate() {
             let cells = MEASURES.iter().flat_map(|&(_, of)| {
@@ -166,10 +185,9 @@ fn costs(runs: &[Run], targets: usize) -> String {
         }
     }
     for place in (1..targets).filter(|_| runs.len() > targets) {
-        let cells = MEASURES.iter().flat_map(|&(_, of)| {
-            let logs: f64 = runs.chunks(targets).map(|group| ratio(of, group, place).ln()).sum();
-            [String::new(), change((logs / (runs.len() / targets) as f64).exp())]
-        });
+        let cells = MEASURES
+            .iter()
+            .flat_map(|&(_, of)| [String::new(), change(geometric_mean(of, runs, targets, place))]);
         rows.push(
             ["geometric mean".into(), runs[place].isa.clone()].into_iter().chain(cells).collect(),
         );
