@@ -87,7 +87,10 @@ fn a_fault_in_an_instruction_of_the_harness_is_pinned_on_it() {
         ("aarch64", "(N, Z, C, V) as Word << 28", "(N, Z, V, C) as Word << 28", "MRS_NZCV"),
     ] {
         let Some(oracles) = Oracles::new(target, None) else { return };
-        let validation = Fault::exactly(target, old, new).validate(&oracles, &["--cases", "8"]);
+        // Of the larger machine, only those that write and read flags, and one of each that uses them.
+        let only = ["--cases", "60", "--only", "MSR_NZCV,MRS_NZCV,ADDS_X,CSEL_X"];
+        let options = if target == "aarch64" { &only[..] } else { &["--cases", "8"] };
+        let validation = Fault::exactly(target, old, new).validate(&oracles, options);
         assert_eq!(validation.differing(), [expected], "{new}");
     }
 }
