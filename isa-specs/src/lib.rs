@@ -154,13 +154,22 @@ const fn qemu_user(program: &'static str, address_zero: &'static [&'static str])
 const GUEST_BASE: &[&str] = &["-B", "0x100000000"];
 
 /// The built-in targets that have no crate. Their back ends are derived when they are asked for.
-pub static DERIVED_TARGETS: &[Target] = &[Target {
-    name: "mips32",
-    summary: "big-endian MIPS32 release 2, with floats in software",
-    family: "mips",
-    files: files!("mips": "mips32.vadl", "mips32.s"),
-    emulator: Some(qemu_user("qemu-mips", GUEST_BASE)),
-}];
+pub static DERIVED_TARGETS: &[Target] = &[
+    Target {
+        name: "mips32",
+        summary: "big-endian MIPS32 release 2, with floats in software",
+        family: "mips",
+        files: files!("mips": "mips32.vadl", "mips32.s"),
+        emulator: Some(qemu_user("qemu-mips", GUEST_BASE)),
+    },
+    Target {
+        name: "armv6m",
+        summary: "ARMv6-M, the Thumb instructions of the Cortex-M0",
+        family: "arm",
+        files: files!("arm": "armv6m.vadl", "armv6m.s"),
+        emulator: Some(qemu_user("qemu-arm", GUEST_BASE)),
+    },
+];
 
 /// The built-in targets that have generated crates.
 pub static TARGETS: &[Target] = &[

@@ -7,7 +7,7 @@
 use crate::cases::{Case, Cases, Domain, Domains, MOST_TRACKED_BITS};
 use crate::formula::{Formulas, fields_of};
 use ccgen_model::{
-    Action, Expr, ExprId, FieldId, Instruction, InstructionId, Isa, Terms, fields_in,
+    Action, BinaryOp, Expr, ExprId, FieldId, Instruction, InstructionId, Isa, Terms, fields_in,
 };
 use ccgen_tables::{Def, Displaced, Formula, MemoryAccess, RegisterName, Sum, Use, UseDef};
 use rustc_hash::FxHashSet;
@@ -141,8 +141,17 @@ impl Summary<'_> {
             pending.extend(effect.guard);
         }
         self.out.is_pc_relative |= !jumps && pending.iter().any(|&root| terms.reads(root).pc);
+        let without_mode = |value: ExprId| match terms[value].expr {
+            Expr::Binary(BinaryOp::Or, address, bits)
+                if jumps && terms.value(bits) == Some(self.formulas.isa.mode_bits().into()) =>
+            {
+                address
+            }
+            _ => value,
+        };
         let link = results
             .into_iter()
+            .map(without_mode)
             .map(|value| terms.split(value))
             .find(|sum| jumps && terms[sum.0].expr == Expr::Pc);
         self.out.link_offset =

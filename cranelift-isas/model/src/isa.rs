@@ -144,6 +144,9 @@ pub struct Platform {
     /// What other people's tools expect.
     #[serde(default, skip_serializing_if = "crate::Outside::is_empty")]
     pub outside: crate::Outside,
+    /// The mapping symbol that starts each run of instructions, if it is not `$x`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub elf_code_mark: Option<String>,
     /// Words that assembly may have in place of others, each with the word that is printed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub synonyms: Vec<(String, String)>,

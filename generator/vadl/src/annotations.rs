@@ -53,6 +53,7 @@ pub const KNOWN: &[(&str, Site, usize, usize)] = &[
     ("elf ignored", Site::Isa, 1, 1),
     ("elf padding", Site::Isa, 1, 1),
     ("elf pair", Site::Isa, 3, 3),
+    ("elf code mark", Site::Isa, 1, 1),
     ("elf rel", Site::Isa, 0, 0),
     ("elf low part", Site::Isa, 2, 2),
     ("elf offset", Site::Isa, 2, MANY),

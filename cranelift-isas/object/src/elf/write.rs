@@ -41,18 +41,23 @@ fn label(name: String, section: usize, offset: u64) -> Cow<'static, Symbol> {
 impl<'a> Tables<'a> {
     fn new(format: &Format, object: &'a Object) -> Result<Self, ElfError> {
         let mut symbols = Vec::new();
+        // A machine with a mark of its own has several instruction sets, which only that tells apart.
+        let own_mark = format.description().platform.elf_code_mark.as_deref();
+        let code_mark = own_mark.unwrap_or(CODE_MARK);
         let mut partners = FxHashMap::default();
         let mut used = vec![false; object.symbols.len()];
         for (index, section) in object.sections.iter().enumerate() {
             let mut mark = |name: &str, at| symbols.push(label(name.into(), index, at));
             let starts_with_data = section.islands.first().is_some_and(|it| it.start == 0);
-            if !section.islands.is_empty() && !starts_with_data {
-                mark(CODE_MARK, 0);
+            let needs_mark = !section.islands.is_empty()
+                || own_mark.is_some() && section.kind == SectionKind::Code && section.size() > 0;
+            if needs_mark && !starts_with_data {
+                mark(code_mark, 0);
             }
             for island in &section.islands {
                 mark(DATA_MARK, island.start);
                 if island.end < section.size() {
-                    mark(CODE_MARK, island.end);
+                    mark(code_mark, island.end);
                 }
             }
             for reference in &section.references {
@@ -279,11 +284,17 @@ fn write(
         relocation_headers.push((out.add_section_name(name.as_bytes()), offset));
     }
     out.reserve_null_symbol_index();
-    let mut entries = Vec::new();
+    let (mut entries, mode) = (Vec::new(), isa.mode_bits());
     for symbol in &tables.symbols {
         out.reserve_symbol_index(None);
         let name = (!symbol.name.is_empty()).then(|| out.add_string(symbol.name.as_bytes()));
-        entries.push(Sym { name, ..symbol_entry(symbol, object) });
+        let entry = symbol_entry(symbol, object);
+        let is_code = symbol.kind == SymbolKind::Function && symbol.place != Place::Undefined;
+        entries.push(Sym {
+            name,
+            st_value: entry.st_value | if is_code { mode } else { 0 },
+            ..entry
+        });
     }
     let symbol_table = out.reserve_symtab_section_index();
     out.reserve_symtab();
@@ -298,7 +309,7 @@ fn write(
         abi_version: 0,
         e_type: if program.is_some() { elf::ET_EXEC } else { elf::ET_REL },
         e_machine: isa.platform.elf_machine.unwrap_or(elf::EM_NONE),
-        e_entry: program.map_or(0, |program| program.entry),
+        e_entry: program.map_or(0, |program| program.entry | mode),
         e_flags: isa.platform.elf_flags,
     };
     out.write_file_header(&header).map_err(|_| ElfError::TooLarge("the file".into()))?;

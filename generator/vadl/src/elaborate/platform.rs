@@ -34,6 +34,7 @@ impl Elaborator<'_> {
             elf_absolute_32: self.annotated_number(isa, "elf absolute32")?.or(base.elf_absolute_32),
             elf_absolute_64: self.annotated_number(isa, "elf absolute64")?.or(base.elf_absolute_64),
             elf_relative_32: self.annotated_number(isa, "elf relative32")?.or(base.elf_relative_32),
+            elf_code_mark: self.annotated_string(isa, "elf code mark")?.or(base.elf_code_mark),
             comment: self
                 .annotated_string(isa, "comment string")?
                 .filter(|mark| !mark.is_empty())

@@ -4,7 +4,7 @@ use super::word::{INDEX, register};
 use crate::claim::{Access, Claim, Store};
 use crate::prove;
 use crate::terms::{Term, Terms};
-use ccgen_model::{BinaryOp, Expr, FileId, Isa};
+use ccgen_model::{BinaryOp, Expr, FileId, Isa, UnaryOp};
 
 /// A write of a register's bits from `low` upwards, which happens if `guard` holds.
 #[derive(Clone, Copy)]
@@ -64,7 +64,19 @@ impl Effects {
         let always = terms.truth(true);
         let mut roots = Vec::from_iter(writes.chain(stores).chain(self.jumps.iter().copied()));
         let guards = Vec::from_iter(roots.iter().map(|root| root.0).chain(self.raises.clone()));
-        roots.extend(guards.into_iter().map(|guard| (always, guard)));
+        let mut pending = Vec::from_iter(guards.into_iter().map(|guard| (always, guard)));
+        let loads = terms.graph.dependents(|leaf| matches!(leaf, Expr::Memory(_)));
+        // A test of memory within another test is made only if that one holds.
+        while let Some((condition, guard)) = pending.pop() {
+            match terms.graph[guard].expr {
+                Expr::Binary(BinaryOp::And, a, b) if loads[a.index()] != loads[b.index()] => {
+                    let (outer, inner) = if loads[a.index()] { (b, a) } else { (a, b) };
+                    pending.push((terms.and(condition, outer), inner));
+                }
+                Expr::Unary(UnaryOp::Not, inner) => pending.push((condition, inner)),
+                _ => roots.push((condition, guard)),
+            }
+        }
         let observed = prove::observed(terms, &roots);
         let load = |(value, guard): (Term, Term)| match terms.graph[value].expr {
             Expr::Memory(address) => Some(Store { guard, access: Access { address, value } }),

@@ -136,11 +136,9 @@ impl Subject<'_> {
         let completes = terms.not(raises);
         let condition = terms.and(self.first.valid, completes);
         let link = self.entry.link_offset.map(|offset| {
-            terms.with(
-                BinaryOp::Add,
-                pc,
-                (i128::from(instruction.bytes) + i128::from(offset)) as u128,
-            )
+            let past = i128::from(instruction.bytes) + i128::from(offset);
+            let back = terms.with(BinaryOp::Add, pc, past as u128);
+            terms.with(BinaryOp::Or, back, isa.mode_bits().into())
         });
         let written = |it: &Effects| {
             let stores = it.stores.iter().map(|it| (it.guard, it.access.value));

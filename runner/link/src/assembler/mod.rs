@@ -5,6 +5,7 @@
 
 mod directives;
 mod layout;
+mod literals;
 mod macros;
 mod program;
 mod source;
@@ -56,8 +57,9 @@ type Fault = (usize, String);
 pub fn assemble(format: &Format, file: &str, text: &str) -> Result<Object, AssemblyErrors> {
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     let syntax = Syntax::new(format);
-    let assembled =
+    let mut assembled =
         source::read(&syntax, text).and_then(|program| layout::lay_out(&syntax, program));
+    assembled.iter_mut().for_each(|object| literals::resolve(format, object));
     assembled.map_err(|mut faults| {
         faults.sort_by_key(|fault| fault.0);
         faults.dedup();
