@@ -5,6 +5,7 @@
 //! until the frame is known is a [`Pseudo`], which the frame phase replaces.
 
 mod calls;
+mod compact;
 mod equivalents;
 mod footprint;
 mod liveness;

@@ -158,6 +158,8 @@ pub(crate) struct Registers {
     pub link: RegSet,
     /// What only a copy can name. No value is coloured with one.
     pub copy_only: RegSet,
+    /// What short encodings can name, if that is only some of a bank.
+    pub compact: RegSet,
     pub pinned: Option<Register>,
     /// The registers of each bank, in the order in which the allocator prefers them.
     pub order: Vec<Vec<PReg>>,
@@ -198,6 +200,7 @@ impl Registers {
         let passed = this.set(passed.chain(&convention.struct_return).copied());
         this.spare = this.clobbered - passed - this.link;
         this.pinned = this.choose_pinned(machine);
+        this.compact = super::compact::find(machine, &this);
         this.order =
             (0..machine.banks.len()).map(|it| this.preference(machine, BankId::new(it))).collect();
         this.spreads = !machine.isa.pipeline.slots.is_empty()
@@ -211,6 +214,7 @@ impl Registers {
         let passing = order.len();
         order.extend((self.all - self.preserved - self.spare).in_bank(bank).iter());
         order[passing..].reverse();
+        order.sort_by_key(|&it| !self.compact.contains(it));
         // Where one instruction saves a list of registers, start with those that most lists have
         // beside the link. The ones in use then make up a list.
         let lists =
@@ -218,8 +222,9 @@ impl Registers {
         let lists: Vec<RegSet> = lists.filter(|&list| (self.link - list).is_empty()).collect();
         let saved = order.len();
         order.extend(self.preserved.in_bank(bank).iter());
-        order[saved..]
-            .sort_by_cached_key(|&it| lists.iter().filter(|list| !list.contains(it)).count());
+        order[saved..].sort_by_cached_key(|&it| {
+            (lists.iter().filter(|list| !list.contains(it)).count(), !self.compact.contains(it))
+        });
         order.retain(|&it| !self.copy_only.contains(it));
         order
     }
