@@ -40,7 +40,8 @@ pub fn analyse(machine: &mut Machine) {
     let (use_defs, (lists, spellings)): (Vec<_>, (Vec<_>, Vec<_>)) =
         guards.into_par_iter().enumerate().map(study).unzip();
 
-    let peepholes = meanings::collect(isa, spellings.into_iter().flatten(), flag_files);
+    let mut peepholes = meanings::collect(isa, spellings.into_iter().flatten(), flag_files);
+    peepholes.flag_setters = std::mem::take(&mut machine.peepholes.flag_setters);
     machine.wait = wait::find(machine, &use_defs);
     let lists = Vec::from_iter(lists.into_iter().flatten());
     let of = |kind| lists.iter().filter(|it| it.kind == kind).map(|it| it.list.clone()).collect();

@@ -5,7 +5,8 @@ use crate::formula::{Formulas, fields_of};
 use crate::parts::{Abstraction, Part, Source};
 use crate::{fusions, text};
 use ccgen_model::{
-    Action, Expr, ExprId, FieldId, FileId, InstructionId, Isa, Node, Terms, fields_in, unpack,
+    Action, BinaryOp, Expr, ExprId, FieldId, FileId, InstructionId, Isa, Node, Terms, fields_in,
+    unpack,
 };
 use ccgen_tables::{
     Condition, Enabled, Encoding, Formula, Guard, Hole, Instance, Meaning, MeaningId, Outcome,
@@ -152,6 +153,20 @@ impl Speller<'_> {
     }
 }
 
+/// No formula gives a constant that another field rotates, so such a case is spelt without that.
+fn without_rotation(terms: &mut Terms, case: &Case) -> Option<Case> {
+    let field = terms.graph.reachable(case.roots()).into_iter().find_map(|id| {
+        let Expr::Binary(BinaryOp::Rotl | BinaryOp::Rotr, value, count) = terms[id].expr else {
+            return None;
+        };
+        let ([value, count], is_constant) =
+            ([value, count].map(|it| terms.reads(it).fields), terms.is_static(id));
+        let is_apart = count.is_power_of_two() && value.is_power_of_two() && value != count;
+        fields_in(count).next().filter(|_| is_constant && is_apart)
+    })?;
+    case.domains.0[field.index()].contains(0).then(|| case.settled(terms, field, 0))
+}
+
 /// The ways in which an instruction spells meanings, the most general first.
 pub fn spell(
     isa: &Isa,
@@ -200,6 +215,8 @@ pub fn spell(
         (0..).zip(&guard.settings).any(|(packed, &it)| it == Enabled::Always && fits(packed))
     };
     for case in cases.iter().filter(is_unconditional) {
+        let unrotated = without_rotation(terms, case);
+        let case = unrotated.as_ref().unwrap_or(case);
         let general = speller.found.len();
         let Some(constants) = speller.spell(terms, case, is_choosy).filter(|_| is_choosy) else {
             continue;

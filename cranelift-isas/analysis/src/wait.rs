@@ -31,7 +31,10 @@ pub fn find(machine: &Machine, use_defs: &[UseDef]) -> Option<Wait> {
         });
     // An empty body may stand for anything, but effects that come to nothing are a proof.
     let proved = || {
-        ordinary()
+        let usual =
+            machine.glue.nop.iter().flatten().map(|it| machine.forms[it.form.index()].instruction);
+        usual
+            .chain(ordinary())
             .filter(|&id| isa[id].timing.cycles.is_none() && isa[id].timing.branch_delay == 0)
             .find_map(|id| {
                 let (fields, mut state) =

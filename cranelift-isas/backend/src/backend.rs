@@ -39,6 +39,7 @@ struct Shared {
     interlocks: Option<Interlocks>,
     /// The registers that every function keeps for the scavenger.
     scratch: RegSet,
+    executes_conditionally: bool,
 }
 
 impl std::fmt::Debug for Backend {
@@ -55,8 +56,16 @@ impl Backend {
         let (midend, subtarget) = (Midend::new(&machine), Subtarget::new(machine));
         let (scratch, interlocks) =
             (frame::parking_scratch(&subtarget), Interlocks::of(&subtarget));
+        let executes_conditionally = schedule::executes_conditionally(&subtarget);
         Self(
-            Arc::new(Shared { midend, rules, subtarget, interlocks, scratch }),
+            Arc::new(Shared {
+                midend,
+                rules,
+                subtarget,
+                interlocks,
+                scratch,
+                executes_conditionally,
+            }),
             Default::default(),
             Allocator::Own,
         )
@@ -170,6 +179,9 @@ impl Shared {
         done("block-layout", &function);
         if subtarget.is_exposed {
             schedule::schedule(subtarget, options, &mut function)?;
+            done("schedule", &function);
+        } else if self.executes_conditionally && options.opt_level != OptLevel::None {
+            schedule::predicate_branches(subtarget, &mut function);
             done("schedule", &function);
         }
         let offsets = emit::relax(subtarget, options, &mut function)?;

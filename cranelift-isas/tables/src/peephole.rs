@@ -6,7 +6,7 @@
 //! meanings in a row amount to a third. Only what takes part in some replacement is listed.
 
 use crate::formula::is_default;
-use crate::{Condition, Formula};
+use crate::{Condition, FormId, Formula};
 use ccgen_model::{ExprId, FileId, Graph, InstructionId, index_type};
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +26,23 @@ pub struct Peepholes {
     pub encodings: Vec<Encoding>,
     /// The fusions, by ascending `first` and `second`.
     pub fusions: Vec<Fusion>,
+    /// The forms that give a result and flags at once, by ascending `flags`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub flag_setters: Vec<FlagSetter>,
+}
+
+/// Three forms with the same inputs, of which one does the work of the other two: `subs` gives what
+/// `sub` does, and sets the flags as `cmp` does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct FlagSetter {
+    /// The form that yields the flags.
+    pub flags: FormId,
+    /// The form that yields the result.
+    pub result: FormId,
+    /// The form that yields those flags, and has that result as its output.
+    pub both: FormId,
+    /// Whether `result` gives the same with its two inputs swapped.
+    pub commutes: bool,
 }
 
 /// Effects that happen at once, in terms of operands.

@@ -81,7 +81,11 @@ fn derive_from(
     let candidates = found.iter().filter(|rule| !rule.searched).flat_map(unused::general_forms);
     let candidates = candidates.chain(matched.flag_writers).collect();
 
-    let copies = abi::find_copies(&forms, &found);
+    let (mut copies, mut nop) = (abi::find_copies(&forms, &found), abi::find_nop(isa, splits));
+    // A rule file of format 1 may name the forms that its release chose.
+    if dialect == Dialect::Current {
+        (copies, nop) = (abi::usual_copies(&forms, &found, copies), abi::usual_nop(isa, nop));
+    }
     if let Some(gap) = abi::stranded_doubles(&forms, &found, &copies) {
         return without(isa, splits, Wanted { doubles: false, ..wanted }, dialect, gap);
     }
@@ -110,7 +114,7 @@ fn derive_from(
     let rules = rank::rank(&forms, found, dialect);
     let addresses = abi::find_addresses(&forms, &control, &rules, &singles);
     let unaddressable = addresses.gap();
-    let idle = [abi::find_trap(isa, splits), abi::find_nop(isa, splits)];
+    let idle = [abi::find_trap(isa, splits), nop];
     let glue = tables::glue::write(&forms, copies, &control, &addresses, idle);
     let stack = abi::stack_rules(&forms, convention.stack_pointer);
     let Tables { mut machine, rules, types, used } =

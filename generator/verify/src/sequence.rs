@@ -1,7 +1,7 @@
 //! Runs a fixed sequence of forms, whose registers are chosen after allocation.
 
 use crate::claim::{Access, Claim, Store};
-use crate::execute::{Argument, Execution, Surroundings, held};
+use crate::execute::{Argument, Execution, State, Surroundings, held};
 use crate::placement::Placement;
 use crate::terms::Term;
 use ccgen_ir::Ty;
@@ -23,7 +23,7 @@ pub struct Sequence<'m> {
 /// What a sequence does.
 pub struct Done {
     /// The last step's first output, and its bank.
-    result: Option<Term>,
+    pub result: Option<Term>,
     pub bank: Option<BankId>,
     /// Whether it jumps.
     pub jumps: Term,
@@ -42,6 +42,11 @@ impl<'m> Sequence<'m> {
         let around = Surroundings::new(&mut claim, machine);
         claim.inputs.push(("pc".to_owned(), around.pc));
         Self { machine, claim, around, operands: Vec::new(), immediate: None, destination: None }
+    }
+
+    /// The flags as the steps have left them. Later steps find them unknown.
+    pub fn take_state(&mut self) -> State {
+        std::mem::take(&mut self.around.state)
     }
 
     /// The address of the next step.

@@ -2,6 +2,7 @@
 
 mod aarch64_forms;
 mod arithmetic;
+mod arm;
 mod assembly;
 mod awkward_names;
 mod backend;

@@ -9,6 +9,7 @@ mod assemble;
 mod branches;
 mod calls;
 mod doubles;
+mod flag_setters;
 mod operands;
 mod probe;
 mod stack;
@@ -154,6 +155,7 @@ pub(crate) fn select(
     }
     selector.assemble();
     let (mut code, log) = (selector.code, selector.log);
+    flag_setters::merge(subtarget, &mut code);
     code.symbols = function.symbols;
     code.frame.stack_limit = function.stack_limit;
     Ok((code, log))

@@ -138,6 +138,13 @@ impl Subtarget {
         unpack(layout, packed).for_each(|(field, it)| inst.word |= fields[field.index()].place(it));
     }
 
+    /// The packed fields of an immediate.
+    pub fn immediate(&self, inst: &Inst, layout: &[(FieldId, u8)]) -> u64 {
+        layout.iter().rev().fold(0, |packed, &(field, width)| {
+            packed.unbounded_shl(width.into()) | field_of(self.instruction(inst), inst.word, field)
+        })
+    }
+
     /// An instruction of a form with all its operands.
     pub fn instantiate(&self, id: FormId, args: &[Arg], outputs: &[Register]) -> Inst {
         let (form, mut inst) = (&self.machine.forms[id.index()], self.blank(id));
@@ -187,13 +194,7 @@ impl Subtarget {
         let inverse = form.inverse?;
         let args = form.inputs.iter().map(|input| match input {
             Input::Register(operand) => self.named(inst, *operand).map(Arg::Register),
-            Input::Immediate(layout) => {
-                let fields = layout.iter().rev();
-                Some(Arg::Fields(fields.fold(0, |packed, &(field, width)| {
-                    let value = field_of(self.instruction(inst), inst.word, field);
-                    packed.unbounded_shl(width.into()) | value
-                })))
-            }
+            Input::Immediate(layout) => Some(Arg::Fields(self.immediate(inst, layout))),
             Input::Flags => Some(Arg::Fields(0)),
             Input::Target(_) => Some(Arg::Place(Place::Label(label))),
         });

@@ -1,13 +1,32 @@
 //! If-conversion: turns short branches into predicated code.
 
 use super::Scheduler;
-use crate::mir::{Block, Flow, Function, Inst, Label};
-use ccgen_tables::Predicate;
+use crate::mir::{Block, Flow, Function, Inst, Label, Subtarget};
+use ccgen_model::{Action, Instruction};
+use ccgen_tables::{Enabled, Predicate, UseDef};
 
 /// The most instructions that are predicated for each delay cycle that the branch would have cost.
 const INSTS_PER_CYCLE: usize = 2;
 /// How far back a branch is looked for.
 const MOST_SKIPPED: usize = 64;
+
+/// Whether a machine that interlocks can make more than its jumps conditional.
+pub(crate) fn executes_conditionally(subtarget: &Subtarget) -> bool {
+    let machine = &subtarget.machine;
+    let is_conditional = |(instruction, use_def): (&Instruction, &UseDef)| {
+        let settings = use_def.guard.map_or(&[][..], |it| &machine.predication.guard(it).settings);
+        settings.contains(&Enabled::Always)
+            && instruction.effects.iter().all(|it| !matches!(it.action, Action::Jump { .. }))
+    };
+    !subtarget.is_exposed
+        && machine.isa.instructions.iter().zip(&machine.use_defs).any(is_conditional)
+}
+
+/// Predicates the short stretches of such a machine's code that a branch skips.
+pub(crate) fn predicate_branches(subtarget: &Subtarget, function: &mut Function) {
+    join_blocks(function);
+    Scheduler::new(subtarget, function).convert_branches(function);
+}
 
 /// Appends each block that is only fallen into to the one before it.
 pub(super) fn join_blocks(function: &mut Function) {
@@ -108,7 +127,11 @@ impl Scheduler<'_> {
         predicate: Predicate,
     ) -> Option<Vec<Inst>> {
         let cycles = 1 + usize::from(self.isa()[branch.instruction].timing.branch_delay);
-        if insts.len() > INSTS_PER_CYCLE * cycles {
+        // Without delay slots, a closing jump takes the place of the branch.
+        let is_replaced = |last: &Inst| last.flow == Flow::Jump && !self.subtarget.is_exposed;
+        if insts.len() - usize::from(insts.last().is_some_and(is_replaced))
+            > INSTS_PER_CYCLE * cycles
+        {
             return None;
         }
         let convert = |(position, inst): (usize, &Inst)| {
@@ -118,7 +141,14 @@ impl Scheduler<'_> {
                 Flow::Jump if is_last && inst.target().is_some() => Flow::Branch,
                 _ => return None,
             };
-            let safe = !op.is_barrier && (is_last || !self.writes_predicate(&op, predicate));
+            // Without a schedule nothing moves, so it does no harm that an operand might be the PC.
+            let is_barrier = match self.subtarget.is_exposed {
+                true => op.is_barrier,
+                false => {
+                    op.known.footprint.is_barrier || flow == Flow::Next && inst.reference.is_some()
+                }
+            };
+            let safe = !is_barrier && (is_last || !self.writes_predicate(&op, predicate));
             let inst = self.subtarget.predicated(inst, predicate).filter(|_| safe)?;
             Some(Inst { flow, ..inst })
         };

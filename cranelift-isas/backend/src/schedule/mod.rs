@@ -19,6 +19,7 @@ mod rename;
 mod stall;
 
 pub(crate) use bundle::{close_last_bundle, pad};
+pub(crate) use if_convert::{executes_conditionally, predicate_branches};
 pub(crate) use rename::rename;
 
 use crate::mir::{Function, Inst, Liveness, RegSet, Subtarget};

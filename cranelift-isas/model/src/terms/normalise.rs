@@ -109,10 +109,31 @@ impl Terms {
         })
     }
 
+    /// Manuals write a subtraction with carry as `x + ~y + carry`, which is `x - y - !carry`.
+    fn as_borrow(&mut self, op: BinaryOp, a: ExprId, b: ExprId) -> Option<ExprId> {
+        let (x, y, carry) = [(a, b), (b, a)].into_iter().find_map(|(sum, bit)| {
+            let (Add, Expr::Binary(Add, x, y), Expr::ZeroExtend(carry)) =
+                (op, self[sum].expr, self[bit].expr)
+            else {
+                return None;
+            };
+            [(x, y), (y, x)].into_iter().find_map(|(x, y)| match self[y].expr {
+                Expr::Unary(UnaryOp::Not, y) if self[carry].width == 1 => Some((x, y, carry)),
+                _ => None,
+            })
+        })?;
+        let (difference, borrow) = (self.binary(Sub, x, y), self.not(carry));
+        let borrow = self.resize(borrow, self[a].width, false);
+        Some(self.binary(Sub, difference, borrow))
+    }
+
     fn normalise_binary(&mut self, op: BinaryOp, a: ExprId, b: ExprId) -> Option<ExprId> {
         let width = self[a].width;
         if op.commutes() && self.is_static(a) && !self.is_static(b) {
             return Some(self.binary(op, b, a));
+        }
+        if let Some(difference) = self.as_borrow(op, a, b) {
+            return Some(difference);
         }
         let ones = mask(width);
         Some(match (op, self.value(b)) {

@@ -11,6 +11,7 @@ mod reach;
 mod special;
 mod stack;
 mod uniform;
+mod usual;
 mod world;
 
 pub use address::{AddressStep, Addresses, find_addresses};
@@ -20,3 +21,4 @@ pub use copies::{cannot_copy, find_copies, stranded_bank, stranded_doubles};
 pub use idle::{find_nop, find_trap};
 pub use literals::LiteralLoad;
 pub use stack::stack_rules;
+pub use usual::{usual_copies, usual_nop};

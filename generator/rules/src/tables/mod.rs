@@ -2,6 +2,7 @@
 
 mod branches;
 mod coverage;
+mod flag_setters;
 pub mod glue;
 mod immediates;
 mod names;
@@ -15,8 +16,8 @@ use crate::rank::prioritise;
 use crate::rule::Rule;
 use ccgen_model::{InstructionId, Isa};
 use ccgen_tables::{
-    BankId, CallingConvention, Form, FormId, FrameTemplates, Input, Job, Literals, Machine, Output,
-    Right, Template,
+    BankId, CallingConvention, FlagSetter, Form, FormId, FrameTemplates, Input, Job, Literals,
+    Machine, Output, Peepholes, Right, Template,
 };
 use glue::Written;
 use names::Names;
@@ -98,6 +99,8 @@ pub fn tabulate(
     let mut steps = Vec::from_iter(steps.map(|step| &mut step.form));
     let mut kept = with_inverses(&Vec::from_iter(steps.iter().map(|id| **id)));
     let used = kept.iter().map(|&id| form(id).instruction).collect();
+    let mut emitted = kept.clone();
+    emitted.sort_unstable();
     kept.extend(with_inverses(&spare_forms(forms, dialect)));
     kept = with_inverses(&kept);
     kept.sort_by_key(|&id| (form(id).instruction, id));
@@ -106,6 +109,13 @@ pub fn tabulate(
         kept.iter().enumerate().map(|(at, &id)| (id, FormId::new(at))).collect();
     steps.iter_mut().for_each(|id| **id = numbers[id]);
 
+    let renumbered = |FlagSetter { flags, result, both, commutes }| {
+        let [flags, result, both] = [flags, result, both].map(|id| numbers[&id]);
+        FlagSetter { flags, result, both, commutes }
+    };
+    let mut flag_setters =
+        Vec::from_iter(flag_setters::find(forms, &kept, &emitted).into_iter().map(renumbered));
+    flag_setters.sort_unstable();
     let mut names = Names::new(forms.isa, dialect);
     let named = kept.iter().map(|&id| {
         let base = variant(id).map_or(Some(id), |variant| variant.base);
@@ -157,6 +167,7 @@ pub fn tabulate(
         tiles,
         glue,
         frame,
+        peepholes: Peepholes { flag_setters, ..Peepholes::default() },
         ..Machine::default()
     };
     let types = match dialect {

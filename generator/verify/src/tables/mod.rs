@@ -4,6 +4,7 @@
 //! memory are functions of an index or an address.
 
 mod effects;
+mod flag_setters;
 mod frames;
 mod peepholes;
 mod pipeline;
@@ -14,7 +15,9 @@ use crate::claim::Claim;
 use crate::prove::{self, Solver};
 use crate::{Error, Finding, Kind, Verdict};
 use ccgen_model::{BinaryOp, Expr, FileId, InstructionId, Isa, UnaryOp};
-use ccgen_tables::{Encoding, Fusion, Guard, Machine, RegisterList, Template, UseDef, Wait};
+use ccgen_tables::{
+    Encoding, FlagSetter, Fusion, Guard, Machine, RegisterList, Template, UseDef, Wait,
+};
 
 /// One thing that the tables say.
 #[derive(Clone, Copy)]
@@ -24,6 +27,7 @@ pub enum Entry<'m> {
     Wait(&'m Wait),
     Encoding(&'m Encoding),
     Fusion(&'m Fusion),
+    FlagSetter(FlagSetter),
     Template(&'m Template),
     Push(&'m RegisterList),
     Pop(&'m RegisterList),
@@ -41,6 +45,7 @@ pub fn entries(machine: &Machine) -> Vec<Entry<'_>> {
     all.extend(machine.wait.iter().map(Entry::Wait));
     all.extend(machine.peepholes.encodings.iter().map(Entry::Encoding));
     all.extend(machine.peepholes.fusions.iter().map(Entry::Fusion));
+    all.extend(machine.peepholes.flag_setters.iter().copied().map(Entry::FlagSetter));
     all.extend(
         machine.frame.templates.iter().chain(&machine.frame.stack_templates).map(Entry::Template),
     );
@@ -83,6 +88,15 @@ pub fn check(machine: &Machine, entry: Entry, solver: &Solver) -> Result<Finding
             let [first, second, fused] = [it.first, it.second, it.fused].map(text);
             let name = format!("`{first}` and `{second}` fused as `{fused}`");
             (Kind::Peephole, name, peepholes::fusion(machine, it))
+        }
+        Entry::FlagSetter(it) => {
+            let [both, result, flags] =
+                [it.both, it.result, it.flags].map(|id| &machine.forms[id.index()].name);
+            (
+                Kind::Peephole,
+                format!("{both} for {result} and {flags}"),
+                flag_setters::claim(machine, it),
+            )
         }
         Entry::Template(it) => {
             let forms = crate::sequence::names(machine, &it.code);
