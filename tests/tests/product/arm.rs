@@ -100,7 +100,10 @@ fn copies_and_no_ops_are_those_that_the_description_names() {
     let Some(mips) = shared("cases/machines/mips32.vadl") else { return };
     let clif = "function %f(i32) -> i32 {\nblock0(v0: i32):\nreturn v0\n}\n\
         function %g() {\nblock0:\nreturn\n}";
-    assert_eq!(code(&mips.display().to_string(), clif), ["jr $31; move $2, $4", "jr $31; nop"]);
+    assert_eq!(
+        code(&mips.display().to_string(), clif),
+        ["move $2, $4; jr $31; nop", "jr $31; nop"]
+    );
 }
 
 #[test]

@@ -61,7 +61,7 @@ fn oddness(forms: &Forms, step: &Step) -> u8 {
         let cone = instruction.graph.reachable([value]).into_iter();
         cone.filter(|&id| matches!(instruction.graph[id].expr, Expr::Register(..))).count() == 1
     };
-    let is_bare = instruction.effects.iter().all(reads_one)
+    let is_bare = instruction.effects.iter().any(reads_one)
         && behaviour.result.is_some_and(|it| behaviour.terms[it].expr == Expr::Param(0));
     if is_named().is_some() { 0 } else { 2 - u8::from(is_bare && !form.writes_flags) }
 }
