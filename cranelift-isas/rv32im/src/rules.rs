@@ -82,16 +82,16 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(0), &[a, b])
     }
 
-    fn emit_add_v2(&mut self) -> u64 {
-        Selector::emit(self, FormId(1), &[])
-    }
-
     fn emit_addi(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(2), &[a, b])
+        Selector::emit(self, FormId(1), &[a, b])
     }
 
     fn emit_addi_rs1_zero(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(3), &[a])
+        Selector::emit(self, FormId(2), &[a])
+    }
+
+    fn emit_addi_v2(&mut self) -> u64 {
+        Selector::emit(self, FormId(3), &[])
     }
 
     fn emit_slt(&mut self, a: u64, b: u64) -> u64 {
