@@ -14,9 +14,7 @@ typedef void *callback(void *, void *, raw_value *, size_t);
 enum { I64 = 1, F64 = 3 };
 
 void *wasm_config_new(void), *wasm_engine_new_with_config(void *), *wasi_config_new(void);
-void wasmtime_config_wasm_simd_set(void *, bool), wasmtime_config_wasm_relaxed_simd_set(void *, bool);
-void wasmtime_config_native_unwind_info_set(void *, bool), wasmtime_config_concurrency_support_set(void *, bool);
-void wasmtime_config_gc_support_set(void *, bool);
+void wasmtime_config_concurrency_support_set(void *, bool), wasmtime_config_gc_support_set(void *, bool);
 void *wasmtime_module_deserialize_file(void *, const char *, void **);
 void *wasmtime_store_new(void *, void *, void *), *wasmtime_store_context(void *);
 bool wasi_config_set_argv(void *, size_t, char **);
@@ -53,9 +51,7 @@ static void *scale(void *data, void *caller, raw_value *values, size_t count) {
 int main(int argc, char **argv) {
   if (argc < 3) return 2;
   void *config = wasm_config_new();
-  wasmtime_config_wasm_simd_set(config, false);
-  wasmtime_config_wasm_relaxed_simd_set(config, false);
-  wasmtime_config_native_unwind_info_set(config, false);
+  /* The precompiler is built without these features. */
   wasmtime_config_concurrency_support_set(config, false);
   wasmtime_config_gc_support_set(config, false);
   void *engine = wasm_engine_new_with_config(config), *module, *trap = NULL;

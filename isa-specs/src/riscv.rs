@@ -77,6 +77,12 @@ fn describe(name: &str, bits: &str, base: &'static Target) -> Result<Combination
     text.extend(parts.iter().map(|(file, part)| format!("import riscv_{file}::{{{part}}}\n")));
     let variant = if IN_TRIPLES.contains(&&*format!("{bits}{written}")) { written } else { "" };
     text += &format!("\n[triple : \"riscv{bits}{variant}-unknown-none-elf\"]\n");
+    // Cranelift has flags only for the wider machines.
+    let compressed = [(has('c'), "zca"), (has('c') && has('d'), "zcd")];
+    let needs =
+        letters[1..].chars().map(String::from).chain(name.split('_').skip(1).map(String::from));
+    let needs = needs.chain(compressed.into_iter().filter(|it| it.0).map(|it| it.1.into()));
+    text.extend(needs.filter(|_| is_64).map(|it| format!("[cranelift needs : \"has_{it}\"]\n")));
     text += &format!("instruction set architecture {own} extending {root}");
     text.extend(parts.iter().map(|part| format!(", {}", part.1)));
     text += " = { }\n";

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use object::{Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// The options of `ccgen` that the figures call flat.
@@ -99,14 +99,26 @@ pub fn code_bytes(executable: &Path) -> Result<u64> {
 /// Runs an executable under QEMU, with a plugin that counts.
 pub fn under_qemu(target: &str, executable: &Path) -> Result<Profile> {
     let is_timed = FIVE_STAGE_TARGETS.contains(&target);
+    let mut profile = with_plugin(qemu_user(target)?, &[executable.into()], is_timed)?;
+    let bytes = fs::read(executable)?;
+    for symbol in object::File::parse(&*bytes)?.symbols().filter(|s| s.kind() == SymbolKind::Text) {
+        let inside = profile.by_address.range(symbol.address()..symbol.address() + symbol.size());
+        profile.function_bytes.insert(symbol.name()?.into(), symbol.size());
+        let count: u64 = inside.map(|(_, runs)| runs).sum();
+        *profile.by_function.entry(symbol.name()?.into()).or_default() += count;
+    }
+    Ok(Profile { code_bytes: code_bytes(executable)?, ..profile })
+}
+
+/// Runs a program and its arguments under `qemu`, and counts by address only.
+pub fn with_plugin(mut qemu: Command, program: &[PathBuf], is_timed: bool) -> Result<Profile> {
     let source = source_folder().join(if is_timed { "cycles_plugin.c" } else { "count_plugin.c" });
     let plugin = cached("count", &fs::read(&source)?, "so", |out| {
         let mut clang = Command::new(CLANG);
         output(clang.args(["-O2", "-shared", "-fPIC"]).arg(&source).arg("-o").arg(out)).map(drop)
     })?;
     let log = tempfile::NamedTempFile::new()?;
-    let mut qemu = qemu_user(target)?;
-    qemu.arg("-plugin").arg(plugin).args(["-d", "plugin", "-D"]).arg(log.path()).arg(executable);
+    qemu.arg("-plugin").arg(plugin).args(["-d", "plugin", "-D"]).arg(log.path()).args(program);
     let mut profile = Profile { output: output(&mut qemu)?, ..Profile::default() };
     for line in fs::read_to_string(log.path())?.lines() {
         let numbers = line.split(' ').map(str::parse).collect::<Result<Vec<u64>, _>>()?;
@@ -126,14 +138,7 @@ pub fn under_qemu(target: &str, executable: &Path) -> Result<Profile> {
             *profile.by_address.entry(start + index * INSTRUCTION_BYTES).or_default() += runs;
         }
     }
-    let bytes = fs::read(executable)?;
-    for symbol in object::File::parse(&*bytes)?.symbols().filter(|s| s.kind() == SymbolKind::Text) {
-        let inside = profile.by_address.range(symbol.address()..symbol.address() + symbol.size());
-        profile.function_bytes.insert(symbol.name()?.into(), symbol.size());
-        let count: u64 = inside.map(|(_, runs)| runs).sum();
-        *profile.by_function.entry(symbol.name()?.into()).or_default() += count;
-    }
-    Ok(Profile { code_bytes: code_bytes(executable)?, ..profile })
+    Ok(profile)
 }
 
 /// Compiles a module and runs it in the simulator.

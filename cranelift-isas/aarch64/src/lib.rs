@@ -49,6 +49,8 @@ const RELOCATIONS: &[(u32, cranelift_codegen::binemit::Reloc)] = &[
     (282, cranelift_codegen::binemit::Reloc::Arm64Call),
     (275, cranelift_codegen::binemit::Reloc::Aarch64AdrPrelPgHi21),
     (277, cranelift_codegen::binemit::Reloc::Aarch64AddAbsLo12Nc),
+    (311, cranelift_codegen::binemit::Reloc::Aarch64AdrGotPage21),
+    (312, cranelift_codegen::binemit::Reloc::Aarch64Ld64GotLo12Nc),
 ];
 
 /// The code generator as Cranelift's own modules and runtimes take it.

@@ -5,6 +5,7 @@
 //! samples. The generator runs this once, and so does the upgrade of a crate of format 1.
 
 mod cases;
+mod exclusive;
 mod formula;
 mod fusions;
 mod lists;
@@ -42,6 +43,7 @@ pub fn analyse(machine: &mut Machine) {
 
     let mut peepholes = meanings::collect(isa, spellings.into_iter().flatten(), flag_files);
     peepholes.flag_setters = std::mem::take(&mut machine.peepholes.flag_setters);
+    machine.frame.exclusive_pairs = exclusive::find(machine);
     machine.wait = wait::find(machine, &use_defs);
     let lists = Vec::from_iter(lists.into_iter().flatten());
     let of = |kind| lists.iter().filter(|it| it.kind == kind).map(|it| it.list.clone()).collect();

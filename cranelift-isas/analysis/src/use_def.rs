@@ -310,6 +310,7 @@ pub fn summarise(
             || traits.trap
             || traits.fence
             || traits.atomic
+            || traits.exclusive
             || instruction.effects.is_empty(),
         is_partial: instruction.undefined_when.is_some_and(|condition| state[condition.index()]),
         shadowed_by: shadows(isa, instruction),

@@ -10,7 +10,9 @@ use crate::{CompiledFunction, Error, OptLevel, Options, Reason};
 use crate::{emit, frame, isel, layout, peephole, regalloc, schedule};
 use ccgen_model::{Isa, Register};
 use ccgen_tables::Machine;
-use cranelift_codegen::ir;
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::{self, InstBuilder};
+use cranelift_codegen::isa::CallConv;
 use std::fmt::Display;
 use std::sync::Arc;
 
@@ -122,7 +124,7 @@ impl Backend {
         observer: &mut dyn FnMut(&'static str, &dyn Display),
     ) -> Result<CompiledFunction, Error> {
         self.0
-            .compile(function, options, self.2, observer)
+            .compile(function, options, self.2, RegSet::EMPTY, observer)
             .map_err(|reason| Error { function: function.name.to_string(), reason })
     }
 
@@ -133,6 +135,28 @@ impl Backend {
             Helper::named(name).ok_or_else(|| Error { function: name.into(), reason: reason() })?;
         self.compile(&helper.build_on(self.tables().word), options)
     }
+
+    /// A jump to a symbol anywhere, which can stand between any call and its callee: it changes only
+    /// the spare registers, in which no convention passes anything.
+    #[doc(hidden)]
+    pub fn compile_veneer(&self, options: &Options) -> Result<CompiledFunction, Error> {
+        let mut function = ir::Function::new();
+        function.signature.call_conv = CallConv::Tail;
+        let signature = function.import_signature(ir::Signature::new(CallConv::Tail));
+        let name = ir::ExternalName::testcase("callee");
+        let callee = ir::ExtFuncData { name, signature, colocated: true, patchable: false };
+        let (callee, block) = (function.import_function(callee), function.dfg.make_block());
+        let mut cursor = FuncCursor::new(&mut function);
+        cursor.insert_block(block);
+        cursor.ins().return_call(callee, &[]);
+        let options =
+            Options { far_calls: true, preserve_frame_pointers: false, ..options.clone() };
+        let registers = &self.0.subtarget.registers;
+        let arguments = registers.set(crate::translate::abi::argument_registers(self.tables()));
+        let untouched = (registers.all - registers.spare) | arguments;
+        let compiled = self.0.compile(&function, &options, self.2, untouched, &mut |_, _| {});
+        compiled.map_err(|reason| Error { function: "a veneer".into(), reason })
+    }
 }
 
 impl Shared {
@@ -141,18 +165,21 @@ impl Shared {
         source: &ir::Function,
         options: &Options,
         allocator: Allocator,
+        untouched: RegSet,
         observer: &mut dyn FnMut(&'static str, &dyn Display),
     ) -> Result<CompiledFunction, Reason> {
         let subtarget = &self.subtarget;
-        let legal = self
-            .midend
-            .run(source, &subtarget.machine, options, &mut |pass, it| observer(pass, it))?;
+        let (legal, slots) =
+            self.midend.run_recording(source, &subtarget.machine, options, &mut |pass, it| {
+                observer(pass, it)
+            })?;
         let mut done = |phase, it: &mir::Function| {
             observer(phase, &it.display(subtarget, !matches!(phase, "isel" | "reorder")));
         };
 
         let (mut function, rules) = isel::select(subtarget, &*self.rules, options, legal)?;
         done("isel", &function);
+        function.reserved |= untouched;
         frame::reserve_scratch(subtarget, options, self.scratch, &mut function);
         if let Some(interlocks) = &self.interlocks
             && options.schedule
@@ -186,6 +213,28 @@ impl Shared {
         }
         let offsets = emit::relax(subtarget, options, &mut function)?;
         done("relax", &function);
-        Ok(CompiledFunction { rules, ..emit::encode(subtarget, options, &function, &offsets) })
+        check_flags(subtarget, options, &function)?;
+        Ok(CompiledFunction {
+            rules,
+            ..emit::encode(subtarget, options, &function, &offsets, &slots)
+        })
     }
+}
+
+/// Refuses code with an instruction whose ISA flag is off. Only for atomics is there another way.
+fn check_flags(
+    subtarget: &Subtarget,
+    options: &Options,
+    function: &mir::Function,
+) -> Result<(), Reason> {
+    let blocks = function.blocks.iter().filter(|_| !options.absent_flags.is_empty());
+    blocks.flat_map(|block| &block.insts).try_for_each(|inst| {
+        let instruction = subtarget.instruction(inst);
+        options.absent_flag(instruction).map_or(Ok(()), |flag| {
+            Err(Reason::Unsupported(format!(
+                "it takes `{}`, which needs the flag `{flag}`",
+                instruction.name
+            )))
+        })
+    })
 }

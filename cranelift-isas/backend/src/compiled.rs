@@ -2,7 +2,7 @@
 
 use ccgen_ir::{Symbol, SymbolName};
 use ccgen_model::{FieldValues, Fixup, InstructionId, Register};
-use cranelift_codegen::ir::{SourceLoc, TrapCode};
+use cranelift_codegen::ir::{SourceLoc, TrapCode, Type};
 use std::ops::Range;
 
 /// The machine code of a function, with what a linker, a runtime and a debugger need.
@@ -30,6 +30,13 @@ pub struct CompiledFunction {
     pub frames: Vec<(u32, FrameState)>,
     /// The bytes of stack that the function itself takes.
     pub frame_size: u32,
+    /// How far the frame pointer is above the stack pointer, if the function keeps one.
+    pub frame_pointer_offset: Option<u32>,
+    /// The offset of each sized stack slot from the stack pointer. One that is more aligned than the
+    /// stack has none.
+    pub stack_slots: Vec<Option<u32>>,
+    /// The stack maps of the calls that have one, by ascending offset.
+    pub stack_maps: Vec<StackMap>,
     /// What the bytes were encoded from, if [`Options::listing`](crate::Options::listing) is set.
     pub listing: Vec<Line>,
     /// The rules that fired, if [`Options::log_rules`](crate::Options::log_rules) is set and the
@@ -93,6 +100,16 @@ pub struct CallSite {
     pub frame_offset: Option<u32>,
     /// The exception table of a `try_call`, in order.
     pub handlers: Vec<ExceptionHandler>,
+}
+
+/// Where the references of a garbage collector are during a call.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StackMap {
+    /// Where the callee returns to.
+    pub return_offset: u32,
+    /// The type of each, and its offset from the stack pointer.
+    pub references: Vec<(Type, u32)>,
 }
 
 /// An entry in the exception table of a [`CallSite`].

@@ -11,7 +11,7 @@
 //! nodes float, merged wherever they are equal, so no earlier pass has to move code.
 
 use crate::context::Context;
-use crate::translate::Frontend;
+use crate::translate::{Frontend, SlotRecords};
 use crate::{OptLevel, Options, Reason, legalise, linearise, opt};
 use ccgen_expand::Legality;
 use ccgen_ir::{Cfg, Function, Stage};
@@ -112,8 +112,20 @@ impl Midend {
         options: &Options,
         observer: Observer,
     ) -> Result<Function, Reason> {
+        Ok(self.run_recording(source, machine, options, observer)?.0)
+    }
+
+    /// As [`Midend::run`], with what is known of the stack slots.
+    pub(crate) fn run_recording(
+        &self,
+        source: &clif::Function,
+        machine: &Machine,
+        options: &Options,
+        observer: Observer,
+    ) -> Result<(Function, SlotRecords), Reason> {
         let context = self.context(machine, options);
-        run_pipeline(self.frontend.translate(source, context)?, context, observer)
+        let (function, slots) = self.frontend.translate(source, context)?;
+        Ok((run_pipeline(function, context, observer)?, slots))
     }
 
     /// Runs one of the [`PASSES`] after the first on its own, as a test of that pass does.

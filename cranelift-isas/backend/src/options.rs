@@ -1,6 +1,7 @@
 //! What a caller may choose about a compilation.
 
 use ccgen_ir::Ty;
+use ccgen_model::Instruction;
 use ccgen_tables::Machine;
 
 /// What the optimiser aims at.
@@ -52,6 +53,15 @@ pub struct Options {
     /// On a machine with an exposed pipeline, whether to fill bundles and delays. Otherwise each
     /// instruction issues alone, and every wait is padded.
     pub schedule: bool,
+    /// The size of a guard page. A frame that is as large touches each page before it is made.
+    pub stack_probes: Option<u32>,
+    /// Whether other threads may run. An atomic operation that the machine cannot make atomic is
+    /// then an error. Otherwise it becomes plain accesses.
+    pub threads: bool,
+    /// The ISA flags that are off. No instruction is used whose `[cranelift needs]` names one.
+    pub absent_flags: Vec<String>,
+    /// Whether Cranelift's optimiser has run on the function already.
+    pub is_optimised: bool,
     /// Whether Cranelift's verifier checks the input.
     pub verify: bool,
     /// Whether the back end checks its own work: the IR after each pass, and the registers after the
@@ -75,6 +85,10 @@ impl Default for Options {
             calls_keep_pinned_register: false,
             inexact_floats: false,
             schedule: true,
+            stack_probes: None,
+            threads: false,
+            absent_flags: Vec::new(),
+            is_optimised: false,
             verify: true,
             check_allocation: false,
             listing: false,
@@ -86,6 +100,11 @@ impl Default for Options {
 impl Options {
     pub(crate) fn checks_itself(&self) -> bool {
         self.check_allocation || cfg!(debug_assertions)
+    }
+
+    /// The ISA flag that an instruction needs, if that is off.
+    pub(crate) fn absent_flag<'a>(&self, instruction: &'a Instruction) -> Option<&'a String> {
+        instruction.traits.cranelift_needs.as_ref().filter(|&flag| self.absent_flags.contains(flag))
     }
 
     /// Whether the 32-bit entries of a jump table are addresses, and not signed distances from

@@ -53,6 +53,7 @@ impl Task {
             Job::Store => Op::Store(StoreKind::Full),
             Job::BranchBelow => Op::Icmp(Cond::Ult),
             Job::BranchNotBelow => Op::Icmp(Cond::Uge),
+            Job::BranchUnequal => Op::Icmp(Cond::Ne),
         }
     }
 
@@ -65,6 +66,7 @@ impl Task {
         match self.job {
             Job::Constant => &[0, 1, u64::MAX],
             Job::Load | Job::Store => &[0],
+            Job::BranchUnequal => &[0, 1],
             _ => &[],
         }
     }
@@ -106,6 +108,7 @@ impl Maker<'_> {
             Job::ShiftLeft,
             Job::BranchBelow,
             Job::BranchNotBelow,
+            Job::BranchUnequal,
         ]
         .map(|job| on_words(job, general))
         .into();
@@ -136,8 +139,7 @@ impl Maker<'_> {
             self.machine.coverage.shapes.iter().filter(|it| (it.op, it.ty) == (task.op(), ty));
         // An access may go by way of another bank, but arithmetic is better done in two steps than that.
         let offered = shapes.filter(|it| it.bank == bank || task.is_access()).map(|it| it.right);
-        let takes_constants =
-            !matches!(job, Job::Subtract | Job::BranchBelow | Job::BranchNotBelow);
+        let takes_constants = job != Job::Subtract && !task.op().is_comparison();
         let mut rights: Vec<Right> = offered
             .filter(|&it| takes_constants && (it != Right::Any || task.is_access()))
             .collect();
@@ -147,7 +149,7 @@ impl Maker<'_> {
                 .iter()
                 .map(|&k| Right::Constant(k & self.machine.word.mask())),
         );
-        if matches!(job, Job::Add | Job::Subtract | Job::BranchBelow | Job::BranchNotBelow) {
+        if matches!(job, Job::Add | Job::Subtract) || task.op().is_comparison() {
             rights.push(Right::Any);
         }
         let mut found: Vec<Template> = Vec::new();
@@ -302,7 +304,7 @@ fn function(
     banks[root.index()] = task.bank;
     let exit = match task.job {
         Job::Store => Exit::Return(Vec::new()),
-        Job::BranchBelow | Job::BranchNotBelow => Exit::Branch {
+        _ if task.op().is_comparison() => Exit::Branch {
             condition: root,
             taken: Edge::to(BlockId(1)),
             otherwise: Edge::to(BlockId(1)),

@@ -67,7 +67,7 @@ number! {
     Ishl Ushr Sshr Rotl Rotr Smin Smax Umin Umax Iabs Clz Ctz Cls Popcnt Bswap Bitrev Uextend
     Sextend Ireduce Retype Select Fadd Fsub Fmul Fdiv Sqrt Fma Fneg Fabs Fmin Fmax Ceil Floor
     Trunc Nearest Fpromote Fdemote FcvtFromSint FcvtFromUint FcvtToSintSat FcvtToUintSat Fence
-    GetPinned SetPinned Call CallResult Brif
+    GetPinned SetPinned Call CallResult Brif ExclusiveCas
 }
 
 impl Op {

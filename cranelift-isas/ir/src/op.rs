@@ -260,6 +260,8 @@ pub enum Op {
     AtomicRmw(Rmw, StoreKind),
     /// Of an address, the expected value and its replacement; gives the old value, zero-extended.
     AtomicCas(StoreKind),
+    /// As `AtomicCas` of a whole value, by a loop of an exclusive load and store. It orders nothing.
+    ExclusiveCas,
     Fence,
     GetPinned,
     SetPinned,
@@ -436,7 +438,7 @@ impl Op {
             | Retype | Sqrt | Fneg | Fabs | Ceil | Floor | Trunc | Nearest | Fpromote | Fdemote
             | FcvtFromSint | FcvtFromUint | FcvtToSintSat | FcvtToUintSat | Load(_)
             | AtomicLoad(_) | SetPinned | CallResult | Brif => 1,
-            Select | Fma | AtomicCas(_) => 3,
+            Select | Fma | AtomicCas(_) | ExclusiveCas => 3,
             Lanes(op, _) => op.arity(),
             _ => 2,
         }
@@ -459,7 +461,7 @@ impl Op {
         use Op::*;
         !matches!(self, Load(_) | Store(_) | AtomicLoad(_) | AtomicStore(_) | AtomicRmw(..))
             && !matches!(self, AtomicCas(_) | Fence | GetPinned | SetPinned | Call | CallResult)
-            && self != Brif
+            && !matches!(self, ExclusiveCas | Brif)
     }
 
     /// Whether it is an `Icmp` or an `Fcmp`.
@@ -501,6 +503,7 @@ impl Op {
             Self::Load(_) | Self::AtomicLoad(_) | Self::AtomicRmw(..) | Self::AtomicCas(_) => {
                 Some(0)
             }
+            Self::ExclusiveCas => Some(0),
             Self::Store(_) | Self::AtomicStore(_) => Some(1),
             _ => None,
         }

@@ -255,7 +255,7 @@ impl Function {
             Icmp(_) | Fcmp(_) => node.ty == Ty::I32 && of(0) == of(1),
             Select => function[node.args[0]].op.is_comparison() && all_from(1),
             Store(_) | AtomicStore(_) => of(0) == node.ty,
-            AtomicRmw(..) | AtomicCas(_) => all_from(1),
+            AtomicRmw(..) | AtomicCas(_) | ExclusiveCas => all_from(1),
             FcvtFromSint | FcvtFromUint | FcvtToSintSat | FcvtToUintSat => true,
             Load(_) | AtomicLoad(_) | CallResult => true,
             Param => true,

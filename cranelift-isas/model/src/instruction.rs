@@ -79,6 +79,12 @@ pub struct Traits {
     pub fence: bool,
     /// Its memory access is indivisible and sequentially consistent.
     pub atomic: bool,
+    /// It is a load that reserves its address, or a store that happens only if nothing has written there since.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub exclusive: bool,
+    /// The ISA flag without which Cranelift's users do not get it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cranelift_needs: Option<String>,
     /// Its floating-point result is not IEEE 754's, so it is used only on request.
     pub inexact_float: bool,
     /// Its encoding was assigned by the description's author, and is not the vendor's.

@@ -152,6 +152,15 @@ pub struct Platform {
     pub synonyms: Vec<(String, String)>,
     /// ELF relocation numbers, each with the name of its variant of Cranelift's `Reloc`.
     pub cranelift_relocations: Vec<(u32, String)>,
+    /// The ISA flags that Cranelift's users may set.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cranelift_flags: Vec<String>,
+    /// The ISA flags without which no code for the machine runs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cranelift_needs: Vec<String>,
+    /// Parts of the triples on which C passes floats in float registers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hard_float_triples: Vec<String>,
     /// What starts a comment in assembly.
     pub comment: Option<String>,
     /// The start and size of the memory for code.

@@ -6,6 +6,9 @@ use std::ops::Range;
 
 const FIXED_PREFIX: &str = ".at.0x";
 
+/// A temporary label that marks its section, since the released [`Section`] can gain no field.
+const RETAINED: &str = ".L retained";
+
 /// The name of a section that ccgen's linker places at `address`.
 pub fn section_at(address: u64) -> String {
     format!("{FIXED_PREFIX}{address:x}")
@@ -248,6 +251,20 @@ impl Object {
             ..Symbol::default()
         });
         self.symbols.len() - 1
+    }
+
+    /// Makes a linker keep a section that nothing refers to.
+    pub(crate) fn retain(&mut self, section: usize) {
+        let label = self.add_label(section, 0);
+        self.symbols[label].name = RETAINED.into();
+    }
+
+    /// The sections that [`Object::retain`] has marked.
+    pub(crate) fn retained(&self) -> Vec<usize> {
+        let marks = self.symbols.iter().filter(|it| it.name == RETAINED);
+        marks
+            .filter_map(|it| if let Place::Section(at, _) = it.place { Some(at) } else { None })
+            .collect()
     }
 
     /// Fills in the branches to local symbols of their own section, which need no linker.

@@ -7,6 +7,9 @@ use std::sync::{Arc, OnceLock};
 /// The description that a [`Format`] works from.
 pub(crate) enum Description<'a> {
     Live(&'a ccgen_model::Isa),
+    /// For a format that is kept as long as an ISA is.
+    #[cfg(feature = "target-isa")]
+    Shared(Arc<ccgen_tables::Machine>),
     Upgraded(Upgraded<'a>),
 }
 
@@ -25,6 +28,8 @@ impl<'a> Description<'a> {
     pub(crate) fn live(&self) -> &ccgen_model::Isa {
         match self {
             Self::Live(isa) => isa,
+            #[cfg(feature = "target-isa")]
+            Self::Shared(machine) => &machine.isa,
             Self::Upgraded(upgraded) => &upgraded.live,
         }
     }
@@ -47,7 +52,7 @@ impl<'a> Format<'a> {
     fn upgraded(&self) -> &Upgraded<'a> {
         match &self.description {
             Description::Upgraded(upgraded) => upgraded,
-            Description::Live(_) => panic!("ccgen's own tools do not use the types of format 1"),
+            _ => panic!("ccgen's own tools do not use the types of format 1"),
         }
     }
 

@@ -45,6 +45,8 @@ pub fn backend() -> Backend {
 /// The ELF relocations that Cranelift has names for.
 #[rustfmt::skip]
 const RELOCATIONS: &[(u32, cranelift_codegen::binemit::Reloc)] = &[
+    (19, cranelift_codegen::binemit::Reloc::RiscvCallPlt),
+    (20, cranelift_codegen::binemit::Reloc::RiscvGotHi20),
     (23, cranelift_codegen::binemit::Reloc::RiscvPCRelHi20),
     (24, cranelift_codegen::binemit::Reloc::RiscvPCRelLo12I),
 ];

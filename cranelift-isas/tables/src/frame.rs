@@ -3,7 +3,7 @@
 use crate::formula::is_default;
 use crate::{BankId, FormId, Right, Sequence};
 use ccgen_ir::Ty;
-use ccgen_model::{FieldValues, InstructionId, Register};
+use ccgen_model::{FieldId, FieldValues, InstructionId, Register};
 use serde::{Deserialize, Serialize};
 
 /// All that frame code is made from.
@@ -15,6 +15,8 @@ pub struct FrameTemplates {
     pub pushes: Vec<RegisterList>,
     /// The instructions that restore several registers and raise the stack pointer.
     pub pops: Vec<RegisterList>,
+    /// The loads and stores from which a compare-and-swap can be made.
+    pub exclusive_pairs: Vec<ExclusivePair>,
     /// The pops that return: they jump to the word that the list has for the link, and leave the
     /// link itself alone.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -65,6 +67,8 @@ pub enum Job {
     BranchBelow,
     /// Branches to its target if `x >= y`, both without a sign.
     BranchNotBelow,
+    /// Branches to its target if `x != y`.
+    BranchUnequal,
 }
 
 /// Code for one step of a prologue, an epilogue, a spill or a reload.
@@ -95,4 +99,29 @@ pub struct RegisterList {
     pub registers: Vec<Register>,
     /// How far the stack pointer moves.
     pub bytes: u32,
+}
+
+/// A load that reserves its address, and a store that happens only while that holds. Their other
+/// fields are zero.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ExclusivePair {
+    /// The type that they access. The load extends it as the machine holds that type.
+    pub ty: Ty,
+    /// The load.
+    pub load: Exclusive,
+    /// The store.
+    pub store: Exclusive,
+    /// The store's field for the register that tells its outcome, which may be that of its value.
+    pub status: FieldId,
+    /// The outcome of a store that has happened.
+    pub success: u8,
+}
+
+/// Half of an [`ExclusivePair`]. Each field holds the number of a general register.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Exclusive {
+    pub instruction: InstructionId,
+    pub address: FieldId,
+    pub value: FieldId,
 }

@@ -12,7 +12,6 @@ fn main() -> Result<()> {
     }
     let mut config = Config::new();
     config.target("aarch64-unknown-linux-gnu")?;
-    config.wasm_simd(false).wasm_relaxed_simd(false).native_unwind_info(false);
     let engine = Engine::new(&config)?;
     let [input, output] = &arguments[..] else { bail!("usage: precompile IN.wasm OUT.cwasm") };
     std::fs::write(output, engine.precompile_module(&std::fs::read(input)?)?)?;

@@ -23,8 +23,8 @@ pub enum Error {
     /// The file is a component.
     #[error(
         "this is a WebAssembly component; build a core module, for example with the target \
-         `wasm32-wasip1`, or run it in Wasmtime with ccgen as its back end (\"TargetIsa and \
-         Wasmtime\" in docs/embedding.md)"
+         `wasm32-wasip1`, or run it in Wasmtime with ccgen as its back end (see \
+         docs/embedding.md)"
     )]
     Component,
     /// The file is an object that a linker has yet to make into a module.

@@ -29,7 +29,7 @@ pub fn validate(wasm: &[u8]) -> Result<Validated, Error> {
         let is_valid_with = |feature| validate_with(wasm, FEATURES | feature).is_ok();
         let message = if is_valid_with(WasmFeatures::GC) {
             "the module uses garbage collection (GC), which a static image has no heap for; run it \
-             in Wasmtime with ccgen as its back end (\"TargetIsa and Wasmtime\" in docs/embedding.md)"
+             in Wasmtime with ccgen as its back end (see docs/embedding.md)"
         } else if is_valid_with(WasmFeatures::LEGACY_EXCEPTIONS) {
             "the module uses the legacy form of exceptions; convert it with `wasm-opt \
              --translate-to-exnref`, or build it with `-mllvm -wasm-use-legacy-eh=false`"

@@ -140,7 +140,7 @@ pub struct Tally {
 }
 
 impl Tally {
-    fn of(case: &str, verdict: Verdict) -> Self {
+    pub(crate) fn of(case: &str, verdict: Verdict) -> Self {
         let mut tally = Self::default();
         match verdict {
             Verdict::Passed => tally.passed = 1,

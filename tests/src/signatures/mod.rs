@@ -67,7 +67,7 @@ impl Platform {
 }
 
 /// The platforms that are tested.
-pub const PLATFORMS: [Platform; 8] = [
+pub const PLATFORMS: [Platform; 9] = [
     Platform {
         isa: "rv32im",
         word_bits: 32,
@@ -123,6 +123,13 @@ pub const PLATFORMS: [Platform; 8] = [
         float_results: 2,
         gcc: Some(("riscv64-unknown-elf-gcc", "-march=rv32imafdc -mabi=ilp32d -mno-relax")),
         clang_flags: "--target=riscv32 -march=rv32imafdc -mabi=ilp32d -mno-relax -fforce-enable-int128",
+        ..PLAIN
+    },
+    Platform {
+        isa: "armv6m",
+        has_widest: false,
+        returns_pairs: false,
+        clang_flags: "--target=thumbv6m-none-eabi",
         ..PLAIN
     },
     Platform {

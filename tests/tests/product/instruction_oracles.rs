@@ -21,7 +21,7 @@ fn built_in_targets_agree_with_llvm_and_qemu() {
     for (target, cases, unrun) in [
         ("rv32im", "100", RISCV_RAISING),
         ("rv64im", "100", RISCV_RAISING),
-        ("aarch64", "24", &["SVC", "BRK", "UDF"]),
+        ("aarch64", "24", &["SVC", "BRK", "UDF", "STXR_X", "STXR_W"]),
         ("mips32", "100", &["SC", "SYSCALL", "BREAK"]),
     ] {
         let Some(oracles) = Oracles::of(target) else { return };

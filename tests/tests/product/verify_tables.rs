@@ -172,7 +172,7 @@ fn wrong_templates_are_refuted() {
             Job::Subtract | Job::Load => Some(Job::Add),
             Job::Store => Some(Job::Load),
             Job::BranchBelow => Some(Job::BranchNotBelow),
-            Job::BranchNotBelow => Some(Job::BranchBelow),
+            Job::BranchNotBelow | Job::BranchUnequal => Some(Job::BranchBelow),
             Job::Constant => None,
         };
         // With zero, an addition is a subtraction.

@@ -2,10 +2,11 @@
 
 use super::pools::Pool;
 use super::{ENTRY_BYTES, Offsets};
-use crate::mir::{Call, Flow, Function, Handler, Inst, Place, Subtarget};
+use crate::mir::{CallId, Flow, Function, Handler, Inst, Place, Subtarget};
+use crate::translate::SlotRecords;
 use crate::{
     CallSite, CompiledFunction, ExceptionHandler, Line, Options, Relocation, RelocationKind,
-    RelocationTarget, Trap,
+    RelocationTarget, StackMap, Trap,
 };
 use cranelift_codegen::ir::{SourceLoc, TrapCode};
 use std::collections::BTreeSet;
@@ -15,6 +16,7 @@ struct Encoder<'a> {
     options: &'a Options,
     function: &'a Function,
     offsets: &'a Offsets,
+    slots: &'a SlotRecords,
     out: CompiledFunction,
     /// The frame state of the last instruction.
     state: Option<u16>,
@@ -25,6 +27,7 @@ pub(crate) fn encode(
     options: &Options,
     function: &Function,
     offsets: &Offsets,
+    slots: &SlotRecords,
 ) -> CompiledFunction {
     let count: usize = function.blocks.iter().map(|block| block.insts.len()).sum();
     let has_words = !function.tables.is_empty() || !offsets.literals.pools.is_empty();
@@ -33,9 +36,11 @@ pub(crate) fn encode(
         locations: Vec::with_capacity(count),
         alignment: subtarget.code_alignment.max(if has_words { ENTRY_BYTES } else { 1 }),
         frame_size: function.frame.size,
+        frame_pointer_offset: function.frame.pointer_offset,
+        stack_slots: slots.offsets.clone(),
         ..CompiledFunction::default()
     };
-    let mut encoder = Encoder { subtarget, options, function, offsets, out, state: None };
+    let mut encoder = Encoder { subtarget, options, function, offsets, slots, out, state: None };
     let mut pools = offsets.literals.pools.iter().peekable();
     for (index, block) in function.blocks.iter().enumerate() {
         for (position, inst) in block.insts.iter().enumerate() {
@@ -115,7 +120,7 @@ impl Encoder<'_> {
             self.out.traps.push(Trap { offset, code: TrapCode::from_raw(code) });
         }
         if let Flow::Call(call) = inst.flow {
-            self.call_site(&self.function.calls[call.index()], end);
+            self.call_site(call, end);
         }
         let location = SourceLoc::new(inst.location);
         match self.out.locations.last_mut() {
@@ -145,7 +150,13 @@ impl Encoder<'_> {
         self.subtarget.reach(inst).is_some() || self.subtarget.readings(inst).next().is_some()
     }
 
-    fn call_site(&mut self, call: &Call, end: u32) {
+    fn call_site(&mut self, id: CallId, end: u32) {
+        let call = &self.function.calls[id.index()];
+        let return_offset = call.returns_to.map_or(end, |label| self.offsets[label]);
+        let references = self.slots.stack_maps.get(&id.0).cloned();
+        self.out
+            .stack_maps
+            .extend(references.map(|references| StackMap { return_offset, references }));
         let handlers = call.handlers.iter().map(|handler| match *handler {
             Handler::Catch(tag, label) => {
                 ExceptionHandler::Catch { tag, offset: self.offsets[label] }
@@ -153,7 +164,7 @@ impl Encoder<'_> {
             Handler::Context(offset) => ExceptionHandler::Context(offset),
         });
         self.out.call_sites.extend((!call.is_fatal).then(|| CallSite {
-            return_offset: call.returns_to.map_or(end, |label| self.offsets[label]),
+            return_offset,
             frame_offset: self.function.frame.pointer_offset,
             handlers: handlers.collect(),
         }));

@@ -40,7 +40,7 @@ pub(super) struct Layout<'a> {
     pub saves: Vec<Save>,
     /// The instructions that push and pop the last of the saves.
     pub lists: Option<Lists<'a>>,
-    /// Whether the stack's limit is checked before the body's part of the frame is made.
+    /// Whether the stack's limit is checked, or its pages probed, before the body's part of the frame is made.
     pub is_guarded: bool,
     spill_distance: i64,
 }
@@ -191,7 +191,8 @@ impl<'a> Layout<'a> {
         }
 
         let single = &saves[..saves.len() - list.map_or(0, |push| push.registers.len())];
-        let is_guarded = frame.stack_limit.is_some() && depth > UNGUARDED_BYTES;
+        let is_guarded = frame.stack_limit.is_some() && depth > UNGUARDED_BYTES
+            || writer.options.stack_probes.is_some_and(|page| depth >= page.into());
         let near = if single.is_empty() { pushed } else { align(bottom.max(pushed)) };
         let in_reach = |save: &Save| {
             registers.bank(save.register).is_err()

@@ -8,8 +8,10 @@ mod constant;
 mod control;
 mod layout;
 mod lists;
+mod loops;
 mod prologue;
 mod scavenge;
+mod split;
 mod templates;
 mod wrap;
 mod writer;
@@ -18,8 +20,8 @@ pub(crate) use scavenge::{parking_scratch, reserve_scratch};
 pub(crate) use writer::{Binding, Stop, Writer};
 
 use crate::mir::{
-    Block, BlockKind, Call, CallId, Constraint, Flow, Function, Handler, Inst, Liveness, Operand,
-    Place, Pseudo, RegSet, Role, Span, StackPlace, Subtarget, VReg, copy_place,
+    Call, CallId, Constraint, Flow, Function, Handler, Inst, Liveness, Operand, Place, Pseudo,
+    RegSet, Role, Span, StackPlace, Subtarget, VReg, copy_place,
 };
 use crate::{FrameState, Options, Reason, Symbol, SymbolName, TRAP_SYMBOL, Traps};
 use ccgen_ir::Convention;
@@ -49,6 +51,8 @@ struct Framer<'a> {
     /// Worked out when the scavenger first needs them: for the function, and for that block.
     liveness: Option<Liveness>,
     live: Vec<RegSet>,
+    /// The labels that have been put inside blocks.
+    starts: Vec<split::Start>,
     trap_symbol: Option<u32>,
     trap_operands: Span,
 }
@@ -80,6 +84,7 @@ pub(crate) fn make_frame(
         position: 0,
         liveness: None,
         live: Vec::new(),
+        starts: Vec::new(),
         trap_symbol: None,
         trap_operands,
     };
@@ -87,9 +92,9 @@ pub(crate) fn make_frame(
     for (block, wrap) in wraps.into_iter().enumerate() {
         framer.replace_block(block, wrap, body)?;
     }
-    let notes = framer.writer.notes.take();
+    let (notes, starts) = (framer.writer.notes.take(), framer.starts);
     function.operands.extend(notes.into_iter().flat_map(|notes| notes.operands));
-    split_after_calls(function);
+    split::split_blocks(function, starts);
     Ok(())
 }
 
@@ -118,51 +123,6 @@ fn describe(layout: &Layout<'_>, function: &mut Function) {
             *offset = (layout.depth + layout.distance(StackPlace::Spill(*offset))) as u32;
         }
     }
-}
-
-/// Starts a block at each label that a call returns to.
-fn split_after_calls(function: &mut Function) {
-    if function.calls.iter().all(|call| call.returns_to.is_none()) {
-        return;
-    }
-    let returns_to = |inst: &Inst| {
-        if let Flow::Call(call) = inst.flow {
-            function.calls[call.index()].returns_to
-        } else {
-            None
-        }
-    };
-    let mut blocks = Vec::with_capacity(function.blocks.len() + function.calls.len());
-    for mut block in std::mem::take(&mut function.blocks) {
-        for inst in std::mem::take(&mut block.insts) {
-            block.insts.push(inst);
-            if let Some(label) = returns_to(&inst) {
-                let Block { next, cold, loop_depth, frame, location, .. } = block;
-                let (args, kind) = (std::mem::take(&mut block.args), BlockKind::AfterCall);
-                let rest = Block {
-                    label,
-                    next,
-                    args,
-                    kind,
-                    cold,
-                    loop_depth,
-                    frame,
-                    location,
-                    ..Block::default()
-                };
-                // An edge's block may be moved, which would part it from the rest.
-                let kind =
-                    if block.kind == BlockKind::Edge { BlockKind::Plain } else { block.kind };
-                blocks.push(Block {
-                    next: Some(label),
-                    kind,
-                    ..std::mem::replace(&mut block, rest)
-                });
-            }
-        }
-        blocks.push(block);
-    }
-    function.blocks = blocks;
 }
 
 impl<'a> Framer<'a> {
@@ -204,6 +164,11 @@ impl<'a> Framer<'a> {
         let own = &mut self.function.blocks[block];
         (own.insts, own.frame) = (std::mem::take(&mut self.writer.insts), self.writer.frame);
         Ok(())
+    }
+
+    /// Puts a label before the instruction at `position` of those that are being written.
+    fn start_block(&mut self, position: usize, label: crate::mir::Label) {
+        self.starts.push(split::Start { block: self.block, position, label });
     }
 
     /// The index of the call-frame state at a depth, with so many of the highest saves made.
@@ -333,6 +298,7 @@ impl<'a> Framer<'a> {
                     it.sequence(&machine.glue.jump_register, binding)
                 })?;
             }
+            Pseudo::CompareAndSwap(ty, trap) => return self.compare_and_swap(ty, trap, operands),
             Pseudo::Trap(code) => return self.trap(code),
         }
         if self.writer.notes.is_some() {

@@ -156,6 +156,7 @@ impl Framer<'_> {
             self.write(known, busy, &mut |it| it.guard(&limit, bytes, trap))?;
             self.add_overflow_stub(trap)?;
         }
+        self.probe_stack(known)?;
         self.move_to(self.layout.depth, count, known, RegSet::EMPTY)
     }
 

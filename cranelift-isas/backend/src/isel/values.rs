@@ -260,6 +260,7 @@ impl Selector<'_> {
             Op::IncomingArguments => {
                 self.define(Pseudo::StackAddress(StackPlace::Incoming(0)), machine.address_bank)
             }
+            Op::ExclusiveCas => self.compare_and_swap(value),
             Op::Call => return self.call(node.imm as u32),
             Op::CallResult => {
                 let call = self.function.nodes[node.args[0].index()].imm as u32;
@@ -345,6 +346,19 @@ impl Selector<'_> {
         let vreg = self.fresh(bank);
         self.pseudo(pseudo, [Operand::new(Role::Def, vreg, Constraint::Class)]);
         Reg::Virtual(vreg)
+    }
+
+    /// The loop may go round again, so what it writes is apart from all that it reads.
+    fn compare_and_swap(&mut self, value: Value) -> Reg {
+        let node = self.function.nodes[value.index()];
+        let uses = node.args.map(|operand| self.movable(operand, BankId::GENERAL));
+        let defs = [(); 2].map(|()| self.fresh(BankId::GENERAL));
+        let written = defs
+            .map(|it| Operand { overlaps: true, ..Operand::new(Role::Def, it, Constraint::Class) });
+        let read = uses.map(|it| Operand::new(Role::Use, it, Constraint::Class));
+        let pseudo = Pseudo::CompareAndSwap(node.ty, Access::from(node.imm).trap);
+        self.pseudo(pseudo, written.into_iter().chain(read));
+        Reg::Virtual(defs[0])
     }
 
     pub(super) fn address(&mut self, place: Place) -> Reg {

@@ -13,7 +13,7 @@ const MOST_INSTS: usize = 64;
 
 pub(super) fn unroll(subtarget: &Subtarget, penalty: u8, function: &mut Function) {
     let budget = (INSTS_PER_CYCLE * usize::from(penalty)).min(MOST_INSTS);
-    let loops = find_loops(function, budget / 2);
+    let loops = find_loops(subtarget, function, budget / 2);
     if loops.is_empty() {
         return;
     }
@@ -38,15 +38,19 @@ struct Loop {
 }
 
 /// The innermost loops of at most `most` instructions, in order.
-fn find_loops(function: &Function, most: usize) -> Vec<Loop> {
+fn find_loops(subtarget: &Subtarget, function: &Function, most: usize) -> Vec<Loop> {
     let (blocks, positions) = (&function.blocks, function.positions());
     let mut loops: Vec<Loop> = Vec::new();
     // A loop that starts before this has a call, or another loop, in it.
     let mut floor = 0;
     for (last, block) in blocks.iter().enumerate() {
-        let is_plain = |flow| matches!(flow, Flow::Next | Flow::Branch);
+        // An exclusive store seldom fails, and its loop must stay short to be sure of progress.
+        let is_plain = |inst: &crate::mir::Inst| {
+            matches!(inst.flow, Flow::Next | Flow::Branch)
+                && !subtarget.instruction(inst).traits.exclusive
+        };
         let is_copyable = block.kind != BlockKind::AfterCall && !block.cold;
-        if !is_copyable || !block.insts.iter().all(|inst| is_plain(inst.flow)) {
+        if !is_copyable || !block.insts.iter().all(is_plain) {
             floor = last + 1;
         }
         let ways = block.branch().into_iter().chain(block.next);

@@ -212,6 +212,8 @@ pub(crate) enum Pseudo {
     /// Jumps to its operand, which is an entry of the table with this index.
     Switch(u32),
     Trap(NonZeroU8),
+    /// The loop of an exclusive load and store of this type, whose accesses may trap with this code.
+    CompareAndSwap(ccgen_ir::Ty, Option<NonZeroU8>),
 }
 
 /// A place on the stack, before the frame's size is known.

@@ -77,6 +77,7 @@ impl Printed<'_> {
                 let table = self.function.tables[table as usize].label;
                 ("SWITCH", Some(self.place(Place::Label(table))))
             }
+            Pseudo::CompareAndSwap(ty, _) => ("CAS", Some(format!("{ty:?}").to_lowercase())),
             Pseudo::Trap(code) => ("TRAP", Some(code.to_string())),
         }
     }

@@ -71,7 +71,7 @@ impl Subtarget {
         let has_delays =
             |it: &Instruction| it.timing.result_delay > 0 || it.timing.branch_delay > 0;
         let mut templates =
-            vec![<[SmallVec<[u16; 7]>; MOST_BANKS]>::default(); Job::BranchNotBelow as usize + 1];
+            vec![<[SmallVec<[u16; 7]>; MOST_BANKS]>::default(); Job::BranchUnequal as usize + 1];
         for (index, it) in (0..).zip(&machine.frame.templates) {
             templates[it.job as usize][it.bank.index()].push(index);
         }

@@ -107,6 +107,13 @@ pub(crate) fn unsaved_jump_registers(machine: &Machine) -> impl Iterator<Item = 
     })
 }
 
+/// The registers in which any convention may pass an argument.
+pub(crate) fn argument_registers(machine: &Machine) -> impl Iterator<Item = Register> {
+    let mut assigner = Assigner::new(machine, true, &machine.convention.arguments, &[]);
+    assigner.add_caller_saved();
+    assigner.registers.into_iter().flatten().flatten()
+}
+
 /// Hands out registers and stack space in order.
 struct Assigner<'a> {
     machine: &'a Machine,

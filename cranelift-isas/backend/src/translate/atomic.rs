@@ -1,11 +1,17 @@
-//! Atomic instructions: by the machine's own, else by a loop around its compare-and-swap, else by
-//! plain accesses, which are right for one core that nothing interrupts.
+//! Atomic instructions: by the machine's own, else by a loop around a compare-and-swap, else by plain
+//! accesses, which are right for one core that nothing interrupts.
+//!
+//! The compare-and-swap is an instruction, or a loop of an exclusive load and store. That of a byte or
+//! a half may be made from that of the word around it.
 
 use super::memory::access;
 use super::{Parts, Translator};
-use ccgen_ir::{Edge, Exit, LoadKind, Op, Rmw, StoreKind, Ty, Value};
+use crate::Reason;
+use ccgen_ir::{Cond, Edge, Exit, LoadKind, Op, Rmw, StoreKind, Ty, Value};
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{self as clif, AtomicRmwOp, InstructionData, MemFlagsData, Type};
+use cranelift_codegen::ir::{
+    self as clif, AtomicRmwOp, InstructionData, MemFlagsData, Type, types,
+};
 use smallvec::smallvec;
 
 /// The memory that an atomic instruction works on.
@@ -31,12 +37,19 @@ impl Translator<'_> {
         ty: Type,
         flags: clif::MemFlags,
         args: &[clif::Value],
-    ) -> Parts {
+    ) -> Result<Parts, Reason> {
         let flags = self.source.dfg.mem_flags[flags].with_aligned();
         if let InstructionData::StoreNoOffset { args: [value, address], .. } = *data {
             let cell = Cell { ty: self.type_of(value), flags, address: self.address(address) };
+            self.check_access(cell)?;
+            // A store that the machine lacks rewrites the word around it.
+            if self.covered(cell, |bytes, ty| Op::Store(StoreKind::of(bytes, ty))).is_none()
+                && cell.ty.bits() < 32
+            {
+                self.check_alone(cell)?;
+            }
             self.atomic_store(cell, &self.get(value));
-            return Parts::new();
+            return Ok(Parts::new());
         }
         let cell = Cell { ty, flags, address: self.address(args[0]) };
         match *data {
@@ -44,8 +57,32 @@ impl Translator<'_> {
             InstructionData::AtomicCas { .. } => {
                 self.exchange(cell, &self.get(args[1]), &self.get(args[2]))
             }
-            _ => self.atomic_load(cell),
+            _ => self.check_access(cell).map(|()| self.atomic_load(cell)),
         }
+    }
+
+    /// Refuses to do with plain accesses what another thread could interrupt.
+    fn check_alone(&self, cell: Cell) -> Result<(), Reason> {
+        if !self.context.options.threads {
+            return Ok(());
+        }
+        Err(Reason::Unsupported(format!(
+            "`{}` cannot make this operation on an `{}` atomic, and other threads may run",
+            self.context.machine.isa.name, cell.ty
+        )))
+    }
+
+    /// An aligned load or store of one register is indivisible.
+    fn check_access(&self, cell: Cell) -> Result<(), Reason> {
+        if self.split(cell.ty).1 == 1 { Ok(()) } else { self.check_alone(cell) }
+    }
+
+    /// Whether the rules for updates may be used. Their instructions come as one extension, if any.
+    fn has_updates(&self) -> bool {
+        let (options, mut all) =
+            (self.context.options, self.context.machine.isa.instructions.iter());
+        options.absent_flags.is_empty()
+            || !all.any(|it| it.traits.atomic && options.absent_flag(it).is_some())
     }
 
     /// The operation that `op` gives for a size and a type, if a rule covers it in some type.
@@ -78,7 +115,10 @@ impl Translator<'_> {
         if matches!(op, Op::AtomicStore(_)) {
             operands.reverse();
         }
+        let fence = |this: &mut Self| (op == Op::ExclusiveCas).then(|| this.fence());
+        fence(self);
         let old = self.effect(op, ty, &operands, access(cell.flags).into());
+        fence(self);
         let old = self.resize(old, self.split(cell.ty).0, false);
         self.in_memory_order(cell, &[old])
     }
@@ -111,14 +151,64 @@ impl Translator<'_> {
         self.fence();
     }
 
+    /// The compare-and-swap of just this size, if the machine has one.
     fn swapper(&self, cell: Cell) -> Option<(Op, Ty)> {
-        self.covered(cell, |bytes, ty| Op::AtomicCas(StoreKind::of(bytes, ty)))
+        let own = self.covered(cell, |bytes, ty| Op::AtomicCas(StoreKind::of(bytes, ty)));
+        let mut pairs = self.context.machine.frame.exclusive_pairs.iter();
+        let pair = pairs.find(|pair| u32::from(pair.ty.bits()) == cell.ty.bits());
+        own.filter(|_| self.has_updates()).or(pair.map(|pair| (Op::ExclusiveCas, pair.ty)))
     }
 
-    fn exchange(&mut self, cell: Cell, expected: &[Value], new: &[Value]) -> Parts {
-        if let Some(op) = self.swapper(cell) {
-            return self.by_instruction(cell, op, &[expected, new]);
+    fn can_swap(&self, cell: Cell) -> bool {
+        let word = Cell { ty: types::I32, ..cell };
+        self.swapper(cell).is_some() || cell.ty.bits() < 32 && self.swapper(word).is_some()
+    }
+
+    /// Swaps a byte or a half by swapping its word, again as long as a neighbour changes meanwhile.
+    fn exchange_in_word(
+        &mut self,
+        cell: Cell,
+        expected: &[Value],
+        new: &[Value],
+    ) -> Result<Parts, Reason> {
+        let flags = MemFlagsData::new().with_aligned().with_trap_code(cell.flags.trap_code());
+        let word = Cell { ty: types::I32, flags, address: self.with(Op::Band, cell.address, !3) };
+        let low = self.resize(cell.address, Ty::I32, false);
+        let mut bytes = self.with(Op::Band, low, 3);
+        if self.context.machine.isa.big_endian {
+            bytes = self.with(Op::Bxor, bytes, (4 - cell.ty.bytes()).into());
         }
+        let (shift, ones) = (self.with(Op::Ishl, bytes, 3), self.constant(cell.ty, u128::MAX));
+        let [own, expected, new] = [&ones, expected, new].map(|parts| {
+            let parts = self.in_memory_order(cell, parts);
+            let value = self.extended(cell.ty, &parts, false)[0];
+            self.op(Op::Ishl, value, shift)
+        });
+        let others = self.with(Op::Bxor, own, !0);
+        let first = self.read(word.ty, false, flags, word.address, 0)[0];
+        let (first, again, done) =
+            (self.op(Op::Band, first, others), self.next_block(), self.next_block());
+        self.finish(Exit::jump(again, vec![first]));
+        self.current = again;
+        let neighbours = self.parameters(again, word.ty)[0];
+        let [expected, new] = [expected, new].map(|it| self.op(Op::Bor, neighbours, it));
+        let found = self.exchange(word, &[expected], &[new])?[0];
+        let now = self.op(Op::Band, found, others);
+        let unchanged = self.op(Op::Icmp(Cond::Eq), now, neighbours);
+        self.branch(unchanged, Edge::to(done), Edge { block: again, args: vec![now] });
+        self.current = done;
+        let old = self.op(Op::Ushr, found, shift);
+        Ok(self.in_memory_order(cell, &[old]))
+    }
+
+    fn exchange(&mut self, cell: Cell, expected: &[Value], new: &[Value]) -> Result<Parts, Reason> {
+        if let Some(op) = self.swapper(cell) {
+            return Ok(self.by_instruction(cell, op, &[expected, new]));
+        }
+        if self.can_swap(cell) {
+            return self.exchange_in_word(cell, expected, new);
+        }
+        self.check_alone(cell)?;
         let old = self.ordered_load(cell);
         let (matches, store, done) = (
             self.compare(IntCC::Equal, cell.ty, &old, expected),
@@ -130,7 +220,7 @@ impl Translator<'_> {
         self.atomic_store(cell, new);
         self.finish(Exit::jump(done, Vec::new()));
         self.current = done;
-        old
+        Ok(old)
     }
 
     fn modified(&mut self, op: AtomicRmwOp, ty: Type, old: &[Value], x: &[Value]) -> Parts {
@@ -168,7 +258,7 @@ impl Translator<'_> {
         let covered = |&change| {
             self.covered(cell, |bytes, ty| Op::AtomicRmw(change, StoreKind::of(bytes, ty)))
         };
-        let native = changes.iter().find_map(covered)?;
+        let native = changes.iter().find_map(covered).filter(|_| self.has_updates())?;
         let zero = self.number(self.ty(x[0]), 0);
         let operand = match (op, native.0) {
             (AtomicRmwOp::Sub, _) => self.op(Op::Isub, zero, x[0]),
@@ -178,25 +268,26 @@ impl Translator<'_> {
         Some(self.by_instruction(cell, native, &[&[operand]]))
     }
 
-    fn modify(&mut self, cell: Cell, op: AtomicRmwOp, x: &[Value]) -> Parts {
+    fn modify(&mut self, cell: Cell, op: AtomicRmwOp, x: &[Value]) -> Result<Parts, Reason> {
         if let Some(old) = self.modify_natively(cell, op, x) {
-            return old;
+            return Ok(old);
         }
-        let Some(swapper) = self.swapper(cell) else {
+        if !self.can_swap(cell) {
+            self.check_alone(cell)?;
             let old = self.ordered_load(cell);
             let new = self.modified(op, cell.ty, &old, x);
             self.atomic_store(cell, &new);
-            return old;
-        };
+            return Ok(old);
+        }
         let (first, again, done) = (self.ordered_load(cell), self.next_block(), self.next_block());
         self.finish(Exit::jump(again, first.to_vec()));
         self.current = again;
         let old = self.parameters(again, cell.ty);
         let new = self.modified(op, cell.ty, &old, x);
-        let found = self.by_instruction(cell, swapper, &[&old, &new]);
+        let found = self.exchange(cell, &old, &new)?;
         let unchanged = self.compare(IntCC::Equal, cell.ty, &found, &old);
         self.branch(unchanged, Edge::to(done), Edge { block: again, args: found.to_vec() });
         self.current = done;
-        found
+        Ok(found)
     }
 }

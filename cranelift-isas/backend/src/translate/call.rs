@@ -444,12 +444,14 @@ impl Translator<'_> {
         let args = self.passed(dfg.inst_variable_args(inst), &signature.params, &layout.parameters);
         if let Some(table) = data.exception_table() {
             let call = self.prepare(callee, signature, layout, &args, false)?;
+            self.note_stack_map(inst, call.index)?;
             self.try_call(call, table, block);
         } else if data.opcode().is_return() {
             let call = self.prepare(callee, signature, layout, &args, true)?.index;
             self.finish(Exit::TailCall { call });
         } else {
             let call = self.prepare(callee, signature, layout, &args, false)?;
+            self.note_stack_map(inst, call.index)?;
             for (&result, parts) in dfg.inst_results(inst).iter().zip(self.call(&call, signature)) {
                 self.define(result, parts);
             }

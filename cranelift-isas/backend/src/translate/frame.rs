@@ -10,6 +10,7 @@ use cranelift_codegen::ir::{
     self as clif, ArgumentPurpose, ExternalName, GlobalValueData, InstructionData, LibCall, Opcode,
     Type,
 };
+use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 use std::rc::Rc;
 
@@ -24,6 +25,17 @@ pub(super) struct Frame {
     pub outgoing: u32,
     end: u64,
     slots: SecondaryMap<clif::StackSlot, u64>,
+    pub records: SlotRecords,
+}
+
+/// What a runtime is told about a function's stack slots, as offsets from the stack pointer. No pass
+/// moves a slot or renumbers a call, so this goes straight to emission.
+#[derive(Default)]
+pub(crate) struct SlotRecords {
+    /// See [`CompiledFunction::stack_slots`](crate::CompiledFunction::stack_slots).
+    pub offsets: Vec<Option<u32>>,
+    /// The stack map of each call that has one, by its index.
+    pub stack_maps: FxHashMap<u32, Vec<(Type, u32)>>,
 }
 
 impl Frame {
@@ -102,6 +114,7 @@ impl Translator<'_> {
     pub(super) fn lay_out_slots(&mut self) {
         let mut slots: Vec<_> = self.source.sized_stack_slots.iter().collect();
         slots.sort_by_key(|(_, data)| data.size);
+        self.frame.records.offsets.resize(slots.len(), None);
         let (most, word) = (self.stack_alignment(), u64::from(self.word.bits() / 8));
         for (slot, data) in slots {
             let alignment = 1u64 << data.align_shift.min(40);
@@ -109,7 +122,30 @@ impl Translator<'_> {
             let natural = if data.size >= 8 { 8 } else { word };
             let bytes = u64::from(data.size) + slack;
             self.frame.slots[slot] = self.frame.allocate(bytes, alignment.max(natural).min(most));
+            self.frame.records.offsets[slot.as_u32() as usize] =
+                (slack == 0).then_some(self.frame.slots[slot] as u32);
         }
+    }
+
+    /// Records the stack map of a call, if it has one.
+    pub(super) fn note_stack_map(&mut self, inst: clif::Inst, call: u32) -> Result<(), Reason> {
+        let Some(entries) = self.source.dfg.user_stack_map_entries(inst) else { return Ok(()) };
+        let records = &mut self.frame.records;
+        let reference = |entry: &clif::UserStackMapEntry| {
+            let slot = records.offsets.get(entry.slot.as_u32() as usize).copied().flatten();
+            let offset = slot.and_then(|it| it.checked_add(entry.offset)).ok_or_else(|| {
+                Reason::Unsupported(format!(
+                    "a stack map names `{}`, which has no fixed place",
+                    entry.slot
+                ))
+            })?;
+            Ok((entry.ty, offset))
+        };
+        let references = entries.iter().map(reference).collect::<Result<_, Reason>>()?;
+        records.stack_maps.insert(call, references);
+        // The collector reads the frame during the call, so that must not become a jump.
+        self.stack_address(0);
+        Ok(())
     }
 
     pub(super) fn stack_address(&mut self, offset: u64) -> Value {

@@ -30,6 +30,7 @@ use cranelift_codegen::entity::{PrimaryMap, SecondaryMap};
 use cranelift_codegen::ir::{self as clif, InstructionData, Opcode, TrapCode, Type};
 use cranelift_codegen::traversals::Dfs;
 use frame::Frame;
+pub(crate) use frame::SlotRecords;
 use prepare::Optimiser;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
@@ -106,7 +107,11 @@ impl Frontend {
     }
 
     /// Checks a function, runs Cranelift's optimiser, and gives the result as a floating function.
-    pub fn translate(&self, source: &clif::Function, context: Context) -> Result<Function, Reason> {
+    pub fn translate(
+        &self,
+        source: &clif::Function,
+        context: Context,
+    ) -> Result<(Function, SlotRecords), Reason> {
         let types = self.optimiser.check(source, context.options)?;
         self.optimiser.with_optimised(source, types, context.options, |source| {
             let signature = abi::lay_out(&source.signature, context.machine)?;
@@ -115,7 +120,8 @@ impl Frontend {
             translator
                 .reserve_outgoing(self.helper_argument_bytes[Int::holding(types.widest) as usize]);
             translator.body()?;
-            Ok(Function { frame_bytes: translator.frame.bytes()?, ..translator.program.finish() })
+            let frame_bytes = translator.frame.bytes()?;
+            Ok((Function { frame_bytes, ..translator.program.finish() }, translator.frame.records))
         })
     }
 }
@@ -221,7 +227,7 @@ impl<'a> Translator<'a> {
             Data::LoadNoOffset { flags, .. }
             | Data::StoreNoOffset { flags, .. }
             | Data::AtomicRmw { flags, .. }
-            | Data::AtomicCas { flags, .. } => Some(self.atomic(data, ty, flags, args)),
+            | Data::AtomicCas { flags, .. } => Some(self.atomic(data, ty, flags, args)?),
             Data::Binary { .. } | Data::Ternary { .. } if results.len() == 2 => {
                 let (value, overflow) = self.overflowing(opcode, ty, args);
                 self.values[results[1]] = smallvec![overflow];

@@ -76,7 +76,7 @@ impl Optimiser {
         options: &Options,
         take: impl FnOnce(&Function) -> Result<T, Reason>,
     ) -> Result<T, Reason> {
-        if options.opt_level == OptLevel::None || types.has_odd_vectors {
+        if options.opt_level == OptLevel::None || options.is_optimised || types.has_odd_vectors {
             return take(function);
         }
         thread_local! {

@@ -144,7 +144,7 @@ fn check(format: &Format, object: &Object) -> Result<(), ElfError> {
         .map_or(Ok(()), |it| Err(ElfError::TooLarge(it.name.clone())))
 }
 
-fn header_of(section: &Section, linked: bool) -> SectionHeader {
+fn header_of(section: &Section, linked: bool, is_retained: bool) -> SectionHeader {
     let flags = match section.kind {
         SectionKind::Code => elf::SHF_ALLOC | elf::SHF_EXECINSTR,
         SectionKind::ReadOnly => elf::SHF_ALLOC,
@@ -159,7 +159,7 @@ fn header_of(section: &Section, linked: bool) -> SectionHeader {
         } else {
             elf::SHT_PROGBITS
         },
-        sh_flags: flags.into(),
+        sh_flags: (flags | if is_retained { elf::SHF_GNU_RETAIN } else { 0 }).into(),
         sh_addr: section.address,
         sh_offset: 0,
         sh_size: section.size(),
@@ -255,7 +255,7 @@ fn write(
         blobs.push((out.reserve(segment.bytes.len(), 1), &segment.bytes));
     }
     let mut headers = Vec::new();
-    let mut indices = Vec::new();
+    let (mut indices, retained) = (Vec::new(), object.retained());
     for section in &sections {
         let holder = segments.iter().rposition(|segment| segment.address <= section.address);
         let offset = match holder.filter(|_| section.kind != SectionKind::Unloaded) {
@@ -271,7 +271,7 @@ fn write(
         };
         indices.push(out.reserve_section_index());
         let name = Some(out.add_section_name(section.name.as_bytes()));
-        let header = header_of(section, program.is_some());
+        let header = header_of(section, program.is_some(), retained.contains(&(indices.len() - 1)));
         let has_attributes =
             isa.platform.outside.attribute_section.iter().any(|it| it.0 == section.name);
         let sh_type = if has_attributes { attributes::SECTION_TYPE } else { header.sh_type };

@@ -3,8 +3,6 @@
 mod foreign;
 #[cfg(feature = "target-isa")]
 mod target_isa;
-#[cfg(feature = "target-isa")]
-mod text_section;
 
 use crate::{ElfModule, Format, Patch};
 use ccgen_backend::{Backend, Options, Relocation, RelocationKind};
@@ -61,7 +59,10 @@ impl Target {
         if patch == Patch::Address(4) {
             return Some(Reloc::Abs4);
         }
-        let number = format.number(patch)?;
+        self.reloc_numbered(format.number(patch)?)
+    }
+
+    fn reloc_numbered(&self, number: u32) -> Option<Reloc> {
         self.relocations.iter().find(|known| known.0 == number).map(|known| known.1)
     }
 

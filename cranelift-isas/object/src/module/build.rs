@@ -160,6 +160,9 @@ impl Builder<'_, '_> {
             if is_relocated && !writable { RELOCATED_CONSTANTS } else { kind.default_name() };
         let name = data.custom_section.as_deref().unwrap_or(customary);
         let index = self.section(name, kind);
+        if data.used {
+            self.object.retain(index);
+        }
         // Compiled code assumes natural alignment, and some machines trap without it.
         let natural = (size as u64).clamp(1, 8).next_power_of_two();
         self.define(Item::Data(id), index, data.align.unwrap_or(natural), bytes, size)

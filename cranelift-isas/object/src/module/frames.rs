@@ -43,17 +43,20 @@ fn number(isa: &Isa, register: Register) -> gimli::Register {
     gimli::Register(base.wrapping_add(register.index))
 }
 
-fn entry(
-    isa: &Isa,
-    start: u64,
-    function: &CompiledFunction,
-    first: &FrameState,
-) -> FrameDescriptionEntry {
-    let address = Address::Symbol { symbol: 0, addend: start as i64 };
-    let mut entry = FrameDescriptionEntry::new(address, function.code_size);
-    let mut last = first;
-    for (offset, state) in function.frames.iter().filter(|row| row.0 < function.code_size) {
-        let mut add = |instruction| entry.add_instruction(*offset, instruction);
+/// The bytes that a call pushes.
+fn pushed_bytes(machine: &Machine) -> i32 {
+    if let Link::Stack(bytes) = machine.convention.link { bytes.into() } else { 0 }
+}
+
+/// How a function's frame changes from each of its states to the next.
+pub(crate) fn rows(
+    machine: &Machine,
+    states: &[(u32, FrameState)],
+) -> Vec<(u32, CallFrameInstruction)> {
+    let (isa, mut rows) = (&machine.isa, Vec::new());
+    let mut last = &FrameState { depth: pushed_bytes(machine), saved: Vec::new() };
+    for (offset, state) in states {
+        let mut add = |instruction| rows.push((*offset, instruction));
         if state.depth != last.depth {
             add(CallFrameInstruction::CfaOffset(state.depth));
         }
@@ -67,7 +70,39 @@ fn entry(
         }
         last = state;
     }
-    entry
+    rows
+}
+
+fn link_number(machine: &Machine) -> gimli::Register {
+    let isa = &machine.isa;
+    match machine.convention.link {
+        Link::Register(register) | Link::Special(register) => number(isa, register),
+        Link::Stack(_) => gimli::Register(registers_in(isa, isa.files.len())),
+    }
+}
+
+/// What holds on entry to every function, for `.eh_frame` if it `unwinds`. There is none where a call
+/// saves registers by itself, since they are not on the stack for DWARF to find.
+pub(crate) fn common_entry(
+    format: &Format,
+    machine: &Machine,
+    unwinds: bool,
+) -> Option<CommonInformationEntry> {
+    let (convention, link, pushed) =
+        (&machine.convention, link_number(machine), pushed_bytes(machine));
+    if !convention.saved_by_call.is_empty() {
+        return None;
+    }
+    let version = if unwinds { 1 } else { 3 };
+    let encoding =
+        Encoding { address_size: format.address_bytes(), format: gimli::Format::Dwarf32, version };
+    let mut common = CommonInformationEntry::new(encoding, 1, -1, link);
+    let pointer = number(&machine.isa, convention.stack_pointer);
+    common.add_instruction(CallFrameInstruction::Cfa(pointer, pushed));
+    if pushed != 0 {
+        common.add_instruction(CallFrameInstruction::Offset(link, -pushed));
+    }
+    Some(common)
 }
 
 /// Adds a section that describes the frames of `functions`, each at an offset in section 0.
@@ -77,35 +112,25 @@ pub(super) fn describe(
     machine: &Machine,
     functions: &[(u64, &CompiledFunction)],
 ) -> gimli::write::Result<()> {
-    let (isa, convention) = (format.description(), &machine.convention);
-    // Where a call saves registers by itself, they are not on the stack for DWARF to find.
-    if functions.is_empty() || !convention.saved_by_call.is_empty() {
-        return Ok(());
-    }
-    let (link, pushed) = match convention.link {
-        Link::Register(register) | Link::Special(register) => (number(isa, register), 0),
-        Link::Stack(bytes) => (gimli::Register(registers_in(isa, isa.files.len())), bytes.into()),
-    };
+    let isa = format.description();
     // `.eh_frame` serves unwinders as well as debuggers, but needs a relocation for a distance.
-    let unwinds = isa.platform.elf_relative_32.is_some() && link.0 < 128;
-    let version = if unwinds { 1 } else { 3 };
-    let encoding =
-        Encoding { address_size: format.address_bytes(), format: gimli::Format::Dwarf32, version };
-    let mut common = CommonInformationEntry::new(encoding, 1, -1, link);
-    common
-        .add_instruction(CallFrameInstruction::Cfa(number(isa, convention.stack_pointer), pushed));
-    if pushed != 0 {
-        common.add_instruction(CallFrameInstruction::Offset(link, -pushed));
-    }
+    let unwinds = isa.platform.elf_relative_32.is_some() && link_number(machine).0 < 128;
+    let common = common_entry(format, machine, unwinds).filter(|_| !functions.is_empty());
+    let Some(mut common) = common else { return Ok(()) };
     if unwinds {
         common.fde_address_encoding =
             gimli::DwEhPe(gimli::DW_EH_PE_pcrel.0 | gimli::DW_EH_PE_sdata4.0);
     }
     let mut table = FrameTable::default();
     let common = table.add_cie(common);
-    let first = FrameState { depth: pushed, saved: Vec::new() };
     for &(start, function) in functions {
-        table.add_fde(common, entry(isa, start, function, &first));
+        let address = Address::Symbol { symbol: 0, addend: start as i64 };
+        let mut entry = FrameDescriptionEntry::new(address, function.code_size);
+        let rows = rows(machine, &function.frames).into_iter();
+        for (offset, row) in rows.filter(|row| row.0 < function.code_size) {
+            entry.add_instruction(offset, row);
+        }
+        table.add_fde(common, entry);
     }
 
     let endian = if isa.big_endian { RunTimeEndian::Big } else { RunTimeEndian::Little };

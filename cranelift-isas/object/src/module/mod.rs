@@ -1,9 +1,9 @@
 //! A [`Module`] that compiles with a ccgen back end and writes ELF.
 
 mod build;
-mod frames;
+pub(crate) mod frames;
 mod reach;
-mod slots;
+pub(crate) mod slots;
 
 pub(crate) use build::partners;
 pub use reach::Placement;
@@ -193,7 +193,7 @@ impl<'a> ElfModule<'a> {
                 slots::route_through_slots(
                     &mut function,
                     self.stand_in.pointer_type(),
-                    |function, name| self.outside_name(function, name),
+                    |function, _, name| self.outside_name(function, name),
                 );
             }
             let compiled = self.backend.compile_observed(&function, &options, &mut |phase, it| {

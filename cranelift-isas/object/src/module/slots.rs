@@ -5,12 +5,12 @@
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{
-    ExternalName, Function, GlobalValueData, InstBuilder, InstructionData, MemFlagsData, Opcode,
-    Type, Value,
+    ExternalName, Function, GlobalValueData, Inst, InstBuilder, InstructionData, MemFlagsData,
+    Opcode, Type, Value,
 };
 
 /// What a slot's name has before its symbol's. No ELF name holds it.
-pub(super) const SLOT_PREFIX: char = '\0';
+pub(crate) const SLOT_PREFIX: char = '\0';
 
 fn load_address(cursor: &mut FuncCursor, pointer: Type, symbol: &str) -> Value {
     let name = ExternalName::testcase(format!("{SLOT_PREFIX}{symbol}"));
@@ -20,11 +20,11 @@ fn load_address(cursor: &mut FuncCursor, pointer: Type, symbol: &str) -> Value {
     cursor.ins().load(pointer, MemFlagsData::trusted().with_readonly(), slot, 0)
 }
 
-/// Makes `function` use a slot for each symbol that `outside` gives a name.
-pub(super) fn route_through_slots(
+/// Makes `function` use a slot in each instruction whose symbol `outside` gives a name.
+pub(crate) fn route_through_slots(
     function: &mut Function,
     pointer: Type,
-    outside: impl Fn(&Function, &ExternalName) -> Option<String>,
+    mut outside: impl FnMut(&Function, Inst, &ExternalName) -> Option<String>,
 ) {
     let mut cursor = FuncCursor::new(function);
     while cursor.next_block().is_some() {
@@ -47,7 +47,7 @@ pub(super) fn route_through_slots(
                 }
                 _ => continue,
             };
-            let Some(symbol) = outside(function, name) else { continue };
+            let Some(symbol) = outside(function, instruction, name) else { continue };
             cursor.use_srcloc(instruction);
             let address = load_address(&mut cursor, pointer, &symbol);
             let lists = &mut cursor.func.dfg.value_lists;

@@ -251,6 +251,8 @@ impl Elaborator<'_> {
             replaceable: self.is_annotated(definition, "replaceable"),
             fence: self.is_annotated(definition, "fence"),
             atomic: self.is_annotated(definition, "atomic"),
+            exclusive: self.is_annotated(definition, "exclusive"),
+            cranelift_needs: self.annotated_string(definition, "cranelift needs")?,
             inexact_float: self.is_annotated(definition, "inexact float"),
             assigned_encoding: [definition, encoding]
                 .iter()

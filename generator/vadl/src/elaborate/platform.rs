@@ -16,6 +16,7 @@ impl Elaborator<'_> {
                 this.relocation_layout(this.definition(id))?;
                 this.other_toolchains(this.definition(id))?;
                 this.outside(this.definition(id))?;
+                this.runtimes(this.definition(id))?;
                 this.pipeline(this.definition(id))
             });
         }
@@ -100,6 +101,21 @@ impl Elaborator<'_> {
             let words = (self.string(written)?, self.string(printed)?);
             self.isa.platform.synonyms.push(words);
         }
+        Ok(())
+    }
+
+    /// What the users of Cranelift's `TargetIsa` may ask for, and expect.
+    fn runtimes(&mut self, isa: &Definition) -> Checked<()> {
+        let [flags, needs, triples] = ["cranelift flags", "cranelift needs", "hard float triples"]
+            .map(|name| {
+                let values =
+                    Vec::from_iter(self.annotations(isa, name).into_iter().flatten().copied());
+                values.into_iter().map(|it| self.string(it)).collect::<Checked<Vec<_>>>()
+            });
+        let platform = &mut self.isa.platform;
+        platform.cranelift_flags.extend(flags?);
+        platform.cranelift_needs.extend(needs?);
+        platform.hard_float_triples.extend(triples?);
         Ok(())
     }
 

@@ -50,11 +50,14 @@ pub fn template<'m>(machine: &'m Machine, template: &Template) -> Claim<'m> {
         Job::Subtract => Some(Op::Isub),
         Job::Or => Some(Op::Bor),
         Job::ShiftLeft => Some(Op::Ishl),
-        Job::Constant | Job::Load | Job::Store | Job::BranchBelow | Job::BranchNotBelow => None,
+        Job::Constant | Job::Load | Job::Store => None,
+        Job::BranchBelow | Job::BranchNotBelow | Job::BranchUnequal => None,
     };
     claim.assumptions.extend(op.map(|op| meaning::precondition(terms, op, &operands, machine)));
     let below = terms.binary(BinaryOp::ULt, operands[0], y);
+    let equal = terms.binary(BinaryOp::Eq, operands[0], y);
     let branches = match job {
+        Job::BranchUnequal => terms.not(equal),
         Job::BranchBelow => below,
         Job::BranchNotBelow => terms.not(below),
         _ => terms.truth(false),

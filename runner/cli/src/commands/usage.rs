@@ -39,6 +39,9 @@ pub(super) fn survey<'a>(derived: &'a Derived, rule_file: Option<&Companion>) ->
     let in_frames = steps.map(|step| machine.forms[step.form.index()].instruction);
     let lists = machine.frame.pushes.iter().chain(&machine.frame.pops).map(|it| it.instruction);
     note(&mut usages, in_frames.chain(lists), "it makes frames, or saves and restores registers");
+    let pairs = machine.frame.exclusive_pairs.iter();
+    let exclusive = pairs.flat_map(|pair| [pair.load.instruction, pair.store.instruction]);
+    note(&mut usages, exclusive, "it is half of the loop for a compare-and-swap");
     let waits = machine
         .wait
         .iter()

@@ -2,7 +2,7 @@
 
 mod clif;
 mod conformance;
-mod wast;
+pub mod wast;
 
 pub use conformance::files as conformance_files;
 

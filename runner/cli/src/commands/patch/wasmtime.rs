@@ -1,6 +1,6 @@
 //! `ccgen patch-wasmtime`: copies of Wasmtime's crates that take native code for 32-bit RISC-V.
 //!
-//! Wasmtime keeps three lists of the architectures that it runs native code on. Nothing else in it
+//! Wasmtime keeps three lists of the architectures that it runs native code on. Little else in it
 //! stands in the way, since Pulley has made it ready for 32-bit pointers.
 
 use super::copies::{Edit, Patch, Workspace};
@@ -74,6 +74,28 @@ const UNWINDER: Patch = Patch {
     ],
 };
 
+/// Wasmtime checks the upper half of a 64-bit address with a trap instruction, even where it has no
+/// signal handler to catch that. A guest could stop the device, so a proper check goes first.
+const COMPILER: Patch = Patch {
+    package: "wasmtime-internal-cranelift",
+    versions: VERSIONS,
+    mark: MARK,
+    edits: &[
+        MARKED,
+        Edit::Replace {
+            file: "src/bounds_checks.rs",
+            old: "    let index = cast_index_to_pointer_ty(\n",
+            new: "    if heap.index_type().bits() > env.pointer_type().bits() {
+        let count = builder.ins().iconst(ir::types::I32, 32);
+        let upper = builder.ins().ushr(index, count);
+        env.trapnz(builder, upper, trap);
+    }
+    let index = cast_index_to_pointer_ty(
+",
+        },
+    ],
+};
+
 /// Makes the patched Wasmtime that runs native code on 32-bit RISC-V
 ///
 /// Run it in the crate that precompiles modules and in the firmware, or in a workspace of both. It
@@ -94,7 +116,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         "this crate does not depend on wasmtime\n  = help: run `cargo add wasmtime@48` first",
     )?;
     let mut all = vec![(&RUNTIME, runtime)];
-    for patch in [&ENVIRON, &UNWINDER, &CODEGEN] {
+    for patch in [&ENVIRON, &UNWINDER, &COMPILER, &CODEGEN] {
         all.extend(workspace.locked(patch)?.map(|locked| (patch, locked)));
     }
     let mut lines = String::new();

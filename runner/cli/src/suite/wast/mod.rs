@@ -1,6 +1,6 @@
 //! The directives of `.wast` files. Each module becomes one image, which makes all of its calls.
 
-mod expectation;
+pub mod expectation;
 mod script;
 
 use super::{Bench, Outcome, Verdict};

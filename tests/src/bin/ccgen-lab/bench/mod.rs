@@ -12,6 +12,7 @@ mod simulator;
 mod targets;
 mod vectors;
 mod wasm2c;
+mod wasmtime;
 
 use anyhow::Result;
 use ccgen_tests::programs;
@@ -37,6 +38,8 @@ enum Section {
     Targets,
     /// A checked library against wasm2c, and the cost of fuel
     Wasm2c,
+    /// Wasmtime with our back end, against upstream's and Pulley
+    Wasmtime,
     /// Instructions of the vector programs, against clang and upstream Cranelift
     Vectors,
     /// Compile time, against upstream Cranelift
@@ -61,6 +64,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             Section::Code => code::measure(names),
             Section::Targets => targets::measure(names),
             Section::Wasm2c => wasm2c::measure(names),
+            Section::Wasmtime => wasmtime::measure(names),
             Section::Vectors => vectors::measure(),
             Section::CompileTime => compile_time::measure(names),
             Section::Allocator => allocator::measure(names),

@@ -1,10 +1,10 @@
 //! Unmodified Wasmtime compiles with our aarch64 back end, and its stock runtime runs the result
 //! under QEMU.
 
+use super::{MODULE_RESULT, embedders, stage};
 use crate::programs::{self, NATIVE_TARGETS};
-use crate::{Run, ccgen, counting, outside_target, repository};
+use crate::{Run, counting, outside_target, repository};
 use anyhow::{Result, ensure};
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -16,6 +16,21 @@ const TRAPS: [(&str, &[&str]); 4] = [
     ("null_call", &["!null_call", "uninitialized element"]),
 ];
 
+/// Adds `tests/embedders/adapter.rs` to the example's manifest.
+const WITH_ADAPTER: &str = r#"
+[[bin]]
+name = "adapter"
+path = "../embedders/adapter.rs"
+
+[dependencies]
+ccgen-isa-rv64gc = { path = "../embedders/rv64gc" }
+ccgen-isa-rv64im = { path = "../../cranelift-isas/rv64im" }
+cranelift-module = "0.135"
+cranelift-object = "0.135"
+cranelift-reader = "0.135"
+wat = "1"
+"#;
+
 /// The example, built.
 pub struct Runtime {
     folder: PathBuf,
@@ -23,9 +38,7 @@ pub struct Runtime {
 
 impl Runtime {
     fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
-        let mut command = Command::new(program);
-        command.current_dir(&self.folder).env("CARGO_TARGET_DIR", outside_target());
-        command
+        super::command(&self.folder, program)
     }
 
     /// Does what docs/embedding.md tells an embedder to do, in a copy of the example.
@@ -33,16 +46,7 @@ impl Runtime {
         let (example, folder) =
             (repository().join("examples/wasmtime"), repository().join("target/wasmtime"));
         let runtime = Self { folder: folder.clone() };
-        // The copy is as deep in the checkout as the example, so its paths hold.
-        let manifest = fs::read_to_string(example.join("Cargo.toml"))?;
-        fs::create_dir_all(folder.join("src"))?;
-        fs::copy(example.join("src/main.rs"), folder.join("src/main.rs"))?;
-        let patch = folder.join("patch.toml");
-        if !patch.exists() {
-            fs::write(folder.join("Cargo.toml"), &manifest)?;
-            fs::write(&patch, ccgen().arg("patch-cranelift").current_dir(&folder).succeeds())?;
-        }
-        fs::write(folder.join("Cargo.toml"), manifest + &fs::read_to_string(patch)?)?;
+        stage("examples/wasmtime", &folder, |it| it.replace("\n[dependencies]\n", WITH_ADAPTER))?;
         runtime.command("cargo").arg("build").succeeds();
         let library = folder.join("wheel/wasmtime/linux-aarch64/_libwasmtime.so");
         if !library.exists() {
@@ -80,6 +84,48 @@ impl Runtime {
         }
         let refusal = self.precompiler().arg("--stock").fails(1);
         ensure!(refusal.contains("Support for this target is disabled"), "{refusal}");
+        Ok(())
+    }
+
+    fn adapter(&self) -> Command {
+        self.command(outside_target().join("debug/adapter"))
+    }
+
+    /// Checks the adapter's settings, refusals and records.
+    pub fn check_adapter(&self) {
+        self.adapter().arg("checks").succeeds();
+    }
+
+    /// Links what `cranelift-object` writes through the adapter, with both linkers, and runs it.
+    /// Position-independent code goes in a shared library, and finds the host's part in another.
+    pub fn check_objects(&self, architecture: &str) -> Result<()> {
+        let triple = architecture.replace("riscv64", "riscv64gc") + "-unknown-linux-gnu";
+        let host = embedders().join("host.c");
+        for (pic, linker) in [(false, "bfd"), (false, "lld-19"), (true, "bfd"), (true, "lld-19")] {
+            self.adapter().args(["object", &triple, &pic.to_string(), "module.o"]).succeeds();
+            let steps: &[&str] = match pic {
+                false => &["-c HOST -o host.o", "-static -DMAIN HOST module.o host.o -o linked"],
+                true => &[
+                    "-shared -fPIC HOST -o libhost.so",
+                    "-shared -Wl,-z,text module.o libhost.so -o libmodule.so",
+                    "-DMAIN HOST libmodule.so libhost.so -Wl,-rpath,. -o linked",
+                ],
+            };
+            for step in steps {
+                let mut clang = self.command(programs::CLANG);
+                clang.args([
+                    format!("--target={architecture}-linux-gnu"),
+                    format!("-fuse-ld={linker}"),
+                ]);
+                let word = |it| if it == "HOST" { host.as_path() } else { Path::new(it) };
+                clang.args(step.split(' ').map(word)).succeeds();
+            }
+            let mut qemu = self.command(format!("qemu-{architecture}"));
+            let printed =
+                qemu.args(["-L", &format!("/usr/{architecture}-linux-gnu"), "linked"]).succeeds();
+            let expected = format!("{MODULE_RESULT}, 16 pages probed\n");
+            ensure!(printed == expected, "{linker}, with pic={pic}, gives {printed}");
+        }
         Ok(())
     }
 

@@ -1,0 +1,4 @@
+fn main() {
+    println!("cargo::rustc-link-arg=-Tfirmware/memory.ld");
+    println!("cargo::rerun-if-changed=memory.ld");
+}

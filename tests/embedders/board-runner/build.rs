@@ -1,0 +1,4 @@
+fn main() {
+    println!("cargo::rustc-link-arg=-Tboard-runner/memory.ld");
+    println!("cargo::rerun-if-changed=memory.ld");
+}
