@@ -30,7 +30,7 @@ impl Embedder {
         let triple = architecture.replace("riscv64", "riscv64gc") + "-unknown-linux-gnu";
         let linker = format!("CARGO_TARGET_{}_LINKER", triple.to_uppercase().replace('-', "_"));
         let mut cargo = command(&folder, "cargo");
-        cargo.env("RUSTC_BOOTSTRAP", "1").env(linker, format!("{architecture}-linux-gnu-gcc"));
+        cargo.env(linker, format!("{architecture}-linux-gnu-gcc"));
         cargo.args(["build", "-Zbuild-std", "--target", &triple]);
         cargo.args(optimises.then_some("--release")).succeeds();
         let profile = if optimises { "release" } else { "debug" };

@@ -24,9 +24,14 @@ fn embedders() -> PathBuf {
     repository().join("target/embedders")
 }
 
-fn command(folder: &Path, program: impl AsRef<OsStr>) -> Command {
+/// A command that may build outside the workspace.
+pub fn command(folder: &Path, program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
-    command.current_dir(folder).env("CARGO_TARGET_DIR", outside_target());
+    // Cross-building needs the variable, and Cargo builds everything again when it comes and goes.
+    command
+        .current_dir(folder)
+        .env("CARGO_TARGET_DIR", outside_target())
+        .env("RUSTC_BOOTSTRAP", "1");
     command
 }
 

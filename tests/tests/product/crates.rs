@@ -41,9 +41,8 @@ fn a_crate_builds_elsewhere_without_warnings_and_compiles_a_function() {
     folder.ccgen("new my.vadl").succeeds();
     folder.ccgen("generate --isa my.vadl -o crate --backend").arg(repository()).succeeds();
     std::fs::copy(repository().join("Cargo.lock"), folder.path("crate/Cargo.lock")).unwrap();
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["test", "--offline"]).current_dir(folder.path("crate"));
-    cargo.env("CARGO_TARGET_DIR", ccgen_tests::outside_target());
+    let mut cargo = ccgen_tests::wasmtime::command(&folder.path("crate"), env!("CARGO"));
+    cargo.args(["test", "--offline"]);
     // The profile of examples/wasmtime, whose builds of the dependencies then serve here too.
     for setting in ["DEBUG", "DEBUG_ASSERTIONS", "OVERFLOW_CHECKS", "INCREMENTAL"] {
         cargo.env(format!("CARGO_PROFILE_DEV_{setting}"), "false");

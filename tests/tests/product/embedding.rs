@@ -16,12 +16,16 @@ use cranelift_object::{ObjectBuilder, ObjectModule};
 fn target(name: &str) -> Target {
     use cranelift_codegen::binemit::Reloc::*;
     let relocations = &[
+        (19, RiscvCallPlt),
+        (20, RiscvGotHi20),
         (23, RiscvPCRelHi20),
         (24, RiscvPCRelLo12I),
         (282, Arm64Call),
         (283, Arm64Call),
         (275, Aarch64AdrPrelPgHi21),
         (277, Aarch64AddAbsLo12Nc),
+        (311, Aarch64AdrGotPage21),
+        (312, Aarch64Ld64GotLo12Nc),
     ];
     let backend = ccgen::target::Target::load(name, None).unwrap().backend;
     // A generated crate makes its own table from these annotations.

@@ -13,8 +13,12 @@ use ccgen_verify::{DEFAULT_EFFORT, Finding, Verdict, Verifier};
 fn tables(isa: &str) -> Option<(Machine, Machine)> {
     tool("z3")?;
     let whole = ccgen_emit::load(model(isa), None).unwrap().derived.machine;
-    let peepholes =
-        Peepholes { encodings: Vec::new(), fusions: Vec::new(), ..whole.peepholes.clone() };
+    let peepholes = Peepholes {
+        encodings: Vec::new(),
+        fusions: Vec::new(),
+        flag_setters: Vec::new(),
+        ..whole.peepholes.clone()
+    };
     let frame = FrameTemplates::default();
     let empty = Machine { use_defs: Vec::new(), peepholes, wait: None, frame, ..whole.clone() };
     Some((whole, empty))

@@ -62,7 +62,7 @@ impl Board {
         let mut cargo = command(&folder, "cargo");
         // This is the faster of Pulley's two loops.
         let flags = format!("CARGO_TARGET_{}_RUSTFLAGS", DEVICE.to_uppercase().replace('-', "_"));
-        cargo.env("RUSTC_BOOTSTRAP", "1").env(flags, "--cfg=pulley_tail_calls");
+        cargo.env(flags, "--cfg=pulley_tail_calls");
         cargo.args(["build", "-p", "board-runner", "--profile", "runner", "--target", DEVICE]);
         cargo.arg("-Zbuild-std=core,alloc").succeeds();
         Ok(Self(()))
