@@ -108,8 +108,7 @@ impl Elaborator<'_> {
     fn runtimes(&mut self, isa: &Definition) -> Checked<()> {
         let [flags, needs, triples] = ["cranelift flags", "cranelift needs", "hard float triples"]
             .map(|name| {
-                let values =
-                    Vec::from_iter(self.annotations(isa, name).into_iter().flatten().copied());
+                let values = Vec::from_iter(self.annotations(isa, name).flatten().copied());
                 values.into_iter().map(|it| self.string(it)).collect::<Checked<Vec<_>>>()
             });
         let platform = &mut self.isa.platform;
