@@ -32,7 +32,13 @@ fn staged() -> Result<PathBuf> {
 /// Runs the example, and gives what its firmware prints.
 pub fn run_example() -> Result<String> {
     let folder = staged()?;
-    Ok(command(&folder, folder.join("run")).env("CCGEN", ccgen().get_program()).succeeds())
+    // In `ccgen-lab`, the command is more than one word.
+    let (own, script) = (ccgen(), folder.join("ccgen"));
+    let words = std::iter::once(own.get_program()).chain(own.get_args());
+    let words = String::from_iter(words.map(|it| format!("'{}' ", it.display())));
+    fs::write(&script, format!("#!/bin/sh\nexec {words}\"$@\"\n"))?;
+    fs::set_permissions(&script, fs::metadata(folder.join("run"))?.permissions())?;
+    Ok(command(&folder, folder.join("run")).env("CCGEN", script).succeeds())
 }
 
 /// The example's firmware, once it has been run.
