@@ -84,14 +84,13 @@ const COMPILER: Patch = Patch {
         MARKED,
         Edit::Replace {
             file: "src/bounds_checks.rs",
-            old: "    let index = cast_index_to_pointer_ty(\n",
+            old: "    let pointer_bit_width =",
             new: "    if heap.index_type().bits() > env.pointer_type().bits() {
         let count = builder.ins().iconst(ir::types::I32, 32);
         let upper = builder.ins().ushr(index, count);
         env.trapnz(builder, upper, trap);
     }
-    let index = cast_index_to_pointer_ty(
-",
+    let pointer_bit_width =",
         },
     ],
 };
