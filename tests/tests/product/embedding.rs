@@ -194,3 +194,30 @@ fn the_firmware_example_runs_from_rom_and_survives_traps() {
         std::fs::read_to_string(repository().join("examples/firmware/expected.txt")).unwrap();
     assert_eq!(output, expected);
 }
+
+#[test]
+fn a_linker_keeps_the_data_that_is_marked_as_used() {
+    for linker in ["aarch64-linux-gnu-ld", "ld.lld-19"].into_iter().filter_map(tool) {
+        let mut module = target("aarch64").module(Default::default());
+        for (name, used) in [("kept", true), ("dropped", false)] {
+            let mut data = cranelift_module::DataDescription::new();
+            data.define(Box::new([1; 8]));
+            (data.custom_section, data.used) = (Some(format!(".data.{name}")), used);
+            let id = module.declare_data(name, Linkage::Local, true, false).unwrap();
+            module.define_data(id, &data).unwrap();
+        }
+        let (entry, function) =
+            declare(&mut module, "function %_start() system_v {\nblock0:\nreturn\n}").remove(0);
+        module
+            .define_function(entry, &mut cranelift_codegen::Context::for_function(function))
+            .unwrap();
+        let folder = ccgen_tests::Folder::default();
+        folder.write("it.o", module.finish().emit().unwrap());
+        let mut link = std::process::Command::new(linker);
+        link.args(["--gc-sections", "it.o", "-o", "it"]).current_dir(folder.path("")).succeeds();
+        let linked = folder.read("it");
+        let linked = object::File::parse(&*linked).unwrap();
+        let has = |name| object::Object::symbol_by_name(&linked, name).is_some();
+        assert_eq!((has("kept"), has("dropped")), (true, false));
+    }
+}

@@ -305,7 +305,8 @@ fn write(
     out.reserve_section_headers();
 
     let header = FileHeader {
-        os_abi: elf::ELFOSABI_NONE,
+        // GNU ld heeds its own flag for a section only in a file that claims its extensions.
+        os_abi: if retained.is_empty() { elf::ELFOSABI_NONE } else { elf::ELFOSABI_GNU },
         abi_version: 0,
         e_type: if program.is_some() { elf::ET_EXEC } else { elf::ET_REL },
         e_machine: isa.platform.elf_machine.unwrap_or(elf::EM_NONE),
