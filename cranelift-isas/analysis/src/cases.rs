@@ -131,7 +131,8 @@ impl Case {
         roots_mut(&mut self.effects.clone()).into_iter().map(|root| *root).collect()
     }
 
-    fn rewrite(
+    /// Replaces the terms for which `replace` gives another.
+    pub fn rewrite(
         &mut self,
         terms: &mut Terms,
         replace: impl FnMut(&mut Terms, ExprId) -> Option<ExprId>,

@@ -2,19 +2,26 @@
 //!
 //! Each instruction is split into [`cases`], in which its fields decide nothing but registers and
 //! constants. Everything else is read off those, by the structure of their terms: nothing here
-//! samples. The generator runs this once, and so does the upgrade of a crate of format 1.
+//! samples. The generator runs this once, and so does the upgrade of a crate of format 1. Only an
+//! [`Intrinsic`] is worked out when a program asks for it, as few ever are.
 
+mod accumulations;
 mod cases;
 mod exclusive;
 mod formula;
 mod fusions;
+mod intrinsic;
 mod lists;
+mod loops;
 mod meanings;
+mod operands;
 mod parts;
 mod predicates;
 mod text;
 mod use_def;
 mod wait;
+
+pub use intrinsic::*;
 
 use cases::Cases;
 use ccgen_model::{Action, FileId, InstructionId};
@@ -22,8 +29,8 @@ use ccgen_tables::{Link, Machine, Yield};
 use lists::Kind;
 use rayon::prelude::*;
 
-/// Fills in a machine's uses and definitions, peepholes, predication, wait and register lists. Its
-/// description, banks, forms, sequences and convention must be complete.
+/// Fills in a machine's uses and definitions, peepholes, predication, wait, register lists, counted
+/// loops and accumulations. Its description, banks, forms, sequences and convention must be complete.
 pub fn analyse(machine: &mut Machine) {
     let (isa, flag_files) = (&machine.isa, flag_files(machine));
     let (predication, guards) = predicates::find(isa);
@@ -50,6 +57,14 @@ pub fn analyse(machine: &mut Machine) {
     let frame = &mut machine.frame;
     [frame.pushes, frame.pops, frame.returns] = [Kind::Push, Kind::Pop, Kind::Return].map(of);
     (machine.use_defs, machine.peepholes, machine.predication) = (use_defs, peepholes, predication);
+    machine.counted_loops = loops::find(machine);
+    machine.accumulations = accumulations::find(machine);
+    let counters = machine.counted_loops.iter().flat_map(|it| &it.state).map(|it| it.file);
+    let moves = machine.accumulations.iter().flat_map(|it| &it.moves_in);
+    let sums = moves.flat_map(|it| &machine.use_defs[it.instruction.index()].defs);
+    machine.scratch_files.extend(counters.chain(sums.map(|it| it.register.0)));
+    machine.scratch_files.sort_unstable();
+    machine.scratch_files.dedup();
 }
 
 /// The files that hold no values, and that instructions write on the side or for another to read.

@@ -179,6 +179,8 @@ pub struct Block {
     pub loop_depth: u8,
     /// Whether it is expected to run rarely.
     pub cold: bool,
+    /// For the header of a loop that counts down to zero, which of the machine's counted loops suits it.
+    pub counted: Option<u8>,
 }
 
 /// A jump to a block, with the values of its parameters.
@@ -296,6 +298,23 @@ pub struct Call {
     pub stack_bytes: u32,
 }
 
+impl Call {
+    /// Whether control leaves the function, so that the caller-saved registers are lost.
+    #[inline]
+    pub fn leaves(&self) -> bool {
+        !matches!(self.callee, Callee::Intrinsic(_))
+    }
+}
+
+impl Function {
+    /// Whether a node is a call that [leaves](Call::leaves) the function.
+    #[inline]
+    pub fn is_real_call(&self, value: Value) -> bool {
+        let node = &self.nodes[value.index()];
+        node.op == Op::Call && self.calls[node.imm as usize].leaves()
+    }
+}
+
 /// What a [`Call`] calls.
 #[derive(Clone, Copy, Debug)]
 pub enum Callee {
@@ -303,6 +322,9 @@ pub enum Callee {
     Symbol(u32),
     /// The function at this address.
     Address(Value),
+    /// No function, but the machine's own instructions, by their number in a list that translation
+    /// hands to selection. The registers of the arguments and results stand only for their banks.
+    Intrinsic(u32),
 }
 
 /// An address that the linker knows.

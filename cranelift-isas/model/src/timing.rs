@@ -4,7 +4,7 @@
 //! a program, which is wrong if it reads a result too early. What *interlocks* only costs time: the
 //! whole pipeline stalls, so such cycles do not count toward an exposed latency or delay.
 
-use crate::{Expr, ExprId, Instruction, Placed};
+use crate::{Expr, ExprId, Instruction, Placed, Register};
 use serde::{Deserialize, Serialize};
 
 /// How the machine issues instructions.
@@ -23,6 +23,23 @@ pub struct Pipeline {
     /// The [`Timing::branch_penalty`] of every instruction.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub branch_penalty: Option<u8>,
+    /// The loops that go round without an instruction. Of several that end at one place, the first
+    /// with rounds left does.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hardware_loops: Vec<HardwareLoop>,
+}
+
+/// The registers of a zero-overhead loop.
+///
+/// They are checked after each instruction that neither jumps nor raises an exception. If the next
+/// address is `end` and `count` is not zero, then `count` goes down by one, and unless that makes it
+/// zero, the next instruction is the one at `start`. This takes no time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct HardwareLoop {
+    pub start: Register,
+    pub end: Register,
+    pub count: Register,
 }
 
 /// When an instruction's effects take place. Its interlocks override the [`Pipeline`]'s.

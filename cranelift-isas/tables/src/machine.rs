@@ -74,6 +74,15 @@ pub struct Machine {
     /// The code for frames and spills.
     #[serde(default)]
     pub frame: crate::FrameTemplates,
+    /// The ways to count a loop's rounds, the best first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub counted_loops: Vec<crate::CountedLoop>,
+    /// The ways to multiply and accumulate into two words. Several for one job differ in their registers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub accumulations: Vec<crate::Accumulation>,
+    /// The files outside the banks that compiled code writes, and that any call may therefore change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scratch_files: Vec<FileId>,
 }
 
 /// How a value fills a wider register.

@@ -178,6 +178,7 @@ impl Selector<'_> {
         let bank = machine.classes[class.index()].bank;
         let vreg = match callee {
             Callee::Address(address) => self.movable(address, bank),
+            Callee::Intrinsic(_) => return None,
             Callee::Symbol(symbol) => {
                 let address = self.address(Place::Symbol(symbol));
                 self.virtual_in(address, bank, machine.word)

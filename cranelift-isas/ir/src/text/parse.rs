@@ -157,9 +157,10 @@ impl<'a> Tokens<'a> {
     }
 
     fn call(&mut self) -> Parsed<Call> {
-        let callee = match self.peek().starts_with('v') {
-            true => Callee::Address(self.value()?),
-            false => Callee::Symbol(self.numbered("symbol")?),
+        let callee = match self.peek().chars().next() {
+            Some('v') => Callee::Address(self.value()?),
+            Some('i') => Callee::Intrinsic(self.numbered("intrinsic")?),
+            _ => Callee::Symbol(self.numbered("symbol")?),
         };
         let args = self.list(|tokens| tokens.assigned(Self::place))?;
         self.expect("->")?;
@@ -259,6 +260,7 @@ impl Parser {
         self.function[id].parameters = tokens.list(|tokens| self.parameter(tokens))?;
         self.function[id].cold = tokens.take("cold");
         self.function[id].loop_depth = tokens.setting("depth")?.unwrap_or(0);
+        self.function[id].counted = tokens.setting("counted")?;
         self.function.layout.extend(self.is_laid_out.then_some(id));
         self.current = Some(id);
         tokens.expect(":")

@@ -99,6 +99,7 @@ fn call(f: &mut Formatter<'_>, call: &Call) -> fmt::Result {
     match call.callee {
         Callee::Symbol(index) => write!(f, " symbol{index}")?,
         Callee::Address(address) => write!(f, " {address}")?,
+        Callee::Intrinsic(index) => write!(f, " intrinsic{index}")?,
     }
     let args = listed(call.args.iter().map(|(place, value)| format!("{place}={value}")));
     let results = listed(call.results.iter().map(|&register| Location::Register(register)));
@@ -156,6 +157,7 @@ impl Printer<'_> {
         f.write_str(if block.parameters.is_empty() { "" } else { ")" })?;
         flag(f, "cold", block.cold)?;
         count(f, "depth", block.loop_depth)?;
+        block.counted.iter().try_for_each(|kind| write!(f, " counted={kind}"))?;
         writeln!(f, ":")?;
         let mut uses = Vec::new();
         for &value in &block.body {

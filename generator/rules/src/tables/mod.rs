@@ -22,6 +22,7 @@ use ccgen_tables::{
 use glue::Written;
 use names::Names;
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeSet;
 
 /// An instruction's general forms get constructors for hand-written rules, up to this many.
 const MOST_SPARE_FORMS: usize = 16;
@@ -101,6 +102,9 @@ pub fn tabulate(
     let used = kept.iter().map(|&id| form(id).instruction).collect();
     let mut emitted = kept.clone();
     emitted.sort_unstable();
+    let bases = emitted.iter().filter_map(|&id| variant(id).map_or(Some(id), |it| it.base));
+    let clobbers = bases.flat_map(|id| &forms.behaviour(id).clobbers);
+    let scratch_files = Vec::from_iter(BTreeSet::from_iter(clobbers.map(|it| it.file)));
     kept.extend(with_inverses(&spare_forms(forms, dialect)));
     kept = with_inverses(&kept);
     kept.sort_by_key(|&id| (form(id).instruction, id));
@@ -167,6 +171,7 @@ pub fn tabulate(
         tiles,
         glue,
         frame,
+        scratch_files,
         peepholes: Peepholes { flag_setters, ..Peepholes::default() },
         ..Machine::default()
     };

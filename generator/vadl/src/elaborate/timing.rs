@@ -29,7 +29,7 @@ impl Elaborator<'_> {
                 .annotated_count(isa, "loads ready after")?
                 .or(base.loads_ready_after),
             branch_penalty: self.annotated_number(isa, "branch penalty")?.or(base.branch_penalty),
-            slots: base.slots,
+            ..base
         };
         let own = ["issue width", "bundle field"].map(|name| self.annotation_value(isa, name));
         if let Some(tree) = own[0].or(own[1])
