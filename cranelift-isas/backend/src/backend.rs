@@ -169,7 +169,7 @@ impl Shared {
         observer: &mut dyn FnMut(&'static str, &dyn Display),
     ) -> Result<CompiledFunction, Reason> {
         let subtarget = &self.subtarget;
-        let (legal, slots) =
+        let (legal, cfg, slots) =
             self.midend.run_recording(source, &subtarget.machine, options, &mut |pass, it| {
                 observer(pass, it)
             })?;
@@ -177,7 +177,7 @@ impl Shared {
             observer(phase, &it.display(subtarget, !matches!(phase, "isel" | "reorder")));
         };
 
-        let (mut function, rules) = isel::select(subtarget, &*self.rules, options, legal)?;
+        let (mut function, rules) = isel::select(subtarget, &*self.rules, options, legal, &cfg)?;
         done("isel", &function);
         function.reserved |= untouched;
         frame::reserve_scratch(subtarget, options, self.scratch, &mut function);

@@ -115,17 +115,18 @@ impl Midend {
         Ok(self.run_recording(source, machine, options, observer)?.0)
     }
 
-    /// As [`Midend::run`], with what is known of the stack slots.
+    /// As [`Midend::run`], with the result's graph and what is known of the stack slots.
     pub(crate) fn run_recording(
         &self,
         source: &clif::Function,
         machine: &Machine,
         options: &Options,
         observer: Observer,
-    ) -> Result<(Function, SlotRecords), Reason> {
+    ) -> Result<(Function, Cfg, SlotRecords), Reason> {
         let context = self.context(machine, options);
         let (function, slots) = self.frontend.translate(source, context)?;
-        Ok((run_pipeline(function, context, observer)?, slots))
+        let (function, cfg) = run_pipeline(function, context, observer)?;
+        Ok((function, cfg, slots))
     }
 
     /// Runs one of the [`PASSES`] after the first on its own, as a test of that pass does.
@@ -148,7 +149,7 @@ fn run_pipeline(
     mut function: Function,
     context: Context,
     observer: Observer,
-) -> Result<Function, Reason> {
+) -> Result<(Function, Cfg), Reason> {
     let (options, mut cfg) = (context.options, Cfg::default());
     let mut done = |name, function: &Function| {
         observer(name, function);
@@ -166,7 +167,8 @@ fn run_pipeline(
             done(pass.name, &function)?;
         }
     }
-    Ok(function)
+    cfg.find_loops(&function);
+    Ok((function, cfg))
 }
 
 fn verify(pass: &str, function: &Function) -> Result<(), Reason> {

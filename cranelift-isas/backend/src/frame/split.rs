@@ -43,10 +43,20 @@ pub(super) fn split_blocks(function: &mut Function, starts: Vec<Start>) {
 
 /// Gives the block so far, and leaves an empty one with the new label to go on in.
 fn split_off(block: &mut Block, label: Label, kind: BlockKind) -> Block {
-    let Block { next, cold, loop_depth, frame, location, .. } = *block;
+    let Block { next, cold, loop_depth, frequency, frame, location, .. } = *block;
     let args = std::mem::take(&mut block.args);
-    let rest =
-        Block { label, next, args, kind, cold, loop_depth, frame, location, ..Block::default() };
+    let rest = Block {
+        label,
+        next,
+        args,
+        kind,
+        cold,
+        loop_depth,
+        frequency,
+        frame,
+        location,
+        ..Block::default()
+    };
     // An edge's block may be moved, which would part it from the rest.
     let kind = if block.kind == BlockKind::Edge { BlockKind::Plain } else { block.kind };
     Block { next: Some(label), kind, ..std::mem::replace(block, rest) }

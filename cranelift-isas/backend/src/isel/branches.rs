@@ -8,10 +8,11 @@ use ccgen_ir::{BlockId, Edge, Exit, Handler, Node, Value};
 use rustc_hash::FxHashMap;
 
 impl Selector<'_> {
-    pub(super) fn exit(&mut self, exit: &Exit, block: &mut Block) {
+    /// `chances` are those of the block's successors.
+    pub(super) fn exit(&mut self, exit: &Exit, chances: &[f64], block: &mut Block) {
         match exit {
             Exit::Branch { condition, taken, otherwise } => {
-                self.branch(*condition, [taken, otherwise], block);
+                self.branch(*condition, [taken, otherwise], chances[0] as f32, block);
             }
             Exit::Table { address, table } => {
                 self.table_edges(*table, block);
@@ -69,15 +70,18 @@ impl Selector<'_> {
         block.next = Some(self.enter(edge.block));
     }
 
-    /// Where one of several edges out of `from` leads: its target, or a block made for it.
-    fn split(&mut self, edge: &Edge, from: &Block) -> Label {
+    /// Where one of several edges out of `from` leads: its target, or a block made for it. It gets
+    /// this `share` of the runs.
+    fn split(&mut self, edge: &Edge, from: &Block, share: f32) -> Label {
         if edge.args.is_empty() && self.usage.predecessors[edge.block.index()] == 1 {
             return self.enter(edge.block);
         }
         let target = &self.function.blocks[edge.block.index()];
         let (cold, loop_depth) = (from.cold || target.cold, from.loop_depth.min(target.loop_depth));
         let (label, kind, location) = (self.new_label(), BlockKind::Edge, self.location);
-        let mut block = Block { label, kind, cold, loop_depth, location, ..Block::default() };
+        let frequency = from.frequency * share;
+        let mut block =
+            Block { label, kind, cold, loop_depth, frequency, location, ..Block::default() };
         let start = self.insts.len();
         self.jump(edge, &mut block);
         self.flush(None);
@@ -90,7 +94,8 @@ impl Selector<'_> {
         let mut targets = self.function.tables[table as usize].clone();
         targets.sort_unstable();
         targets.dedup();
-        let split = |block: BlockId| (block.0, self.split(&Edge { block, args: Vec::new() }, from));
+        let share = (targets.len() as f32).recip();
+        let split = |block: BlockId| (block.0, self.split(&Edge::to(block), from, share));
         let labels: FxHashMap<u32, Label> = targets.into_iter().map(split).collect();
         for entry in &mut self.code.tables[table as usize].entries {
             *entry = labels[&entry.0];
@@ -126,20 +131,21 @@ impl Selector<'_> {
         Some(self.stubs[&key])
     }
 
-    fn branch(&mut self, test: Value, edges: [&Edge; 2], block: &mut Block) {
+    /// `share` is the chance of the first edge.
+    fn branch(&mut self, test: Value, edges: [&Edge; 2], mut share: f32, block: &mut Block) {
         let [mut taken, mut otherwise] = edges;
         let traps = |edge: &Edge| self.usage.only_traps[edge.block.index()];
         let is_next = self.usage.next[self.block.index()] == Some(taken.block);
         let reverse = !traps(taken) && (traps(otherwise) || is_next);
         if self.compare(test, reverse) {
-            (taken, otherwise) = (otherwise, taken);
+            (taken, otherwise, share) = (otherwise, taken, 1.0 - share);
         }
         let trap = self.settle_access(test);
         let mut body = std::mem::take(&mut self.body);
         let stub = self.trap_stub(taken);
-        let target = stub.unwrap_or_else(|| self.split(taken, block));
+        let target = stub.unwrap_or_else(|| self.split(taken, block, share));
         if stub.is_none() {
-            block.next = Some(self.split(otherwise, block));
+            block.next = Some(self.split(otherwise, block, 1.0 - share));
         }
         self.links[self.block.index()].ends_in_jump = stub.is_some();
         for pending in &mut body {

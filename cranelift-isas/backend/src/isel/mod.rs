@@ -25,7 +25,7 @@ use crate::mir::{
 };
 use crate::selection::Rules;
 use crate::{Options, Reason, RulePlace};
-use ccgen_ir::{BankId, BlockId, Convention, Function, Op, Value};
+use ccgen_ir::{BankId, BlockId, Cfg, Convention, Function, Op, Value};
 use ccgen_model::{FileId, Register};
 use ccgen_tables::{FormId, Machine};
 use rustc_hash::FxHashMap;
@@ -138,6 +138,7 @@ pub(crate) fn select(
     rules: &dyn Rules,
     options: &Options,
     mut function: Function,
+    cfg: &Cfg,
 ) -> Result<(mir::Function, Vec<RulePlace>), Reason> {
     let mut selector = Selector::new(subtarget, rules, options, &mut function);
     selector.describe_frame()?;
@@ -148,7 +149,7 @@ pub(crate) fn select(
         selector.code.tables.push(mir::JumpTable { label, entries });
     }
     for id in std::mem::take(&mut selector.usage.postorder) {
-        selector.select_block(id);
+        selector.select_block(id, cfg);
         if let Some(reason) = selector.failure.take() {
             return Err(reason);
         }
@@ -253,7 +254,7 @@ impl<'a> Selector<'a> {
         }
     }
 
-    fn select_block(&mut self, id: BlockId) {
+    fn select_block(&mut self, id: BlockId, cfg: &Cfg) {
         let block = &mut self.function.blocks[id.index()];
         let body = std::mem::take(&mut block.body);
         // Another block may yet copy a return, but no other exit is read again.
@@ -265,6 +266,8 @@ impl<'a> Selector<'a> {
             label: Label(id.0),
             cold: block.cold,
             loop_depth: block.loop_depth,
+            // Sums of many of these must stay exact enough to compare.
+            frequency: cfg[id].frequency.clamp(1e-6, 1e12) as f32,
             location: block.exit_location,
             ..Block::default()
         };
@@ -272,7 +275,7 @@ impl<'a> Selector<'a> {
         self.location = block.exit_location;
         self.block = id;
         let labels = self.code.blocks.len();
-        self.exit(&exit, &mut selected);
+        self.exit(&exit, cfg.chances(id), &mut selected);
         self.links[id.index()].made = Span::new(labels, self.code.blocks.len());
         for &value in body.iter().rev() {
             if self.is_needed(value) {

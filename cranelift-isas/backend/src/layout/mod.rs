@@ -4,6 +4,7 @@
 //! The order of the blocks was chosen before selection. What is new here is which edges needed moves.
 
 mod tails;
+mod unlikely;
 mod unroll;
 
 use crate::frame::Writer;
@@ -22,6 +23,9 @@ pub(crate) fn lay_out(
         OptLevel::Speed if subtarget.is_exposed => tails::duplicate(function, None),
         OptLevel::Speed => {
             let penalty = subtarget.machine.branch_penalty();
+            if penalty > 0 {
+                unlikely::move_aside(function, penalty);
+            }
             choose_polarities(subtarget, function);
             tails::duplicate(function, Some(penalty));
             if penalty > 0 {

@@ -113,6 +113,8 @@ pub(crate) struct Block {
     pub kind: BlockKind,
     pub cold: bool,
     pub loop_depth: u8,
+    /// Its estimated runs for each call of the function.
+    pub frequency: f32,
     /// The frame state and the source location at its end.
     pub frame: u16,
     pub location: u32,

@@ -3,11 +3,7 @@
 
 use crate::mir::{BlockKind, CallId, Function, Pseudo, Span};
 
-/// How many times a loop is taken to go round.
-const ROUNDS: f32 = 8.0;
-/// How often cold code runs, for each entry to the function.
-const COLD: f32 = 0.001;
-/// The depth past which loops count as equally hot.
+/// The depth past which loops are not told apart.
 const DEEPEST: u8 = 10;
 
 /// The points from one up to, and without, another.
@@ -58,6 +54,7 @@ pub(super) struct BlockFlow {
     /// Whether it is before every call, and on a way out that has none.
     pub is_early: bool,
     pub cold: bool,
+    pub has_call: bool,
 }
 
 /// A way to sort blocks into regions. Each is tried when those before it have not helped.
@@ -68,6 +65,8 @@ pub(super) enum Split {
     Cold,
     /// Each loop that is nested deeper than this, and what is left.
     Loops(u8),
+    /// The blocks that make a call, and the others. It is tried beside each of the rest.
+    Calls,
     None,
 }
 
@@ -78,6 +77,8 @@ pub(super) struct Numbering {
     neighbours: Vec<u32>,
     /// The point at which each call changes registers, in order.
     pub calls: Vec<(u32, CallId)>,
+    /// How often the frame is made, which is on the way out of the early blocks.
+    pub prologues: f32,
     /// For each loop depth, the number of the run of deeper blocks that each block is in, or 0.
     runs: Vec<Vec<u32>>,
 }
@@ -90,16 +91,21 @@ impl Numbering {
             blocks: Vec::with_capacity(count),
             neighbours: Vec::with_capacity(4 * count),
             calls: Vec::with_capacity(function.calls.len()),
+            prologues: 1.0,
             runs: loop_runs(function, count),
         };
         let positions = function.positions();
         (0..count as u32).for_each(|block| this.add_block(function, block, &positions, count));
         this.find_predecessors();
         if !for_size {
-            this.estimate_frequencies(function);
+            this.blocks
+                .iter_mut()
+                .zip(&function.blocks)
+                .for_each(|(it, block)| it.frequency = block.frequency);
         }
         if !this.calls.is_empty() {
             this.find_early_exits(function);
+            this.prologues = this.count_prologues();
         }
         this
     }
@@ -153,6 +159,7 @@ impl Numbering {
             frequency: 1.0,
             is_early: false,
             cold: block.cold,
+            has_call: self.calls.last().is_some_and(|it| point::group(it.0) as usize >= first),
         });
     }
 
@@ -176,30 +183,6 @@ impl Numbering {
         }
     }
 
-    /// Guesses that a branch goes each way equally often, unless one way is cold or leaves a loop.
-    fn estimate_frequencies(&mut self, function: &Function) {
-        self.blocks[1..].iter_mut().for_each(|block| block.frequency = 0.0);
-        for (index, block) in function.blocks[..self.blocks.len()].iter().enumerate() {
-            let most = ROUNDS.powi(block.loop_depth.min(DEEPEST).into());
-            let own = match block.cold {
-                true => COLD * most.sqrt(),
-                false => self.blocks[index].frequency.clamp(most / 16.0, most),
-            };
-            self.blocks[index].frequency = own;
-            let successors = self.neighbours[self.blocks[index].successors.range()].iter();
-            let successors =
-                successors.map(|&next| (next as usize, &function.blocks[next as usize]));
-            let stays =
-                successors.clone().filter(|it| !it.1.cold && it.1.loop_depth >= block.loop_depth);
-            let ways = stays.count().max(1) as f32;
-            for (next, successor) in successors.filter(|next| next.0 > index) {
-                let deeper = i32::from(successor.loop_depth) - i32::from(block.loop_depth);
-                self.blocks[next].frequency +=
-                    own * ROUNDS.powi(deeper.clamp(-4, 4)) / if deeper < 0 { 1.0 } else { ways };
-            }
-        }
-    }
-
     fn find_early_exits(&mut self, function: &Function) {
         let mut is_after_call = vec![false; self.blocks.len()];
         let mut pending: Vec<u32> =
@@ -219,6 +202,20 @@ impl Numbering {
                 pending.extend(self.predecessors(block));
             }
         }
+    }
+
+    /// How often control passes along an edge. One of its ends has no other.
+    pub fn edge_frequency(&self, from: usize, to: usize) -> f32 {
+        self.blocks[from].frequency.min(self.blocks[to].frequency)
+    }
+
+    fn count_prologues(&self) -> f32 {
+        let early = (0..self.blocks.len()).filter(|&it| self.blocks[it].is_early);
+        let edges =
+            early.flat_map(|from| self.successors(from).iter().map(move |&to| (from, to as usize)));
+        let leaving = edges.filter(|it| !self.blocks[it.1].is_early);
+        let total: f32 = leaving.map(|(from, to)| self.edge_frequency(from, to)).sum();
+        if self.blocks[0].is_early { total.min(1.0) } else { 1.0 }
     }
 
     pub fn successors(&self, block: usize) -> &[u32] {
@@ -272,6 +269,7 @@ impl Numbering {
                     Some(run) => (run, Split::Loops(depth + 1)),
                 }
             }
+            Split::Calls => (self.blocks[block].has_call.into(), Split::None),
             Split::None => (0, Split::None),
         }
     }

@@ -1,10 +1,9 @@
-//! Branches, jump tables, traps and selections.
+//! Branches, traps and selections.
 
 use super::{Parts, Translator};
-use ccgen_ir::{Access, BlockId, Cond, Edge, Exit, LoadKind, Node, Op, Ty, Value};
+use ccgen_ir::{BlockId, Cond, Edge, Exit, Node, Op, Value};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{self as clif, BlockArg, InstructionData, Opcode, TrapCode};
-use rustc_hash::FxHashMap;
 
 /// The most branches in a row that one condition becomes.
 const MOST_LEVELS: u8 = 3;
@@ -233,50 +232,5 @@ impl Translator<'_> {
         }
         self.current = join;
         yes.iter().map(|&part| self.program.parameter(join, self.ty(part), 0)).collect()
-    }
-
-    fn branch_table(&mut self, index: clif::Value, table: clif::JumpTable) {
-        let table = &self.source.dfg.jump_tables[table];
-        let index = self.get(index)[0];
-        let (default, inside) = (self.edge(table.default_block(), &[], &[]), self.next_block());
-        let edges = Vec::from_iter(table.as_slice().iter().map(|&call| self.edge(call, &[], &[])));
-        let outside = self.with(Op::Icmp(Cond::Uge), index, table.as_slice().len() as u64);
-        self.branch(outside, default, Edge::to(inside));
-        let (mut stubs, mut entries) = (FxHashMap::default(), Vec::new());
-        for edge in edges {
-            entries.push(*stubs.entry((edge.block, edge.args.clone())).or_insert_with(|| {
-                self.current =
-                    self.new_block(self.program.function.blocks[edge.block.index()].cold);
-                self.finish(Exit::Jump(edge));
-                self.current
-            }));
-        }
-        self.current = inside;
-        match entries[..] {
-            [] => {}
-            [first, ..] if stubs.len() == 1 => self.finish(Exit::jump(first, Vec::new())),
-            [first, second] => {
-                let is_first = self.with(Op::Icmp(Cond::Eq), index, 0);
-                self.branch(is_first, Edge::to(first), Edge::to(second));
-            }
-            _ => self.jump_through_table(index, entries),
-        }
-    }
-
-    fn jump_through_table(&mut self, index: Value, entries: Vec<BlockId>) {
-        let table = self.program.function.tables.len() as u32;
-        self.program.function.tables.push(entries);
-        let start = self.leaf(Op::TableAddress, table.into());
-        let index =
-            self.resize(index, self.word, self.context.legality.free_extension() == Op::Sextend);
-        let offset = self.with(Op::Ishl, index, 2);
-        let entry = self.op(Op::Iadd, start, offset);
-        let access = Access { trap: None, aligned: true, readonly: true };
-        let kind = if self.word == Ty::I32 { LoadKind::Full } else { LoadKind::S32 };
-        let mut address = self.effect(Op::Load(kind), self.word, &[entry], access.into());
-        if !self.context.options.absolute_tables(self.context.machine) {
-            address = self.op(Op::Iadd, start, address);
-        }
-        self.finish(Exit::Table { address, table });
     }
 }

@@ -15,6 +15,7 @@ mod limit;
 mod memory;
 mod prepare;
 mod scalar;
+mod switch;
 mod vector;
 mod wide;
 

@@ -1,12 +1,11 @@
 //! The shape of control flow: order, dominators, loops and how often each block runs.
 
+mod frequency;
+mod predict;
+
 use crate::{BlockId, Function};
 use std::ops::Range;
 
-/// How many times a loop is taken to repeat.
-const ITERATIONS: f64 = 10.0;
-/// The weight of an edge into cold code, beside 1 for any other.
-const COLD: f64 = 1e-4;
 const UNREACHABLE: u32 = u32::MAX;
 
 /// What a [`Cfg`] knows of one block.
@@ -318,7 +317,8 @@ impl Cfg {
         self.level = Level::Loops;
         self.collect_loops();
         self.rank_loops();
-        self.estimate_frequencies(function);
+        self.predict_branches(function);
+        self.estimate_frequencies();
     }
 
     /// Walks back from each back edge to its header, the inner loops first. A union-find merges
@@ -385,55 +385,6 @@ impl Cfg {
             let info = &mut self.blocks[block.index()];
             (info.loop_rank, info.loop_size) = (rank, 1);
             info.loop_depth = depth + u32::from(is_header);
-        }
-    }
-
-    /// Whether an edge leads to a loop that its source is not in, at once or through one block.
-    fn enters_loop(&self, from: BlockId, to: BlockId) -> bool {
-        let enters = |block| self.is_header(block) && !self.dominates(block, from);
-        enters(to) || matches!(*self.successors(to), [only] if enters(only))
-    }
-
-    /// Static branch prediction: traps and cold code are rare, and loops are entered and repeated.
-    fn weight(&self, function: &Function, from: BlockId, to: BlockId) -> f64 {
-        if function[to].exit.is_fatal() || function[to].cold && !function[from].cold {
-            COLD
-        } else if self.leaves_loop(from, to) {
-            1.0 / (ITERATIONS - 1.0)
-        } else if self.enters_loop(from, to) {
-            2.0
-        } else {
-            1.0
-        }
-    }
-
-    fn estimate_frequencies(&mut self, function: &Function) {
-        self.chances.clear();
-        self.chances.resize(self.successors.len(), 1.0);
-        self.blocks[0].frequency = 1.0;
-        for position in 0..self.order.len() {
-            let block = self.order[position];
-            // The flows out of a loop's exits do not add up, so none may exceed what encloses it.
-            let most = self.enclosing(block).map_or(1.0, |header| self[header].frequency);
-            let entries = self[block].frequency.max(1e-100).min(most);
-            let frequency =
-                if self.is_header(block) { (entries * ITERATIONS).min(1e100) } else { entries };
-            self.blocks[block.index()].frequency = frequency;
-            let edges = span(&self[block].successors);
-            if edges.len() > 1 {
-                let mut total = 0.0;
-                for edge in edges.clone() {
-                    self.chances[edge] = self.weight(function, block, self.successors[edge]);
-                    total += self.chances[edge];
-                }
-                self.chances[edges.clone()].iter_mut().for_each(|chance| *chance /= total);
-            }
-            for edge in edges {
-                let next = &mut self.blocks[self.successors[edge].index()];
-                if next.position as usize > position {
-                    next.frequency += frequency * self.chances[edge];
-                }
-            }
         }
     }
 }

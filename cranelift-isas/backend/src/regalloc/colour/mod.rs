@@ -1,14 +1,16 @@
 //! Gives each web one register for its whole life, the longest webs first.
 //!
-//! A web that finds none evicts webs that make less use of theirs, or else is split at the borders
-//! of cold code and of loops. What still finds none lives on the stack, and each of its operands
+//! A web that finds none evicts webs that make less use of theirs, or else is [split](split) at the
+//! borders of calls, cold code and loops. What still finds none lives on the stack, and each of its operands
 //! gets a register for the length of one instruction. This ends, since an interval is evicted only
 //! by a denser one, and is split only so many times.
+
+mod split;
 
 use super::numbering::{Numbering, Segment, Split};
 use super::occupancy::{Owners, Timetable};
 use super::out_of_registers;
-use super::ranges::{LiveRanges, Need, Segments, append, covers};
+use super::ranges::{LiveRanges, Need, Segments};
 use super::remat::Recipes;
 use crate::Reason;
 use crate::mir::{Function, PReg, RegSet, Subtarget};
@@ -17,8 +19,6 @@ use smallvec::SmallVec;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-/// The least use for which a register is worth saving and restoring.
-const WORTH_SAVING: f32 = 1.2;
 /// Added to an interval's length, so that very short ones do not count as endlessly dense.
 const LEAST_LENGTH: f32 = 60.0;
 /// The points past which an interval counts as long.
@@ -96,6 +96,8 @@ struct Colourer<'a> {
     queue: BinaryHeap<(u32, Reverse<u32>)>,
     /// Whether to use the registers in turn, which leaves a scheduler free to reorder.
     spreads: bool,
+    /// What it costs to save one more register and restore it, in spills or reloads.
+    saving: f32,
 }
 
 pub(super) fn colour<'a>(
@@ -132,6 +134,12 @@ pub(super) fn colour<'a>(
         latest: vec![None; ranges.webs.len()],
         queue: BinaryHeap::with_capacity(ranges.webs.len()),
         spreads: registers.spreads,
+        saving: match subtarget.machine.frame.pushes[..] {
+            [_, ..] => 0.5,
+            // The user of a reload waits for it, where restores overlap.
+            [] if subtarget.is_exposed => 1.2,
+            [] => 2.0,
+        },
     };
     colourer.run()?;
     let Colouring { remat_costs, intervals, has_own, taken, cheap, order, .. } = colourer.out;
@@ -194,7 +202,7 @@ impl Colourer<'_> {
         }
         while let Some((_, Reverse(id))) = self.queue.pop() {
             let interval = &self.out.intervals[id as usize];
-            let is_operand = interval.kind == Kind::Operand;
+            let (is_operand, weight) = (interval.kind == Kind::Operand, interval.weight);
             if interval.kind == Kind::Part && interval.weight <= interval.border {
                 if !self.split(id, Kind::Part) {
                     self.spill(id);
@@ -202,10 +210,11 @@ impl Colourer<'_> {
                 continue;
             }
             match self.free_register(interval) {
-                Some(preg) if is_operand || self.pays(interval, preg) => self.assign(id, preg),
-                Some(_) => self.spill(id),
+                Some(preg) if is_operand || self.out.cheap.contains(preg) => self.assign(id, preg),
+                Some(preg) => self.save_or_spill(id, preg),
                 None if self.evict_for(id) => {}
                 None if is_operand => return Err(out_of_registers()),
+                None if self.split_at_calls(id, weight) => {}
                 None if self.split(id, Kind::Part) => {}
                 None => self.spill(id),
             }
@@ -346,12 +355,18 @@ impl Colourer<'_> {
         ideal.and_then(among).or_else(|| among(interval.allowed))
     }
 
-    /// Whether a register is worth what it costs to save.
-    fn pays(&self, interval: &Interval, preg: PReg) -> bool {
-        self.out.cheap.contains(preg)
-            || interval.weight > WORTH_SAVING
+    /// Gives an interval a register that the prologue would have to save, unless it does better without.
+    fn save_or_spill(&mut self, id: u32, preg: PReg) {
+        let (numbering, interval) = (self.out.numbering, &self.out.intervals[id as usize]);
+        let (weight, price) = (interval.weight, self.saving * numbering.prologues);
+        let pays = weight > price
             || !self.out.ranges.webs[interval.web as usize].partners.is_empty()
-            || !self.out.numbering.crosses_call(&interval.segments)
+            || !numbering.crosses_call(&interval.segments);
+        match self.split_at_calls(id, price.min(weight)) {
+            true => {}
+            false if pays => self.assign(id, preg),
+            false => self.spill(id),
+        }
     }
 
     fn assign(&mut self, id: u32, preg: PReg) {
@@ -419,84 +434,6 @@ impl Colourer<'_> {
         }
         self.assign(id, preg);
         true
-    }
-
-    /// Replaces an interval by its parts under the next split that gives several, if there is one.
-    fn split(&mut self, id: u32, kind: Kind) -> bool {
-        struct Part {
-            region: u32,
-            segments: Segments,
-            occurrences: SmallVec<[u32; 4]>,
-            split: Split,
-        }
-        let (numbering, interval) = (self.out.numbering, &mut self.out.intervals[id as usize]);
-        while interval.split != Split::None {
-            // By region. After the first, the regions come up in order.
-            let mut parts: SmallVec<[Part; 4]> = SmallVec::new();
-            for &(from, to) in &interval.segments {
-                let (mut block, last) = (numbering.block_at(from), numbering.block_at(to - 1));
-                while block <= last {
-                    let (region, split) = numbering.region(interval.split, block);
-                    let is_alike =
-                        |&next: &usize| numbering.region(interval.split, next).0 == region;
-                    let end = block + (block + 1..=last).take_while(is_alike).count();
-                    let at = parts
-                        .binary_search_by_key(&region, |part| part.region)
-                        .unwrap_or_else(|at| {
-                            let (segments, occurrences) = Default::default();
-                            parts.insert(at, Part { region, segments, occurrences, split });
-                            at
-                        });
-                    let run =
-                        (from.max(numbering.extent(block).0), to.min(numbering.extent(end).1));
-                    append(&mut parts[at].segments, run);
-                    block = end + 1;
-                }
-            }
-            if let [only] = &parts[..] {
-                if std::mem::replace(&mut interval.split, only.split) == Split::EarlyExits {
-                    return false;
-                }
-                continue;
-            }
-            for &index in &interval.occurrences {
-                let group = self.out.ranges.occurrences[index as usize].group;
-                let region = numbering
-                    .region(interval.split, numbering.groups[group as usize].block as usize)
-                    .0;
-                if let Ok(at) = parts.binary_search_by_key(&region, |part| part.region) {
-                    parts[at].occurrences.push(index);
-                }
-            }
-            interval.kind = Kind::Gone;
-            let web = interval.web;
-            for Part { segments, occurrences, split, .. } in parts {
-                let border = self.border(web, &segments);
-                let part = self.add(web, segments, occurrences, kind, split);
-                self.out.intervals[part as usize].border = border;
-                self.enqueue(part);
-            }
-            return true;
-        }
-        false
-    }
-
-    /// How often control enters `segments` from elsewhere in the web.
-    fn border(&self, web: u32, segments: &[Segment]) -> f32 {
-        let (numbering, whole) = (self.out.numbering, &self.out.ranges.webs[web as usize].segments);
-        let mut often = 0.0;
-        for &(from, to) in segments {
-            for block in numbering.blocks_entered((from, to)) {
-                for before in numbering.predecessors(block).iter().map(|&before| before as usize) {
-                    let end = numbering.extent(before).1 - 1;
-                    if !(from..to).contains(&end) && !covers(segments, end) && covers(whole, end) {
-                        let [source, target] = [before, block].map(|it| &numbering.blocks[it]);
-                        often += source.frequency.min(target.frequency);
-                    }
-                }
-            }
-        }
-        often
     }
 
     fn spill(&mut self, id: u32) {
