@@ -56,12 +56,15 @@ pub fn load<'a>(
     for segment in executable.segments() {
         memory.map(segment.address, segment.size, segment.writable);
         memory.map(segment.load_address, segment.bytes.len() as u64, false);
-        memory.write(segment.address, &segment.bytes)?;
-        memory.write(segment.load_address, &segment.bytes)?;
     }
     let stack = executable.symbol("__stack_bottom").zip(executable.symbol("__stack_top"));
     if let Some((bottom, top)) = stack {
         memory.map(bottom, top.saturating_sub(bottom), true);
+    }
+    // Memory that is all mapped before it is touched is adjacent on the host too, which is faster.
+    for segment in executable.segments() {
+        memory.write(segment.address, &segment.bytes)?;
+        memory.write(segment.load_address, &segment.bytes)?;
     }
     let intercepted = |name: &str| name != TRAP_SYMBOL || on_trap == OnTrap::Stop;
     let symbol = |name: &str| executable.symbol(name).filter(|_| intercepted(name));

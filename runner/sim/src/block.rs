@@ -2,7 +2,7 @@
 
 use crate::slots::Slot;
 use crate::timing::{Passage, Timeline};
-use crate::uop::{Rare, Uop};
+use crate::uop::{Code, Rare, Uop};
 use ccgen_model::InstructionId;
 
 /// Where a block starts.
@@ -20,10 +20,32 @@ pub struct Block {
     /// Where control goes if the test fails, and if it holds.
     pub exits: [Exit; 2],
     pub runs: u64,
+    /// The number of runs at which it is hot, for the first time or again.
+    pub due: u64,
+    /// Whether compiled code starts here, for some state of the pipeline.
+    pub is_compiled: bool,
     /// Its cycles as an exposed pipeline counts them, without stalls.
     pub cycles: u64,
     pub instructions: Box<[(u64, InstructionId)]>,
     pub details: Box<Details>,
+}
+
+impl Block {
+    /// The passages that it holds, each with its exit.
+    pub fn passages(&self) -> impl Iterator<Item = (usize, &Passage)> {
+        let of_exit = move |way: usize| {
+            let all = self.details.passages[way].iter().chain([&self.exits[way].passage]);
+            all.filter(|passage| passage.runs > 0).map(move |passage| (way, passage))
+        };
+        (0..2).flat_map(of_exit)
+    }
+}
+
+/// A micro-operation, by the number of its block and its place there.
+#[derive(Clone, Copy)]
+pub struct Position {
+    pub block: usize,
+    pub uop: usize,
 }
 
 /// What a block needs only now and then.
@@ -44,6 +66,8 @@ pub struct Details {
     pub reads: Vec<Slot>,
     /// The slots that it replaces.
     pub writes: Vec<Slot>,
+    /// Whether it will not be translated again.
+    pub is_final: bool,
 }
 
 /// Compares `slots[a]` with `slots[b] + imm`.
@@ -54,6 +78,16 @@ pub struct Test {
     pub a: Slot,
     pub b: Slot,
     pub imm: u64,
+}
+
+impl Test {
+    pub fn code(&self) -> Code {
+        match self.comparison {
+            Comparison::Eq => Code::Eq,
+            Comparison::ULt => Code::ULt,
+            Comparison::SLt => Code::SLt,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]

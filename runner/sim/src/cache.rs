@@ -1,6 +1,7 @@
 //! The blocks translated so far, and how often each ran.
 
 use crate::block::{Block, Entry};
+use crate::execute::HOT;
 use crate::slots::{Layout, Slot, ZERO};
 use crate::timing::Timer;
 use crate::translate::{Processor, Request};
@@ -19,6 +20,8 @@ pub struct Cache<'a> {
     pub chained: FxHashMap<Entry, usize>,
     single_bundles: FxHashMap<Entry, usize>,
     pub breakpoints: Vec<u64>,
+    /// The runs after which a new block is hot.
+    pub patience: u64,
     /// The counts that no block holds.
     retired: FxHashMap<(u64, InstructionId), u64>,
 }
@@ -26,7 +29,16 @@ pub struct Cache<'a> {
 impl<'a> Cache<'a> {
     pub fn new(processor: Processor<'a>) -> Self {
         let (layout, blocks, chained, single_bundles, breakpoints, retired) = Default::default();
-        Self { processor, layout, blocks, chained, single_bundles, breakpoints, retired }
+        Self {
+            processor,
+            layout,
+            blocks,
+            chained,
+            single_bundles,
+            breakpoints,
+            patience: HOT,
+            retired,
+        }
     }
 
     /// Adds a block that is not remembered; [`Self::discard_last`] removes it.
@@ -54,19 +66,31 @@ impl<'a> Cache<'a> {
         }
         let number = self.translate(memory, entry, one_bundle)?;
         if one_bundle { &mut self.single_bundles } else { &mut self.chained }.insert(entry, number);
+        self.blocks[number].due = self.patience;
         Ok(number)
     }
 
     /// Translates a block again without the results that its successors never read, such as flags.
-    pub fn improve(&mut self, memory: &mut Memory, timer: &mut Timer, number: usize) {
+    pub fn improve(&mut self, memory: &mut Memory, number: usize) {
+        if std::mem::replace(&mut self.blocks[number].details.is_final, true) {
+            return;
+        }
         let mut dead = self.blocks[number].details.writes.clone();
         dead.retain(|&slot| self.is_dead_after(memory, number, slot));
         let entry = self.blocks[number].details.entry;
         let request =
             Request { entry, one_bundle: false, breakpoints: &self.breakpoints, dead: &dead };
-        if let Ok(better) = self.processor.translate(memory, &mut self.layout, &request) {
-            timer.settle(&mut self.blocks[number]);
-            self.blocks[number] = Block { runs: self.blocks[number].runs, ..better };
+        if !dead.is_empty()
+            && let Ok(better) = self.processor.translate(memory, &mut self.layout, &request)
+        {
+            let block = &mut self.blocks[number];
+            (block.uops, block.test) = (better.uops, better.test);
+            for (exit, better) in block.exits.iter_mut().zip(better.exits) {
+                exit.base = better.base;
+            }
+            let (details, better) = (&mut block.details, *better.details);
+            (details.rare, details.sources, details.reads) =
+                (better.rare, better.sources, better.reads);
         }
     }
 

@@ -1,14 +1,15 @@
-//! The inner loop.
+//! The interpreter.
 
-use crate::block::{Block, Comparison, Entry, NO_BLOCK};
+use crate::block::{Block, Comparison, Entry, NO_BLOCK, Position};
+use crate::in_flight::InFlight;
 use crate::slots::{Slot, Slots};
 use crate::timing::{Timer, Variation};
 use crate::translate::MOST_INSTRUCTIONS;
-use crate::uop::{Access, Code, Place, Rare, Uop};
+use crate::uop::{Code, Rare, Uop};
 use crate::{Cause, Memory};
 use ccgen_model::Isa;
 
-/// A block that has run this often is worth translating again with more care.
+/// A block that has run this often is worth translating again with more care, and compiling.
 pub const HOT: u64 = 2000;
 
 /// The state that a program changes, but for the slots: apart, their address stays in a register.
@@ -19,16 +20,8 @@ pub struct Core<'a> {
     /// The cycle in which the current block started, as an exposed pipeline counts: without stalls.
     pub cycles: u64,
     pub timer: Timer<'a>,
-    pub in_flight: Vec<InFlight>,
+    pub in_flight: InFlight,
     address_mask: u64,
-}
-
-/// A result that may not be read before cycle `arrives`.
-pub struct InFlight {
-    place: Place,
-    address: u64,
-    arrives: u64,
-    writer: u64,
 }
 
 /// How far a block got.
@@ -52,26 +45,26 @@ impl<'a> Core<'a> {
             instructions: 0,
             cycles: 0,
             timer: Timer::new(&isa.pipeline),
-            in_flight: Vec::new(),
+            in_flight: InFlight::default(),
             address_mask: ccgen_model::mask(isa.address_width) as u64,
         }
     }
 
-    /// Runs block `first`, and goes on while the next one is known, not newly hot, and cannot
-    /// take the count of instructions past `limit`.
+    /// Runs a block from `start`. Unless it has become hot, goes on while the next one is known,
+    /// is not compiled, and cannot take the count of instructions past `limit`.
     pub fn run_chain(
         &mut self,
         slots: &mut Slots,
         blocks: &mut [Block],
-        first: usize,
+        start: Position,
         limit: u64,
         find: impl Fn(Entry) -> Option<usize>,
     ) -> Reached {
         let limit = limit.saturating_sub(MOST_INSTRUCTIONS as u64);
-        let mut number = first;
+        let Position { block: mut number, uop: mut first } = start;
         loop {
             let block = &mut blocks[number];
-            if let Err(interrupted) = self.run_uops(slots, block) {
+            if let Err(interrupted) = self.run_uops(slots, block, first) {
                 return Reached { block: number, outcome: Err(interrupted) };
             }
             block.runs += 1;
@@ -98,24 +91,33 @@ impl<'a> Core<'a> {
                 let entry = Entry { pc, jumps_due: block.details.jumps_due };
                 exit.last = (pc, find(entry).unwrap_or(NO_BLOCK));
             }
-            let (next, is_hot) = (exit.last.1, block.runs == HOT);
+            let (next, mut stops) = (exit.last.1, block.runs == block.due);
             if exit.passage.before == self.timer.state {
                 exit.passage.runs += 1;
                 self.timer.state = exit.passage.after;
             } else {
-                self.timer.pass(blocks, number, holds.into());
+                self.timer.pass(block, holds.into());
+                stops |= self.timer.is_full();
             }
-            if next == NO_BLOCK || self.instructions >= limit || is_hot {
+            if stops
+                || self.instructions >= limit
+                || blocks.get(next).is_none_or(|it| it.is_compiled)
+            {
                 let entry = Entry { pc, jumps_due: blocks[number].details.jumps_due };
                 return Reached { block: number, outcome: Ok(entry) };
             }
-            number = next;
+            (number, first) = (next, 0);
         }
     }
 
     #[inline(always)]
-    fn run_uops(&mut self, slots: &mut Slots, block: &Block) -> Result<(), Interrupted> {
-        let mut uops = block.uops.iter();
+    fn run_uops(
+        &mut self,
+        slots: &mut Slots,
+        block: &Block,
+        first: usize,
+    ) -> Result<(), Interrupted> {
+        let mut uops = block.uops[first..].iter();
         while let Some(uop) = uops.next() {
             let a = slots[usize::from(uop.a)];
             let b = slots[usize::from(uop.b)];
@@ -229,8 +231,7 @@ impl<'a> Core<'a> {
         uop: &Uop,
         uops_left: usize,
     ) -> Result<u64, Box<Cause>> {
-        let operands = [uop.a, uop.b, uop.imm as Slot, (uop.imm >> 16) as Slot];
-        let operands @ [guard, address, ..] = operands.map(|slot| slots[usize::from(slot)]);
+        let operands @ [guard, address, ..] = uop.reads().map(|slot| slots[usize::from(slot)]);
         match block.details.rare[uop.mask as usize] {
             Rare::Compute(reference) => return Ok(reference.compute(operands)),
             _ if guard == 0 => {}
@@ -243,36 +244,15 @@ impl<'a> Core<'a> {
                 let cycles = (operands[1] as u32).into();
                 self.timer.variations.push(Variation::Takes { issue, cycles });
             }
-            Rare::Promise(Access { place, cycle }) => {
+            Rare::Promise(access) => {
                 let writer = block.instructions[source(block, uops_left)].0;
-                self.in_flight.retain(|result| result.arrives > self.cycles);
-                let arrives = self.cycles + cycle;
-                self.in_flight.push(InFlight { place, address, arrives, writer });
+                self.in_flight.promise(self.cycles, access, address, writer);
             }
-            Rare::Await { access, writing } => self.check_arrived(access, address, writing)?,
+            Rare::Await { access, writing } => {
+                self.in_flight.check(self.isa, self.cycles, access, address, writing)?;
+            }
         }
         Ok(0)
-    }
-
-    fn check_arrived(&self, access: Access, address: u64, writing: bool) -> Result<(), Cause> {
-        let now = self.cycles + access.cycle;
-        let overlaps = |result: &InFlight| match (result.place, access.place) {
-            (Place::Memory(stored), Place::Memory(loaded)) => {
-                address.wrapping_sub(result.address) < stored.into()
-                    || result.address.wrapping_sub(address) < loaded.into()
-            }
-            (one, other) => one == other,
-        };
-        let late = self.in_flight.iter().find(|result| result.arrives > now && overlaps(result));
-        let Some(&InFlight { writer, arrives, .. }) = late else { return Ok(()) };
-        let place = match access.place {
-            Place::Register(register) => format!("`{}`", self.isa.register_name(register)),
-            Place::Memory(_) => format!("the memory at {address:#x}"),
-        };
-        Err(match writing {
-            true => Cause::WritesCollide { place, writer },
-            false => Cause::ReadTooEarly { place, writer, cycles: arrives - now },
-        })
     }
 }
 

@@ -2,13 +2,15 @@
 //!
 //! A block of instructions is translated once: fields become constants, what remains of each
 //! behaviour becomes a few micro-operations on 64-bit slots, and results that nothing reads are
-//! dropped. [`Simulator`] is the bare processor; [`Process`] adds a program's arguments and host
-//! calls.
+//! dropped. These are interpreted, and compiled for the host once they are hot. [`Simulator`] is the
+//! bare processor; [`Process`] adds a program's arguments and host calls.
 
 mod block;
 mod cache;
 mod execute;
 mod fault;
+mod in_flight;
+mod jit;
 mod memory;
 mod process;
 mod simulator;
@@ -19,6 +21,7 @@ mod uop;
 mod wasi;
 
 pub use fault::{Cause, Fault};
+pub use jit::Compiling;
 pub use memory::Memory;
 pub use process::*;
 pub use simulator::{Counts, Simulator, Stop};

@@ -1,20 +1,36 @@
 //! Sparse memory: a page costs nothing until it is touched.
 
 use crate::Cause;
-use rustc_hash::FxHashMap;
+use memmap2::MmapMut;
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 pub(crate) const PAGE: u64 = 4096;
 const RECENT_PAGES: usize = 1024;
 const MOST_GIB: usize = 8;
+/// A span lies within an aligned run of so many pages, which is 256 MiB.
+const SPAN_PAGES: u64 = 1 << 16;
+/// Once spans add up to this many pages, which is 4 GiB, each new one is a single page. So a
+/// program may be scattered over a 64-bit address space and stay within [`MOST_GIB`].
+const GENEROUS_PAGES: u64 = 1 << 20;
 
 /// The memory of a [`Simulator`](crate::Simulator). It is mapped in pages of 4 KiB.
 pub struct Memory {
     regions: Vec<Region>,
-    /// Where in `bytes` each touched page is.
-    pages: FxHashMap<u64, usize>,
-    bytes: Vec<u8>,
+    /// Runs of pages that are also adjacent on the host, which backs a page when it is touched.
+    /// Compiled code points into them, so none moves or goes away.
+    spans: Vec<MmapMut>,
+    /// The place in `spans` of each, by its first page.
+    starts: BTreeMap<u64, usize>,
+    reserved_pages: u64,
     recent: Box<[Recent; RECENT_PAGES]>,
+}
+
+/// Addresses that a program may all use in one way, and the host's address of the first.
+pub(crate) struct Window {
+    pub first: u64,
+    pub last: u64,
+    pub host: usize,
 }
 
 struct Region {
@@ -27,16 +43,18 @@ struct Region {
 struct Recent {
     readable: u64,
     writable: u64,
-    start: usize,
+    span: u32,
+    start: u32,
 }
 
 const NO_PAGE: u64 = u64::MAX;
 
 impl Default for Memory {
     fn default() -> Self {
-        let none = Recent { readable: NO_PAGE, writable: NO_PAGE, start: 0 };
+        let none = Recent { readable: NO_PAGE, writable: NO_PAGE, span: 0, start: 0 };
         let recent = Box::new([none; RECENT_PAGES]);
-        Self { regions: Vec::new(), pages: FxHashMap::default(), bytes: Vec::new(), recent }
+        let (regions, spans, starts) = Default::default();
+        Self { regions, spans, starts, reserved_pages: 0, recent }
     }
 }
 
@@ -99,7 +117,8 @@ impl Memory {
         if recent.readable != address.wrapping_add(N as u64 - 1) / PAGE {
             return None;
         }
-        self.bytes.get(recent.start + (address % PAGE) as usize..)?.first_chunk()
+        let span = self.spans.get(recent.span as usize)?;
+        span.get(recent.start as usize + (address % PAGE) as usize..)?.first_chunk()
     }
 
     /// The same, if the program may write them.
@@ -109,7 +128,8 @@ impl Memory {
         if recent.writable != address.wrapping_add(N as u64 - 1) / PAGE {
             return None;
         }
-        self.bytes.get_mut(recent.start + (address % PAGE) as usize..)?.first_chunk_mut()
+        let span = self.spans.get_mut(recent.span as usize)?;
+        span.get_mut(recent.start as usize + (address % PAGE) as usize..)?.first_chunk_mut()
     }
 
     /// Writes at most a page, as the program does.
@@ -125,34 +145,83 @@ impl Memory {
     /// Up to `most` bytes from `address`, as far as the end of its page.
     fn piece(&mut self, address: u64, most: usize) -> Result<&mut [u8], Cause> {
         let offset = (address % PAGE) as usize;
-        let start = self.page(address)?.start + offset;
-        Ok(&mut self.bytes[start..start + most.min(PAGE as usize - offset)])
+        let Recent { span, start, .. } = self.page(address)?;
+        let bytes = &mut self.spans[span as usize][start as usize + offset..];
+        Ok(&mut bytes[..most.min(PAGE as usize - offset)])
+    }
+
+    /// The largest window round `address`, if that has been touched and may be read, or written.
+    pub(crate) fn window(&mut self, address: u64, writable: bool) -> Option<Window> {
+        let (start, span) = self.span_at(address / PAGE)?;
+        let mut pages = start..=start + self.pages_of(span) - 1;
+        if writable {
+            let allowed = self.mapped_round(address / PAGE, true)?;
+            pages = start.max(*allowed.start())..=*pages.end().min(allowed.end());
+        }
+        let bytes = &mut self.spans[span][((pages.start() - start) * PAGE) as usize..];
+        let host = bytes.as_mut_ptr().expose_provenance();
+        Some(Window { first: pages.start() * PAGE, last: pages.end() * PAGE + (PAGE - 1), host })
+    }
+
+    /// The longest run of pages that holds `page` and is mapped, or mapped as writable.
+    fn mapped_round(&self, page: u64, writable: bool) -> Option<RangeInclusive<u64>> {
+        let holding = |page: u64| {
+            let regions = self.regions.iter().filter(|region| region.writable || !writable);
+            regions.map(|region| &region.pages).find(|pages| pages.contains(&page))
+        };
+        let (mut first, mut last) = holding(page)?.clone().into_inner();
+        while let Some(below) = first.checked_sub(1).and_then(holding) {
+            first = *below.start();
+        }
+        while let Some(above) = holding(last + 1) {
+            last = *above.end();
+        }
+        Some(first..=last)
+    }
+
+    fn pages_of(&self, span: usize) -> u64 {
+        self.spans[span].len() as u64 / PAGE
+    }
+
+    /// The first page and the number of the span that holds `page`.
+    fn span_at(&self, page: u64) -> Option<(u64, usize)> {
+        let (&start, &span) = self.starts.range(..=page).next_back()?;
+        (page - start < self.pages_of(span)).then_some((start, span))
     }
 
     fn page(&mut self, address: u64) -> Result<Recent, Cause> {
         let page = address / PAGE;
         let place = page as usize % RECENT_PAGES;
         if self.recent[place].readable != page {
-            let start = match self.pages.get(&page) {
-                Some(&start) => start,
-                None => self.allocate(address)?,
-            };
+            let (first, span) = self.span_at(page).map_or_else(|| self.allocate(address), Ok)?;
             let writable = if self.is_writable(address) { page } else { NO_PAGE };
-            self.recent[place] = Recent { readable: page, writable, start };
+            let start = ((page - first) * PAGE) as u32;
+            self.recent[place] = Recent { readable: page, writable, span: span as u32, start };
         }
         Ok(self.recent[place])
     }
 
-    fn allocate(&mut self, address: u64) -> Result<usize, Cause> {
-        if !self.regions.iter().any(|region| region.pages.contains(&(address / PAGE))) {
-            return Err(Cause::Unmapped(address));
-        }
-        let start = self.bytes.len();
-        if start >> 30 >= MOST_GIB || self.bytes.try_reserve(PAGE as usize).is_err() {
+    fn allocate(&mut self, address: u64) -> Result<(u64, usize), Cause> {
+        let page = address / PAGE;
+        let mapped = self.mapped_round(page, false).ok_or(Cause::Unmapped(address))?;
+        if (self.reserved_pages * PAGE) >> 30 >= MOST_GIB as u64 {
             return Err(Cause::OutOfMemory(MOST_GIB));
         }
-        self.bytes.resize(start + PAGE as usize, 0);
-        self.pages.insert(address / PAGE, start);
-        Ok(start)
+        let below = self.starts.range(..page).next_back().map(|(at, &it)| at + self.pages_of(it));
+        let above = self.starts.range(page..).next().map(|(at, _)| at - 1);
+        let free = below.unwrap_or(0).max(*mapped.start())..=above.unwrap_or(!0).min(*mapped.end());
+        let largest = if self.reserved_pages < GENEROUS_PAGES { SPAN_PAGES } else { 1 };
+        // A host that limits its address space may have room for the page alone.
+        let reserve = |size: u64| {
+            let (first, last) =
+                (*free.start().max(&(page & !(size - 1))), *free.end().min(&(page | (size - 1))));
+            Some((first, MmapMut::map_anon(((last - first + 1) * PAGE) as usize).ok()?))
+        };
+        let (first, bytes) =
+            reserve(largest).or_else(|| reserve(1)).ok_or(Cause::OutOfMemory(MOST_GIB))?;
+        self.reserved_pages += bytes.len() as u64 / PAGE;
+        self.starts.insert(first, self.spans.len());
+        self.spans.push(bytes);
+        Ok((first, self.spans.len() - 1))
     }
 }

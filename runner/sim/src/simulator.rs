@@ -1,8 +1,9 @@
 //! A processor and its memory.
 
-use crate::block::Entry;
+use crate::block::{Entry, Position};
 use crate::cache::Cache;
 use crate::execute::{Core, HOT, Interrupted, Reached};
+use crate::jit::{Compiling, Jit, Left};
 use crate::slots::{Slots, State};
 use crate::translate::{MOST_INSTRUCTIONS, Processor};
 use crate::{Cause, Cost, Fault, Memory};
@@ -15,6 +16,7 @@ pub struct Simulator<'a> {
     core: Core<'a>,
     slots: Box<Slots>,
     cache: Cache<'a>,
+    jit: Jit,
     next: Entry,
     came_from: Option<u64>,
 }
@@ -48,6 +50,7 @@ impl<'a> Simulator<'a> {
             core: Core::new(isa),
             slots: vec![0; size_of::<Slots>() / 8].try_into().expect("the length is the array's"),
             cache: Cache::new(Processor::new(isa)),
+            jit: Jit::new(),
             next: Entry::default(),
             came_from: None,
         }
@@ -95,7 +98,7 @@ impl<'a> Simulator<'a> {
 
     /// The memory. Code that was translated is forgotten, since it may be about to change.
     pub fn memory_mut(&mut self) -> &mut Memory {
-        self.cache.clear(&mut self.core.timer);
+        self.forget_code();
         &mut self.core.memory
     }
 
@@ -106,8 +109,20 @@ impl<'a> Simulator<'a> {
 
     /// Sets the addresses before which [`Self::run`] stops.
     pub fn set_breakpoints(&mut self, addresses: Vec<u64>) {
-        self.cache.clear(&mut self.core.timer);
+        self.forget_code();
         self.cache.breakpoints = addresses;
+    }
+
+    /// Says when code is compiled for the host.
+    pub fn set_compiling(&mut self, compiling: Compiling) {
+        self.forget_code();
+        self.jit.compiling = compiling;
+        self.cache.patience = self.jit.patience();
+    }
+
+    fn forget_code(&mut self) {
+        self.jit.clear(&mut self.cache, &mut self.core);
+        self.cache.clear(&mut self.core.timer);
     }
 
     /// The instructions that issue next, with their addresses: one, or a bundle.
@@ -121,10 +136,10 @@ impl<'a> Simulator<'a> {
         let memory = &mut self.core.memory;
         if !memory.is_writable(self.next.pc) {
             let block = self.cache.block(memory, self.next, true)?;
-            return self.run_chain(block, 0).map(drop);
+            return self.run_chain(Position { block, uop: 0 }, 0).map(drop);
         }
         let block = self.cache.translate(memory, self.next, true)?;
-        let outcome = self.run_chain(block, 0);
+        let outcome = self.run_chain(Position { block, uop: 0 }, 0);
         self.cache.discard_last(&mut self.core.timer);
         outcome.map(drop)
     }
@@ -132,31 +147,68 @@ impl<'a> Simulator<'a> {
     /// Runs to a breakpoint, or until `limit` instructions have been executed in all.
     pub fn run(&mut self, limit: u64) -> Result<Stop, Fault> {
         loop {
-            if self.cache.breakpoints.contains(&self.next.pc) {
+            // A block that is known is neither at a breakpoint nor in writable memory.
+            let known = self.cache.chained.get(&self.next).copied();
+            if known.is_none() && self.cache.breakpoints.contains(&self.next.pc) {
                 return Ok(Stop::Breakpoint);
             }
             let left = limit.saturating_sub(self.core.instructions);
-            if left == 0 {
-                return Ok(Stop::Limit);
-            }
-            if left <= MOST_INSTRUCTIONS as u64 || self.core.memory.is_writable(self.next.pc) {
-                self.step()?;
-                continue;
-            }
-            let first = self.cache.block(&mut self.core.memory, self.next, false)?;
-            let last = self.run_chain(first, limit)?;
-            if self.cache.blocks[last].runs == HOT {
-                self.cache.improve(&mut self.core.memory, &mut self.core.timer, last);
+            match known {
+                _ if left == 0 => return Ok(Stop::Limit),
+                _ if left <= MOST_INSTRUCTIONS as u64 => self.step()?,
+                Some(block) => self.run_from(block, limit)?,
+                None if self.core.memory.is_writable(self.next.pc) => self.step()?,
+                None => {
+                    let block = self.cache.block(&mut self.core.memory, self.next, false)?;
+                    self.run_from(block, limit)?;
+                }
             }
         }
     }
 
-    /// Returns the last block that ran.
-    fn run_chain(&mut self, first: usize, limit: u64) -> Result<usize, Fault> {
+    /// Runs the next block and some that follow it, compiled or not.
+    fn run_from(&mut self, block: usize, limit: u64) -> Result<(), Fault> {
+        let Self { core, slots, cache, jit, .. } = self;
+        let is_compiled = cache.blocks[block].is_compiled;
+        let start =
+            match is_compiled.then(|| jit.run(self.next, limit, cache, core, slots)).flatten() {
+                None => Position { block, uop: 0 },
+                Some(Left::Within(position)) => position,
+                Some(Left::Before { next, from }) => {
+                    self.next = next;
+                    self.came_from = cache.blocks[from].instructions.last().map(|last| last.0);
+                    if jit.is_scattered() {
+                        jit.compile(cache, core);
+                    }
+                    return Ok(());
+                }
+            };
+        let last = self.run_chain(start, limit)?;
+        let block = &mut self.cache.blocks[last];
+        if block.runs >= block.due {
+            block.due = block.runs + self.cache.patience;
+            let varies = block.details.timeline.varies;
+            if block.runs >= HOT {
+                self.cache.improve(&mut self.core.memory, last);
+            }
+            // Cycles that depend on values are counted only by the interpreter.
+            if !varies {
+                self.jit.compile(&mut self.cache, &mut self.core);
+            }
+        }
+        Ok(())
+    }
+
+    /// Interprets from `start`, and returns the last block that ran.
+    fn run_chain(&mut self, start: Position, limit: u64) -> Result<usize, Fault> {
+        if self.core.timer.is_full() {
+            self.jit.clear(&mut self.cache, &mut self.core);
+            self.core.timer.forget_states(&mut self.cache.blocks);
+        }
         let Cache { blocks, chained, .. } = &mut self.cache;
         let find = |entry| chained.get(&entry).copied();
         let Reached { block, outcome } =
-            self.core.run_chain(&mut self.slots, blocks, first, limit, find);
+            self.core.run_chain(&mut self.slots, blocks, start, limit, find);
         match outcome {
             Ok(next) => {
                 self.next = next;
@@ -179,15 +231,26 @@ impl<'a> Simulator<'a> {
         self.core.instructions
     }
 
+    /// How many of those ran as code for the host.
+    pub fn compiled_instructions(&self) -> u64 {
+        self.jit.instructions
+    }
+
     /// What has been executed so far.
     pub fn counts(&self) -> Counts {
         let mut runs: Vec<_> = self.cache.runs().collect();
+        let mut costs = self.core.timer.costs(&self.cache.blocks);
+        for (version, exit, times) in self.jit.edges() {
+            let block = &self.cache.blocks[version.block];
+            runs.extend(block.instructions.iter().map(|&instruction| (instruction, times)));
+            self.core.timer.add_runs(block, exit, version.state, times, &mut costs);
+        }
         runs.sort_unstable();
         let total = |same: &[((u64, InstructionId), u64)]| {
             (same[0].0.0, same[0].0.1, same.iter().map(|run| run.1).sum())
         };
         let by_address = runs.chunk_by(|a, b| a.0 == b.0).map(total).collect();
-        let mut costs = Vec::from_iter(self.core.timer.costs(&self.cache.blocks));
+        let mut costs = Vec::from_iter(costs);
         costs.sort_unstable_by_key(|it| it.0);
         let cycles = costs.iter().map(|it| it.1).sum::<Cost>().cycles;
         Counts { instructions: self.core.instructions, cycles, by_address, costs }

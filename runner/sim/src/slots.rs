@@ -37,6 +37,10 @@ impl Layout {
         self.slots.get(&state).copied()
     }
 
+    pub fn all(&self) -> impl Iterator<Item = (State, Slot)> {
+        self.slots.iter().map(|(&state, &slot)| (state, slot))
+    }
+
     pub fn slot(&mut self, state: State) -> Result<Slot, Cause> {
         if let Some(slot) = self.find(state) {
             return Ok(slot);

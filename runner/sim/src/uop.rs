@@ -1,6 +1,6 @@
 //! Micro-operations. A value always has zeros above its width.
 
-use crate::slots::Slot;
+use crate::slots::{Slot, ZERO};
 use ccgen_model::{BinaryOp, FloatOp, Register, UnaryOp, evaluate_float};
 
 /// Most compute `slots[d] = (slots[a] op (slots[b] + imm)) & mask`. With a zero slot for `b`, one
@@ -75,6 +75,16 @@ impl Uop {
     pub fn shifted(&self, b: u64) -> u64 {
         b.rotate_right(self.extra.into()) & self.imm
     }
+
+    /// The slots that it reads, and [`ZERO`] for the rest.
+    pub fn reads(&self) -> [Slot; 4] {
+        match self.code {
+            Code::Select | Code::Rare => {
+                [self.a, self.b, self.imm as Slot, (self.imm >> 16) as Slot]
+            }
+            _ => [self.a, self.b, ZERO, ZERO],
+        }
+    }
 }
 
 impl Code {
@@ -86,6 +96,23 @@ impl Code {
             Self::And => Self::AndShifted,
             Self::Or => Self::OrShifted,
             Self::Xor => Self::XorShifted,
+            _ => return None,
+        })
+    }
+
+    /// The code that does the same to an operand that is already shifted.
+    pub fn without_shift(self) -> Option<Self> {
+        let plain = [Self::Add, Self::Sub, Self::And, Self::Or, Self::Xor];
+        plain.into_iter().find(|code| code.with_shift() == Some(self))
+    }
+
+    /// The size of a load or a store.
+    pub fn bytes(self) -> Option<u8> {
+        Some(match self {
+            Self::Load8 | Self::LoadSigned8 | Self::Store8 => 1,
+            Self::Load16 | Self::LoadSigned16 | Self::Store16 => 2,
+            Self::Load32 | Self::LoadSigned32 | Self::Store32 => 4,
+            Self::Load64 | Self::Store64 => 8,
             _ => return None,
         })
     }

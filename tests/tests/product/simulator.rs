@@ -1,8 +1,14 @@
-//! What stops the simulator, and how it counts an exposed pipeline's cycles.
+//! What stops the simulator, how it counts an exposed pipeline's cycles, and that its JIT changes neither.
 
+use ccgen::build::{Build, Purpose};
+use ccgen::input::Input as File;
+use ccgen::program::{Runnable, WithoutMain};
+use ccgen::simulate::{self, OnTrap};
+use ccgen::target::Target;
 use ccgen_link::{Format, Input, LinkOptions};
-use ccgen_sim::{Cause, Simulator, Stop};
+use ccgen_sim::{Cause, Compiling, Host, Simulator, Stop};
 use ccgen_tests::targets::model;
+use ccgen_tests::{Folder, Run, programs, tool};
 
 /// The cycles that `body` takes, or its fault. Whole blocks and single steps must agree.
 fn cycles(target: &str, body: &str) -> Result<u64, Cause> {
@@ -106,4 +112,55 @@ fn bad_accesses_and_instructions_are_faults() {
     };
     assert_eq!(load(2), Ok(3));
     assert!(matches!(load(1), Err(Cause::Misaligned { alignment: 2, .. })));
+}
+
+#[test]
+fn compiled_programs_print_and_count_what_interpreted_ones_do() {
+    let Some(_) = tool(programs::CLANG) else { return };
+    let file = File::read(&programs::benchmark("interpreter", None, "-O3").unwrap()).unwrap();
+    for name in ccgen_isa_specs::targets().map(|target| target.name) {
+        let (target, settings) = (&Target::load(name, None).unwrap(), &Default::default());
+        let build = Build { target, settings, purpose: Purpose::Simulation };
+        let program = Runnable::build(build, file.clone(), None, WithoutMain::Refuse).unwrap();
+        let [interpreted, compiled] = [Compiling::Never, Compiling::After(400)].map(|compiling| {
+            let (mut printed, stdin, stderr) =
+                (Vec::new(), &mut std::io::empty(), &mut std::io::sink());
+            let (arguments, environment) = Default::default();
+            let host = Host { arguments, environment, stdin, stdout: &mut printed, stderr };
+            let mut process =
+                simulate::load(target, &program.executable, host, OnTrap::Stop).unwrap();
+            process.simulator().set_compiling(compiling);
+            let ending = format!("{:?}", process.run(u64::MAX, None));
+            let (counts, compiled) =
+                (process.simulator().counts(), process.simulator().compiled_instructions());
+            drop(process);
+            ((ending, printed, counts), compiled)
+        });
+        assert!(interpreted.0 == compiled.0, "{name}");
+        assert_eq!((compiled.0.0.as_str(), interpreted.1), ("Exit(0)", 0));
+        let has_jit = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
+        assert!(!has_jit || compiled.1 > compiled.0.2.instructions / 4, "{name}: {}", compiled.1);
+    }
+}
+
+#[test]
+fn a_long_run_ends_alike_with_and_without_the_jit() {
+    let walk = r#"(module (memory 64) (func (export "_start") (local $at i32)
+        (loop $next
+          (i32.store8 (local.get $at) (i32.add (i32.load (local.get $at)) (local.get $at)))
+          (local.set $at (i32.add (local.get $at) (i32.const 3)))
+          (br $next))))"#;
+    let folder = Folder::with(&[("walk.wat", walk)]);
+    for (options, ending) in [
+        ("", "out of bounds"),
+        ("--memory flat --max-memory 4M", "there is no memory at"),
+        ("--max-steps 5000001", "5000001"),
+    ] {
+        let [interpreted, compiled] = ["--no-jit", ""].map(|way| {
+            let line = format!("run --isa rv32im walk.wat --stats {options} {way}");
+            Run::of(&mut folder.ccgen(&line)).stderr
+        });
+        assert!(compiled.contains(ending), "{compiled}");
+        assert_eq!(interpreted, compiled);
+    }
 }

@@ -11,7 +11,7 @@ use ccgen_debug::gdb;
 use ccgen_debug::profile::HOST;
 use ccgen_model::{Decoded, Isa};
 use ccgen_object::Executable;
-use ccgen_sim::{Ending, Process};
+use ccgen_sim::{Compiling, Ending, Process};
 use std::collections::BTreeMap;
 use std::io::{BufWriter, IsTerminal, Write};
 use std::net::{Ipv4Addr, TcpListener};
@@ -34,6 +34,9 @@ pub struct Args {
     /// Show each instruction on standard error
     #[arg(long)]
     trace: bool,
+    /// Only interpret, and compile nothing for the host
+    #[arg(long)]
+    no_jit: bool,
     /// Write the counts as JSON
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
@@ -54,6 +57,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         std::io::stdout().is_terminal(),
         std::io::stderr().is_terminal(),
     ]);
+    if args.no_jit {
+        process.simulator().set_compiling(Compiling::Never);
+    }
     let (isa, limit) = (target.backend.description(), args.launch.limit());
     let ending = match args.gdb {
         Some(port) => debug(&mut process, target, executable, limit, port)?,

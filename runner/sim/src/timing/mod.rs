@@ -161,16 +161,32 @@ impl<'a> Timer<'a> {
         self.enter(board);
     }
 
+    /// Whether it is time for [`Self::forget_states`].
+    pub fn is_full(&self) -> bool {
+        self.states.len() >= MOST_STATES
+    }
+
+    /// Numbers the states anew. Nothing but `blocks` may hold a number.
+    pub fn forget_states(&mut self, blocks: &mut [Block]) {
+        blocks.iter_mut().for_each(|block| self.settle(block));
+        let board = self.states.swap_remove(self.state as usize);
+        (self.states, self.numbers) = Default::default();
+        self.enter(board);
+    }
+
+    /// The state in which a block that does not vary leaves the pipeline.
+    pub fn after(&mut self, block: &Block, exit: usize, before: u32) -> u32 {
+        let current = std::mem::replace(&mut self.state, before);
+        let mut board = self.states[before as usize].clone();
+        Run::whole(block, exit).play(self.pipeline, &mut board, 0, &mut Costs::default());
+        self.enter(board);
+        std::mem::replace(&mut self.state, current)
+    }
+
     /// Counts a run to an exit whose latest passage started from another state.
     #[inline(never)]
-    pub fn pass(&mut self, blocks: &mut [Block], number: usize, exit: usize) {
-        if self.states.len() >= MOST_STATES {
-            blocks.iter_mut().for_each(|block| self.settle(block));
-            let board = self.states.swap_remove(self.state as usize);
-            (self.states, self.numbers) = Default::default();
-            self.enter(board);
-        }
-        let (block, before) = (&mut blocks[number], self.state);
+    pub fn pass(&mut self, block: &mut Block, exit: usize) {
+        let before = self.state;
         if block.details.timeline.varies {
             return self.step(Run::whole(block, exit), 1);
         }
@@ -196,21 +212,24 @@ impl<'a> Timer<'a> {
         self.step(Run { completed, jumps: false, ..Run::whole(block, 0) }, 1);
     }
 
-    fn add_passages(&self, block: &Block, costs: &mut Costs) {
-        for (exit, earlier) in block.details.passages.iter().enumerate() {
-            let all = earlier.iter().chain([&block.exits[exit].passage]);
-            for passage in all.filter(|it| it.runs > 0) {
-                let mut board = self.states[passage.before as usize].clone();
-                Run::whole(block, exit).play(self.pipeline, &mut board, passage.runs, costs);
-            }
-        }
+    /// Adds to `costs` the runs of a block from a state to an exit.
+    pub fn add_runs(&self, block: &Block, exit: usize, before: u32, runs: u64, costs: &mut Costs) {
+        let mut board = self.states[before as usize].clone();
+        Run::whole(block, exit).play(self.pipeline, &mut board, runs, costs);
+    }
+
+    /// Takes over such runs, which have been counted elsewhere.
+    pub fn charge(&mut self, block: &Block, exit: usize, before: u32, runs: u64) {
+        let mut settled = std::mem::take(&mut self.settled);
+        self.add_runs(block, exit, before, runs, &mut settled);
+        self.settled = settled;
     }
 
     /// Takes over the cycles that a block holds.
     pub fn settle(&mut self, block: &mut Block) {
-        let mut settled = std::mem::take(&mut self.settled);
-        self.add_passages(block, &mut settled);
-        self.settled = settled;
+        for (exit, passage) in block.passages() {
+            self.charge(block, exit, passage.before, passage.runs);
+        }
         block.details.passages = Default::default();
         block.exits.iter_mut().for_each(|exit| exit.passage = Passage::NONE);
     }
@@ -218,7 +237,11 @@ impl<'a> Timer<'a> {
     /// All the cycles so far.
     pub fn costs(&self, blocks: &[Block]) -> Costs {
         let mut costs = self.settled.clone();
-        blocks.iter().for_each(|block| self.add_passages(block, &mut costs));
+        for block in blocks {
+            for (exit, passage) in block.passages() {
+                self.add_runs(block, exit, passage.before, passage.runs, &mut costs);
+            }
+        }
         costs
     }
 }

@@ -70,6 +70,8 @@ pub fn allocate(mut values: Values, ending: Ending, address_mask: u64) -> Result
         test: Test { comparison, extra, a, b, imm },
         exits,
         runs: 0,
+        due: u64::MAX,
+        is_compiled: false,
         cycles: 0,
         instructions: Box::default(),
         details: Box::new(details),

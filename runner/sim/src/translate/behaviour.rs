@@ -26,13 +26,16 @@ pub struct Behaviour<'t, 'a> {
     known: Vec<Option<(Bits, Value)>>,
     /// Whether the expression in hand has a read that happens only under its condition.
     conditional: bool,
+    /// Whether each expression that has a value depends on a register or on memory.
+    varies: Vec<bool>,
 }
 
 impl<'t, 'a> Behaviour<'t, 'a> {
     pub(super) fn new(block: &'t mut Translator<'a>, fetched: &'t Fetched) -> Self {
         let instruction = &block.isa[fetched.decoded.instruction];
         let known = vec![None; instruction.graph.nodes.len()];
-        Self { block, fetched, instruction, known, conditional: false }
+        let varies = vec![false; known.len()];
+        Self { block, fetched, instruction, known, conditional: false, varies }
     }
 
     /// What the instruction changes, each with its guard.
@@ -91,7 +94,14 @@ impl<'t, 'a> Behaviour<'t, 'a> {
     }
 
     fn guard(&mut self, guard: Option<ExprId>) -> Result<Value, Cause> {
-        guard.map_or(Ok(TRUE), |guard| Ok(self.value(guard, TRUE)?.low))
+        guard.map_or(Ok(TRUE), |guard| Ok(self.choice(guard, TRUE)?.low))
+    }
+
+    /// The value of an expression that decides which registers are read or written.
+    fn choice(&mut self, id: ExprId, when: Value) -> Result<Bits, Cause> {
+        let value = self.value(id, when)?;
+        self.block.foresees |= self.varies[id.index()] && matches!(value.low, Value::Const(_));
+        Ok(value)
     }
 
     /// The registers that an index may name, each with the condition that it does.
@@ -103,7 +113,7 @@ impl<'t, 'a> Behaviour<'t, 'a> {
     ) -> Result<smallvec::SmallVec<[(Value, Register); 1]>, Cause> {
         let count = self.block.isa[file].names.len();
         let register = |index| Register { file, index: index as u16 };
-        let index = self.value(index, when)?;
+        let index = self.choice(index, when)?;
         if let Some(index) = index.as_constant() {
             return Ok([(TRUE, register((index % count as u128) as usize))].into());
         }
@@ -131,6 +141,9 @@ impl<'t, 'a> Behaviour<'t, 'a> {
         let bits = self.compute(self.instruction.graph[id], when)?;
         self.known[id.index()] = Some((bits, if self.conditional { when } else { TRUE }));
         self.conditional |= outer;
+        let expr = self.instruction.graph[id].expr;
+        self.varies[id.index()] = matches!(expr, Expr::Register(..) | Expr::Memory(_))
+            || expr.operands().any(|operand| self.varies[operand.index()]);
         Ok(bits)
     }
 
@@ -184,7 +197,7 @@ impl<'t, 'a> Behaviour<'t, 'a> {
         no: ExprId,
         when: Value,
     ) -> Result<Bits, Cause> {
-        let holds = self.value(test, when)?.low;
+        let holds = self.choice(test, when)?.low;
         if let Value::Const(holds) = holds {
             return self.value(if holds != 0 { yes } else { no }, when);
         }

@@ -56,6 +56,15 @@ impl<'a> Processor<'a> {
         Self { isa, decoder: Decoder::new(isa), delays: Delays::of(isa) }
     }
 
+    pub fn address_mask(&self) -> u64 {
+        low_bits(self.isa.address_width)
+    }
+
+    /// Whether programs must wait for results by themselves.
+    pub fn is_exposed(&self) -> bool {
+        self.delays.are_exposed()
+    }
+
     pub fn fetch(&self, memory: &mut Memory, pc: u64) -> Result<Fetched, Fault> {
         let mut bytes = [0; 16];
         let in_page = bytes.len().min((PAGE - pc % PAGE) as usize);
@@ -108,6 +117,18 @@ impl<'a> Processor<'a> {
         let mut bundle = self.fetch_bundle(memory, pc)?;
         let (taken, target) = loop {
             translator.issue(&bundle)?;
+            // The pipeline does not know what earlier instructions have computed. So the cycles do
+            // not depend on where a block starts, and single steps count the same.
+            if std::mem::take(&mut translator.foresees) {
+                let mut alone = Translator::new(self, translator.layout);
+                alone.issue(&bundle)?;
+                let issues =
+                    [&mut alone.timeline, &mut translator.timeline].map(|it| it.issues.last_mut());
+                if let [Some(alone), Some(issue)] = issues {
+                    std::mem::swap(&mut issue.reads, &mut alone.reads);
+                    std::mem::swap(&mut issue.writes, &mut alone.writes);
+                }
+            }
             pc = self.after(&bundle[bundle.len() - 1]);
             match translator.jump_now() {
                 (FALSE, _) => {}
@@ -158,6 +179,8 @@ struct Translator<'a> {
     timeline: Timeline,
     /// The bundle in hand, as the pipeline sees it.
     issuing: Issue,
+    /// Whether it makes a choice by registers whose contents are known.
+    foresees: bool,
     /// The place in the timeline of the latest bundle that may jump.
     last_jump: Option<usize>,
     /// The cycle in which the next bundle issues.
@@ -181,6 +204,7 @@ impl<'a> Translator<'a> {
             issue_cycles: Vec::new(),
             timeline: Timeline::default(),
             issuing: Issue::default(),
+            foresees: false,
             last_jump: None,
             cycle: 0,
             jumps: Vec::new(),

@@ -27,6 +27,10 @@ impl Delays {
             bundles: isa.pipeline.bundle_field.is_some(),
         }
     }
+
+    pub fn are_exposed(&self) -> bool {
+        self.result > 0 || self.bundles
+    }
 }
 
 /// The results that a block has issued, each with the node that announces it when the block runs.
@@ -61,7 +65,7 @@ impl Translator<'_> {
 
     /// Checks that one instruction's results arrive after all earlier ones, and announces them.
     pub(super) fn check_writes(&mut self, changes: &[(Value, Change)], delay: u8) {
-        if self.hazards.delays.result == 0 && !self.hazards.delays.bundles {
+        if !self.hazards.delays.are_exposed() {
             return;
         }
         let cycle = self.cycle + u64::from(delay);

@@ -68,7 +68,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             Section::Vectors => vectors::measure(),
             Section::CompileTime => compile_time::measure(names),
             Section::Allocator => allocator::measure(names),
-            Section::Simulator => simulator::measure(),
+            Section::Simulator => simulator::measure(names),
             Section::Scaling => scaling::measure(names),
             Section::Descriptions => descriptions::measure(),
         };

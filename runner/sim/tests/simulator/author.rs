@@ -1,20 +1,19 @@
-//! Random descriptions run random programs, in the simulator and through the model's evaluator.
+//! Random descriptions, each of which is also a program.
 
 use ccgen_model::{
-    Action, BinaryOp, Effect, Expr, ExprId, FileId, FloatOp, Graph, Instruction, Isa, Leaves,
+    Action, BinaryOp, Effect, Expr, ExprId, FileId, FloatOp, Graph, Instruction, Isa, Pipeline,
     Register, RegisterFile, UnaryOp, mask,
 };
-use ccgen_sim::{Simulator, Stop};
 use fastrand::Rng;
 
-const FILE_WIDTHS: [u8; 5] = [1, 32, 64, 128, 40];
-const REGISTERS: u16 = 3;
-const CODE: u64 = 0x1000;
+pub const FILE_WIDTHS: [u8; 5] = [1, 32, 64, 128, 40];
+pub const REGISTERS: u16 = 3;
+pub const CODE: u64 = 0x1000;
 /// The data straddles two pages.
-const DATA: u64 = 0x8fe0;
-const DATA_BYTES: usize = 96;
+pub const DATA: u64 = 0x8fe0;
+pub const DATA_BYTES: usize = 96;
 
-fn number(rng: &mut Rng, width: u8) -> u128 {
+pub fn number(rng: &mut Rng, width: u8) -> u128 {
     let power = 1u128 << rng.u8(..width);
     let choices = [0, 1, !0, power, power - 1, !power, rng.u128(..70), rng.u128(..), rng.u128(..)];
     choices[rng.usize(..choices.len())] & mask(width)
@@ -23,11 +22,17 @@ fn number(rng: &mut Rng, width: u8) -> u128 {
 struct Author<'a> {
     rng: &'a mut Rng,
     graph: Graph,
+    /// One in so many addresses and effects may fault.
+    fault_odds: Option<u32>,
 }
 
 impl Author<'_> {
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.rng.usize(..choices.len())]
+    }
+
+    fn dares(&mut self) -> bool {
+        self.fault_odds.is_some_and(|odds| self.rng.u32(..odds) == 0)
     }
 
     fn width(&mut self) -> u8 {
@@ -51,7 +56,8 @@ impl Author<'_> {
     }
 
     fn address(&mut self, depth: u8) -> ExprId {
-        let offset = self.expression(6, depth);
+        let width = if self.dares() { self.pick(&[13, 14, 31]) } else { 6 };
+        let offset = self.expression(width, depth);
         let offset = self.graph.push(Expr::ZeroExtend(offset), 32);
         let base = self.graph.push(Expr::Const(DATA.into()), 32);
         self.graph.push(Expr::Binary(BinaryOp::Add, offset, base), 32)
@@ -119,8 +125,21 @@ impl Author<'_> {
                 (Expr::Select(test, yes, no), width)
             }
             15 => {
-                let (op, of) = (self.pick(&[FloatOp::Sub, FloatOp::MulAdd]), self.pick(&[32, 64]));
-                (Expr::Float(op, [of; 3].map(|width| self.expression(width, 0))), of)
+                use FloatOp as F;
+                let op = self.pick(&[
+                    F::Add,
+                    F::Sub,
+                    F::Mul,
+                    F::Div,
+                    F::Sqrt,
+                    F::MulAdd,
+                    F::Eq,
+                    F::Lt,
+                    F::Le,
+                ]);
+                let of = self.pick(&[32, 64]);
+                let made = if matches!(op, F::Eq | F::Lt | F::Le) { 1 } else { of };
+                (Expr::Float(op, [of; 3].map(|width| self.expression(width, 0))), made)
             }
             _ => {
                 let other = self.width();
@@ -133,6 +152,11 @@ impl Author<'_> {
     }
 
     fn effect(&mut self, program_length: u64) -> Effect {
+        if self.dares() {
+            let sides = [self.expression(7, 1), self.expression(7, 0)];
+            let guard = self.graph.push(Expr::Binary(BinaryOp::Eq, sides[0], sides[1]), 1);
+            return Effect { guard: Some(guard), action: Action::Raise { name: "fault".into() } };
+        }
         let guard = (self.rng.u8(..3) == 0).then(|| self.expression(1, 2));
         let depth = self.rng.u8(..5);
         let action = match self.rng.u8(..12) {
@@ -161,9 +185,9 @@ impl Author<'_> {
 }
 
 /// Instruction `n` is the byte `n`, and lies at `CODE + n`. The last one goes back to the first.
-fn random_isa(rng: &mut Rng, length: u64) -> Isa {
+pub fn random_isa(rng: &mut Rng, length: u64, fault_odds: Option<u32>) -> Isa {
     let mut instruction = |opcode: u64| {
-        let mut author = Author { rng, graph: Graph::default() };
+        let mut author = Author { rng, graph: Graph::default(), fault_odds };
         let mut effects: Vec<_> = (0..author.rng.u8(1..4)).map(|_| author.effect(length)).collect();
         if opcode == length - 1 {
             let target = author.graph.push(Expr::Const(CODE.into()), 32);
@@ -179,119 +203,34 @@ fn random_isa(rng: &mut Rng, length: u64) -> Isa {
     Isa { address_width: 32, big_endian: rng.bool(), files, instructions, ..Default::default() }
 }
 
-#[derive(Debug, PartialEq)]
-struct Reference {
-    pc: u64,
-    registers: [[u128; REGISTERS as usize]; FILE_WIDTHS.len()],
-    data: [u8; DATA_BYTES],
-    big_endian: bool,
-}
-
-impl Leaves for Reference {
-    fn pc(&mut self) -> u128 {
-        self.pc.into()
-    }
-
-    fn register(&mut self, file: FileId, index: u128) -> u128 {
-        self.registers[file.index()][(index % u128::from(REGISTERS)) as usize]
-    }
-
-    fn memory(&mut self, address: u64, bytes: u8) -> u128 {
-        (0..bytes).map(|at| u128::from(*self.byte(address, bytes, at)) << (8 * at)).sum()
-    }
-}
-
-impl Reference {
-    fn byte(&mut self, address: u64, bytes: u8, significance: u8) -> &mut u8 {
-        let offset = if self.big_endian { bytes - 1 - significance } else { significance };
-        &mut self.data[(address - DATA) as usize + usize::from(offset)]
-    }
-
-    fn step(&mut self, isa: &Isa) {
-        let Instruction { graph, effects, .. } = &isa.instructions[(self.pc - CODE) as usize];
-        let mut values = Vec::new();
-        graph.evaluate_all(self, &mut values);
-        let of = |id: ExprId| values[id.index()];
-        self.pc += 1;
-        for effect in effects.iter().filter(|effect| effect.guard.is_none_or(|id| of(id) != 0)) {
-            match effect.action {
-                Action::Register { file, index, low, value } => {
-                    let index = (of(index) % u128::from(REGISTERS)) as usize;
-                    let register = &mut self.registers[file.index()][index];
-                    *register = *register & !(mask(graph[value].width) << low) | of(value) << low;
-                }
-                Action::Memory { address, value } => {
-                    let bytes = graph[value].width / 8;
-                    for at in 0..bytes {
-                        *self.byte(of(address) as u64, bytes, at) = (of(value) >> (8 * at)) as u8;
-                    }
-                }
-                Action::Jump { target } => self.pc = of(target) as u64,
-                Action::Raise { .. } => unreachable!("none is generated"),
-            }
-        }
-    }
-}
-
-fn all_registers() -> impl Iterator<Item = Register> {
+pub fn all_registers() -> impl Iterator<Item = Register> {
     let of_file =
         |file| (0..REGISTERS).map(move |index| Register { file: FileId::new(file), index });
     (0..FILE_WIDTHS.len()).flat_map(of_file)
 }
 
-/// Registers are compared only if no block became hot, since dead ones may then be out of date.
-fn compare(seed: u64, steps: u64, with_registers: bool) {
-    let rng = &mut Rng::with_seed(seed);
-    let length = rng.u64(2..24);
-    let isa = random_isa(rng, length);
-    let mut reference = Reference {
-        pc: CODE,
-        registers: FILE_WIDTHS.map(|width| std::array::from_fn(|_| number(rng, width))),
-        data: std::array::from_fn(|_| rng.u8(..)),
-        big_endian: isa.big_endian,
+/// Gives a description interlocks, or else an exposed pipeline, and perhaps rules of alignment.
+pub fn add_timing(rng: &mut Rng, isa: &mut Isa) {
+    let is_exposed = rng.u8(..3) == 0;
+    isa.pipeline = Pipeline {
+        slots: vec![("unit".into(), 1)],
+        issue_width: (!is_exposed).then(|| rng.u8(1..4)),
+        loads_ready_after: (!is_exposed).then(|| rng.u8(1..5)),
+        branch_penalty: (!is_exposed).then(|| rng.u8(..3)),
+        ..Pipeline::default()
     };
-    let mut simulator = Simulator::new(&isa);
-    simulator.set_pc(CODE);
-    let memory = simulator.memory_mut();
-    memory.map(CODE, length, false);
-    memory.map(DATA, DATA_BYTES as u64, true);
-    memory.write(CODE, &Vec::from_iter(0..length as u8)).unwrap();
-    memory.write(DATA, &reference.data).unwrap();
-    for register in all_registers() {
-        let value = reference.register(register.file, register.index.into());
-        simulator.set_register(register, value).unwrap();
-    }
-
-    let mut runs = vec![0; length as usize];
-    for _ in 0..steps {
-        runs[(reference.pc - CODE) as usize] += 1;
-        reference.step(&isa);
-    }
-    assert_eq!(simulator.run(steps), Ok(Stop::Limit), "seed {seed}");
-
-    let mut data = [0; DATA_BYTES];
-    simulator.memory_mut().read(DATA, &mut data).unwrap();
-    assert_eq!((simulator.pc(), data), (reference.pc, reference.data), "seed {seed}");
-    for register in all_registers().filter(|_| with_registers) {
-        let expected = reference.register(register.file, register.index.into());
-        assert_eq!(simulator.register(register), expected, "seed {seed}, {register:?}");
-    }
-    let counts = simulator.counts();
-    assert_eq!((counts.instructions, counts.cycles), (steps, steps));
-    runs.retain(|&count| count > 0);
-    assert_eq!(Vec::from_iter(counts.by_address.iter().map(|run| run.2)), runs, "seed {seed}");
-}
-
-#[test]
-fn short_runs_match_the_evaluator() {
-    for seed in 0..2500 {
-        compare(seed, [1, 7, 135, 200][seed as usize % 4], true);
-    }
-}
-
-#[test]
-fn hot_loops_match_the_evaluator() {
-    for seed in 0..40 {
-        compare(seed, 40_000, false);
+    let one_in = |rng: &mut Rng, odds: u8| rng.u8(..odds) == 0;
+    for Instruction { timing, traits, graph, .. } in &mut isa.instructions {
+        traits.alignment = one_in(rng, 40).then(|| 1 << rng.u8(1..3));
+        if is_exposed {
+            timing.result_delay = if one_in(rng, 8) { rng.u8(1..3) } else { 0 };
+            timing.branch_delay = rng.u8(..2);
+        } else {
+            timing.ready_after = rng.bool().then(|| rng.u8(1..6));
+            (timing.slot, timing.busy) = (rng.bool().then_some(0), Some(rng.u8(1..4)));
+        }
+        let count = graph.push(Expr::Const(rng.u128(1..5)), 3);
+        let varying = graph.push(Expr::Register(FileId::new(0), count), 1);
+        timing.cycles = one_in(rng, 4).then_some(if one_in(rng, 10) { varying } else { count });
     }
 }
