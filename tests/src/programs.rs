@@ -315,7 +315,8 @@ fn compile(
 /// One C file, built with the usual C library: as a WASI program, or else for the host.
 pub fn hosted(file: &Path, wasi: bool, flags: &[&str]) -> Result<PathBuf> {
     let stem = file.file_stem().unwrap_or_default().to_string_lossy();
-    cached(&stem, &(fs::read(file)?, flags), if wasi { "wasm" } else { "host" }, |out| {
+    // Debugging information names the file.
+    cached(&stem, &(file, fs::read(file)?, flags), if wasi { "wasm" } else { "host" }, |out| {
         let mut clang = Command::new(CLANG);
         clang.args(wasi.then_some("--target=wasm32-wasi")).arg(file).args(flags);
         output(clang.args(["-lm", "-o"]).arg(out)).map(drop)

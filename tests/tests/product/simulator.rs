@@ -158,7 +158,7 @@ fn a_long_run_ends_alike_with_and_without_the_jit() {
     ] {
         let [interpreted, compiled] = ["--no-jit", ""].map(|way| {
             let line = format!("run --isa rv32im walk.wat --stats {options} {way}");
-            Run::of(&mut folder.ccgen(&line)).stderr
+            folder.ccgen(&line).finish().stderr
         });
         assert!(compiled.contains(ending), "{compiled}");
         assert_eq!(interpreted, compiled);
