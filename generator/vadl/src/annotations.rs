@@ -76,6 +76,7 @@ pub const KNOWN: &[(&str, Site, usize, usize)] = &[
     ("scratch memory", Site::Isa, 2, 2),
     ("call depth", Site::Isa, 1, 1),
     ("issue slot", Site::Isa, 2, 2),
+    ("hardware loop", Site::Isa, 3, 3),
     ("bundle field", Site::Isa, 1, 1),
     ("issue width", Site::Isa, 1, 1),
     ("loads ready after", Site::Isa, 1, 1),

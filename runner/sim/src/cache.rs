@@ -4,7 +4,7 @@ use crate::block::{Block, Entry};
 use crate::execute::HOT;
 use crate::slots::{Layout, Slot, ZERO};
 use crate::timing::Timer;
-use crate::translate::{Processor, Request};
+use crate::translate::{LoopEnds, Processor, Request};
 use crate::{Fault, Memory};
 use ccgen_model::InstructionId;
 use rustc_hash::FxHashMap;
@@ -15,6 +15,7 @@ const MOST_SEARCHED: usize = 24;
 pub struct Cache<'a> {
     pub processor: Processor<'a>,
     pub layout: Layout,
+    pub loop_ends: LoopEnds,
     pub blocks: Vec<Block>,
     /// The blocks that others may go straight on to.
     pub chained: FxHashMap<Entry, usize>,
@@ -32,6 +33,7 @@ impl<'a> Cache<'a> {
         Self {
             processor,
             layout,
+            loop_ends: LoopEnds::default(),
             blocks,
             chained,
             single_bundles,
@@ -49,7 +51,8 @@ impl<'a> Cache<'a> {
         one_bundle: bool,
     ) -> Result<usize, Fault> {
         let request = Request { entry, one_bundle, breakpoints: &self.breakpoints, dead: &[] };
-        self.blocks.push(self.processor.translate(memory, &mut self.layout, &request)?);
+        let known = (&mut self.layout, &mut self.loop_ends);
+        self.blocks.push(self.processor.translate(memory, known, &request)?);
         Ok(self.blocks.len() - 1)
     }
 
@@ -80,8 +83,11 @@ impl<'a> Cache<'a> {
         let entry = self.blocks[number].details.entry;
         let request =
             Request { entry, one_bundle: false, breakpoints: &self.breakpoints, dead: &dead };
+        // A stale block would come out shorter.
         if !dead.is_empty()
-            && let Ok(better) = self.processor.translate(memory, &mut self.layout, &request)
+            && !self.loop_ends.is_stale()
+            && let Ok(better) =
+                self.processor.translate(memory, (&mut self.layout, &mut self.loop_ends), &request)
         {
             let block = &mut self.blocks[number];
             (block.uops, block.test) = (better.uops, better.test);

@@ -88,6 +88,7 @@ impl<'a> Simulator<'a> {
     pub fn set_register(&mut self, register: Register, value: u128) -> Result<(), Cause> {
         let width = self.core.isa[register.file].width;
         let value = value & mask(width);
+        self.cache.loop_ends.note(self.core.isa, register, Some(value as u64));
         self.slots[usize::from(self.cache.layout.slot(State::Low(register))?)] = value as u64;
         if width > 64 {
             let slot = self.cache.layout.slot(State::High(register))?;
@@ -123,6 +124,13 @@ impl<'a> Simulator<'a> {
     fn forget_code(&mut self) {
         self.jit.clear(&mut self.cache, &mut self.core);
         self.cache.clear(&mut self.core.timer);
+        self.cache.loop_ends.forget_blocks();
+    }
+
+    fn forget_stale_code(&mut self) {
+        if self.cache.loop_ends.is_stale() {
+            self.forget_code();
+        }
     }
 
     /// The instructions that issue next, with their addresses: one, or a bundle.
@@ -133,6 +141,7 @@ impl<'a> Simulator<'a> {
 
     /// Executes one instruction, or one bundle.
     pub fn step(&mut self) -> Result<(), Fault> {
+        self.forget_stale_code();
         let memory = &mut self.core.memory;
         if !memory.is_writable(self.next.pc) {
             let block = self.cache.block(memory, self.next, true)?;
@@ -147,6 +156,7 @@ impl<'a> Simulator<'a> {
     /// Runs to a breakpoint, or until `limit` instructions have been executed in all.
     pub fn run(&mut self, limit: u64) -> Result<Stop, Fault> {
         loop {
+            self.forget_stale_code();
             // A block that is known is neither at a breakpoint nor in writable memory.
             let known = self.cache.chained.get(&self.next).copied();
             if known.is_none() && self.cache.breakpoints.contains(&self.next.pc) {
@@ -160,7 +170,9 @@ impl<'a> Simulator<'a> {
                 None if self.core.memory.is_writable(self.next.pc) => self.step()?,
                 None => {
                     let block = self.cache.block(&mut self.core.memory, self.next, false)?;
-                    self.run_from(block, limit)?;
+                    if !self.cache.loop_ends.is_stale() {
+                        self.run_from(block, limit)?;
+                    }
                 }
             }
         }

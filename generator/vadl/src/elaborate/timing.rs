@@ -3,8 +3,8 @@
 use super::Elaborator;
 use super::values::{Type, Value};
 use crate::diagnostics::Checked;
-use crate::syntax::Definition;
-use ccgen_model::Timing;
+use crate::syntax::{Definition, Tree};
+use ccgen_model::{HardwareLoop, Timing};
 
 impl Elaborator<'_> {
     /// An instruction set's annotations override those of its bases.
@@ -20,6 +20,9 @@ impl Elaborator<'_> {
                 );
             }
             slots.push(slot);
+        }
+        for values in self.annotations(isa, "hardware loop") {
+            self.hardware_loop(values)?;
         }
         let base = self.isa.pipeline.clone();
         self.isa.pipeline = ccgen_model::Pipeline {
@@ -40,6 +43,25 @@ impl Elaborator<'_> {
                 .fault(tree, "a machine with a bundle field issues one bundle a cycle")
                 .help("`[issue width]` is for a core that groups instructions by itself"));
         }
+        Ok(())
+    }
+
+    fn hardware_loop(&mut self, values: &[Tree]) -> Checked<()> {
+        let [first, _, last] = *values else { return Ok(()) };
+        let [start, end, count] = self.fixed_registers(values)?[..] else {
+            return Err(self.fault(first, "a hardware loop has three different registers"));
+        };
+        let bits = [start, end, count].map(|it| self.isa.register_bits(it.file));
+        if bits[..2] != [self.isa.address_width.into(); 2] {
+            return Err(self
+                .fault(first, "a hardware loop's start and end are as wide as an address")
+                .help("write `[hardware loop : START, END, COUNT]`"));
+        } else if bits[2] > 64 {
+            return Err(self.fault(last, "a hardware loop's count has at most 64 bits"));
+        } else if self.isa.pipeline.hardware_loops.len() == crate::limits::LIST {
+            return Err(self.fault(first, "a machine has at most 255 hardware loops"));
+        }
+        self.isa.pipeline.hardware_loops.push(HardwareLoop { start, end, count });
         Ok(())
     }
 
@@ -68,6 +90,9 @@ impl Elaborator<'_> {
                     .help("add `[slot : \"name\"]`, or hold the whole pipeline with `[cycles]`"));
             }
         }
+        let cycles = cycles.transpose()?;
+        // A jump that takes no time of its own is one that the fetch unit follows by itself.
+        let no_penalty = cycles.filter(|&it| self.build.value(it) == Some(0)).map(|_| 0);
         Ok(Timing {
             result_delay: self
                 .annotated_number::<u8>(definition, "latency")?
@@ -75,10 +100,10 @@ impl Elaborator<'_> {
                 .saturating_sub(1),
             branch_delay: self.annotated_number(definition, "delay cycles")?.unwrap_or(0),
             slot: slot.transpose()?,
-            cycles: cycles.transpose()?,
+            cycles,
             ready_after: self.annotated_count(definition, "ready after")?,
             busy: self.annotated_count(definition, "busy")?,
-            branch_penalty: self.annotated_number(definition, "branch penalty")?,
+            branch_penalty: self.annotated_number(definition, "branch penalty")?.or(no_penalty),
         })
     }
 

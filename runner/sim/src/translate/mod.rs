@@ -6,6 +6,7 @@
 mod allocate;
 mod behaviour;
 mod bits;
+mod loops;
 mod pipeline;
 mod state;
 mod values;
@@ -18,6 +19,7 @@ use crate::uop::{Code, Rare};
 use crate::{Cause, Fault, Memory};
 use behaviour::{Behaviour, Change};
 use ccgen_model::{Decoded, Decoder, InstructionId, Isa, Placed};
+pub use loops::LoopEnds;
 use pipeline::{Delays, Hazards};
 use rustc_hash::FxHashMap;
 use values::{FALSE, Value, Values, low_bits};
@@ -108,11 +110,11 @@ impl<'a> Processor<'a> {
     pub fn translate(
         &self,
         memory: &mut Memory,
-        layout: &mut Layout,
+        (layout, loop_ends): (&mut Layout, &mut LoopEnds),
         request: &Request,
     ) -> Result<Block, Fault> {
         let mut pc = request.entry.pc;
-        let mut translator = Translator::new(self, layout);
+        let mut translator = Translator::new(self, layout, loop_ends);
         translator.inherit_jumps(request.entry.jumps_due).map_err(|cause| Fault { pc, cause })?;
         let mut bundle = self.fetch_bundle(memory, pc)?;
         let (taken, target) = loop {
@@ -120,7 +122,8 @@ impl<'a> Processor<'a> {
             // The pipeline does not know what earlier instructions have computed. So the cycles do
             // not depend on where a block starts, and single steps count the same.
             if std::mem::take(&mut translator.foresees) {
-                let mut alone = Translator::new(self, translator.layout);
+                let mut unseen = LoopEnds::default();
+                let mut alone = Translator::new(self, translator.layout, &mut unseen);
                 alone.issue(&bundle)?;
                 let issues =
                     [&mut alone.timeline, &mut translator.timeline].map(|it| it.issues.last_mut());
@@ -130,7 +133,8 @@ impl<'a> Processor<'a> {
                 }
             }
             pc = self.after(&bundle[bundle.len() - 1]);
-            match translator.jump_now() {
+            let jump = translator.jump_now();
+            match translator.close_loops(jump, pc).map_err(|cause| Fault { pc, cause })? {
                 (FALSE, _) => {}
                 (Value::Const(_), Value::Const(target)) => {
                     translator.follow_jump();
@@ -169,6 +173,7 @@ struct Jump {
 struct Translator<'a> {
     isa: &'a Isa,
     layout: &'a mut Layout,
+    loop_ends: &'a mut LoopEnds,
     values: Values,
     /// What each slot holds now, if it was read or written.
     current: FxHashMap<Slot, Value>,
@@ -193,10 +198,11 @@ struct Translator<'a> {
 }
 
 impl<'a> Translator<'a> {
-    fn new(processor: &Processor<'a>, layout: &'a mut Layout) -> Self {
+    fn new(processor: &Processor<'a>, layout: &'a mut Layout, loop_ends: &'a mut LoopEnds) -> Self {
         Self {
             isa: processor.isa,
             layout,
+            loop_ends,
             values: Values::default(),
             current: FxHashMap::default(),
             written: Vec::new(),
@@ -288,6 +294,7 @@ impl<'a> Translator<'a> {
     ) -> Result<(), Cause> {
         let instruction = &self.isa[instruction];
         let (mut taken, mut destination) = (FALSE, FALSE);
+        self.note_loop_ends(&changes);
         self.check_writes(&changes, instruction.timing.result_delay);
         for (guard, change) in changes {
             match change {
