@@ -42,6 +42,15 @@ pub fn find(machine: &Machine) -> Vec<CountedLoop> {
             found.extend(variants(machine, id).find_map(|mut it| with_end(&mut it)));
         }
     }
+    // A scheduler, or a literal pool, must not move the end or the start that only a register knows of.
+    let (isa, has_pools) = (&machine.isa, machine.frame.literals.is_some());
+    let is_late =
+        |it: &ccgen_model::Instruction| it.timing.result_delay > 0 || it.timing.branch_delay > 0;
+    let is_exposed = isa.pipeline.bundle_field.is_some() || isa.instructions.iter().any(is_late);
+    found.retain(|it| match &it.end {
+        Some(end) => end.target.is_some() || !is_exposed,
+        None => !is_exposed && !has_pools,
+    });
     // A count in a special register is never spilled, so of equals that is the better.
     found.sort_by_key(|it| (it.end.is_some(), it.setup.is_empty(), it.bias != 0));
     found.truncate(u8::MAX.into());

@@ -177,7 +177,8 @@ impl Shared {
             observer(phase, &it.display(subtarget, !matches!(phase, "isel" | "reorder")));
         };
 
-        let (mut function, rules) = isel::select(subtarget, &*self.rules, options, legal, &cfg)?;
+        let (mut function, rules) =
+            isel::select(subtarget, &*self.rules, options, legal, &cfg, &slots.directs)?;
         done("isel", &function);
         function.reserved |= untouched;
         frame::reserve_scratch(subtarget, options, self.scratch, &mut function);
@@ -203,6 +204,11 @@ impl Shared {
             regalloc::check(subtarget, &function)?;
         }
         layout::lay_out(subtarget, options, &mut function)?;
+        regalloc::check_state(subtarget, &function)?;
+        if options.opt_level != OptLevel::None {
+            layout::hoist_comparisons(subtarget, &mut function);
+        }
+        layout::count_loops(subtarget, options, &mut function);
         done("block-layout", &function);
         if subtarget.is_exposed {
             schedule::schedule(subtarget, options, &mut function)?;

@@ -32,6 +32,7 @@ mod translate;
 mod triple;
 
 pub use backend::Backend;
+pub use ccgen_analysis::INTRINSIC_PREFIX;
 pub use ccgen_ir::{Symbol, SymbolName};
 pub use compiled::*;
 pub use cranelift_codegen;

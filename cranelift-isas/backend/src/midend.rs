@@ -38,7 +38,7 @@ struct Pass {
     run: fn(&mut Function, &mut Cfg, Context) -> Result<(), Reason>,
 }
 
-const PIPELINE: [Pass; 13] = {
+const PIPELINE: [Pass; 14] = {
     use {Stage::*, When::*};
     const fn pass(
         name: &'static str,
@@ -55,6 +55,7 @@ const PIPELINE: [Pass; 13] = {
         pass("preheaders", Optimising, Floating, opt::add_preheaders),
         pass("induction", Optimising, Floating, opt::simplify_induction),
         pass("tested-values", Optimising, Floating, opt::pass_tested_values),
+        pass("counted-loops", Optimising, Floating, opt::count_loops),
         pass("legalise", Always, Floating, legalise::expand),
         pass("code-motion", Always, Floating, linearise::schedule),
         pass("control", Always, Scheduled, linearise::add_control_flow),

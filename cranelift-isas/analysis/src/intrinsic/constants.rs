@@ -7,8 +7,12 @@ use super::Parameter;
 use super::syntax::Mention;
 use crate::operands::{Operands, Unfit};
 use ccgen_model::{
-    Expr, ExprId, Graph, InstructionId, Inverse, Isa, Method, Placed, fields_in, mask, signed,
+    Expr, ExprId, Graph, Instruction, InstructionId, Inverse, Isa, Method, Placed, fields_in, mask,
+    signed,
 };
+
+/// The most bits of implied fields that are searched.
+const MOST_IMPLIED_BITS: u32 = 12;
 
 /// Why constants do not fit an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +39,8 @@ pub struct Encoder {
     /// What the fields must satisfy.
     graph: Graph,
     conditions: Vec<ExprId>,
+    /// The fields that the syntax does not show, and that the conditions decide.
+    implied: u128,
     shadows: Vec<InstructionId>,
 }
 
@@ -132,7 +138,10 @@ impl Encoder {
         };
         let (graph, conditions) = operands.terms.graph.extract(operands.conditions.iter().copied());
         let groups = groups.into_iter().map(group).collect();
-        let this = Self { groups, graph, conditions, shadows: operands.shadows.clone() };
+        let tested =
+            operands.conditions.iter().fold(0, |all, &it| all | operands.terms.reads(it).fields);
+        let implied = sets.iter().fold(tested & !operands.register_fields, |rest, set| rest & !set);
+        let this = Self { groups, graph, conditions, implied, shadows: operands.shadows.clone() };
         Ok((this, all.iter().map(parameter).collect()))
     }
 
@@ -165,8 +174,7 @@ impl Encoder {
             };
             inverse.store(inverse.solve(&values).ok_or(fault)?, fields);
         }
-        let holds = |&it: &ExprId| self.graph.evaluate(it, &mut Placed { fields, pc: 0 }) != 0;
-        if !self.conditions.iter().all(holds) {
+        if !self.satisfy(&isa[id], fields) {
             return Err(BadConstants::Combination);
         }
         let word = isa[id].word(fields);
@@ -175,6 +183,28 @@ impl Encoder {
             word & other.fixed_mask == other.fixed_bits && other.is_selected(&other.fields_of(word))
         };
         self.shadows.iter().find(matches).map_or(Ok(()), |&other| Err(BadConstants::Other(other)))
+    }
+
+    /// Whether the conditions hold, if need be with other values in the implied fields.
+    fn satisfy(&self, instruction: &Instruction, fields: &mut [u64]) -> bool {
+        let hold = |fields: &[u64]| {
+            self.conditions
+                .iter()
+                .all(|&it| self.graph.evaluate(it, &mut Placed { fields, pc: 0 }) != 0)
+        };
+        let widths = || {
+            fields_in(self.implied).map(|it| (it.index(), instruction.fields[it.index()].width()))
+        };
+        let bits: u32 = widths().map(|it| u32::from(it.1)).sum();
+        hold(fields)
+            || bits <= MOST_IMPLIED_BITS
+                && (0..1u64 << bits).any(|mut rest| {
+                    for (field, width) in widths() {
+                        fields[field] = rest & mask(width) as u64;
+                        rest >>= width;
+                    }
+                    hold(fields)
+                })
     }
 
     pub fn range(&self, constant: usize) -> String {

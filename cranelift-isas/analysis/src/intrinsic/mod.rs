@@ -328,6 +328,11 @@ impl Intrinsic {
         Ok(primitive)
     }
 
+    /// Whether it only gives its results, which depend on its operands alone.
+    pub fn is_pure(&self) -> bool {
+        self.primitive.side_effects == SideEffects::None
+    }
+
     /// The values that the constant with this number may have, in words.
     pub fn range(&self, constant: usize) -> String {
         self.encoder.range(constant)

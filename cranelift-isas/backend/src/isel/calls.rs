@@ -205,6 +205,9 @@ impl Selector<'_> {
     }
 
     pub(super) fn call(&mut self, index: u32) {
+        if let Callee::Intrinsic(direct) = self.function.calls[index as usize].callee {
+            return self.direct(index, direct);
+        }
         let results = std::mem::take(&mut self.results);
         let mut operands = self.arguments(index, StackPlace::Outgoing, false);
         let registers = self.registers;

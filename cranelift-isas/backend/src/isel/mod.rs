@@ -5,12 +5,15 @@
 //! given a virtual register at once, which becomes an alias of the real one when the definition is
 //! selected.
 
+mod accumulators;
 mod assemble;
 mod branches;
 mod calls;
+mod counted;
 mod doubles;
 mod flag_setters;
 mod operands;
+mod primitives;
 mod probe;
 mod stack;
 mod terms;
@@ -21,7 +24,8 @@ mod values;
 pub(crate) use probe::{Probe, select_straight_line};
 
 use crate::mir::{
-    self, Block, Inst, Label, Operand, Pseudo, RegSet, Registers, Span, StackPlace, Subtarget, VReg,
+    self, Block, Direct, Inst, Label, Operand, Pseudo, RegSet, Registers, Span, StackPlace,
+    Subtarget, VReg,
 };
 use crate::selection::Rules;
 use crate::{Options, Reason, RulePlace};
@@ -94,6 +98,8 @@ pub struct Selector<'a> {
     rules: &'a dyn Rules,
     options: &'a Options,
     function: &'a mut Function,
+    /// What each of its intrinsics stands for.
+    directs: &'a [Direct],
     usage: Usage,
     probe: Option<Probe>,
 
@@ -139,10 +145,13 @@ pub(crate) fn select(
     options: &Options,
     mut function: Function,
     cfg: &Cfg,
+    directs: &[Direct],
 ) -> Result<(mir::Function, Vec<RulePlace>), Reason> {
-    let mut selector = Selector::new(subtarget, rules, options, &mut function);
+    let mut selector =
+        Selector { directs, ..Selector::new(subtarget, rules, options, &mut function) };
     selector.describe_frame()?;
     selector.find_landings();
+    selector.place_counters();
     for table in 0..selector.function.tables.len() {
         let entries = selector.function.tables[table].iter().map(|id| Label(id.0)).collect();
         let label = selector.new_label();
@@ -157,6 +166,7 @@ pub(crate) fn select(
     selector.assemble();
     let (mut code, log) = (selector.code, selector.log);
     flag_setters::merge(subtarget, &mut code);
+    accumulators::keep_sums(subtarget, &mut code);
     code.symbols = function.symbols;
     code.frame.stack_limit = function.stack_limit;
     Ok((code, log))
@@ -185,6 +195,7 @@ impl<'a> Selector<'a> {
             registers: &subtarget.registers,
             rules,
             options,
+            directs: &[],
             usage: Usage::new(function),
             probe: None,
             code,
@@ -249,7 +260,7 @@ impl<'a> Selector<'a> {
             *ty = unit.ty;
         }
         // A vector would not survive a call in one of these.
-        if has_vectors && unit.partly_saved && !self.function.calls.is_empty() {
+        if has_vectors && unit.partly_saved && self.function.calls.iter().any(|it| it.leaves()) {
             code.reserved |= self.registers.preserved.in_bank(unit.bank);
         }
     }
@@ -276,6 +287,7 @@ impl<'a> Selector<'a> {
         self.block = id;
         let labels = self.code.blocks.len();
         self.exit(&exit, cfg.chances(id), &mut selected);
+        self.tag_counted(&exit);
         self.links[id.index()].made = Span::new(labels, self.code.blocks.len());
         for &value in body.iter().rev() {
             if self.is_needed(value) {

@@ -36,7 +36,7 @@ fn after_calls(function: &Function) -> Vec<bool> {
     let calls = |id: &BlockId| {
         let block = &function.blocks[id.index()];
         matches!(block.exit, Exit::TryCall { .. })
-            || block.body.iter().any(|value| function.nodes[value.index()].op == Op::Call)
+            || block.body.iter().any(|&value| function.is_real_call(value))
     };
     let mut after_call = vec![false; function.blocks.len()];
     let mut pending: Vec<_> = function.layout.iter().copied().filter(calls).collect();
@@ -92,8 +92,9 @@ impl Usage {
                 let usage = &mut this.values[value.index()];
                 *usage = ValueUsage { uses: usage.uses, in_register: usage.in_register, ..now };
                 now.epoch += u32::from(node.has_effect());
-                now.pinned_epoch +=
-                    u32::from(pinned_varies && matches!(node.op, Op::SetPinned | Op::Call));
+                now.pinned_epoch += u32::from(
+                    pinned_varies && (node.op == Op::SetPinned || function.is_real_call(value)),
+                );
                 node.for_each_operand(|operand| this.values[operand.index()].uses += 1);
                 match node.op {
                     Op::Store(_) | Op::SetPinned => {

@@ -3,9 +3,15 @@
 //!
 //! The order of the blocks was chosen before selection. What is new here is which edges needed moves.
 
+mod conditions;
+mod counted;
+mod flowgraph;
 mod tails;
 mod unlikely;
 mod unroll;
+
+pub(crate) use conditions::hoist_comparisons;
+pub(crate) use counted::count_loops;
 
 use crate::frame::Writer;
 use crate::mir::{Block, BlockKind, Function, Handler, Label, Place, Subtarget};

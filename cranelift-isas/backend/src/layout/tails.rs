@@ -33,8 +33,9 @@ pub(super) fn duplicate(function: &mut Function, penalty: Option<u8>) {
         });
         let mut end = None;
         for (at, tail) in blocks.iter().enumerate().skip(first).take(room) {
-            let calls = tail.insts.iter().any(|it| matches!(it.flow, Flow::Call(_)));
-            if tail.insts.len() > room || calls || at == position {
+            let is_unique =
+                tail.insts.iter().any(|it| matches!(it.flow, Flow::Call(_)) || it.counts());
+            if tail.insts.len() > room || is_unique || at == position {
                 break;
             }
             room -= tail.insts.len();

@@ -48,6 +48,7 @@ fn find_loops(subtarget: &Subtarget, function: &Function, most: usize) -> Vec<Lo
         let is_plain = |inst: &crate::mir::Inst| {
             matches!(inst.flow, Flow::Next | Flow::Branch)
                 && !subtarget.instruction(inst).traits.exclusive
+                && !inst.counts()
         };
         let is_copyable = block.kind != BlockKind::AfterCall && !block.cold;
         if !is_copyable || !block.insts.iter().all(is_plain) {

@@ -145,7 +145,7 @@ impl Placer<'_> {
         for &id in cfg.order() {
             function.for_each_exit_operand(id, |value| self.note_passing(value, id));
             for &effect in &function[id].body {
-                if function[effect].op != Op::Call {
+                if !function.is_real_call(effect) {
                     let inputs = dependences.inputs_and_constants(effect);
                     inputs.iter().for_each(|&input| self.note_pinned_use(input, id));
                     continue;

@@ -327,7 +327,8 @@ impl Orderer<'_> {
             self.calls = calls;
         }
         self.state(value).new = self.copy(value);
-        self.calls_made += u32::from(node.op == Op::Call || role == Role::Helper);
+        let leaves = node.op == Op::Call && self.calls[node.imm as usize].leaves();
+        self.calls_made += u32::from(leaves || role == Role::Helper);
         self.nominate_users(value);
         self.location = location;
     }

@@ -91,11 +91,15 @@ impl Subtarget {
     }
 
     /// The ways to read an instruction. The linker or the layout will change the fields of one that
-    /// names a place, so that has none, unless the place is its jump target.
+    /// names a place, so that has none, unless the place is its jump target. Nor has a primitive.
     pub fn readings<'a>(&'a self, inst: &Inst) -> impl Iterator<Item = Reading<'a>> + use<'a> {
         let (instruction, word, is_jump) =
             (self.instruction(inst), inst.word, inst.target().is_some());
-        let count = if inst.reference.is_some() && !is_jump { 0 } else { usize::MAX };
+        let count = if inst.reference.is_some() && !is_jump || inst.is_primitive() {
+            0
+        } else {
+            usize::MAX
+        };
         let indices =
             self.equivalents.instructions[inst.instruction.index()].encodings.iter().take(count);
         let encodings = indices.map(|&index| &self.machine.peepholes.encodings[index as usize]);

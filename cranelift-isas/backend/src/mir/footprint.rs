@@ -1,8 +1,8 @@
 //! What one instruction touches: its row of the use and definition table, with its fields filled in.
 
-use super::{Inst, Subtarget};
+use super::{Inst, Subtarget, Tag};
 use ccgen_model::{Instruction, Register};
-use ccgen_tables::{Displaced, RegisterName};
+use ccgen_tables::{Displaced, RegisterName, SideEffects};
 use smallvec::SmallVec;
 
 /// Accesses through one base are known to be apart only if they are nearer than this, as
@@ -119,7 +119,9 @@ impl Subtarget {
             uses: self.uses(inst).collect(),
             accesses: accesses.collect(),
             steps: steps.filter(is_sole_def).collect(),
-            is_barrier: use_def.is_barrier || use_def.is_opaque,
+            is_barrier: use_def.is_barrier
+                || use_def.is_opaque
+                || inst.tag == Tag::Intrinsic(SideEffects::Any),
             is_pc_relative: use_def.is_pc_relative,
             defs,
         }

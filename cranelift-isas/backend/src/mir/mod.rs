@@ -12,12 +12,14 @@ mod liveness;
 mod print;
 mod registers;
 pub(crate) mod sequences;
+mod special;
 mod subtarget;
 
 pub(crate) use equivalents::{Operands, Reading};
 pub(crate) use footprint::{Access, Footprint};
 pub(crate) use liveness::Liveness;
 pub(crate) use registers::{PReg, RegSet, Registers};
+pub(crate) use special::{Counted, Direct, Tag};
 pub(crate) use subtarget::{Arg, Subtarget};
 
 use crate::FrameState;
@@ -56,6 +58,7 @@ pub(crate) struct Function {
     pub tables: Vec<JumpTable>,
     pub calls: Vec<Call>,
     pub symbols: Vec<Symbol>,
+    pub counted: Vec<Counted>,
     /// The frame pointer and the pinned register, if they are in use. They hold no virtual register.
     pub reserved: RegSet,
     /// The registers that are kept empty for frame code and far jumps. Most functions have none.
@@ -186,6 +189,7 @@ pub(crate) struct Inst {
     pub glued: bool,
     /// Whether it gives the same result anywhere in the body, given its virtual operands.
     pub is_movable: bool,
+    pub tag: Tag,
     /// The index of the frame state that holds when it starts.
     pub frame: u16,
     /// The bits of its source location.

@@ -94,6 +94,9 @@ impl Printed<'_> {
                 let form = &machine.forms[form.index()];
                 (&form.name, form.inputs.iter().filter_map(|it| self.input(inst, it)).collect())
             }
+            (None, None) if !self.is_allocated => {
+                (&self.subtarget.instruction(inst).name, uses.map(|it| self.operand(it)).collect())
+            }
             (None, _) => {
                 let fields = self.subtarget.instruction(inst).fields_of(inst.word);
                 return match inst.reference {

@@ -55,6 +55,9 @@ impl Subtarget {
             Input::Target(target) => Some((target.fixup, target.clone())),
             _ => None,
         });
+        let steps = machine.counted_loops.iter().flat_map(|it| it.setup.iter().chain(&it.end));
+        let boundaries = steps.filter_map(|it| it.target.as_ref());
+        let targets = boundaries.map(|it| (it.1.fixup, it.1.clone())).chain(targets);
         let words = machine.forms.iter().map(|form| {
             let mut fields = form.fields.clone();
             let mut clear = |field: FieldId| fields[field.index()] = 0;

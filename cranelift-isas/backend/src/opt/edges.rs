@@ -58,8 +58,9 @@ pub(crate) fn merge_returns(
     _: Context,
 ) -> Result<(), Reason> {
     cfg.find_edges(function);
+    let calls = function.calls.iter().any(|call| call.leaves());
     let results = |&id: &BlockId| match &function[id].exit {
-        Exit::Return(results) if !function.calls.is_empty() => Some((id, results.clone())),
+        Exit::Return(results) if calls => Some((id, results.clone())),
         _ => None,
     };
     let returns: Vec<_> = cfg.order().iter().filter_map(results).collect();

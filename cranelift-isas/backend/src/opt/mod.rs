@@ -4,11 +4,13 @@
 //! addressing modes. None runs at `OptLevel::None`.
 
 mod bits;
+mod counted;
 mod edges;
 mod induction;
 mod sibling_calls;
 mod simplify;
 
+pub(crate) use counted::count_loops;
 pub(crate) use edges::{add_preheaders, merge_returns, pass_tested_values};
 pub(crate) use induction::simplify_induction;
 pub(crate) use sibling_calls::jump_to_siblings;

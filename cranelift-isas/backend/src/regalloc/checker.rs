@@ -158,7 +158,8 @@ impl Checker<'_> {
         let (reads, mut writes) =
             (registers.set(subtarget.uses(inst)), registers.set(subtarget.defs(inst)));
         // The operands of a call or an exit are the convention's, and not the instruction's own.
-        let is_plain = inst.flow.falls_through();
+        // A primitive has those of all its modes.
+        let is_plain = inst.flow.falls_through() && !inst.is_primitive();
         let mut written = RegSet::EMPTY;
         for operand in operands.iter().filter(|it| it.constraint != Constraint::Stack) {
             let Operand { vreg, register, role, .. } = *operand;

@@ -18,9 +18,11 @@ mod remat;
 mod resolve;
 mod rewrite;
 mod slots;
+mod state;
 mod yardstick;
 
 pub(crate) use checker::check;
+pub(crate) use state::check_state;
 
 use crate::mir::{Function, PReg, Subtarget, VReg};
 use crate::{OptLevel, Options, Reason};

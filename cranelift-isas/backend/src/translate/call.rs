@@ -6,6 +6,7 @@
 
 use super::abi::{self, Assignment, Layout, PassMode};
 use super::frame::library_helper;
+use super::intrinsic::intrinsic_name;
 use super::{Parts, Translator};
 use crate::Reason;
 use crate::helpers::Helper;
@@ -415,6 +416,11 @@ impl Translator<'_> {
     ) -> Result<(), Reason> {
         let dfg = &self.source.dfg;
         let data = &dfg.insts[inst];
+        if let InstructionData::Call { opcode: Opcode::Call, func_ref, .. } = *data
+            && let Some(name) = intrinsic_name(&dfg.ext_funcs[func_ref].name)
+        {
+            return self.call_intrinsic(inst, func_ref, name);
+        }
         let Some(signature) = dfg.call_signature(inst).map(|it| &dfg.signatures[it]) else {
             if data.opcode() != Opcode::Return {
                 return Err(Reason::Unsupported(format!(

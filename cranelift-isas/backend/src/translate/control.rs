@@ -2,7 +2,6 @@
 
 use super::{Parts, Translator};
 use ccgen_ir::{BlockId, Cond, Edge, Exit, Node, Op, Value};
-use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{self as clif, BlockArg, InstructionData, Opcode, TrapCode};
 
 /// The most branches in a row that one condition becomes.
@@ -93,23 +92,14 @@ impl Translator<'_> {
 
     /// Whether nothing but one branch needs a condition, or the truth that it only passes on.
     fn is_only_tested(&mut self, mut value: clif::Value) -> bool {
-        let (dfg, layout) = (&self.source.dfg, &self.source.layout);
+        let dfg = &self.source.dfg;
         for _ in 0..3 {
             value = dfg.resolve_aliases(value);
             let Some(inst) = dfg.value_def(value).inst() else { return true };
             let opcode = dfg.insts[inst].opcode();
             let is_wide = opcode == Opcode::Icmp && self.get(dfg.inst_args(inst)[0]).len() > 1;
             if is_wide || matches!(opcode, Opcode::Band | Opcode::Bor | Opcode::Select) {
-                let uses = self.uses.get_or_insert_with(|| {
-                    let mut uses = SecondaryMap::<_, u8>::new();
-                    let insts = layout.blocks().flat_map(|block| layout.block_insts(block));
-                    for used in insts.flat_map(|inst| dfg.inst_values(inst)) {
-                        let count = &mut uses[dfg.resolve_aliases(used)];
-                        *count = count.saturating_add(1);
-                    }
-                    uses
-                });
-                return uses[value] == 1;
+                return self.is_used_once(value);
             }
             let Some(&first) = dfg.inst_args(inst).first() else { return true };
             value = first;

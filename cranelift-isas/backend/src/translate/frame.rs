@@ -36,6 +36,8 @@ pub(crate) struct SlotRecords {
     pub offsets: Vec<Option<u32>>,
     /// The stack map of each call that has one, by its index.
     pub stack_maps: FxHashMap<u32, Vec<(Type, u32)>>,
+    /// For selection, what each [`Callee::Intrinsic`](ccgen_ir::Callee::Intrinsic) stands for.
+    pub directs: Vec<crate::mir::Direct>,
 }
 
 impl Frame {
@@ -180,6 +182,11 @@ impl Translator<'_> {
         colocated: bool,
     ) -> Result<u32, Reason> {
         let name = match name {
+            _ if let Some(name) = super::intrinsic::intrinsic_name(name) => {
+                return Err(Reason::Invalid(format!(
+                    "the intrinsic `{name}` is an instruction, so only `call` can name it"
+                )));
+            }
             ExternalName::User(reference) => {
                 let undeclared = || Reason::Invalid(format!("`{reference}` is not declared"));
                 let user =

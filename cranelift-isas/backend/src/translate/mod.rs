@@ -4,6 +4,7 @@
 //! bits mean nothing, and is extended where they would matter. Vectors have a module of their own.
 
 pub(crate) mod abi;
+mod accumulate;
 mod atomic;
 mod call;
 mod control;
@@ -11,6 +12,7 @@ mod doubles;
 mod float;
 mod frame;
 mod integer;
+mod intrinsic;
 mod limit;
 mod memory;
 mod prepare;
@@ -87,6 +89,9 @@ struct Translator<'a> {
     result_area: Value,
     layouts: FxHashMap<clif::Signature, std::rc::Rc<Layout>>,
     symbols: FxHashMap<Symbol, u32>,
+    intrinsics: FxHashMap<clif::FuncRef, std::rc::Rc<ccgen_analysis::Intrinsic>>,
+    /// The number of each sum of products, by the low word of its latest value.
+    chains: FxHashMap<Value, usize>,
     traps: FxHashMap<(TrapCode, u32), BlockId>,
     handlers: FxHashMap<(clif::Block, usize), BlockId>,
     /// The divisors checked in this CLIF block, by operation and operands.
@@ -147,6 +152,8 @@ impl<'a> Translator<'a> {
             result_area: Value::NONE,
             layouts: FxHashMap::default(),
             symbols: FxHashMap::default(),
+            intrinsics: FxHashMap::default(),
+            chains: FxHashMap::default(),
             traps: FxHashMap::default(),
             handlers: FxHashMap::default(),
             divisors: FxHashMap::default(),
@@ -234,6 +241,7 @@ impl<'a> Translator<'a> {
                 self.values[results[1]] = smallvec![overflow];
                 Some(value)
             }
+            Data::Binary { .. } if let Some(sum) = self.accumulate(inst) => Some(sum),
             Data::Unary { opcode: Opcode::Isplit, arg } => {
                 let [low, high] = self.halves(arg);
                 self.values[results[1]] = high;
@@ -254,6 +262,20 @@ impl<'a> Translator<'a> {
             self.values[result] = parts;
         }
         Ok(())
+    }
+
+    fn is_used_once(&mut self, value: clif::Value) -> bool {
+        let (dfg, layout) = (&self.source.dfg, &self.source.layout);
+        let uses = self.uses.get_or_insert_with(|| {
+            let mut uses = SecondaryMap::<_, u8>::new();
+            let insts = layout.blocks().flat_map(|block| layout.block_insts(block));
+            for used in insts.flat_map(|inst| dfg.inst_values(inst)) {
+                let count = &mut uses[dfg.resolve_aliases(used)];
+                *count = count.saturating_add(1);
+            }
+            uses
+        });
+        uses[value] == 1
     }
 
     fn type_of(&self, value: clif::Value) -> Type {

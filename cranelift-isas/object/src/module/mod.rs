@@ -11,7 +11,9 @@ pub use reach::Placement;
 use crate::{Format, Object};
 use anyhow::anyhow;
 use ccgen_backend::helpers::Helper;
-use ccgen_backend::{Backend, CompiledFunction, Options, RelocationTarget, SymbolName};
+use ccgen_backend::{
+    Backend, CompiledFunction, INTRINSIC_PREFIX, Options, RelocationTarget, SymbolName,
+};
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::{ExternalName, Function, Signature};
 use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
@@ -189,6 +191,7 @@ impl<'a> ElfModule<'a> {
         let compile = |(item, source): (Item, Source<'a>)| {
             let id = if let Item::Function(id) = item { id } else { FuncId::from_u32(0) };
             let mut function = source(id).map_err(backend_error)?;
+            self.name_intrinsics(&mut function);
             if options.pic {
                 slots::route_through_slots(
                     &mut function,
@@ -214,6 +217,20 @@ impl<'a> ElfModule<'a> {
         Ok(())
     }
 
+    /// The back end knows an intrinsic by its name, which a declared function has only here.
+    fn name_intrinsics(&self, function: &mut Function) {
+        for callee in function.stencil.dfg.ext_funcs.values_mut() {
+            if let ExternalName::User(reference) = callee.name
+                && let Some(user) = function.params.user_named_funcs().get(reference)
+                && let Ok(Item::Function(id)) = self.user_item(user.namespace, user.index)
+                && let Some(name) = &self.declarations.get_function_decl(id).name
+                && name.starts_with(INTRINSIC_PREFIX)
+            {
+                callee.name = ExternalName::testcase(name);
+            }
+        }
+    }
+
     /// The name of a symbol, if its definition may be in another shared library.
     fn outside_name(&self, function: &Function, name: &ExternalName) -> Option<String> {
         let item = match name {
@@ -224,7 +241,8 @@ impl<'a> ElfModule<'a> {
             ExternalName::TestCase(name) => self.named_item(str::from_utf8(name.raw()).ok()?),
             ExternalName::LibCall(_) | ExternalName::KnownSymbol(_) => return None,
         };
-        (!self.linkage(&item).is_final()).then(|| self.name(&item))
+        let name = (!self.linkage(&item).is_final()).then(|| self.name(&item));
+        name.filter(|name| !name.starts_with(INTRINSIC_PREFIX))
     }
 
     fn add_helpers(&mut self) -> ModuleResult<()> {
