@@ -1,6 +1,7 @@
 //! From parsed programs to objects and executables.
 
 use crate::clif::{ClifFile, ClifFunction};
+use crate::intrinsics::Catalogue;
 use crate::messages::at_line;
 use crate::settings::{EVERY_PHASE, MemoryMode, Opt, Settings};
 use crate::target::Target;
@@ -14,6 +15,7 @@ use ccgen_wasm::{Embedding, Frames, Goal, Program};
 use cranelift_codegen::ir::{Endianness, Function};
 use cranelift_module::{DataDescription, FuncId, FuncOrDataId, Linkage, Module, ModuleError};
 use std::collections::HashMap;
+use std::sync::Arc;
 
 /// A machine with fewer general registers cannot spare one for wasm's memory or stack.
 const REGISTERS_TO_PIN_ONE: usize = 12;
@@ -210,6 +212,7 @@ impl Build<'_> {
         let mut embedding = Embedding::default();
         embedding.fuel = self.settings.fuel;
         embedding.partial_memory = self.settings.max_memory.is_some();
+        embedding.intrinsics = Some(Arc::new(Catalogue::new(self.target.backend.tables().clone())));
         embedding
     }
 

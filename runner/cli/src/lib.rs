@@ -16,6 +16,7 @@ pub mod execute;
 mod inherit;
 #[doc(hidden)]
 pub mod input;
+mod intrinsics;
 mod messages;
 #[doc(hidden)]
 pub mod output;

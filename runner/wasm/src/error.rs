@@ -40,6 +40,14 @@ pub enum Error {
         /// Its name there.
         name: String,
     },
+    /// An import of an intrinsic, or a call of it, is wrong.
+    #[error("the intrinsic {name:?}: {reason}")]
+    Intrinsic {
+        /// Its name.
+        name: String,
+        /// What is wrong.
+        reason: String,
+    },
     /// The entry names an export that is missing, or does not fit its type.
     #[error("{0}")]
     Entry(String),

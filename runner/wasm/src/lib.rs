@@ -22,6 +22,7 @@ mod emitter;
 mod error;
 mod header;
 mod induction;
+mod intrinsic;
 mod layout;
 mod module;
 mod names;
@@ -40,6 +41,7 @@ mod value;
 mod widening;
 
 pub use error::Error;
+pub use intrinsic::{INTRINSIC_MODULE, Intrinsic, IntrinsicType, Intrinsics};
 pub use module::{Provided, Size, export_type, export_types, import_names};
 pub use options::{Embedding, Entry, Goal, Invocation, MemoryMode, Options, Target};
 pub use program::{Declared, Import, Program};

@@ -76,6 +76,7 @@ pub(crate) enum Code<'a> {
     Body(FunctionBody<'a>),
     Foreign(Foreign<'a>),
     Wasi(wasi::Call),
+    Intrinsic(crate::intrinsic::Use),
     Nothing,
 }
 

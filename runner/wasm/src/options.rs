@@ -1,8 +1,9 @@
 //! What the caller says about the machine and about the image that it wants.
 
-use crate::Provided;
+use crate::{Intrinsics, Provided};
 use cranelift_codegen::ir::{Endianness, Type, types};
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 /// The facts about a machine that shape the IR.
 #[derive(Clone, Copy, Debug)]
@@ -154,4 +155,7 @@ pub struct Embedding {
     /// Whether [`Options::memory_limit`] may be below a memory's initial size. Only that much of
     /// the memory then exists.
     pub partial_memory: bool,
+    /// The instructions that the module may import from [`INTRINSIC_MODULE`](crate::INTRINSIC_MODULE).
+    /// Without any, those are imports like the others.
+    pub intrinsics: Option<Arc<dyn Intrinsics>>,
 }

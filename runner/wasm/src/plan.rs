@@ -98,6 +98,9 @@ impl<'a> Plan<'a> {
             options.entry = if is_command { Entry::Command } else { Entry::Library };
         }
         check_embedding(&options, &embedding)?;
+        if let Some(intrinsics) = &embedding.intrinsics {
+            crate::intrinsic::resolve(&mut wasm, &**intrinsics, options.memory)?;
+        }
         let is_library = options.entry == Entry::Library;
         if !is_library {
             wasm.stand_alone();

@@ -41,6 +41,8 @@ pub struct Summary {
     /// It has an instruction whose purpose is to trap.
     aborts: bool,
     may_trap: bool,
+    /// It has a direct tail call, if only of an intrinsic.
+    makes_tail_calls: bool,
 }
 
 impl Summary {
@@ -94,10 +96,20 @@ impl Survey {
             if survey.functions.contains_key(&function) {
                 continue;
             }
-            let summary = match &wasm.functions[function as usize].code {
+            let mut summary = match &wasm.functions[function as usize].code {
                 Code::Body(body) => survey.visit(body, &mut pending)?,
                 _ => Summary { bytes: usize::MAX, ..Summary::default() },
             };
+            let code = |function: u32| &wasm.functions[function as usize].code;
+            // A direct call of an intrinsic is just its instruction. Only by a reference does it get a body.
+            summary.calls.retain(|call| !matches!(code(call.0), Code::Intrinsic(_)));
+            summary.tail_calls.retain(|&callee| !matches!(code(callee), Code::Intrinsic(_)));
+            if let Code::Intrinsic(import) = code(function)
+                && import.result.is_some()
+            {
+                let reason = "an import of one of its results can only be called directly".into();
+                return Err(Error::Intrinsic { name: import.name.clone(), reason });
+            }
             let values = (summary.lasting_locals.len() + widest_type) as u64;
             if values * summary.blocks > MAX_VALUES_BY_BLOCKS {
                 return Err(Error::Limit(format!(
@@ -160,6 +172,7 @@ impl Survey {
         };
         callee.is_leaf()
             && !callee.aborts
+            && !callee.makes_tail_calls
             && callee.bytes <= most
             && callee.lasting_locals.len() <= MAX_INLINED_LOCALS
             && self.functions[&caller].calls.len() <= MAX_INLINING_CALLS
@@ -217,7 +230,7 @@ impl Survey {
                 Operator::Unreachable => summary.aborts = true,
                 Operator::Call { function_index } => summary.calls.push((function_index, in_loop)),
                 Operator::ReturnCall { function_index } => {
-                    self.makes_tail_calls = true;
+                    (self.makes_tail_calls, summary.makes_tail_calls) = (true, true);
                     summary.tail_calls.push(function_index);
                 }
                 Operator::CallIndirect { table_index, .. } => {

@@ -1,6 +1,7 @@
 //! Tests of the whole product, one module a topic, in one binary so that it is linked once.
 
 mod aarch64_forms;
+mod accumulation;
 mod arithmetic;
 mod arm;
 mod assembly;
@@ -10,6 +11,7 @@ mod bit_manipulation;
 mod branch_ranges;
 mod commands;
 mod conventions;
+mod counted_loops;
 mod crates;
 mod damaged_descriptions;
 mod debugging;
@@ -26,6 +28,7 @@ mod help;
 mod idioms;
 mod inheritance;
 mod instruction_oracles;
+mod intrinsics;
 mod large;
 mod legalisation;
 mod linking;

@@ -66,7 +66,11 @@ fn instruction(derived: &Derived, id: InstructionId, hand_written: Option<&Compa
     let rules = listed(machine, rules);
     let mut text =
         format!("{name} ({}:{}) is an instruction of {bytes} bytes.\n", origin.file, origin.line);
+    let intrinsic = usage::intrinsic(machine, &ccgen_analysis::intrinsic_names(&machine.isa), id);
     match usage::survey(derived, hand_written)[id.index()] {
+        Usage::Unused(reason) if intrinsic.is_ok() => {
+            text += &format!("The compiler never chooses it: {reason}.\n")
+        }
         Usage::Unused(reason) => text += &format!("It is unused: {reason}.\n"),
         Usage::Otherwise(how) => text += &format!("No derived rule selects it, but {how}.\n"),
         Usage::Derived if rules.is_empty() => {
@@ -74,6 +78,10 @@ fn instruction(derived: &Derived, id: InstructionId, hand_written: Option<&Compa
         }
         Usage::Derived => {}
     }
+    text += &match intrinsic {
+        Ok(name) => format!("The intrinsic `{name}` reaches it; see `ccgen intrinsics`.\n"),
+        Err(why) => format!("It has no intrinsic: {why}.\n"),
+    };
     let forms = machine.forms.iter().filter(|form| form.instruction == id);
     text + &rules + &mentions(hand_written, &Vec::from_iter(forms.map(|form| form.name.clone())))
 }

@@ -7,6 +7,7 @@ mod completions;
 mod disasm;
 mod explain;
 mod generate;
+mod intrinsics;
 mod isas;
 mod launch;
 mod link;
@@ -49,6 +50,7 @@ enum Command {
     Compare(compare::Args),
     Generate(generate::Args),
     New(new::Args),
+    Intrinsics(intrinsics::Args),
     Asm(asm::Args),
     Disasm(disasm::Args),
     Link(link::Args),
@@ -72,6 +74,7 @@ impl Command {
             Self::Compare(args) => compare::run(args),
             Self::Generate(args) => generate::run(args),
             Self::New(args) => new::run(args),
+            Self::Intrinsics(args) => intrinsics::run(args),
             Self::Asm(args) => asm::run(args),
             Self::Disasm(args) => disasm::run(args),
             Self::Link(args) => link::run(args),

@@ -47,9 +47,24 @@ pub(super) fn survey<'a>(derived: &'a Derived, rule_file: Option<&Companion>) ->
         .iter()
         .filter(|_| machine.isa.instructions.iter().any(|it| is_late(&it.timing)));
     note(&mut usages, waits.map(|it| it.instruction), "it waits for late results and jumps");
+    let steps = machine.counted_loops.iter().flat_map(|it| it.setup.iter().chain(&it.end));
+    note(&mut usages, steps.map(|it| it.instruction), "it runs counted loops, where that pays");
+    let ways = machine.accumulations.iter();
+    let steps = ways.flat_map(|it| it.moves_in.iter().chain([&it.primitive]).chain(&it.moves_out));
+    note(&mut usages, steps.map(|it| it.instruction), "it serves in sums of full products");
+
     // One replacement may open the way to another.
     while add_replacements(machine, &mut usages) {}
     usages
+}
+
+/// The name of an instruction's intrinsic, or why it has none. `names` are those of them all.
+pub(super) fn intrinsic(
+    machine: &Machine,
+    names: &[String],
+    id: InstructionId,
+) -> Result<String, &'static str> {
+    ccgen_analysis::Intrinsic::of(machine, id).map(|_| format!("isa_{}", names[id.index()]))
 }
 
 fn is_late(timing: &Timing) -> bool {

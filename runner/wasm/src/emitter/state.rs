@@ -21,7 +21,7 @@ impl Emitter<'_> {
         }
     }
 
-    pub(super) fn reach(&mut self, anchor: Anchor) -> Value {
+    pub fn reach(&mut self, anchor: Anchor) -> Value {
         let word = self.word_type();
         anchor.value(self.ins(), word)
     }

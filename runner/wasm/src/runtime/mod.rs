@@ -39,6 +39,10 @@ pub fn build(mut emitter: Emitter, routine: Routine, stack: StackBudget) {
         Routine::Function(function) => match e.plan.wasm.functions[function as usize].code {
             Code::Wasi(call) => call.build(e),
             Code::Foreign(_) => e.call_import(function),
+            Code::Intrinsic(ref import) => {
+                let results = e.call_intrinsic(&import.intrinsic, &e.parameters.clone());
+                e.ins().return_(&results);
+            }
             Code::Nothing | Code::Body(_) => _ = e.ins().return_(&[]),
         },
         Routine::Host(_) => {

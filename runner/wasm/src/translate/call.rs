@@ -11,6 +11,9 @@ use cranelift_codegen::ir::{InstBuilder, SigRef, TrapCode, Value};
 impl Translator<'_> {
     pub(super) fn call(&mut self, callee: u32) -> Result<(), Error> {
         let plan = self.e.plan;
+        if let Code::Intrinsic(import) = &plan.wasm.functions[callee as usize].code {
+            return self.call_intrinsic(import);
+        }
         let arguments = self.pop_many(plan.wasm.function_type(callee).parameters.len());
         if plan.survey.inlines(&plan.options, self.function, callee, self.in_loop())
             && let Code::Body(body) = &plan.wasm.functions[callee as usize].code
@@ -26,13 +29,17 @@ impl Translator<'_> {
         Ok(())
     }
 
-    pub(super) fn tail_call(&mut self, callee: u32) {
+    pub(super) fn tail_call(&mut self, callee: u32) -> Result<(), Error> {
+        if let Code::Intrinsic(import) = &self.e.plan.wasm.functions[callee as usize].code {
+            return self.call_intrinsic(import).map(|()| self.return_results());
+        }
         let arguments = self.pop_many(self.e.plan.wasm.function_type(callee).parameters.len());
         self.lend_fuel(Some(callee));
         self.close_account();
         let callee = self.e.function_ref(Routine::Function(callee));
         self.e.ins().return_call(callee, &arguments);
         self.dead = Some(0);
+        Ok(())
     }
 
     /// Calls an element of a table, or with no table a reference.

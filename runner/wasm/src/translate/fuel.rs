@@ -145,6 +145,7 @@ fn counted(plan: &Plan, function: u32, may_call: bool) -> Option<u32> {
     match plan.wasm.functions[function as usize].code {
         Code::Foreign(_) => return None,
         Code::Wasi(_) | Code::Nothing => return (!plan.calls_out).then_some(SERVICE),
+        Code::Intrinsic(_) => return Some(1),
         Code::Body(_) => {}
     }
     let is_plain = !(summary.has_loop || summary.is_bulky || summary.throws);

@@ -5,6 +5,7 @@ mod call;
 mod control;
 pub mod exception;
 pub mod fuel;
+mod intrinsic;
 mod memory;
 mod numeric;
 pub mod storage;
@@ -66,6 +67,7 @@ pub fn function(mut emitter: Emitter, index: u32, body: &FunctionBody) -> Result
         accesses: BTreeMap::new(),
         tolls: Vec::new(),
         signatures: FxHashMap::default(),
+        intrinsic_results: FxHashMap::default(),
     };
     translator.open_account();
     translator.reload_safe_limit();
@@ -117,6 +119,8 @@ struct Translator<'a> {
     accesses: BTreeMap<u32, Vec<Access>>,
     tolls: Vec<Toll>,
     signatures: FxHashMap<u32, SigRef>,
+    /// What each intrinsic last gave, where its results are imported one by one.
+    intrinsic_results: FxHashMap<String, Vec<Variable>>,
 }
 
 impl Translator<'_> {
@@ -198,7 +202,7 @@ impl Translator<'_> {
                 self.stack.push(self.e.ins().select(condition, x, y));
             }
             Call { function_index } => self.call(function_index)?,
-            ReturnCall { function_index } => self.tail_call(function_index),
+            ReturnCall { function_index } => self.tail_call(function_index)?,
             CallIndirect { type_index, table_index } => {
                 self.call_indirect(type_index, Some(table_index));
             }

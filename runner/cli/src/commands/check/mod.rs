@@ -9,7 +9,7 @@ use anyhow::Result;
 use ccgen_emit::{LoadError, Loaded};
 use ccgen_expand::{Action, Legality};
 use ccgen_ir::{Op, Ty};
-use ccgen_model::{Isa, Origin};
+use ccgen_model::{InstructionId, Isa, Origin};
 use ccgen_object::Format;
 use ccgen_rules::Gap;
 use ccgen_vadl::Diagnostics;
@@ -78,6 +78,8 @@ struct Unused {
     #[serde(flatten)]
     origin: Origin,
     reason: String,
+    /// The function by which a program can still ask for it.
+    intrinsic: Option<String>,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -176,12 +178,14 @@ impl Compiler {
         };
         let assigned = isa.instructions.iter().filter(|it| it.traits.assigned_encoding);
         let usages = isa.instructions.iter().zip(usage::survey(derived, rule_file));
-        let unused = usages.filter_map(|(it, usage)| {
+        let names = ccgen_analysis::intrinsic_names(isa);
+        let unused = usages.enumerate().filter_map(|(at, (it, usage))| {
             let Usage::Unused(reason) = usage else { return None };
             Some(Unused {
                 instruction: it.name.clone(),
                 origin: it.origin.clone(),
                 reason: reason.into(),
+                intrinsic: usage::intrinsic(machine, &names, InstructionId::new(at)).ok(),
             })
         });
         Self {
@@ -209,8 +213,9 @@ impl Compiler {
         for (heading, names) in lists.into_iter().filter(|list| !list.1.is_empty()) {
             text += &format!("\n{heading}\n{}", messages::wrapped(names, "  "));
         }
-        let mut reasons: Vec<(&str, Vec<&str>)> = Vec::new();
-        for Unused { instruction, reason, .. } in &self.unused {
+        let mut reasons: Vec<((&str, bool), Vec<&str>)> = Vec::new();
+        for Unused { instruction, reason, intrinsic, .. } in &self.unused {
+            let reason = (reason.as_str(), intrinsic.is_some());
             match reasons.iter_mut().find(|known| known.0 == reason) {
                 Some(known) => known.1.push(instruction),
                 None => reasons.push((reason, vec![instruction])),
@@ -219,8 +224,11 @@ impl Compiler {
         if !reasons.is_empty() {
             text += "\nUnused instructions:\n";
         }
-        for (reason, names) in reasons {
+        for ((reason, has_intrinsic), names) in reasons {
             text += &format!("{}    = {reason}\n", messages::wrapped(&names, "  "));
+            if has_intrinsic {
+                text += "    = an intrinsic reaches it; see `ccgen intrinsics`\n";
+            }
         }
         text += &self.encodings();
         let used = instructions - self.unused.len();
