@@ -1,5 +1,14 @@
 //! Campaigns and benchmarks that are too long for the tests: one module a subcommand.
 
+/// Takes the place of the standard macro, which panics when the reader of a pipe has gone.
+macro_rules! println {
+    ($($text:tt)*) => {
+        if let Err(error) = ccgen::output::print(format!($($text)*) + "\n") {
+            crate::stop_printing(&error)
+        }
+    };
+}
+
 mod arithmetic;
 mod bench;
 mod chips;
@@ -53,6 +62,16 @@ enum Command {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         words: Vec<OsString>,
     },
+}
+
+fn stop_printing(error: &anyhow::Error) -> ! {
+    let kind = error.downcast_ref::<std::io::Error>().map(std::io::Error::kind);
+    if kind == Some(std::io::ErrorKind::BrokenPipe) {
+        // The status of a process that SIGPIPE ended.
+        std::process::exit(141);
+    }
+    ccgen::output::error(format!("{error:#}"));
+    std::process::exit(1)
 }
 
 fn main() -> anyhow::Result<ExitCode> {
