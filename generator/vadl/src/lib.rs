@@ -38,6 +38,10 @@ pub struct Loaded {
     pub library_files: Vec<String>,
     /// The name of the instruction set, then those of all that it extends, each before its bases.
     pub lineage: Vec<String>,
+    /// The name of its memory, which an extension needs and the model does not.
+    pub memory: Option<String>,
+    /// Likewise, that of its program counter.
+    pub program_counter: Option<String>,
 }
 
 /// Reads the description at `path`. `abi` chooses among several ABI sections.
@@ -92,8 +96,8 @@ fn load(store: Store, path: &Path, abi: Option<&str>) -> Result<Loaded, Diagnost
     }
     let warnings = Diagnostics::new(problems, sources);
     match isa {
-        Some(Elaborated { isa, lineage }) => {
-            Ok(Loaded { isa, warnings, files, library_files, lineage })
+        Some(Elaborated { isa, lineage, memory, program_counter }) => {
+            Ok(Loaded { isa, warnings, files, library_files, lineage, memory, program_counter })
         }
         None => Err(warnings),
     }

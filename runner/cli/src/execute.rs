@@ -6,7 +6,7 @@ use crate::simulate::{self, OnTrap, Report};
 use crate::target::Target;
 use anyhow::Result;
 use ccgen_object::Executable;
-use ccgen_sim::{Ending, Host};
+use ccgen_sim::{Ending, Host, Simulator};
 
 /// Where executables run.
 #[derive(Clone, Debug)]
@@ -65,6 +65,24 @@ pub fn simulate(
     limit: u64,
     on_trap: OnTrap,
 ) -> Result<Captured> {
+    let inspect = |ending, simulator: &mut Simulator| (ending, simulator.counts());
+    let ((ending, counts), [stdout, stderr]) =
+        observe(target, executable, arguments, limit, on_trap, inspect)?;
+    let report = Report::new(target.backend.description(), executable, &counts);
+    let status = if let Ending::Exit(status) = ending { Some(status) } else { None };
+    let ending = simulate::describe(&ending, executable);
+    Ok(Captured { stdout, stderr, status, ending, report: Some(report) })
+}
+
+/// The same, for a caller that inspects the simulator afterwards. It also gives the standard output and error.
+pub(crate) fn observe<T>(
+    target: &Target,
+    executable: &Executable,
+    arguments: &[String],
+    limit: u64,
+    on_trap: OnTrap,
+    inspect: impl FnOnce(Ending, &mut Simulator) -> T,
+) -> Result<(T, [Vec<u8>; 2])> {
     let words = ["program"].into_iter().chain(arguments.iter().map(String::as_str));
     let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
     let host = Host {
@@ -76,9 +94,6 @@ pub fn simulate(
     };
     let mut process = simulate::load(target, executable, host, on_trap)?;
     let ending = process.run(limit, None);
-    let report =
-        Report::new(target.backend.description(), executable, &process.simulator().counts());
-    let status = if let Ending::Exit(status) = ending { Some(status) } else { None };
-    let ending = simulate::describe(&ending, executable);
-    Ok(Captured { stdout, stderr, status, ending, report: Some(report) })
+    let inspected = inspect(ending, process.simulator());
+    Ok((inspected, [stdout, stderr]))
 }

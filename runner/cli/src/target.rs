@@ -129,7 +129,8 @@ impl Description {
                 None => Err(unknown_target(isa, None)),
             };
         }
-        let ccgen_vadl::Loaded { isa, warnings, files, library_files, lineage } = read(path, abi)?;
+        let ccgen_vadl::Loaded { isa, warnings, files, library_files, lineage, .. } =
+            read(path, abi)?;
         let mut description = Self { warnings, ..Self::new(path, isa, companions(path)?) };
         let imports =
             Imports { files: &files[1..], library_files: &library_files, lineage: &lineage };
@@ -177,9 +178,13 @@ impl Description {
 
     /// Derives the rules. An error in doing so is a [`LoadError`].
     pub fn derive(&self) -> Result<ccgen_emit::Loaded, LoadError> {
+        self.derive_quietly().inspect(|loaded| loaded.warnings.iter().for_each(output::warning))
+    }
+
+    /// The same, without showing the warnings.
+    pub(crate) fn derive_quietly(&self) -> Result<ccgen_emit::Loaded, LoadError> {
         let rules = self.rules.clone().map(|Companion { name, text }| HandWritten { name, text });
         ccgen_emit::load(self.isa.clone(), rules.as_ref())
-            .inspect(|loaded| loaded.warnings.iter().for_each(output::warning))
     }
 }
 

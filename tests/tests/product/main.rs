@@ -48,6 +48,7 @@ mod runtests;
 mod sandbox;
 mod scheduling;
 mod simulator;
+mod suggest;
 mod text_encodings;
 mod tiles;
 mod toolchain;

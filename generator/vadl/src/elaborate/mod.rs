@@ -49,6 +49,8 @@ pub struct Elaborated {
     pub isa: Isa,
     /// The names of the instruction set and of all that it extends, each before its bases.
     pub lineage: Vec<String>,
+    pub memory: Option<String>,
+    pub program_counter: Option<String>,
 }
 
 fn elaborate_as(
@@ -77,6 +79,7 @@ fn elaborate_as(
         meanings: FxHashMap::default(),
         called: FxHashSet::default(),
         memory: None,
+        counter: None,
         counter_register: None,
         build: Terms::default(),
         frame: Frame::default(),
@@ -98,7 +101,9 @@ fn elaborate_as(
     this.check_uncalled();
     let lineage = this.names.lineage.iter().rev().map(|&id| syntax.definitions[id].name.symbol);
     let lineage = lineage.map(|name| syntax.symbols[name].to_owned()).collect();
-    Ok(Elaborated { isa: this.isa, lineage })
+    let name = |id: DefinitionId| syntax.symbols[syntax.definitions[id].name.symbol].to_owned();
+    let (memory, program_counter) = (this.memory.map(name), this.counter.map(name));
+    Ok(Elaborated { isa: this.isa, lineage, memory, program_counter })
 }
 
 struct Elaborator<'a> {
@@ -114,6 +119,7 @@ struct Elaborator<'a> {
     called: FxHashSet<DefinitionId>,
     /// The memory that holds code and data.
     memory: Option<DefinitionId>,
+    counter: Option<DefinitionId>,
     /// The register that is also the program counter, and the counter's definition.
     counter_register: Option<(Register, DefinitionId)>,
     build: Terms,

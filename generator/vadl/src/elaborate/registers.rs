@@ -43,12 +43,12 @@ pub fn index_width(count: u32) -> u8 {
 impl Elaborator<'_> {
     /// Declares the register files in order, and finds the memory and the program counter.
     pub(super) fn declare_state(&mut self) -> Checked<()> {
-        let (mut counter, mut counter_width) = (None, None);
+        let mut counter_width = None;
         for (id, definition) in self.members() {
             match definition.body {
                 Body::Register(_) => drop(self.attempt(id, |this| this.shape_of(id))),
                 Body::Memory { .. } => self.memory = self.memory.or(Some(id)),
-                Body::Counter { .. } => counter = counter.or(Some(id)),
+                Body::Counter { .. } => self.counter = self.counter.or(Some(id)),
                 _ => {}
             }
         }
@@ -60,7 +60,7 @@ impl Elaborator<'_> {
             .help(format!("declare one, as in `{example}`"))
         };
         let no_counter = lacks("program counter", "program counter PC : Bits<32>");
-        if let Some(id) = counter {
+        if let Some(id) = self.counter {
             counter_width = Some(self.shape_of(id)?.element.width() as u8);
             if let Body::Counter { target: Some(target), .. } = self.definition(id).body {
                 let register = self.inside(id, |this| this.fixed_register(target))?;

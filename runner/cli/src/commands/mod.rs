@@ -16,6 +16,7 @@ mod new;
 mod patch;
 mod profile;
 mod run;
+mod suggest;
 mod test;
 mod usage;
 mod validate;
@@ -42,6 +43,7 @@ enum Command {
     Lower(lower::Args),
     Run(run::Args),
     Profile(profile::Args),
+    Suggest(suggest::Args),
     Test(test::Args),
     Check(check::Args),
     Explain(explain::Args),
@@ -66,6 +68,7 @@ impl Command {
             Self::Lower(args) => lower::run(args),
             Self::Run(args) => run::run(args),
             Self::Profile(args) => profile::run(args),
+            Self::Suggest(args) => suggest::run(args),
             Self::Test(args) => test::run(args),
             Self::Check(args) => check::run(args),
             Self::Explain(args) => explain::run(args),

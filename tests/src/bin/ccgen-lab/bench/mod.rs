@@ -9,6 +9,7 @@ mod descriptions;
 mod page;
 mod scaling;
 mod simulator;
+mod suggest;
 mod targets;
 mod vectors;
 mod wasm2c;
@@ -48,6 +49,8 @@ enum Section {
     Allocator,
     /// The simulator's time, against QEMU
     Simulator,
+    /// What proposed instructions save
+    Suggest,
     /// The cost of large inputs
     Scaling,
     /// The cost of making a compiler from a description, and of refusing an input
@@ -69,6 +72,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             Section::CompileTime => compile_time::measure(names),
             Section::Allocator => allocator::measure(names),
             Section::Simulator => simulator::measure(names),
+            Section::Suggest => suggest::measure(names),
             Section::Scaling => scaling::measure(names),
             Section::Descriptions => descriptions::measure(),
         };
