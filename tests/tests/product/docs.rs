@@ -4,6 +4,7 @@
 //! prints, where `...` stands for anything. A block tagged with a language and a file name is saved
 //! under that name. Each page runs in a folder of its own.
 
+use ccgen_tests::programs::CLANG;
 use ccgen_tests::{Folder, Run, repository, tool};
 use rayon::prelude::*;
 use std::path::{Path, PathBuf};
@@ -64,7 +65,7 @@ fn run_page(path: &Path) -> (usize, Vec<String>) {
 
 #[test]
 fn transcripts_show_what_happens() {
-    let Some(_) = tool("z3") else { return };
+    let Some(_) = tool("z3").and(tool(CLANG)) else { return };
     let (ran, failures): (Vec<_>, Vec<_>) = pages().par_iter().map(|page| run_page(page)).unzip();
     assert!(ran.iter().sum::<usize>() > 10);
     assert!(failures.iter().all(Vec::is_empty), "{}", failures.concat().join("\n"));
