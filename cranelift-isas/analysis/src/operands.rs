@@ -320,8 +320,9 @@ impl<'a> Operands<'a> {
                 _ => 0,
             });
         let writes_several = indices.fold(0, |all, fields| all | fields).count_ones() > 1;
-        self.is_apart = writes_several && self.slots.iter().any(|it| it.is_read && it.is_written)
-            || writes_several && self.slots.iter().filter(|it| it.is_written).count() < 2;
+        self.is_apart = writes_several
+            && (self.slots.iter().any(|it| it.is_read && it.is_written)
+                || self.slots.iter().filter(|it| it.is_written).count() < 2);
         match self.slots.iter().filter(|it| it.field.is_none()).count() > MOST_IMPLICIT {
             true => Err("it takes a list of registers"),
             false => Ok(()),

@@ -32,7 +32,8 @@ fn functions() -> (String, usize) {
         let round = "v3 = iconst.i32 5\nv4 = iconst.i32 -1\njump block1(v0, v3)\nblock1(v30: i64, v31: i32):";
         let again =
             |next| format!("v34 = iadd v31, v4\nbrif v34, block1({next}, v34), block2\nblock2:");
-        let bodies: [(&str, String, &dyn Fn(i32, i32) -> i64); 4] = [
+        type Reference<'a> = &'a dyn Fn(i32, i32) -> i64;
+        let bodies: [(&str, String, Reference); 4] = [
             ("once", format!("{first}\nv8 = {op} v0, v5\nreturn v8"), &|x, y| step(START, x, y)),
             (
                 "chain",
