@@ -30,6 +30,8 @@ enum Body {
     Calls,
     Divides,
     HasInnerLoop,
+    /// It also needs the sum of the round before, so the way back has copies.
+    Remembers,
 }
 
 fn holds(cond: &str, x: i32, y: i32) -> bool {
@@ -58,8 +60,18 @@ impl Shape {
         let near = edge(rng);
         let first = rng.bool().then_some(near);
         let limit = (rng.u8(..3) == 0).then(|| near.wrapping_add(step * rng.i32(0..40)));
-        let bodies =
-            [Plain, Plain, ReadsVariable, LeavesEarly, SkipsItsEnd, Calls, Divides, HasInnerLoop];
+        let bodies = [
+            Plain,
+            Plain,
+            ReadsVariable,
+            LeavesEarly,
+            SkipsItsEnd,
+            Calls,
+            Divides,
+            HasInnerLoop,
+            Remembers,
+            Remembers,
+        ];
         let (tests_next, is_guarded, is_counted) =
             (rng.u8(..4) > 0, rng.bool(), limit.is_none() && rng.bool());
         Self {
@@ -86,10 +98,13 @@ impl Shape {
         if self.is_guarded && !holds(self.cond, variable, limit) {
             return Some(sum);
         }
+        let mut earlier = 1;
         for _ in 0..200 {
+            let old = std::mem::replace(&mut earlier, sum);
             sum = sum.wrapping_mul(3).wrapping_add(1);
             match self.body {
                 Body::Plain => {}
+                Body::Remembers => sum ^= old,
                 Body::ReadsVariable => sum ^= variable,
                 Body::LeavesEarly if sum & 15 == 9 => return Some(sum),
                 Body::SkipsItsEnd if sum & 4 != 0 => sum = (sum as u32 % 1000) as i32,
@@ -101,7 +116,7 @@ impl Shape {
             }
             let next = variable.wrapping_add(self.step);
             if !holds(self.cond, if self.tests_next { next } else { variable }, limit) {
-                return Some(sum);
+                return Some(if self.body == Body::Remembers { sum ^ earlier } else { sum });
             }
             variable = next;
         }
@@ -115,11 +130,12 @@ impl Shape {
         };
         let limit = if self.is_counted { "iadd v2, v9".into() } else { value(self.limit, 1) };
         let entry = match self.is_guarded {
-            true => format!("v4 = icmp {cond} v2, v3\nbrif v4, block1(v2, v11), block3(v11)"),
-            false => "jump block1(v2, v11)".into(),
+            true => format!("v4 = icmp {cond} v2, v3\nbrif v4, block1(v2, v11, v11), block3(v11)"),
+            false => "jump block1(v2, v11, v11)".into(),
         };
         let body = match self.body {
             Body::Plain => "jump block2(v23)",
+            Body::Remembers => "v24 = bxor v23, v19\njump block2(v24)",
             Body::ReadsVariable => "v24 = bxor v23, v20\njump block2(v24)",
             Body::LeavesEarly => {
                 "v24 = iconst.i32 15\nv25 = band v23, v24\nv26 = iconst.i32 9\nv27 = icmp eq v25, v26
@@ -136,13 +152,14 @@ impl Shape {
             }
             Body::HasInnerLoop => &format!("{INNER}, block2(v44)"),
         };
+        let last = if self.body == Body::Remembers { "v21" } else { "v10" };
         let tested = if self.tests_next { "v31" } else { "v20" };
         format!(
             "function %f{name}(i32, i32) -> i32 {{\nfn0 = colocated %inner(i32) -> i32\nblock0(v0: i32, v1: i32):
              {CONSTANTS}\nv8 = iconst.i32 {step}\nv9 = imul v1, v8\nv2 = {}\nv3 = {limit}\n{entry}
-             block1(v20: i32, v21: i32):\nv22 = imul v21, v12\nv23 = iadd v22, v11\n{body}
+             block1(v20: i32, v21: i32, v19: i32):\nv22 = imul v21, v12\nv23 = iadd v22, v11\n{body}
              block2(v30: i32):\nv31 = iadd v20, v8\nv32 = icmp {cond} {tested}, v3
-             brif v32, block1(v31, v30), block3(v30)\nblock3(v33: i32):\nreturn v33\n}}\n",
+             brif v32, block1(v31, v30, v21), block6\nblock6:\nv34 = bxor v30, {last}\njump block3(v34)\nblock3(v33: i32):\nreturn v33\n}}\n",
             value(self.first, 0)
         )
     }
@@ -343,6 +360,36 @@ fn they_are_used_only_where_they_save_cycles() {
     assert_eq!(with_end["by_instruction"]["LP_END"], 1000);
     assert_eq!(without["by_instruction"]["LP_SETUP"], 10);
     assert!(folder.ccgen("explain --isa less.vadl DBNZ").succeeds().contains("counted loops"));
+}
+
+#[test]
+fn copies_on_the_way_back_do_not_keep_a_loop_from_being_counted() {
+    let text = "function %fibonacci(i32) -> i32, i32 {
+        block0(v0: i32):
+            v1 = iconst.i32 1
+            brif v0, block1(v0, v1, v1), block3
+        block3:
+            return v0, v1
+        block1(v2: i32, v3: i32, v4: i32):
+            v5 = iadd v3, v4
+            v6 = isub v2, v1
+            brif v6, block1(v6, v4, v5), block2
+        block2:
+            return v3, v5
+        }
+        ; run: %fibonacci(1) == [1, 2]
+        ; run: %fibonacci(10) == [55, 144]";
+    let folder = Folder::with(&[("a.clif", text)]);
+    let power = path("tests/machines/power.vadl");
+    for (isa, mnemonic) in
+        [("tricore", "loop "), (&power, "bdnz "), (&path(ZERO_OVERHEAD), "lp.setup ")]
+    {
+        assert!(
+            folder.ccgen(&format!("test --isa {isa} a.clif")).succeeds().starts_with("2 passed")
+        );
+        let assembly = folder.ccgen(&format!("lower --isa {isa} a.clif")).succeeds();
+        assert!(assembly.contains(mnemonic), "{assembly}");
+    }
 }
 
 #[test]

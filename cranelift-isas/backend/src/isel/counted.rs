@@ -50,7 +50,9 @@ impl Selector<'_> {
         (branches == 1 && self.insts[0].flow == Flow::Branch).then_some(())?;
         self.insts[..length].iter_mut().for_each(|inst| inst.tag = Tag::Counts(number));
         let kind = self.function[header].counted?;
-        self.code.counted.push(Counted { header: Label(header.0), kind });
+        let counted = &self.machine.counted_loops[usize::from(kind)];
+        let is_in_place = counted.setup.is_empty() && counted.bias == 0;
+        self.code.counted.push(Counted { header: Label(header.0), kind, is_in_place });
         Some(())
     }
 }

@@ -4,6 +4,7 @@
 //! register, that nothing else in the loop takes the special registers, and how long the loop is. A
 //! loop for which any of that fails keeps its ordinary counter.
 
+use super::back_edge;
 use super::flowgraph::Flowgraph;
 use crate::Options;
 use crate::frame::Writer;
@@ -21,6 +22,8 @@ const MOST_GROWTH: u64 = 64;
 /// The end of a loop, by positions.
 #[derive(Clone, Copy)]
 struct Latch {
+    /// Where the branch goes: the header, or the block of copies just before it.
+    start: usize,
     header: usize,
     block: usize,
     /// The counter's step, the first instruction of the test, and the branch.
@@ -41,8 +44,15 @@ impl Latch {
 struct Plan<'a> {
     latch: Latch,
     kind: &'a CountedLoop,
-    /// The instructions that make the count from the number of rounds.
+    /// What comes before the setup: it makes the count from the number of rounds, and undoes the copies.
     adjustment: Vec<Inst>,
+}
+
+impl Plan<'_> {
+    /// Whether the way into the loop gets code.
+    fn has_entry(&self) -> bool {
+        !self.kind.setup.is_empty() || !self.adjustment.is_empty()
+    }
 }
 
 struct Planner<'a, 'f> {
@@ -66,8 +76,9 @@ pub(crate) fn count_loops(subtarget: &Subtarget, options: &Options, function: &m
         for (at, inst) in insts.iter().enumerate().filter(|it| it.1.flow == Flow::Branch) {
             let Tag::Counts(number) = inst.tag else { continue };
             let plan = planner.plan(function.counted[usize::from(number)], block, at);
-            plans
-                .extend(plan.filter(|it| latches.insert(block) && headers.insert(it.latch.header)));
+            plans.extend(plan.filter(|it| {
+                latches.insert(block) && (!it.has_entry() || headers.insert(it.latch.header))
+            }));
         }
     }
     apply(subtarget, function, plans);
@@ -110,7 +121,12 @@ impl<'a, 'f> Planner<'a, 'f> {
     /// Finds the counter that the branch at a position tests, and its step.
     fn latch(&self, header: Label, block: usize, branch: usize) -> Option<Latch> {
         let (subtarget, insts) = (self.subtarget, &self.function.blocks[block].insts);
-        (insts[branch].target() == Some(header)).then_some(())?;
+        let [start, position] = [insts[branch].target()?, header].map(|it| self.graph.position(it));
+        let has_copies = start + 1 == position
+            && self.function.blocks[start].next == Some(header)
+            && self.graph.predecessors[start] == [block];
+        (start == position || has_copies).then_some(())?;
+        let header = position;
         let tagged = insts[..branch].iter().rev().take_while(|it| it.tag == insts[branch].tag);
         let test = branch - tagged.count();
         let tested =
@@ -132,14 +148,13 @@ impl<'a, 'f> Planner<'a, 'f> {
                     || self.liveness.elsewhere(subtarget, self.function, it).contains(counter)
             };
             let is_unseen = !insts.get(step + 1..test).unwrap_or_default().iter().any(sees);
-            let header = self.graph.position(header);
-            (is_step && is_unseen).then_some(Latch { header, block, step, test, branch, counter })
+            (is_step && is_unseen).then_some(Latch { start, header, block, step, test, branch, counter })
         })
     }
 
     /// The blocks of a loop that is entered only at its header, and goes round only by its latch.
     fn body(&self, latch: Latch) -> Option<FxHashSet<usize>> {
-        let body = self.graph.body(latch.header, vec![latch.block], |_| true)?;
+        let body = self.graph.body(latch.header, vec![latch.block, latch.start], |_| true)?;
         let back = self.graph.predecessors[latch.header].iter().filter(|it| body.contains(it));
         (back.count() == 1).then_some(body)
     }
@@ -214,7 +229,7 @@ impl<'a, 'f> Planner<'a, 'f> {
                 Boundary::Start => [to_start; 2],
                 Boundary::End if latch.block < latch.header => return None,
                 Boundary::End => {
-                    self.bytes(latch, latch.header, latch.block).map(|it| to_start + it + filler)
+                    self.bytes(latch, latch.start, latch.block).map(|it| to_start + it + filler)
                 }
             };
             let mut distances = (least..=most).step_by(alignment as usize);
@@ -246,7 +261,12 @@ impl<'a, 'f> Planner<'a, 'f> {
         }
         let spoils =
             |inst| subtarget.defs(inst).any(|it| it != counter && self.named.contains(&it));
-        (!plan.adjustment.iter().any(spoils)).then_some(plan)
+        (!plan.adjustment.iter().any(spoils)).then_some(())?;
+        if latch.start != latch.header {
+            let code = (self.function, &self.liveness);
+            plan.adjustment.extend(back_edge::undoing(subtarget, self.options, code, latch.start)?);
+        }
+        Some(plan)
     }
 }
 
@@ -257,14 +277,24 @@ fn needs_filler(insts: &[Inst], latch: Latch) -> bool {
 }
 
 fn apply(subtarget: &Subtarget, function: &mut Function, plans: Vec<Plan>) {
-    // By a block's position: what goes before it, and its own label then; what comes after it.
+    // By a block's position: what goes before it and what comes after it, each with its label.
     let (mut before, mut after) = (FxHashMap::default(), FxHashMap::default());
-    for Plan { latch, kind, mut adjustment } in plans {
-        let has_entry = !kind.setup.is_empty() || !adjustment.is_empty();
+    for plan in plans {
+        let has_entry = plan.has_entry();
+        let Plan { latch, kind, mut adjustment } = plan;
         let (fresh, end) = (function.new_label(), function.new_label());
-        let header = &function.blocks[latch.header];
-        let (start, first) = (if has_entry { fresh } else { header.label }, header.insts.first());
-        let frame = first.map_or(header.frame, |it| it.frame);
+        // The header's label goes to the entry, to which all but the way back lead.
+        let entry = function.blocks[latch.header].label;
+        if has_entry {
+            function.blocks[latch.header].label = fresh;
+            if latch.start != latch.header {
+                function.blocks[latch.start].next = Some(fresh);
+            }
+        }
+        let first = &function.blocks[latch.start];
+        let frame = first.insts.first().map_or(first.frame, |it| it.frame);
+        let target = function.blocks[latch.block].insts[latch.branch].target();
+        let start = target.filter(|_| !has_entry).unwrap_or(first.label);
         let block = &mut function.blocks[latch.block];
         let Inst { frame: last_frame, location, .. } = block.insts[latch.branch];
         let inst = |step: &LoopStep| {
@@ -282,7 +312,7 @@ fn apply(subtarget: &Subtarget, function: &mut Function, plans: Vec<Plan>) {
         if has_entry {
             adjustment.extend(kind.setup.iter().map(inst));
             adjustment.iter_mut().for_each(|it| (it.frame, it.location) = (frame, location));
-            before.insert(latch.header, (adjustment, start));
+            before.insert(latch.start, (adjustment, entry));
         }
         let last = match &kind.end {
             Some(step) => {
@@ -301,13 +331,19 @@ fn apply(subtarget: &Subtarget, function: &mut Function, plans: Vec<Plan>) {
             None => _ = after.insert(latch.block, (rest, end)),
         }
     }
-    for (position, mut block) in std::mem::take(&mut function.blocks).into_iter().enumerate() {
+    for (position, block) in std::mem::take(&mut function.blocks).into_iter().enumerate() {
         let Block { cold, loop_depth, frame, location, next, .. } = block;
         let like = Block { cold, loop_depth, frame, location, ..Block::default() };
-        // The old label stays with the entry, to which all but the way back lead.
-        if let Some((insts, start)) = before.remove(&position) {
-            let label = std::mem::replace(&mut block.label, start);
-            function.blocks.push(Block { label, insts, next: Some(start), ..like.clone() });
+        if let Some((insts, label)) = before.remove(&position) {
+            // A jump over the copies now leads to the next instruction.
+            let is_needless =
+                |it: &mut Inst| it.flow == Flow::Jump && it.target() == Some(label) && !it.glued;
+            if let Some(above) = function.blocks.last_mut()
+                && above.insts.pop_if(is_needless).is_some()
+            {
+                above.next = Some(label);
+            }
+            function.blocks.push(Block { label, insts, next: Some(block.label), ..like.clone() });
         }
         match after.remove(&position) {
             Some((insts, label)) => function.blocks.extend([

@@ -3,6 +3,7 @@
 //!
 //! The order of the blocks was chosen before selection. What is new here is which edges needed moves.
 
+mod back_edge;
 mod conditions;
 mod counted;
 mod flowgraph;

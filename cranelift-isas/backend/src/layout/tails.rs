@@ -33,8 +33,10 @@ pub(super) fn duplicate(function: &mut Function, penalty: Option<u8>) {
         });
         let mut end = None;
         for (at, tail) in blocks.iter().enumerate().skip(first).take(room) {
-            let is_unique =
-                tail.insts.iter().any(|it| matches!(it.flow, Flow::Call(_)) || it.counts());
+            let is_unique = tail
+                .insts
+                .iter()
+                .any(|it| matches!(it.flow, Flow::Call(_)) || it.counts_alone(&function.counted));
             if tail.insts.len() > room || is_unique || at == position {
                 break;
             }

@@ -34,6 +34,8 @@ pub(crate) struct Counted {
     pub header: Label,
     /// Which of the machine's counted loops suits it.
     pub kind: u8,
+    /// Whether that needs nothing before the loop, which may then have several ways back.
+    pub is_in_place: bool,
 }
 
 impl Inst {
@@ -44,9 +46,14 @@ impl Inst {
         matches!(self.tag, Tag::Intrinsic(_) | Tag::Accumulation)
     }
 
-    /// Whether it is part of a counted loop's test, which must not be copied.
+    /// Whether it is part of a counted loop's test.
     #[inline]
     pub fn counts(&self) -> bool {
         matches!(self.tag, Tag::Counts(_))
+    }
+
+    /// Whether it is part of a loop's test, and a copy of it would spoil the loop.
+    pub fn counts_alone(&self, loops: &[Counted]) -> bool {
+        matches!(self.tag, Tag::Counts(it) if !loops[usize::from(it)].is_in_place)
     }
 }
