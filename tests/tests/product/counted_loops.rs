@@ -1,5 +1,6 @@
 //! Loops that go round by the machine's own loop instructions.
 
+use ccgen_tests::programs::CLANG;
 use ccgen_tests::{Folder, Run, repository, shared, tool};
 use serde_json::Value;
 use std::fmt::Write;
@@ -389,6 +390,47 @@ fn copies_on_the_way_back_do_not_keep_a_loop_from_being_counted() {
         );
         let assembly = folder.ccgen(&format!("lower --isa {isa} a.clif")).succeeds();
         assert!(assembly.contains(mnemonic), "{assembly}");
+    }
+}
+
+/// clang guards each loop, and unrolls some twice with the odd round first.
+#[test]
+fn the_usual_loops_of_c_are_counted() {
+    let text = "#define APART __attribute__((noinline))
+        unsigned char bytes[64]; unsigned words[64]; volatile int lengths[] = {0, 1, 2, 3, 8, 37};
+        APART void fill(unsigned char *to, unsigned n, unsigned x) {
+            while (n--) { x ^= x << 13; x ^= x >> 17; x ^= x << 5; *to++ = x >> 11; }
+        }
+        APART void widen(unsigned *to, unsigned char *from, int n) {
+            _Pragma(\"nounroll\") for (int i = 0; i < n; i++) to[i] += from[i];
+        }
+        APART unsigned hash(unsigned *from, int n, unsigned sum) {
+            _Pragma(\"nounroll\") while (n-- > 0) sum = sum * 33 + *from++;
+            return sum;
+        }
+        int main(void) {
+            unsigned sum = 1;
+            for (int at = 0; at < 6; at++) {
+                fill(bytes, lengths[at], sum);
+                widen(words, bytes, lengths[at]);
+                sum = hash(words, lengths[at], sum);
+            }
+            return __builtin_printf(\"%u\\n\", sum) < 0;
+        }";
+    let (Some(_), folder) = (tool(CLANG), Folder::with(&[("a.c", text)])) else { return };
+    folder
+        .shell(&format!(
+            "{CLANG} --target=wasm32-wasi -O2 -c a.c && {CLANG} --target=wasm32-wasi a.o -o a.wasm"
+        ))
+        .succeeds();
+    let isa = path(ZERO_OVERHEAD);
+    let run = |isa| folder.ccgen(&format!("run --isa {isa} a.wasm")).succeeds();
+    assert_eq!(run(&*isa), run("rv32im"));
+    let assembly = folder.ccgen(&format!("lower --isa {isa} a.wasm --memory flat")).succeeds();
+    for name in ["fill", "widen", "hash"] {
+        let body =
+            assembly.split_once(&format!("\n{name}:")).unwrap().1.split_once(".size").unwrap().0;
+        assert!(body.contains("lp.setup"), "{name}:{body}");
     }
 }
 

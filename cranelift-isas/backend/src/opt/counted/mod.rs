@@ -3,6 +3,7 @@
 //! This is done only where one of the machine's loop instructions would then save time, or bytes. The
 //! counter is ordinary code, which is right on any machine; layout puts those instructions in its place.
 
+mod entry;
 mod rounds;
 mod survey;
 
@@ -200,7 +201,9 @@ impl Counter<'_> {
             ));
         let times = match self.context.options.opt_level {
             OptLevel::Size => 1.0,
-            _ => rounds.exact.map_or(USUAL_ROUNDS, |it| it as f32),
+            _ => rounds
+                .exact
+                .map_or(USUAL_ROUNDS.min((rounds.most + 1) as f32 / 2.0), |it| it as f32),
         };
         let saving = self.saving(this, kind, leaf_size);
         // Of two that take as many cycles, the one with fewer instructions is the better.
@@ -212,7 +215,8 @@ impl Counter<'_> {
     fn count(&mut self, header: BlockId) -> Option<()> {
         let (this, machine) = (self.find(header)?, self.context.machine);
         let facts = rounds::facts(self.function, &self.graph, self.cfg, this.preheader);
-        let rounds = Rounds::of(&mut self.graph, this.test, &facts)?;
+        let test = self.on_entry(this.preheader, this.test);
+        let rounds = Rounds::of(&mut self.graph, test, &facts)?;
         let leaf_size = self.leaf_size(header);
         let kinds = (0..=u8::MAX).zip(&machine.counted_loops).rev();
         let gains = kinds.filter_map(|it| Some((it, self.gain(&this, &rounds, it.1, leaf_size)?)));

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 /// How many dominators are searched for a test that guards the loop.
 const MOST_GUARDS: usize = 12;
 /// How deep sums are taken apart to find the terms that cancel.
-const MOST_DEPTH: u8 = 3;
+pub(super) const MOST_DEPTH: u8 = 3;
 
 /// The loop goes on while `cond` holds of `variable + offset` and `limit`, or of those swapped. The
 /// variable is `first` in the first round, and goes up by `step`.
@@ -26,16 +26,25 @@ pub(super) struct Test {
 /// A comparison that is known to hold.
 pub(super) type Fact = (Cond, [Value; 2]);
 
+/// The comparison that holds when a branch goes from one block to another.
+pub(super) fn on_edge(
+    function: &Function,
+    graph: &Builder,
+    from: BlockId,
+    to: BlockId,
+) -> Option<Fact> {
+    let Exit::Branch { condition, taken, otherwise } = &function[from].exit else { return None };
+    let Node { op: Op::Icmp(cond), args: [x, y, _], .. } = graph[*condition] else { return None };
+    (taken.block != otherwise.block)
+        .then_some((if taken.block == to { cond } else { cond.inverse() }, [x, y]))
+}
+
 /// The comparisons that the branches on the way to a block have settled.
 pub(super) fn facts(function: &Function, graph: &Builder, cfg: &Cfg, block: BlockId) -> Vec<Fact> {
     let dominators = std::iter::successors(Some(block), |&it| Some(cfg[it].dominator));
     let fact = |block: BlockId| {
         let &[from] = cfg.predecessors(block) else { return None };
-        let Exit::Branch { condition, taken, .. } = &function[from].exit else { return None };
-        let Node { op: Op::Icmp(cond), args: [x, y, _], .. } = graph[*condition] else {
-            return None;
-        };
-        Some((if taken.block == block { cond } else { cond.inverse() }, [x, y]))
+        on_edge(function, graph, from, block)
     };
     dominators.take(MOST_GUARDS).filter_map(fact).collect()
 }
@@ -73,11 +82,17 @@ impl Sum {
         Self { constant: sum.constant & graph[x].ty.mask(), ..sum }
     }
 
+    /// The ways to write `x - y + k`.
+    fn spellings(graph: &Builder, operands: [Value; 2], k: u64) -> impl Iterator<Item = Self> {
+        let depths = (0..=MOST_DEPTH).flat_map(|x| (0..=MOST_DEPTH).map(move |y| [x, y]));
+        depths.map(move |depths| Self::at_depths(graph, operands, k, depths))
+    }
+
     /// `x - y + k` in the fewest instructions.
     fn difference(graph: &Builder, operands: [Value; 2], k: u64) -> Self {
-        let depths = (0..=MOST_DEPTH).flat_map(|x| (0..=MOST_DEPTH).map(move |y| [x, y]));
-        let all = depths.map(|depths| Self::at_depths(graph, operands, k, depths));
-        all.min_by_key(|it| (it.terms[0].len() + it.terms[1].len(), it.cost())).unwrap_or_default()
+        Self::spellings(graph, operands, k)
+            .min_by_key(|it| (it.terms[0].len() + it.terms[1].len(), it.cost()))
+            .unwrap_or_default()
     }
 
     fn cost(&self) -> usize {
@@ -196,13 +211,8 @@ impl Rounds {
         let zero = graph.constant(ty, 0);
         let value = graph.node(Op::Select, ty, &[is_short, distance, zero], 0);
         let start = graph.as_constant(tested).map_or(0, place);
-        Some(Self {
-            value,
-            added: 1,
-            exact: None,
-            most: u128::from(ty.mask()) - start + 1,
-            cost: 4,
-        })
+        let end = graph.as_constant(limit).map_or(ty.mask().into(), place);
+        Some(Self { value, added: 1, exact: None, most: end.saturating_sub(start) + 1, cost: 4 })
     }
 
     fn constant(graph: &mut Builder, ty: Ty, rounds: u128) -> Self {
@@ -224,7 +234,8 @@ impl Rounds {
             return distance.is_multiple_of(stride).then(|| Self::constant(graph, ty, rounds));
         }
         let shift = stride.trailing_zeros();
-        (stride.is_power_of_two() && distance.is_multiple(graph, shift)).then_some(())?;
+        let is_multiple = Sum::spellings(graph, ends, k).any(|it| it.is_multiple(graph, shift));
+        (stride.is_power_of_two() && is_multiple).then_some(())?;
         // With one more step it is the number of rounds, unless that wraps to zero.
         let whole = Sum::difference(graph, ends, k.wrapping_add(stride));
         let is_whole = is_nonzero(graph, facts, ends, k.wrapping_add(stride));

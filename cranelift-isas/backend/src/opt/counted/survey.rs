@@ -74,9 +74,13 @@ impl Survey {
         usage.uses > 0 && usage.uses == usage.folded
     }
 
+    /// The first block in which a value could be computed. For a parameter, that is its own.
+    pub fn earliest(&self, value: Value) -> Option<BlockId> {
+        self.values.get(value.index())?.earliest
+    }
+
     pub fn is_invariant(&self, cfg: &Cfg, value: Value, header: BlockId) -> bool {
-        let earliest = self.values.get(value.index()).and_then(|it| it.earliest);
-        earliest.is_some_and(|it| it != header && cfg.dominates(it, header))
+        self.earliest(value).is_some_and(|it| it != header && cfg.dominates(it, header))
     }
 
     /// The nodes of a loop, if it has no other inside.
