@@ -178,8 +178,9 @@ impl<M: FnMut(&str) -> Option<Trial>> Search<'_, M> {
 
     /// Measures what each instruction saves beside the others, and drops those that they have made useless.
     fn prune(&mut self, chosen: &mut Vec<Candidate>, trial: &mut Option<Trial>) {
-        let mut at = 0;
-        while let Some(with) = trial.as_ref().filter(|_| at < chosen.len()) {
+        // The last was measured beside all the others when it was added.
+        let (mut at, mut known) = (0, 1);
+        while let Some(with) = trial.as_ref().filter(|_| at + known < chosen.len()) {
             let mut others = chosen.clone();
             let candidate = others.remove(at);
             let without = if others.is_empty() { None } else { self.try_out(&others) };
@@ -191,20 +192,12 @@ impl<M: FnMut(&str) -> Option<Trial>> Search<'_, M> {
                 at += 1;
             } else {
                 self.yields.insert(candidate.shape, 0.0);
-                (*chosen, *trial, at) = (others, without, 0);
+                (*chosen, *trial, at, known) = (others, without, 0, 0);
             }
         }
     }
 
-    fn conclude(mut self, mut chosen: Vec<Candidate>, mut trial: Option<Trial>) -> Outcome {
-        if !chosen.is_sorted_by(|a, b| a.saved[0] >= b.saved[0]) {
-            let mut ranked = chosen.clone();
-            ranked.sort_by(|a, b| b.saved[0].total_cmp(&a.saved[0]));
-            // The order gives names and opcodes, and breaks ties between rules, so this is another machine.
-            if let Some(again) = self.try_out(&ranked) {
-                (chosen, trial) = (ranked, Some(again));
-            }
-        }
+    fn conclude(self, chosen: Vec<Candidate>, trial: Option<Trial>) -> Outcome {
         let written = self.writer.instructions(&chosen);
         let proposal = |at: usize| Proposal {
             name: written[at].name.clone(),
@@ -213,12 +206,14 @@ impl<M: FnMut(&str) -> Option<Trial>> Search<'_, M> {
             cycles_saved: chosen[at].saved[1],
             hardware: cost::estimate(&chosen[at]),
         };
-        let proposals = Vec::from_iter((0..chosen.len()).map(proposal));
+        let mut proposals = Vec::from_iter((0..chosen.len()).map(proposal));
         let comment = |it: &Proposal| {
             let (saved, gates) = (100.0 * it.instructions_saved, it.hardware.gates);
             format!("Saves {saved:.1}% of the instructions, for about {gates} gates.")
         };
         let text = self.writer.extension(&written, &Vec::from_iter(proposals.iter().map(comment)));
+        // The text keeps the order that was measured, as that breaks ties between rules.
+        proposals.sort_by(|a, b| b.instructions_saved.total_cmp(&a.instructions_saved));
         Outcome { text, proposals, trial, trials: self.trials }
     }
 }
