@@ -182,6 +182,26 @@ fn only_the_calls_that_do_not_reach_are_long() {
 }
 
 #[test]
+fn a_declared_intrinsic_is_its_instruction_and_needs_no_symbol() {
+    let target = target("rv32im");
+    for pic in [false, true] {
+        let mut module = target.module(Options { pic, ..Options::default() });
+        let mut signature = module.make_signature();
+        let stop =
+            module.declare_function("__ccgen_isa_ebreak", Linkage::Import, &signature).unwrap();
+        signature.returns.push(AbiParam::new(types::I32));
+        let start = module.declare_function("_start", Linkage::Export, &signature).unwrap();
+        define_caller(&mut module, start, Some(stop));
+        module.settle().unwrap();
+        let (_, code) = module.compiled().next().unwrap();
+        assert_eq!(code.bytes[..4], 0x0010_0073u32.to_le_bytes());
+        let inputs = vec![Input { name: "module".into(), object: module.into_object().unwrap() }];
+        let format = Format::for_tables(target.backend().tables());
+        ccgen_link::link(&format, inputs, &LinkOptions::default()).unwrap();
+    }
+}
+
+#[test]
 fn the_firmware_example_runs_from_rom_and_survives_traps() {
     let tools = ["qemu-system-riscv32", "riscv64-unknown-elf-gcc", "clang-19"];
     if tools.iter().any(|name| tool(name).is_none()) {

@@ -20,6 +20,9 @@ const USUAL_ROUNDS: f32 = 10.0;
 /// The most instructions in a loop that layout unrolls twice, for each cycle that a taken branch loses.
 /// It unrolls one of a third of that four times.
 const UNROLLED_PER_CYCLE: usize = 12;
+/// The most instructions in a loop whose counter moves to another bank. A longer one gains little, and
+/// may need every register there.
+const LONGEST_IN_OTHER_BANK: usize = 64;
 
 /// A loop with one way in, and one way back that tests a variable.
 struct Loop {
@@ -186,6 +189,8 @@ impl Counter<'_> {
         let most = (1u128 << kind.bits) - u128::from(!kind.wraps);
         let is_possible = rounds.most <= most
             && (kind.setup.is_empty() || leaf_size.is_some())
+            && (kind.bank == BankId::GENERAL
+                || leaf_size.is_some_and(|it| it <= LONGEST_IN_OTHER_BANK))
             && can_count_in(machine, kind.bank);
         // The limit need no longer be made, unless something else needs it or it is zero.
         let limit = this.test.limit;
