@@ -102,3 +102,20 @@ fn endless_recursion_is_a_stack_overflow() {
     let message = folder.ccgen("run --isa tricore deep.wat").fails(134);
     assert!(message.contains("stk_ovf"), "{message}");
 }
+
+/// The product becomes a move of zero, which no longer reads the factor that it overwrites.
+#[test]
+fn the_checker_lets_a_product_with_zero_overwrite_its_factor() {
+    let text = "function %f(i32, i32) -> i32 {
+        block0(v0: i32, v1: i32):
+            v2 = urem v0, v1
+            v3 = iconst.i32 0
+            v4 = smulhi v2, v3
+            v5 = iadd v4, v1
+            return v5
+        }
+        ; run: %f(7, 4) == 4";
+    let folder = ccgen_tests::Folder::with(&[("a.clif", text)]);
+    let test = "test --isa tricore a.clif --opt none --check-allocation";
+    assert!(folder.ccgen(test).succeeds().starts_with("1 passed"));
+}

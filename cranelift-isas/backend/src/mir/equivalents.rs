@@ -126,11 +126,18 @@ impl Subtarget {
 
     /// Whether a register is no operand of what an instruction means, although a field may name it.
     pub fn ignores(&self, inst: &Inst, register: Register) -> bool {
-        self.readings(inst).any(|Reading { encoding, operands }| {
-            let holes = &self.machine.peepholes.meanings[encoding.effects.meaning.index()].operands;
-            let wanted = (&Hole::Register(register.file), i64::from(register.index));
-            !holes.iter().zip(operands).any(|operand| operand == wanted)
-        })
+        // It may be among the operands only as the destination.
+        let is_overwritten = self.defs(inst).any(|it| it == register)
+            && self
+                .equivalents(*inst, true, |_| true)
+                .any(|it| self.uses(&it.0).all(|it| it != register));
+        is_overwritten
+            || self.readings(inst).any(|Reading { encoding, operands }| {
+                let holes =
+                    &self.machine.peepholes.meanings[encoding.effects.meaning.index()].operands;
+                let wanted = (&Hole::Register(register.file), i64::from(register.index));
+                !holes.iter().zip(operands).any(|operand| operand == wanted)
+            })
     }
 
     /// The formula for the distance that an encoding jumps.
