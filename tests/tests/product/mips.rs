@@ -91,3 +91,18 @@ fn a_benchmark_links_as_clang_writes_it() {
     assert_eq!(emulator.succeeds(), expected);
     assert_eq!(folder.ccgen("run --isa mips32").arg(&module).succeeds(), expected);
 }
+
+/// `sc` gives 1 for success, and no branch compares with a constant.
+#[test]
+fn a_compare_and_swap_needs_no_spare_register() {
+    let each = |line: &dyn Fn(i32) -> String| String::from_iter((0..40).map(line));
+    let text = format!(
+        "function %f(i32) -> i32 {{\nss0 = explicit_slot 4, align = 4\nblock0(v0: i32):
+         v1 = stack_addr.i32 ss0\nstore v0, v1\n{}v2 = iadd v0, v0\nv3 = atomic_cas v1, v0, v2
+         v4 = load.i32 v1\nv200 = iadd v3, v4\n{}return v240\n}}\n; run: %f(2) == 86",
+        each(&|at| format!("v{} = atomic_load.i32 v1\n", 100 + at)),
+        each(&|at| format!("v{} = iadd v{}, v{}\n", 201 + at, 200 + at, 100 + at)),
+    );
+    let summary = Folder::with(&[("a.clif", &text)]).ccgen("test --isa mips32 a.clif").succeeds();
+    assert!(summary.starts_with("1 passed"), "{summary}");
+}

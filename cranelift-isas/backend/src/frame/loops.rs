@@ -138,9 +138,17 @@ impl Framer<'_> {
         self.write(RegSet::EMPTY, uses | defs, &mut |it| it.transfer(new, stored))?;
         let fields = [(store.address, address), (store.value, stored), (pair.status, status)];
         self.writer.exclusive(store, &fields, trap);
-        self.write(RegSet::EMPTY, uses | defs, &mut |it| {
+        let tested = self.write(RegSet::EMPTY, uses | defs, &mut |it| {
             it.branch_unequal(status, Err(pair.success), again)
-        })?;
+        });
+        match tested {
+            // No register is free for the constant, and a test for zero needs none.
+            Err(Stop::Short(_)) => self.write(RegSet::EMPTY, uses | defs, &mut |it| {
+                it.add(status, status, -i64::from(pair.success))?;
+                it.branch_unequal(status, Err(0), again)
+            })?,
+            outcome => outcome?,
+        }
         self.start_block(self.writer.insts.len(), done);
 
         for at in [0, 2, 3, 4] {
