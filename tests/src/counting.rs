@@ -4,7 +4,7 @@ use crate::ccgen;
 use crate::programs::{CLANG, cached, output, source_folder};
 use anyhow::{Context, Result, bail};
 use object::{Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -73,6 +73,7 @@ pub fn qemu_user(target: &str) -> Result<Command> {
         _ if target.starts_with("rv32") => ("qemu-riscv32", false),
         _ if target.starts_with("rv64") => ("qemu-riscv64", true),
         "mips32" => ("qemu-mips", true),
+        "armv6m" | "a32" => ("qemu-arm", true),
         "power" => ("qemu-ppc", true),
         "aarch64" => ("qemu-aarch64", true),
         _ => bail!("qemu-user does not run {target}"),
@@ -94,6 +95,25 @@ pub fn code_bytes(executable: &Path) -> Result<u64> {
     let bytes = fs::read(executable)?;
     let file = object::File::parse(&*bytes)?;
     Ok(file.sections().filter(|s| s.kind() == SectionKind::Text).map(|s| s.size()).sum())
+}
+
+/// The bytes of the functions in one of our executables, without those that start it, serve WASI and report traps.
+/// Jump tables are left out too, as clang keeps its own among the constants.
+pub fn program_bytes(executable: &Path) -> Result<u64> {
+    const ENTRIES: [&str; 3] = ["__ccgen_main", "__ccgen_trap", "__ccgen_wasm_copy"];
+    let bytes = fs::read(executable)?;
+    let file = object::File::parse(&*bytes)?;
+    let tables = BTreeSet::from_iter(
+        file.symbols().filter(|it| it.name() == Ok("$d")).map(|it| it.address()),
+    );
+    let is_start_up = |name: &str| ENTRIES.contains(&name) || name.starts_with("wasi_");
+    // The start-up code in assembly has no sizes.
+    let functions = file.symbols().filter(|it| it.kind() == SymbolKind::Text && it.size() > 0);
+    let own = functions.filter(|it| !it.name().is_ok_and(is_start_up)).map(|it| {
+        let (start, end) = (it.address(), it.address() + it.size());
+        (start, tables.range(start..end).next().unwrap_or(&end) - start)
+    });
+    Ok(BTreeMap::from_iter(own).values().sum())
 }
 
 /// Runs an executable under QEMU, with a plugin that counts.

@@ -229,6 +229,9 @@ fn target_flags(target: Option<&str>) -> Result<&'static str> {
         Some("rv32im") => {
             "--target=riscv32-unknown-elf -march=rv32im -mabi=ilp32 -mno-strict-align"
         }
+        Some("rv32imac") => {
+            "--target=riscv32-unknown-elf -march=rv32imac -mabi=ilp32 -mno-strict-align"
+        }
         Some("rv64im") => "--target=riscv64-unknown-elf -march=rv64im -mabi=lp64 -mno-strict-align",
         Some("aarch64") => "--target=aarch64-none-elf -fomit-frame-pointer -mno-strict-align",
         Some("rv32im_zba_zbb_zbs") => {
@@ -240,6 +243,13 @@ fn target_flags(target: Option<&str>) -> Result<&'static str> {
         // Debian's libgcc, which has the wide divisions, links only with this float convention.
         Some("mips32") => "--target=mips-unknown-elf -march=mips32r2 -mfpxx -mno-abicalls -G0",
         Some("power") => "--target=powerpc-unknown-elf -fno-pic",
+        // With these triples, clang calls `memcpy` by that name.
+        Some("armv6m") => {
+            "--target=thumbv6m-linux-gnueabi -mfloat-abi=soft -fno-pic -fomit-frame-pointer"
+        }
+        Some("a32") => {
+            "--target=armv7-linux-gnueabi -mcpu=cortex-a7 -mfloat-abi=soft -fno-pic -fomit-frame-pointer"
+        }
         Some(other) => bail!("clang cannot compile for {other}"),
     })
 }
@@ -248,6 +258,7 @@ fn target_flags(target: Option<&str>) -> Result<&'static str> {
 fn support_library(target: Option<&str>) -> Result<String> {
     let (compiler, flags) = match target {
         None => (CLANG, "--target=wasm32-wasi"),
+        Some("rv32imac") => ("riscv64-unknown-elf-gcc", "-march=rv32imac -mabi=ilp32"),
         Some(it) if it.starts_with("rv32") => {
             ("riscv64-unknown-elf-gcc", "-march=rv32im -mabi=ilp32")
         }
@@ -257,6 +268,8 @@ fn support_library(target: Option<&str>) -> Result<String> {
         // clang finds the libraries of libgcc-12-dev-mips-cross and libgcc-12-dev-powerpc-cross.
         Some("mips32") => (CLANG, "--target=mips-linux-gnu"),
         Some("power") => (CLANG, "--target=powerpc-linux-gnu"),
+        Some("armv6m") => ("arm-none-eabi-gcc", "-mcpu=cortex-m0"),
+        Some("a32") => ("arm-none-eabi-gcc", "-mcpu=cortex-a7 -mfloat-abi=soft"),
         Some(_) => ("aarch64-linux-gnu-gcc", ""),
     };
     let path = output(Command::new(compiler).args(words(flags)).arg("-print-libgcc-file-name"))?;

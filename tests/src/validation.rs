@@ -9,6 +9,7 @@ pub const LLVM_FLAGS: &[(&str, &str)] = &[
     ("rv64im", "-triple=riscv64 -mattr=+m"),
     ("aarch64", "-triple=aarch64 -mattr=+lse"),
     ("mips32", "-triple=mips -mcpu=mips32r2"),
+    ("armv6m", "-triple=thumbv6m"),
 ];
 
 /// The options that name an emulator and an assembler.

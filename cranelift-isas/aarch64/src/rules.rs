@@ -973,344 +973,344 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(2), &[a, b])
     }
 
-    fn emit_add_x_v2(&mut self) -> u64 {
-        Selector::emit(self, FormId(3), &[])
-    }
-
     fn emit_add_sx_lsl(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(4), &[a, b, c])
+        Selector::emit(self, FormId(3), &[a, b, c])
     }
 
     fn emit_add_sx_lsr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(5), &[a, b, c])
+        Selector::emit(self, FormId(4), &[a, b, c])
     }
 
     fn emit_add_sx_asr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(6), &[a, b, c])
+        Selector::emit(self, FormId(5), &[a, b, c])
     }
 
     fn emit_add_sx_rn_xzr_lsl(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(7), &[a, b])
+        Selector::emit(self, FormId(6), &[a, b])
     }
 
     fn emit_add_ex(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(8), &[a, b, c])
+        Selector::emit(self, FormId(7), &[a, b, c])
     }
 
     fn emit_add_ex_uxtb(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(9), &[a, b, c])
+        Selector::emit(self, FormId(8), &[a, b, c])
     }
 
     fn emit_add_ex_uxth(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(10), &[a, b, c])
+        Selector::emit(self, FormId(9), &[a, b, c])
     }
 
     fn emit_add_ex_uxtw(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(11), &[a, b, c])
+        Selector::emit(self, FormId(10), &[a, b, c])
     }
 
     fn emit_add_ex_sxtb(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(12), &[a, b, c])
+        Selector::emit(self, FormId(11), &[a, b, c])
     }
 
     fn emit_add_ex_sxth(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(13), &[a, b, c])
+        Selector::emit(self, FormId(12), &[a, b, c])
     }
 
     fn emit_add_ex_sxtw(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(14), &[a, b, c])
+        Selector::emit(self, FormId(13), &[a, b, c])
     }
 
     fn emit_add_ex_rm_wzr(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(15), &[a])
+        Selector::emit(self, FormId(14), &[a])
     }
 
     fn emit_sub_ix(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(16), &[a, b])
+        Selector::emit(self, FormId(15), &[a, b])
     }
 
     fn emit_sub_ux(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(17), &[a, b])
+        Selector::emit(self, FormId(16), &[a, b])
     }
 
     fn emit_sub_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(18), &[a, b])
+        Selector::emit(self, FormId(17), &[a, b])
     }
 
     fn emit_sub_x_rn_xzr(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(19), &[a])
+        Selector::emit(self, FormId(18), &[a])
     }
 
     fn emit_sub_sx_lsl(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(20), &[a, b, c])
+        Selector::emit(self, FormId(19), &[a, b, c])
     }
 
     fn emit_sub_sx_lsr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(21), &[a, b, c])
+        Selector::emit(self, FormId(20), &[a, b, c])
     }
 
     fn emit_sub_sx_asr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(22), &[a, b, c])
+        Selector::emit(self, FormId(21), &[a, b, c])
     }
 
     fn emit_sub_sx_rn_xzr_lsl(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(23), &[a, b])
+        Selector::emit(self, FormId(22), &[a, b])
     }
 
     fn emit_sub_sx_rn_xzr_lsr(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(24), &[a, b])
+        Selector::emit(self, FormId(23), &[a, b])
     }
 
     fn emit_sub_sx_rn_xzr_asr(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(25), &[a, b])
+        Selector::emit(self, FormId(24), &[a, b])
     }
 
     fn emit_sub_ex(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(26), &[a, b, c])
+        Selector::emit(self, FormId(25), &[a, b, c])
     }
 
     fn emit_sub_ex_uxtb(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(27), &[a, b, c])
+        Selector::emit(self, FormId(26), &[a, b, c])
     }
 
     fn emit_sub_ex_uxth(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(28), &[a, b, c])
+        Selector::emit(self, FormId(27), &[a, b, c])
     }
 
     fn emit_sub_ex_uxtw(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(29), &[a, b, c])
+        Selector::emit(self, FormId(28), &[a, b, c])
     }
 
     fn emit_sub_ex_sxtb(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(30), &[a, b, c])
+        Selector::emit(self, FormId(29), &[a, b, c])
     }
 
     fn emit_sub_ex_sxth(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(31), &[a, b, c])
+        Selector::emit(self, FormId(30), &[a, b, c])
     }
 
     fn emit_sub_ex_sxtw(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(32), &[a, b, c])
+        Selector::emit(self, FormId(31), &[a, b, c])
     }
 
     fn emit_sub_ex_rm_wzr(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(33), &[a])
+        Selector::emit(self, FormId(32), &[a])
     }
 
     fn emit_adds_ix(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(34), &[a, b])
+        Selector::emit(self, FormId(33), &[a, b])
     }
 
     fn emit_adds_ix_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(35), &[a, b])
+        Selector::emit(self, FormId(34), &[a, b])
     }
 
     fn emit_cmn_ix(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(36), &[a, b])
+        Selector::emit(self, FormId(35), &[a, b])
     }
 
     fn emit_adds_ux(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(37), &[a, b])
+        Selector::emit(self, FormId(36), &[a, b])
     }
 
     fn emit_adds_ux_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(38), &[a, b])
+        Selector::emit(self, FormId(37), &[a, b])
     }
 
     fn emit_cmn_ux(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(39), &[a, b])
+        Selector::emit(self, FormId(38), &[a, b])
     }
 
     fn emit_adds_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(40), &[a, b])
+        Selector::emit(self, FormId(39), &[a, b])
     }
 
     fn emit_adds_x_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(41), &[a, b])
+        Selector::emit(self, FormId(40), &[a, b])
     }
 
     fn emit_cmn_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(42), &[a, b])
+        Selector::emit(self, FormId(41), &[a, b])
     }
 
     fn emit_adds_sx_lsl(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(43), &[a, b, c])
+        Selector::emit(self, FormId(42), &[a, b, c])
     }
 
     fn emit_adds_sx_lsl_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(44), &[a, b, c])
+        Selector::emit(self, FormId(43), &[a, b, c])
     }
 
     fn emit_adds_sx_lsr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(45), &[a, b, c])
+        Selector::emit(self, FormId(44), &[a, b, c])
     }
 
     fn emit_adds_sx_lsr_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(46), &[a, b, c])
+        Selector::emit(self, FormId(45), &[a, b, c])
     }
 
     fn emit_adds_sx_asr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(47), &[a, b, c])
+        Selector::emit(self, FormId(46), &[a, b, c])
     }
 
     fn emit_adds_sx_asr_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(48), &[a, b, c])
+        Selector::emit(self, FormId(47), &[a, b, c])
     }
 
     fn emit_cmn_sx_rn_xzr_lsl(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(49), &[a, b])
+        Selector::emit(self, FormId(48), &[a, b])
     }
 
     fn emit_cmn_sx_rn_xzr_lsr(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(50), &[a, b])
+        Selector::emit(self, FormId(49), &[a, b])
     }
 
     fn emit_cmn_sx_rn_xzr_asr(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(51), &[a, b])
+        Selector::emit(self, FormId(50), &[a, b])
     }
 
     fn emit_adds_ex_rm_wzr(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(52), &[a])
+        Selector::emit(self, FormId(51), &[a])
     }
 
     fn emit_adds_ex_rm_wzr_flags(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(53), &[a])
+        Selector::emit(self, FormId(52), &[a])
     }
 
     fn emit_subs_ix(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(54), &[a, b])
+        Selector::emit(self, FormId(53), &[a, b])
     }
 
     fn emit_subs_ix_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(55), &[a, b])
+        Selector::emit(self, FormId(54), &[a, b])
     }
 
     fn emit_cmp_ix(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(56), &[a, b])
+        Selector::emit(self, FormId(55), &[a, b])
     }
 
     fn emit_subs_ux(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(57), &[a, b])
+        Selector::emit(self, FormId(56), &[a, b])
     }
 
     fn emit_subs_ux_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(58), &[a, b])
+        Selector::emit(self, FormId(57), &[a, b])
     }
 
     fn emit_cmp_ux(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(59), &[a, b])
+        Selector::emit(self, FormId(58), &[a, b])
     }
 
     fn emit_subs_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(60), &[a, b])
+        Selector::emit(self, FormId(59), &[a, b])
     }
 
     fn emit_subs_x_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(61), &[a, b])
+        Selector::emit(self, FormId(60), &[a, b])
     }
 
     fn emit_cmp_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(62), &[a, b])
+        Selector::emit(self, FormId(61), &[a, b])
     }
 
     fn emit_cmp_x_rn_xzr(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(63), &[a])
+        Selector::emit(self, FormId(62), &[a])
     }
 
     fn emit_subs_sx_lsl(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(64), &[a, b, c])
+        Selector::emit(self, FormId(63), &[a, b, c])
     }
 
     fn emit_subs_sx_lsl_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(65), &[a, b, c])
+        Selector::emit(self, FormId(64), &[a, b, c])
     }
 
     fn emit_subs_sx_lsr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(66), &[a, b, c])
+        Selector::emit(self, FormId(65), &[a, b, c])
     }
 
     fn emit_subs_sx_lsr_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(67), &[a, b, c])
+        Selector::emit(self, FormId(66), &[a, b, c])
     }
 
     fn emit_subs_sx_asr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(68), &[a, b, c])
+        Selector::emit(self, FormId(67), &[a, b, c])
     }
 
     fn emit_subs_sx_asr_flags(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(69), &[a, b, c])
+        Selector::emit(self, FormId(68), &[a, b, c])
     }
 
     fn emit_cmp_sx_lsl(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(70), &[a, b, c])
+        Selector::emit(self, FormId(69), &[a, b, c])
     }
 
     fn emit_cmp_sx_lsr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(71), &[a, b, c])
+        Selector::emit(self, FormId(70), &[a, b, c])
     }
 
     fn emit_cmp_sx_asr(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(72), &[a, b, c])
+        Selector::emit(self, FormId(71), &[a, b, c])
     }
 
     fn emit_subs_ex_rm_wzr(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(73), &[a])
+        Selector::emit(self, FormId(72), &[a])
     }
 
     fn emit_subs_ex_rm_wzr_flags(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(74), &[a])
+        Selector::emit(self, FormId(73), &[a])
     }
 
     fn emit_cmp_ex(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(75), &[a, b, c])
+        Selector::emit(self, FormId(74), &[a, b, c])
     }
 
     fn emit_cmp_ex_uxtb(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(76), &[a, b, c])
+        Selector::emit(self, FormId(75), &[a, b, c])
     }
 
     fn emit_cmp_ex_uxth(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(77), &[a, b, c])
+        Selector::emit(self, FormId(76), &[a, b, c])
     }
 
     fn emit_cmp_ex_uxtw(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(78), &[a, b, c])
+        Selector::emit(self, FormId(77), &[a, b, c])
     }
 
     fn emit_cmp_ex_sxtw(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(79), &[a, b, c])
+        Selector::emit(self, FormId(78), &[a, b, c])
     }
 
     fn emit_adc_x(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(80), &[a, b, c])
+        Selector::emit(self, FormId(79), &[a, b, c])
     }
 
     fn emit_adc_x_rm_xzr_rn_xzr(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(81), &[a])
+        Selector::emit(self, FormId(80), &[a])
     }
 
     fn emit_adcs_x(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(82), &[a, b, c])
+        Selector::emit(self, FormId(81), &[a, b, c])
     }
 
     fn emit_adcs_x_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(83), &[a, b])
+        Selector::emit(self, FormId(82), &[a, b])
     }
 
     fn emit_sbc_x(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(84), &[a, b, c])
+        Selector::emit(self, FormId(83), &[a, b, c])
     }
 
     fn emit_sbcs_x(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(85), &[a, b, c])
+        Selector::emit(self, FormId(84), &[a, b, c])
     }
 
     fn emit_sbcs_x_flags(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(86), &[a, b])
+        Selector::emit(self, FormId(85), &[a, b])
     }
 
     fn emit_orr_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(87), &[a, b])
+        Selector::emit(self, FormId(86), &[a, b])
+    }
+
+    fn emit_mov_x(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(87), &[a])
     }
 
     fn emit_orr_sx_ror(&mut self, a: u64, b: u64, c: u64) -> u64 {
@@ -3657,3655 +3657,3659 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(673), &[])
     }
 
-    fn emit_dmb(&mut self) -> u64 {
+    fn emit_nop_v2(&mut self) -> u64 {
         Selector::emit(self, FormId(674), &[])
     }
 
-    fn emit_mrs_nzcv(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(675), &[a])
+    fn emit_dmb(&mut self) -> u64 {
+        Selector::emit(self, FormId(675), &[])
     }
 
-    fn emit_msr_nzcv(&mut self, a: u64) -> u64 {
+    fn emit_mrs_nzcv(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(676), &[a])
     }
 
-    fn emit_lsr_ix(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(677), &[a, b])
+    fn emit_msr_nzcv(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(677), &[a])
     }
 
-    fn emit_asr_ix(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_lsr_ix(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(678), &[a, b])
     }
 
-    fn emit_lsl_ix(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_asr_ix(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(679), &[a, b])
     }
 
-    fn emit_sxtb_x(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(680), &[a])
+    fn emit_lsl_ix(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(680), &[a, b])
     }
 
-    fn emit_sxth_x(&mut self, a: u64) -> u64 {
+    fn emit_sxtb_x(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(681), &[a])
     }
 
-    fn emit_ubfx_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(682), &[a, b])
+    fn emit_sxth_x(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(682), &[a])
     }
 
-    fn emit_sbfx_x(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ubfx_x(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(683), &[a, b])
     }
 
+    fn emit_sbfx_x(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(684), &[a, b])
+    }
+
     fn emit_bfxil_x(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(684), &[a, b, c])
+        Selector::emit(self, FormId(685), &[a, b, c])
     }
 
     fn emit_bfxil_x_rn_xzr(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(685), &[a, b])
-    }
-
-    fn emit_ubfiz_x(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(686), &[a, b])
     }
 
-    fn emit_sbfiz_x(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ubfiz_x(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(687), &[a, b])
     }
 
-    fn emit_bfi_x(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(688), &[a, b, c])
+    fn emit_sbfiz_x(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(688), &[a, b])
     }
 
-    fn emit_extr_x(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_bfi_x(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(689), &[a, b, c])
     }
 
+    fn emit_extr_x(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(690), &[a, b, c])
+    }
+
     fn emit_extr_x_rd_xzr(&mut self) -> u64 {
-        Selector::emit(self, FormId(690), &[])
+        Selector::emit(self, FormId(691), &[])
     }
 
     fn emit_clz_x(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(691), &[a])
-    }
-
-    fn emit_cls_x(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(692), &[a])
     }
 
-    fn emit_lsr_iw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(693), &[a, b])
+    fn emit_cls_x(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(693), &[a])
     }
 
-    fn emit_asr_iw(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_lsr_iw(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(694), &[a, b])
     }
 
-    fn emit_lsl_iw(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_asr_iw(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(695), &[a, b])
     }
 
-    fn emit_sxtb_w(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(696), &[a])
+    fn emit_lsl_iw(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(696), &[a, b])
     }
 
-    fn emit_sxth_w(&mut self, a: u64) -> u64 {
+    fn emit_sxtb_w(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(697), &[a])
     }
 
-    fn emit_ubfx_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(698), &[a, b])
+    fn emit_sxth_w(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(698), &[a])
     }
 
-    fn emit_sbfx_w(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ubfx_w(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(699), &[a, b])
     }
 
+    fn emit_sbfx_w(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(700), &[a, b])
+    }
+
     fn emit_bfxil_w(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(700), &[a, b, c])
+        Selector::emit(self, FormId(701), &[a, b, c])
     }
 
     fn emit_ubfiz_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(701), &[a, b])
-    }
-
-    fn emit_sbfiz_w(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(702), &[a, b])
     }
 
-    fn emit_bfi_w(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(703), &[a, b, c])
+    fn emit_sbfiz_w(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(703), &[a, b])
     }
 
-    fn emit_extr_w(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_bfi_w(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(704), &[a, b, c])
     }
 
+    fn emit_extr_w(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(705), &[a, b, c])
+    }
+
     fn emit_extr_w_rd_wzr(&mut self) -> u64 {
-        Selector::emit(self, FormId(705), &[])
+        Selector::emit(self, FormId(706), &[])
     }
 
     fn emit_clz_w(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(706), &[a])
-    }
-
-    fn emit_cls_w(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(707), &[a])
     }
 
-    fn emit_sxtw_x(&mut self, a: u64) -> u64 {
+    fn emit_cls_w(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(708), &[a])
     }
 
-    fn emit_uxtb_w(&mut self, a: u64) -> u64 {
+    fn emit_sxtw_x(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(709), &[a])
     }
 
-    fn emit_uxth_w(&mut self, a: u64) -> u64 {
+    fn emit_uxtb_w(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(710), &[a])
     }
 
-    fn emit_rbit_w(&mut self, a: u64) -> u64 {
+    fn emit_uxth_w(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(711), &[a])
     }
 
-    fn emit_rbit_x(&mut self, a: u64) -> u64 {
+    fn emit_rbit_w(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(712), &[a])
     }
 
-    fn emit_rev16_w(&mut self, a: u64) -> u64 {
+    fn emit_rbit_x(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(713), &[a])
     }
 
-    fn emit_rev_w(&mut self, a: u64) -> u64 {
+    fn emit_rev16_w(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(714), &[a])
     }
 
-    fn emit_rev_x(&mut self, a: u64) -> u64 {
+    fn emit_rev_w(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(715), &[a])
     }
 
-    fn emit_ldr_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(716), &[a, b])
+    fn emit_rev_x(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(716), &[a])
     }
 
-    fn emit_ldr_x_u(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldr_x(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(717), &[a, b])
     }
 
-    fn emit_ldr_x_r_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldr_x_u(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(718), &[a, b])
     }
 
-    fn emit_ldr_x_r_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldr_x_r_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(719), &[a, b])
     }
 
-    fn emit_ldr_x_uxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldr_x_r_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(720), &[a, b])
     }
 
-    fn emit_ldr_x_uxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldr_x_uxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(721), &[a, b])
     }
 
-    fn emit_ldr_x_sxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldr_x_uxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(722), &[a, b])
     }
 
-    fn emit_ldr_x_sxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldr_x_sxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(723), &[a, b])
     }
 
+    fn emit_ldr_x_sxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(724), &[a, b])
+    }
+
     fn emit_ldr_x_pc(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(724), &[a])
+        Selector::emit(self, FormId(725), &[a])
     }
 
     fn emit_ldr_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(725), &[a, b])
-    }
-
-    fn emit_ldr_w_u(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(726), &[a, b])
     }
 
-    fn emit_ldr_w_r_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldr_w_u(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(727), &[a, b])
     }
 
-    fn emit_ldr_w_r_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldr_w_r_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(728), &[a, b])
     }
 
-    fn emit_ldr_w_uxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldr_w_r_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(729), &[a, b])
     }
 
-    fn emit_ldr_w_uxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldr_w_uxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(730), &[a, b])
     }
 
-    fn emit_ldr_w_sxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldr_w_uxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(731), &[a, b])
     }
 
-    fn emit_ldr_w_sxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldr_w_sxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(732), &[a, b])
     }
 
+    fn emit_ldr_w_sxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(733), &[a, b])
+    }
+
     fn emit_ldr_w_pc(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(733), &[a])
+        Selector::emit(self, FormId(734), &[a])
     }
 
     fn emit_ldrsw(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(734), &[a, b])
-    }
-
-    fn emit_ldrsw_u(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(735), &[a, b])
     }
 
-    fn emit_ldrsw_r_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrsw_u(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(736), &[a, b])
     }
 
-    fn emit_ldrsw_r_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrsw_r_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(737), &[a, b])
     }
 
-    fn emit_ldrsw_uxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrsw_r_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(738), &[a, b])
     }
 
-    fn emit_ldrsw_uxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrsw_uxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(739), &[a, b])
     }
 
-    fn emit_ldrsw_sxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrsw_uxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(740), &[a, b])
     }
 
-    fn emit_ldrsw_sxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrsw_sxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(741), &[a, b])
     }
 
+    fn emit_ldrsw_sxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(742), &[a, b])
+    }
+
     fn emit_ldrsw_pc(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(742), &[a])
+        Selector::emit(self, FormId(743), &[a])
     }
 
     fn emit_ldr_d(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(743), &[a, b])
-    }
-
-    fn emit_ldr_d_u(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(744), &[a, b])
     }
 
+    fn emit_ldr_d_u(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(745), &[a, b])
+    }
+
     fn emit_ldr_d_post(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(745), &[a])
+        Selector::emit(self, FormId(746), &[a])
     }
 
     fn emit_ldr_d_pre(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(746), &[a, b])
-    }
-
-    fn emit_ldr_d_r_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(747), &[a, b])
     }
 
-    fn emit_ldr_d_r_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldr_d_r_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(748), &[a, b])
     }
 
-    fn emit_ldr_d_uxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldr_d_r_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(749), &[a, b])
     }
 
-    fn emit_ldr_d_uxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldr_d_uxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(750), &[a, b])
     }
 
-    fn emit_ldr_d_sxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldr_d_uxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(751), &[a, b])
     }
 
-    fn emit_ldr_d_sxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldr_d_sxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(752), &[a, b])
     }
 
+    fn emit_ldr_d_sxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(753), &[a, b])
+    }
+
     fn emit_ldr_d_pc(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(753), &[a])
+        Selector::emit(self, FormId(754), &[a])
     }
 
     fn emit_ldr_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(754), &[a, b])
-    }
-
-    fn emit_ldr_s_u(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(755), &[a, b])
     }
 
+    fn emit_ldr_s_u(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(756), &[a, b])
+    }
+
     fn emit_ldr_s_post(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(756), &[a])
+        Selector::emit(self, FormId(757), &[a])
     }
 
     fn emit_ldr_s_pre(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(757), &[a, b])
-    }
-
-    fn emit_ldr_s_r_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(758), &[a, b])
     }
 
-    fn emit_ldr_s_r_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldr_s_r_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(759), &[a, b])
     }
 
-    fn emit_ldr_s_uxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldr_s_r_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(760), &[a, b])
     }
 
-    fn emit_ldr_s_uxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldr_s_uxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(761), &[a, b])
     }
 
-    fn emit_ldr_s_sxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldr_s_uxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(762), &[a, b])
     }
 
-    fn emit_ldr_s_sxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldr_s_sxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(763), &[a, b])
     }
 
+    fn emit_ldr_s_sxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(764), &[a, b])
+    }
+
     fn emit_ldr_s_pc(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(764), &[a])
+        Selector::emit(self, FormId(765), &[a])
     }
 
     fn emit_ldrb(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(765), &[a, b])
-    }
-
-    fn emit_ldrb_u(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(766), &[a, b])
     }
 
-    fn emit_ldrb_r(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrb_u(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(767), &[a, b])
     }
 
-    fn emit_ldrb_uxtw(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrb_r(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(768), &[a, b])
     }
 
-    fn emit_ldrb_sxtw(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrb_uxtw(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(769), &[a, b])
     }
 
-    fn emit_ldrh(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrb_sxtw(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(770), &[a, b])
     }
 
-    fn emit_ldrh_u(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrh(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(771), &[a, b])
     }
 
-    fn emit_ldrh_r_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrh_u(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(772), &[a, b])
     }
 
-    fn emit_ldrh_r_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrh_r_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(773), &[a, b])
     }
 
-    fn emit_ldrh_uxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrh_r_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(774), &[a, b])
     }
 
-    fn emit_ldrh_uxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrh_uxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(775), &[a, b])
     }
 
-    fn emit_ldrh_sxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrh_uxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(776), &[a, b])
     }
 
-    fn emit_ldrh_sxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrh_sxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(777), &[a, b])
     }
 
-    fn emit_ldrsb_x(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrh_sxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(778), &[a, b])
     }
 
-    fn emit_ldrsb_x_u(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrsb_x(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(779), &[a, b])
     }
 
-    fn emit_ldrsb_x_r(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrsb_x_u(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(780), &[a, b])
     }
 
-    fn emit_ldrsb_x_uxtw(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrsb_x_r(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(781), &[a, b])
     }
 
-    fn emit_ldrsb_x_sxtw(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrsb_x_uxtw(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(782), &[a, b])
     }
 
-    fn emit_ldrsh_x(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrsb_x_sxtw(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(783), &[a, b])
     }
 
-    fn emit_ldrsh_x_u(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrsh_x(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(784), &[a, b])
     }
 
-    fn emit_ldrsh_x_r_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrsh_x_u(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(785), &[a, b])
     }
 
-    fn emit_ldrsh_x_r_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrsh_x_r_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(786), &[a, b])
     }
 
-    fn emit_ldrsh_x_uxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrsh_x_r_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(787), &[a, b])
     }
 
-    fn emit_ldrsh_x_uxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrsh_x_uxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(788), &[a, b])
     }
 
-    fn emit_ldrsh_x_sxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrsh_x_uxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(789), &[a, b])
     }
 
-    fn emit_ldrsh_x_sxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrsh_x_sxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(790), &[a, b])
     }
 
-    fn emit_ldrsb_w(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrsh_x_sxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(791), &[a, b])
     }
 
-    fn emit_ldrsb_w_u(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrsb_w(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(792), &[a, b])
     }
 
-    fn emit_ldrsb_w_r(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrsb_w_u(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(793), &[a, b])
     }
 
-    fn emit_ldrsb_w_uxtw(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrsb_w_r(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(794), &[a, b])
     }
 
-    fn emit_ldrsb_w_sxtw(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrsb_w_uxtw(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(795), &[a, b])
     }
 
-    fn emit_ldrsh_w(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrsb_w_sxtw(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(796), &[a, b])
     }
 
-    fn emit_ldrsh_w_u(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrsh_w(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(797), &[a, b])
     }
 
-    fn emit_ldrsh_w_r_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrsh_w_u(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(798), &[a, b])
     }
 
-    fn emit_ldrsh_w_r_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrsh_w_r_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(799), &[a, b])
     }
 
-    fn emit_ldrsh_w_uxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrsh_w_r_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(800), &[a, b])
     }
 
-    fn emit_ldrsh_w_uxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrsh_w_uxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(801), &[a, b])
     }
 
-    fn emit_ldrsh_w_sxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrsh_w_uxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(802), &[a, b])
     }
 
-    fn emit_ldrsh_w_sxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldrsh_w_sxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(803), &[a, b])
     }
 
+    fn emit_ldrsh_w_sxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(804), &[a, b])
+    }
+
     fn emit_str_x(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(804), &[a, b, c])
+        Selector::emit(self, FormId(805), &[a, b, c])
     }
 
     fn emit_str_x_rt_xzr(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(805), &[a, b])
+        Selector::emit(self, FormId(806), &[a, b])
     }
 
     fn emit_str_x_u(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(806), &[a, b, c])
+        Selector::emit(self, FormId(807), &[a, b, c])
     }
 
     fn emit_str_x_u_rt_xzr(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(807), &[a, b])
+        Selector::emit(self, FormId(808), &[a, b])
     }
 
     fn emit_str_x_post_rt_xzr(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(808), &[a])
+        Selector::emit(self, FormId(809), &[a])
     }
 
     fn emit_str_x_pre_rt_xzr(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(809), &[a, b])
+        Selector::emit(self, FormId(810), &[a, b])
     }
 
     fn emit_str_x_r_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(810), &[a, b, c])
-    }
-
-    fn emit_str_x_r_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(811), &[a, b, c])
     }
 
-    fn emit_str_x_r_rt_xzr_no_scaled(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(812), &[a, b])
+    fn emit_str_x_r_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(812), &[a, b, c])
     }
 
-    fn emit_str_x_r_rt_xzr_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_str_x_r_rt_xzr_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(813), &[a, b])
     }
 
-    fn emit_str_x_uxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(814), &[a, b, c])
+    fn emit_str_x_r_rt_xzr_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(814), &[a, b])
     }
 
-    fn emit_str_x_uxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_str_x_uxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(815), &[a, b, c])
     }
 
-    fn emit_str_x_uxtw_rt_xzr_no_scaled(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(816), &[a, b])
+    fn emit_str_x_uxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(816), &[a, b, c])
     }
 
-    fn emit_str_x_uxtw_rt_xzr_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_str_x_uxtw_rt_xzr_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(817), &[a, b])
     }
 
-    fn emit_str_x_sxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(818), &[a, b, c])
+    fn emit_str_x_uxtw_rt_xzr_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(818), &[a, b])
     }
 
-    fn emit_str_x_sxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_str_x_sxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(819), &[a, b, c])
     }
 
-    fn emit_str_x_sxtw_rt_xzr_no_scaled(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(820), &[a, b])
+    fn emit_str_x_sxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(820), &[a, b, c])
     }
 
-    fn emit_str_x_sxtw_rt_xzr_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_str_x_sxtw_rt_xzr_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(821), &[a, b])
     }
 
+    fn emit_str_x_sxtw_rt_xzr_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(822), &[a, b])
+    }
+
     fn emit_str_w(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(822), &[a, b, c])
+        Selector::emit(self, FormId(823), &[a, b, c])
     }
 
     fn emit_str_w_rt_wzr(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(823), &[a, b])
+        Selector::emit(self, FormId(824), &[a, b])
     }
 
     fn emit_str_w_u(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(824), &[a, b, c])
+        Selector::emit(self, FormId(825), &[a, b, c])
     }
 
     fn emit_str_w_u_rt_wzr(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(825), &[a, b])
+        Selector::emit(self, FormId(826), &[a, b])
     }
 
     fn emit_str_w_post_rt_wzr(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(826), &[a])
+        Selector::emit(self, FormId(827), &[a])
     }
 
     fn emit_str_w_pre_rt_wzr(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(827), &[a, b])
+        Selector::emit(self, FormId(828), &[a, b])
     }
 
     fn emit_str_w_r_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(828), &[a, b, c])
-    }
-
-    fn emit_str_w_r_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(829), &[a, b, c])
     }
 
-    fn emit_str_w_r_rt_wzr_no_scaled(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(830), &[a, b])
+    fn emit_str_w_r_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(830), &[a, b, c])
     }
 
-    fn emit_str_w_r_rt_wzr_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_str_w_r_rt_wzr_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(831), &[a, b])
     }
 
-    fn emit_str_w_uxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(832), &[a, b, c])
+    fn emit_str_w_r_rt_wzr_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(832), &[a, b])
     }
 
-    fn emit_str_w_uxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_str_w_uxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(833), &[a, b, c])
     }
 
-    fn emit_str_w_uxtw_rt_wzr_no_scaled(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(834), &[a, b])
+    fn emit_str_w_uxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(834), &[a, b, c])
     }
 
-    fn emit_str_w_uxtw_rt_wzr_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_str_w_uxtw_rt_wzr_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(835), &[a, b])
     }
 
-    fn emit_str_w_sxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(836), &[a, b, c])
+    fn emit_str_w_uxtw_rt_wzr_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(836), &[a, b])
     }
 
-    fn emit_str_w_sxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_str_w_sxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(837), &[a, b, c])
     }
 
-    fn emit_str_w_sxtw_rt_wzr_no_scaled(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(838), &[a, b])
+    fn emit_str_w_sxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(838), &[a, b, c])
     }
 
-    fn emit_str_w_sxtw_rt_wzr_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_str_w_sxtw_rt_wzr_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(839), &[a, b])
     }
 
-    fn emit_str_d(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(840), &[a, b, c])
+    fn emit_str_w_sxtw_rt_wzr_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(840), &[a, b])
     }
 
-    fn emit_str_d_u(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_str_d(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(841), &[a, b, c])
     }
 
+    fn emit_str_d_u(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(842), &[a, b, c])
+    }
+
     fn emit_str_d_post(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(842), &[a, b])
+        Selector::emit(self, FormId(843), &[a, b])
     }
 
     fn emit_str_d_pre(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(843), &[a, b, c])
-    }
-
-    fn emit_str_d_r_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(844), &[a, b, c])
     }
 
-    fn emit_str_d_r_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_str_d_r_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(845), &[a, b, c])
     }
 
-    fn emit_str_d_uxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_str_d_r_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(846), &[a, b, c])
     }
 
-    fn emit_str_d_uxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_str_d_uxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(847), &[a, b, c])
     }
 
-    fn emit_str_d_sxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_str_d_uxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(848), &[a, b, c])
     }
 
-    fn emit_str_d_sxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_str_d_sxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(849), &[a, b, c])
     }
 
-    fn emit_str_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_str_d_sxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(850), &[a, b, c])
     }
 
-    fn emit_str_s_u(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_str_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(851), &[a, b, c])
     }
 
+    fn emit_str_s_u(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(852), &[a, b, c])
+    }
+
     fn emit_str_s_post(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(852), &[a, b])
+        Selector::emit(self, FormId(853), &[a, b])
     }
 
     fn emit_str_s_pre(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(853), &[a, b, c])
-    }
-
-    fn emit_str_s_r_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(854), &[a, b, c])
     }
 
-    fn emit_str_s_r_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_str_s_r_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(855), &[a, b, c])
     }
 
-    fn emit_str_s_uxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_str_s_r_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(856), &[a, b, c])
     }
 
-    fn emit_str_s_uxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_str_s_uxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(857), &[a, b, c])
     }
 
-    fn emit_str_s_sxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_str_s_uxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(858), &[a, b, c])
     }
 
-    fn emit_str_s_sxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_str_s_sxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(859), &[a, b, c])
     }
 
-    fn emit_strb(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_str_s_sxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(860), &[a, b, c])
     }
 
+    fn emit_strb(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(861), &[a, b, c])
+    }
+
     fn emit_strb_rt_wzr(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(861), &[a, b])
+        Selector::emit(self, FormId(862), &[a, b])
     }
 
     fn emit_strb_u(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(862), &[a, b, c])
+        Selector::emit(self, FormId(863), &[a, b, c])
     }
 
     fn emit_strb_u_rt_wzr(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(863), &[a, b])
+        Selector::emit(self, FormId(864), &[a, b])
     }
 
     fn emit_strb_post_rt_wzr(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(864), &[a])
+        Selector::emit(self, FormId(865), &[a])
     }
 
     fn emit_strb_pre_rt_wzr(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(865), &[a, b])
+        Selector::emit(self, FormId(866), &[a, b])
     }
 
     fn emit_strb_r(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(866), &[a, b, c])
+        Selector::emit(self, FormId(867), &[a, b, c])
     }
 
     fn emit_strb_r_rt_wzr(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(867), &[a, b])
+        Selector::emit(self, FormId(868), &[a, b])
     }
 
     fn emit_strb_uxtw(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(868), &[a, b, c])
+        Selector::emit(self, FormId(869), &[a, b, c])
     }
 
     fn emit_strb_uxtw_rt_wzr(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(869), &[a, b])
+        Selector::emit(self, FormId(870), &[a, b])
     }
 
     fn emit_strb_sxtw(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(870), &[a, b, c])
+        Selector::emit(self, FormId(871), &[a, b, c])
     }
 
     fn emit_strb_sxtw_rt_wzr(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(871), &[a, b])
+        Selector::emit(self, FormId(872), &[a, b])
     }
 
     fn emit_strh(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(872), &[a, b, c])
+        Selector::emit(self, FormId(873), &[a, b, c])
     }
 
     fn emit_strh_rt_wzr(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(873), &[a, b])
+        Selector::emit(self, FormId(874), &[a, b])
     }
 
     fn emit_strh_u(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(874), &[a, b, c])
+        Selector::emit(self, FormId(875), &[a, b, c])
     }
 
     fn emit_strh_u_rt_wzr(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(875), &[a, b])
+        Selector::emit(self, FormId(876), &[a, b])
     }
 
     fn emit_strh_post_rt_wzr(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(876), &[a])
+        Selector::emit(self, FormId(877), &[a])
     }
 
     fn emit_strh_pre_rt_wzr(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(877), &[a, b])
+        Selector::emit(self, FormId(878), &[a, b])
     }
 
     fn emit_strh_r_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(878), &[a, b, c])
-    }
-
-    fn emit_strh_r_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(879), &[a, b, c])
     }
 
-    fn emit_strh_r_rt_wzr_no_scaled(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(880), &[a, b])
+    fn emit_strh_r_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(880), &[a, b, c])
     }
 
-    fn emit_strh_r_rt_wzr_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_strh_r_rt_wzr_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(881), &[a, b])
     }
 
-    fn emit_strh_uxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(882), &[a, b, c])
+    fn emit_strh_r_rt_wzr_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(882), &[a, b])
     }
 
-    fn emit_strh_uxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_strh_uxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(883), &[a, b, c])
     }
 
-    fn emit_strh_uxtw_rt_wzr_no_scaled(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(884), &[a, b])
+    fn emit_strh_uxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(884), &[a, b, c])
     }
 
-    fn emit_strh_uxtw_rt_wzr_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_strh_uxtw_rt_wzr_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(885), &[a, b])
     }
 
-    fn emit_strh_sxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(886), &[a, b, c])
+    fn emit_strh_uxtw_rt_wzr_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(886), &[a, b])
     }
 
-    fn emit_strh_sxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_strh_sxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(887), &[a, b, c])
     }
 
-    fn emit_strh_sxtw_rt_wzr_no_scaled(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(888), &[a, b])
+    fn emit_strh_sxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(888), &[a, b, c])
     }
 
-    fn emit_strh_sxtw_rt_wzr_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_strh_sxtw_rt_wzr_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(889), &[a, b])
     }
 
-    fn emit_ldr_q(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_strh_sxtw_rt_wzr_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(890), &[a, b])
     }
 
-    fn emit_ldr_q_u(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldr_q(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(891), &[a, b])
     }
 
+    fn emit_ldr_q_u(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(892), &[a, b])
+    }
+
     fn emit_ldr_q_post(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(892), &[a])
+        Selector::emit(self, FormId(893), &[a])
     }
 
     fn emit_ldr_q_pre(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(893), &[a, b])
-    }
-
-    fn emit_ldr_q_r_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(894), &[a, b])
     }
 
-    fn emit_ldr_q_r_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldr_q_r_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(895), &[a, b])
     }
 
-    fn emit_ldr_q_uxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldr_q_r_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(896), &[a, b])
     }
 
-    fn emit_ldr_q_uxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldr_q_uxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(897), &[a, b])
     }
 
-    fn emit_ldr_q_sxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldr_q_uxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(898), &[a, b])
     }
 
-    fn emit_ldr_q_sxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldr_q_sxtw_no_scaled(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(899), &[a, b])
     }
 
+    fn emit_ldr_q_sxtw_scaled(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(900), &[a, b])
+    }
+
     fn emit_ldr_q_pc(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(900), &[a])
+        Selector::emit(self, FormId(901), &[a])
     }
 
     fn emit_str_q(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(901), &[a, b, c])
-    }
-
-    fn emit_str_q_u(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(902), &[a, b, c])
     }
 
+    fn emit_str_q_u(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(903), &[a, b, c])
+    }
+
     fn emit_str_q_post(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(903), &[a, b])
+        Selector::emit(self, FormId(904), &[a, b])
     }
 
     fn emit_str_q_pre(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(904), &[a, b, c])
-    }
-
-    fn emit_str_q_r_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(905), &[a, b, c])
     }
 
-    fn emit_str_q_r_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_str_q_r_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(906), &[a, b, c])
     }
 
-    fn emit_str_q_uxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_str_q_r_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(907), &[a, b, c])
     }
 
-    fn emit_str_q_uxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_str_q_uxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(908), &[a, b, c])
     }
 
-    fn emit_str_q_sxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_str_q_uxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(909), &[a, b, c])
     }
 
-    fn emit_str_q_sxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_str_q_sxtw_no_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(910), &[a, b, c])
     }
 
+    fn emit_str_q_sxtw_scaled(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(911), &[a, b, c])
+    }
+
     fn emit_ldar_x(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(911), &[a])
+        Selector::emit(self, FormId(912), &[a])
     }
 
     fn emit_stlr_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(912), &[a, b])
+        Selector::emit(self, FormId(913), &[a, b])
     }
 
     fn emit_casal_x(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(913), &[a, b, c])
+        Selector::emit(self, FormId(914), &[a, b, c])
     }
 
     fn emit_ldaddal_x(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(914), &[a, b])
-    }
-
-    fn emit_ldclral_x(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(915), &[a, b])
     }
 
-    fn emit_ldeoral_x(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldclral_x(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(916), &[a, b])
     }
 
-    fn emit_ldsetal_x(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldeoral_x(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(917), &[a, b])
     }
 
-    fn emit_ldsmaxal_x(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldsetal_x(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(918), &[a, b])
     }
 
-    fn emit_ldsminal_x(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldsmaxal_x(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(919), &[a, b])
     }
 
-    fn emit_ldumaxal_x(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldsminal_x(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(920), &[a, b])
     }
 
-    fn emit_lduminal_x(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldumaxal_x(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(921), &[a, b])
     }
 
-    fn emit_swpal_x(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_lduminal_x(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(922), &[a, b])
     }
 
+    fn emit_swpal_x(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(923), &[a, b])
+    }
+
     fn emit_ldar_w(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(923), &[a])
+        Selector::emit(self, FormId(924), &[a])
     }
 
     fn emit_stlr_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(924), &[a, b])
+        Selector::emit(self, FormId(925), &[a, b])
     }
 
     fn emit_casal_w(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(925), &[a, b, c])
+        Selector::emit(self, FormId(926), &[a, b, c])
     }
 
     fn emit_ldaddal_w(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(926), &[a, b])
-    }
-
-    fn emit_ldclral_w(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(927), &[a, b])
     }
 
-    fn emit_ldeoral_w(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldclral_w(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(928), &[a, b])
     }
 
-    fn emit_ldsetal_w(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldeoral_w(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(929), &[a, b])
     }
 
-    fn emit_ldsmaxal_w(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldsetal_w(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(930), &[a, b])
     }
 
-    fn emit_ldsminal_w(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldsmaxal_w(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(931), &[a, b])
     }
 
-    fn emit_ldumaxal_w(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldsminal_w(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(932), &[a, b])
     }
 
-    fn emit_lduminal_w(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldumaxal_w(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(933), &[a, b])
     }
 
-    fn emit_swpal_w(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_lduminal_w(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(934), &[a, b])
     }
 
+    fn emit_swpal_w(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(935), &[a, b])
+    }
+
     fn emit_ldar_h(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(935), &[a])
+        Selector::emit(self, FormId(936), &[a])
     }
 
     fn emit_stlr_h(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(936), &[a, b])
+        Selector::emit(self, FormId(937), &[a, b])
     }
 
     fn emit_casal_h(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(937), &[a, b, c])
+        Selector::emit(self, FormId(938), &[a, b, c])
     }
 
     fn emit_ldaddal_h(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(938), &[a, b])
-    }
-
-    fn emit_ldclral_h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(939), &[a, b])
     }
 
-    fn emit_ldeoral_h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldclral_h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(940), &[a, b])
     }
 
-    fn emit_ldsetal_h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldeoral_h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(941), &[a, b])
     }
 
-    fn emit_ldsmaxal_h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldsetal_h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(942), &[a, b])
     }
 
-    fn emit_ldsminal_h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldsmaxal_h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(943), &[a, b])
     }
 
-    fn emit_ldumaxal_h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldsminal_h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(944), &[a, b])
     }
 
-    fn emit_lduminal_h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldumaxal_h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(945), &[a, b])
     }
 
-    fn emit_swpal_h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_lduminal_h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(946), &[a, b])
     }
 
+    fn emit_swpal_h(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(947), &[a, b])
+    }
+
     fn emit_ldar_b(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(947), &[a])
+        Selector::emit(self, FormId(948), &[a])
     }
 
     fn emit_stlr_b(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(948), &[a, b])
+        Selector::emit(self, FormId(949), &[a, b])
     }
 
     fn emit_casal_b(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(949), &[a, b, c])
+        Selector::emit(self, FormId(950), &[a, b, c])
     }
 
     fn emit_ldaddal_b(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(950), &[a, b])
-    }
-
-    fn emit_ldclral_b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(951), &[a, b])
     }
 
-    fn emit_ldeoral_b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldclral_b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(952), &[a, b])
     }
 
-    fn emit_ldsetal_b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldeoral_b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(953), &[a, b])
     }
 
-    fn emit_ldsmaxal_b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldsetal_b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(954), &[a, b])
     }
 
-    fn emit_ldsminal_b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldsmaxal_b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(955), &[a, b])
     }
 
-    fn emit_ldumaxal_b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldsminal_b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(956), &[a, b])
     }
 
-    fn emit_lduminal_b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ldumaxal_b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(957), &[a, b])
     }
 
-    fn emit_swpal_b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_lduminal_b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(958), &[a, b])
     }
 
-    fn emit_fmul_d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_swpal_b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(959), &[a, b])
     }
 
-    fn emit_fdiv_d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_fmul_d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(960), &[a, b])
     }
 
-    fn emit_fadd_d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_fdiv_d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(961), &[a, b])
     }
 
-    fn emit_fsub_d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_fadd_d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(962), &[a, b])
     }
 
-    fn emit_fmax_d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_fsub_d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(963), &[a, b])
     }
 
-    fn emit_fmin_d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_fmax_d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(964), &[a, b])
     }
 
-    fn emit_fnmul_d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_fmin_d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(965), &[a, b])
     }
 
-    fn emit_fmov_d(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(966), &[a])
+    fn emit_fnmul_d(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(966), &[a, b])
     }
 
-    fn emit_fabs_d(&mut self, a: u64) -> u64 {
+    fn emit_fmov_d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(967), &[a])
     }
 
-    fn emit_fneg_d(&mut self, a: u64) -> u64 {
+    fn emit_fabs_d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(968), &[a])
     }
 
-    fn emit_fsqrt_d(&mut self, a: u64) -> u64 {
+    fn emit_fneg_d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(969), &[a])
     }
 
-    fn emit_frintn_d(&mut self, a: u64) -> u64 {
+    fn emit_fsqrt_d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(970), &[a])
     }
 
-    fn emit_frintp_d(&mut self, a: u64) -> u64 {
+    fn emit_frintn_d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(971), &[a])
     }
 
-    fn emit_frintm_d(&mut self, a: u64) -> u64 {
+    fn emit_frintp_d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(972), &[a])
     }
 
-    fn emit_frintz_d(&mut self, a: u64) -> u64 {
+    fn emit_frintm_d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(973), &[a])
     }
 
-    fn emit_fmadd_d(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(974), &[a, b, c])
+    fn emit_frintz_d(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(974), &[a])
     }
 
-    fn emit_fmsub_d(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_fmadd_d(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(975), &[a, b, c])
     }
 
-    fn emit_fnmadd_d(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_fmsub_d(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(976), &[a, b, c])
     }
 
-    fn emit_fnmsub_d(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_fnmadd_d(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(977), &[a, b, c])
     }
 
+    fn emit_fnmsub_d(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(978), &[a, b, c])
+    }
+
     fn emit_fcmp_d(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(978), &[a, b])
+        Selector::emit(self, FormId(979), &[a, b])
     }
 
     fn emit_fcmp_zd(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(979), &[a])
+        Selector::emit(self, FormId(980), &[a])
     }
 
     fn emit_fcsel_d_le(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(980), &[a, b, c])
-    }
-
-    fn emit_fcsel_d_eq(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(981), &[a, b, c])
     }
 
-    fn emit_fcsel_d_ne(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_fcsel_d_eq(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(982), &[a, b, c])
     }
 
-    fn emit_fcsel_d_hs(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_fcsel_d_ne(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(983), &[a, b, c])
     }
 
-    fn emit_fcsel_d_lo(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_fcsel_d_hs(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(984), &[a, b, c])
     }
 
-    fn emit_fcsel_d_mi(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_fcsel_d_lo(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(985), &[a, b, c])
     }
 
-    fn emit_fcsel_d_pl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_fcsel_d_mi(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(986), &[a, b, c])
     }
 
-    fn emit_fcsel_d_vs(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_fcsel_d_pl(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(987), &[a, b, c])
     }
 
-    fn emit_fcsel_d_vc(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_fcsel_d_vs(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(988), &[a, b, c])
     }
 
-    fn emit_fcsel_d_hi(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_fcsel_d_vc(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(989), &[a, b, c])
     }
 
-    fn emit_fcsel_d_ls(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_fcsel_d_hi(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(990), &[a, b, c])
     }
 
-    fn emit_fcsel_d_ge(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_fcsel_d_ls(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(991), &[a, b, c])
     }
 
-    fn emit_fcsel_d_lt(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_fcsel_d_ge(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(992), &[a, b, c])
     }
 
-    fn emit_fcsel_d_gt(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_fcsel_d_lt(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(993), &[a, b, c])
     }
 
-    fn emit_fmov_xd(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(994), &[a])
+    fn emit_fcsel_d_gt(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(994), &[a, b, c])
     }
 
-    fn emit_fmov_dx(&mut self, a: u64) -> u64 {
+    fn emit_fmov_xd(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(995), &[a])
     }
 
+    fn emit_fmov_dx(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(996), &[a])
+    }
+
     fn emit_fmov_dx_rn_xzr(&mut self) -> u64 {
-        Selector::emit(self, FormId(996), &[])
+        Selector::emit(self, FormId(997), &[])
     }
 
     fn emit_fcvtzs_xd(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(997), &[a])
-    }
-
-    fn emit_fcvtzu_xd(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(998), &[a])
     }
 
-    fn emit_scvtf_dx(&mut self, a: u64) -> u64 {
+    fn emit_fcvtzu_xd(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(999), &[a])
     }
 
-    fn emit_ucvtf_dx(&mut self, a: u64) -> u64 {
+    fn emit_scvtf_dx(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1000), &[a])
     }
 
-    fn emit_fcvtzs_wd(&mut self, a: u64) -> u64 {
+    fn emit_ucvtf_dx(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1001), &[a])
     }
 
-    fn emit_fcvtzu_wd(&mut self, a: u64) -> u64 {
+    fn emit_fcvtzs_wd(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1002), &[a])
     }
 
-    fn emit_scvtf_dw(&mut self, a: u64) -> u64 {
+    fn emit_fcvtzu_wd(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1003), &[a])
     }
 
-    fn emit_ucvtf_dw(&mut self, a: u64) -> u64 {
+    fn emit_scvtf_dw(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1004), &[a])
     }
 
-    fn emit_fmul_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1005), &[a, b])
+    fn emit_ucvtf_dw(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(1005), &[a])
     }
 
-    fn emit_fdiv_s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_fmul_s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1006), &[a, b])
     }
 
-    fn emit_fadd_s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_fdiv_s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1007), &[a, b])
     }
 
-    fn emit_fsub_s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_fadd_s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1008), &[a, b])
     }
 
-    fn emit_fmax_s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_fsub_s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1009), &[a, b])
     }
 
-    fn emit_fmin_s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_fmax_s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1010), &[a, b])
     }
 
-    fn emit_fnmul_s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_fmin_s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1011), &[a, b])
     }
 
-    fn emit_fmov_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1012), &[a])
+    fn emit_fnmul_s(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1012), &[a, b])
     }
 
-    fn emit_fabs_s(&mut self, a: u64) -> u64 {
+    fn emit_fmov_s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1013), &[a])
     }
 
-    fn emit_fneg_s(&mut self, a: u64) -> u64 {
+    fn emit_fabs_s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1014), &[a])
     }
 
-    fn emit_fsqrt_s(&mut self, a: u64) -> u64 {
+    fn emit_fneg_s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1015), &[a])
     }
 
-    fn emit_frintn_s(&mut self, a: u64) -> u64 {
+    fn emit_fsqrt_s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1016), &[a])
     }
 
-    fn emit_frintp_s(&mut self, a: u64) -> u64 {
+    fn emit_frintn_s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1017), &[a])
     }
 
-    fn emit_frintm_s(&mut self, a: u64) -> u64 {
+    fn emit_frintp_s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1018), &[a])
     }
 
-    fn emit_frintz_s(&mut self, a: u64) -> u64 {
+    fn emit_frintm_s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1019), &[a])
     }
 
-    fn emit_fmadd_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1020), &[a, b, c])
+    fn emit_frintz_s(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(1020), &[a])
     }
 
-    fn emit_fmsub_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_fmadd_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1021), &[a, b, c])
     }
 
-    fn emit_fnmadd_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_fmsub_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1022), &[a, b, c])
     }
 
-    fn emit_fnmsub_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_fnmadd_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1023), &[a, b, c])
     }
 
+    fn emit_fnmsub_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(1024), &[a, b, c])
+    }
+
     fn emit_fcmp_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1024), &[a, b])
+        Selector::emit(self, FormId(1025), &[a, b])
     }
 
     fn emit_fcmp_zs(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1025), &[a])
+        Selector::emit(self, FormId(1026), &[a])
     }
 
     fn emit_fcsel_s_le(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1026), &[a, b, c])
-    }
-
-    fn emit_fcsel_s_eq(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1027), &[a, b, c])
     }
 
-    fn emit_fcsel_s_ne(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_fcsel_s_eq(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1028), &[a, b, c])
     }
 
-    fn emit_fcsel_s_hs(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_fcsel_s_ne(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1029), &[a, b, c])
     }
 
-    fn emit_fcsel_s_lo(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_fcsel_s_hs(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1030), &[a, b, c])
     }
 
-    fn emit_fcsel_s_mi(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_fcsel_s_lo(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1031), &[a, b, c])
     }
 
-    fn emit_fcsel_s_pl(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_fcsel_s_mi(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1032), &[a, b, c])
     }
 
-    fn emit_fcsel_s_vs(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_fcsel_s_pl(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1033), &[a, b, c])
     }
 
-    fn emit_fcsel_s_vc(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_fcsel_s_vs(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1034), &[a, b, c])
     }
 
-    fn emit_fcsel_s_hi(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_fcsel_s_vc(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1035), &[a, b, c])
     }
 
-    fn emit_fcsel_s_ls(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_fcsel_s_hi(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1036), &[a, b, c])
     }
 
-    fn emit_fcsel_s_ge(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_fcsel_s_ls(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1037), &[a, b, c])
     }
 
-    fn emit_fcsel_s_lt(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_fcsel_s_ge(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1038), &[a, b, c])
     }
 
-    fn emit_fcsel_s_gt(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_fcsel_s_lt(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1039), &[a, b, c])
     }
 
-    fn emit_fmov_ws(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1040), &[a])
+    fn emit_fcsel_s_gt(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(1040), &[a, b, c])
     }
 
-    fn emit_fmov_sw(&mut self, a: u64) -> u64 {
+    fn emit_fmov_ws(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1041), &[a])
     }
 
-    fn emit_fcvtzs_xs(&mut self, a: u64) -> u64 {
+    fn emit_fmov_sw(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1042), &[a])
     }
 
-    fn emit_fcvtzu_xs(&mut self, a: u64) -> u64 {
+    fn emit_fcvtzs_xs(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1043), &[a])
     }
 
-    fn emit_scvtf_sx(&mut self, a: u64) -> u64 {
+    fn emit_fcvtzu_xs(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1044), &[a])
     }
 
-    fn emit_ucvtf_sx(&mut self, a: u64) -> u64 {
+    fn emit_scvtf_sx(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1045), &[a])
     }
 
-    fn emit_fcvtzs_ws(&mut self, a: u64) -> u64 {
+    fn emit_ucvtf_sx(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1046), &[a])
     }
 
-    fn emit_fcvtzu_ws(&mut self, a: u64) -> u64 {
+    fn emit_fcvtzs_ws(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1047), &[a])
     }
 
-    fn emit_scvtf_sw(&mut self, a: u64) -> u64 {
+    fn emit_fcvtzu_ws(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1048), &[a])
     }
 
-    fn emit_ucvtf_sw(&mut self, a: u64) -> u64 {
+    fn emit_scvtf_sw(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1049), &[a])
     }
 
-    fn emit_fmov_id(&mut self, a: u64) -> u64 {
+    fn emit_ucvtf_sw(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1050), &[a])
     }
 
-    fn emit_fmov_is(&mut self, a: u64) -> u64 {
+    fn emit_fmov_id(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1051), &[a])
     }
 
-    fn emit_fcvt_d(&mut self, a: u64) -> u64 {
+    fn emit_fmov_is(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1052), &[a])
     }
 
-    fn emit_fcvt_s(&mut self, a: u64) -> u64 {
+    fn emit_fcvt_d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1053), &[a])
     }
 
-    fn emit_and_16b(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1054), &[a, b])
+    fn emit_fcvt_s(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(1054), &[a])
     }
 
-    fn emit_bic_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_and_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1055), &[a, b])
     }
 
-    fn emit_orr_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_bic_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1056), &[a, b])
     }
 
-    fn emit_orn_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_orr_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1057), &[a, b])
     }
 
-    fn emit_eor_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_orn_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1058), &[a, b])
     }
 
-    fn emit_bsl_16b(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1059), &[a, b, c])
+    fn emit_eor_16b(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1059), &[a, b])
     }
 
-    fn emit_bit_16b(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_bsl_16b(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1060), &[a, b, c])
     }
 
-    fn emit_bif_16b(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_bit_16b(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1061), &[a, b, c])
     }
 
-    fn emit_not_16b(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1062), &[a])
+    fn emit_bif_16b(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(1062), &[a, b, c])
     }
 
-    fn emit_cnt_16b(&mut self, a: u64) -> u64 {
+    fn emit_not_16b(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1063), &[a])
     }
 
-    fn emit_cnt_8b(&mut self, a: u64) -> u64 {
+    fn emit_cnt_16b(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1064), &[a])
     }
 
-    fn emit_add_16b(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1065), &[a, b])
+    fn emit_cnt_8b(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(1065), &[a])
     }
 
-    fn emit_sub_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_add_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1066), &[a, b])
     }
 
-    fn emit_cmeq_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sub_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1067), &[a, b])
     }
 
-    fn emit_cmtst_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_cmeq_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1068), &[a, b])
     }
 
-    fn emit_cmgt_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_cmtst_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1069), &[a, b])
     }
 
-    fn emit_cmge_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_cmgt_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1070), &[a, b])
     }
 
-    fn emit_cmhi_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_cmge_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1071), &[a, b])
     }
 
-    fn emit_cmhs_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_cmhi_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1072), &[a, b])
     }
 
-    fn emit_cmgt_z_16b(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1073), &[a])
+    fn emit_cmhs_16b(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1073), &[a, b])
     }
 
-    fn emit_cmge_z_16b(&mut self, a: u64) -> u64 {
+    fn emit_cmgt_z_16b(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1074), &[a])
     }
 
-    fn emit_cmeq_z_16b(&mut self, a: u64) -> u64 {
+    fn emit_cmge_z_16b(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1075), &[a])
     }
 
-    fn emit_cmle_z_16b(&mut self, a: u64) -> u64 {
+    fn emit_cmeq_z_16b(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1076), &[a])
     }
 
-    fn emit_cmlt_z_16b(&mut self, a: u64) -> u64 {
+    fn emit_cmle_z_16b(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1077), &[a])
     }
 
-    fn emit_abs_16b(&mut self, a: u64) -> u64 {
+    fn emit_cmlt_z_16b(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1078), &[a])
     }
 
-    fn emit_neg_16b(&mut self, a: u64) -> u64 {
+    fn emit_abs_16b(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1079), &[a])
     }
 
-    fn emit_addp_16b(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1080), &[a, b])
+    fn emit_neg_16b(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(1080), &[a])
     }
 
-    fn emit_shl_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_addp_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1081), &[a, b])
     }
 
-    fn emit_sqadd_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_shl_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1082), &[a, b])
     }
 
-    fn emit_sqsub_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sqadd_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1083), &[a, b])
     }
 
-    fn emit_sshl_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sqsub_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1084), &[a, b])
     }
 
-    fn emit_sshr_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sshl_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1085), &[a, b])
     }
 
+    fn emit_sshr_16b(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1086), &[a, b])
+    }
+
     fn emit_sshr_16b_amount0(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1086), &[a])
+        Selector::emit(self, FormId(1087), &[a])
     }
 
     fn emit_ssra_16b(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1087), &[a, b, c])
+        Selector::emit(self, FormId(1088), &[a, b, c])
     }
 
     fn emit_ssra_16b_amount0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1088), &[a, b])
-    }
-
-    fn emit_uqadd_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1089), &[a, b])
     }
 
-    fn emit_uqsub_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uqadd_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1090), &[a, b])
     }
 
-    fn emit_ushl_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uqsub_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1091), &[a, b])
     }
 
-    fn emit_ushr_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ushl_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1092), &[a, b])
     }
 
+    fn emit_ushr_16b(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1093), &[a, b])
+    }
+
     fn emit_ushr_16b_amount0(&mut self) -> u64 {
-        Selector::emit(self, FormId(1093), &[])
+        Selector::emit(self, FormId(1094), &[])
     }
 
     fn emit_usra_16b(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1094), &[a, b, c])
+        Selector::emit(self, FormId(1095), &[a, b, c])
     }
 
     fn emit_usra_16b_amount0(&mut self) -> u64 {
-        Selector::emit(self, FormId(1095), &[])
+        Selector::emit(self, FormId(1096), &[])
     }
 
     fn emit_add_8h(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1096), &[a, b])
-    }
-
-    fn emit_sub_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1097), &[a, b])
     }
 
-    fn emit_cmeq_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sub_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1098), &[a, b])
     }
 
-    fn emit_cmtst_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_cmeq_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1099), &[a, b])
     }
 
-    fn emit_cmgt_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_cmtst_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1100), &[a, b])
     }
 
-    fn emit_cmge_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_cmgt_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1101), &[a, b])
     }
 
-    fn emit_cmhi_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_cmge_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1102), &[a, b])
     }
 
-    fn emit_cmhs_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_cmhi_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1103), &[a, b])
     }
 
-    fn emit_cmgt_z_8h(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1104), &[a])
+    fn emit_cmhs_8h(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1104), &[a, b])
     }
 
-    fn emit_cmge_z_8h(&mut self, a: u64) -> u64 {
+    fn emit_cmgt_z_8h(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1105), &[a])
     }
 
-    fn emit_cmeq_z_8h(&mut self, a: u64) -> u64 {
+    fn emit_cmge_z_8h(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1106), &[a])
     }
 
-    fn emit_cmle_z_8h(&mut self, a: u64) -> u64 {
+    fn emit_cmeq_z_8h(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1107), &[a])
     }
 
-    fn emit_cmlt_z_8h(&mut self, a: u64) -> u64 {
+    fn emit_cmle_z_8h(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1108), &[a])
     }
 
-    fn emit_abs_8h(&mut self, a: u64) -> u64 {
+    fn emit_cmlt_z_8h(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1109), &[a])
     }
 
-    fn emit_neg_8h(&mut self, a: u64) -> u64 {
+    fn emit_abs_8h(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1110), &[a])
     }
 
-    fn emit_addp_8h(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1111), &[a, b])
+    fn emit_neg_8h(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(1111), &[a])
     }
 
-    fn emit_shl_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_addp_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1112), &[a, b])
     }
 
-    fn emit_sqadd_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_shl_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1113), &[a, b])
     }
 
-    fn emit_sqsub_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sqadd_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1114), &[a, b])
     }
 
-    fn emit_sshl_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sqsub_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1115), &[a, b])
     }
 
-    fn emit_sshr_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sshl_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1116), &[a, b])
     }
 
+    fn emit_sshr_8h(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1117), &[a, b])
+    }
+
     fn emit_sshr_8h_amount0(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1117), &[a])
+        Selector::emit(self, FormId(1118), &[a])
     }
 
     fn emit_ssra_8h(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1118), &[a, b, c])
+        Selector::emit(self, FormId(1119), &[a, b, c])
     }
 
     fn emit_ssra_8h_amount0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1119), &[a, b])
-    }
-
-    fn emit_uqadd_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1120), &[a, b])
     }
 
-    fn emit_uqsub_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uqadd_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1121), &[a, b])
     }
 
-    fn emit_ushl_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uqsub_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1122), &[a, b])
     }
 
-    fn emit_ushr_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ushl_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1123), &[a, b])
     }
 
+    fn emit_ushr_8h(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1124), &[a, b])
+    }
+
     fn emit_ushr_8h_amount0(&mut self) -> u64 {
-        Selector::emit(self, FormId(1124), &[])
+        Selector::emit(self, FormId(1125), &[])
     }
 
     fn emit_usra_8h(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1125), &[a, b, c])
+        Selector::emit(self, FormId(1126), &[a, b, c])
     }
 
     fn emit_usra_8h_amount0(&mut self) -> u64 {
-        Selector::emit(self, FormId(1126), &[])
+        Selector::emit(self, FormId(1127), &[])
     }
 
     fn emit_add_4s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1127), &[a, b])
-    }
-
-    fn emit_sub_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1128), &[a, b])
     }
 
-    fn emit_cmeq_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sub_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1129), &[a, b])
     }
 
-    fn emit_cmtst_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_cmeq_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1130), &[a, b])
     }
 
-    fn emit_cmgt_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_cmtst_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1131), &[a, b])
     }
 
-    fn emit_cmge_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_cmgt_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1132), &[a, b])
     }
 
-    fn emit_cmhi_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_cmge_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1133), &[a, b])
     }
 
-    fn emit_cmhs_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_cmhi_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1134), &[a, b])
     }
 
-    fn emit_cmgt_z_4s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1135), &[a])
+    fn emit_cmhs_4s(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1135), &[a, b])
     }
 
-    fn emit_cmge_z_4s(&mut self, a: u64) -> u64 {
+    fn emit_cmgt_z_4s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1136), &[a])
     }
 
-    fn emit_cmeq_z_4s(&mut self, a: u64) -> u64 {
+    fn emit_cmge_z_4s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1137), &[a])
     }
 
-    fn emit_cmle_z_4s(&mut self, a: u64) -> u64 {
+    fn emit_cmeq_z_4s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1138), &[a])
     }
 
-    fn emit_cmlt_z_4s(&mut self, a: u64) -> u64 {
+    fn emit_cmle_z_4s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1139), &[a])
     }
 
-    fn emit_abs_4s(&mut self, a: u64) -> u64 {
+    fn emit_cmlt_z_4s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1140), &[a])
     }
 
-    fn emit_neg_4s(&mut self, a: u64) -> u64 {
+    fn emit_abs_4s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1141), &[a])
     }
 
-    fn emit_addp_4s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1142), &[a, b])
+    fn emit_neg_4s(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(1142), &[a])
     }
 
-    fn emit_shl_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_addp_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1143), &[a, b])
     }
 
-    fn emit_sqadd_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_shl_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1144), &[a, b])
     }
 
-    fn emit_sqsub_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sqadd_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1145), &[a, b])
     }
 
-    fn emit_sshl_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sqsub_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1146), &[a, b])
     }
 
-    fn emit_sshr_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sshl_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1147), &[a, b])
     }
 
+    fn emit_sshr_4s(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1148), &[a, b])
+    }
+
     fn emit_sshr_4s_amount0(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1148), &[a])
+        Selector::emit(self, FormId(1149), &[a])
     }
 
     fn emit_ssra_4s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1149), &[a, b, c])
+        Selector::emit(self, FormId(1150), &[a, b, c])
     }
 
     fn emit_ssra_4s_amount0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1150), &[a, b])
-    }
-
-    fn emit_uqadd_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1151), &[a, b])
     }
 
-    fn emit_uqsub_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uqadd_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1152), &[a, b])
     }
 
-    fn emit_ushl_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uqsub_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1153), &[a, b])
     }
 
-    fn emit_ushr_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ushl_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1154), &[a, b])
     }
 
+    fn emit_ushr_4s(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1155), &[a, b])
+    }
+
     fn emit_ushr_4s_amount0(&mut self) -> u64 {
-        Selector::emit(self, FormId(1155), &[])
+        Selector::emit(self, FormId(1156), &[])
     }
 
     fn emit_usra_4s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1156), &[a, b, c])
+        Selector::emit(self, FormId(1157), &[a, b, c])
     }
 
     fn emit_usra_4s_amount0(&mut self) -> u64 {
-        Selector::emit(self, FormId(1157), &[])
+        Selector::emit(self, FormId(1158), &[])
     }
 
     fn emit_add_2d(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1158), &[a, b])
-    }
-
-    fn emit_sub_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1159), &[a, b])
     }
 
-    fn emit_cmeq_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sub_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1160), &[a, b])
     }
 
-    fn emit_cmtst_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_cmeq_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1161), &[a, b])
     }
 
-    fn emit_cmgt_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_cmtst_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1162), &[a, b])
     }
 
-    fn emit_cmge_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_cmgt_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1163), &[a, b])
     }
 
-    fn emit_cmhi_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_cmge_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1164), &[a, b])
     }
 
-    fn emit_cmhs_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_cmhi_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1165), &[a, b])
     }
 
-    fn emit_cmgt_z_2d(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1166), &[a])
+    fn emit_cmhs_2d(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1166), &[a, b])
     }
 
-    fn emit_cmge_z_2d(&mut self, a: u64) -> u64 {
+    fn emit_cmgt_z_2d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1167), &[a])
     }
 
-    fn emit_cmeq_z_2d(&mut self, a: u64) -> u64 {
+    fn emit_cmge_z_2d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1168), &[a])
     }
 
-    fn emit_cmle_z_2d(&mut self, a: u64) -> u64 {
+    fn emit_cmeq_z_2d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1169), &[a])
     }
 
-    fn emit_cmlt_z_2d(&mut self, a: u64) -> u64 {
+    fn emit_cmle_z_2d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1170), &[a])
     }
 
-    fn emit_abs_2d(&mut self, a: u64) -> u64 {
+    fn emit_cmlt_z_2d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1171), &[a])
     }
 
-    fn emit_neg_2d(&mut self, a: u64) -> u64 {
+    fn emit_abs_2d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1172), &[a])
     }
 
-    fn emit_addp_2d(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1173), &[a, b])
+    fn emit_neg_2d(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(1173), &[a])
     }
 
-    fn emit_shl_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_addp_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1174), &[a, b])
     }
 
-    fn emit_sqadd_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_shl_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1175), &[a, b])
     }
 
-    fn emit_sqsub_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sqadd_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1176), &[a, b])
     }
 
-    fn emit_sshl_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sqsub_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1177), &[a, b])
     }
 
-    fn emit_sshr_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sshl_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1178), &[a, b])
     }
 
+    fn emit_sshr_2d(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1179), &[a, b])
+    }
+
     fn emit_sshr_2d_amount0(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1179), &[a])
+        Selector::emit(self, FormId(1180), &[a])
     }
 
     fn emit_ssra_2d(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1180), &[a, b, c])
+        Selector::emit(self, FormId(1181), &[a, b, c])
     }
 
     fn emit_ssra_2d_amount0(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1181), &[a, b])
-    }
-
-    fn emit_uqadd_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1182), &[a, b])
     }
 
-    fn emit_uqsub_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uqadd_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1183), &[a, b])
     }
 
-    fn emit_ushl_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uqsub_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1184), &[a, b])
     }
 
-    fn emit_ushr_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ushl_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1185), &[a, b])
     }
 
+    fn emit_ushr_2d(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1186), &[a, b])
+    }
+
     fn emit_ushr_2d_amount0(&mut self) -> u64 {
-        Selector::emit(self, FormId(1186), &[])
+        Selector::emit(self, FormId(1187), &[])
     }
 
     fn emit_usra_2d(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1187), &[a, b, c])
+        Selector::emit(self, FormId(1188), &[a, b, c])
     }
 
     fn emit_usra_2d_amount0(&mut self) -> u64 {
-        Selector::emit(self, FormId(1188), &[])
+        Selector::emit(self, FormId(1189), &[])
     }
 
     fn emit_addp_d(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1189), &[a])
-    }
-
-    fn emit_addv_8b(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1190), &[a])
     }
 
+    fn emit_addv_8b(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(1191), &[a])
+    }
+
     fn emit_mul_16b(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1191), &[a, b])
+        Selector::emit(self, FormId(1192), &[a, b])
     }
 
     fn emit_mla_16b(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1192), &[a, b, c])
-    }
-
-    fn emit_mls_16b(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1193), &[a, b, c])
     }
 
+    fn emit_mls_16b(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(1194), &[a, b, c])
+    }
+
     fn emit_addv_16b(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1194), &[a])
+        Selector::emit(self, FormId(1195), &[a])
     }
 
     fn emit_smax_16b(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1195), &[a, b])
-    }
-
-    fn emit_smin_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1196), &[a, b])
     }
 
-    fn emit_sabd_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_smin_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1197), &[a, b])
     }
 
-    fn emit_srhadd_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sabd_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1198), &[a, b])
     }
 
-    fn emit_smaxp_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_srhadd_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1199), &[a, b])
     }
 
-    fn emit_sminp_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_smaxp_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1200), &[a, b])
     }
 
-    fn emit_smaxv_16b(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1201), &[a])
+    fn emit_sminp_16b(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1201), &[a, b])
     }
 
-    fn emit_sminv_16b(&mut self, a: u64) -> u64 {
+    fn emit_smaxv_16b(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1202), &[a])
     }
 
-    fn emit_saddlp_8h(&mut self, a: u64) -> u64 {
+    fn emit_sminv_16b(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1203), &[a])
     }
 
-    fn emit_sadalp_8h(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1204), &[a, b])
+    fn emit_saddlp_8h(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(1204), &[a])
     }
 
-    fn emit_saddl_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sadalp_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1205), &[a, b])
     }
 
-    fn emit_ssubl_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_saddl_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1206), &[a, b])
     }
 
+    fn emit_ssubl_8h(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1207), &[a, b])
+    }
+
     fn emit_smlal_8h(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1207), &[a, b, c])
+        Selector::emit(self, FormId(1208), &[a, b, c])
     }
 
     fn emit_smull_8h(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1208), &[a, b])
-    }
-
-    fn emit_saddw_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1209), &[a, b])
     }
 
-    fn emit_sshll_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_saddw_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1210), &[a, b])
     }
 
-    fn emit_saddl2_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sshll_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1211), &[a, b])
     }
 
-    fn emit_ssubl2_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_saddl2_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1212), &[a, b])
     }
 
+    fn emit_ssubl2_8h(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1213), &[a, b])
+    }
+
     fn emit_smlal2_8h(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1213), &[a, b, c])
+        Selector::emit(self, FormId(1214), &[a, b, c])
     }
 
     fn emit_smull2_8h(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1214), &[a, b])
-    }
-
-    fn emit_saddw2_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1215), &[a, b])
     }
 
-    fn emit_sshll2_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_saddw2_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1216), &[a, b])
     }
 
-    fn emit_umax_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sshll2_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1217), &[a, b])
     }
 
-    fn emit_umin_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_umax_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1218), &[a, b])
     }
 
-    fn emit_uabd_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_umin_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1219), &[a, b])
     }
 
-    fn emit_urhadd_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uabd_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1220), &[a, b])
     }
 
-    fn emit_umaxp_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_urhadd_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1221), &[a, b])
     }
 
-    fn emit_uminp_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_umaxp_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1222), &[a, b])
     }
 
-    fn emit_umaxv_16b(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1223), &[a])
+    fn emit_uminp_16b(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1223), &[a, b])
     }
 
-    fn emit_uminv_16b(&mut self, a: u64) -> u64 {
+    fn emit_umaxv_16b(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1224), &[a])
     }
 
-    fn emit_uaddlp_8h(&mut self, a: u64) -> u64 {
+    fn emit_uminv_16b(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1225), &[a])
     }
 
-    fn emit_uadalp_8h(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1226), &[a, b])
+    fn emit_uaddlp_8h(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(1226), &[a])
     }
 
-    fn emit_uaddl_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uadalp_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1227), &[a, b])
     }
 
-    fn emit_usubl_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uaddl_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1228), &[a, b])
     }
 
+    fn emit_usubl_8h(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1229), &[a, b])
+    }
+
     fn emit_umlal_8h(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1229), &[a, b, c])
+        Selector::emit(self, FormId(1230), &[a, b, c])
     }
 
     fn emit_umull_8h(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1230), &[a, b])
-    }
-
-    fn emit_uaddw_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1231), &[a, b])
     }
 
-    fn emit_ushll_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uaddw_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1232), &[a, b])
     }
 
-    fn emit_uaddl2_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ushll_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1233), &[a, b])
     }
 
-    fn emit_usubl2_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uaddl2_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1234), &[a, b])
     }
 
+    fn emit_usubl2_8h(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1235), &[a, b])
+    }
+
     fn emit_umlal2_8h(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1235), &[a, b, c])
+        Selector::emit(self, FormId(1236), &[a, b, c])
     }
 
     fn emit_umull2_8h(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1236), &[a, b])
-    }
-
-    fn emit_uaddw2_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1237), &[a, b])
     }
 
-    fn emit_ushll2_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uaddw2_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1238), &[a, b])
     }
 
-    fn emit_xtn_16b(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1239), &[a])
+    fn emit_ushll2_8h(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1239), &[a, b])
     }
 
-    fn emit_sqxtn_16b(&mut self, a: u64) -> u64 {
+    fn emit_xtn_16b(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1240), &[a])
     }
 
-    fn emit_sqxtun_16b(&mut self, a: u64) -> u64 {
+    fn emit_sqxtn_16b(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1241), &[a])
     }
 
-    fn emit_uqxtn_16b(&mut self, a: u64) -> u64 {
+    fn emit_sqxtun_16b(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1242), &[a])
     }
 
-    fn emit_shrn_16b(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1243), &[a, b])
+    fn emit_uqxtn_16b(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(1243), &[a])
     }
 
-    fn emit_xtn2_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_shrn_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1244), &[a, b])
     }
 
-    fn emit_sqxtn2_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_xtn2_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1245), &[a, b])
     }
 
-    fn emit_sqxtun2_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sqxtn2_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1246), &[a, b])
     }
 
-    fn emit_uqxtn2_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sqxtun2_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1247), &[a, b])
     }
 
+    fn emit_uqxtn2_16b(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1248), &[a, b])
+    }
+
     fn emit_shrn2_16b(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1248), &[a, b, c])
+        Selector::emit(self, FormId(1249), &[a, b, c])
     }
 
     fn emit_mul_8h(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1249), &[a, b])
+        Selector::emit(self, FormId(1250), &[a, b])
     }
 
     fn emit_mla_8h(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1250), &[a, b, c])
-    }
-
-    fn emit_mls_8h(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1251), &[a, b, c])
     }
 
+    fn emit_mls_8h(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(1252), &[a, b, c])
+    }
+
     fn emit_addv_8h(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1252), &[a])
+        Selector::emit(self, FormId(1253), &[a])
     }
 
     fn emit_smax_8h(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1253), &[a, b])
-    }
-
-    fn emit_smin_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1254), &[a, b])
     }
 
-    fn emit_sabd_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_smin_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1255), &[a, b])
     }
 
-    fn emit_srhadd_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sabd_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1256), &[a, b])
     }
 
-    fn emit_smaxp_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_srhadd_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1257), &[a, b])
     }
 
-    fn emit_sminp_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_smaxp_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1258), &[a, b])
     }
 
-    fn emit_smaxv_8h(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1259), &[a])
+    fn emit_sminp_8h(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1259), &[a, b])
     }
 
-    fn emit_sminv_8h(&mut self, a: u64) -> u64 {
+    fn emit_smaxv_8h(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1260), &[a])
     }
 
-    fn emit_saddlp_4s(&mut self, a: u64) -> u64 {
+    fn emit_sminv_8h(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1261), &[a])
     }
 
-    fn emit_sadalp_4s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1262), &[a, b])
+    fn emit_saddlp_4s(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(1262), &[a])
     }
 
-    fn emit_saddl_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sadalp_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1263), &[a, b])
     }
 
-    fn emit_ssubl_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_saddl_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1264), &[a, b])
     }
 
+    fn emit_ssubl_4s(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1265), &[a, b])
+    }
+
     fn emit_smlal_4s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1265), &[a, b, c])
+        Selector::emit(self, FormId(1266), &[a, b, c])
     }
 
     fn emit_smull_4s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1266), &[a, b])
-    }
-
-    fn emit_saddw_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1267), &[a, b])
     }
 
-    fn emit_sshll_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_saddw_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1268), &[a, b])
     }
 
-    fn emit_saddl2_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sshll_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1269), &[a, b])
     }
 
-    fn emit_ssubl2_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_saddl2_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1270), &[a, b])
     }
 
+    fn emit_ssubl2_4s(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1271), &[a, b])
+    }
+
     fn emit_smlal2_4s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1271), &[a, b, c])
+        Selector::emit(self, FormId(1272), &[a, b, c])
     }
 
     fn emit_smull2_4s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1272), &[a, b])
-    }
-
-    fn emit_saddw2_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1273), &[a, b])
     }
 
-    fn emit_sshll2_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_saddw2_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1274), &[a, b])
     }
 
-    fn emit_umax_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sshll2_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1275), &[a, b])
     }
 
-    fn emit_umin_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_umax_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1276), &[a, b])
     }
 
-    fn emit_uabd_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_umin_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1277), &[a, b])
     }
 
-    fn emit_urhadd_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uabd_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1278), &[a, b])
     }
 
-    fn emit_umaxp_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_urhadd_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1279), &[a, b])
     }
 
-    fn emit_uminp_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_umaxp_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1280), &[a, b])
     }
 
-    fn emit_umaxv_8h(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1281), &[a])
+    fn emit_uminp_8h(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1281), &[a, b])
     }
 
-    fn emit_uminv_8h(&mut self, a: u64) -> u64 {
+    fn emit_umaxv_8h(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1282), &[a])
     }
 
-    fn emit_uaddlp_4s(&mut self, a: u64) -> u64 {
+    fn emit_uminv_8h(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1283), &[a])
     }
 
-    fn emit_uadalp_4s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1284), &[a, b])
+    fn emit_uaddlp_4s(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(1284), &[a])
     }
 
-    fn emit_uaddl_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uadalp_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1285), &[a, b])
     }
 
-    fn emit_usubl_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uaddl_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1286), &[a, b])
     }
 
+    fn emit_usubl_4s(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1287), &[a, b])
+    }
+
     fn emit_umlal_4s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1287), &[a, b, c])
+        Selector::emit(self, FormId(1288), &[a, b, c])
     }
 
     fn emit_umull_4s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1288), &[a, b])
-    }
-
-    fn emit_uaddw_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1289), &[a, b])
     }
 
-    fn emit_ushll_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uaddw_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1290), &[a, b])
     }
 
-    fn emit_uaddl2_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ushll_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1291), &[a, b])
     }
 
-    fn emit_usubl2_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uaddl2_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1292), &[a, b])
     }
 
+    fn emit_usubl2_4s(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1293), &[a, b])
+    }
+
     fn emit_umlal2_4s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1293), &[a, b, c])
+        Selector::emit(self, FormId(1294), &[a, b, c])
     }
 
     fn emit_umull2_4s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1294), &[a, b])
-    }
-
-    fn emit_uaddw2_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1295), &[a, b])
     }
 
-    fn emit_ushll2_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uaddw2_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1296), &[a, b])
     }
 
-    fn emit_xtn_8h(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1297), &[a])
+    fn emit_ushll2_4s(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1297), &[a, b])
     }
 
-    fn emit_sqxtn_8h(&mut self, a: u64) -> u64 {
+    fn emit_xtn_8h(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1298), &[a])
     }
 
-    fn emit_sqxtun_8h(&mut self, a: u64) -> u64 {
+    fn emit_sqxtn_8h(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1299), &[a])
     }
 
-    fn emit_uqxtn_8h(&mut self, a: u64) -> u64 {
+    fn emit_sqxtun_8h(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1300), &[a])
     }
 
-    fn emit_shrn_8h(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1301), &[a, b])
+    fn emit_uqxtn_8h(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(1301), &[a])
     }
 
-    fn emit_xtn2_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_shrn_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1302), &[a, b])
     }
 
-    fn emit_sqxtn2_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_xtn2_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1303), &[a, b])
     }
 
-    fn emit_sqxtun2_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sqxtn2_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1304), &[a, b])
     }
 
-    fn emit_uqxtn2_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sqxtun2_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1305), &[a, b])
     }
 
+    fn emit_uqxtn2_8h(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1306), &[a, b])
+    }
+
     fn emit_shrn2_8h(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1306), &[a, b, c])
+        Selector::emit(self, FormId(1307), &[a, b, c])
     }
 
     fn emit_mul_4s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1307), &[a, b])
+        Selector::emit(self, FormId(1308), &[a, b])
     }
 
     fn emit_mla_4s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1308), &[a, b, c])
-    }
-
-    fn emit_mls_4s(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1309), &[a, b, c])
     }
 
+    fn emit_mls_4s(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(1310), &[a, b, c])
+    }
+
     fn emit_addv_4s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1310), &[a])
+        Selector::emit(self, FormId(1311), &[a])
     }
 
     fn emit_smax_4s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1311), &[a, b])
-    }
-
-    fn emit_smin_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1312), &[a, b])
     }
 
-    fn emit_sabd_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_smin_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1313), &[a, b])
     }
 
-    fn emit_srhadd_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sabd_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1314), &[a, b])
     }
 
-    fn emit_smaxp_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_srhadd_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1315), &[a, b])
     }
 
-    fn emit_sminp_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_smaxp_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1316), &[a, b])
     }
 
-    fn emit_smaxv_4s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1317), &[a])
+    fn emit_sminp_4s(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1317), &[a, b])
     }
 
-    fn emit_sminv_4s(&mut self, a: u64) -> u64 {
+    fn emit_smaxv_4s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1318), &[a])
     }
 
-    fn emit_saddlp_2d(&mut self, a: u64) -> u64 {
+    fn emit_sminv_4s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1319), &[a])
     }
 
-    fn emit_sadalp_2d(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1320), &[a, b])
+    fn emit_saddlp_2d(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(1320), &[a])
     }
 
-    fn emit_saddl_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sadalp_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1321), &[a, b])
     }
 
-    fn emit_ssubl_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_saddl_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1322), &[a, b])
     }
 
+    fn emit_ssubl_2d(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1323), &[a, b])
+    }
+
     fn emit_smlal_2d(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1323), &[a, b, c])
+        Selector::emit(self, FormId(1324), &[a, b, c])
     }
 
     fn emit_smull_2d(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1324), &[a, b])
-    }
-
-    fn emit_saddw_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1325), &[a, b])
     }
 
-    fn emit_sshll_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_saddw_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1326), &[a, b])
     }
 
-    fn emit_saddl2_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sshll_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1327), &[a, b])
     }
 
-    fn emit_ssubl2_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_saddl2_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1328), &[a, b])
     }
 
+    fn emit_ssubl2_2d(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1329), &[a, b])
+    }
+
     fn emit_smlal2_2d(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1329), &[a, b, c])
+        Selector::emit(self, FormId(1330), &[a, b, c])
     }
 
     fn emit_smull2_2d(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1330), &[a, b])
-    }
-
-    fn emit_saddw2_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1331), &[a, b])
     }
 
-    fn emit_sshll2_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_saddw2_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1332), &[a, b])
     }
 
-    fn emit_umax_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sshll2_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1333), &[a, b])
     }
 
-    fn emit_umin_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_umax_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1334), &[a, b])
     }
 
-    fn emit_uabd_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_umin_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1335), &[a, b])
     }
 
-    fn emit_urhadd_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uabd_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1336), &[a, b])
     }
 
-    fn emit_umaxp_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_urhadd_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1337), &[a, b])
     }
 
-    fn emit_uminp_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_umaxp_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1338), &[a, b])
     }
 
-    fn emit_umaxv_4s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1339), &[a])
+    fn emit_uminp_4s(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1339), &[a, b])
     }
 
-    fn emit_uminv_4s(&mut self, a: u64) -> u64 {
+    fn emit_umaxv_4s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1340), &[a])
     }
 
-    fn emit_uaddlp_2d(&mut self, a: u64) -> u64 {
+    fn emit_uminv_4s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1341), &[a])
     }
 
-    fn emit_uadalp_2d(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1342), &[a, b])
+    fn emit_uaddlp_2d(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(1342), &[a])
     }
 
-    fn emit_uaddl_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uadalp_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1343), &[a, b])
     }
 
-    fn emit_usubl_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uaddl_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1344), &[a, b])
     }
 
+    fn emit_usubl_2d(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1345), &[a, b])
+    }
+
     fn emit_umlal_2d(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1345), &[a, b, c])
+        Selector::emit(self, FormId(1346), &[a, b, c])
     }
 
     fn emit_umull_2d(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1346), &[a, b])
-    }
-
-    fn emit_uaddw_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1347), &[a, b])
     }
 
-    fn emit_ushll_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uaddw_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1348), &[a, b])
     }
 
-    fn emit_uaddl2_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ushll_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1349), &[a, b])
     }
 
-    fn emit_usubl2_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uaddl2_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1350), &[a, b])
     }
 
+    fn emit_usubl2_2d(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1351), &[a, b])
+    }
+
     fn emit_umlal2_2d(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1351), &[a, b, c])
+        Selector::emit(self, FormId(1352), &[a, b, c])
     }
 
     fn emit_umull2_2d(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1352), &[a, b])
-    }
-
-    fn emit_uaddw2_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1353), &[a, b])
     }
 
-    fn emit_ushll2_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uaddw2_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1354), &[a, b])
     }
 
-    fn emit_xtn_4s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1355), &[a])
+    fn emit_ushll2_2d(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1355), &[a, b])
     }
 
-    fn emit_sqxtn_4s(&mut self, a: u64) -> u64 {
+    fn emit_xtn_4s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1356), &[a])
     }
 
-    fn emit_sqxtun_4s(&mut self, a: u64) -> u64 {
+    fn emit_sqxtn_4s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1357), &[a])
     }
 
-    fn emit_uqxtn_4s(&mut self, a: u64) -> u64 {
+    fn emit_sqxtun_4s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1358), &[a])
     }
 
-    fn emit_shrn_4s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1359), &[a, b])
+    fn emit_uqxtn_4s(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(1359), &[a])
     }
 
-    fn emit_xtn2_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_shrn_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1360), &[a, b])
     }
 
-    fn emit_sqxtn2_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_xtn2_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1361), &[a, b])
     }
 
-    fn emit_sqxtun2_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sqxtn2_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1362), &[a, b])
     }
 
-    fn emit_uqxtn2_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sqxtun2_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1363), &[a, b])
     }
 
+    fn emit_uqxtn2_4s(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1364), &[a, b])
+    }
+
     fn emit_shrn2_4s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1364), &[a, b, c])
+        Selector::emit(self, FormId(1365), &[a, b, c])
     }
 
     fn emit_sqrdmulh_8h(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1365), &[a, b])
-    }
-
-    fn emit_sqrdmulh_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1366), &[a, b])
     }
 
-    fn emit_movi_16b(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1367), &[a])
+    fn emit_sqrdmulh_4s(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1367), &[a, b])
     }
 
-    fn emit_movi_2d(&mut self, a: u64) -> u64 {
+    fn emit_movi_16b(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1368), &[a])
     }
 
-    fn emit_movi_8h(&mut self, a: u64) -> u64 {
+    fn emit_movi_2d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1369), &[a])
     }
 
-    fn emit_mvni_8h(&mut self, a: u64) -> u64 {
+    fn emit_movi_8h(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1370), &[a])
     }
 
-    fn emit_movi_4s(&mut self, a: u64) -> u64 {
+    fn emit_mvni_8h(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1371), &[a])
     }
 
-    fn emit_mvni_4s(&mut self, a: u64) -> u64 {
+    fn emit_movi_4s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1372), &[a])
     }
 
-    fn emit_dup_16b(&mut self, a: u64) -> u64 {
+    fn emit_mvni_4s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1373), &[a])
     }
 
-    fn emit_dup_e_16b(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1374), &[a, b])
+    fn emit_dup_16b(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(1374), &[a])
     }
 
-    fn emit_mov_e_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_dup_e_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1375), &[a, b])
     }
 
-    fn emit_ins_16b_lane15(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mov_e_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1376), &[a, b])
     }
 
-    fn emit_ins_16b_lane14(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ins_16b_lane15(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1377), &[a, b])
     }
 
-    fn emit_ins_16b_lane13(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ins_16b_lane14(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1378), &[a, b])
     }
 
-    fn emit_ins_16b_lane12(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ins_16b_lane13(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1379), &[a, b])
     }
 
-    fn emit_ins_16b_lane11(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ins_16b_lane12(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1380), &[a, b])
     }
 
-    fn emit_ins_16b_lane10(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ins_16b_lane11(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1381), &[a, b])
     }
 
-    fn emit_ins_16b_lane9(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ins_16b_lane10(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1382), &[a, b])
     }
 
-    fn emit_ins_16b_lane8(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ins_16b_lane9(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1383), &[a, b])
     }
 
-    fn emit_ins_16b_lane7(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ins_16b_lane8(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1384), &[a, b])
     }
 
-    fn emit_ins_16b_lane6(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ins_16b_lane7(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1385), &[a, b])
     }
 
-    fn emit_ins_16b_lane5(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ins_16b_lane6(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1386), &[a, b])
     }
 
-    fn emit_ins_16b_lane4(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ins_16b_lane5(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1387), &[a, b])
     }
 
-    fn emit_ins_16b_lane3(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ins_16b_lane4(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1388), &[a, b])
     }
 
-    fn emit_ins_16b_lane2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ins_16b_lane3(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1389), &[a, b])
     }
 
-    fn emit_ins_16b_lane1(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ins_16b_lane2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1390), &[a, b])
     }
 
-    fn emit_ins_16b_lane0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ins_16b_lane1(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1391), &[a, b])
     }
 
-    fn emit_umov_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ins_16b_lane0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1392), &[a, b])
     }
 
-    fn emit_ins_e_16b_lane15(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1393), &[a, b, c])
+    fn emit_umov_16b(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1393), &[a, b])
     }
 
-    fn emit_ins_e_16b_lane14(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ins_e_16b_lane15(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1394), &[a, b, c])
     }
 
-    fn emit_ins_e_16b_lane13(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ins_e_16b_lane14(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1395), &[a, b, c])
     }
 
-    fn emit_ins_e_16b_lane12(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ins_e_16b_lane13(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1396), &[a, b, c])
     }
 
-    fn emit_ins_e_16b_lane11(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ins_e_16b_lane12(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1397), &[a, b, c])
     }
 
-    fn emit_ins_e_16b_lane10(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ins_e_16b_lane11(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1398), &[a, b, c])
     }
 
-    fn emit_ins_e_16b_lane9(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ins_e_16b_lane10(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1399), &[a, b, c])
     }
 
-    fn emit_ins_e_16b_lane8(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ins_e_16b_lane9(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1400), &[a, b, c])
     }
 
-    fn emit_ins_e_16b_lane7(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ins_e_16b_lane8(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1401), &[a, b, c])
     }
 
-    fn emit_ins_e_16b_lane6(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ins_e_16b_lane7(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1402), &[a, b, c])
     }
 
-    fn emit_ins_e_16b_lane5(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ins_e_16b_lane6(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1403), &[a, b, c])
     }
 
-    fn emit_ins_e_16b_lane4(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ins_e_16b_lane5(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1404), &[a, b, c])
     }
 
-    fn emit_ins_e_16b_lane3(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ins_e_16b_lane4(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1405), &[a, b, c])
     }
 
-    fn emit_ins_e_16b_lane2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ins_e_16b_lane3(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1406), &[a, b, c])
     }
 
-    fn emit_ins_e_16b_lane1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ins_e_16b_lane2(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1407), &[a, b, c])
     }
 
-    fn emit_ins_e_16b_lane0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ins_e_16b_lane1(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1408), &[a, b, c])
     }
 
+    fn emit_ins_e_16b_lane0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(1409), &[a, b, c])
+    }
+
     fn emit_dup_8h(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1409), &[a])
+        Selector::emit(self, FormId(1410), &[a])
     }
 
     fn emit_dup_e_8h(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1410), &[a, b])
-    }
-
-    fn emit_mov_e_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1411), &[a, b])
     }
 
-    fn emit_ins_8h_lane7(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mov_e_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1412), &[a, b])
     }
 
-    fn emit_ins_8h_lane6(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ins_8h_lane7(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1413), &[a, b])
     }
 
-    fn emit_ins_8h_lane5(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ins_8h_lane6(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1414), &[a, b])
     }
 
-    fn emit_ins_8h_lane4(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ins_8h_lane5(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1415), &[a, b])
     }
 
-    fn emit_ins_8h_lane3(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ins_8h_lane4(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1416), &[a, b])
     }
 
-    fn emit_ins_8h_lane2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ins_8h_lane3(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1417), &[a, b])
     }
 
-    fn emit_ins_8h_lane1(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ins_8h_lane2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1418), &[a, b])
     }
 
-    fn emit_ins_8h_lane0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ins_8h_lane1(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1419), &[a, b])
     }
 
-    fn emit_umov_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ins_8h_lane0(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1420), &[a, b])
     }
 
-    fn emit_ins_e_8h_lane7(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1421), &[a, b, c])
+    fn emit_umov_8h(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1421), &[a, b])
     }
 
-    fn emit_ins_e_8h_lane6(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ins_e_8h_lane7(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1422), &[a, b, c])
     }
 
-    fn emit_ins_e_8h_lane5(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ins_e_8h_lane6(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1423), &[a, b, c])
     }
 
-    fn emit_ins_e_8h_lane4(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ins_e_8h_lane5(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1424), &[a, b, c])
     }
 
-    fn emit_ins_e_8h_lane3(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ins_e_8h_lane4(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1425), &[a, b, c])
     }
 
-    fn emit_ins_e_8h_lane2(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ins_e_8h_lane3(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1426), &[a, b, c])
     }
 
-    fn emit_ins_e_8h_lane1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ins_e_8h_lane2(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1427), &[a, b, c])
     }
 
-    fn emit_ins_e_8h_lane0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ins_e_8h_lane1(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1428), &[a, b, c])
     }
 
+    fn emit_ins_e_8h_lane0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(1429), &[a, b, c])
+    }
+
     fn emit_dup_4s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1429), &[a])
+        Selector::emit(self, FormId(1430), &[a])
     }
 
     fn emit_dup_e_4s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1430), &[a, b])
-    }
-
-    fn emit_mov_e_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1431), &[a, b])
     }
 
-    fn emit_ins_4s_lane3(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mov_e_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1432), &[a, b])
     }
 
-    fn emit_ins_4s_lane2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ins_4s_lane3(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1433), &[a, b])
     }
 
-    fn emit_ins_4s_lane1(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ins_4s_lane2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1434), &[a, b])
     }
 
-    fn emit_ins_4s_lane0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ins_4s_lane1(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1435), &[a, b])
     }
 
+    fn emit_ins_4s_lane0(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1436), &[a, b])
+    }
+
     fn emit_ins_4s_rn_wzr_lane0(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1436), &[a])
+        Selector::emit(self, FormId(1437), &[a])
     }
 
     fn emit_umov_4s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1437), &[a, b])
+        Selector::emit(self, FormId(1438), &[a, b])
     }
 
     fn emit_ins_e_4s_lane3(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1438), &[a, b, c])
-    }
-
-    fn emit_ins_e_4s_lane2(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1439), &[a, b, c])
     }
 
-    fn emit_ins_e_4s_lane1(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ins_e_4s_lane2(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1440), &[a, b, c])
     }
 
-    fn emit_ins_e_4s_lane0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ins_e_4s_lane1(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1441), &[a, b, c])
     }
 
+    fn emit_ins_e_4s_lane0(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(1442), &[a, b, c])
+    }
+
     fn emit_dup_2d(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1442), &[a])
+        Selector::emit(self, FormId(1443), &[a])
     }
 
     fn emit_dup_e_2d(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1443), &[a, b])
-    }
-
-    fn emit_mov_e_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1444), &[a, b])
     }
 
-    fn emit_ins_2d_no_lane(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mov_e_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1445), &[a, b])
     }
 
-    fn emit_ins_2d_lane(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ins_2d_no_lane(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1446), &[a, b])
     }
 
-    fn emit_umov_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ins_2d_lane(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1447), &[a, b])
     }
 
-    fn emit_ins_e_2d_no_lane(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1448), &[a, b, c])
+    fn emit_umov_2d(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1448), &[a, b])
     }
 
-    fn emit_ins_e_2d_lane(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_ins_e_2d_no_lane(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1449), &[a, b, c])
     }
 
-    fn emit_smov_w_16b(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1450), &[a, b])
+    fn emit_ins_e_2d_lane(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(1450), &[a, b, c])
     }
 
-    fn emit_smov_w_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_smov_w_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1451), &[a, b])
     }
 
-    fn emit_smov_x_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_smov_w_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1452), &[a, b])
     }
 
-    fn emit_smov_x_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_smov_x_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1453), &[a, b])
     }
 
-    fn emit_smov_x_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_smov_x_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1454), &[a, b])
     }
 
-    fn emit_ld1_16b_lane15(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_smov_x_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1455), &[a, b])
     }
 
-    fn emit_ld1_16b_lane14(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ld1_16b_lane15(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1456), &[a, b])
     }
 
-    fn emit_ld1_16b_lane13(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ld1_16b_lane14(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1457), &[a, b])
     }
 
-    fn emit_ld1_16b_lane12(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ld1_16b_lane13(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1458), &[a, b])
     }
 
-    fn emit_ld1_16b_lane11(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ld1_16b_lane12(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1459), &[a, b])
     }
 
-    fn emit_ld1_16b_lane10(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ld1_16b_lane11(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1460), &[a, b])
     }
 
-    fn emit_ld1_16b_lane9(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ld1_16b_lane10(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1461), &[a, b])
     }
 
-    fn emit_ld1_16b_lane8(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ld1_16b_lane9(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1462), &[a, b])
     }
 
-    fn emit_ld1_16b_lane7(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ld1_16b_lane8(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1463), &[a, b])
     }
 
-    fn emit_ld1_16b_lane6(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ld1_16b_lane7(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1464), &[a, b])
     }
 
-    fn emit_ld1_16b_lane5(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ld1_16b_lane6(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1465), &[a, b])
     }
 
-    fn emit_ld1_16b_lane4(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ld1_16b_lane5(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1466), &[a, b])
     }
 
-    fn emit_ld1_16b_lane3(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ld1_16b_lane4(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1467), &[a, b])
     }
 
-    fn emit_ld1_16b_lane2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ld1_16b_lane3(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1468), &[a, b])
     }
 
-    fn emit_ld1_16b_lane1(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ld1_16b_lane2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1469), &[a, b])
     }
 
-    fn emit_ld1_16b_lane0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ld1_16b_lane1(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1470), &[a, b])
     }
 
+    fn emit_ld1_16b_lane0(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1471), &[a, b])
+    }
+
     fn emit_st1_16b(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1471), &[a, b, c])
+        Selector::emit(self, FormId(1472), &[a, b, c])
     }
 
     fn emit_ld1r_16b(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1472), &[a])
+        Selector::emit(self, FormId(1473), &[a])
     }
 
     fn emit_ld1_8h_lane7(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1473), &[a, b])
-    }
-
-    fn emit_ld1_8h_lane6(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1474), &[a, b])
     }
 
-    fn emit_ld1_8h_lane5(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ld1_8h_lane6(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1475), &[a, b])
     }
 
-    fn emit_ld1_8h_lane4(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ld1_8h_lane5(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1476), &[a, b])
     }
 
-    fn emit_ld1_8h_lane3(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ld1_8h_lane4(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1477), &[a, b])
     }
 
-    fn emit_ld1_8h_lane2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ld1_8h_lane3(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1478), &[a, b])
     }
 
-    fn emit_ld1_8h_lane1(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ld1_8h_lane2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1479), &[a, b])
     }
 
-    fn emit_ld1_8h_lane0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ld1_8h_lane1(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1480), &[a, b])
     }
 
+    fn emit_ld1_8h_lane0(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1481), &[a, b])
+    }
+
     fn emit_st1_8h(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1481), &[a, b, c])
+        Selector::emit(self, FormId(1482), &[a, b, c])
     }
 
     fn emit_ld1r_8h(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1482), &[a])
+        Selector::emit(self, FormId(1483), &[a])
     }
 
     fn emit_ld1_4s_lane3(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1483), &[a, b])
-    }
-
-    fn emit_ld1_4s_lane2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1484), &[a, b])
     }
 
-    fn emit_ld1_4s_lane1(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ld1_4s_lane2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1485), &[a, b])
     }
 
-    fn emit_ld1_4s_lane0(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_ld1_4s_lane1(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1486), &[a, b])
     }
 
+    fn emit_ld1_4s_lane0(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1487), &[a, b])
+    }
+
     fn emit_st1_4s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1487), &[a, b, c])
+        Selector::emit(self, FormId(1488), &[a, b, c])
     }
 
     fn emit_ld1r_4s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1488), &[a])
+        Selector::emit(self, FormId(1489), &[a])
     }
 
     fn emit_ld1_2d_no_lane(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1489), &[a, b])
-    }
-
-    fn emit_ld1_2d_lane(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1490), &[a, b])
     }
 
+    fn emit_ld1_2d_lane(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1491), &[a, b])
+    }
+
     fn emit_st1_2d(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1491), &[a, b, c])
+        Selector::emit(self, FormId(1492), &[a, b, c])
     }
 
     fn emit_ld1r_2d(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1492), &[a])
+        Selector::emit(self, FormId(1493), &[a])
     }
 
     fn emit_uzp1_16b(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1493), &[a, b])
-    }
-
-    fn emit_uzp2_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1494), &[a, b])
     }
 
-    fn emit_trn1_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uzp2_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1495), &[a, b])
     }
 
-    fn emit_trn2_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_trn1_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1496), &[a, b])
     }
 
-    fn emit_zip1_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_trn2_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1497), &[a, b])
     }
 
-    fn emit_zip2_16b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_zip1_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1498), &[a, b])
     }
 
-    fn emit_uzp1_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_zip2_16b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1499), &[a, b])
     }
 
-    fn emit_uzp2_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uzp1_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1500), &[a, b])
     }
 
-    fn emit_trn1_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uzp2_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1501), &[a, b])
     }
 
-    fn emit_trn2_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_trn1_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1502), &[a, b])
     }
 
-    fn emit_zip1_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_trn2_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1503), &[a, b])
     }
 
-    fn emit_zip2_8h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_zip1_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1504), &[a, b])
     }
 
-    fn emit_uzp1_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_zip2_8h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1505), &[a, b])
     }
 
-    fn emit_uzp2_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uzp1_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1506), &[a, b])
     }
 
-    fn emit_trn1_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uzp2_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1507), &[a, b])
     }
 
-    fn emit_trn2_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_trn1_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1508), &[a, b])
     }
 
-    fn emit_zip1_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_trn2_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1509), &[a, b])
     }
 
-    fn emit_zip2_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_zip1_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1510), &[a, b])
     }
 
-    fn emit_uzp1_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_zip2_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1511), &[a, b])
     }
 
-    fn emit_uzp2_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uzp1_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1512), &[a, b])
     }
 
-    fn emit_trn1_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_uzp2_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1513), &[a, b])
     }
 
-    fn emit_trn2_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_trn1_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1514), &[a, b])
     }
 
-    fn emit_zip1_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_trn2_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1515), &[a, b])
     }
 
-    fn emit_zip2_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_zip1_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1516), &[a, b])
     }
 
-    fn emit_rev16_16b(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1517), &[a])
+    fn emit_zip2_2d(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1517), &[a, b])
     }
 
-    fn emit_rev32_16b(&mut self, a: u64) -> u64 {
+    fn emit_rev16_16b(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1518), &[a])
     }
 
-    fn emit_rev32_8h(&mut self, a: u64) -> u64 {
+    fn emit_rev32_16b(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1519), &[a])
     }
 
-    fn emit_rev64_16b(&mut self, a: u64) -> u64 {
+    fn emit_rev32_8h(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1520), &[a])
     }
 
-    fn emit_rev64_8h(&mut self, a: u64) -> u64 {
+    fn emit_rev64_16b(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1521), &[a])
     }
 
-    fn emit_rev64_4s(&mut self, a: u64) -> u64 {
+    fn emit_rev64_8h(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1522), &[a])
     }
 
+    fn emit_rev64_4s(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(1523), &[a])
+    }
+
     fn emit_ext_16b(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1523), &[a, b, c])
+        Selector::emit(self, FormId(1524), &[a, b, c])
     }
 
     fn emit_ext_16b_first0(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1524), &[a])
+        Selector::emit(self, FormId(1525), &[a])
     }
 
     fn emit_tbl_16b(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1525), &[a, b])
+        Selector::emit(self, FormId(1526), &[a, b])
     }
 
     fn emit_tbx_16b(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1526), &[a, b, c])
+        Selector::emit(self, FormId(1527), &[a, b, c])
     }
 
     fn emit_fadd_4s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1527), &[a, b])
-    }
-
-    fn emit_fsub_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1528), &[a, b])
     }
 
-    fn emit_fmul_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_fsub_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1529), &[a, b])
     }
 
-    fn emit_fdiv_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_fmul_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1530), &[a, b])
     }
 
-    fn emit_fmla_4s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1531), &[a, b, c])
+    fn emit_fdiv_4s(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1531), &[a, b])
     }
 
-    fn emit_fmls_4s(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_fmla_4s(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1532), &[a, b, c])
     }
 
-    fn emit_fmax_4s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1533), &[a, b])
+    fn emit_fmls_4s(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(1533), &[a, b, c])
     }
 
-    fn emit_fmin_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_fmax_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1534), &[a, b])
     }
 
-    fn emit_fcmeq_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_fmin_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1535), &[a, b])
     }
 
-    fn emit_fcmge_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_fcmeq_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1536), &[a, b])
     }
 
-    fn emit_fcmgt_4s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_fcmge_4s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1537), &[a, b])
     }
 
-    fn emit_fcmgt_z_4s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1538), &[a])
+    fn emit_fcmgt_4s(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1538), &[a, b])
     }
 
-    fn emit_fcmge_z_4s(&mut self, a: u64) -> u64 {
+    fn emit_fcmgt_z_4s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1539), &[a])
     }
 
-    fn emit_fcmeq_z_4s(&mut self, a: u64) -> u64 {
+    fn emit_fcmge_z_4s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1540), &[a])
     }
 
-    fn emit_fcmle_z_4s(&mut self, a: u64) -> u64 {
+    fn emit_fcmeq_z_4s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1541), &[a])
     }
 
-    fn emit_fcmlt_z_4s(&mut self, a: u64) -> u64 {
+    fn emit_fcmle_z_4s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1542), &[a])
     }
 
-    fn emit_fabs_4s(&mut self, a: u64) -> u64 {
+    fn emit_fcmlt_z_4s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1543), &[a])
     }
 
-    fn emit_fneg_4s(&mut self, a: u64) -> u64 {
+    fn emit_fabs_4s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1544), &[a])
     }
 
-    fn emit_fsqrt_4s(&mut self, a: u64) -> u64 {
+    fn emit_fneg_4s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1545), &[a])
     }
 
-    fn emit_frintn_4s(&mut self, a: u64) -> u64 {
+    fn emit_fsqrt_4s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1546), &[a])
     }
 
-    fn emit_frintm_4s(&mut self, a: u64) -> u64 {
+    fn emit_frintn_4s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1547), &[a])
     }
 
-    fn emit_frintp_4s(&mut self, a: u64) -> u64 {
+    fn emit_frintm_4s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1548), &[a])
     }
 
-    fn emit_frintz_4s(&mut self, a: u64) -> u64 {
+    fn emit_frintp_4s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1549), &[a])
     }
 
-    fn emit_fcvtzs_4s(&mut self, a: u64) -> u64 {
+    fn emit_frintz_4s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1550), &[a])
     }
 
-    fn emit_fcvtzu_4s(&mut self, a: u64) -> u64 {
+    fn emit_fcvtzs_4s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1551), &[a])
     }
 
-    fn emit_scvtf_4s(&mut self, a: u64) -> u64 {
+    fn emit_fcvtzu_4s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1552), &[a])
     }
 
-    fn emit_ucvtf_4s(&mut self, a: u64) -> u64 {
+    fn emit_scvtf_4s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1553), &[a])
     }
 
-    fn emit_fmov_i_4s(&mut self, a: u64) -> u64 {
+    fn emit_ucvtf_4s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1554), &[a])
     }
 
-    fn emit_fadd_2d(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1555), &[a, b])
+    fn emit_fmov_i_4s(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(1555), &[a])
     }
 
-    fn emit_fsub_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_fadd_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1556), &[a, b])
     }
 
-    fn emit_fmul_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_fsub_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1557), &[a, b])
     }
 
-    fn emit_fdiv_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_fmul_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1558), &[a, b])
     }
 
-    fn emit_fmla_2d(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(1559), &[a, b, c])
+    fn emit_fdiv_2d(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1559), &[a, b])
     }
 
-    fn emit_fmls_2d(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_fmla_2d(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(1560), &[a, b, c])
     }
 
-    fn emit_fmax_2d(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1561), &[a, b])
+    fn emit_fmls_2d(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(1561), &[a, b, c])
     }
 
-    fn emit_fmin_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_fmax_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1562), &[a, b])
     }
 
-    fn emit_fcmeq_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_fmin_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1563), &[a, b])
     }
 
-    fn emit_fcmge_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_fcmeq_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1564), &[a, b])
     }
 
-    fn emit_fcmgt_2d(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_fcmge_2d(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(1565), &[a, b])
     }
 
-    fn emit_fcmgt_z_2d(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(1566), &[a])
+    fn emit_fcmgt_2d(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(1566), &[a, b])
     }
 
-    fn emit_fcmge_z_2d(&mut self, a: u64) -> u64 {
+    fn emit_fcmgt_z_2d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1567), &[a])
     }
 
-    fn emit_fcmeq_z_2d(&mut self, a: u64) -> u64 {
+    fn emit_fcmge_z_2d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1568), &[a])
     }
 
-    fn emit_fcmle_z_2d(&mut self, a: u64) -> u64 {
+    fn emit_fcmeq_z_2d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1569), &[a])
     }
 
-    fn emit_fcmlt_z_2d(&mut self, a: u64) -> u64 {
+    fn emit_fcmle_z_2d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1570), &[a])
     }
 
-    fn emit_fabs_2d(&mut self, a: u64) -> u64 {
+    fn emit_fcmlt_z_2d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1571), &[a])
     }
 
-    fn emit_fneg_2d(&mut self, a: u64) -> u64 {
+    fn emit_fabs_2d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1572), &[a])
     }
 
-    fn emit_fsqrt_2d(&mut self, a: u64) -> u64 {
+    fn emit_fneg_2d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1573), &[a])
     }
 
-    fn emit_frintn_2d(&mut self, a: u64) -> u64 {
+    fn emit_fsqrt_2d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1574), &[a])
     }
 
-    fn emit_frintm_2d(&mut self, a: u64) -> u64 {
+    fn emit_frintn_2d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1575), &[a])
     }
 
-    fn emit_frintp_2d(&mut self, a: u64) -> u64 {
+    fn emit_frintm_2d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1576), &[a])
     }
 
-    fn emit_frintz_2d(&mut self, a: u64) -> u64 {
+    fn emit_frintp_2d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1577), &[a])
     }
 
-    fn emit_fcvtzs_2d(&mut self, a: u64) -> u64 {
+    fn emit_frintz_2d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1578), &[a])
     }
 
-    fn emit_fcvtzu_2d(&mut self, a: u64) -> u64 {
+    fn emit_fcvtzs_2d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1579), &[a])
     }
 
-    fn emit_scvtf_2d(&mut self, a: u64) -> u64 {
+    fn emit_fcvtzu_2d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1580), &[a])
     }
 
-    fn emit_ucvtf_2d(&mut self, a: u64) -> u64 {
+    fn emit_scvtf_2d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1581), &[a])
     }
 
-    fn emit_fmov_i_2d(&mut self, a: u64) -> u64 {
+    fn emit_ucvtf_2d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1582), &[a])
     }
 
-    fn emit_fcvtl_2d(&mut self, a: u64) -> u64 {
+    fn emit_fmov_i_2d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1583), &[a])
     }
 
-    fn emit_fcvtn_4s(&mut self, a: u64) -> u64 {
+    fn emit_fcvtl_2d(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1584), &[a])
     }
 
-    fn emit_fcvtl2_2d(&mut self, a: u64) -> u64 {
+    fn emit_fcvtn_4s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(1585), &[a])
     }
 
+    fn emit_fcvtl2_2d(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(1586), &[a])
+    }
+
     fn emit_fcvtn2_4s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(1586), &[a, b])
+        Selector::emit(self, FormId(1587), &[a, b])
     }
 }

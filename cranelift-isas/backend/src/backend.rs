@@ -42,6 +42,8 @@ struct Shared {
     /// The registers that every function keeps for the scavenger.
     scratch: RegSet,
     executes_conditionally: bool,
+    /// Whether a narrow load keeps the rest of its register.
+    merges_loads: bool,
 }
 
 impl std::fmt::Debug for Backend {
@@ -58,6 +60,7 @@ impl Backend {
         let (midend, subtarget) = (Midend::new(&machine), Subtarget::new(machine));
         let (scratch, interlocks) =
             (frame::parking_scratch(&subtarget), Interlocks::of(&subtarget));
+        let merges_loads = subtarget.machine.isa.instructions.iter().any(peephole::merges_load);
         let executes_conditionally = schedule::executes_conditionally(&subtarget);
         Self(
             Arc::new(Shared {
@@ -67,6 +70,7 @@ impl Backend {
                 interlocks,
                 scratch,
                 executes_conditionally,
+                merges_loads,
             }),
             Default::default(),
             Allocator::Own,
@@ -94,6 +98,11 @@ impl Backend {
     #[doc(hidden)]
     pub fn description(&self) -> &Isa {
         &self.tables().isa
+    }
+
+    /// The greatest distance at which it is worth being among [`Options::near_callees`]; 0 if none is.
+    pub fn near_distance(&self) -> u32 {
+        self.0.subtarget.short_call_distance()
     }
 
     /// The register that [`Options::pinned_register`] sets aside, if the machine can spare one.
@@ -181,6 +190,10 @@ impl Shared {
             isel::select(subtarget, &*self.rules, options, legal, &cfg, &slots.directs)?;
         done("isel", &function);
         function.reserved |= untouched;
+        slots
+            .stack_maps
+            .keys()
+            .for_each(|&call| function.calls[call as usize].has_stack_map = true);
         frame::reserve_scratch(subtarget, options, self.scratch, &mut function);
         if let Some(interlocks) = &self.interlocks
             && options.schedule
@@ -208,6 +221,8 @@ impl Shared {
         if options.opt_level != OptLevel::None {
             layout::hoist_comparisons(subtarget, &mut function);
         }
+        // A zero-overhead loop goes round with no branch, so afterwards not every edge shows.
+        let shows_edges = function.counted.is_empty();
         layout::count_loops(subtarget, options, &mut function);
         done("block-layout", &function);
         if subtarget.is_exposed {
@@ -216,6 +231,12 @@ impl Shared {
         } else if self.executes_conditionally && options.opt_level != OptLevel::None {
             schedule::predicate_branches(subtarget, &mut function);
             done("schedule", &function);
+        }
+        if shows_edges && !subtarget.is_exposed && options.opt_level != OptLevel::None {
+            peephole::drop_repeated_comparisons(subtarget, &mut function);
+            if self.merges_loads {
+                peephole::drop_needless_clears(subtarget, &mut function);
+            }
         }
         let offsets = emit::relax(subtarget, options, &mut function)?;
         done("relax", &function);

@@ -2,7 +2,7 @@
 //!
 //! | phase | job |
 //! | --- | --- |
-//! | `translate` | Runs Cranelift's optimiser, and splits values into register-sized parts. |
+//! | `translate` | Splits values into register-sized parts. |
 //! | `opt` | Simplifies across blocks, and improves loops and calls. |
 //! | `legalise` | Expands what no rule covers. |
 //! | `linearise` | Gives each node its place, and each block its place in the code. |
@@ -38,7 +38,7 @@ struct Pass {
     run: fn(&mut Function, &mut Cfg, Context) -> Result<(), Reason>,
 }
 
-const PIPELINE: [Pass; 14] = {
+const PIPELINE: [Pass; 15] = {
     use {Stage::*, When::*};
     const fn pass(
         name: &'static str,
@@ -54,6 +54,7 @@ const PIPELINE: [Pass; 14] = {
         pass("merge-returns", ForSize, Floating, opt::merge_returns),
         pass("preheaders", Optimising, Floating, opt::add_preheaders),
         pass("induction", Optimising, Floating, opt::simplify_induction),
+        pass("invariants", Optimising, Floating, opt::group_invariants),
         pass("tested-values", Optimising, Floating, opt::pass_tested_values),
         pass("counted-loops", Optimising, Floating, opt::count_loops),
         pass("legalise", Always, Floating, legalise::expand),
@@ -81,6 +82,8 @@ pub const PASSES: [&str; PIPELINE.len() + 1] = {
 pub struct Midend {
     /// Without and with the float instructions that depart from IEEE 754.
     legality: [Legality; 2],
+    /// The same for [`OptLevel::Speed`], where that differs.
+    for_speed: [Option<Legality>; 2],
     frontend: Frontend,
     has_slow_branches: bool,
 }
@@ -90,6 +93,7 @@ impl Midend {
     pub fn new(machine: &Machine) -> Self {
         Self {
             legality: machine.plans.each_ref().map(|plan| Legality::with_plan(machine, plan)),
+            for_speed: machine.plans.each_ref().map(|plan| Legality::for_speed(machine, plan)),
             frontend: Frontend::new(machine),
             has_slow_branches: machine.isa.instructions.iter().any(|it| it.timing.branch_delay > 1),
         }
@@ -101,7 +105,10 @@ impl Midend {
     }
 
     fn context<'a>(&'a self, machine: &'a Machine, options: &'a Options) -> Context<'a> {
-        let legality = self.legality(options.inexact_floats);
+        let legality = match &self.for_speed[usize::from(options.inexact_floats)] {
+            Some(legality) if options.opt_level == OptLevel::Speed => legality,
+            _ => self.legality(options.inexact_floats),
+        };
         Context { machine, legality, options, has_slow_branches: self.has_slow_branches }
     }
 

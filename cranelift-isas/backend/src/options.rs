@@ -1,15 +1,15 @@
 //! What a caller may choose about a compilation.
 
-use ccgen_ir::Ty;
+use ccgen_ir::{SymbolName, Ty};
 use ccgen_model::Instruction;
 use ccgen_tables::Machine;
 
 /// What the optimiser aims at.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum OptLevel {
-    /// Cranelift's optimiser does not run.
+    /// The shortest time to compile.
     None,
-    /// The fewest executed instructions.
+    /// The fewest cycles.
     #[default]
     Speed,
     /// The fewest bytes.
@@ -39,6 +39,9 @@ pub struct Options {
     pub pic: bool,
     /// Whether every call must reach the whole address space.
     pub far_calls: bool,
+    /// Callees that are known to be close, each with the most bytes between it and any call of it. Such
+    /// a call may take a shorter instruction than one that reaches all of an object.
+    pub near_callees: Vec<(SymbolName, u32)>,
     /// How the code traps.
     pub traps: Traps,
     /// Whether every function links its frame into the chain of frame pointers.
@@ -48,6 +51,9 @@ pub struct Options {
     /// Whether every call leaves that register as it was. A function that does not set it then reads
     /// it in place, and keeps no copy.
     pub calls_keep_pinned_register: bool,
+    /// Whether every 32-bit value that is used as an address is below 2^31, as in WebAssembly's memory at
+    /// address 0. A step of such a pointer cannot wrap, so a 64-bit access may make it.
+    pub small_addresses: bool,
     /// Whether float instructions that depart from IEEE 754 may be used.
     pub inexact_floats: bool,
     /// On a machine with an exposed pipeline, whether to fill bundles and delays. Otherwise each
@@ -79,10 +85,12 @@ impl Default for Options {
             opt_level: OptLevel::default(),
             pic: false,
             far_calls: false,
+            near_callees: Vec::new(),
             traps: Traps::default(),
             preserve_frame_pointers: false,
             pinned_register: false,
             calls_keep_pinned_register: false,
+            small_addresses: false,
             inexact_floats: false,
             schedule: true,
             stack_probes: None,

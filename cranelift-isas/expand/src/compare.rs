@@ -2,7 +2,6 @@
 
 use crate::Expander;
 use crate::expander::{Site, Way};
-use crate::legality::INSTRUCTION;
 use ccgen_ir::Cond::{self, *};
 use ccgen_ir::Op::{self, *};
 use ccgen_ir::{Node, Role, Ty, Value};
@@ -142,7 +141,7 @@ fn select_by_branch(e: &mut Expander, s: Site) -> Value {
     if let Some(holds) = e.graph.as_constant(condition) {
         return if holds != 0 { yes } else { no };
     }
-    e.spend(INSTRUCTION * 3 / 2);
+    e.spend(e.legality.branching_cost);
     let value = selected(e, condition, yes, no);
     e.cast(value, Role::Branching)
 }
@@ -206,7 +205,7 @@ impl Expander<'_> {
         if site.op == Brif { self.condition(on, x, y) } else { self.binary(on, x, y) }
     }
 
-    /// The value of a selection's comparison, where one instruction gives it. Anything more might
+    /// The value of a selection's comparison, where rules give it. An expansion might
     /// lead back to a selection.
     fn comparison_without_select(&mut self, s: Site) -> Value {
         let op = s.comparison();
@@ -219,7 +218,20 @@ impl Expander<'_> {
             let [x, y] = [s.x, s.y].map(|value| e.resize(value, Ty::I64, free));
             e.by_rule(Site { from: Ty::I64, x, y, ..site })
         };
-        self.by_rule(site).or_else(|| wide(self)).unwrap_or_else(|| self.fail(op, Ty::I32))
+        // Equality is that of a difference with zero, and that is being below one.
+        let by_order = |e: &mut Self| {
+            matches!(op, Icmp(Eq | Ne)).then_some(())?;
+            let difference =
+                if e.graph.as_constant(s.y) == Some(0) { s.x } else { e.native(Bxor, s.x, s.y) };
+            let [zero, one] = [0, 1].map(|k| e.constant(s.from, k));
+            let (x, y) = if op == Icmp(Eq) { (difference, one) } else { (zero, difference) };
+            e.by_rule(Site { x: difference, y: zero, ..site })
+                .or_else(|| e.by_rule(Site { op: Icmp(Ult), x, y, ..site }))
+        };
+        self.by_rule(site)
+            .or_else(|| wide(self))
+            .or_else(|| by_order(self))
+            .unwrap_or_else(|| self.fail(op, Ty::I32))
     }
 
     fn native_shift(&mut self, value: Value, count: u32) -> Value {

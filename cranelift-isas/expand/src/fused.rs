@@ -98,27 +98,77 @@ impl Expander<'_> {
         }) && !self.graph.is_shared(value)
     }
 
-    /// `value` as a left shift that an addition can make, if it is a mask that only clears low bits
-    /// of another shift, and nothing else needs it.
-    fn rescaled(&mut self, value: Value) -> Option<Value> {
-        let Node { op: Band, ty, args: [shifted, mask, _], .. } = self.graph[value] else {
+    /// `value` as a left shift that an addition can make, if it is another shift under a mask that clears
+    /// low bits. `admits` says which counts it can make, in a type.
+    fn rescaled(&mut self, value: Value, admits: impl Fn(Ty, u64) -> bool) -> Option<Value> {
+        let Node { op, ty: outer, args: [inner, ..], .. } = self.graph[value];
+        let is_extended = op == self.legality.free_extension();
+        let masked =
+            if is_extended { Some(inner).filter(|&it| !self.graph.is_shared(it))? } else { value };
+        let Node { op: Band, ty, args: [shifted, mask, _], .. } = self.graph[masked] else {
             return None;
         };
-        let mask = self.graph.known(mask).value(ty).filter(|_| !self.graph.is_shared(value))?;
-        let (scale, op) = (u64::from(mask.trailing_zeros()), self.graph[shifted].op);
-        let (source, count) = self.graph.as_with_constant(op, shifted)?;
-        let (lowered, kept) = match op {
+        let mask = self.graph.known(mask).value(ty)?;
+        let (scale, shift) = (u64::from(mask.trailing_zeros()), self.graph[shifted].op);
+        let (source, count) = self.graph.as_with_constant(shift, shifted)?;
+        let (lowered, kept) = match shift {
             Ushr => (count + scale, ty.mask().unbounded_shr(count as u32)),
             Ishl if count < scale => (scale - count, ty.mask()),
             _ => return None,
         };
-        let is_scaled = lowered < ty.bits().into()
-            && self.legality.shifts_operand(Iadd, ty, scale)
-            && (kept & !mask) >> scale == 0;
-        is_scaled.then(|| {
-            let index = self.with(Ushr, source, lowered);
+        let is_scaled = scale > 0
+            && lowered < ty.bits().into()
+            && admits(outer, scale)
+            && (!is_extended || self.graph.known(masked).non_negative(ty));
+        let field = is_scaled.then(|| mask >> scale)?;
+        // A mask that remains may make one instruction with the shift, and is otherwise no worse.
+        let is_whole = (kept & !mask) >> scale == 0;
+        let is_held = self.legality.immediate_cost(Operation::plain(Band, ty), field).is_some();
+        (is_whole || is_held && shift == Ushr && !self.graph.is_shared(shifted)).then(|| {
+            let mut index = self.with(Ushr, source, lowered);
+            if !is_whole {
+                index = self.with(Band, index, field);
+            }
+            let index = self.resize(index, outer, op);
             self.with(Ishl, index, scale)
         })
+    }
+
+    /// The address `base + offset` with the offset in a register, if an access of `bytes` can then shift or
+    /// extend an index that would otherwise take an instruction. Nothing else may need `base`.
+    pub fn indexed(&mut self, base: Value, offset: u64, bytes: u8) -> Option<Value> {
+        let (legality, scale) = (self.legality, bytes.ilog2().into());
+        let (word, op) = (legality.word, self.graph[base].op);
+        if !legality.has_indexed_loads() || !self.in_loop && !legality.covers_constant(word, offset)
+        {
+            return None;
+        }
+        let admits = |ty, count| count == scale && legality.shifts_operand(Iadd, ty, count);
+        let index = match self.graph.as_with_constant(Ishl, base) {
+            Some((_, count)) => admits(word, count).then_some(base),
+            None if matches!(op, Sextend | Uextend) && op != legality.free_extension() => {
+                Some(base)
+            }
+            None => self.rescaled(base, admits),
+        }?;
+        let offset = self.constant(word, offset);
+        let operands = [self.register(offset), index];
+        Some(self.graph.exact(Node::new(Iadd, word, &operands, 0)))
+    }
+
+    /// The same where addresses have a bank of their own. The index has to move there, and a sum with
+    /// the constant `start` shifts it on the way. That pays in a loop, which can keep the constant.
+    pub fn scaled_address(&mut self, index: Value, start: u64) -> Option<Value> {
+        let legality = self.legality;
+        if !legality.has_scaled_indices() || !self.in_loop {
+            return None;
+        }
+        let index = match self.graph.as_with_constant(Ishl, index) {
+            Some((_, count)) => legality.scales_index(count).then_some(index),
+            None => self.rescaled(index, |_, count| legality.scales_index(count)),
+        }?;
+        let operands = [self.constant(legality.word, start), index];
+        Some(self.graph.exact(Node::new(Iadd, legality.word, &operands, 0)))
     }
 
     /// A sum with a rescaled operand, or an or of disjoint bits as a sum that shifts one of them.
@@ -138,7 +188,11 @@ impl Expander<'_> {
             return Some(self.binary(Iadd, second, partly));
         }
         if op == Iadd {
-            let [first, second] = [x, y].map(|operand| self.rescaled(operand));
+            let [first, second] = [x, y].map(|it| {
+                (!self.graph.is_shared(it)).then(|| {
+                    self.rescaled(it, |ty, count| legality.shifts_operand(Iadd, ty, count))
+                })?
+            });
             return first
                 .or(second)
                 .map(|_| self.binary(Iadd, first.unwrap_or(x), second.unwrap_or(y)));

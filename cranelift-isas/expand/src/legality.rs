@@ -1,6 +1,6 @@
 //! Answers, by table look-up, what a machine's rules cover and how it gets everything else.
 
-use ccgen_ir::{LoadKind, Op, Ty};
+use ccgen_ir::{LoadKind, Op, Ty, low_bits};
 use ccgen_model::Inverse;
 use ccgen_tables::{
     BankId, Choice, Extension, ImmediateId, LowPart, Machine, Operation, Plan, Right, Tile, Tree,
@@ -31,6 +31,9 @@ pub struct Legality {
     pub(crate) low_parts: Vec<LowPart>,
     pub(crate) masked_rotations: Vec<(Ty, [ImmediateId; 2])>,
     pub(crate) shifted_operands: Vec<(Op, Ty, Right)>,
+    pub(crate) scaled_indices: Vec<Right>,
+    /// What a selection by a branch costs, beside its test.
+    pub(crate) branching_cost: u32,
     has_select: bool,
     absolute: Vec<(Op, Ty, ImmediateId)>,
     immediates: Vec<Inverse>,
@@ -74,7 +77,21 @@ impl Legality {
 
     /// For a machine and a plan that was made for it.
     pub fn with_plan(machine: &Machine, plan: &Plan) -> Self {
+        Self::weighing(machine, plan, false)
+    }
+
+    /// The same with costs in cycles, if those differ from counts of instructions. They choose among
+    /// the ways to apply a constant and to select. The plan's choices stand.
+    pub fn for_speed(machine: &Machine, plan: &Plan) -> Option<Self> {
+        let is_slow = machine.coverage.shapes.iter().any(|it| it.extra_cycles > 0);
+        (is_slow || machine.branch_penalty() > 0).then(|| Self::weighing(machine, plan, true))
+    }
+
+    fn weighing(machine: &Machine, plan: &Plan, in_cycles: bool) -> Self {
+        let extra = |cycles: u8| if in_cycles { u32::from(cycles) * INSTRUCTION } else { 0 };
         let mut this = Self {
+            // The branch is taken half of the time, and the move is made otherwise.
+            branching_cost: (3 * INSTRUCTION + extra(machine.branch_penalty())) / 2,
             word: machine.word,
             narrow: machine.narrow,
             big_endian: machine.isa.big_endian,
@@ -83,6 +100,7 @@ impl Legality {
             low_parts: plan.low_parts.clone(),
             masked_rotations: machine.coverage.masked_rotations.clone(),
             shifted_operands: machine.coverage.shifted_operands.clone(),
+            scaled_indices: machine.coverage.scaled_indices.clone(),
             has_select: false,
             absolute: machine.coverage.absolute.clone(),
             immediates: machine.immediates.iter().map(|it| it.encoder.clone()).collect(),
@@ -103,7 +121,7 @@ impl Legality {
             this.has_select |= op == Op::Select;
             let operand_ty = if op.address_operand().is_some() { ty } else { shape.operand_ty };
             let row = this.row_mut(Operation { op, ty, operand_ty, on });
-            let cost = u32::from(shape.cost) * INSTRUCTION;
+            let cost = u32::from(shape.cost) * INSTRUCTION + extra(shape.extra_cycles);
             if shape.right == Right::Any {
                 row.register_cost = Some(row.register_cost.map_or(cost, |old| old.min(cost)));
             }
@@ -190,6 +208,13 @@ impl Legality {
         })
     }
 
+    /// The instructions or the cycles that `op` takes on registers, unless it needs a helper.
+    pub fn cost(&self, op: Op, ty: Ty) -> Option<u32> {
+        let row = self.row(Operation::plain(op, ty));
+        let expanded = row.choice.filter(|it| it.expansion != ccgen_tables::Expansion::HelperCall);
+        Some(row.register_cost.or(expanded.map(|it| it.cost))? / INSTRUCTION)
+    }
+
     /// Whether some rule covers `op` of type `ty`, whatever its operands must be.
     #[inline]
     pub fn covers(&self, op: Op, ty: Ty) -> bool {
@@ -206,6 +231,16 @@ impl Legality {
     #[inline]
     pub fn holds_offset(&self, op: Op, ty: Ty, offset: u64) -> bool {
         self.immediate_cost(Operation::plain(op, ty), offset & self.word.mask()).is_some()
+    }
+
+    /// The low bits of an offset that a rule for the access `op` holds. The rest is round, so that its
+    /// neighbours share it.
+    pub fn held_offset(&self, op: Op, ty: Ty, offset: u64) -> Option<u64> {
+        let lows = (1..=16).rev().flat_map(|bits| {
+            let signed = ((offset << (64 - bits)) as i64 >> (64 - bits)) as u64 & self.word.mask();
+            [signed, offset & low_bits(bits)]
+        });
+        [offset].into_iter().chain(lows).find(|&low| self.holds_offset(op, ty, low))
     }
 
     /// Whether a rule for the access `op` holds the whole of this address.
@@ -237,6 +272,17 @@ impl Legality {
     /// Whether one instruction does `op`, with an operand shifted left by `count`.
     pub(crate) fn shifts_operand(&self, op: Op, ty: Ty, count: u64) -> bool {
         self.shifted_operands.iter().any(|it| (it.0, it.1) == (op, ty) && self.holds(it.2, count))
+    }
+
+    /// Whether the sum that makes an address can shift its index.
+    #[inline]
+    pub fn has_scaled_indices(&self) -> bool {
+        !self.scaled_indices.is_empty()
+    }
+
+    /// Whether it can shift it left by `count`.
+    pub(crate) fn scales_index(&self, count: u64) -> bool {
+        self.scaled_indices.iter().any(|&it| self.holds(it, count))
     }
 
     /// Whether one rule loads this constant.

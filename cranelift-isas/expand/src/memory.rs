@@ -85,15 +85,7 @@ impl Expander<'_> {
             },
             None => (base, offset & word.mask()),
         };
-        // The part that the access does not hold is round, so that its neighbours share it.
-        let mut lows = (1..=16).rev().flat_map(|bits| {
-            let signed = ((offset << (64 - bits)) as i64 >> (64 - bits)) as u64 & word.mask();
-            [signed, offset & low_bits(bits)]
-        });
-        let held = match legality.immediate_cost(key, offset) {
-            Some(_) => Some(offset),
-            None => lows.find(|&low| legality.immediate_cost(key, low).is_some()),
-        };
+        let held = legality.held_offset(op, ty, offset);
         if held.is_none()
             && legality.register_cost(key).is_some()
             && (offset != 0 || !legality.takes_bare_address(key))
@@ -105,7 +97,10 @@ impl Expander<'_> {
         let held = held.unwrap_or(0);
         let base =
             if held == offset { base } else { self.with(Iadd, base, offset.wrapping_sub(held)) };
-        let base = self.register(base);
+        // An access that could start from a zero register would hold the whole address. So zero is
+        // an ordinary constant here, which its neighbours can share.
+        let is_zero = self.graph.as_constant(base) == Some(0) && legality.covers_constant(word, 0);
+        let base = if is_zero { self.constant(word, 0) } else { self.register(base) };
         if held == 0
             && (legality.takes_bare_address(key) || legality.immediate_cost(key, 0).is_none())
         {

@@ -15,7 +15,7 @@ impl Expander<'_> {
     pub(crate) fn with_constant_operand(&mut self, site: Site, k: u64) -> Value {
         let others: &[Way] = match site.comparison() {
             Iadd => &[subtraction, two_additions],
-            Band => &[mask_by_shifts],
+            Band => &[wider_mask, mask_by_shifts],
             Imul => &[product_by_shifts],
             Icmp(Cond::Slt | Cond::Sge | Cond::Ult | Cond::Uge) => &[turned_round],
             _ => &[],
@@ -34,6 +34,16 @@ impl Expander<'_> {
 
 fn constant(e: &Expander, s: Site) -> u64 {
     e.graph[s.y].imm
+}
+
+/// A mask may as well keep the bits that are clear already.
+fn wider_mask(e: &mut Expander, s: Site) -> Value {
+    let clear_top = !u64::MAX.unbounded_shr(e.graph.known(s.x).most(s.ty).leading_zeros());
+    let mask = (constant(e, s) | clear_top) & s.ty.mask();
+    match e.legality.immediate_cost(s.key(), mask) {
+        Some(_) => e.native_with(Band, s.x, mask),
+        None => e.fail(s.op, s.ty),
+    }
 }
 
 fn subtraction(e: &mut Expander, s: Site) -> Value {

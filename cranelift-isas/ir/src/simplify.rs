@@ -93,6 +93,7 @@ impl Builder {
                 self.shift(node.op, ty, x, n)
             }
             (Band | Bor | Bxor, Some(k)) => self.logic_with_constant(node.op, ty, x, k),
+            (Bor, None) if let Some(swap) = self.as_swap(ty, x, y) => Some(swap),
             (Band | Bor | Bxor, None) => self.logic(node.op, ty, x, y),
             (_, Some(k)) => self.arithmetic_with_constant(node.op, ty, x, k),
             (Iadd | Isub, None) => self.sum(node.op, ty, x, y),
@@ -141,8 +142,26 @@ impl Builder {
             }
             Sdiv if k == 1 => x,
             Umin if self.known(x).most(ty) <= k => x,
+            // A clamp applies its upper limit first.
+            Smin => {
+                let (inner, least) = self.owned_with_constant(Smax, x)?;
+                (ty.signed(least) <= ty.signed(k)).then(|| self.clamp(inner, least, k))?
+            }
             _ => return None,
         })
+    }
+
+    fn clamp(&mut self, x: Value, least: u64, most: u64) -> Value {
+        let capped = self.with_constant(Smin, x, most);
+        self.with_constant(Smax, capped, least)
+    }
+
+    /// The value of whose sign `sign` is all copies, if `x` is `op` of those two.
+    fn beside_own_sign(&self, op: Op, ty: Ty, x: Value, sign: Value) -> Option<Value> {
+        let (of, count) = self.as_with_constant(Sshr, sign)?;
+        let Node { op: inner, args: [a, b, _], .. } = self[x];
+        let is_whole = count == u64::from(ty.bits()) - 1;
+        (is_whole && inner == op && [[of, sign], [sign, of]].contains(&[a, b])).then_some(of)
     }
 
     fn sum(&mut self, op: Op, ty: Ty, x: Value, y: Value) -> Option<Value> {
@@ -155,6 +174,9 @@ impl Builder {
             Iadd if left.op == Isub && left.args[1] == y => return Some(left.args[0]),
             Iadd if right.op == Isub && right.args[1] == x => return Some(right.args[0]),
             Isub if x == y => return Some(self.constant(ty, 0)),
+            Isub if let Some(of) = self.beside_own_sign(Bxor, ty, x, y) => {
+                return Some(self.node(Iabs, ty, &[of], 0));
+            }
             Isub if left.op == Iadd && left.args[0] == y => return Some(left.args[1]),
             Isub if left.op == Iadd && left.args[1] == y => return Some(left.args[0]),
             _ => {}
@@ -228,6 +250,11 @@ impl Builder {
             let (left, right) = (self[x], self[y]);
             if op == Bxor && left.op == Bxor && left.args[..2].contains(&y) {
                 return Some(left.args[usize::from(left.args[0] == y)]);
+            }
+            if op == Bxor
+                && let Some(of) = self.beside_own_sign(Iadd, ty, x, y)
+            {
+                return Some(self.node(Iabs, ty, &[of], 0));
             }
             let halves = op != Band && left.op == Ishl && right.op == Ushr;
             (halves && left.args[0] == right.args[0])
@@ -362,6 +389,13 @@ impl Builder {
             (Cond::Eq | Cond::Ne, 0, Isub | Bxor) if !self.is_shared(x) => {
                 self.binary(Icmp(cond), left.args[0], left.args[1])
             }
+            (Cond::Slt | Cond::Sge, 0, Sshr) => self.with_constant(Icmp(cond), left.args[0], 0),
+            (Cond::Eq | Cond::Ne, 0, Band)
+                if self.as_constant(left.args[1]) == Some(1 << (left.ty.bits() - 1)) =>
+            {
+                let sign = if cond == Cond::Ne { Cond::Slt } else { Cond::Sge };
+                self.with_constant(Icmp(sign), left.args[0], 0)
+            }
             (Cond::Eq | Cond::Ne, 0, Ushr | Sshr)
                 if self.as_constant(left.args[1]) == Some(u64::from(left.ty.bits()) - 1) =>
             {
@@ -396,7 +430,16 @@ impl Builder {
         // `x < k` is also `x <= k - 1`; the least `k` would have settled the comparison.
         let limit = self.as_constant(y).map(|k| k.wrapping_sub(1) & ty.mask());
         let is_limit = |value| value == y || limit.is_some() && self.as_constant(value) == limit;
-        if below == x && is_limit(above) {
+        // One limit of a clamp may be tested on the value from before the other was applied.
+        let limited =
+            |op, arm| self.as_with_constant(op, arm).filter(|it| it.0 == x).map(|it| it.1);
+        let limit_of = |arm| self.as_constant(arm).filter(|_| is_limit(arm));
+        let limits = (limit_of(below).zip(limited(Smin, above)))
+            .or(limited(Smax, below).zip(limit_of(above)))
+            .filter(|&(low, high)| least == Smin && ty.signed(low) <= ty.signed(high));
+        if let Some((low, high)) = limits {
+            Some(self.clamp(x, low, high))
+        } else if below == x && is_limit(above) {
             Some(self.binary(least, x, above))
         } else if above == x && is_limit(below) {
             Some(self.binary(most, x, below))

@@ -1,10 +1,13 @@
-//! The rewrites that make byte swaps needless.
+//! The rewrites that find byte swaps, and that make them needless.
 //!
 //! A program for the other byte order swaps all that it loads and stores. But a copy, a test for
 //! equality, a logic operation and the choice of a byte work as well on the bytes in either order.
 
 use crate::Op::*;
 use crate::{Builder, Cond, Node, Ty, Value};
+
+/// The most operations between a byte and its place in a swap.
+const DEEPEST_SWAP: u8 = 12;
 
 impl Builder {
     fn swapped(&self, value: Value) -> Option<Value> {
@@ -24,6 +27,41 @@ impl Builder {
     fn byte(&mut self, value: Value, from: u64) -> Value {
         let lowered = self.with_constant(Ushr, value, 8 * from);
         self.with_constant(Band, lowered, 0xff)
+    }
+
+    /// The value and the byte of it that byte `at` of `value` is, through shifts, masks and ors.
+    fn origin(&self, value: Value, at: u64, depth: u8) -> Option<(Value, u64)> {
+        let Node { op, ty, args: [x, y, _], .. } = self[value];
+        let (byte, bytes) = (|bits: u64| bits >> (8 * at) & 0xff, u64::from(ty.bytes()));
+        let is_clear = |it: Value| byte(self.known(it).zeros) == 0xff;
+        let (next, at) = match (op, self.as_constant(y)) {
+            (Bor, None) if is_clear(y) => (x, at),
+            (Bor, None) if is_clear(x) => (y, at),
+            (Band, Some(mask)) if byte(mask) == 0xff => (x, at),
+            (Ishl, Some(count)) if count % 8 == 0 => (x, at.checked_sub(count / 8)?),
+            (Ushr, Some(count)) if count % 8 == 0 && at + count / 8 < bytes => (x, at + count / 8),
+            _ => return Some((value, at)),
+        };
+        self.origin(next, at, depth.checked_sub(1)?)
+    }
+
+    /// The swap that the or of two values amounts to. WebAssembly has no instruction for one.
+    pub(crate) fn as_swap(&mut self, ty: Ty, x: Value, y: Value) -> Option<Value> {
+        let (first, second) = (self.known(x).most(ty), self.known(y).most(ty));
+        if first ^ second != ty.mask() {
+            return None;
+        }
+        let last = u64::from(ty.bytes()) - 1;
+        let source = |at: u64| {
+            let half = match first >> (8 * at) & 0xff {
+                0xff => x,
+                0 => y,
+                _ => return None,
+            };
+            self.origin(half, at, DEEPEST_SWAP).filter(|it| it.1 == last - at).map(|it| it.0)
+        };
+        let whole = source(0).filter(|&it| (1..=last).all(|at| source(at) == Some(it)))?;
+        Some(self.swap(whole))
     }
 
     /// A node with fewer swaps in or below it, if there is one.

@@ -338,6 +338,9 @@ pub struct Coverage {
     /// The additions and ors for which one instruction also shifts an operand left, with the counts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub shifted_operands: Vec<(Op, Ty, Right)>,
+    /// The counts by which one instruction shifts a general register, as it adds it to an address register.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scaled_indices: Vec<Right>,
 }
 
 /// An operation that a rule covers, and the operands that it takes.

@@ -254,6 +254,25 @@ impl Tree {
         }
     }
 
+    /// If it extends the sign of an operand's low bits: that operand's number, and the bits that it drops.
+    pub fn as_sign_extension(&self) -> Option<(u8, u64)> {
+        let Self::Operation(Op::Sshr, _, lowering) = self else { return None };
+        let [Self::Operation(Op::Ishl, _, raising), count] = &lowering[..] else { return None };
+        match raising[..] {
+            [Self::Operand(_, leaf), Self::Constant(_, bits)] if raising[1] == *count => {
+                Some((leaf, bits))
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether it has a product of two such extensions.
+    pub fn has_narrow_product(&self) -> bool {
+        let Self::Operation(op, _, operands) = self else { return false };
+        *op == Op::Imul && operands.iter().all(|it| it.as_sign_extension().is_some())
+            || operands.iter().any(Self::has_narrow_product)
+    }
+
     /// Whether it has no access and no branch. Selection can always fold such a tree, whereas a
     /// load may have to stay where it is.
     pub fn is_pure(&self) -> bool {

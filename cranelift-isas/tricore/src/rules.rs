@@ -1863,443 +1863,447 @@ impl isle::Context for Selector<'_> {
         Selector::emit(self, FormId(386), &[])
     }
 
-    fn emit_dsync(&mut self) -> u64 {
+    fn emit_nop_v2(&mut self) -> u64 {
         Selector::emit(self, FormId(387), &[])
     }
 
-    fn emit_isync(&mut self) -> u64 {
+    fn emit_dsync(&mut self) -> u64 {
         Selector::emit(self, FormId(388), &[])
     }
 
-    fn emit_add_f(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(389), &[a, b])
+    fn emit_isync(&mut self) -> u64 {
+        Selector::emit(self, FormId(389), &[])
     }
 
-    fn emit_sub_f(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_add_f(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(390), &[a, b])
     }
 
-    fn emit_madd_f(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(391), &[a, b, c])
+    fn emit_sub_f(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(391), &[a, b])
     }
 
-    fn emit_msub_f(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_madd_f(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(392), &[a, b, c])
     }
 
-    fn emit_mul_f(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(393), &[a, b])
+    fn emit_msub_f(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(393), &[a, b, c])
     }
 
-    fn emit_div_f(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_f(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(394), &[a, b])
     }
 
-    fn emit_ftoiz(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(395), &[a])
+    fn emit_div_f(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(395), &[a, b])
     }
 
-    fn emit_ftouz(&mut self, a: u64) -> u64 {
+    fn emit_ftoiz(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(396), &[a])
     }
 
-    fn emit_itof(&mut self, a: u64) -> u64 {
+    fn emit_ftouz(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(397), &[a])
     }
 
-    fn emit_utof(&mut self, a: u64) -> u64 {
+    fn emit_itof(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(398), &[a])
     }
 
+    fn emit_utof(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(399), &[a])
+    }
+
     fn emit_cmp_f(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(399), &[a, b])
+        Selector::emit(self, FormId(400), &[a, b])
     }
 
     fn emit_mov_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(400), &[a])
-    }
-
-    fn emit_mov_sc(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(401), &[a])
     }
 
-    fn emit_add_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(402), &[a, b])
+    fn emit_mov_sc(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(402), &[a])
     }
 
-    fn emit_add_sc(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_add_s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(403), &[a, b])
     }
 
-    fn emit_add_to15_s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_add_sc(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(404), &[a, b])
     }
 
-    fn emit_add_to15_sc(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_add_to15_s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(405), &[a, b])
     }
 
-    fn emit_add_from15_s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_add_to15_sc(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(406), &[a, b])
     }
 
-    fn emit_add_from15_sc(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_add_from15_s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(407), &[a, b])
     }
 
-    fn emit_eq_s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_add_from15_sc(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(408), &[a, b])
     }
 
-    fn emit_eq_sc(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_eq_s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(409), &[a, b])
     }
 
-    fn emit_lt_s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_eq_sc(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(410), &[a, b])
     }
 
-    fn emit_lt_sc(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_lt_s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(411), &[a, b])
     }
 
-    fn emit_cmov_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(412), &[a, b, c])
+    fn emit_lt_sc(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(412), &[a, b])
     }
 
-    fn emit_cmov_sc(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_cmov_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(413), &[a, b, c])
     }
 
-    fn emit_cmovn_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_cmov_sc(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(414), &[a, b, c])
     }
 
-    fn emit_cmovn_sc(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_cmovn_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(415), &[a, b, c])
     }
 
-    fn emit_sub_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(416), &[a, b])
+    fn emit_cmovn_sc(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(416), &[a, b, c])
     }
 
-    fn emit_sub_to15_s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sub_s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(417), &[a, b])
     }
 
-    fn emit_sub_from15_s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sub_to15_s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(418), &[a, b])
     }
 
-    fn emit_mul_s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sub_from15_s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(419), &[a, b])
     }
 
-    fn emit_and_s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_mul_s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(420), &[a, b])
     }
 
-    fn emit_or_s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_and_s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(421), &[a, b])
     }
 
-    fn emit_xor_s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_or_s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(422), &[a, b])
     }
 
+    fn emit_xor_s(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(423), &[a, b])
+    }
+
     fn emit_sh_sc_b0(&mut self) -> u64 {
-        Selector::emit(self, FormId(423), &[])
+        Selector::emit(self, FormId(424), &[])
     }
 
     fn emit_sha_sc_b0(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(424), &[a])
+        Selector::emit(self, FormId(425), &[a])
     }
 
     fn emit_cadd_sc(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(425), &[a, b, c])
-    }
-
-    fn emit_caddn_sc(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(426), &[a, b, c])
     }
 
-    fn emit_mov_aa_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(427), &[a])
+    fn emit_caddn_sc(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(427), &[a, b, c])
     }
 
-    fn emit_mov_a_s(&mut self, a: u64) -> u64 {
+    fn emit_mov_aa_s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(428), &[a])
     }
 
-    fn emit_mov_d_s(&mut self, a: u64) -> u64 {
+    fn emit_mov_a_s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(429), &[a])
     }
 
-    fn emit_add_a_s(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(430), &[a, b])
+    fn emit_mov_d_s(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(430), &[a])
     }
 
-    fn emit_add_a_sc(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_add_a_s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(431), &[a, b])
     }
 
-    fn emit_mov_a_sc(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(432), &[a])
+    fn emit_add_a_sc(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(432), &[a, b])
     }
 
-    fn emit_mov_e_sc(&mut self, a: u64) -> u64 {
+    fn emit_mov_a_sc(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(433), &[a])
     }
 
-    fn emit_mov_e_sc_v2(&mut self, a: u64) -> u64 {
+    fn emit_mov_e_sc(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(434), &[a])
     }
 
-    fn emit_mov_15(&mut self, a: u64) -> u64 {
+    fn emit_mov_e_sc_v2(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(435), &[a])
     }
 
-    fn emit_and_15(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(436), &[a, b])
+    fn emit_mov_15(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(436), &[a])
     }
 
-    fn emit_or_15(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_and_15(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(437), &[a, b])
     }
 
-    fn emit_not_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(438), &[a])
+    fn emit_or_15(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(438), &[a, b])
     }
 
-    fn emit_rsub_s(&mut self, a: u64) -> u64 {
+    fn emit_not_s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(439), &[a])
     }
 
+    fn emit_rsub_s(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(440), &[a])
+    }
+
     fn emit_addsc_a_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(440), &[a, b, c])
+        Selector::emit(self, FormId(441), &[a, b, c])
     }
 
     fn emit_j_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(441), &[a])
-    }
-
-    fn emit_call_s(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(442), &[a])
     }
 
-    fn emit_jz_15(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(443), &[a, b])
+    fn emit_call_s(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(443), &[a])
     }
 
-    fn emit_jnz_15(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jz_15(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(444), &[a, b])
     }
 
-    fn emit_jz_s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jnz_15(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(445), &[a, b])
     }
 
-    fn emit_jnz_s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jz_s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(446), &[a, b])
     }
 
-    fn emit_jltz_s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jnz_s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(447), &[a, b])
     }
 
-    fn emit_jlez_s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jltz_s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(448), &[a, b])
     }
 
-    fn emit_jgtz_s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jlez_s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(449), &[a, b])
     }
 
-    fn emit_jgez_s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jgtz_s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(450), &[a, b])
     }
 
-    fn emit_jz_a_s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jgez_s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(451), &[a, b])
     }
 
-    fn emit_jnz_a_s(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_jz_a_s(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(452), &[a, b])
     }
 
-    fn emit_jeq_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
-        Selector::emit(self, FormId(453), &[a, b, c])
+    fn emit_jnz_a_s(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(453), &[a, b])
     }
 
-    fn emit_jne_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_jeq_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(454), &[a, b, c])
     }
 
-    fn emit_jeq_sc(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_jne_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(455), &[a, b, c])
     }
 
-    fn emit_jne_sc(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_jeq_sc(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(456), &[a, b, c])
     }
 
-    fn emit_jz_t_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_jne_sc(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(457), &[a, b, c])
     }
 
-    fn emit_jnz_t_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
+    fn emit_jz_t_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
         Selector::emit(self, FormId(458), &[a, b, c])
     }
 
+    fn emit_jnz_t_s(&mut self, a: u64, b: u64, c: u64) -> u64 {
+        Selector::emit(self, FormId(459), &[a, b, c])
+    }
+
     fn emit_ji_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(459), &[a])
+        Selector::emit(self, FormId(460), &[a])
     }
 
     fn emit_nop_s(&mut self) -> u64 {
-        Selector::emit(self, FormId(460), &[])
+        Selector::emit(self, FormId(461), &[])
     }
 
     fn emit_ret_s(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(461), &[a])
+        Selector::emit(self, FormId(462), &[a])
     }
 
     fn emit_add_b(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(462), &[a, b])
-    }
-
-    fn emit_add_h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(463), &[a, b])
     }
 
-    fn emit_sub_b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_add_h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(464), &[a, b])
     }
 
-    fn emit_sub_h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sub_b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(465), &[a, b])
     }
 
-    fn emit_adds_h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sub_h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(466), &[a, b])
     }
 
-    fn emit_adds_hu(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_adds_h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(467), &[a, b])
     }
 
-    fn emit_subs_h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_adds_hu(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(468), &[a, b])
     }
 
-    fn emit_subs_hu(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_subs_h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(469), &[a, b])
     }
 
-    fn emit_absdif_b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_subs_hu(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(470), &[a, b])
     }
 
-    fn emit_absdif_h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_absdif_b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(471), &[a, b])
     }
 
-    fn emit_absdifs_h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_absdif_h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(472), &[a, b])
     }
 
-    fn emit_abs_b(&mut self, a: u64) -> u64 {
-        Selector::emit(self, FormId(473), &[a])
+    fn emit_absdifs_h(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(473), &[a, b])
     }
 
-    fn emit_abs_h(&mut self, a: u64) -> u64 {
+    fn emit_abs_b(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(474), &[a])
     }
 
-    fn emit_abss_h(&mut self, a: u64) -> u64 {
+    fn emit_abs_h(&mut self, a: u64) -> u64 {
         Selector::emit(self, FormId(475), &[a])
     }
 
-    fn emit_eq_b(&mut self, a: u64, b: u64) -> u64 {
-        Selector::emit(self, FormId(476), &[a, b])
+    fn emit_abss_h(&mut self, a: u64) -> u64 {
+        Selector::emit(self, FormId(476), &[a])
     }
 
-    fn emit_eq_h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_eq_b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(477), &[a, b])
     }
 
-    fn emit_lt_b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_eq_h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(478), &[a, b])
     }
 
-    fn emit_min_b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_lt_b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(479), &[a, b])
     }
 
-    fn emit_max_b(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_min_b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(480), &[a, b])
     }
 
-    fn emit_lt_bu(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_max_b(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(481), &[a, b])
     }
 
-    fn emit_min_bu(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_lt_bu(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(482), &[a, b])
     }
 
-    fn emit_max_bu(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_min_bu(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(483), &[a, b])
     }
 
-    fn emit_lt_h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_max_bu(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(484), &[a, b])
     }
 
-    fn emit_min_h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_lt_h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(485), &[a, b])
     }
 
-    fn emit_max_h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_min_h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(486), &[a, b])
     }
 
-    fn emit_lt_hu(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_max_h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(487), &[a, b])
     }
 
-    fn emit_min_hu(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_lt_hu(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(488), &[a, b])
     }
 
-    fn emit_max_hu(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_min_hu(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(489), &[a, b])
     }
 
-    fn emit_sh_h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_max_hu(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(490), &[a, b])
     }
 
-    fn emit_sh_h_rc(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sh_h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(491), &[a, b])
     }
 
-    fn emit_sh_h_rc_v2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sh_h_rc(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(492), &[a, b])
     }
 
-    fn emit_sh_h_rc_v3(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sh_h_rc_v2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(493), &[a, b])
     }
 
-    fn emit_sha_h(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sh_h_rc_v3(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(494), &[a, b])
     }
 
-    fn emit_sha_h_rc(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sha_h(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(495), &[a, b])
     }
 
-    fn emit_sha_h_rc_v2(&mut self, a: u64, b: u64) -> u64 {
+    fn emit_sha_h_rc(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(496), &[a, b])
+    }
+
+    fn emit_sha_h_rc_v2(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(497), &[a, b])
     }
 }

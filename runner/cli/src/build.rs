@@ -233,6 +233,7 @@ impl Build<'_> {
         let options = Options {
             pinned_register,
             calls_keep_pinned_register: program.keeps_pinned_register(),
+            small_addresses: program.has_small_addresses(),
             traps,
             verify: cfg!(debug_assertions),
             ..self.options()

@@ -53,6 +53,8 @@ struct Check {
     /// What is known to be in bounds after it.
     proved: Span,
     safe_limit: Option<Value>,
+    /// Whether the root is known to go below zero. It decides only how quick the check is.
+    may_be_negative: bool,
 }
 
 /// Checks the accesses to one memory, whose size is kept at `size`.
@@ -97,7 +99,16 @@ fn choose(plan: &Plan, memory: &Memory, function: &Function, accesses: &[Access]
                     _ => {
                         earlier.push(checks.len());
                         let safe_limit = access.safe_limit;
-                        checks.push(Check { before: inst, block, root, span, proved, safe_limit });
+                        let may_be_negative = ranges.reaches_below_zero(root);
+                        checks.push(Check {
+                            before: inst,
+                            block,
+                            root,
+                            span,
+                            proved,
+                            safe_limit,
+                            may_be_negative,
+                        });
                     }
                 }
             }
@@ -155,7 +166,16 @@ fn insert(plan: &Plan, memory: &Memory, cursor: &mut FuncCursor, check: &Check, 
         return trap_past(cursor, check, last);
     }
     let is_near_root = span.start >= 0 && span.end <= GUARD;
-    let tested = if is_near_root { root } else { cursor.ins().iadd_imm_s(root, span.start) };
+    // An index into an array is small, so it passes a limit that is lower by the array's address. That
+    // limit is the same in each round of a loop, and with rounding it is the same for several arrays.
+    let lowering = ((span.end - GUARD).max(2 * GUARD) as u64).next_power_of_two();
+    let (tested, limit) = if is_near_root {
+        (root, limit)
+    } else if span.start > 0 && !check.may_be_negative && 2 * lowering <= memory.initial_bytes {
+        (root, cursor.ins().iadd_imm_s(limit, -(lowering as i64)))
+    } else {
+        (cursor.ins().iadd_imm_s(root, span.start), limit)
+    };
     let is_safe = cursor.ins().icmp(IntCC::UnsignedLessThan, tested, limit);
     let (doubt, rest) = (cursor.func.dfg.make_block(), cursor.func.dfg.make_block());
     cursor.ins().brif(is_safe, rest, &[], doubt, &[]);

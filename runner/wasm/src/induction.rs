@@ -97,6 +97,18 @@ impl<'a> Ranges<'a> {
         self.unsigned_most(value, MAX_DEPTH)
     }
 
+    /// Whether an `i32` is known to start below zero, or to go down from zero.
+    pub fn reaches_below_zero(&mut self, value: Value) -> bool {
+        let induction = match self.function.dfg.value_def(value) {
+            ValueDef::Param(block, index) => {
+                self.loop_of(block).and_then(|it| self.induction(it, index, MAX_DEPTH))
+            }
+            _ => None,
+        };
+        induction.is_some_and(|(start, step)| start.low < 0 || start.high == 0 && step < 0)
+            || self.interval(value, MAX_DEPTH).low < 0
+    }
+
     /// How often the loop with this header runs, if that is always the same and it ends in `latch`.
     pub fn exact_runs(&mut self, header: Block, latch: Block) -> Option<u64> {
         let it = self.loop_of(header).filter(|it| it.latch.block == latch)?;

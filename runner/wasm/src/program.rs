@@ -58,6 +58,11 @@ impl<'a> Program<'a> {
         matches!(self.plan.layout.pinned, Some(Pinned::Memory | Pinned::State))
     }
 
+    /// Whether the code uses a 32-bit value as an address only if that is below 2^31.
+    pub fn has_small_addresses(&self) -> bool {
+        self.plan.options.target.is_wide()
+    }
+
     /// Whether the image is one for C to call, with no `__ccgen_main`.
     pub fn is_library(&self) -> bool {
         self.plan.is_library()

@@ -48,6 +48,10 @@ static void system_call(long number, long x, long y, long z) {
                    : "+r"(n), "+r"(a), "+r"(b), "+r"(c)
                    :
                    : "memory", "r6", "r7", "r8", "r9", "r10", "r11", "r12", "cr0", "ctr");
+#elif defined __arm__
+  register long n __asm__("r7") = number, a __asm__("r0") = x;
+  register long b __asm__("r1") = y, c __asm__("r2") = z;
+  __asm__ volatile("svc 0" : "+r"(a) : "r"(n), "r"(b), "r"(c) : "memory");
 #else
   register long n __asm__("x8") = number, a __asm__("x0") = x;
   register long b __asm__("x1") = y, c __asm__("x2") = z;

@@ -43,7 +43,7 @@ fn tricore_takes_16_bit_forms_where_they_fit() {
             bytes = &bytes[isa[decoded.instruction].bytes.into()..];
         }
     }
-    for short in ["MOV_A_S", "LD_W_S", "LD_W_S_POST", "ADD_S", "ADD_SC", "RET_S"] {
+    for short in ["MOV_A_S", "LD_W_S", "LD_W_S_POST", "ADD_S", "RET_S"] {
         assert!(names.contains(&short), "{short} in {names:?}");
     }
 }

@@ -18,7 +18,7 @@ int main(void) {
     CALL(f_abs, a); CALL(f_clip, a); CALL(f_clip2, a); CALL(f_clipu, a);
     CALL(f_dot2, a, b); CALL(f_sdot2, a, b, c); CALL(f_addh, a, b); CALL(f_macsn, a, b, c);
     CALL(f_cz, a, b); CALL(f_cz2, a, b, c); CALL(f_sel, a, b, c); CALL(f_cadd, a, b, c);
-    CALL(sum, (signed char *)&a, (signed char *)&b);
+    CALL(f_mulsn, (short *)&a, (short *)&b); CALL(sum, (signed char *)&a, (signed char *)&b);
   }
   printf("%llx\n", hash);
 }
@@ -48,4 +48,38 @@ fn a_wide_product_of_bytes_takes_one_multiplication() {
     let Some(report) = report("zicond.vadl") else { return };
     // Four terms of two loads, an addition and a product; three additions, the sign and the return.
     assert!(length(&report, "sum") <= 4 * 4 + 5, "{}", report["by_function"]);
+}
+
+#[test]
+fn c_reaches_clips_dot_products_and_packed_sums() {
+    let Some(report) = report("xcv.vadl") else { return };
+    // A sum that arrives as the last argument is copied to the result.
+    let one = ["f_abs", "f_clip", "f_clip2", "f_clipu", "f_dot2", "f_addh"].map(|it| (it, 2));
+    for (function, most) in one.into_iter().chain([("f_sdot2", 3), ("f_macsn", 3), ("f_mulsn", 4)])
+    {
+        assert!(length(&report, function) <= most, "{function}: {}", report["by_function"]);
+    }
+}
+
+#[test]
+fn c_reaches_conditional_zeroing() {
+    let Some(report) = report("zicond.vadl") else { return };
+    for (function, most) in [("f_cz", 2), ("f_cz2", 3), ("f_sel", 4), ("f_cadd", 3)] {
+        assert!(length(&report, function) <= most, "{function}: {}", report["by_function"]);
+    }
+}
+
+#[test]
+fn a_slow_instruction_replaces_quick_ones_only_for_size() {
+    let Some(case) = shared("cases/generator/slow_instruction.vadl") else { return };
+    let is_used = |level| {
+        let mut lower = ccgen_tests::ccgen();
+        lower
+            .args(["lower", "--opt", level, "--isa"])
+            .arg(&case)
+            .arg(case.with_extension("clif"))
+            .succeeds()
+            .contains("sh2add")
+    };
+    assert_eq!(["speed", "size"].map(is_used), [false, true]);
 }

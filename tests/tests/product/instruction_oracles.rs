@@ -23,6 +23,7 @@ fn built_in_targets_agree_with_llvm_and_qemu() {
         ("rv64im", "100", RISCV_RAISING),
         ("aarch64", "24", &["SVC", "BRK", "UDF", "STXR_X", "STXR_W"]),
         ("mips32", "100", &["SC", "SYSCALL", "BREAK"]),
+        ("armv6m", "100", &["SVC", "BKPT", "UDF"]),
     ] {
         let Some(oracles) = Oracles::of(target) else { return };
         // A conditional store depends on an earlier load.

@@ -11,6 +11,17 @@ fn loops_keep_their_values_when_their_variables_are_rewritten() {
     }
 }
 
+#[test]
+fn a_load_sees_every_store_that_may_reach_its_place() {
+    for target in TARGETS {
+        let pointer = ccgen_tests::targets::pointer_type(target).to_string();
+        let folder =
+            Folder::with(&[("f.clif", &include_str!("forwarding.clif").replace("PTR", &pointer))]);
+        let summary = folder.ccgen(&format!("test --isa {target} f.clif")).succeeds();
+        assert_eq!(summary, "7 passed, 0 failed, 0 skipped\n", "{target}");
+    }
+}
+
 fn lower(clif: &str, level: &str) -> ccgen_tests::Finished {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("input.clif");

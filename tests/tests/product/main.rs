@@ -10,6 +10,7 @@ mod backend;
 mod bit_manipulation;
 mod branch_ranges;
 mod commands;
+mod constant_divisors;
 mod conventions;
 mod counted_loops;
 mod crates;

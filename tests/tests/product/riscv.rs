@@ -117,3 +117,24 @@ fn a_convention_may_keep_doubles_out_of_float_registers_and_save_only_singles() 
     let text = folder.ccgen("lower --isa both.vadl f.clif").succeeds();
     assert!(text.contains("sw a1, ") && text.contains("fadd.d") && !text.contains("fs0"), "{text}");
 }
+
+#[test]
+fn for_size_a_near_call_is_compressed_and_a_far_one_is_not() {
+    let filler = "(global.set 0 (i32.mul (global.get 0) (call $near (global.get 0))))".repeat(400);
+    let module = format!(
+        r#"(module (global (mut i32) (i32.const 1))
+          (func $near (param i32) (result i32) (i32.add (local.get 0) (i32.const 2)))
+          (func $short (result i32) (i32.mul (call $near (i32.const 3)) (global.get 0)))
+          (func (export "f") (result i32) {filler} (call $short)))"#
+    );
+    let folder = Folder::with(&[("m.wat", &module)]);
+    let run = |level| {
+        folder
+            .ccgen(&format!("run --isa rv32imac --opt {level} --report r.json m.wat --invoke f"))
+            .succeeds()
+    };
+    assert_eq!(run("speed"), run("size"));
+    let report: serde_json::Value = serde_json::from_slice(&folder.read("r.json")).unwrap();
+    let count = |name| report["by_instruction"][name].as_u64().unwrap_or(0);
+    assert!(count("C_JAL") >= 1 && count("JAL") >= 400, "{}", report["by_instruction"]);
+}

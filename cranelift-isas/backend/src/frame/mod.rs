@@ -192,12 +192,16 @@ impl<'a> Framer<'a> {
 
     /// The registers that are live just before the present position, or just after it.
     fn live_here(&mut self) -> RegSet {
-        let (subtarget, function) = (self.writer.subtarget, &*self.function);
+        let (subtarget, function) = (self.writer.subtarget, &mut *self.function);
         if self.live.is_empty() {
+            // The blocks that are done refer to the checker's notes, as if they were appended already.
+            let own = function.operands.len();
+            function.operands.extend(self.writer.notes.iter().flat_map(|it| &it.operands));
             let liveness = self
                 .liveness
                 .get_or_insert_with(|| Liveness::new(subtarget, function, RegSet::EMPTY));
             self.live = liveness.through(subtarget, function, self.block);
+            function.operands.truncate(own);
         }
         self.live[self.position] | self.live.get(self.position + 1).copied().unwrap_or_default()
     }
@@ -314,8 +318,8 @@ impl<'a> Framer<'a> {
         let Some(index) = self.function.calls[call.index()].symbol else {
             return Destination::Address(self.operand(operands, 0));
         };
-        let colocated = self.function.symbols[index as usize].colocated;
-        let reach = self.writer.subtarget.call_reach(self.writer.options, colocated);
+        let symbol = &self.function.symbols[index as usize];
+        let reach = self.writer.subtarget.call_reach(self.writer.options, symbol);
         Destination::Symbol(Place::Symbol(index), reach)
     }
 

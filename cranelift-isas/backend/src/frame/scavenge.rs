@@ -154,7 +154,7 @@ pub(crate) fn reserve_scratch(
     if lacks_spares && !function.calls.is_empty() {
         // The arguments may leave a call no register that it clobbers anyway.
         let (callee, flow) =
-            (Destination::Symbol(Place::Symbol(0), Reach::Anywhere), Flow::Call(CallId(0)));
+            (Destination::Symbol(Place::Symbol(0), Reach::ANYWHERE), Flow::Call(CallId(0)));
         let unused = (registers.clobbered - fixed - registers.link) & candidates;
         let mut with_unused = scratch | unused;
         writer.set_aside(&mut with_unused, candidates, &mut |it| {

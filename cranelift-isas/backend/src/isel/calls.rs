@@ -160,8 +160,7 @@ impl Selector<'_> {
     /// and the frame phase may find none free.
     fn needs_address(&self, symbol: u32, is_tail: bool) -> bool {
         let (subtarget, glue) = (self.subtarget, &self.machine.glue);
-        let reach =
-            || subtarget.call_reach(self.options, self.function.symbols[symbol as usize].colocated);
+        let reach = || subtarget.call_reach(self.options, &self.function.symbols[symbol as usize]);
         let direct = if is_tail { &glue.jumps } else { &glue.calls };
         !subtarget.has_spare_for_address()
             && sequences::reaching(self.machine, self.options, direct, reach()).is_none()

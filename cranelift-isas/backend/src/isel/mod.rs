@@ -13,6 +13,7 @@ mod counted;
 mod doubles;
 mod flag_setters;
 mod operands;
+mod pace;
 mod primitives;
 mod probe;
 mod stack;
@@ -125,7 +126,7 @@ pub struct Selector<'a> {
     here: ValueUsage,
     location: u32,
     fold_everything: bool,
-    /// An operand that the current attempt may not fold.
+    /// An operand that the current attempt may not fold. The root stands for all of them.
     barred: Value,
     /// The requests that the current attempt was the first to make, with what each replaced.
     asked: Vec<(Value, BankId, bool)>,

@@ -25,6 +25,9 @@ impl Selector<'_> {
             _ if role == Role::TileRoot => false,
             Op::Param | Op::CallResult => false,
             _ if value == self.barred => false,
+            _ if self.barred == self.root && self.root != Value::NONE && role != Role::Part => {
+                false
+            }
             Op::Load(_) => {
                 usage.uses == 1 && usage.epoch + u32::from(node.has_effect()) == self.here.epoch
             }

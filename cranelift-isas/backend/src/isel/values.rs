@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use std::num::NonZeroU8;
 
 /// How deep in a rule's pattern a folded load is looked for.
-const DEEPEST_PATTERN: u8 = 8;
+pub(super) const DEEPEST_PATTERN: u8 = 8;
 
 impl Selector<'_> {
     pub(super) fn home(&self, value: Value) -> BankId {
@@ -139,6 +139,13 @@ impl Selector<'_> {
             self.fold_everything = true;
             return self.attempt(entry, emitted);
         };
+        if self.is_too_slow(emitted) {
+            self.barred = value;
+            return self.attempt(entry, emitted).or_else(|| {
+                self.barred = Value::NONE;
+                self.attempt(entry, emitted)
+            });
+        }
         let Some((constant, rival)) = self.displaced_constant() else { return Some(result) };
         let length = self.body.len();
         self.barred = rival;

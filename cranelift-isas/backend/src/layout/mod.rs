@@ -18,6 +18,9 @@ use crate::frame::Writer;
 use crate::mir::{Block, BlockKind, Function, Handler, Label, Place, Subtarget};
 use crate::{OptLevel, Options, Reason};
 
+/// Of a branch's delay on an exposed pipeline, one cycle in so many is reckoned to stay empty.
+const DELAY_PER_LOST_CYCLE: u8 = 3;
+
 /// Afterwards a block's `next` is the block that follows it, if it has one.
 pub(crate) fn lay_out(
     subtarget: &Subtarget,
@@ -27,16 +30,23 @@ pub(crate) fn lay_out(
     bypass_empty(function);
     place_edges(function);
     match options.opt_level {
-        OptLevel::Speed if subtarget.is_exposed => tails::duplicate(function, None),
+        OptLevel::Speed if subtarget.is_exposed => {
+            let delays = subtarget.machine.isa.instructions.iter().map(|it| it.timing.branch_delay);
+            let delay = delays.max().unwrap_or(0);
+            let penalty = delay / DELAY_PER_LOST_CYCLE;
+            tails::duplicate(function, penalty);
+            // A loop that fits in its branch's delay takes as long in each copy.
+            unroll::unroll(subtarget, penalty, 2 * usize::from(delay), function);
+        }
         OptLevel::Speed => {
             let penalty = subtarget.machine.branch_penalty();
             if penalty > 0 {
                 unlikely::move_aside(function, penalty);
             }
             choose_polarities(subtarget, function);
-            tails::duplicate(function, Some(penalty));
+            tails::duplicate(function, penalty);
             if penalty > 0 {
-                unroll::unroll(subtarget, penalty, function);
+                unroll::unroll(subtarget, penalty, 0, function);
             }
         }
         OptLevel::Size => tails::merge(subtarget, function),

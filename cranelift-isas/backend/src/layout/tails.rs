@@ -13,11 +13,8 @@ const MOST_COPIED_PER_CYCLE: usize = 3;
 const MOST_COMPARED: usize = 24;
 
 /// Replaces a jump by a copy of the code that it leads to, up to a point where that code leaves,
-/// comes back here, or takes a jump or a loop's branch anyway.
-///
-/// `penalty` is that of a taken branch. An exposed pipeline has none: there only one short block is
-/// copied, as jumps to a shared one are what if-conversion looks for.
-pub(super) fn duplicate(function: &mut Function, penalty: Option<u8>) {
+/// comes back here, or takes a jump or a loop's branch anyway. `penalty` is that of a taken branch.
+pub(super) fn duplicate(function: &mut Function, penalty: u8) {
     let positions = function.positions();
     let blocks = &mut function.blocks;
     for position in 0..blocks.len() {
@@ -27,7 +24,7 @@ pub(super) fn duplicate(function: &mut Function, penalty: Option<u8>) {
             continue;
         }
         let first = positions[next.index()] as usize;
-        let in_loop = penalty.filter(|_| blocks[first].loop_depth > 0);
+        let in_loop = (blocks[first].loop_depth > 0).then_some(penalty);
         let mut room = in_loop.map_or(MOST_COPIED, |penalty| {
             2 * MOST_COPIED + MOST_COPIED_PER_CYCLE * usize::from(penalty.min(4))
         });
@@ -64,10 +61,24 @@ pub(super) fn duplicate(function: &mut Function, penalty: Option<u8>) {
 }
 
 /// The number of instructions at the end of `own` that a jump into `other` can stand for.
-fn common_length(subtarget: &Subtarget, scratch: RegSet, own: &[Inst], other: &[Inst]) -> usize {
-    let is_plain = |it: &Inst| it.flow == Flow::Next && it.reference.is_none() && it.trap.is_none();
+fn common_length(
+    subtarget: &Subtarget,
+    function: &Function,
+    own: &[Inst],
+    other: &[Inst],
+) -> usize {
+    let is_plain = |it: &Inst| match it.flow {
+        Flow::Next => it.reference.is_none() && it.trap.is_none(),
+        Flow::Call(call) => {
+            let call = &function.calls[call.index()];
+            let is_whole = it.reference.is_none_or(|it| it.fixup.relocation.is_none());
+            is_whole && !(call.may_throw || call.has_stack_map) && call.returns_to.is_none()
+        }
+        _ => false,
+    };
     let is_same = |&(a, b): &(&Inst, &Inst)| {
-        (a.instruction, a.word, a.frame) == (b.instruction, b.word, b.frame)
+        (a.instruction, a.word, a.frame, a.reference)
+            == (b.instruction, b.word, b.frame, b.reference)
             && is_plain(a)
             && is_plain(b)
     };
@@ -78,7 +89,7 @@ fn common_length(subtarget: &Subtarget, scratch: RegSet, own: &[Inst], other: &[
         live = (live - subtarget.registers.set(subtarget.defs(inst)))
             | subtarget.registers.set(subtarget.uses(inst));
         // Neither flags nor a scratch register, which a far jump takes, may live across a label.
-        if !subtarget.reads_flags(inst) && (live & scratch).is_empty() {
+        if !subtarget.reads_flags(inst) && (live & function.scratch).is_empty() {
             longest = length;
         }
     }
@@ -99,10 +110,7 @@ pub(super) fn merge(subtarget: &Subtarget, function: &mut Function) {
         let Some(next) = blocks[at].next else { continue };
         let rivals = kept.entry(next).or_default();
         let common = |&rival: &usize| {
-            (
-                common_length(subtarget, function.scratch, &blocks[at].insts, &blocks[rival].insts),
-                rival,
-            )
+            (common_length(subtarget, function, &blocks[at].insts, &blocks[rival].insts), rival)
         };
         match rivals.iter().take(MOST_COMPARED).map(common).max().filter(|best| best.0 > 0) {
             Some((length, rival)) => {

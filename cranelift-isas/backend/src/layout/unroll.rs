@@ -11,9 +11,11 @@ const INSTS_PER_CYCLE: usize = 24;
 /// The most instructions in all the copies, whatever the penalty.
 const MOST_INSTS: usize = 64;
 
-pub(super) fn unroll(subtarget: &Subtarget, penalty: u8, function: &mut Function) {
+/// Leaves alone the loops of under `fewest` instructions.
+pub(super) fn unroll(subtarget: &Subtarget, penalty: u8, fewest: usize, function: &mut Function) {
     let budget = (INSTS_PER_CYCLE * usize::from(penalty)).min(MOST_INSTS);
-    let loops = find_loops(subtarget, function, budget / 2);
+    let mut loops = find_loops(subtarget, function, budget / 2);
+    loops.retain(|it| it.insts >= fewest);
     if loops.is_empty() {
         return;
     }

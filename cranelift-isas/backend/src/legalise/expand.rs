@@ -26,6 +26,8 @@ struct State {
     in_loop: bool,
     /// Whether it is needed for more than one node or root.
     is_shared: bool,
+    /// Whether it is needed as anything but the base of addresses.
+    is_operand: bool,
     /// For the base of addresses, whether they have different offsets.
     has_neighbours: bool,
     /// For the base of addresses, one of them.
@@ -72,6 +74,7 @@ pub(crate) fn expand(
         progress: Progress::Unneeded,
         in_loop: false,
         is_shared: false,
+        is_operand: false,
         has_neighbours: false,
         address: Value::NONE,
         new: Value::NONE,
@@ -98,7 +101,8 @@ pub(crate) fn expand(
 
 impl State {
     #[inline]
-    fn need(&mut self, in_loop: bool) {
+    fn need(&mut self, in_loop: bool, is_base: bool) {
+        self.is_operand |= !is_base;
         self.is_shared = self.progress == Progress::Needed;
         self.progress = Progress::Needed;
         self.in_loop |= in_loop;
@@ -110,7 +114,7 @@ impl Legaliser<'_> {
         for &id in cfg.order() {
             let block = &function[id];
             let in_loop = cfg[id].header.is_some() && !block.cold;
-            let mut need = |value: Value| self.states[value.index()].need(in_loop);
+            let mut need = |value: Value| self.states[value.index()].need(in_loop, false);
             block.parameters.iter().for_each(|&value| need(value));
             for &effect in &block.body {
                 need(effect);
@@ -156,7 +160,8 @@ impl Legaliser<'_> {
     /// visits it at once.
     fn mark_inputs(&mut self) {
         let Self { old, legality, states, tiles, is_reordered, .. } = self;
-        let (counts_addresses, mut passed) = (legality.has_indexed_loads(), Vec::new());
+        let (counts_addresses, mut passed) =
+            (legality.has_indexed_loads() || legality.has_scaled_indices(), Vec::new());
         for cursor in (0..states.len()).rev().map(Value::new) {
             let mut next =
                 Some(cursor).filter(|it| states[it.index()].progress == Progress::Needed);
@@ -165,10 +170,12 @@ impl Legaliser<'_> {
                 if !legality.tiles(node.op).is_empty() {
                     tiles.extend(tiles::find(old, legality, value).map(|tile| (value, tile)));
                 }
+                let mut own_base = Value::NONE;
                 if counts_addresses
                     && let Some(address) = node.op.address_operand().map(|it| node.args[it])
                     && let Some((base, _)) = old.as_with_constant(Op::Iadd, address)
                 {
+                    own_base = base;
                     let base = &mut states[base.index()];
                     base.has_neighbours |= base.address != Value::NONE && base.address != address;
                     base.address = address;
@@ -181,7 +188,7 @@ impl Legaliser<'_> {
                     {
                         passed.push(input);
                     }
-                    state.need(in_loop);
+                    state.need(in_loop, input == own_base);
                 });
                 next = passed.pop();
             }
@@ -278,13 +285,27 @@ impl Legaliser<'_> {
         }
     }
 
-    /// The address of the access `op`, as a base and an offset.
-    fn address(&mut self, address: Value, op: Op, ty: Ty) -> (Value, u64) {
+    /// The address of the access `op` of so many `bytes`, as a base and an offset.
+    fn address(&mut self, address: Value, op: Op, ty: Ty, bytes: u8) -> (Value, u64) {
         let Some((base, k)) = self.old.as_with_constant(Op::Iadd, address) else {
             return (self.get(address), 0);
         };
         let (whole, base) = (self.get(address), self.states[base.index()]);
-        let is_alone = self.expander.in_loop && base.address == address && !base.has_neighbours;
+        let is_alone = base.address == address && !base.has_neighbours;
+        if is_alone
+            && !base.is_operand
+            && whole == Value::NONE
+            && let Some(indexed) = self.expander.indexed(base.new, k, bytes)
+        {
+            return (indexed, 0);
+        }
+        if is_alone && !base.is_operand && whole == Value::NONE {
+            let held = if self.legality.holds_offset(op, ty, k) { k } else { 0 };
+            if let Some(sum) = self.expander.scaled_address(base.new, k - held) {
+                return (sum, held);
+            }
+        }
+        let is_alone = is_alone && self.expander.in_loop;
         if whole == Value::NONE && !is_alone || self.legality.holds_offset(op, ty, k) {
             return (base.new, k);
         }
@@ -305,11 +326,11 @@ impl Legaliser<'_> {
             Op::Iconst => return self.expander.constant(ty, imm),
             Op::Param => self.expander.opaque(ty),
             Op::Load(kind) => {
-                let (base, offset) = self.address(x, op, ty);
+                let (base, offset) = self.address(x, op, ty, kind.bytes(ty));
                 self.expander.load(kind, ty, base, offset, imm.into())
             }
             Op::Store(kind) => {
-                let (base, offset) = self.address(y, op, ty);
+                let (base, offset) = self.address(y, op, ty, kind.bytes(ty));
                 self.expander.store(kind, self.get(x), base, offset, imm.into());
                 return Value::NONE;
             }

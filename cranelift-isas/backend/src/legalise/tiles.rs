@@ -2,12 +2,24 @@
 //!
 //! A machine whose only multiplication also adds has a rule for `x + y * z`, and none for `y * z`.
 //! Expanding the product first would hide the sum from that rule. So the tables list such patterns
-//! as tiles, and what matches one is copied as it stands.
+//! as tiles, and what matches one is copied as it stands. Where a tile extends the sign of an operand, a value
+//! that is narrow already will do.
 
 use ccgen_expand::{Expander, Legality};
 use ccgen_ir::{Function, Node, Op, Value};
 use ccgen_tables::{Tile, Tree};
 use smallvec::SmallVec;
+
+/// If `tree` is a sign extension that would leave `value` as it is, and that the program therefore lacks:
+/// its leaf, and the bits that it drops.
+fn implied_extension(function: &Function, tree: &Tree, value: Value) -> Option<(u8, u64)> {
+    let (leaf, bits) = tree.as_sign_extension()?;
+    let raised = function.as_with_constant(Op::Sshr, value).filter(|it| it.1 == bits);
+    let is_spelt = raised
+        .is_some_and(|it| function.as_with_constant(Op::Ishl, it.0).is_some_and(|it| it.1 == bits));
+    let is_narrow = u64::from(function.known[value.index()].signs) > bits;
+    (is_narrow && !is_spelt && function[value].op != Op::Iconst).then_some((leaf, bits))
+}
 
 /// A tile, and the values that its leaves stand for.
 pub(super) struct Match<'a> {
@@ -44,6 +56,9 @@ impl Matcher<'_> {
         let node = &self.function[value];
         node.ty == tree.ty()
             && match tree {
+                _ if let Some((leaf, _)) = implied_extension(self.function, tree, value) => {
+                    self.operands.bind(leaf, value)
+                }
                 Tree::Operand(_, leaf) => self.operands.bind(*leaf, value),
                 Tree::Constant(_, k) => node.op == Op::Iconst && node.imm == *k,
                 Tree::Immediate(_, leaf) => {
@@ -67,7 +82,8 @@ pub(super) fn find<'a>(
     legality.tiles(function[root].op).iter().find_map(|tile| {
         let mut matcher =
             Matcher { function, operands: Bindings::default(), immediates: Bindings::default() };
-        matcher.matches(&tile.tree, root).then_some(())?;
+        let is_spelt = implied_extension(function, &tile.tree, root).is_none();
+        (is_spelt && matcher.matches(&tile.tree, root)).then_some(())?;
         for immediate in &tile.immediates {
             let constant = |&leaf: &u8| Some(function[matcher.immediates.get(leaf)?].imm);
             let constants: SmallVec<[u64; 4]> =
@@ -119,18 +135,28 @@ impl Copier<'_, '_> {
 
     fn operand(&mut self, tree: &Tree, value: Value) -> Value {
         match *tree {
+            _ if let Some((_, bits)) = implied_extension(self.function, tree, value) => {
+                let (ty, narrow) = (tree.ty(), self.expander.register((self.legal)(value)));
+                let count = self.expander.immediate(ty, bits);
+                let raised = self.inner(Node::new(Op::Ishl, ty, &[narrow, count], 0));
+                self.inner(Node::new(Op::Sshr, ty, &[raised, count], 0))
+            }
             Tree::Operand(..) => self.expander.register((self.legal)(value)),
             Tree::Constant(ty, _) | Tree::Immediate(ty, _) => {
                 self.expander.immediate(ty, self.function[value].imm)
             }
             Tree::Operation(..) => {
                 let node = self.with_operands(tree, value);
-                self.inner.iter().find(|it| it.0 == node).map(|it| it.1).unwrap_or_else(|| {
-                    let copy = self.expander.fused(node);
-                    self.inner.push((node, copy));
-                    copy
-                })
+                self.inner(node)
             }
         }
+    }
+
+    fn inner(&mut self, node: Node) -> Value {
+        self.inner.iter().find(|it| it.0 == node).map(|it| it.1).unwrap_or_else(|| {
+            let copy = self.expander.fused(node);
+            self.inner.push((node, copy));
+            copy
+        })
     }
 }

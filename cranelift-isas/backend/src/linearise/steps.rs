@@ -1,11 +1,12 @@
 //! Lets the accesses that follow a pointer's step use its new value, so that one register holds both.
 //!
 //! After `next = p + 4`, an access to `p + 8` becomes one to `next + 4`, and `p` dies at its step.
+//! A 32-bit pointer that cannot wrap is stepped in 64 bits, so that its access can make the step.
 
 use crate::Reason;
 use crate::context::Context;
-use ccgen_ir::{BlockId, Cfg, Function, Node, Op, Role, Value};
-use rustc_hash::FxHashMap;
+use ccgen_ir::{BlockId, Cfg, Function, Node, Op, Role, Ty, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The sum that moves a parameter on.
 #[derive(Clone, Copy)]
@@ -35,10 +36,16 @@ pub(crate) fn follow_steps(
     for id in in_loops().filter(|_| !is_step.is_empty()) {
         let body = &function[id].body;
         let is_access = |&value: &Value| matches!(function[value].op, Op::Load(_) | Op::Store(_));
-        if let Some(first) = body.iter().position(|value| is_step[value.index()])
+        if let Some(first) = body.iter().position(|value| is_step.get(value.index()) == Some(&true))
             && body[first..].iter().any(is_access)
         {
             rebase_accesses(function, id, first, &is_step, context);
+        }
+        if context.options.small_addresses
+            && context.legality.free_extension() == Op::Uextend
+            && context.machine.word == Ty::I64
+        {
+            widen_steps(function, id, &is_step, context);
         }
     }
     Ok(())
@@ -76,6 +83,32 @@ fn rebase_accesses(
                 function.add_node(Node::new(Op::Iadd, ty, &[step.next, offset], 0), location);
             function[id].body.extend([offset, address]);
             function.nodes[value.index()].args[position] = address;
+        }
+        function[id].body.push(value);
+    }
+}
+
+/// Makes each upward step of a pointer that the block has used as an address in the width of addresses.
+fn widen_steps(function: &mut Function, id: BlockId, is_step: &[bool], context: Context) {
+    let (extension, mut used) = (context.legality.free_extension(), FxHashSet::default());
+    for value in std::mem::take(&mut function[id].body) {
+        let (node, location) = (function[value], function.locations[value.index()]);
+        if let Some(address) = node.op.address_operand().map(|it| function[node.args[it]]) {
+            used.extend((address.op == extension).then_some(address.args[0]));
+        } else if is_step.get(value.index()) == Some(&true)
+            && function.role(value) == Role::Instruction
+            && let Some((pointer, distance @ ..0x8000_0000)) =
+                function.as_with_constant(Op::Iadd, value)
+            && used.contains(&pointer)
+            && context.legality.holds_offset(Op::Iadd, Ty::I64, distance)
+        {
+            let mut add = |op, operands: &[Value], imm| {
+                function.add_node(Node::new(op, Ty::I64, operands, imm), location)
+            };
+            let operands = [add(extension, &[pointer], 0), add(Op::Iconst, &[], distance)];
+            let sum = add(Op::Iadd, &operands, 0);
+            function[id].body.extend([operands[0], operands[1], sum]);
+            function.nodes[value.index()] = Node::new(Op::Retype, Ty::I32, &[sum], 0);
         }
         function[id].body.push(value);
     }

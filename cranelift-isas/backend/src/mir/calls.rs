@@ -3,6 +3,7 @@
 use super::Subtarget;
 use super::sequences::{self, Reach};
 use crate::Options;
+use ccgen_ir::Symbol;
 use ccgen_tables::{Link, Sequence};
 
 /// A call that spans this many bytes reaches all of a program that a linker need not help with.
@@ -18,17 +19,26 @@ impl Subtarget {
 
     /// How far a call of a symbol must reach. Where going through a register would take one from the
     /// allocator, the direct call serves for other objects too.
-    pub fn call_reach(&self, options: &Options, colocated: bool) -> Reach {
+    pub fn call_reach(&self, options: &Options, symbol: &Symbol) -> Reach {
         let machine = &self.machine;
         let is_long = || {
-            let call = sequences::reaching(machine, options, &machine.glue.calls, Reach::Near);
+            let call = sequences::reaching(machine, options, &machine.glue.calls, Reach::NEAR);
             call.is_some_and(|it| sequences::span(machine, it) >= PROGRAM_SPAN)
         };
-        match colocated {
-            _ if options.far_calls => Reach::Anywhere,
-            false if self.has_spare_for_address() || !is_long() => Reach::Wide,
-            _ => Reach::Near,
+        let near = options.near_callees.iter().find(|it| it.0 == symbol.name && symbol.offset == 0);
+        match symbol.colocated {
+            _ if options.far_calls => Reach::ANYWHERE,
+            _ if let Some(&(_, distance)) = near => Reach(2 * u64::from(distance)),
+            false if self.has_spare_for_address() || !is_long() => Reach::WIDE,
+            _ => Reach::NEAR,
         }
+    }
+
+    /// How far a callee may be for some call that does not reach all of an object, or 0.
+    pub fn short_call_distance(&self) -> u32 {
+        let (machine, glue) = (&self.machine, &self.machine.glue);
+        let spans = glue.calls.iter().map(|it| sequences::span(machine, it));
+        spans.filter(|&it| it < Reach::NEAR.0).max().unwrap_or(0) as u32 / 2
     }
 
     /// The call that serves as a far jump once the link is saved, if it reaches further than any jump.

@@ -154,6 +154,8 @@ pub(crate) struct Call {
     pub handlers: Vec<Handler>,
     /// Whether it ends its block, as a `try_call` does.
     pub may_throw: bool,
+    /// Whether a collector looks its references up by its return address.
+    pub has_stack_map: bool,
     /// Whether it reports a trap, and so never returns.
     pub is_fatal: bool,
     /// The block that it returns to, if the return address is not simply the call's end.

@@ -7,12 +7,14 @@ use ccgen_tables::{Input, Machine, Sequence, Source, Target};
 
 /// How many bytes a sequence must span to reach a symbol.
 #[derive(Clone, Copy)]
-pub(crate) enum Reach {
+pub(crate) struct Reach(pub u64);
+
+impl Reach {
     /// Within one object.
-    Near = 1 << 20,
+    pub const NEAR: Self = Self(1 << 20);
     /// Within an ordinary program.
-    Wide = 1 << 26,
-    Anywhere = 1 << 30,
+    pub const WIDE: Self = Self(1 << 26);
+    pub const ANYWHERE: Self = Self(1 << 30);
 }
 
 fn target<'a>(machine: &'a Machine, steps: &Sequence) -> Option<&'a Target> {
@@ -49,8 +51,8 @@ pub(crate) fn span(machine: &Machine, steps: &Sequence) -> u64 {
 /// program that straddles two, which is as unlikely as one too large for a call, if they are wide.
 pub(crate) fn is_usable(machine: &Machine, options: &Options, steps: &Sequence) -> bool {
     let is_regional = target(machine, steps).is_some_and(|target| target.region.is_some());
-    let needed = if is_regional { Reach::Wide } else { Reach::Anywhere };
-    is_relative(machine, steps) || !options.pic && span(machine, steps) >= needed as u64
+    let needed = if is_regional { Reach::WIDE } else { Reach::ANYWHERE };
+    is_relative(machine, steps) || !options.pic && span(machine, steps) >= needed.0
 }
 
 /// The first of `sequences` that reaches far enough.
@@ -61,7 +63,7 @@ pub(crate) fn reaching<'a>(
     reach: Reach,
 ) -> Option<&'a Sequence> {
     let mut usable = sequences.iter().filter(|steps| is_usable(machine, options, steps));
-    usable.find(|steps| span(machine, steps) >= reach as u64)
+    usable.find(|steps| span(machine, steps) >= reach.0)
 }
 
 /// The sequence that computes the address of a place.

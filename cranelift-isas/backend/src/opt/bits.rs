@@ -1,6 +1,6 @@
-//! Known bits and demanded bits, across blocks.
+//! Known bits, demanded bits and the sources of parameters, across blocks.
 //!
-//! Both are optimistic dataflow analyses: they start from the best guess, and weaken it until
+//! All are optimistic dataflow analyses: they start from the best guess, and weaken it until
 //! nothing changes. A value that keeps changing is soon given up on, so the work is linear. A node's
 //! operands come before it, so one sweep settles everything but the parameters of loops.
 
@@ -29,6 +29,8 @@ pub(super) struct Demand {
 pub(super) struct BitAnalysis {
     /// For each parameter, its arguments; none if no edge defines it.
     pub arguments: Lists<Value>,
+    /// For each parameter, the one value that all paths bring it, or else itself.
+    pub sources: Vec<Value>,
     pub known: Vec<Known>,
     pub demands: Vec<Demand>,
 }
@@ -66,7 +68,8 @@ impl BitAnalysis {
         }
         parameters.sort_unstable();
         let known = known_bits(function, &arguments, &parameters);
-        let mut analysis = Self { arguments, known, demands };
+        let sources = sources(function, &arguments, &parameters);
+        let mut analysis = Self { arguments, sources, known, demands };
         analysis.spread_demand(function);
         analysis
     }
@@ -84,7 +87,7 @@ impl BitAnalysis {
 
     /// Sweeps backwards. A value that the sweep has passed is visited again at once if it changes.
     fn spread_demand(&mut self, function: &Function) {
-        let Self { arguments, known, demands } = self;
+        let Self { arguments, known, demands, .. } = self;
         let mut passed = Vec::new();
         for cursor in (0..demands.len()).rev() {
             let mut next = Some(cursor).filter(|_| demands[cursor].bits != 0);
@@ -161,6 +164,33 @@ fn operand_demands(function: &Function, known: &[Known], node: &Node, wanted: u6
         Op::Store(kind) => [low_bits(u32::from(kind.bytes(node.ty)) * 8), !0],
         _ => [!0; 2],
     }
+}
+
+/// Finds the parameters that only pass one value on, also round loops and through one another.
+fn sources(function: &Function, arguments: &Lists<Value>, parameters: &[Value]) -> Vec<Value> {
+    let each_itself = || Vec::from_iter((0..function.nodes.len()).map(Value::new));
+    let mut sources = each_itself();
+    // Nothing has reached these yet.
+    let open = parameters.iter().filter(|&&it| function[it].imm != Node::CHECKED);
+    open.for_each(|it| sources[it.index()] = Value::NONE);
+    for _ in 0..MOST_SWEEPS {
+        let mut is_settled = true;
+        for &parameter in parameters {
+            let old = sources[parameter.index()];
+            if old != parameter {
+                let brought = arguments.iter(parameter.index()).map(|arg| sources[arg.index()]);
+                let mut brought = brought.filter(|&it| it != Value::NONE && it != parameter);
+                let first = brought.next().unwrap_or(Value::NONE);
+                let new = if brought.all(|it| it == first) { first } else { parameter };
+                is_settled &= new == old;
+                sources[parameter.index()] = new;
+            }
+        }
+        if is_settled {
+            return sources;
+        }
+    }
+    each_itself()
 }
 
 /// Widening: keeps only the facts that programs mean to hold, alignment and fitting a narrower type.

@@ -3,6 +3,7 @@
 use crate::Reason;
 use crate::context::Context;
 use ccgen_ir::{Block, BlockId, Cfg, Cond, Edge, Exit, Function, Node, Op, Value};
+use rustc_hash::FxHashSet;
 
 /// Gives each loop a preheader, for code to be hoisted to, and each exit with arguments a block of
 /// its own, so that the arguments are not computed in the loop. Loops are entered by edges alone, as
@@ -78,14 +79,35 @@ pub(crate) fn merge_returns(
     Ok(())
 }
 
+/// Has a branch on equality compare its operands in the order in which they are compared for size, so
+/// that the flags of one comparison serve both.
+fn align_comparisons(function: &mut Function, cfg: &Cfg) {
+    // Equality has its earlier operand first.
+    let is_turned = |it: &&Node| matches!(it.op, Op::Icmp(_)) && it.args[0] > it.args[1];
+    let turned: FxHashSet<_> = function.nodes.iter().filter(is_turned).map(|it| it.args).collect();
+    for &id in cfg.order().iter().filter(|_| !turned.is_empty()) {
+        if let Exit::Branch { condition, .. } = function[id].exit
+            && let Node { op: Op::Icmp(Cond::Eq | Cond::Ne), args: [x, y, z], .. } =
+                function[condition]
+            && function[y].op != Op::Iconst
+            && turned.contains(&[y, x, z])
+        {
+            function.nodes[condition.index()].args = [y, x, z];
+        }
+    }
+}
+
 /// Where an edge passes the constant that a value was just found to equal, passes the value, which
 /// may be in the right register already.
 pub(crate) fn pass_tested_values(
     function: &mut Function,
     cfg: &mut Cfg,
-    _: Context,
+    context: Context,
 ) -> Result<(), Reason> {
     cfg.find_loops(function);
+    if !context.machine.peepholes.flag_files.is_empty() {
+        align_comparisons(function, cfg);
+    }
     let Function { nodes, blocks, .. } = function;
     for &id in cfg.order() {
         let Exit::Branch { condition, taken, otherwise } = &mut blocks[id.index()].exit else {

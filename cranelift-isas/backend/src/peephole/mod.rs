@@ -2,7 +2,12 @@
 //!
 //! Jumps are left to emission, which knows their distances.
 
+mod clears;
+mod comparisons;
 mod fuse;
+
+pub(crate) use clears::{drop_needless_clears, merges_load};
+pub(crate) use comparisons::drop_repeated_comparisons;
 
 use crate::mir::{Function, Inst, Operand, Span, Subtarget};
 use crate::{OptLevel, Options};

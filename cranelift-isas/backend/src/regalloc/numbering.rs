@@ -79,6 +79,8 @@ pub(super) struct Numbering {
     pub calls: Vec<(u32, CallId)>,
     /// How often the frame is made, which is on the way out of the early blocks.
     pub prologues: f32,
+    /// Whether bytes are counted, so that all blocks weigh the same.
+    pub is_for_size: bool,
     /// For each loop depth, the number of the run of deeper blocks that each block is in, or 0.
     runs: Vec<Vec<u32>>,
 }
@@ -92,6 +94,7 @@ impl Numbering {
             neighbours: Vec::with_capacity(4 * count),
             calls: Vec::with_capacity(function.calls.len()),
             prologues: 1.0,
+            is_for_size: for_size,
             runs: loop_runs(function, count),
         };
         let positions = function.positions();

@@ -14,6 +14,7 @@ mod frame;
 mod integer;
 mod intrinsic;
 mod limit;
+mod loads;
 mod memory;
 mod prepare;
 mod scalar;
@@ -21,9 +22,9 @@ mod switch;
 mod vector;
 mod wide;
 
-use crate::Reason;
 use crate::context::Context;
 use crate::helpers::Int;
+use crate::{OptLevel, Reason};
 use abi::Layout;
 use ccgen_ir::{
     Block, BlockId, Builder, Exit, Function, Known, Node, Op, Stage, Symbol, Ty, Value,
@@ -81,8 +82,9 @@ struct Translator<'a> {
     blocks: SecondaryMap<clif::Block, Option<BlockId>>,
     /// How often each value is used, once something asks.
     uses: Option<SecondaryMap<clif::Value, u8>>,
+    /// Only while optimising.
+    contents: Option<loads::Contents>,
     current: BlockId,
-
     location: u32,
     frame: Frame,
     /// Where this function leaves the results that no register holds.
@@ -112,7 +114,7 @@ impl Frontend {
         }
     }
 
-    /// Checks a function, runs Cranelift's optimiser, and gives the result as a floating function.
+    /// Checks a function, and gives it as a floating function.
     pub fn translate(
         &self,
         source: &clif::Function,
@@ -146,6 +148,8 @@ impl<'a> Translator<'a> {
             vectors: Vectors::default(),
             blocks: SecondaryMap::with_capacity(source.dfg.num_blocks()),
             uses: None,
+            contents: (context.options.opt_level != OptLevel::None)
+                .then(|| loads::Contents::new(source)),
             current: BlockId(0),
             location: clif::SourceLoc::default().bits(),
             frame: Frame::default(),
@@ -172,12 +176,13 @@ impl<'a> Translator<'a> {
         if self.has_vectors {
             self.survey_vectors(&order);
         }
+        let mut checks_stack_in = None;
         for (position, &block) in order.iter().rev().enumerate() {
             let id = self.block(block);
             if position == 0 {
                 self.lay_out_slots();
                 self.receive_parameters(block);
-                self.check_stack_limit()?;
+                checks_stack_in = self.place_stack_check()?;
                 self.finish(Exit::jump(id, Vec::new()));
             }
             self.current = id;
@@ -188,9 +193,16 @@ impl<'a> Translator<'a> {
                 }
             }
             self.divisors.clear();
+            self.contents.iter_mut().for_each(|it| it.enter(block));
+            if checks_stack_in == Some(block) {
+                self.check_stack_limit()?;
+            }
             for inst in source.layout.block_insts(block) {
                 self.location = source.srcloc(inst).bits();
-                if !(self.has_vectors && self.vector(inst)? || self.scalar(inst)) {
+                if !(self.forwards(inst)
+                    || self.has_vectors && self.vector(inst)?
+                    || self.scalar(inst))
+                {
                     self.instruction(inst, block)?;
                 }
             }

@@ -1,11 +1,13 @@
-//! Checks a function and runs Cranelift's optimiser on it.
+//! Checks a function, and runs Cranelift's optimiser on it if that has something to add.
+//!
+//! Our own passes do as well on scalar code, in less time. They neither simplify vectors nor move loads.
 
 use crate::{OptLevel, Options, Reason};
 use ccgen_ir::Ty;
 use ccgen_tables::Machine;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{Block, Function, Type, types};
+use cranelift_codegen::ir::{Block, Function, MemFlags, Type, types};
 use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_codegen::{CodegenResult, Context, verify_function};
@@ -76,7 +78,9 @@ impl Optimiser {
         options: &Options,
         take: impl FnOnce(&Function) -> Result<T, Reason>,
     ) -> Result<T, Reason> {
-        if options.opt_level == OptLevel::None || options.is_optimised || types.has_odd_vectors {
+        let is_wanted = options.opt_level != OptLevel::None && !options.is_optimised;
+        if !is_wanted || types.has_odd_vectors || !types.has_vectors && !has_movable_loads(function)
+        {
             return take(function);
         }
         thread_local! {
@@ -93,6 +97,12 @@ impl Optimiser {
         });
         take(&optimised?)
     }
+}
+
+fn has_movable_loads(function: &Function) -> bool {
+    let all = &function.dfg.mem_flags;
+    let flags = (0..).map_while(MemFlags::with_number).take_while(|&it| all.is_valid(it));
+    flags.map(|it| all[it]).any(|it| it.can_move())
 }
 
 /// The steps of `Context::optimize`, with a bound on the last.

@@ -238,14 +238,11 @@ impl Builder<'_, '_> {
         {
             let (symbol, addend) = match relocation.target {
                 RelocationTarget::Local(to) => {
-                    let to = start + u64::from(to);
-                    (
-                        *self
-                            .labels
-                            .entry((CODE, to))
-                            .or_insert_with(|| self.object.add_label(CODE, to)),
-                        0,
-                    )
+                    // A label with the mode bits would lie inside an instruction.
+                    let mode = u64::from(to) & self.format.description().mode_bits();
+                    let to = start + u64::from(to) - mode;
+                    let label = self.labels.entry((CODE, to));
+                    (*label.or_insert_with(|| self.object.add_label(CODE, to)), mode as i64)
                 }
                 RelocationTarget::Symbol(_) => {
                     let (item, addend) = self.module.resolve(own, &relocation.target)?;

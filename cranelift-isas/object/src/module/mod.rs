@@ -45,8 +45,21 @@ enum Item {
     Slot(Box<Item>),
 }
 
+/// How far the calls of a function reach.
+#[derive(Clone)]
+enum Calls {
+    /// As the module's options say.
+    Usual,
+    /// The same, but for those of [`Options::near_callees`].
+    Shortened(Vec<(SymbolName, u32)>),
+    Far,
+}
+
+/// A function to compile.
+type Job<'a> = (Item, Source<'a>, Calls);
+
 enum Code<'a> {
-    Compiled { function: Box<CompiledFunction>, source: Source<'a>, far_calls: bool },
+    Compiled { function: Box<CompiledFunction>, source: Source<'a>, calls: Calls },
     Given { bytes: Vec<u8>, alignment: u64, relocations: Vec<ModuleReloc> },
 }
 
@@ -137,7 +150,7 @@ impl<'a> ElfModule<'a> {
     /// Builds and compiles functions on the current Rayon pool. The bytes do not depend on the
     /// number of threads, and each thread holds the IR of one function at a time.
     ///
-    /// `build` is called again for a function whose calls turn out not to reach.
+    /// `build` is called again for a function whose calls turn out not to reach, or for size to be short.
     pub fn define_functions<E: Into<anyhow::Error>>(
         &mut self,
         ids: impl IntoIterator<Item = FuncId>,
@@ -150,8 +163,8 @@ impl<'a> ElfModule<'a> {
             return Err(ModuleError::DuplicateDefinition(self.name(&Item::Function(pair[0]))));
         }
         ids.iter().try_for_each(|&id| self.check_definable(&Item::Function(id)))?;
-        let jobs = ids.into_iter().map(|id| (Item::Function(id), source.clone()));
-        self.compile_all(jobs.collect(), self.options.far_calls)
+        let jobs = ids.into_iter().map(|id| (Item::Function(id), source.clone(), Calls::Usual));
+        self.compile_all(jobs.collect())
     }
 
     /// The code of each function and helper so far, by name. Call [`ElfModule::settle`] first to
@@ -163,15 +176,19 @@ impl<'a> ElfModule<'a> {
         })
     }
 
-    /// Compiles the helpers that are needed, and lengthens the calls that do not reach.
+    /// Compiles the helpers that are needed, and lengthens the calls that do not reach. For size,
+    /// it shortens those that are near.
     pub fn settle(&mut self) -> ModuleResult<()> {
         loop {
             self.add_helpers()?;
-            let jobs = self.out_of_reach()?;
+            let mut jobs = self.out_of_reach()?;
+            if jobs.is_empty() {
+                jobs = self.within_short_reach()?;
+            }
             if jobs.is_empty() {
                 return Ok(());
             }
-            self.compile_all(jobs, true)?;
+            self.compile_all(jobs)?;
         }
     }
 
@@ -186,9 +203,14 @@ impl<'a> ElfModule<'a> {
         Product { backend: self.backend.clone(), object: self.into_object() }
     }
 
-    fn compile_all(&mut self, jobs: Vec<(Item, Source<'a>)>, far_calls: bool) -> ModuleResult<()> {
-        let options = Options { far_calls, ..self.options.clone() };
-        let compile = |(item, source): (Item, Source<'a>)| {
+    fn compile_all(&mut self, jobs: Vec<Job<'a>>) -> ModuleResult<()> {
+        let compile = |(item, source, calls): Job<'a>| {
+            let mut options = self.options.clone();
+            match &calls {
+                Calls::Usual => {}
+                Calls::Shortened(near) => options.near_callees.clone_from(near),
+                Calls::Far => options.far_calls = true,
+            }
             let id = if let Item::Function(id) = item { id } else { FuncId::from_u32(0) };
             let mut function = source(id).map_err(backend_error)?;
             self.name_intrinsics(&mut function);
@@ -206,7 +228,7 @@ impl<'a> ElfModule<'a> {
             });
             let named = |error| ccgen_backend::Error { function: self.name(&item), ..error };
             let function = Box::new(compiled.map_err(|error| backend_error(named(error)))?);
-            Ok((item, Code::Compiled { function, source, far_calls }))
+            Ok((item, Code::Compiled { function, source, calls }))
         };
         // Collecting every result makes the error that is reported the first in order.
         let results: Vec<ModuleResult<_>> = match jobs.len() {
@@ -253,13 +275,14 @@ impl<'a> ElfModule<'a> {
             names.dedup();
             let helpers = names.into_iter().filter_map(Helper::named);
             let missing = helpers.filter(|&helper| !self.code.contains_key(&Item::Helper(helper)));
-            let job =
-                |it: Helper| (Item::Helper(it), Arc::new(move |_| Ok(it.build_on(word))) as Source);
+            let job = |it: Helper| {
+                (Item::Helper(it), Arc::new(move |_| Ok(it.build_on(word))) as Source, Calls::Usual)
+            };
             let jobs: Vec<_> = missing.map(job).collect();
             if jobs.is_empty() {
                 return Ok(());
             }
-            self.compile_all(jobs, self.options.far_calls)?;
+            self.compile_all(jobs)?;
         }
     }
 

@@ -1,11 +1,14 @@
-//! Finding the functions whose short calls do not reach.
+//! Finding the functions whose calls do not reach, and those whose calls could be shorter.
 
-use super::{Code, ElfModule, Item, Source};
+use super::{Calls, Code, ElfModule, Item, Job};
 use crate::Format;
-use ccgen_backend::{Relocation, RelocationKind, RelocationTarget};
+use ccgen_backend::{OptLevel, Relocation, RelocationKind, RelocationTarget};
 use ccgen_model::{Site, mask};
-use cranelift_module::ModuleResult;
+use cranelift_module::{Linkage, ModuleResult};
 use rustc_hash::FxHashMap;
+
+/// What is added to a distance for the length of the call, and for a reach that is longer one way.
+const SLACK: u64 = 16;
 
 /// What a module may assume of the program that it becomes part of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,7 +42,7 @@ impl<'a> ElfModule<'a> {
         (offsets.collect(), end)
     }
 
-    pub(super) fn out_of_reach(&self) -> ModuleResult<Vec<(Item, Source<'a>)>> {
+    pub(super) fn out_of_reach(&self) -> ModuleResult<Vec<Job<'a>>> {
         let format = Format::for_tables(self.backend.tables());
         let isa = format.description();
         let (offsets, size) = self.lay_out();
@@ -71,12 +74,46 @@ impl<'a> ElfModule<'a> {
         };
         let mut jobs = Vec::new();
         for (item, code) in &self.code {
-            let Code::Compiled { function, source, far_calls: false } = code else { continue };
+            let Code::Compiled { function, source, calls } = code else { continue };
+            if self.options.far_calls || matches!(calls, Calls::Far) {
+                continue;
+            }
             for relocation in &function.relocations {
                 if is_short(item, &function.bytes, relocation)? {
-                    jobs.push((item.clone(), source.clone()));
+                    jobs.push((item.clone(), source.clone(), Calls::Far));
                     break;
                 }
+            }
+        }
+        Ok(jobs)
+    }
+
+    /// Shorter calls bring all code closer, so a distance that is measured now holds afterwards.
+    pub(super) fn within_short_reach(&self) -> ModuleResult<Vec<Job<'a>>> {
+        let (most, mut jobs) = (u64::from(self.backend.near_distance()), Vec::new());
+        if self.options.opt_level != OptLevel::Size || most == 0 {
+            return Ok(jobs);
+        }
+        let offsets = self.lay_out().0;
+        for (item, code) in &self.code {
+            let Code::Compiled { function, source, calls: Calls::Usual } = code else { continue };
+            let mut distances = FxHashMap::default();
+            for relocation in &function.relocations {
+                let RelocationTarget::Symbol(symbol) = &relocation.target else { continue };
+                let callee = self.resolve(item, &relocation.target)?.0;
+                if let Some(to) =
+                    offsets.get(&callee).filter(|_| self.linkage(&callee) == Linkage::Local)
+                {
+                    let distance =
+                        to.abs_diff(offsets[item] + u64::from(relocation.offset)) + SLACK;
+                    let longest = distances.entry(&symbol.name).or_insert(distance);
+                    *longest = distance.max(*longest);
+                }
+            }
+            let near = distances.into_iter().filter(|it| it.1 <= most);
+            let near = Vec::from_iter(near.map(|(name, distance)| (name.clone(), distance as u32)));
+            if !near.is_empty() {
+                jobs.push((item.clone(), source.clone(), Calls::Shortened(near)));
             }
         }
         Ok(jobs)

@@ -6,8 +6,8 @@
 use crate::forms::Forms;
 use crate::rule::Rule;
 use ccgen_model::{
-    Action, Arguments, Effect, Expr, FieldValues, InstructionId, Isa, Pseudo, Solver, State, Terms,
-    WithFields,
+    Action, Arguments, Effect, Expr, FieldValues, Instruction, InstructionId, Isa, Pseudo, Solver,
+    State, Terms, WithFields,
 };
 use ccgen_tables::{Form, Source, Step, Transfer, Yield};
 
@@ -98,6 +98,12 @@ pub fn usual_copies(forms: &Forms, rules: &[Rule], mut copies: Vec<Transfer>) ->
             copy.code = best;
         }
     }
+    // Of those that can name two registers, the first is used.
+    copies.sort_by_cached_key(|copy| {
+        let bytes: u8 = copy.code.iter().map(|step| forms.instruction(step.form).bytes).sum();
+        let is_named = matches!(&copy.code[..], [only] if oddness(forms, only) == 0);
+        (copy.code.iter().map(|step| forms.cost(step.form)).sum::<i32>(), bytes, !is_named)
+    });
     copies
 }
 
@@ -121,5 +127,16 @@ pub fn usual_nop(isa: &Isa, found: Option<Form>) -> Option<Form> {
     };
     let named = || isa.pseudos.iter().filter_map(|it| expand(isa, it, &[])).find_map(idle);
     let is_dedicated = |form: &Form| isa[form.instruction].effects.is_empty();
-    found.clone().filter(is_dedicated).or_else(named).or(found)
+    // A system call may have an empty body too, so only its name tells.
+    let is_called_so = |it: &Instruction| {
+        it.name.eq_ignore_ascii_case("nop")
+            && it.effects.is_empty()
+            && it.fields.is_empty()
+            && it.timing.branch_delay == 0
+    };
+    let called_so = || {
+        let instruction = InstructionId::new(isa.instructions.iter().position(is_called_so)?);
+        Some(Form { instruction, yields: Yield::Effect, ..Form::default() })
+    };
+    found.clone().filter(is_dedicated).or_else(named).or_else(called_so).or(found)
 }

@@ -245,7 +245,11 @@ pub fn specialised(forms: &Forms, rule: Rule) -> Vec<Rule> {
         let leaves = rule.pattern.leaves(Op::Immediate);
         let ones_matter =
             rule.pattern.nodes.iter().any(|node| node.op.is_comparison() || node.op == Op::Imul);
-        let values = &[0, u64::MAX, 1][..2 + usize::from(ones_matter)];
+        let mut values = [0, u64::MAX, 1][..2 + usize::from(ones_matter)].to_vec();
+        // A branch on one bit may test the sign.
+        let mask = rule.pattern.nodes.iter().find(|node| node.op == Op::Band);
+        let mask = mask.filter(|_| rule.pattern.top().op == Op::Brif);
+        values.extend(mask.map(|it| 1 << (it.ty.bits() - 1)));
         let pins = leaves.flat_map(|leaf| values.iter().map(move |&value| (leaf as u8, value)));
         let pinned = pins.filter_map(|(leaf, value)| rule.pinned(leaf, value));
         let count = rule.operands.len() as u8;

@@ -241,7 +241,13 @@ pub fn rank(forms: &Forms, mut rules: Vec<Rule>, dialect: Dialect) -> Vec<Rule> 
 /// it. So that pattern must go before any that would need the operation in a register.
 pub fn prioritise(mut rules: Vec<Rule>, coverage: &Coverage) -> Vec<Rule> {
     for rule in &mut rules {
-        rule.rank.uncovered = Reverse(rule.tile().map_or(0, |tile| coverage.uncovered(&tile.tree)));
+        rule.rank.uncovered = Reverse(rule.tile().map_or(0, |tile| {
+            // Programs do not extend factors that are narrow already, and only a tile sees past that.
+            let is_fixed_point = rule.pattern.top().op == Op::Sshr
+                && rule.code.len() == 1
+                && tile.tree.has_narrow_product();
+            coverage.uncovered(&tile.tree).max(is_fixed_point.into())
+        }));
     }
     for rivals in rules.chunk_by_mut(|a, b| group(a) == group(b)) {
         rivals.sort_by_key(|rule| rule.rank);

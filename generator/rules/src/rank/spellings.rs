@@ -6,9 +6,12 @@
 use crate::pattern::{Pattern, is_constant};
 use crate::rule::Rule;
 use ccgen_ir::{Node, Op, Value};
+use ccgen_model::Method;
 
 /// No pattern gets more spellings than this.
 const MOST_SPELLINGS: usize = 24;
+/// The most pairs of limits for which a clamp gets rules of their own.
+const MOST_LIMITS: usize = 64;
 
 fn is_associative(op: Op) -> bool {
     matches!(op, Op::Iadd | Op::Imul | Op::Band | Op::Bor | Op::Bxor)
@@ -41,7 +44,7 @@ fn neighbours(pattern: &Pattern, at: usize) -> Vec<Pattern> {
     let (left, right) = (pattern[x], pattern[y]);
     // Constants have one place, which the simplifier chooses.
     let is_variable = |node: Node| node.operands().all(|a| !is_constant(pattern[a].op));
-    // Cranelift's optimiser takes common factors out.
+    // The compiler that made the program takes common factors out.
     if left.op == right.op
         && distributes(left.op, node.op)
         && is_variable(left)
@@ -99,8 +102,31 @@ fn explore(all: &mut Vec<Rule>, most: usize, wanted: impl Fn(&Pattern, &Pattern)
     }
 }
 
+/// A clamp for each of its settings. Programs have a minimum and a maximum, but the simplifier makes
+/// those of the behaviour's selection only where it knows that the limits are in order.
+fn clamps(rule: &Rule) -> Vec<Rule> {
+    let top = rule.pattern.top();
+    let is_limited = |arm: &Value| matches!(rule.pattern[*arm].op, Op::Smin | Op::Smax);
+    let [constants] = &rule.constants[..] else { return Vec::new() };
+    let (Method::Table(rows), count) = (&constants.encoder.method, constants.leaves.len()) else {
+        return Vec::new();
+    };
+    if top.op != Op::Select
+        || !top.args[1..].iter().any(is_limited)
+        || rows.len() > MOST_LIMITS * (count + 1)
+    {
+        return Vec::new();
+    }
+    let pin =
+        |rule: Rule, &value: &u64| rule.pinned(*rule.constants.first()?.leaves.first()?, value);
+    let each =
+        rows.chunks(count + 1).filter_map(|row| row[..count].iter().try_fold(rule.clone(), pin));
+    each.filter(|it| it.pattern.top().op == Op::Smax && it.pattern.size() == 2).collect()
+}
+
 /// The rule, then its other spellings.
 pub fn spellings(rule: Rule) -> Vec<Rule> {
+    let clamps = clamps(&rule);
     let mut all = vec![rule];
     explore(&mut all, MOST_SPELLINGS, |from, to| to.size() <= from.size());
     // A factored form is the one that programs have, so it gets a full share of its own.
@@ -110,5 +136,6 @@ pub fn spellings(rule: Rule) -> Vec<Rule> {
         explore(&mut more, 2 * MOST_SPELLINGS, |from, to| to.size() == from.size());
         all.extend(more);
     }
+    all.extend(clamps);
     all
 }

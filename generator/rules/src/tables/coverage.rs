@@ -141,6 +141,15 @@ fn shifted_operand(rule: &Rule) -> Option<(Op, Ty, Right)> {
         .then_some((top.op, top.ty, count))
 }
 
+/// The counts of such a rule, if it adds a general register to one of another bank.
+fn scaled_index(rule: &Rule) -> Option<Right> {
+    let [index, base] = rule.operands[..] else { return None };
+    let crosses = rule.code.len() == 1 && index.bank == BankId::GENERAL && base.bank != index.bank;
+    shifted_operand(rule)
+        .filter(|it| crosses && base.bank == rule.bank && it.0 == Op::Iadd)
+        .map(|it| it.2)
+}
+
 pub fn coverage(rules: &[Rule]) -> Coverage {
     let mut seen = FxHashSet::default();
     let shapes = rules.iter().filter_map(shape).filter(|shape| seen.insert(shape.clone()));
@@ -177,6 +186,7 @@ pub fn coverage(rules: &[Rule]) -> Coverage {
         absolute: rules.iter().filter_map(absolute).collect(),
         swaps_halves: singles().any(crate::patterns::swaps_halves),
         masked_rotations: singles().filter_map(masked_rotation).collect(),
+        scaled_indices: rules.iter().filter_map(scaled_index).collect(),
         shifted_operands: singles().filter_map(shifted_operand).collect(),
     }
 }

@@ -8,13 +8,21 @@ use ccgen_tests::repository;
 use rayon::prelude::*;
 use std::process::ExitCode;
 
-const MACHINES: [&str; 6] =
-    ["mips32", "power", "rv32im", "rv32im_zba_zbb_zbs", "rv64im", "rv64im_zba_zbb_zbs"];
+const MACHINES: [&str; 8] = [
+    "armv6m",
+    "a32",
+    "mips32",
+    "power",
+    "rv32im",
+    "rv32im_zba_zbb_zbs",
+    "rv64im",
+    "rv64im_zba_zbb_zbs",
+];
 
 /// Counts the instructions of the integer benchmarks under QEMU, ours and clang's
 #[derive(clap::Args)]
 pub struct Args {
-    /// The machines; `power` is the one in tests/machines
+    /// The machines; `a32` and `power` are those in tests/machines
     #[arg(long, default_values = MACHINES, value_parser = MACHINES)]
     isa: Vec<String>,
     /// Only these benchmarks

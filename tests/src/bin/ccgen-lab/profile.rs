@@ -90,7 +90,7 @@ fn measure(args: &Args, name: &str) -> Result<[Build; 2]> {
     let (level, goal) = if args.size { ("-Os", "size") } else { ("-O3", "speed") };
     let options = [&["--opt", goal][..], if args.checked { &[][..] } else { &FLAT }].concat();
     let wasm = programs::whole_program(name, None, level)?;
-    let has_native = NATIVE_TARGETS.contains(&args.isa.as_str());
+    let has_native = counting::qemu_user(&args.isa).is_ok();
     let target = if has_native { &args.isa } else { NATIVE_TARGETS[0] };
     let counted = |executable: PathBuf| {
         let profile = counting::under_qemu(target, &executable)?;

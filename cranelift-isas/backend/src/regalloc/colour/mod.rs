@@ -28,6 +28,9 @@ const MOST_HINTS: usize = 8;
 /// An interval is not held to fewer registers than this. An operand of a smaller class gets a copy.
 const FEWEST_CHOICES: u32 = 3;
 
+/// Among ranges of fewer points than this, the count of uses matters more than the length.
+const SHORT_RANGE: u32 = 300;
+
 /// A part of a web that stays in one place.
 pub(super) struct Interval {
     pub web: u32,
@@ -96,6 +99,8 @@ struct Colourer<'a> {
     queue: BinaryHeap<(u32, Reverse<u32>)>,
     /// Whether to use the registers in turn, which leaves a scheduler free to reorder.
     spreads: bool,
+    /// Whether the most used values choose first, and so get the registers of the short instructions.
+    by_use: bool,
     /// What it costs to save one more register and restore it, in spills or reloads.
     saving: f32,
 }
@@ -134,6 +139,7 @@ pub(super) fn colour<'a>(
         latest: vec![None; ranges.webs.len()],
         queue: BinaryHeap::with_capacity(ranges.webs.len()),
         spreads: registers.spreads,
+        by_use: numbering.is_for_size && !registers.compact.is_empty(),
         saving: match subtarget.machine.frame.pushes[..] {
             [_, ..] => 0.5,
             // The user of a reload waits for it, where restores overlap.
@@ -287,6 +293,9 @@ impl Colourer<'_> {
         // Within a block, colouring in order of birth wastes no register.
         let priority = match interval.kind {
             Kind::Operand => u32::MAX,
+            _ if self.by_use => {
+                (interval.weight / (length(segments) + SHORT_RANGE) as f32).to_bits()
+            }
             _ if is_local && !interval.has_fixed_operand && !numbering.crosses_call(segments) => {
                 (1 << 30) - first
             }

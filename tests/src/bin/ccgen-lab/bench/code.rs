@@ -12,6 +12,8 @@ use std::fs;
 
 /// The target on which cycles, checked memory and size are measured.
 const SMALL: &str = NATIVE_TARGETS[0];
+/// The same with 16-bit instructions, on which size is measured too.
+const COMPRESSED: &str = "rv32imac";
 /// The length of the README's bar for a ratio of 1.
 const BAR: f64 = 20.0;
 
@@ -21,7 +23,7 @@ enum Measure {
     Flat(&'static str),
     Cycles,
     Checked,
-    Bytes,
+    Bytes(&'static str),
     SameClif(&'static str),
 }
 
@@ -30,7 +32,8 @@ impl Measure {
         let native = NATIVE_TARGETS.map(Self::Flat).into_iter().chain([
             Self::Cycles,
             Self::Checked,
-            Self::Bytes,
+            Self::Bytes(SMALL),
+            Self::Bytes(COMPRESSED),
         ]);
         native.chain(UPSTREAM_TARGETS.map(Self::SameClif))
     }
@@ -41,8 +44,8 @@ impl Measure {
             Self::Flat(it) => (format!("flat {it}"), format!("instructions, flat, {it}"), "-O3"),
             Self::Cycles => ("cycles".into(), format!("cycles, flat, {SMALL}"), "-O3"),
             Self::Checked => ("checked".into(), format!("instructions, checked, {SMALL}"), "-O3"),
-            Self::Bytes => {
-                ("bytes".into(), format!("code bytes at `--opt size`, flat, {SMALL}"), "-Os")
+            Self::Bytes(it) => {
+                (format!("bytes {it}"), format!("code bytes at `--opt size`, flat, {it}"), "-Os")
             }
             Self::SameClif(it) => {
                 let counts = format!("instructions on the same CLIF, {it}");
@@ -68,7 +71,7 @@ impl Measure {
             check("native code", &theirs.output)?;
             check("our code", &ours.output)?;
             anyhow::Ok(match self {
-                Self::Bytes => (ours.code_bytes, theirs.code_bytes),
+                Self::Bytes(_) => (counting::program_bytes(&executable)?, theirs.code_bytes),
                 Self::Cycles => (ours.cycles, theirs.cycles),
                 _ => (ours.instructions, theirs.instructions),
             })
@@ -77,7 +80,9 @@ impl Measure {
             Self::Flat(target) => against_native(target, "-O3", &FLAT)?,
             Self::Cycles => against_native(SMALL, "-O3", &FLAT)?,
             Self::Checked => against_native(SMALL, "-O3", &[])?,
-            Self::Bytes => against_native(SMALL, "-Os", &[&FLAT[..], &["--opt", "size"]].concat())?,
+            Self::Bytes(target) => {
+                against_native(target, "-Os", &[&FLAT[..], &["--opt", "size"]].concat())?
+            }
             Self::SameClif(target) => {
                 let backend = Target::load(target, None)?.backend;
                 if FLOAT_PROGRAMS.contains(&name) && backend.tables().banks.len() == 1 {
@@ -198,10 +203,10 @@ fn headline(integer: &[&Figures]) -> Option<String> {
         &bar(&format!("{SMALL}, flat, in cycles"), Summary::of(Measure::Cycles, integer)?.mean);
     let flat = NATIVE_TARGETS.iter().filter_map(|it| Summary::of(Measure::Flat(it), integer));
     let worst = flat.map(|it| it.worst.0).reduce(f64::max)?;
-    let (count, bytes) = (integer.len(), Summary::of(Measure::Bytes, integer)?.mean);
+    let (count, bytes) = (integer.len(), Summary::of(Measure::Bytes(SMALL), integer)?.mean);
     Some(format!(
         "```text\n{chart}```\n\nEach is a geometric mean of {count} integer programs; the worst flat \
-         one takes {worst:.2}. On {SMALL}, code is {bytes:.2} times the size of `-Os`.\n"
+         one takes {worst:.2}. On {SMALL}, code is {bytes:.2} times the size of `-Os`, start-up apart.\n"
     ))
 }
 

@@ -5,11 +5,14 @@
 //! argument and needless extensions go on the way. Branches that are thereby decided become jumps;
 //! only that can expose more, so only then is there another round.
 
+mod idioms;
+
 use super::bits::BitAnalysis;
 use crate::Reason;
 use crate::context::Context;
 use ccgen_expand::Legality;
 use ccgen_ir::{BlockId, Builder, Cfg, Exit, Function, LoadKind, Node, Op, StoreKind, Ty, Value};
+use idioms::Idioms;
 use rustc_hash::FxHashMap;
 
 const MOST_ROUNDS: usize = 3;
@@ -19,9 +22,10 @@ pub(crate) fn simplify(
     cfg: &mut Cfg,
     context: Context,
 ) -> Result<(), Reason> {
+    let idioms = Idioms::of(context);
     for _ in 0..MOST_ROUNDS {
         cfg.find_dominators(function);
-        rebuild(function, cfg, context.legality);
+        rebuild(function, cfg, context.legality, idioms.as_ref());
         let is_folded = fold_branches(function, cfg);
         if is_folded {
             cfg.invalidate();
@@ -56,17 +60,19 @@ struct Rebuilder<'a> {
     new: Builder,
     analysis: &'a BitAnalysis,
     legality: &'a Legality,
+    idioms: Option<&'a Idioms<'a>>,
     fates: Vec<Fate>,
     extending: FxHashMap<Value, ExtendingLoad>,
 }
 
-fn rebuild(function: &mut Function, cfg: &Cfg, legality: &Legality) {
+fn rebuild(function: &mut Function, cfg: &Cfg, legality: &Legality, idioms: Option<&Idioms>) {
     let (count, analysis) = (function.nodes.len(), BitAnalysis::new(function, cfg));
     let mut rebuilder = Rebuilder {
         old: function,
         new: Builder::for_program(count + count / 8),
         analysis: &analysis,
         legality,
+        idioms,
         fates: vec![Fate { new: Value::NONE, stays: false, in_address: false }; count],
         extending: FxHashMap::default(),
     };
@@ -160,7 +166,10 @@ impl Rebuilder<'_> {
             _ if node.args[0] == Value::NONE => self.new.exact_knowing(node, self.old.known[index]),
             _ => match self.without_needless_bits(&node, self.analysis.demands[index].bits) {
                 Some(simpler) => simpler,
-                None => self.new.simplified(node),
+                None => {
+                    let plain = self.new.simplified(node);
+                    self.idioms.and_then(|it| it.recognise(&mut self.new, plain)).unwrap_or(plain)
+                }
             },
         };
         let is_own = new.index() >= first_new && self.is_single(value) && self.may_dissolve(value);
@@ -189,15 +198,12 @@ impl Rebuilder<'_> {
 
     fn parameter(&mut self, value: Value) -> Value {
         let (node, analysis) = (self.old[value], self.analysis);
-        let mut others = analysis.arguments.iter(value.index()).filter(|&arg| arg != value);
-        let first = others.next();
-        if let Some(k) = first.and(analysis.known[value.index()].value(node.ty)) {
+        let has_arguments = !analysis.arguments.is_empty(value.index());
+        if let Some(k) = analysis.known[value.index()].value(node.ty).filter(|_| has_arguments) {
             return self.new.constant(node.ty, k);
         }
-        if let Some(only) = first.filter(|&it| it < value && others.all(|other| other == it))
-            && node.imm != Node::CHECKED
-        {
-            return self.fates[only.index()].new;
+        if let Some(source) = Some(analysis.sources[value.index()]).filter(|&it| it < value) {
+            return self.fates[source.index()].new;
         }
         self.fates[value.index()].stays = true;
         self.new.unique_knowing(node, analysis.lasting(value, node.ty))

@@ -1,13 +1,16 @@
 //! Integer instructions.
 
+mod division;
+mod reciprocal;
+
 use super::{Parts, Translator};
 use crate::Reason;
 use crate::helpers::{Helper, Int};
 use ccgen_expand::Action;
 use ccgen_ir::Op::{self, *};
-use ccgen_ir::{Cond, Node, Ty, Value};
+use ccgen_ir::{Cond, Ty, Value};
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{self as clif, Opcode, TrapCode, Type, types};
+use cranelift_codegen::ir::{self as clif, Opcode, Type, types};
 use smallvec::smallvec;
 
 impl Translator<'_> {
@@ -130,52 +133,6 @@ impl Translator<'_> {
         let (x, y) = (self.extended(ty, x, signed), self.extended(ty, y, signed));
         let product = self.op(Imul, x[0], y[0]);
         smallvec![self.with(if signed { Sshr } else { Ushr }, product, ty.bits().into())]
-    }
-
-    fn equals(&mut self, ty: Type, x: &[Value], k: u128) -> Value {
-        let k = self.constant(ty, k);
-        self.compare(IntCC::Equal, ty, x, &k)
-    }
-
-    /// Traps where a division must, and gives a divisor that meets the operation's precondition.
-    fn checked_divisor(&mut self, op: Op, ty: Type, x: &[Value], y: &[Value]) -> Parts {
-        let is_zero = self.equals(ty, y, 0);
-        self.trap_if(is_zero, TrapCode::INTEGER_DIVISION_BY_ZERO);
-        let signed = matches!(op, Sdiv | Srem);
-        let is_minus_one = if signed { self.equals(ty, y, !0) } else { self.number(Ty::I32, 0) };
-        if [is_zero, is_minus_one].iter().all(|&test| self.as_number(test) == Some(0)) {
-            return Parts::from_slice(y);
-        }
-        self.rarely(is_minus_one, y, Node::CHECKED, |this| {
-            if op != Sdiv {
-                return this.constant(if ty.bits() < 32 { types::I32 } else { ty }, 1);
-            }
-            let is_least = this.equals(ty, x, 1 << (ty.bits() - 1));
-            this.trap_if(is_least, TrapCode::INTEGER_OVERFLOW);
-            Parts::from_slice(y)
-        })
-    }
-
-    fn divide(&mut self, op: Op, ty: Type, args: &[clif::Value]) -> Result<Parts, Reason> {
-        let signed = matches!(op, Sdiv | Srem);
-        let [x, y] = [0, 1].map(|n| self.extended(ty, &self.get(args[n]), signed));
-        // The checks of a quotient cover the remainder's, which can then share its division.
-        let key = (signed, args[0], args[1]);
-        let y = match self.divisors.get(&key) {
-            Some(checked) => checked.clone(),
-            None => self.checked_divisor(op, ty, &x, &y),
-        };
-        if op != Srem {
-            self.divisors.insert(key, y.clone());
-        }
-        let helper = match op {
-            _ if x.len() == 1 => return Ok(smallvec![self.op(op, x[0], y[0])]),
-            Udiv => Helper::Udiv,
-            Sdiv => Helper::Sdiv,
-            Urem => Helper::Urem,
-            _ => Helper::Srem,
-        };
-        self.call_helper(helper(Int::holding(ty.bits())), &[x, y])
     }
 
     pub(super) fn shift(&mut self, op: Op, ty: Type, x: &[Value], count: Value) -> Parts {
