@@ -243,12 +243,12 @@ fn target_flags(target: Option<&str>) -> Result<&'static str> {
         // Debian's libgcc, which has the wide divisions, links only with this float convention.
         Some("mips32") => "--target=mips-unknown-elf -march=mips32r2 -mfpxx -mno-abicalls -G0",
         Some("power") => "--target=powerpc-unknown-elf -fno-pic",
-        // With these triples, clang calls `memcpy` by that name.
+        // With these triples clang calls `memcpy` by that name, and also a `bcmp` that the runtime lacks.
         Some("armv6m") => {
-            "--target=thumbv6m-linux-gnueabi -mfloat-abi=soft -fno-pic -fomit-frame-pointer"
+            "--target=thumbv6m-linux-gnueabi -mfloat-abi=soft -fno-pic -fomit-frame-pointer -fno-builtin-bcmp"
         }
         Some("a32") => {
-            "--target=armv7-linux-gnueabi -mcpu=cortex-a7 -mfloat-abi=soft -fno-pic -fomit-frame-pointer"
+            "--target=armv7-linux-gnueabi -mcpu=cortex-a7 -mfloat-abi=soft -fno-pic -fomit-frame-pointer -fno-builtin-bcmp"
         }
         Some(other) => bail!("clang cannot compile for {other}"),
     })
