@@ -86,6 +86,12 @@ pub(crate) fn high_product_by_other_sign(e: &mut Expander, s: Site) -> Value {
 }
 
 pub(crate) fn remainder_by_quotient(e: &mut Expander, s: Site) -> Value {
+    // A quotient that would come from the signed one needs no correction: what that leaves does.
+    if s.op == Urem && !e.legality.covers(Udiv, s.ty) && e.legality.covers(Sdiv, s.ty) {
+        let rest = estimated_quotient(e, s).1;
+        let less = e.binary(Isub, rest, s.y);
+        return e.select(Icmp(Cond::Uge), rest, s.y, less, rest);
+    }
     let quotient = e.binary(if s.op == Urem { Udiv } else { Sdiv }, s.x, s.y);
     let product = e.binary(Imul, quotient, s.y);
     e.binary(Isub, s.x, product)
@@ -104,14 +110,19 @@ pub(crate) fn quotient_by_unsigned(e: &mut Expander, s: Site) -> Value {
     with_sign(e, quotient, sign)
 }
 
-/// Half the dividend has no sign, and twice its quotient is at most one short.
-pub(crate) fn quotient_by_signed(e: &mut Expander, s: Site) -> Value {
+/// An unsigned quotient that is at most one short, and what it leaves. It is twice that of half the
+/// dividend, which has no sign.
+fn estimated_quotient(e: &mut Expander, s: Site) -> (Value, Value) {
     let (half, zero) = (e.with(Ushr, s.x, 1), e.constant(s.ty, 0));
     let halved = e.binary(Sdiv, half, s.y);
     let doubled = e.with(Ishl, halved, 1);
     let estimate = e.select(Icmp(Cond::Slt), s.y, zero, zero, doubled);
     let product = e.binary(Imul, estimate, s.y);
-    let rest = e.binary(Isub, s.x, product);
+    (estimate, e.binary(Isub, s.x, product))
+}
+
+pub(crate) fn quotient_by_signed(e: &mut Expander, s: Site) -> Value {
+    let (estimate, rest) = estimated_quotient(e, s);
     let short = e.binary(Icmp(Cond::Uge), rest, s.y);
     let short = e.resize(short, s.ty, Uextend);
     e.binary(Iadd, estimate, short)
