@@ -50,7 +50,7 @@ pub(crate) const EVERY_PHASE: &str = "all";
 pub enum Opt {
     /// Code that follows the input
     None,
-    /// Few executed instructions
+    /// Few cycles
     #[default]
     Speed,
     /// Few bytes

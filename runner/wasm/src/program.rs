@@ -58,7 +58,8 @@ impl<'a> Program<'a> {
         matches!(self.plan.layout.pinned, Some(Pinned::Memory | Pinned::State))
     }
 
-    /// Whether the code uses a 32-bit value as an address only if that is below 2^31.
+    /// Whether the code uses a 32-bit value as an address only if that is below 2^31. Memory ends below
+    /// that, and only code for 64-bit pointers extends such values.
     pub fn has_small_addresses(&self) -> bool {
         self.plan.options.target.is_wide()
     }

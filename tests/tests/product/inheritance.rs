@@ -140,3 +140,14 @@ fn nothing_is_inherited_from_a_base_that_the_import_changes() {
     let checked = folder.ccgen("check --isa mine.vadl").finish();
     assert!(checked.stderr.contains("`my.isle` is not inherited, as `ADD` does"), "{checked:?}");
 }
+
+#[test]
+fn an_extension_keeps_a_name_that_a_built_in_pseudo_instruction_took_later() {
+    let description = r#"import aarch64::{AArch64}
+        instruction set architecture Own extending AArch64 = {
+          pseudo instruction MOV_RX (to : Index) = { ORR_X{rd = to, rn = 31, rm = 31} }
+          assembly MOV_RX = ("clear ", decimal(to)) }"#;
+    let folder = Folder::with(&[("own.vadl", description), ("a.s", "clear 3\n")]);
+    folder.ccgen("asm --isa own.vadl a.s -o a.o").succeeds();
+    assert!(folder.read("a.o").windows(4).any(|it| it == 0xaa1f_03e3u32.to_le_bytes()));
+}

@@ -36,8 +36,7 @@ impl Subtarget {
 
     /// How far a callee may be for some call that does not reach all of an object, or 0.
     pub fn short_call_distance(&self) -> u32 {
-        let (machine, glue) = (&self.machine, &self.machine.glue);
-        let spans = glue.calls.iter().map(|it| sequences::span(machine, it));
+        let spans = self.machine.glue.calls.iter().map(|it| sequences::span(&self.machine, it));
         spans.filter(|&it| it < Reach::NEAR.0).max().unwrap_or(0) as u32 / 2
     }
 
