@@ -11,12 +11,13 @@ use crate::{Error, MemoryMode, ValueType};
 use cranelift_codegen::ir::{AbiParam, ExtFuncData, ExternalName, InstBuilder, Signature, Value};
 use cranelift_codegen::isa::CallConv;
 use std::fmt::Debug;
+use std::panic::RefUnwindSafe;
 
 /// The module from which intrinsics are imported.
 pub const INTRINSIC_MODULE: &str = "ccgen:isa";
 
 /// The intrinsics of a machine.
-pub trait Intrinsics: Debug + Send + Sync {
+pub trait Intrinsics: Debug + Send + Sync + RefUnwindSafe {
     /// The one with this name, or why there is none.
     fn find(&self, name: &str) -> Result<Intrinsic, String>;
 }

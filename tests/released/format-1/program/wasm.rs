@@ -96,3 +96,11 @@ fn questions_and_errors() {
     assert_eq!(invoke(&wasm, "next"), Ok(ty.results));
     assert_eq!((invoke(&wasm, "none"), invoke(b"text", "next")), (Err("entry"), Err("invalid")));
 }
+
+#[test]
+fn a_program_may_cross_catch_unwind() {
+    fn is_unwind_safe<T: std::panic::UnwindSafe + std::panic::RefUnwindSafe>(_: &T) {}
+    let program = Program::new(b"\0asm\x01\0\0\0", Options::new(Target::new(types::I32))).unwrap();
+    is_unwind_safe(&program);
+    assert!(std::panic::catch_unwind(|| program.imports().is_empty()).unwrap());
+}
