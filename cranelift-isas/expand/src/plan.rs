@@ -18,7 +18,7 @@ const HELPER: u32 = 1 << 20;
 pub fn plan(machine: &Machine, inexact_floats: bool) -> Plan {
     let mut legality = Legality::with_plan(machine, &Plan { inexact_floats, ..Plan::default() });
     let low_parts =
-        Ty::SCALARS.into_iter().flat_map(|ty| constant::low_parts(&legality, ty)).collect();
+        machine.word.scalars().flat_map(|ty| constant::low_parts(&legality, ty)).collect();
     let mut wanted = operations(machine);
     wanted.retain(|&(operation, constant)| legality.native_cost(operation, constant).is_none());
 

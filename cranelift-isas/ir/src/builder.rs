@@ -87,7 +87,7 @@ impl Builder {
 
     /// `op` of two values, with the type of the first.
     pub fn binary(&mut self, op: Op, left: Value, right: Value) -> Value {
-        let ty = if op.is_comparison() { Ty::I32 } else { self[left].ty };
+        let ty = if op.is_comparison() { self[left].ty.narrowest() } else { self[left].ty };
         self.node(op, ty, &[left, right], 0)
     }
 

@@ -94,13 +94,13 @@ impl Op {
 
 impl Ty {
     /// The scalar types.
-    pub const SCALARS: [Self; 2] = [Self::I32, Self::I64];
+    pub const SCALARS: [Self; 3] = [Self::I16, Self::I32, Self::I64];
     /// The most types that one machine has.
     pub const COUNT: usize = 3;
 
     /// A number below [`Ty::COUNT`], which differs for the types of one machine.
     #[inline]
     pub fn index(self) -> usize {
-        (self as usize).min(2)
+        (self as usize).saturating_sub(1).min(2)
     }
 }

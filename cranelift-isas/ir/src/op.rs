@@ -4,12 +4,14 @@ use crate::{Lane, LaneOp};
 use serde::{Deserialize, Serialize};
 
 /// The width of a value. A float is its bits; `I64` exists on 64-bit machines, and in float
-/// registers of that width. A machine has at most one of the `V` types, which is that of a whole vector register.
+/// registers of that width. A machine with `I16` has no other type. Any other has at most one of the
+/// `V` types, which is that of a whole vector register.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
 #[allow(missing_docs)]
 pub enum Ty {
+    I16,
     #[default]
     I32,
     I64,
@@ -29,17 +31,28 @@ impl Ty {
         Self::SCALARS.into_iter().chain(Self::VECTORS).find(|ty| format!("{ty:?}") == name)
     }
 
+    /// The narrowest type of a machine that has this one. It is that of a comparison's result.
+    #[inline]
+    pub fn narrowest(self) -> Self {
+        self.min(Self::I32)
+    }
+
+    /// The scalar types of a machine whose widest is this one.
+    pub fn scalars(self) -> impl DoubleEndedIterator<Item = Self> + Clone {
+        Self::SCALARS.into_iter().filter(move |ty| (self.narrowest()..=self).contains(ty))
+    }
+
     /// The width of a scalar in bits. Masks of bits, such as [`Known`](crate::Known)'s, have 64 for
     /// a vector too, and say the same of all its bits.
     #[inline]
     pub fn bits(self) -> u8 {
-        if self == Self::I32 { 32 } else { 64 }
+        16 << (self as u8).min(2)
     }
 
     /// The size in bytes.
     #[inline]
     pub fn bytes(self) -> u8 {
-        [4, 8, 8, 16, 32, 64, 128][self as usize]
+        [2, 4, 8, 8, 16, 32, 64, 128][self as usize]
     }
 
     /// Whether it is the type of a vector register.
@@ -58,6 +71,7 @@ impl Ty {
     #[inline]
     pub fn signed(self, value: u64) -> i64 {
         match self {
+            Self::I16 => (value as i16).into(),
             Self::I32 => (value as i32).into(),
             _ => value as i64,
         }
@@ -216,9 +230,9 @@ pub enum Op {
     LowHalf,
     /// The high `I32` of such an `I64`.
     HighHalf,
-    /// An `I32` that is 0 or 1, from operands of either type.
+    /// 0 or 1 in the [narrowest](Ty::narrowest) type, from operands of any.
     Icmp(Cond),
-    /// An `I32` that is 0 or 1, from operands of either type.
+    /// 0 or 1 in the [narrowest](Ty::narrowest) type, from operands of any.
     Fcmp(FloatCond),
     /// The first operand is always an `Icmp` or an `Fcmp`.
     Select,

@@ -358,7 +358,7 @@ impl Builder {
 
     fn comparison(&mut self, cond: Cond, x: Value, y: Value) -> Option<Value> {
         if let Some(holds) = self.settled(cond, x, y) {
-            return Some(self.constant(Ty::I32, holds.into()));
+            return Some(self.constant(self[x].ty.narrowest(), holds.into()));
         }
         if let Some(k) = self.as_constant(x) {
             // The greatest constant settles the comparison, so this cannot wrap.
@@ -415,7 +415,7 @@ impl Builder {
         }
         if let (Some(a @ 0..=1), Some(0..=1)) = (self.as_constant(yes), self.as_constant(no)) {
             let bit = self.with_constant(Bxor, test, a ^ 1);
-            return Some(if ty == Ty::I32 { bit } else { self.node(Uextend, ty, &[bit], 0) });
+            return Some(if ty <= Ty::I32 { bit } else { self.node(Uextend, ty, &[bit], 0) });
         }
         let Node { op: Icmp(cond), args: [x, y, _], .. } = self[test] else { return None };
         let (least, most, below, above) = match cond {

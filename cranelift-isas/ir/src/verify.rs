@@ -252,7 +252,7 @@ impl Function {
             Uextend | Sextend | Fpromote => of(0) < node.ty,
             Ireduce | Retype | Fdemote | LowHalf | HighHalf => of(0) > node.ty,
             Iconcat => (of(0), of(1), node.ty) == (Ty::I32, Ty::I32, Ty::I64),
-            Icmp(_) | Fcmp(_) => node.ty == Ty::I32 && of(0) == of(1),
+            Icmp(_) | Fcmp(_) => node.ty == of(0).narrowest() && of(0) == of(1),
             Select => function[node.args[0]].op.is_comparison() && all_from(1),
             Store(_) | AtomicStore(_) => of(0) == node.ty,
             AtomicRmw(..) | AtomicCas(_) | ExclusiveCas => all_from(1),

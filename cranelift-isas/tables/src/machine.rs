@@ -353,7 +353,7 @@ pub struct Coverage {
 pub struct Shape {
     /// The operation.
     pub op: Op,
-    /// The type of the node; `I32` for `Brif`.
+    /// The type of the node; the narrowest for `Brif`.
     pub ty: Ty,
     /// The type of its first operand, or of the comparison's; else the node's own.
     pub operand_ty: Ty,

@@ -23,7 +23,7 @@ pub struct Plan {
 pub struct Operation {
     /// The operation.
     pub op: Op,
-    /// The type of the node; `I32` for `Brif`.
+    /// The type of the node; the narrowest for `Brif`.
     pub ty: Ty,
     /// The type of its first operand, or of the comparison's.
     pub operand_ty: Ty,
@@ -41,7 +41,7 @@ impl Operation {
     /// A branch on a comparison.
     #[inline]
     pub fn branch(on: Op, operand_ty: Ty) -> Self {
-        Self { op: Op::Brif, ty: Ty::I32, operand_ty, on: Some(on) }
+        Self { op: Op::Brif, ty: operand_ty.narrowest(), operand_ty, on: Some(on) }
     }
 }
 

@@ -47,7 +47,7 @@ pub(crate) fn add_tiles(
         let term = names.term(rule.root_term);
         let is_entry = entries.iter().any(|entry| entry == term);
         // A rule that leaves a type open is read once for each.
-        for ty in Ty::SCALARS.into_iter().filter(|&ty| ty <= machine.word) {
+        for ty in machine.word.scalars() {
             let reading = Reader::new(&names, machine, ty).rule(rule);
             let top = reading.trees.first().and_then(top_of);
             if rule.pos.file == HAND_WRITTEN {

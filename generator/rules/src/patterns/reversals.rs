@@ -109,7 +109,7 @@ pub fn match_reversals(forms: &Forms) -> Vec<Rule> {
             && forms.is_usable(id)
             && !forms.instruction(id).traits.atomic
     };
-    let types = || Ty::SCALARS.into_iter().filter(|&ty| ty <= forms.datapath.word);
+    let types = || forms.datapath.word.scalars();
     let proposals = forms
         .ids()
         .filter(is_plain)

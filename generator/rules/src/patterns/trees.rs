@@ -175,7 +175,7 @@ pub fn translations(forms: &Forms, id: FormId, behaviour: &Behaviour) -> Vec<Rul
     let (datapath, mut ways) = (&forms.datapath, ways.to_vec());
     if forms.operands(id).any(|it| forms.bank(it) == datapath.float_bank) {
         ways.extend((datapath.widest() > datapath.word).then_some((Ty::I64, View::Natural)));
-        let types = Ty::SCALARS.into_iter().filter(|&ty| ty <= datapath.widest());
+        let types = datapath.widest().scalars();
         ways.extend(types.filter(|_| datapath.float_box.is_some()).map(|ty| (ty, View::Boxed)));
     }
     let mut rules: Vec<Rule> = Vec::new();
