@@ -1,7 +1,7 @@
 //! The description that a new user starts from.
 
-/// A small, commented description of a 32- or 64-bit machine. Whatever of `name` cannot be part of
-/// a VADL name is dropped.
+/// A small, commented description of an 8-, 16-, 32- or 64-bit machine. Whatever of `name` cannot be
+/// part of a VADL name is dropped.
 pub fn template(name: &str, bits: u8, big_endian: bool) -> String {
     let mut name: String =
         name.chars().filter(|&c| c.is_ascii_alphanumeric() || c == '_').collect();
@@ -9,10 +9,15 @@ pub fn template(name: &str, bits: u8, big_endian: bool) -> String {
         name.insert_str(0, "Machine");
     }
     name[..1].make_ascii_uppercase();
-    let lines = include_str!("template.vadl").split_inclusive('\n');
-    let kept = lines.filter_map(|line| match line.strip_prefix("@64@") {
-        Some(rest) => (bits == 64).then_some(rest),
-        None => Some(line),
+    let text = match bits {
+        8 => include_str!("template8.vadl"),
+        16 => include_str!("template16.vadl"),
+        _ => include_str!("template.vadl"),
+    };
+    let marks = [("@64@", bits == 64), ("@big@", big_endian), ("@little@", !big_endian)];
+    let kept = text.split_inclusive('\n').filter_map(|line| {
+        let marked = marks.iter().find_map(|it| Some((line.strip_prefix(it.0)?, it.1)));
+        marked.map_or(Some(line), |(rest, is_wanted)| is_wanted.then_some(rest))
     });
     kept.collect::<String>()
         .replace("@BITS@", &bits.to_string())

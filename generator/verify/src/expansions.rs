@@ -59,7 +59,7 @@ pub fn groups(machine: &Machine) -> Vec<Group> {
             Vec::from_iter(all.iter().map(|&k| Request { constant: Some(k), ..request }))
         };
         let mut exact: Vec<Request> =
-            comparisons().map(|on| Request { on, ty: Ty::I32, ..plain(Op::Brif) }).collect();
+            comparisons().map(|on| Request { on, ty: ty.narrowest(), ..plain(Op::Brif) }).collect();
         for &from in meaning::types(machine) {
             exact.extend(comparisons().map(|on| Request { on, from, ..plain(Op::Select) }));
         }
@@ -79,7 +79,7 @@ pub fn groups(machine: &Machine) -> Vec<Group> {
                         ..plain(op)
                     }));
                 }
-                Op::Icmp(_) => exact.push(Request { ty: Ty::I32, ..plain(op) }),
+                Op::Icmp(_) => exact.push(Request { ty: ty.narrowest(), ..plain(op) }),
                 Op::Iconst | Op::Select | Op::Retype => {}
                 _ if op.is_pure() => {
                     exact.extend(
@@ -241,7 +241,8 @@ impl Reading<'_, '_> {
             );
         }
         self.claim.assumptions.push(meaning::precondition(terms, op, operands, machine));
-        let holds = on.and_then(|on| meaning::value(terms, on, Ty::I32, &[x, y], machine));
+        let holds =
+            on.and_then(|on| meaning::value(terms, on, machine.word.narrowest(), &[x, y], machine));
         let result = match (op, holds) {
             (Op::Iconst, _) => Some(y),
             (Op::Select, Some(holds)) => meaning::value(terms, op, ty, &[holds, yes, no], machine),

@@ -47,7 +47,11 @@ fn float_types(machine: &Machine) -> &'static [Ty] {
 
 /// The types of a machine's integers.
 pub fn types(machine: &Machine) -> &'static [Ty] {
-    if machine.word == Ty::I64 { &[Ty::I32, Ty::I64] } else { &[Ty::I32] }
+    match machine.word {
+        Ty::I16 => &[Ty::I16],
+        Ty::I32 => &[Ty::I32],
+        _ => &[Ty::I32, Ty::I64],
+    }
 }
 
 pub fn is_float(op: Op) -> bool {
@@ -57,7 +61,7 @@ pub fn is_float(op: Op) -> bool {
 /// The lists of operand types with which an operation gives `ty`.
 pub fn signatures(op: Op, ty: Ty, machine: &Machine) -> Vec<Vec<Ty>> {
     use Op::*;
-    let word = machine.word;
+    let (word, least) = (machine.word, machine.word.narrowest());
     let sources = if op.reads_floats() { float_types(machine) } else { types(machine) };
     let for_each_type = |count: usize| sources.iter().map(|&from| vec![from; count]).collect();
     vec![match (op, ty) {
@@ -79,10 +83,12 @@ pub fn signatures(op: Op, ty: Ty, machine: &Machine) -> Vec<Vec<Ty>> {
         (Load(LoadKind::Full), _) => vec![word],
         (Store(StoreKind::Full), _) => vec![ty, word],
         _ if ty.is_vector() => return vec![],
-        (Iconst, _) | (Fence, Ty::I32) => vec![],
+        (Iconst, _) => vec![],
+        (Fence, _) if ty == least => vec![],
+        _ if word == Ty::I16 && is_float(op) => return vec![],
         _ if ty > word && !op.gives_float() => return vec![],
         (Fdemote, Ty::I32) if machine.has_wide_floats() => vec![Ty::I64],
-        (Icmp(_) | Fcmp(_), Ty::I32) => return for_each_type(2),
+        (Icmp(_) | Fcmp(_), _) if ty == least => return for_each_type(2),
         (FcvtFromSint | FcvtFromUint | FcvtToSintSat | FcvtToUintSat, _) => {
             return for_each_type(1);
         }
@@ -94,7 +100,7 @@ pub fn signatures(op: Op, ty: Ty, machine: &Machine) -> Vec<Vec<Ty>> {
         ) => return vec![],
         (Iabs | Clz | Ctz | Cls | Popcnt | Bswap | Bitrev, _) => vec![ty],
         (Sqrt | Fneg | Fabs | Ceil | Floor | Trunc | Nearest, _) => vec![ty],
-        (Select, _) => vec![Ty::I32, ty, ty],
+        (Select, _) => vec![least, ty, ty],
         (Fma, _) => vec![ty; 3],
         (Load(_) | AtomicLoad(_), _) => vec![word],
         (Store(_) | AtomicStore(_), _) => vec![ty, word],

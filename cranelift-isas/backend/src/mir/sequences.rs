@@ -40,6 +40,13 @@ pub(crate) fn span(machine: &Machine, steps: &Sequence) -> u64 {
         steps.iter().flat_map(|step| &step.inputs).any(|s| matches!(s, Source::Part(_)));
     match target(machine, steps).filter(|_| !has_parts).map(|target| &target.reach.method) {
         None => u64::MAX,
+        // That takes in every address of a small machine.
+        Some(Method::Linear(lines))
+            if machine.isa.address_width <= 16
+                && lines.iter().any(|it| it.step * (it.last() + 1) >= 1 << 16) =>
+        {
+            u64::MAX
+        }
         Some(Method::Table(rows)) => rows.len() as u64 / 2,
         Some(Method::Linear(lines)) => {
             lines.iter().map(|line| line.step.saturating_mul(line.last())).max().unwrap_or(0)

@@ -209,14 +209,14 @@ impl<'a> Reader<'a> {
         let (ty, mut operand_ty) = match op {
             Uextend | Sextend | Fpromote => (Ty::I64, Ty::I32),
             Ireduce | Retype | Fdemote => (Ty::I32, Ty::I64),
-            Icmp(_) | Fcmp(_) => (Ty::I32, self.open_ty),
+            Icmp(_) | Fcmp(_) => (self.machine.word.narrowest(), self.open_ty),
             FcvtFromSint | FcvtFromUint | FcvtToSintSat | FcvtToUintSat => (ty, self.open_ty),
             _ => (ty, ty),
         };
         let mut trees = Vec::new();
         for (position, pattern) in used.iter().enumerate() {
             let expected = match op {
-                Select if position == 0 => Ty::I32,
+                Select if position == 0 => self.machine.word.narrowest(),
                 _ if op.address_operand() == Some(position) => self.machine.word,
                 _ => operand_ty,
             };

@@ -147,7 +147,11 @@ fn label_address(forms: &Forms) -> Option<Vec<AddressStep>> {
         inputs: vec![Source::Target],
     };
     let mut codes = candidates.map(|form| vec![step(form)]);
-    codes.find(|code| reaches(forms, forms.isa, code, &[0x1_0000, 0x1_8004, 0x1_0044], &[0x1_0024]))
+    let (labels, place) = match forms.isa.address_width {
+        ..=16 => ([0x1000, 0x1804, 0x1044], 0x1024),
+        _ => ([0x1_0000, 0x1_8004, 0x1_0044], 0x1_0024),
+    };
+    codes.find(|code| reaches(forms, forms.isa, code, &labels, &[place]))
 }
 
 /// The ABI's sequences where they are right, and else one that is made from the rules for constants.

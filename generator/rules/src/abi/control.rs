@@ -14,8 +14,9 @@ use ccgen_model::{Action, Callable, FieldValues, InstructionId, Register};
 use ccgen_tables::{FormId, Input, Link};
 use std::cmp::Reverse;
 
-pub const CALLER: u64 = 0x1_2340;
-pub const CALLEE: u64 = 0x5_6780;
+/// Two places that any machine's addresses hold.
+pub const CALLER: u64 = 0x2340;
+pub const CALLEE: u64 = 0x6780;
 
 /// What a call and its return do between them.
 #[derive(Clone, Debug, PartialEq)]

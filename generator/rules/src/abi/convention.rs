@@ -193,9 +193,11 @@ pub fn settle_convention(forms: &Forms) -> Result<Calling, Gap> {
             .note(format!("compiled code needs {FEWEST_REGISTERS} beside the stack pointer and the reserved ones")).help("reserve fewer registers"));
     }
     let word_bytes = u32::from(forms.datapath.word.bits() / 8);
+    // Stack is scarce where addresses have 16 bits.
+    let usual = if word_bytes == 2 { word_bytes } else { DEFAULT_STACK_ALIGNMENT };
     let mut convention = CallingConvention {
         stack_pointer,
-        stack_alignment: abi.stack_alignment.unwrap_or(DEFAULT_STACK_ALIGNMENT).max(word_bytes),
+        stack_alignment: abi.stack_alignment.unwrap_or(usual).max(word_bytes),
         link: linkage.link,
         wide: abi.wide,
         struct_return: abi.struct_return.filter(|&r| forms.is_allocatable(r) && r != stack_pointer),

@@ -24,7 +24,7 @@ pub fn address_bits(forms: &Forms) -> u8 {
     let regions = [platform.code_memory, platform.data_memory].into_iter().flatten();
     let last = regions.map(|(start, size)| start.saturating_add(size).max(2) - 1).max();
     let needed = last.map_or(0, |last| last.ilog2() + 1);
-    if forms.datapath.word.bits() == 32 { 32 } else { needed.max(31) as u8 }
+    Some(forms.datapath.word.bits()).filter(|&bits| bits <= 32).unwrap_or(needed.max(31) as u8)
 }
 
 /// The steps with one register of each bank for all their operands, and the register of the result.
@@ -176,7 +176,7 @@ pub fn reaches_anywhere(forms: &Forms, isa: &Isa, code: &[AddressStep]) -> bool 
     let last = if bits < forms.datapath.word.bits() { top - 0x1_0000 } else { top };
     let symbols =
         Vec::from_iter((0..bits).flat_map(|bit| [1 << bit, (1 << bit) - 1]).chain([last]));
-    let home = isa.platform.code_memory.map_or(0x1_0000, |memory| memory.0);
+    let home = isa.platform.code_memory.map_or(0x1_0000 & top, |memory| memory.0);
     reaches(forms, isa, code, &symbols, &[home + 0x20, home + 0x1ffc])
         && [false, true].into_iter().any(|signed| is_proved(forms, isa, code, last, signed))
 }

@@ -51,6 +51,10 @@ pub struct Wanted {
     pub vectors: bool,
 }
 
+impl Wanted {
+    const INTEGERS: Self = Self { floats: false, doubles: false, vectors: false };
+}
+
 /// Whether a value is several results side by side.
 pub fn has_lanes(terms: &Terms, value: ExprId) -> bool {
     let (mut pending, mut computed) = (vec![value], 0);
@@ -216,26 +220,32 @@ fn narrow_extension(splits: &[Split], general: FileId) -> Extension {
 /// The banks.
 pub fn find_banks(isa: &Isa, splits: &[Split], wanted: Wanted) -> Result<Datapath, Gap> {
     let usage = survey(isa, splits);
+    // Beside 32-bit addresses, narrower registers hold no values.
+    let narrowest = if isa.address_width <= 16 { 16 } else { 32 };
     let best = |score: &dyn Fn(FileId, &Usage) -> usize| {
         let files = usage.iter().enumerate().map(|(n, used)| (FileId::new(n), used));
         let roomy = files.filter(|(file, used)| {
-            isa[*file].width >= 32
+            isa[*file].width >= narrowest
                 && isa[*file].part_of.is_none()
                 && used.read.len().min(used.written.len()) >= FEWEST_IN_BANK
         });
         let scored = roomy.map(|(file, used)| (score(file, used), file));
         scored.filter(|found| found.0 > 0).rev().max_by_key(|found| found.0).map(|found| found.1)
     };
-    let is_word = |file: FileId| matches!(isa[file].width, 32 | 64);
+    let is_word = |file: FileId| matches!(isa[file].width, 16 | 32 | 64);
     let has_addresses = |used: &Usage| used.addresses > 0 || used.floats == 0;
     let general = best(&|file, used| {
         if is_word(file) { used.arithmetic * if has_addresses(used) { 4 } else { 1 } } else { 0 }
     });
     let Some(general) = general else {
         return Err(Gap::new(isa, format!("`{}` has no general registers", isa.name))
-            .help("compiled code needs a file of at least four 32- or 64-bit registers"));
+            .help(
+            "compiled code needs a file of at least four 32- or 64-bit registers; with 16-bit addresses, four of 16 bits or ten of 8 bits will do",
+        ));
     };
-    let word = if isa[general].width == 64 { Ty::I64 } else { Ty::I32 };
+    let word =
+        Ty::SCALARS.into_iter().find(|ty| ty.bits() == isa[general].width).unwrap_or_default();
+    let wanted = if word == Ty::I16 { Wanted::INTEGERS } else { wanted };
     let mut datapath = Datapath { word, ..Datapath::default() };
     datapath.narrow = narrow_extension(splits, general);
     datapath.banks.push(bank("Gpr", general, word, &usage[general.index()]));
@@ -243,7 +253,7 @@ pub fn find_banks(isa: &Isa, splits: &[Split], wanted: Wanted) -> Result<Datapat
         let Some(file) = file else { return BankId::GENERAL };
         let known = datapath.bank_of(file);
         known.unwrap_or_else(|| {
-            let ty = if isa[file].width >= 64 { word } else { Ty::I32 };
+            let ty = if isa[file].width >= 64 { word } else { word.narrowest() };
             datapath.banks.push(bank(name, file, ty, &usage[file.index()]));
             BankId::new(datapath.banks.len() - 1)
         })

@@ -18,7 +18,8 @@ const RMWS: [Rmw; 10] = {
 fn atomic_patterns(forms: &Forms) -> Vec<Pattern> {
     let word = forms.datapath.word;
     let mut patterns = Vec::new();
-    for (ty, bytes) in [(Ty::I32, 1), (Ty::I32, 2), (Ty::I32, 4), (Ty::I64, 8)] {
+    let least = word.narrowest();
+    for (ty, bytes) in [(least, 1), (least, 2), (Ty::I32, 4), (Ty::I64, 8)] {
         let kind = StoreKind::of(bytes, ty);
         let mut add = |op, operands: &[Ty]| {
             patterns.extend((ty <= word).then(|| Pattern::single(op, ty, operands)))
@@ -61,7 +62,7 @@ pub fn ordered_accesses(forms: &Forms) -> Vec<Rule> {
     for id in forms.ids().filter(|&id| forms.is_usable(id)) {
         let (traits, count) = (&forms.instruction(id).traits, forms.registers(id).count());
         if traits.fence && count == 0 && forms[id].outputs.is_empty() {
-            let pattern = Pattern::single(Op::Fence, Ty::I32, &[]);
+            let pattern = Pattern::single(Op::Fence, forms.datapath.word.narrowest(), &[]);
             let code = Vec::from_iter(ordered(forms, id, ORDERS[0]));
             rules.extend((!code.is_empty()).then(|| Rule { pattern, code, ..Rule::default() }));
         }

@@ -22,32 +22,35 @@ pub const FLOAT_CONDS: [FloatCond; 10] = {
     [Eq, Ne, Lt, Uge, Le, Ugt, Ord, Uno, One, Ueq]
 };
 
-pub fn ty_of(width: u8) -> Option<Ty> {
-    [Ty::I32, Ty::I64].into_iter().find(|ty| ty.bits() == width)
+/// The type of this width, of those that are no narrower than a machine with `word` has.
+pub fn ty_of(width: u8, word: Ty) -> Option<Ty> {
+    Ty::SCALARS.into_iter().find(|&ty| ty.bits() == width && ty >= word.narrowest())
 }
 
 /// The expressions under `condition` that it might compare, the simplest first.
 fn candidates(terms: &mut Terms, condition: ExprId, word: Ty) -> Vec<ExprId> {
-    let mut found = Vec::new();
+    let (mut found, least) = (Vec::new(), word.narrowest().bits());
     for id in terms.graph.reachable([condition]) {
         let whole = terms[id].width;
         match terms[id].expr {
-            Expr::Binary(BinaryOp::Add, _, k) if terms.is_static(k) && ty_of(whole).is_some() => {
+            Expr::Binary(BinaryOp::Add, _, k)
+                if terms.is_static(k) && ty_of(whole, word).is_some() =>
+            {
                 found.push(terms.neg(k));
             }
             Expr::Unary(UnaryOp::Not, _) if whole > 1 => continue,
             // A carry is computed at more than the operands' width.
-            Expr::ZeroExtend(a) | Expr::SignExtend(a) if terms.is_static(a) && whole > 32 => {
+            Expr::ZeroExtend(a) | Expr::SignExtend(a) if terms.is_static(a) && whole > least => {
                 found.extend(
-                    [32, 64].into_iter().filter(|&w| w < whole).map(|w| terms.slice(id, 0, w)),
+                    [least, 64].into_iter().filter(|&w| w < whole).map(|w| terms.slice(id, 0, w)),
                 );
             }
             _ => {}
         }
         found.push(id);
     }
-    found.retain(|&id| ty_of(terms[id].width).is_some_and(|ty| ty <= word));
-    found.extend([32, word.bits()].map(|width| terms.constant(0, width)));
+    found.retain(|&id| ty_of(terms[id].width, word).is_some_and(|ty| ty <= word));
+    found.extend([least, word.bits()].map(|width| terms.constant(0, width)));
     let size = |id: ExprId| {
         let cone = terms.graph.reachable([id]);
         cone.into_iter().filter(|&part| !terms.is_static(part)).count()
@@ -59,7 +62,7 @@ fn candidates(terms: &mut Terms, condition: ExprId, word: Ty) -> Vec<ExprId> {
 }
 
 fn holds(op: Op, ty: Ty, a: u128, b: u128) -> bool {
-    evaluate(op, Ty::I32, ty, [a as u64, b as u64, 0]) == Some(1)
+    evaluate(op, ty.narrowest(), ty, [a as u64, b as u64, 0]) == Some(1)
 }
 
 /// The simplest comparison that agrees with `condition` on every sample.
@@ -83,7 +86,7 @@ pub fn recognise(
     };
     for (later, &x) in operands.iter().enumerate() {
         for &y in operands[..later].iter().filter(|&&y| terms[y].width == terms[x].width) {
-            let ty = ty_of(terms[x].width)?;
+            let ty = ty_of(terms[x].width, word)?;
             let orders = if terms.is_static(y) { [(x, y), (y, x)] } else { [(y, x), (x, y)] };
             for (a, b) in orders.into_iter().filter(|_| !terms.is_static(x)) {
                 let agrees = |&op: &Op| {

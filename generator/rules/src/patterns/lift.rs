@@ -99,7 +99,7 @@ impl Lifter {
     /// A value of type `ty` whose low bits are those of `id`.
     pub fn value(&mut self, id: ExprId, ty: Ty, fill: Fill) -> Option<Value> {
         self.steps += 1;
-        if self.steps > MOST_STEPS || ty > self.widest {
+        if self.steps > MOST_STEPS || ty > self.widest || ty < self.word.narrowest() {
             return None;
         }
         let id = self.terms.slice(id, 0, self.terms[id].width.min(ty.bits()));
@@ -280,7 +280,7 @@ impl Lifter {
     fn shifted_field(&mut self, x: ExprId, up: ExprId, down: ExprId) -> Option<ExprId> {
         let width = self.terms[x].width;
         let is_open = |id| self.terms.is_static(id) && self.terms.value(id).is_none();
-        (is_open(up) && is_open(down) && ty_of(width).is_some()).then_some(())?;
+        (is_open(up) && is_open(down) && ty_of(width, self.widest).is_some()).then_some(())?;
         let [up, down] =
             [up, down].map(|count| self.terms.resize(count, width.ilog2() as u8, false));
         let rises = self.terms.binary(BinaryOp::ULt, down, up);
@@ -295,7 +295,7 @@ impl Lifter {
     }
 
     fn float(&mut self, op: FloatOp, operands: [ExprId; 3], ty: Ty) -> Option<Value> {
-        let from = ty_of(self.terms[operands[0]].width)?;
+        let from = ty_of(self.terms[operands[0]].width, self.widest)?;
         let (op, count) = match op {
             FloatOp::Add => (Op::Fadd, 2),
             FloatOp::Sub => (Op::Fsub, 2),
@@ -323,7 +323,7 @@ impl Lifter {
     }
 
     pub fn comparison(&mut self, Comparison { op, a, b }: Comparison) -> Option<Value> {
-        let ty = if self.terms[a].width <= 32 { Ty::I32 } else { Ty::I64 };
+        let ty = if self.terms[a].width <= 32 { self.word.narrowest() } else { Ty::I64 };
         let signed = matches!(op, Op::Icmp(Cond::Slt | Cond::Sge));
         let fill = if signed { Fill::Sign } else { Fill::Zero };
         if self.terms[a].width > ty.bits() {
@@ -339,10 +339,10 @@ impl Lifter {
             self.constraints.extend(self.terms.value(fits).is_none().then_some(fits));
             let next = self.terms.with_constant(BinaryOp::Add, k, 1);
             let operands = [self.value(b, ty, fill)?, self.constant(next, ty, fill)];
-            return Some(self.node(op.inverse()?, Ty::I32, &operands));
+            return Some(self.node(op.inverse()?, ty.narrowest(), &operands));
         }
         let operands = [self.value(a, ty, fill)?, self.value(b, ty, fill)?];
-        Some(self.node(op, Ty::I32, &operands))
+        Some(self.node(op, ty.narrowest(), &operands))
     }
 
     pub fn recognise(&mut self, id: ExprId) -> Option<Comparison> {
@@ -361,14 +361,15 @@ impl Lifter {
         };
         let comparison = match self.terms[id].expr {
             Expr::Param(FLAGS_PARAM) => {
-                let flag = self.builder.node(Op::Param, Ty::I32, &[], FLAGS_PARAM.into());
-                let zero = self.builder.constant(Ty::I32, 0);
-                return Some(self.node(Op::Icmp(Cond::Ne), Ty::I32, &[flag, zero]));
+                let ty = self.word.narrowest();
+                let flag = self.builder.node(Op::Param, ty, &[], FLAGS_PARAM.into());
+                let zero = self.builder.constant(ty, 0);
+                return Some(self.node(Op::Icmp(Cond::Ne), ty, &[flag, zero]));
             }
             Expr::Unary(UnaryOp::Not, a) => {
                 let opposite = self.condition(a)?;
                 let node = self.builder[opposite];
-                return Some(self.node(node.op.inverse()?, Ty::I32, &node.args[..2]));
+                return Some(self.node(node.op.inverse()?, node.ty, &node.args[..2]));
             }
             Expr::Binary(BinaryOp::Eq, a, b) if is_plain(a) => compare(Cond::Eq, a, b),
             Expr::Binary(BinaryOp::ULt, a, b) if is_plain(a) => compare(Cond::Ult, a, b),

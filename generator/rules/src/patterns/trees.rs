@@ -149,7 +149,7 @@ fn lift(forms: &Forms, id: FormId, behaviour: &Behaviour, ty: Ty, view: View) ->
             let plain = form.outputs.is_empty() && !form.stores;
             (plain && forms.target(id).is_some()).then_some(())?;
             let condition = lifter.condition(main[0])?;
-            lifter.builder.node(Op::Brif, Ty::I32, &[condition], 0)
+            lifter.builder.node(Op::Brif, word.narrowest(), &[condition], 0)
         }
         (None, None) if lifter.terms[main[0]].width < ty.bits() => return None,
         (None, None) if view == View::Whole && extends_arithmetic(&lifter.terms, main[0]) => {
@@ -163,6 +163,7 @@ fn lift(forms: &Forms, id: FormId, behaviour: &Behaviour, ty: Ty, view: View) ->
 /// The rules that translate a behaviour, unproved.
 pub fn translations(forms: &Forms, id: FormId, behaviour: &Behaviour) -> Vec<Rule> {
     let ways: &[(Ty, View)] = match (forms.datapath.word, forms[id].loads || forms[id].stores) {
+        (Ty::I16, _) => &[(Ty::I16, View::Natural)],
         (Ty::I32, _) => &[(Ty::I32, View::Natural)],
         (_, true) => &[(Ty::I64, View::Natural), (Ty::I32, View::Natural)],
         (_, false) => &[

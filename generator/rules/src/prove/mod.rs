@@ -400,7 +400,8 @@ pub fn proved(forms: &Forms, rule: Rule) -> Option<Rule> {
 pub fn proved_reader(forms: &Forms, rule: Rule, hole: u8, test: &Graph) -> Option<Rule> {
     let mut claim = Claim::new(forms, &rule)?;
     let outcome = claim.tested(test);
-    claim.operands[usize::from(hole)] = claim.terms.resize(outcome, Ty::I32.bits(), false);
+    claim.operands[usize::from(hole)] =
+        claim.terms.resize(outcome, forms.datapath.word.narrowest().bits(), false);
     claim.decided(rule)
 }
 

@@ -47,7 +47,9 @@ impl Operands {
     pub fn probes(self) -> [[u64; 2]; 4] {
         let bits =
             |x: f64| if self.ty == Ty::I32 { (x as f32).to_bits().into() } else { x.to_bits() };
-        let integers = [[0xd3a5_9c17_e4b1_6a58, 11], [0x0123_4567_0076_5431, 5], [7, 7], [3, 26]];
+        let count = if self.ty == Ty::I16 { 13 } else { 26 };
+        let integers =
+            [[0xd3a5_9c17_e4b1_6a58, 11], [0x0123_4567_0076_5431, 5], [7, 7], [3, count]];
         match self.float {
             true => {
                 [[-7.75, 2.5], [1.25, 90.0], [3.0, 3.0], [-0.75, -6.5]].map(|row| row.map(bits))
@@ -67,7 +69,7 @@ fn goals(forms: &Forms) -> Vec<Goal> {
         let pattern = Pattern::single(op, ty, &[from; 2][..count]);
         goals.push(Goal { pattern, operands: Operands { bank, ty: from, float }, paired });
     };
-    for ty in [Ty::I32, Ty::I64].into_iter().filter(|&ty| ty <= datapath.word) {
+    for ty in datapath.word.scalars() {
         for op in [Iadd, Isub, Band, Bor, Bxor, Ishl, Ushr, Sshr, Imul, Umulhi, Smulhi, Udiv, Sdiv]
         {
             add(op, ty, ty, 2, ty == datapath.word);
@@ -78,11 +80,11 @@ fn goals(forms: &Forms) -> Vec<Goal> {
                 ty,
                 ty,
                 2,
-                datapath.word == Ty::I32 && forms.ids().any(|id| forms[id].writes_flags),
+                datapath.word <= Ty::I32 && forms.ids().any(|id| forms[id].writes_flags),
             );
         }
         let compares = CONDS.map(Icmp).into_iter().chain(FLOAT_CONDS.map(Fcmp));
-        compares.for_each(|op| add(op, Ty::I32, ty, 2, false));
+        compares.for_each(|op| add(op, ty.narrowest(), ty, 2, false));
         [Smin, Smax, Umin, Umax, Fadd, Fsub, Fmul, Fdiv, Fmin, Fmax]
             .into_iter()
             .for_each(|op| add(op, ty, ty, 2, false));

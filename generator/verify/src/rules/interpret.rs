@@ -62,7 +62,7 @@ impl<'f, 'm> Run<'f, 'm> {
     pub fn fire(&mut self, rule: &Rule) -> Step<()> {
         let entry = self.program.entry;
         let ty = match entry {
-            Entry::Branch => Ty::I32,
+            Entry::Branch => self.files.machine.word.narrowest(),
             _ => self.path.choose(&meaning::all_types(self.files.machine))?,
         };
         self.program.add(&mut self.claim, ty, entry == Entry::Branch);

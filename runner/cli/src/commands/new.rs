@@ -11,7 +11,7 @@ pub struct Args {
     /// The file to create; it must not exist
     #[arg(value_name = "FILE.vadl")]
     file: PathBuf,
-    /// The width of its registers and addresses
+    /// The width of its registers; an address has as many bits, and at least 16
     #[arg(long, value_enum, default_value = "32")]
     bits: Bits,
     /// Its byte order
@@ -21,6 +21,10 @@ pub struct Args {
 
 #[derive(clap::ValueEnum, Clone, Copy)]
 enum Bits {
+    #[value(name = "8")]
+    Byte = 8,
+    #[value(name = "16")]
+    Half = 16,
     #[value(name = "32")]
     Narrow = 32,
     #[value(name = "64")]
