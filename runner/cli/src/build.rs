@@ -1,6 +1,7 @@
 //! From parsed programs to objects and executables.
 
 use crate::clif::{ClifFile, ClifFunction};
+use crate::fit::{self, Sizes};
 use crate::intrinsics::Catalogue;
 use crate::messages::at_line;
 use crate::settings::{EVERY_PHASE, MemoryMode, Opt, Settings};
@@ -52,6 +53,12 @@ pub(crate) struct Data {
     pub symbol: &'static str,
     pub bytes: Vec<u8>,
     pub addresses: Vec<(usize, String)>,
+}
+
+/// An object, and on a small machine the stack that its deepest chain of calls takes.
+pub(crate) struct Compiled {
+    object: Object,
+    stack: Option<u64>,
 }
 
 /// Compiles the functions that `translate` builds.
@@ -117,6 +124,21 @@ impl Build<'_> {
         }
     }
 
+    /// The bytes of the memory for data, if anything bounds them but 32 or 64 bits of address.
+    pub(crate) fn data_bytes(&self) -> Option<u64> {
+        let board = self.target.backend.description().platform.data_memory;
+        let board = board.filter(|_| self.purpose != Purpose::Simulation).map(|(_, size)| size);
+        board.or(self.target.is_small().then_some(fit::ADDRESS_SPACE))
+    }
+
+    fn deepest_stack(&self, module: &mut ElfModule) -> Result<Option<u64>> {
+        if !self.target.is_small() {
+            return Ok(None);
+        }
+        module.settle().map_err(unwrapped)?;
+        Ok(Some(fit::deepest_stack(module)))
+    }
+
     fn module<'m>(&self, options: Options) -> ElfModule<'m> {
         let mut module = ElfModule::new(self.target.backend.clone(), options);
         if !matches!(self.purpose, Purpose::Object { .. }) {
@@ -140,7 +162,7 @@ impl Build<'_> {
         file: &ClifFile,
         functions: &[&ClifFunction],
         data: Vec<Data>,
-    ) -> Result<Object> {
+    ) -> Result<Compiled> {
         self.refuse_fuel(&file.name)?;
         let mut options = self.options();
         options.preserve_frame_pointers = file.preserve_frame_pointers;
@@ -158,7 +180,11 @@ impl Build<'_> {
         }
         let defined =
             define(&mut module, &ids, |id| Ok(functions[id.as_u32() as usize].ir.clone()));
-        defined.and_then(|()| module.into_object().map_err(unwrapped)).map_err(|error| {
+        let compiled = defined.and_then(|()| {
+            let stack = self.deepest_stack(&mut module)?;
+            Ok(Compiled { object: module.into_object().map_err(unwrapped)?, stack })
+        });
+        compiled.map_err(|error| {
             let failed = error.downcast_ref::<ccgen_backend::Error>();
             match failed.and_then(|failed| file.position(&failed.function)) {
                 Some(index) => {
@@ -171,7 +197,7 @@ impl Build<'_> {
 
     /// An object with all of a file's functions.
     pub fn clif_object(&self, file: &ClifFile) -> Result<Object> {
-        self.compile_clif(file, &Vec::from_iter(&file.functions), Vec::new())
+        Ok(self.compile_clif(file, &Vec::from_iter(&file.functions), Vec::new())?.object)
     }
 
     /// The options for translating WebAssembly, for the caller to choose the entry in.
@@ -181,7 +207,7 @@ impl Build<'_> {
         let mut alignments = isa.instructions.iter().map(|it| it.traits.alignment);
         let needs_alignment = |bytes: Option<u8>| bytes.is_some_and(|bytes| bytes > 1);
         let mut options = ccgen_wasm::Options::new(ccgen_wasm::Target {
-            pointer: self.target.pointer(),
+            pointer: self.target.word(),
             endianness: if isa.big_endian { Endianness::Big } else { Endianness::Little },
             sign_extends: machine.narrow == Extension::Sign,
             unaligned_access: !needs_alignment(isa.platform.access_alignment)
@@ -199,11 +225,11 @@ impl Build<'_> {
             Opt::Size => Goal::Size,
         };
         // A board's memory also holds the stack and the tables.
-        let board = isa.platform.data_memory.filter(|_| self.purpose != Purpose::Simulation);
-        options.memory_limit = self.settings.max_memory.or(board.map(|(_, size)| size / 4 * 3));
+        options.memory_limit = self.settings.max_memory.or(self.data_bytes().map(|it| it / 4 * 3));
         options.memory_base = self.settings.memory_base;
-        options.zeroed_by_loader =
-            matches!(self.purpose, Purpose::Executable | Purpose::Simulation);
+        // What programs a microcontroller from an ELF file writes only its flash.
+        options.zeroed_by_loader = self.purpose == Purpose::Simulation
+            || self.purpose == Purpose::Executable && !self.target.is_small();
         options
     }
 
@@ -227,6 +253,10 @@ impl Build<'_> {
 
     /// An object with a module's functions and data, and its C header.
     pub fn wasm_object(&self, program: &Program) -> Result<(Object, String)> {
+        self.compile_wasm(program).map(|(compiled, header)| (compiled.object, header))
+    }
+
+    fn compile_wasm(&self, program: &Program) -> Result<(Compiled, String)> {
         let pinned_register = program.uses_pinned_register();
         // A library returns its traps, and has no handler.
         let traps = if program.is_library() { Traps::Instruction } else { Traps::Call };
@@ -246,13 +276,16 @@ impl Build<'_> {
             declared.functions().iter().partition(|id| declared.sets_stack_limit(places[id]));
         let mut module: ElfModule = module;
         define(&mut module, &bodies, |id| Ok(declared.translate(places[&id])?))?;
-        if program.is_library() {
+        let is_small = self.target.is_small();
+        if program.is_library() || is_small {
             module.settle().map_err(unwrapped)?;
         }
-        let measured = declared.with_frames(frames(&module));
+        let measured = declared
+            .with_frames(frames(&module, if is_small { fit::RETURN_ADDRESS_BYTES } else { 0 }));
         let header = measured.c_header();
         define(&mut module, &entries, move |id| Ok(measured.translate(places[&id])?))?;
-        Ok((self.with_lines(module, program.binary())?, header))
+        let stack = self.deepest_stack(&mut module)?;
+        Ok((Compiled { object: self.with_lines(module, program.binary())?, stack }, header))
     }
 
     /// The object of a module, with a line table if the binary that it was compiled from has one.
@@ -294,7 +327,18 @@ impl Build<'_> {
                 import.symbol
             );
         }
-        self.link(name, self.wasm_object(program).with_context(|| format!("in `{name}`"))?.0)
+        self.link_compiled(
+            name,
+            self.compile_wasm(program).with_context(|| format!("in `{name}`"))?.0,
+        )
+    }
+
+    /// As [`Self::link`], but a program that a small machine has no room for is refused with its sizes.
+    pub(crate) fn link_compiled(&self, name: &str, compiled: Compiled) -> Result<Executable> {
+        match compiled.stack.map(|stack| Sizes::new(&compiled.object, stack)) {
+            Some(sizes) => sizes.check(name, self.link(name, compiled.object)),
+            None => self.link(name, compiled.object),
+        }
     }
 
     /// Links an object with the target's start-up code.
@@ -310,12 +354,14 @@ impl Build<'_> {
     }
 }
 
-/// What the functions that are compiled so far need of the stack and the firmware.
-fn frames(module: &ElfModule) -> Frames {
+/// What the functions that are compiled so far need of the stack and the firmware, if a call of each
+/// pushes so many bytes.
+fn frames(module: &ElfModule, pushed: u32) -> Frames {
     let mut frames = Frames::default();
     for (name, function) in module.compiled() {
-        frames.largest = frames.largest.max(function.frame_size);
-        frames.helpers += if name.starts_with("__ccgen") { function.frame_size } else { 0 };
+        let bytes = function.frame_size + pushed;
+        frames.largest = frames.largest.max(bytes);
+        frames.helpers += if name.starts_with("__ccgen") { bytes } else { 0 };
         frames.call_trap_handler |= function.relocations.iter().any(|relocation| {
             matches!(&relocation.target, RelocationTarget::Symbol(Symbol { name: SymbolName::Named(name), .. }) if &**name == TRAP_SYMBOL)
         });

@@ -13,6 +13,7 @@ mod commands;
 pub mod emulator;
 #[doc(hidden)]
 pub mod execute;
+mod fit;
 mod inherit;
 #[doc(hidden)]
 pub mod input;

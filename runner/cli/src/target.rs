@@ -10,6 +10,7 @@ use ccgen_isa_specs::{COMBINATIONS, Combination, Emulator};
 use ccgen_model::Isa;
 use ccgen_object::Format;
 use ccgen_vadl::Diagnostics;
+use cranelift_codegen::ir::{Type, types};
 use std::path::Path;
 
 /// The options that choose a target.
@@ -210,9 +211,22 @@ impl Target {
         Format::for_tables(self.backend.tables())
     }
 
-    /// The type of an address.
-    pub fn pointer(&self) -> cranelift_codegen::ir::Type {
-        use cranelift_codegen::ir::types::{I32, I64};
-        if self.backend.tables().word.bits() == 64 { I64 } else { I32 }
+    /// The type of an address in CLIF.
+    pub fn pointer(&self) -> Type {
+        if self.is_small() { types::I32 } else { self.word() }
+    }
+
+    /// The type of an address in data, and to and from C.
+    pub fn word(&self) -> Type {
+        match self.backend.tables().word.bits() {
+            16 => types::I16,
+            32 => types::I32,
+            _ => types::I64,
+        }
+    }
+
+    /// Whether its addresses have 16 bits.
+    pub fn is_small(&self) -> bool {
+        self.word() == types::I16
     }
 }

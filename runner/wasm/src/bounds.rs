@@ -7,7 +7,7 @@
 use crate::access::{Access, address_operand};
 use crate::emitter::Place;
 use crate::induction::Ranges;
-use crate::layout::Memory;
+use crate::layout::{Field, Memory};
 use crate::plan::Plan;
 use crate::range::{constant, split_address};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
@@ -29,7 +29,7 @@ pub fn has_safe_limit(plan: &Plan) -> bool {
     // of line, and in firmware that flash is worth more than the registers that its constants take.
     let suits =
         |it: &Memory| it.capacity_bytes >= 16 * GUARD as u64 && (it.grows() || !plan.is_library());
-    plan.layout.memories.first().is_some_and(suits)
+    plan.has(Field::SafeLimit) && plan.layout.memories.first().is_some_and(suits)
 }
 
 /// The bytes from `root + start`, which wraps, up to `root + end`.
@@ -196,7 +196,7 @@ fn exact(plan: &Plan, memory: &Memory, cursor: &mut FuncCursor, check: &Check, s
         return trap_past(cursor, check, last);
     }
     let state = size.anchor.value(cursor.ins(), plan.pointer());
-    let size = cursor.ins().load(I32, size.flags, state, size.offset);
+    let size = size.load(cursor.ins(), I32, state);
     if length > initial {
         let is_too_long = cursor.ins().icmp_imm_u(IntCC::UnsignedLessThan, size, length);
         cursor.ins().trapnz(is_too_long, TrapCode::HEAP_OUT_OF_BOUNDS);

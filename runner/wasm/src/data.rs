@@ -27,7 +27,7 @@ pub fn is_writable(plan: &Plan, datum: Datum) -> bool {
 }
 
 pub fn describe(plan: &Plan, symbols: &Symbols, datum: Datum) -> DataDescription {
-    let (layout, word) = (&plan.layout, plan.pointer().bytes());
+    let (layout, word) = (&plan.layout, plan.stored_pointer().bytes());
     let mut data = DataDescription::new();
     data.set_align(word.into());
     let mut point_at = |routines: &mut dyn Iterator<Item = (u32, Routine)>| {
@@ -44,7 +44,7 @@ pub fn describe(plan: &Plan, symbols: &Symbols, datum: Datum) -> DataDescription
     let zeros = |bytes: u64| {
         let mut data = DataDescription::new();
         data.define_zeroinit(bytes as usize);
-        data.set_align(16);
+        data.set_align(if plan.is_small() { 8 } else { 16 });
         data
     };
     let contents = match datum {

@@ -5,11 +5,11 @@ mod state;
 use crate::plan::{Datum, Plan, Routine};
 use crate::value::VECTOR;
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::types::{I32, I64};
+use cranelift_codegen::ir::types::{I16, I32, I64};
 use cranelift_codegen::ir::{
     AliasRegionData, Block, BlockArg, Endianness, ExtFuncData, ExternalName, FuncRef, Function,
-    GlobalValue, GlobalValueData, InstBuilder, MemFlagsData, TrapCode, Type, UserExternalName,
-    Value,
+    GlobalValue, GlobalValueData, Inst, InstBuilder, MemFlagsData, TrapCode, Type,
+    UserExternalName, Value,
 };
 use cranelift_codegen::isa::{CallConv, TargetFrontendConfig};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
@@ -64,6 +64,25 @@ pub struct Place {
     pub anchor: Anchor,
     pub offset: i32,
     pub flags: MemFlagsData,
+    /// Whether only the low half of an `i32` is kept there.
+    pub is_short: bool,
+}
+
+impl Place {
+    /// Loads it, given its anchor's value.
+    pub fn load<'f>(self, at: impl InstBuilder<'f>, ty: Type, anchor: Value) -> Value {
+        match self.is_short {
+            true => at.uload16(ty, self.flags, anchor, self.offset),
+            false => at.load(ty, self.flags, anchor, self.offset),
+        }
+    }
+
+    pub fn store<'f>(self, at: impl InstBuilder<'f>, value: Value, anchor: Value) -> Inst {
+        match self.is_short {
+            true => at.istore16(self.flags, value, anchor, self.offset),
+            false => at.store(self.flags, value, anchor, self.offset),
+        }
+    }
 }
 
 pub struct Emitter<'a> {
@@ -106,7 +125,13 @@ impl<'a> Emitter<'a> {
         builder.append_block_params_for_function_params(entry);
         builder.switch_to_block(entry);
         builder.seal_block(entry);
-        let parameters = builder.block_params(entry).into();
+        let mut parameters: Values = builder.block_params(entry).into();
+        // WebAssembly has no `i16`, so one in a signature is always a word of a small machine's C.
+        for parameter in &mut parameters {
+            if builder.func.dfg.value_type(*parameter) == I16 {
+                *parameter = builder.ins().uextend(I32, *parameter);
+            }
+        }
         let (functions, data) = Default::default();
         Self { plan, builder, parameters, symbols, functions, data, base: None, exit: None }
     }
@@ -204,8 +229,38 @@ impl<'a> Emitter<'a> {
 
     pub fn call(&mut self, routine: Routine, arguments: &[Value]) -> Values {
         let callee = self.function_ref(routine);
-        let call = self.ins().call(callee, arguments);
-        self.inst_results(call).into()
+        let signature = self.func.dfg.ext_funcs[callee].signature;
+        let mut arguments = Values::from_slice(arguments);
+        for (index, argument) in arguments.iter_mut().enumerate() {
+            if self.func.dfg.signatures[signature].params[index].value_type == I16 {
+                *argument = self.stored(*argument);
+            }
+        }
+        let call = self.ins().call(callee, &arguments);
+        let results = Values::from_slice(self.inst_results(call));
+        // Only a host call gives such a word, and it is signed.
+        let widened = |it| if self.type_of(it) == I16 { self.ins().sextend(I32, it) } else { it };
+        results.into_iter().map(widened).collect()
+    }
+
+    /// A word as data and C have it.
+    pub fn stored(&mut self, word: Value) -> Value {
+        if self.plan.is_small() { self.ins().ireduce(I16, word) } else { word }
+    }
+
+    /// Loads a word from data.
+    pub fn load_word(&mut self, flags: MemFlagsData, address: Value) -> Value {
+        let word = self.word_type();
+        match self.plan.is_small() {
+            true => self.ins().uload16(word, flags, address, 0),
+            false => self.ins().load(word, flags, address, 0),
+        }
+    }
+
+    /// Compares as many bits of two words as an address has.
+    pub fn compare_words(&mut self, condition: IntCC, x: Value, y: Value) -> Value {
+        let (x, y) = (self.stored(x), self.stored(y));
+        self.ins().icmp(condition, x, y)
     }
 
     pub fn symbol(&mut self, datum: Datum, offset: i64) -> GlobalValue {

@@ -59,6 +59,8 @@ pub fn write(plan: &Plan, names: &Names, stack: StackBudget, calls_trap_handler:
 }
 
 fn exports(plan: &Plan, names: &Names) -> Vec<String> {
+    let (fuel, fuel_parameter) =
+        if plan.is_small() { ("int32_t ", "int32_t fuel") } else { ("intptr_t ", "intptr_t fuel") };
     let declare = |(&routine, Symbol { name, .. }): (&Routine, &Symbol)| {
         let (comment, result, parameter) = match routine {
             Routine::Export(export) => {
@@ -87,11 +89,9 @@ fn exports(plan: &Plan, names: &Names) -> Vec<String> {
             Routine::Control(Control::SetFuel) => (
                 "Sets the fuel of each later call, and from an import that of the present one.",
                 "void ",
-                Some("intptr_t fuel"),
+                Some(fuel_parameter),
             ),
-            Routine::Control(Control::Fuel) => {
-                ("The fuel that the last call left.", "intptr_t ", None)
-            }
+            Routine::Control(Control::Fuel) => ("The fuel that the last call left.", fuel, None),
             _ => return None,
         };
         let parameters = parameter_list(plan, parameter.map(String::from));

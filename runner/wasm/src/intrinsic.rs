@@ -180,6 +180,10 @@ impl Emitter<'_> {
         {
             let base = self.memory_base(memory).map(|base| self.reach(base));
             let offset = base.map_or(*result, |base| self.ins().isub(*result, base));
+            let offset = match self.plan.is_small() {
+                true => self.ins().band_imm_u(offset, i64::from(u16::MAX)),
+                false => offset,
+            };
             let (offset, index) =
                 (self.narrow(offset), self.plan.wasm.memories[memory as usize].index);
             *result = if index.bits() == 64 { self.ins().uextend(index, offset) } else { offset };

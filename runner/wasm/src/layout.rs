@@ -16,6 +16,11 @@ const PROGRAM_MEMORY: u64 = 256 << 20;
 const LIBRARY_MEMORY_GROWTH: u64 = 1 << 20;
 /// The elements by which a table may grow.
 const TABLE_GROWTH: u64 = 4096;
+const SMALL_TABLE_GROWTH: u64 = 64;
+/// With 16-bit addresses, a memory's size is a word too.
+const SMALL_MEMORY: u64 = u16::MAX as u64;
+
+const SMALLER_LAYOUT: &str = "link it with a smaller `--global-base` and `-z stack-size`";
 
 /// A variable of the instance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -84,10 +89,18 @@ pub struct Table {
     pub constant: Option<Vec<u32>>,
 }
 
+/// Where a field is.
+#[derive(Clone, Copy)]
+pub struct Slot {
+    /// From the end of the state, so it is negative.
+    pub offset: i32,
+    /// An `i32` may have only two, and is then below 2^16.
+    pub bytes: u32,
+}
+
 pub struct Layout {
     pub memories: Vec<Memory>,
-    /// Each field's offset from the end of the state, which is negative.
-    pub fields: FxHashMap<Field, i32>,
+    pub fields: FxHashMap<Field, Slot>,
     pub state_bytes: u32,
     /// The state ends where the first memory starts, so that one register reaches both.
     pub state_before_memory: bool,
@@ -121,7 +134,8 @@ impl Layout {
         let mut referenced: Vec<u32> = survey.referenced.iter().copied().collect();
         referenced.sort_by_key(|&function| wasm.functions[function as usize].ty);
         let references = referenced.iter().copied().zip(1..).collect();
-        let boxes = Boxes::new(wasm, survey, options.entry == Entry::Library);
+        let boxes =
+            Boxes::new(wasm, survey, options.entry == Entry::Library || options.target.is_small());
         let (fields, state_bytes) = place_fields(needs, boxes.is_some());
         let own_memory = wasm.memories.first().is_some_and(|memory| memory.foreign.is_none());
         let mut layout = Self {
@@ -133,7 +147,7 @@ impl Layout {
                 true => options.target.pinned_register.then_some(Pinned::State),
                 false => choose_pinned(wasm, survey, options),
             },
-            tables: place_tables(wasm, survey, &references)?,
+            tables: place_tables(needs, &references)?,
             boxes,
             referenced,
             references,
@@ -173,16 +187,25 @@ impl Layout {
 
 fn place_memories(needs: &Needs) -> Result<Vec<Memory>, Error> {
     let &Needs { wasm, survey, options, embedding, .. } = needs;
-    let limit = options.memory_limit.unwrap_or(u64::MAX).min(MAX_MEMORY_BYTES);
+    let is_small = options.target.is_small();
+    let mut left = if is_small { SMALL_MEMORY } else { MAX_MEMORY_BYTES };
+    let limit = options.memory_limit.unwrap_or(u64::MAX).min(left);
     let bytes = |pages: u64, bits: u32| pages.saturating_mul(1 << bits);
     let mut memories = Vec::new();
-    let mut left = MAX_MEMORY_BYTES;
     for memory in &wasm.memories {
         let declared = bytes(memory.size.initial, memory.page_bits);
         // Code counts pages in 32 bits, of which all ones is -1.
         let is_countable = memory.size.initial < u32::MAX.into();
         let is_cut = embedding.partial_memory && options.memory_limit.is_some() && is_countable;
         let initial = if is_cut { declared.min(limit) } else { declared };
+        if initial > limit.min(left) && is_small {
+            let used = data_end(wasm, 0).max(stack_top(wasm, survey));
+            return Err(Error::Limit(format!(
+                "the module starts with {declared} bytes of memory, of which its initial data and its stack \
+                 reach byte {used}, and the limit is {}; {SMALLER_LAYOUT}, and give `--max-memory` what it uses",
+                limit.min(left)
+            )));
+        }
         if initial > limit.min(left) {
             return Err(Error::Limit(format!(
                 "the module starts with {declared} bytes of memory, and the limit is {}; link it \
@@ -224,26 +247,57 @@ fn place_memories(needs: &Needs) -> Result<Vec<Memory>, Error> {
             offset.offset().map_or(0, |start| start.saturating_add(segment.items.len() as u64));
         if end > memory.initial_bytes && end <= bytes(declared.size.initial, declared.page_bits) {
             return Err(Error::Limit(format!(
-                "the module has data up to byte {end} of its memory, of which {} bytes exist; link \
-                 it with a smaller `--global-base` and `-z stack-size`",
+                "the module has data up to byte {end} of its memory, of which {} bytes exist; \
+                 {SMALLER_LAYOUT}",
                 memory.initial_bytes
             )));
         }
     }
+    if let Some((declared, first)) =
+        wasm.memories.first().zip(memories.first()).filter(|_| is_small)
+        && let top = stack_top(wasm, survey)
+        && top > first.initial_bytes
+        && top <= bytes(declared.size.initial, declared.page_bits)
+    {
+        return Err(Error::Limit(format!(
+            "the module's stack starts at byte {top} of its memory, of which {} bytes exist; {SMALLER_LAYOUT}, \
+             or raise `--max-memory`",
+            first.initial_bytes
+        )));
+    }
     Ok(memories)
 }
 
-fn place_fields(needs: &Needs, has_boxes: bool) -> (FxHashMap<Field, i32>, u32) {
+/// Where the last of a memory's data segments ends.
+fn data_end(wasm: &Wasm, memory: u32) -> u64 {
+    let ends = wasm.data.iter().filter_map(|segment| match &segment.mode {
+        Mode::Active(index, offset) if *index == memory => {
+            Some(offset.offset()?.saturating_add(segment.items.len() as u64))
+        }
+        _ => None,
+    });
+    ends.max().unwrap_or(0)
+}
+
+/// Where the stack of a module from LLVM's linker starts, or 0 if it uses none.
+fn stack_top(wasm: &Wasm, survey: &Survey) -> u64 {
+    let named = wasm.stack_pointer.filter(|global| survey.read_globals.contains(global));
+    let global = named.or(survey.makes_frames.then_some(0));
+    global.and_then(|global| wasm.globals[global as usize].initial.offset()).unwrap_or(0)
+}
+
+fn place_fields(needs: &Needs, has_boxes: bool) -> (FxHashMap<Field, Slot>, u32) {
     let &Needs { wasm, survey, options, embedding, .. } = needs;
-    let word = options.target.pointer.bytes();
-    let mut sized = Vec::from_iter((!wasm.memories.is_empty()).then_some((Field::SafeLimit, 4)));
-    sized.extend((0..wasm.memories.len() as u32).map(|memory| (Field::MemorySize(memory), 4)));
+    let (word, is_small) = (options.target.pointer.bytes(), options.target.is_small());
+    let has_limit = !wasm.memories.is_empty() && !is_small;
+    let mut sized = Vec::from_iter(has_limit.then_some((Field::SafeLimit, 4)));
+    sized.extend((0..wasm.memories.len() as u32).map(|it| (Field::MemorySize(it), word.min(4))));
     sized.extend(&needs.fields);
     sized.extend(survey.has_exceptions.then_some((Field::Exception, 8)));
     sized.extend(has_boxes.then_some((Field::NextBox, 4)));
     if let Some(fuel) = embedding.fuel {
-        sized.push((Field::Fuel, word));
-        sized.extend((options.entry == Entry::Library).then_some((Field::Allowance, word)));
+        sized.push((Field::Fuel, word.max(4)));
+        sized.extend((options.entry == Entry::Library).then_some((Field::Allowance, word.max(4))));
         sized.extend((Tank::new(fuel, &options.target).refills > 0).then_some((Field::Refills, 4)));
     }
     for (index, global) in (0..).zip(&wasm.globals) {
@@ -261,7 +315,7 @@ fn place_fields(needs: &Needs, has_boxes: bool) -> (FxHashMap<Field, i32>, u32) 
     let mut bytes = 0u32;
     let place = |(field, size): (Field, u32)| {
         bytes = (bytes + size).next_multiple_of(size);
-        (field, -(bytes as i32))
+        (field, Slot { offset: -(bytes as i32), bytes: size })
     };
     (sized.into_iter().map(place).collect(), bytes.next_multiple_of(16))
 }
@@ -290,21 +344,22 @@ fn choose_pinned(wasm: &Wasm, survey: &Survey, options: &Options) -> Option<Pinn
     busiest.map(|(&index, _)| Pinned::Global(index))
 }
 
-fn place_tables(
-    wasm: &Wasm,
-    survey: &Survey,
-    references: &FxHashMap<u32, u32>,
-) -> Result<Vec<Table>, Error> {
+fn place_tables(needs: &Needs, references: &FxHashMap<u32, u32>) -> Result<Vec<Table>, Error> {
+    let &Needs { wasm, survey, options, .. } = needs;
+    let (most, most_growth) = match options.target.is_small() {
+        true => (SMALL_MEMORY / 4, SMALL_TABLE_GROWTH),
+        false => (MAX_TABLE_ELEMENTS, TABLE_GROWTH),
+    };
     let total = wasm.tables.iter().map(|table| table.size.initial).fold(0, u64::saturating_add);
-    if total > MAX_TABLE_ELEMENTS {
+    if total > most {
         return Err(Error::Limit(format!(
-            "the module's tables start with {total} elements, and the limit is {MAX_TABLE_ELEMENTS}"
+            "the module's tables start with {total} elements, and the limit is {most}"
         )));
     }
     let mut tables = Vec::new();
     for (index, table) in (0..).zip(&wasm.tables) {
         let (initial, is_own) = (table.size.initial, table.foreign.is_none());
-        let growth = if is_own && survey.grown_tables.contains(&index) { TABLE_GROWTH } else { 0 };
+        let growth = if is_own && survey.grown_tables.contains(&index) { most_growth } else { 0 };
         let is_constant = is_own
             && !survey.written_tables.contains(&index)
             && table.element == I32

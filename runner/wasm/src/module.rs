@@ -176,6 +176,8 @@ pub(crate) struct Wasm<'a> {
     pub elements: Vec<Segment<Vec<Constant>>>,
     pub data: Vec<Segment<&'a [u8]>>,
     pub function_names: FxHashMap<u32, &'a str>,
+    /// The global that the name section calls `__stack_pointer`, as LLVM's linker does.
+    pub stack_pointer: Option<u32>,
     export_indices: FxHashMap<&'a str, u32>,
     imported_tags: FxHashMap<(Foreign<'a>, u32), u32>,
 }
@@ -297,9 +299,17 @@ impl<'a> Wasm<'a> {
     /// A fault in a custom section does not make a module invalid, so it only ends the names.
     fn read_names(&mut self, names: NameSectionReader<'a>) {
         for subsection in names.into_iter().map_while(Result::ok) {
-            if let Name::Function(map) = subsection {
-                let names = map.into_iter().map_while(Result::ok);
-                self.function_names.extend(names.map(|naming| (naming.index, naming.name)));
+            match subsection {
+                Name::Function(map) => {
+                    let names = map.into_iter().map_while(Result::ok);
+                    self.function_names.extend(names.map(|naming| (naming.index, naming.name)));
+                }
+                Name::Global(map) => {
+                    let mut names = map.into_iter().map_while(Result::ok);
+                    self.stack_pointer =
+                        names.find(|it| it.name == "__stack_pointer").map(|it| it.index);
+                }
+                _ => {}
             }
         }
     }

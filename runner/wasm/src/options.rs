@@ -8,7 +8,8 @@ use std::sync::Arc;
 /// The facts about a machine that shape the IR.
 #[derive(Clone, Copy, Debug)]
 pub struct Target {
-    /// `I32` or `I64`.
+    /// `I16`, `I32` or `I64`. With `I16` the IR's addresses are `i32`, of which only the low half counts,
+    /// and they are `i16` in data and to and from C.
     pub pointer: Type,
     /// The machine's byte order. Wasm's memory is little-endian on every machine.
     pub endianness: Endianness,
@@ -16,7 +17,7 @@ pub struct Target {
     pub sign_extends: bool,
     /// Whether loads and stores work at any address.
     pub unaligned_access: bool,
-    /// Whether the back end can spare a pinned register.
+    /// Whether the back end can spare a pinned register. None is used with 16-bit addresses.
     pub pinned_register: bool,
 }
 
@@ -34,6 +35,10 @@ impl Target {
 
     pub(crate) fn is_wide(&self) -> bool {
         self.pointer == types::I64
+    }
+
+    pub(crate) fn is_small(&self) -> bool {
+        self.pointer == types::I16
     }
 }
 
@@ -131,7 +136,7 @@ impl Options {
             memory_limit: None,
             memory_section: true,
             zeroed_by_loader: false,
-            library_stack: 64 << 10,
+            library_stack: if target.is_small() { 512 } else { 64 << 10 },
             goal: Goal::default(),
             entry: Entry::default(),
             prefix: "wasm".into(),

@@ -97,6 +97,8 @@ impl<'a> Plan<'a> {
             let is_command = wasm.find_export("_start").is_ok();
             options.entry = if is_command { Entry::Command } else { Entry::Library };
         }
+        // Where any address is one constant, a register is worth more.
+        options.target.pinned_register &= !options.target.is_small();
         check_embedding(&options, &embedding)?;
         if let Some(intrinsics) = &embedding.intrinsics {
             crate::intrinsic::resolve(&mut wasm, &**intrinsics, options.memory)?;
@@ -116,11 +118,14 @@ impl<'a> Plan<'a> {
             is_library && (!wasi.hosts.is_empty() || survey.compiled.iter().any(is_foreign));
 
         let (word, returns_traps) = (options.target.pointer.bytes(), returns_traps(&options));
+        let keeps_limit = returns_traps || options.target.is_small();
+        // The firmware may end a call with any code.
+        let trap_bytes = if calls_out { 4 } else { word.min(4) };
         let fields = [
-            (Field::StackLimit, word, returns_traps && options.memory == MemoryMode::Checked),
+            (Field::StackLimit, word, keeps_limit && options.memory == MemoryMode::Checked),
             (Field::CallOut, word, calls_out),
             (Field::Arguments, word, wasi.reads_arguments),
-            (Field::Trap, 4, returns_traps || survey.has_exceptions),
+            (Field::Trap, trap_bytes, returns_traps || survey.has_exceptions),
             (Field::ExitStatus, 4, wasi.returns_on_exit),
             (Field::ClosedStreams, 4, wasi.closes),
         ];
@@ -136,8 +141,19 @@ impl<'a> Plan<'a> {
         Ok(Self { wasm, options, embedding, survey, layout, used_exports, wasi, calls_out })
     }
 
+    /// The type of an address in the IR.
     pub fn pointer(&self) -> Type {
+        if self.is_small() { I32 } else { self.options.target.pointer }
+    }
+
+    /// The type of an address in data, and to and from C.
+    pub fn stored_pointer(&self) -> Type {
         self.options.target.pointer
+    }
+
+    /// Whether addresses have 16 bits.
+    pub fn is_small(&self) -> bool {
+        self.options.target.is_small()
     }
 
     pub fn is_checked(&self) -> bool {
@@ -210,7 +226,7 @@ impl<'a> Plan<'a> {
     }
 
     pub fn signature(&self, routine: Routine) -> Signature {
-        let word = self.pointer();
+        let (word, stored) = (self.pointer(), self.stored_pointer());
         let c = |parameters: &[Type], results: &[Type]| {
             extended(signature(
                 parameters.iter().copied(),
@@ -219,7 +235,7 @@ impl<'a> Plan<'a> {
             ))
         };
         // `uext` marks a pointer, which some conventions pass in an address register.
-        let pointer = AbiParam::new(word).uext();
+        let pointer = AbiParam::new(stored).uext();
         let clif = |types: &[ValueType]| Vec::from_iter(types.iter().map(|ty| ty.clif()));
         let of_instance = |mut signature: Signature, pointers: usize| {
             signature.params.splice(..0, self.embedding.instances.then_some(pointer));
@@ -246,7 +262,7 @@ impl<'a> Plan<'a> {
             Routine::Control(Control::Trap) => of_instance(c(&[I32], &[]), 0),
             Routine::Control(Control::SetFuel) => of_instance(c(&[word], &[]), 0),
             Routine::Control(Control::Fuel) => of_instance(c(&[], &[word]), 0),
-            Routine::Main | Routine::TrapHandler => c(&[word], &[]),
+            Routine::Main | Routine::TrapHandler => c(&[stored], &[]),
             Routine::LibraryInit | Routine::Control(Control::ExitStatus) => {
                 of_instance(c(&[], &[I32]), 0)
             }
@@ -257,8 +273,8 @@ impl<'a> Plan<'a> {
             Routine::FillExceptions => c(&[word, I64, word], &[]),
             Routine::Grow(_) => c(&[I32], &[I32]),
             Routine::Host(host) => {
-                let results = if host.returns() { &[word][..] } else { &[] };
-                c(&vec![word; host.parameters().len()], results)
+                let results = if host.returns() { &[stored][..] } else { &[] };
+                c(&vec![stored; host.parameters().len()], results)
             }
         }
     }
@@ -385,6 +401,11 @@ fn check_embedding(options: &Options, embedding: &Embedding) -> Result<(), Error
     }
     if embedding.instances && options.memory_base.is_some() {
         return refuse("each instance has a memory of its own, so there can be no memory base");
+    }
+    if options.target.is_small() && is_library && options.library_stack > u16::MAX.into() {
+        return refuse(
+            "a library's stack must be less than 64 KiB on a machine with 16-bit addresses",
+        );
     }
     let most = Tank::most(&options.target, is_library);
     if embedding.fuel.is_some_and(|fuel| fuel > most) {

@@ -69,10 +69,11 @@ impl<'a> Program<'a> {
         self.plan.is_library()
     }
 
-    /// The largest stack frame that a checked library or script allows for. It is an estimate:
-    /// whoever compiles a function that takes more must refuse it, or use [`Declared::with_largest_frame`].
+    /// The largest stack frame that a checked library or script allows for, or with 16-bit addresses any
+    /// checked image. It is an estimate: whoever compiles a function that takes more must refuse it, or use [`Declared::with_largest_frame`].
     pub fn most_frame_bytes(&self) -> Option<u64> {
-        (self.plan.is_checked() && self.plan.returns_traps())
+        self.plan
+            .has(Field::StackLimit)
             .then(|| StackBudget::estimated(&self.plan).largest_frame as u64)
     }
 
@@ -175,7 +176,7 @@ impl Declared<'_> {
             self.routines[index],
             Routine::Main | Routine::LibraryInit | Routine::Export(_)
         );
-        is_entry && self.plan.is_checked() && self.plan.returns_traps()
+        is_entry && self.plan.has(Field::StackLimit)
     }
 
     /// The same program, with a limit that leaves room for a frame of `bytes`. Compile the functions that

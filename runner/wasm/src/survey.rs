@@ -2,6 +2,7 @@
 
 use crate::module::{Code, Wasm};
 use crate::translate::atomic;
+use crate::translate::numeric::{Partial, partial};
 use crate::{Error, Goal, MemoryMode, Options};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
@@ -65,6 +66,12 @@ pub struct Survey {
     pub called_tables: BTreeSet<u32>,
     /// How many instructions write each global.
     pub global_writes: BTreeMap<u32, usize>,
+    pub read_globals: BTreeSet<u32>,
+    /// Whether a function takes a frame from global 0 as optimised C does.
+    pub makes_frames: bool,
+    pub divides: bool,
+    /// Whether it converts a float to an integer in a way that can trap.
+    pub truncates: bool,
     pub grown_memories: BTreeSet<u32>,
     pub thrown_tags: BTreeSet<u32>,
     /// Whether it has any instruction that throws or catches.
@@ -184,9 +191,18 @@ impl Survey {
         let (mut joins, mut last_set) = (0u32, FxHashMap::default());
         // For each open construct, whether it is a loop or inside one.
         let mut nest = vec![false];
+        // How many of the operators that start a frame have just been seen.
+        let mut of_frame = 0;
         for operator in body.get_operators_reader()? {
             let in_loop = nest.last() == Some(&true);
             let operator = operator?;
+            of_frame = match (of_frame, &operator) {
+                (_, Operator::GlobalGet { global_index: 0 }) => 1,
+                (1, &Operator::I32Const { value }) if value > 0 && value % 16 == 0 => 2,
+                (2, Operator::I32Sub) => 3,
+                _ => 0,
+            };
+            self.makes_frames |= of_frame == 3;
             let is_join =
                 matches!(operator, Operator::Loop { .. } | Operator::Else | Operator::End);
             joins += u32::from(is_join);
@@ -246,6 +262,7 @@ impl Survey {
                     self.referenced.insert(function_index);
                     pending.push(function_index);
                 }
+                Operator::GlobalGet { global_index } => self.read_globals.extend([global_index]),
                 Operator::GlobalSet { global_index } => {
                     *self.global_writes.entry(global_index).or_default() += 1;
                 }
@@ -254,6 +271,8 @@ impl Survey {
                     let is_atomic = atomic::operation(&operator).is_some();
                     let is_single =
                         matches!(operator, Operator::TableGet { .. } | Operator::TableSet { .. });
+                    self.divides |= matches!(partial(&operator), Some(Partial::Divide(_)));
+                    self.truncates |= matches!(partial(&operator), Some(Partial::Truncate { .. }));
                     self.has_atomics |= is_atomic;
                     summary.is_bulky |= uses_storage && !is_single;
                     summary.may_trap |=

@@ -100,7 +100,7 @@ pub fn return_traps(plan: &Plan, function: &mut Function, field: Place) {
     if exits.keys().any(|&code| code != PASSED_ON.as_raw()) {
         start(&mut cursor, store);
         let state = field.anchor.value(cursor.ins(), plan.pointer());
-        cursor.ins().store(field.flags, stored, state, field.offset);
+        field.store(cursor.ins(), stored, state);
         cursor.ins().jump(leave, &[]);
     }
     start(&mut cursor, leave);

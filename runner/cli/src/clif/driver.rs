@@ -7,6 +7,7 @@
 use super::values::{self, CELL};
 use super::{ClifFile, ClifFunction};
 use crate::build::{Build, Data};
+use crate::target::Target;
 use anyhow::{Result, bail};
 use ccgen_object::{Executable, Place};
 use ccgen_sim::{MAIN_SYMBOL, TRAP_SYMBOL};
@@ -55,6 +56,34 @@ pub struct Caller {
     big_endian: bool,
 }
 
+/// The two types of an address, which differ on a small machine.
+#[derive(Clone, Copy)]
+struct Widths {
+    /// As an operand.
+    pointer: Type,
+    /// In memory, and to and from the host and the start-up code.
+    word: Type,
+}
+
+impl Widths {
+    fn of(target: &Target) -> Self {
+        Self { pointer: target.pointer(), word: target.word() }
+    }
+
+    fn widen(self, result: &str, word: &str) -> String {
+        resize(result, word, self.word, self.pointer)
+    }
+
+    fn narrow(self, result: &str, pointer: &str) -> String {
+        resize(result, pointer, self.pointer, self.word)
+    }
+}
+
+/// The bytes that a call takes in the table.
+pub fn record_bytes(signature: &Signature) -> usize {
+    CELL + values::cell_bytes(&values::types(&signature.params))
+}
+
 /// One more than the results take, so that a call without any is seen to return.
 pub fn output_bytes(signature: &Signature) -> usize {
     values::cell_bytes(&values::types(&signature.returns)) + 1
@@ -63,12 +92,12 @@ pub fn output_bytes(signature: &Signature) -> usize {
 impl Caller {
     /// Compiles the functions that `calls` need, and links them with the driver.
     pub fn build(build: Build, file: &ClifFile, calls: &[Call], results: Results) -> Result<Self> {
-        let (pointer, big_endian) =
-            (build.target.pointer(), build.target.backend.description().big_endian);
+        let (widths, big_endian) =
+            (Widths::of(build.target), build.target.backend.description().big_endian);
         let called: BTreeSet<usize> = calls.iter().map(|call| call.function).collect();
-        let mut text = call_loop(pointer);
+        let mut text = call_loop(widths);
         for &index in &called {
-            text += &thunk(index, &file.functions[index], pointer, results)?;
+            text += &thunk(index, &file.functions[index], widths, results)?;
         }
         // The first cell says where to start.
         let mut table = Data { symbol: CALLS_SYMBOL, bytes: vec![0; CELL], ..Data::default() };
@@ -114,11 +143,11 @@ pub fn has_entry(file: &ClifFile) -> bool {
 /// An executable of the whole file. It starts at `%__ccgen_main`, or exits with what `%main`
 /// returns; with neither, it just exits.
 pub fn program(build: Build, file: &ClifFile) -> Result<Executable> {
-    let pointer = build.target.pointer();
+    let widths = Widths::of(build.target);
     let text = match (file.position(MAIN_SYMBOL), file.position("main")) {
         (Some(_), _) => String::new(),
-        (None, Some(main)) => call_main(&file.functions[main].ir.signature, pointer)?,
-        (None, None) => entry(pointer, "", &format!("v9 = iconst.{pointer} 0")),
+        (None, Some(main)) => call_main(&file.functions[main].ir.signature, widths)?,
+        (None, None) => entry(widths.word, "", &format!("v9 = iconst.{} 0", widths.word)),
     };
     link_with(build, file, (0..file.functions.len()).collect(), text, Vec::new())
 }
@@ -130,14 +159,14 @@ fn link_with(
     mut driver: String,
     data: Vec<Data>,
 ) -> Result<Executable> {
-    let pointer = build.target.pointer();
+    let word = build.target.word();
     driver += &format!(
-        "function %{TRAP_SYMBOL}({pointer}) {{
-            fn0 = %__ccgen_exit({pointer})
-        block0(v0: {pointer}):
+        "function %{TRAP_SYMBOL}({word}) {{
+            fn0 = %__ccgen_exit({word})
+        block0(v0: {word}):
             jump block1
         block1:
-            v1 = iconst.{pointer} {TRAP_STATUS}
+            v1 = iconst.{word} {TRAP_STATUS}
             call fn0(v1)
             jump block1
         }}"
@@ -147,16 +176,16 @@ fn link_with(
     let is_missing = |added: &&ClifFunction| own.iter().all(|it| it.symbol != added.symbol);
     let added = driver.functions.iter().filter(is_missing);
     let functions: Vec<_> = own.iter().copied().chain(added).collect();
-    build.link(&file.name, build.compile_clif(file, &functions, data)?)
+    build.link_compiled(&file.name, build.compile_clif(file, &functions, data)?)
 }
 
 /// `__ccgen_main`, whose argument is `v0` and whose `body` leaves the exit status in `v9`.
-fn entry(pointer: Type, declarations: &str, body: &str) -> String {
+fn entry(word: Type, declarations: &str, body: &str) -> String {
     format!(
-        "function %{MAIN_SYMBOL}({pointer}) {{
-            fn0 = %__ccgen_exit({pointer})
+        "function %{MAIN_SYMBOL}({word}) {{
+            fn0 = %__ccgen_exit({word})
             {declarations}
-        block0(v0: {pointer}):
+        block0(v0: {word}):
             {body}
             call fn0(v9)
             return
@@ -173,32 +202,39 @@ fn resize(result: &str, value: &str, from: Type, to: Type) -> String {
     }
 }
 
-fn call_main(signature: &Signature, pointer: Type) -> Result<String> {
+fn call_main(signature: &Signature, widths: Widths) -> Result<String> {
+    let Widths { pointer, word } = widths;
     let (setup, arguments) = match values::types(&signature.params)[..] {
         [] => (String::new(), ""),
-        [count, words] if count.is_int() && words == pointer => {
-            let (count, size) = (resize("v2", "v1", pointer, count), pointer.bytes());
-            let words = format!("v3 = iconst.{pointer} {size}\n v4 = iadd v0, v3");
-            (format!("v1 = load.{pointer} notrap aligned v0\n {count}\n {words}"), "v2, v4")
+        [count, words] if count.is_int() && [pointer, word].contains(&words) => {
+            let lines = [
+                widths.widen("v6", "v0"),
+                format!("v1 = load.{word} notrap aligned v6"),
+                resize("v2", "v1", word, count),
+                format!("v3 = iconst.{word} {}\n v4 = iadd v0, v3", word.bytes()),
+                resize("v5", "v4", word, words),
+            ];
+            (lines.join("\n"), "v2, v5")
         }
         _ => bail!(
             "`%main` must take nothing, or a count and a pointer\n  = help: use `--invoke main`"
         ),
     };
     let call = match values::types(&signature.returns)[..] {
-        [] => format!("call fn1({arguments})\n v9 = iconst.{pointer} 0"),
+        [] => format!("call fn1({arguments})\n v9 = iconst.{word} 0"),
         [ty] if ty.is_int() => {
-            format!("v8 = call fn1({arguments})\n{}", resize("v9", "v8", ty, pointer))
+            format!("v8 = call fn1({arguments})\n{}", resize("v9", "v8", ty, word))
         }
         _ => bail!("`%main` must return nothing, or one integer\n  = help: use `--invoke main`"),
     };
-    Ok(entry(pointer, &format!("fn1 = colocated %main{signature}"), &format!("{setup}\n{call}")))
+    Ok(entry(word, &format!("fn1 = colocated %main{signature}"), &format!("{setup}\n{call}")))
 }
 
-fn call_loop(pointer: Type) -> String {
+fn call_loop(widths: Widths) -> String {
+    let Widths { pointer, word } = widths;
     let declarations =
         format!("gv0 = symbol colocated %{CALLS_SYMBOL}\n sig1 = ({pointer}) -> {pointer}");
-    let start = resize("v3", "v2", types::I32, pointer);
+    let (start, thunk) = (resize("v3", "v2", types::I32, pointer), widths.widen("v8", "v6"));
     let body = format!(
         "   v1 = symbol_value.{pointer} gv0
             v2 = load.i32 notrap aligned v1
@@ -206,18 +242,20 @@ fn call_loop(pointer: Type) -> String {
             v4 = iadd v1, v3
             jump block1(v4)
         block1(v5: {pointer}):
-            v6 = load.{pointer} notrap aligned v5
+            v6 = load.{word} notrap aligned v5
             brif v6, block2, block3
         block2:
-            v7 = call_indirect sig1, v6(v5)
+            {thunk}
+            v7 = call_indirect sig1, v8(v5)
             jump block1(v7)
         block3:
-            v9 = iconst.{pointer} 0"
+            v9 = iconst.{word} 0"
     );
-    entry(pointer, &declarations, &body)
+    entry(word, &declarations, &body)
 }
 
-fn thunk(index: usize, callee: &ClifFunction, pointer: Type, handling: Results) -> Result<String> {
+fn thunk(index: usize, callee: &ClifFunction, widths: Widths, handling: Results) -> Result<String> {
+    let Widths { pointer, word } = widths;
     let (symbol, signature) = (&callee.symbol, &callee.ir.signature);
     let mut types = signature.params.iter().chain(&signature.returns).map(|it| it.value_type);
     if let Some(ty) = types.find(|&ty| !values::is_passable(ty)) {
@@ -254,20 +292,22 @@ fn thunk(index: usize, callee: &ClifFunction, pointer: Type, handling: Results) 
         results.push(whole);
     }
     let results = if results.is_empty() { String::new() } else { results.join(", ") + " = " };
-    let write = if handling == Results::Written { "v4 = call fn1(v2, v1, v3)" } else { "" };
+    let write = if handling == Results::Written { "v4 = call fn1(v2, v7, v3)" } else { "" };
+    let buffer = widths.narrow("v7", "v1");
     let (arguments, output) = (arguments.join(", "), output_bytes(signature));
     Ok(format!(
         "function %__ccgen_thunk_{index}({pointer}) -> {pointer} {{
             gv0 = symbol colocated %{RESULTS_SYMBOL}
             fn0 = colocated %{symbol}{signature}
-            fn1 = %__ccgen_write({pointer}, {pointer}, {pointer}) -> {pointer}
+            fn1 = %__ccgen_write({word}, {word}, {word}) -> {word}
         block0(v0: {pointer}):
             {loads}
             {results}call fn0({arguments})
             v1 = symbol_value.{pointer} gv0
             {stores}
-            v2 = iconst.{pointer} 1
-            v3 = iconst.{pointer} {output}
+            v2 = iconst.{word} 1
+            v3 = iconst.{word} {output}
+            {buffer}
             {write}
             v5 = iconst.{pointer} {record_bytes}
             v6 = iadd v0, v5

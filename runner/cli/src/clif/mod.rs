@@ -154,6 +154,11 @@ impl ClifFunction {
         opcodes.any(|opcode| matches!(opcode, Opcode::GetPinnedReg | Opcode::SetPinnedReg))
     }
 
+    /// The bytes of its stack slots.
+    pub fn slot_bytes(&self) -> u64 {
+        self.ir.sized_stack_slots.values().map(|slot| u64::from(slot.size)).sum()
+    }
+
     /// A type other than `pointer` that it uses for an address.
     pub fn foreign_address(&self, pointer: Type) -> Option<Type> {
         use InstructionData::*;

@@ -48,9 +48,9 @@ pub struct Args {
     /// Let a WebAssembly library have several instances, each in memory that its caller supplies
     #[arg(long)]
     instances: bool,
-    /// The bytes of its caller's stack that a call into a WebAssembly library may use
-    #[arg(long, value_name = "SIZE", default_value = "64K", value_parser = parse_stack)]
-    library_stack: u32,
+    /// The bytes of its caller's stack that a call into a WebAssembly library may use [default: 64K, or 512 with 16-bit addresses]
+    #[arg(long, value_name = "SIZE", value_parser = parse_stack)]
+    library_stack: Option<u32>,
     /// Print each function after this phase; the code is then written only with -o
     #[arg(long, value_name = "PHASE", value_parser = phases())]
     dump: Option<String>,
@@ -110,11 +110,8 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         }
         Source::Clif(file) => (lower_clif(build, &file, args.emit)?, None),
         Source::Wasm(wasm) => {
-            let options = ccgen_wasm::Options {
-                prefix: args.prefix,
-                library_stack: args.library_stack,
-                ..build.wasm_options()
-            };
+            let mut options = ccgen_wasm::Options { prefix: args.prefix, ..build.wasm_options() };
+            options.library_stack = args.library_stack.unwrap_or(options.library_stack);
             let is_exposed =
                 args.import_prefix.is_none() && args.settings.memory == MemoryMode::Checked;
             let mut embedding = build.embedding();

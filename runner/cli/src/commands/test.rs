@@ -87,7 +87,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     let build = Build { target, settings: &args.settings, purpose: executor.purpose() };
     let inputs = match args.paths.as_slice() {
-        [] => suite::conformance_files(target.pointer()),
+        [] => suite::conformance_files(target.word()),
         paths => read_all(paths)?,
     };
     let progress = output::progress("testing", inputs.len(), 2);

@@ -1,13 +1,13 @@
-//! The `; run:` lines of a CLIF file.
+//! The `; run:` lines of a CLIF file. They share executables as far as the machine has room.
 
 use super::{Bench, Outcome, Verdict};
 use crate::clif::driver::{self, Call, Caller};
-use crate::clif::{ClifFile, values};
+use crate::clif::{ClifFile, ClifFunction, values};
+use crate::fit::ADDRESS_SPACE;
 use crate::simulate::OnTrap;
 use anyhow::Result;
 use cranelift_codegen::data_value::{DataValue, DisplayDataValues};
 use cranelift_reader::{Comparison, RunCommand};
-use std::collections::BTreeMap;
 
 struct Case {
     line: usize,
@@ -32,40 +32,61 @@ impl Case {
 }
 
 pub fn run(bench: Bench, file: &ClifFile) -> Result<Vec<Outcome>> {
-    let pointer = bench.build.target.pointer();
-    let foreign = Vec::from_iter(file.functions.iter().map(|it| it.foreign_address(pointer)));
-    let mut outcomes = Vec::new();
-    let mut by_function = BTreeMap::<usize, Vec<Case>>::new();
+    let target = bench.build.target;
+    let obstacle = |function: &ClifFunction| match function.foreign_address(target.pointer()) {
+        Some(ty) => Some(format!("it needs {}-bit addresses", ty.bits())),
+        None => (target.is_small() && function.slot_bytes() >= ADDRESS_SPACE / 2)
+            .then(|| format!("a frame of {} bytes needs 32-bit addresses", function.slot_bytes())),
+    };
+    let obstacles = Vec::from_iter(file.functions.iter().map(obstacle));
+    let (mut outcomes, mut cases) = (Vec::new(), Vec::new());
     for crate::clif::Assertion { line, function, command } in file.assertions() {
-        let other_width = file.reachable([function]).into_iter().find_map(|index| foreign[index]);
-        match (command, other_width) {
+        let obstacle = file.reachable([function]).into_iter().find_map(|it| obstacles[it].clone());
+        match (command, obstacle) {
             (Err(message), _) => outcomes.push((line, Verdict::Failed(message))),
-            (_, Some(ty)) => {
-                let reason = format!("it needs {}-bit addresses", ty.bits());
-                outcomes.push((line, Verdict::Skipped(reason)));
-            }
-            (Ok(command), None) => {
-                by_function.entry(function).or_default().push(Case { line, function, command });
-            }
+            (_, Some(reason)) => outcomes.push((line, Verdict::Skipped(reason))),
+            (Ok(command), None) => cases.push(Case { line, function, command }),
         }
     }
-    let mut all: Vec<&Case> = by_function.values().flatten().collect();
-    all.sort_by_key(|case| case.line);
-    if !all.is_empty() && run_cases(bench, file, &all, &mut outcomes).is_err() {
-        // One function that cannot be compiled does not take the others with it.
-        for cases in by_function.values() {
-            if let Err(error) = run_cases(bench, file, &Vec::from_iter(cases), &mut outcomes) {
-                let verdict = Verdict::unbuilt(&error, bench.executor);
-                outcomes.extend(cases.iter().map(|case| (case.line, verdict.clone())));
-            }
-        }
+    let size = |case: &Case| driver::record_bytes(&file.functions[case.function].ir.signature);
+    for piece in super::pieces(&cases, bench.most_table_bytes(), size) {
+        run_piece(bench, file, &cases[piece], &mut outcomes);
     }
     outcomes.sort_by_key(|outcome| outcome.0);
     Ok(outcomes)
 }
 
+/// Adds an outcome for every case. One that is too large, or whose function cannot be compiled, does
+/// not take the others with it.
+fn run_piece(bench: Bench, file: &ClifFile, cases: &[Case], all: &mut Vec<Outcome>) {
+    if cases.is_empty() {
+        return;
+    }
+    let Err(error) = run_cases(bench, file, cases, all) else { return };
+    let verdict = Verdict::unbuilt(&error, bench.executor);
+    let is_too_large = matches!(verdict, Verdict::Skipped(_));
+    let groups = Vec::from_iter(cases.chunk_by(|x, y| x.function == y.function));
+    let parts = match cases {
+        _ if groups.len() > 1 && !is_too_large => groups,
+        _ if groups.len() > 1 => {
+            let middle = groups[..groups.len() / 2].iter().map(|group| group.len()).sum();
+            vec![&cases[..middle], &cases[middle..]]
+        }
+        // The calls of one function are of one size, so if the first does not fit alone, none does.
+        [_, rest @ ..]
+            if is_too_large
+                && !rest.is_empty()
+                && run_cases(bench, file, &cases[..1], all).is_ok() =>
+        {
+            vec![&rest[..rest.len() / 2], &rest[rest.len() / 2..]]
+        }
+        _ => return all.extend(cases.iter().map(|case| (case.line, verdict.clone()))),
+    };
+    parts.into_iter().for_each(|part| run_piece(bench, file, part, all));
+}
+
 /// Adds an outcome for every case, or for none.
-fn run_cases(bench: Bench, file: &ClifFile, cases: &[&Case], all: &mut Vec<Outcome>) -> Result<()> {
+fn run_cases(bench: Bench, file: &ClifFile, cases: &[Case], all: &mut Vec<Outcome>) -> Result<()> {
     let target = bench.build.target;
     let calls: Vec<Call> =
         cases.iter().map(|case| Call::of(case.function, &case.command)).collect();

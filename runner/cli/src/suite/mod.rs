@@ -8,10 +8,13 @@ pub use conformance::files as conformance_files;
 
 use crate::build::Build;
 use crate::execute::Executor;
+use crate::fit::{self, DoesNotFit};
 use crate::input::Input;
 use anyhow::Result;
-use ccgen_link::LinkErrors;
 use serde::Serialize;
+
+const BOARD_IS_SMALL: &str = "the emulated board's memory is too small";
+const MACHINE_IS_SMALL: &str = "the machine's memory is too small";
 
 /// How tests are compiled and run.
 #[derive(Clone, Copy)]
@@ -41,16 +44,22 @@ pub type Outcome = (usize, Verdict);
 impl Verdict {
     /// For an assertion whose executable could not be built.
     pub fn unbuilt(error: &anyhow::Error, executor: &Executor) -> Self {
-        let errors = error.downcast_ref::<LinkErrors>().map_or(&[][..], |errors| &errors.0);
-        let is_full = |error| matches!(error, &ccgen_link::LinkError::DoesNotFit { .. });
-        if matches!(executor, Executor::Emulator(_)) && errors.iter().any(is_full) {
-            return Self::Skipped("the emulated board's memory is too small".into());
+        if error.is::<DoesNotFit>() {
+            return Self::Skipped(MACHINE_IS_SMALL.into());
+        }
+        if matches!(executor, Executor::Emulator(_)) && fit::overflows(error) {
+            return Self::Skipped(BOARD_IS_SMALL.into());
         }
         Self::Failed(format!("{error:#}"))
     }
 }
 
 impl Bench<'_> {
+    /// The most bytes for the table of one executable's calls, which leave room for all else.
+    fn most_table_bytes(self) -> usize {
+        self.build.data_bytes().map_or(usize::MAX, |bytes| bytes as usize / 4)
+    }
+
     /// Runs the assertions of a file. An error means that it could not be parsed.
     pub fn run(self, input: &Input) -> Result<Vec<Outcome>> {
         let text = input.text()?;
@@ -59,4 +68,18 @@ impl Bench<'_> {
         }
         clif::run(self, &crate::clif::ClifFile::parse(&input.name, &text)?)
     }
+}
+
+/// Cuts a list into runs whose sizes add up to no more than `most`, but for those of one item.
+fn pieces<T>(items: &[T], most: usize, size: impl Fn(&T) -> usize) -> Vec<std::ops::Range<usize>> {
+    let (mut pieces, mut start, mut total) = (Vec::new(), 0, 0);
+    for (index, size) in items.iter().map(size).enumerate() {
+        if total + size > most && index > start {
+            pieces.push(start..index);
+            (start, total) = (index, 0);
+        }
+        total += size;
+    }
+    pieces.push(start..items.len());
+    pieces
 }

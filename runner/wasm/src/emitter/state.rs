@@ -1,7 +1,7 @@
 //! Reaching an instance: its fields, and the base and size of its memories.
 
 use super::{Anchor, Emitter, Place, Region, Values};
-use crate::layout::{Field, Pinned};
+use crate::layout::{Field, Pinned, Slot};
 use crate::plan::Datum;
 use cranelift_codegen::ir::types::I32;
 use cranelift_codegen::ir::{InstBuilder, Type, Value};
@@ -33,7 +33,7 @@ impl Emitter<'_> {
             self.base = Some(self.ins().get_pinned_reg(word));
         } else if self.plan.embedding.instances {
             let (place, flags) = (self.address_of(Datum::Current, 0), self.flags(Region::State));
-            self.base = Some(self.ins().load(word, flags, place, 0));
+            self.base = Some(self.load_word(flags, place));
         }
     }
 
@@ -76,7 +76,7 @@ impl Emitter<'_> {
         }
         self.plan.embedding.instances.then(|| {
             let (place, flags) = (self.address_of(Datum::Current, 0), self.flags(Region::State));
-            self.ins().load(word, flags, place, 0)
+            self.load_word(flags, place)
         })
     }
 
@@ -85,6 +85,7 @@ impl Emitter<'_> {
             self.ins().set_pinned_reg(value);
         } else {
             let (place, flags) = (self.address_of(Datum::Current, 0), self.flags(Region::State));
+            let value = self.stored(value);
             self.ins().store(flags, value, place, 0);
         }
     }
@@ -119,19 +120,20 @@ impl Emitter<'_> {
             }
             _ => self.flags(Region::State),
         };
-        Place { anchor: self.state(), offset: self.plan.layout.fields[&field], flags }
+        let Slot { offset, bytes } = self.plan.layout.fields[&field];
+        Place { anchor: self.state(), offset, flags, is_short: bytes == 2 }
     }
 
     pub fn load_field(&mut self, ty: Type, field: Field) -> Value {
-        let Place { anchor, offset, flags } = self.field(field);
-        let address = self.reach(anchor);
-        self.ins().load(ty, flags, address, offset)
+        let place = self.field(field);
+        let anchor = self.reach(place.anchor);
+        place.load(self.ins(), ty, anchor)
     }
 
     pub fn store_field(&mut self, field: Field, value: Value) {
-        let Place { anchor, offset, flags } = self.field(field);
-        let address = self.reach(anchor);
-        self.ins().store(flags, value, address, offset);
+        let place = self.field(field);
+        let anchor = self.reach(place.anchor);
+        place.store(self.ins(), value, anchor);
     }
 
     /// Stores an `i32` constant.

@@ -26,7 +26,7 @@ pub fn copy(e: &mut Emitter) {
     // Instantiation alone copies only from segments, which overlap nothing.
     if e.plan.survey.copies {
         let (from_end, distance) = (e.ins().iadd(from, bytes), e.ins().isub(to, from));
-        let overtakes = e.ins().icmp(IntCC::UnsignedLessThan, distance, bytes);
+        let overtakes = e.compare_words(IntCC::UnsignedLessThan, distance, bytes);
         e.leave_if(overtakes, |e| sweep(e, [to_end, from_end], to, -1, copy_chunk));
     }
     sweep(e, [to, from], to_end, 1, copy_chunk);
@@ -82,11 +82,13 @@ fn sweep<const N: usize>(
         pointers.map(|pointer| e.ins().iadd_imm_s(pointer, step))
     };
     let run = |e: &mut Emitter, pointers: [Value; N], stop: Value, chunk| {
-        let goes_on = |e: &mut Emitter, at: [Value; N]| e.ins().icmp(IntCC::NotEqual, at[0], stop);
+        let goes_on =
+            |e: &mut Emitter, at: [Value; N]| e.compare_words(IntCC::NotEqual, at[0], stop);
         e.repeat(pointers, goes_on, |e, at| advance(e, at, chunk))
     };
     let only_instantiates = N == 2 && !e.plan.survey.copies;
-    let is_bytewise = only_instantiates && (e.plan.is_library() || options.goal == Goal::Size);
+    let is_bytewise = e.plan.is_small()
+        || only_instantiates && (e.plan.is_library() || options.goal == Goal::Size);
     if options.goal == Goal::Speed && !options.target.unaligned_access && !is_bytewise {
         let goes_on = |e: &mut Emitter, at: [Value; N]| {
             let low = e.ins().band_imm_u(at[0], i64::from(word.bytes() - 1));
@@ -97,7 +99,7 @@ fn sweep<const N: usize>(
         pointers = e.repeat(pointers, goes_on, |e, at| advance(e, at, (I8, 1)));
     }
     let chunks: &[Chunk] = match options.goal {
-        // Firmware instantiates seldom, and has little flash.
+        // Firmware instantiates seldom, and has little flash. A small machine has less still.
         _ if is_bytewise => &[],
         // What is cleared is whole pages.
         Goal::Speed if N == 1 && !e.plan.survey.fills_memory => &[(word, UNROLLED)],
@@ -156,7 +158,7 @@ pub fn grow(e: &mut Emitter, memory: u32) {
     let added = e.ins().ishl_imm_u(pages, bits);
     let grown = e.ins().iadd(size, added);
     e.store_field(Field::MemorySize(memory), grown);
-    if plan.is_checked() && memory == 0 {
+    if plan.is_checked() && memory == 0 && plan.has(Field::SafeLimit) {
         let mut limit = e.ins().iadd_imm_s(grown, -GUARD);
         if layout.initial_bytes < GUARD as u64 {
             let none = e.int(0);

@@ -4,20 +4,25 @@ use crate::Entry;
 use crate::emitter::{Emitter, Values};
 use crate::layout::Field;
 use crate::plan::{Datum, Plan, Routine};
+use crate::stack::{self, StackBudget};
 use crate::trap::{self, TRAPS};
 use cranelift_codegen::ir::types::{I32, I64};
-use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value};
+use cranelift_codegen::ir::{InstBuilder, MemFlagsData, TrapCode, Value};
 
 /// What a shell reports for a program that aborts.
 const TRAP_STATUS: i64 = 134;
 const STANDARD_ERROR: i64 = 2;
 
-pub fn main(e: &mut Emitter) {
+pub fn main(e: &mut Emitter, stack: StackBudget) {
     let plan = e.plan;
     if plan.has(Field::Arguments) {
         e.store_field(Field::Arguments, e.parameters[0]);
     }
     e.fill_tank();
+    if plan.has(Field::StackLimit) {
+        stack.set_for_program(e);
+        stack::limit(e, true);
+    }
     super::instantiate::instantiate(e);
     let export = plan.used_exports[0];
     if let Entry::Invoke(call) = &plan.options.entry {
@@ -50,6 +55,16 @@ pub fn trap_messages(plan: &Plan) -> Vec<u8> {
         trap::UNALIGNED => survey.has_atomics,
         trap::BAD_WAIT => survey.waits,
         trap::EXIT | trap::IMPORT => false,
+        // Where constants may take RAM, each message counts.
+        _ if !plan.is_small() => true,
+        trap::TABLE_OUT_OF_BOUNDS => !plan.wasm.tables.is_empty(),
+        trap::NULL_ELEMENT | trap::BAD_SIGNATURE => {
+            plan.is_checked() && !survey.called_tables.is_empty() || survey.calls_references
+        }
+        TrapCode::STACK_OVERFLOW => plan.is_checked(),
+        TrapCode::INTEGER_DIVISION_BY_ZERO => survey.divides,
+        TrapCode::INTEGER_OVERFLOW => survey.divides || survey.truncates,
+        TrapCode::BAD_CONVERSION_TO_INTEGER => survey.truncates,
         _ => true,
     };
     let (mut places, mut text) = (Vec::new(), String::new());

@@ -6,9 +6,6 @@ use crate::plan::Routine;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, StackSlotData, StackSlotKind, Value};
 
-/// Buffers hold 64-bit numbers.
-const ALIGNMENT_BITS: u8 = 3;
-
 /// What an optional host call gives where nothing has replaced the image's own.
 pub const UNSERVED: i64 = -1;
 
@@ -91,10 +88,22 @@ impl Emitter<'_> {
         });
     }
 
+    /// As much of a length as one host call can report without seeming to fail.
+    pub fn transferable(&mut self, length: Value) -> Value {
+        let most = i16::MAX as u64;
+        if !self.plan.is_small() || self.plan.memory_bytes() <= most {
+            return length;
+        }
+        let most = self.word(most as i64);
+        self.ins().umin(length, most)
+    }
+
     /// The address of a new buffer on the stack.
     pub fn buffer(&mut self, bytes: u32) -> Value {
         let word = self.word_type();
-        let slot = StackSlotData::new(StackSlotKind::ExplicitSlot, bytes, ALIGNMENT_BITS);
+        // It holds 64-bit numbers, which a small machine moves by words.
+        let alignment_bits = if self.plan.is_small() { 1 } else { 3 };
+        let slot = StackSlotData::new(StackSlotKind::ExplicitSlot, bytes, alignment_bits);
         let slot = self.create_sized_stack_slot(slot);
         self.ins().stack_addr(word, slot, 0)
     }

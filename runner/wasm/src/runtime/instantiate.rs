@@ -29,11 +29,13 @@ pub fn instantiate(e: &mut Emitter) {
 fn set_fields(e: &mut Emitter) {
     let (plan, wasm) = (e.plan, &e.plan.wasm);
     let mut fields: Vec<_> = plan.layout.fields.iter().collect();
-    fields.sort_by_key(|&(_, offset)| offset);
+    fields.sort_by_key(|&(_, slot)| slot.offset);
     for (&field, _) in fields {
         let number = match field {
             Field::MemorySize(index) => match &plan.layout.memories[index as usize] {
-                memory if plan.is_checked() || memory.grows() => memory.initial_bytes,
+                memory if plan.is_checked() && !plan.is_small() || memory.grows() => {
+                    memory.initial_bytes
+                }
                 _ => continue,
             },
             Field::SafeLimit if plan.is_checked() => {

@@ -119,6 +119,7 @@ pub fn memory(e: &mut Emitter, memory: u32) {
     });
     let start = e.int(0);
     let address = e.memory_address(memory, start);
+    let address = e.stored(address);
     e.ins().return_(&[address]);
 }
 

@@ -21,7 +21,7 @@ pub fn build(mut emitter: Emitter, routine: Routine, stack: StackBudget) {
     let e = &mut emitter;
     match routine {
         Routine::Main if matches!(e.plan.options.entry, Entry::Script(_)) => script::main(e, stack),
-        Routine::Main => command::main(e),
+        Routine::Main => command::main(e, stack),
         Routine::TrapHandler => command::trap_handler(e),
         Routine::Step(export) => script::step(e, export),
         Routine::LibraryInit => library::init(e, stack),
@@ -47,6 +47,7 @@ pub fn build(mut emitter: Emitter, routine: Routine, stack: StackBudget) {
         },
         Routine::Host(_) => {
             let unserved = e.word(host::UNSERVED);
+            let unserved = e.stored(unserved);
             e.ins().return_(&[unserved]);
         }
         Routine::Foreign(_) => unreachable!("{routine:?} is imported"),

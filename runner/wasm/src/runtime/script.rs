@@ -24,15 +24,11 @@ pub fn table(plan: &Plan, calls: &[Invocation]) -> (Vec<u8>, Vec<(u32, Routine)>
 }
 
 pub fn main(e: &mut Emitter, stack: StackBudget) {
-    let word = e.word_type();
     if e.plan.has(Field::Arguments) {
         e.store_field(Field::Arguments, e.parameters[0]);
     }
     e.fill_tank();
-    if e.plan.is_checked() {
-        let limit = e.address_of(Datum::StackBottom, stack.script_limit());
-        e.store_field(Field::StackLimit, limit);
-    }
+    stack.set_for_program(e);
     e.call(Routine::Instantiate, &[]);
     let trapped = report(e, &[]);
     let end = e.create_block();
@@ -40,9 +36,7 @@ pub fn main(e: &mut Emitter, stack: StackBudget) {
 
     let signature = e.plan.signature(Routine::Step(0));
     let signature = e.import_signature(signature);
-    let step = |e: &mut Emitter, [entry]: [Value; 1]| {
-        e.ins().load(word, MemFlagsData::trusted(), entry, 0)
-    };
+    let step = |e: &mut Emitter, [entry]: [Value; 1]| e.load_word(MemFlagsData::trusted(), entry);
     let first = e.address_of(Datum::Script, 0);
     e.repeat([first], step, |e, [entry]| {
         let code = step(e, [entry]);

@@ -86,10 +86,9 @@ impl Translator<'_> {
                 (Datum::ReferenceCode, index)
             }
         };
-        let word = self.e.word_type();
-        let address = self.e.item_address(array, index, word);
+        let address = self.e.item_address(array, index, plan.stored_pointer());
         let flags = self.e.flags(Region::Tables);
-        (signature, self.e.ins().load(word, flags, address, 0), arguments)
+        (signature, self.e.load_word(flags, address), arguments)
     }
 
     /// The array that holds the address of an element's function, and the place in it.

@@ -24,8 +24,8 @@ use wasmparser::Catch;
 
 /// The bit of the low half that marks a payload in a box.
 const BOXED: u32 = 1 << 31;
-const BOXES_OF_LIBRARY: u32 = 16;
-const BOXES_OF_PROGRAM: u32 = 1024;
+const FEW_BOXES: u32 = 16;
+const MANY_BOXES: u32 = 1024;
 
 /// The ring of boxes.
 #[derive(Clone, Copy)]
@@ -36,11 +36,11 @@ pub struct Boxes {
 }
 
 impl Boxes {
-    pub fn new(wasm: &Wasm, survey: &Survey, is_library: bool) -> Option<Self> {
+    pub fn new(wasm: &Wasm, survey: &Survey, is_cramped: bool) -> Option<Self> {
         let payloads = survey.thrown_tags.iter().map(|&tag| wasm.payload(tag));
         let boxed = payloads.filter(|payload| is_boxed(payload));
         let size = boxed.map(|payload| payload.iter().map(|&ty| slot_bytes(ty)).sum()).max()?;
-        Some(Self { count: if is_library { BOXES_OF_LIBRARY } else { BOXES_OF_PROGRAM }, size })
+        Some(Self { count: if is_cramped { FEW_BOXES } else { MANY_BOXES }, size })
     }
 
     pub fn bytes(self) -> u64 {

@@ -7,7 +7,7 @@ pub mod exception;
 pub mod fuel;
 mod intrinsic;
 mod memory;
-mod numeric;
+pub mod numeric;
 pub mod storage;
 mod vector;
 

@@ -8,7 +8,6 @@ use crate::clif::ClifFile;
 use crate::settings::Settings;
 use crate::target::Target;
 use ccgen_rules::Gap;
-use cranelift_codegen::ir::Type;
 use std::fmt::Write;
 
 /// What each probe does to the `i64` values `v0` and `v1` and the address `v2`, to give `v9`.
@@ -45,16 +44,19 @@ const PROBES: [(&str, &str); 9] = [
     ),
 ];
 
-/// A function that keeps `live` more values across `body`, in a frame of a megabyte.
-fn under_pressure(body: &str, pointer: Type, live: usize) -> String {
+/// A function that keeps `live` more values across `body`, in a frame of a megabyte, or of 4 KiB on a
+/// small machine.
+fn under_pressure(body: &str, target: &Target, live: usize) -> String {
+    let (pointer, word) = (target.pointer(), target.word());
+    let frame = if target.is_small() { 1 << 12 } else { 1 << 20 };
+    let middle = frame / 2 + 4;
     let arguments = ["i64"; 10].join(", ");
     let mut text = format!(
-        "function %probe(i64, i64, {pointer}) -> i64 {{\nss0 = explicit_slot 0x100000\nsig0 = ({arguments}) -> i64\n\
-         fn0 = %callee sig0\nblock0(v0: i64, v1: i64, v2: {pointer}):\nv10 = stack_addr.{pointer} ss0+0x80004\nstore v10, v2\n"
+        "function %probe(i64, i64, {pointer}) -> i64 {{\nss0 = explicit_slot {frame}\nsig0 = ({arguments}) -> i64\n\
+         fn0 = %callee sig0\nblock0(v0: i64, v1: i64, v2: {pointer}):\nv10 = stack_addr.{pointer} ss0+{middle}\nstore v10, v2\n"
     );
     let values = || (0..live).map(|n| (100 + n, 8 * n));
-    values()
-        .for_each(|(value, offset)| _ = writeln!(text, "v{value} = load.{pointer} v2+{offset}"));
+    values().for_each(|(value, offset)| _ = writeln!(text, "v{value} = load.{word} v2+{offset}"));
     let _ = writeln!(text, "store v0, v10\n{}", body.replace("POINTER", &pointer.to_string()));
     values().for_each(|(value, offset)| _ = writeln!(text, "store v{value}, v10+{offset}"));
     text + "return v9\n}\n"
@@ -67,7 +69,7 @@ pub fn first_failure(target: &Target) -> Option<Gap> {
     let build =
         Build { target, settings: &Settings::default(), purpose: Purpose::Object { pic: false } };
     PROBES.iter().find_map(|(what, body)| {
-        let file = ClifFile::parse("probe", &under_pressure(body, target.pointer(), live));
+        let file = ClifFile::parse("probe", &under_pressure(body, target, live));
         let error = file.and_then(|file| build.clif_object(&file)).err()?;
         Some(Gap {
             message: format!("`{}` cannot compile {what} in a large frame with many live values", machine.isa.name),

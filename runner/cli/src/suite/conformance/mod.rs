@@ -8,15 +8,21 @@ mod memory;
 use crate::clif::values;
 use crate::input::Input;
 use cranelift_codegen::data_value::DisplayDataValues;
-use cranelift_codegen::ir::Type;
+use cranelift_codegen::ir::{Type, types};
 
 static WRITTEN: include_dir::Dir = include_dir::include_dir!("$CARGO_MANIFEST_DIR/conformance");
 
 /// What the written files call the type of an address.
 const POINTER: &str = "iPTR";
 
-/// The suite for a machine whose addresses have the type `pointer`.
-pub fn files(pointer: Type) -> Vec<Input> {
+/// What they call an offset in a frame that is past the reach of most instructions, and the size of a slot
+/// that ends 8 bytes after it.
+const FAR_OFFSET: &str = "FAR_OFFSET";
+const FAR_SIZE: &str = "FAR_SIZE";
+
+/// The suite for a machine whose addresses take a `word` in memory.
+pub fn files(word: Type) -> Vec<Input> {
+    let (pointer, far) = if word == types::I16 { (types::I32, 592) } else { (word, 69992) };
     let written = WRITTEN.files().map(|file| Sheet {
         name: file.path().display().to_string(),
         text: String::from_utf8_lossy(file.contents()).into_owned(),
@@ -24,7 +30,10 @@ pub fn files(pointer: Type) -> Vec<Input> {
     let sheets = integers::sheets().into_iter().chain(floats::sheets()).chain(memory::sheets());
     let input = |Sheet { name, text }| Input {
         name: format!("conformance/{name}"),
-        bytes: text.replace(POINTER, &pointer.to_string()).into(),
+        bytes: (text.replace(POINTER, &pointer.to_string()))
+            .replace(FAR_OFFSET, &far.to_string())
+            .replace(FAR_SIZE, &(far + 8).to_string())
+            .into(),
     };
     sheets.chain(written).map(input).collect()
 }

@@ -1,14 +1,16 @@
-//! The directives of `.wast` files. Each module becomes one image, which makes all of its calls.
+//! The directives of `.wast` files. Each module becomes one image, which makes all of its calls, or
+//! on a [small machine](small) as many images as it takes.
 
 pub mod expectation;
 mod script;
+mod small;
 
-use super::{Bench, Outcome, Verdict};
+use super::{BOARD_IS_SMALL, Bench, Outcome, Verdict};
 use crate::execute::{Captured, Executor};
 use crate::settings::MemoryMode;
 use crate::simulate::OnTrap;
 use anyhow::Result;
-use ccgen_wasm::{Entry, Provided, Size, ValueType};
+use ccgen_wasm::{Entry, Invocation, Provided, Size, ValueType};
 use expectation::Expectation;
 use rayon::prelude::*;
 use script::{Instance, Script};
@@ -16,7 +18,6 @@ use std::collections::BTreeMap;
 
 /// The module of the specification's test harness.
 const HARNESS: &str = "spectest";
-const BOARD_IS_SMALL: &str = "the emulated board's memory is too small";
 /// What `memory.grow` gives when it fails.
 const NO_GROWTH: u64 = u32::MAX as u64;
 
@@ -31,17 +32,9 @@ pub fn run(bench: Bench, name: &str, text: &str) -> Result<Vec<Outcome>> {
 
 fn run_instance(bench: Bench, name: &str, instance: &Instance) -> Vec<Outcome> {
     let expectations = || std::iter::once(&instance.start).chain(&instance.expectations);
-    let verdicts = match execute(bench, name, instance) {
-        Ok((captured, is_cramped)) => judge(expectations(), &captured, is_cramped),
-        Err(error) => {
-            let verdict = match (error.downcast_ref(), bench.executor) {
-                (Some(ccgen_wasm::Error::Limit(_)), Executor::Emulator(_)) => {
-                    Verdict::Skipped(BOARD_IS_SMALL.into())
-                }
-                _ => Verdict::unbuilt(&error, bench.executor),
-            };
-            expectations().map(|_| verdict.clone()).collect()
-        }
+    let verdicts = match bench.build.target.is_small() {
+        true => small::verdicts(bench, name, instance),
+        false => verdicts(bench, name, instance),
     };
     // A module or a call that asserts nothing counts only when it fails.
     (expectations().zip(verdicts))
@@ -50,35 +43,71 @@ fn run_instance(bench: Bench, name: &str, instance: &Instance) -> Vec<Outcome> {
         .collect()
 }
 
-/// What the image wrote, and whether a board kept its memory from growing as far as usual.
-fn execute(bench: Bench, name: &str, instance: &Instance) -> Result<(Captured, bool)> {
+/// The verdicts on the instantiation and on each call.
+fn verdicts(bench: Bench, name: &str, instance: &Instance) -> Vec<Verdict> {
+    let expectations = std::iter::once(&instance.start).chain(&instance.expectations);
+    let captured = match execute(bench, name, instance, instance.calls.clone()) {
+        Ok(captured) => captured,
+        Err(error) => {
+            let verdict = match (error.downcast_ref(), bench.executor) {
+                (Some(ccgen_wasm::Error::Limit(_)), Executor::Emulator(_)) => {
+                    Verdict::Skipped(BOARD_IS_SMALL.into())
+                }
+                _ => Verdict::unbuilt(&error, bench.executor),
+            };
+            return expectations.map(|_| verdict.clone()).collect();
+        }
+    };
+    // A board may keep a memory from growing as far as usual.
+    let is_cramped = bench.build.wasm_options().memory_limit != bench.build.settings.max_memory;
+    let mut has_not_grown = false;
+    let excuse = |Judged { verdict, results, .. }| {
+        has_not_grown |= is_cramped && verdict != Verdict::Passed && results == [NO_GROWTH];
+        if has_not_grown { Verdict::Skipped(BOARD_IS_SMALL.into()) } else { verdict }
+    };
+    judge(expectations, &captured).into_iter().map(excuse).collect()
+}
+
+/// Runs an image that instantiates the module and makes these calls.
+fn execute(
+    bench: Bench,
+    name: &str,
+    instance: &Instance,
+    calls: Vec<Invocation>,
+) -> Result<Captured> {
     let mut options = bench.build.wasm_options();
-    options.entry = Entry::Script(instance.calls.clone());
+    options.entry = Entry::Script(calls);
     options.provided = harness();
-    let is_on_board = options.memory_limit != bench.build.settings.max_memory;
     let program = bench.build.wasm_program(&instance.binary, options)?;
     let executable = bench.build.wasm_executable(name, &program)?;
-    Ok((bench.executor.run(bench.build.target, &executable, OnTrap::Stop)?, is_on_board))
+    bench.executor.run(bench.build.target, &executable, OnTrap::Stop)
+}
+
+/// A verdict, and what it is on.
+struct Judged {
+    verdict: Verdict,
+    /// The code of the trap, or 0.
+    trap: u64,
+    results: Vec<u64>,
 }
 
 fn judge<'a>(
     expectations: impl Iterator<Item = &'a Expectation>,
     captured: &Captured,
-    is_cramped: bool,
-) -> Vec<Verdict> {
+) -> Vec<Judged> {
     let (numbers, _) = captured.stdout.as_chunks();
     let numbers: Vec<u64> = numbers.iter().map(|&bytes| u64::from_le_bytes(bytes)).collect();
-    let (mut rest, mut has_not_grown) = (&numbers[..], false);
-    let verdict = |wanted: &Expectation| {
-        let Some([code, results @ ..]) = rest.split_off(..1 + wanted.result_types.len()) else {
+    let mut rest = &numbers[..];
+    let judged = |wanted: &Expectation| {
+        let Some(&[trap, ref results @ ..]) = rest.split_off(..1 + wanted.result_types.len())
+        else {
             rest = &[];
-            return Verdict::Failed(format!("no result: {}", captured.ending));
+            let verdict = Verdict::Failed(format!("no result: {}", captured.ending));
+            return Judged { verdict, trap: 0, results: Vec::new() };
         };
-        let verdict = wanted.judge(*code, results);
-        has_not_grown |= is_cramped && verdict != Verdict::Passed && results == [NO_GROWTH];
-        if has_not_grown { Verdict::Skipped(BOARD_IS_SMALL.into()) } else { verdict }
+        Judged { verdict: wanted.judge(trap, results), trap, results: results.into() }
     };
-    expectations.map(verdict).collect()
+    expectations.map(judged).collect()
 }
 
 /// What the specification's tests may import from their harness.

@@ -4,7 +4,7 @@ use super::pointers::{address, array, checks_pointers, flags, range};
 use crate::emitter::Emitter;
 use crate::layout::Field;
 use cranelift_codegen::ir::types::I8;
-use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Type, Value};
+use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum List {
@@ -12,8 +12,8 @@ pub enum List {
     Environment,
 }
 
-fn load(e: &mut Emitter, ty: Type, address: Value) -> Value {
-    e.ins().load(ty, MemFlagsData::trusted(), address, 0)
+fn load_word(e: &mut Emitter, address: Value) -> Value {
+    e.load_word(MemFlagsData::trusted(), address)
 }
 
 /// Counts the strings of a list and their bytes, terminators included. `on_string` gets both counts
@@ -28,21 +28,22 @@ fn walk(
     if e.plan.is_library() {
         return (zero, zero);
     }
-    let (block, step) = (e.load_field(word, Field::Arguments), i64::from(word.bytes()));
+    let (block, step) =
+        (e.load_field(word, Field::Arguments), i64::from(e.plan.stored_pointer().bytes()));
     let mut first = e.ins().iadd_imm_u(block, step);
     if list == List::Environment {
-        let count = load(e, word, block);
+        let count = load_word(e, block);
         let skipped = e.ins().ishl_imm_u(count, i64::from(step.ilog2()));
         first = e.ins().iadd(first, skipped);
         first = e.ins().iadd_imm_u(first, step);
     }
-    let string = |e: &mut Emitter, [entry, ..]: [Value; 3]| load(e, word, entry);
+    let string = |e: &mut Emitter, [entry, ..]: [Value; 3]| load_word(e, entry);
     let [_, count, bytes] = e.repeat([first, zero, zero], string, |e, [entry, count, bytes]| {
         on_string(e, [count, bytes]);
-        let start = [load(e, word, entry), bytes, e.ins().iconst(I8, 1)];
+        let start = [load_word(e, entry), bytes, e.ins().iconst(I8, 1)];
         let last_byte = |_: &mut Emitter, [.., byte]: [Value; 3]| byte;
         let [_, bytes, _] = e.repeat(start, last_byte, |e, [at, bytes, _]| {
-            let byte = load(e, I8, at);
+            let byte = e.ins().load(I8, MemFlagsData::trusted(), at, 0);
             on_byte(e, bytes, byte);
             [e.ins().iadd_imm_u(at, 1), e.ins().iadd_imm_u(bytes, 1), byte]
         });

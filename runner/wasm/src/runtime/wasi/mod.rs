@@ -208,8 +208,9 @@ fn random(e: &mut Emitter, start: Value, bytes: Value) {
     };
     e.repeat(state, has_more, |e, [at, left]| {
         // The host may fill a part and give its length, or fill all and give 0.
-        let count = call_host(e, Host::Random, &[at, left], Errno::Io);
-        let count = e.ins().select(count, count, left);
+        let asked = e.transferable(left);
+        let count = call_host(e, Host::Random, &[at, asked], Errno::Io);
+        let count = e.ins().select(count, count, asked);
         [e.ins().iadd(at, count), e.ins().isub(left, count)]
     });
 }

@@ -89,7 +89,8 @@ pub fn transfer(e: &mut Emitter, host: Host, [file, vectors, count, result]: [Va
     let has_more = |_: &mut Emitter, [_, left, _]: [Value; 3]| left;
     let [.., total] = e.repeat([first, count, none], has_more, |e, [vector, left, total]| {
         let [start, length] = [0, 4].map(|offset| e.ins().load(I32, flags, vector, offset));
-        let arguments = [e.widen_small(file), range(e, start, length), e.widen_small(length)];
+        let mut arguments = [e.widen_small(file), range(e, start, length), e.widen_small(length)];
+        arguments[2] = e.transferable(arguments[2]);
         let moved = e.call_out(Routine::Host(host), &arguments)[0];
         let (moved, left) = (e.narrow(moved), e.ins().iadd_imm_s(left, -1));
         let failed = e.ins().icmp_imm_s(IntCC::SignedLessThan, moved, 0);

@@ -1,0 +1,137 @@
+//! A module's calls on a machine with 16-bit addresses.
+//!
+//! Not even one page fits there, so each memory is cut, as by `--max-memory`. The calls are made by as
+//! many images as it takes. If the module keeps state, an image repeats the calls before its own.
+
+use super::script::Instance;
+use super::{Judged, NO_GROWTH, execute, judge};
+use crate::build::Build;
+use crate::settings::{MemoryMode, Settings};
+use crate::suite::{Bench, MACHINE_IS_SMALL, Verdict, pieces};
+use ccgen_wasm::Invocation;
+use cranelift_codegen::ir::TrapCode;
+use std::ops::Range;
+use wasmparser::{Operator, Parser, Payload};
+
+/// The verdicts on the instantiation and on each call.
+pub fn verdicts(bench: Bench, name: &str, instance: &Instance) -> Vec<Verdict> {
+    let given = bench.build.settings;
+    let max_memory = given.max_memory.or(bench.build.data_bytes().map(|bytes| bytes / 4));
+    let run = |memory, calls: Vec<usize>| {
+        let settings = &Settings { memory, max_memory, ..given.clone() };
+        let bench = Bench { build: Build { settings, ..bench.build }, ..bench };
+        let verdicts = vec![too_small(); 1 + instance.calls.len()];
+        Run { bench, name, instance, calls, keeps_state: keeps_state(&instance.binary), verdicts }
+            .all()
+    };
+    let checked = run(MemoryMode::Checked, (0..instance.calls.len()).collect());
+    if given.memory == MemoryMode::Checked || checked[0] == too_small() {
+        return checked;
+    }
+    // Only checks tell which calls keep to the memory and the stack that exist.
+    run(
+        given.memory,
+        (0..instance.calls.len()).filter(|it| checked[1 + it] != too_small()).collect(),
+    )
+}
+
+fn too_small() -> Verdict {
+    Verdict::Skipped(MACHINE_IS_SMALL.into())
+}
+
+struct Run<'a> {
+    bench: Bench<'a>,
+    name: &'a str,
+    instance: &'a Instance,
+    /// The calls to make, as indices of the instance's.
+    calls: Vec<usize>,
+    keeps_state: bool,
+    verdicts: Vec<Verdict>,
+}
+
+impl Run<'_> {
+    fn all(mut self) -> Vec<Verdict> {
+        let size = |&call: &usize| 8 + 8 * self.instance.calls[call].arguments.len();
+        let most = if self.keeps_state { usize::MAX } else { self.bench.most_table_bytes() };
+        for piece in pieces(&self.calls, most, size) {
+            self.halving(piece);
+        }
+        self.verdicts
+    }
+
+    /// Makes those calls of a piece that fit, and says whether the last did.
+    fn halving(&mut self, piece: Range<usize>) -> bool {
+        let Range { start, end } = piece;
+        if self.attempt(piece) {
+            return true;
+        }
+        // With no call at all, it may not fit either.
+        if end - start < 2 || self.verdicts[0] == too_small() && !self.attempt(0..0) {
+            return false;
+        }
+        let middle = start.midpoint(end);
+        (self.halving(start..middle) || !self.keeps_state) && self.halving(middle..end)
+    }
+
+    /// Makes the calls of a piece with one image, and says whether that fits.
+    fn attempt(&mut self, piece: Range<usize>) -> bool {
+        let instance = self.instance;
+        let calls = &self.calls[if self.keeps_state { 0 } else { piece.start }..piece.end];
+        let invocations: Vec<Invocation> =
+            calls.iter().map(|&it| instance.calls[it].clone()).collect();
+        let places = std::iter::once(0).chain(calls.iter().map(|call| 1 + call));
+        match execute(self.bench, self.name, instance, invocations) {
+            Ok(captured) => {
+                let expectations = calls.iter().map(|&call| &instance.expectations[call]);
+                let judged = judge(std::iter::once(&instance.start).chain(expectations), &captured);
+                // After a call that had too little room, the state is not what later ones expect.
+                let mut is_astray = false;
+                for (place, judged) in places.zip(judged) {
+                    let is_cramped = is_cramped(&judged);
+                    is_astray |= is_cramped && (self.keeps_state || place == 0);
+                    let is_excused = is_cramped || is_astray && judged.verdict != Verdict::Passed;
+                    self.verdicts[place] = if is_excused { too_small() } else { judged.verdict };
+                }
+            }
+            Err(error) => {
+                let verdict = Verdict::unbuilt(&error, self.bench.executor);
+                let is_limit = matches!(error.downcast_ref(), Some(ccgen_wasm::Error::Limit(_)));
+                if is_limit || matches!(verdict, Verdict::Skipped(_)) {
+                    return false;
+                }
+                places.for_each(|place| self.verdicts[place] = verdict.clone());
+            }
+        }
+        true
+    }
+}
+
+/// Whether a call failed in a way that more memory or stack might cure.
+fn is_cramped(judged: &Judged) -> bool {
+    let traps = [TrapCode::HEAP_OUT_OF_BOUNDS, TrapCode::STACK_OVERFLOW];
+    let is_trap = traps.iter().any(|trap| u64::from(trap.as_raw().get()) == judged.trap);
+    judged.verdict != Verdict::Passed && (is_trap || judged.results == [NO_GROWTH])
+}
+
+/// Whether one call may change what another does.
+fn keeps_state(binary: &[u8]) -> bool {
+    use Operator::*;
+    Parser::new(0).parse_all(binary).flatten().any(|payload| match payload {
+        Payload::MemorySection(_) | Payload::ImportSection(_) => true,
+        Payload::CodeSectionEntry(body) => {
+            body.get_operators_reader().into_iter().flatten().flatten().any(|operator| {
+                matches!(
+                    operator,
+                    GlobalSet { .. }
+                        | TableSet { .. }
+                        | TableGrow { .. }
+                        | TableFill { .. }
+                        | TableCopy { .. }
+                        | TableInit { .. }
+                        | ElemDrop { .. }
+                )
+            })
+        }
+        _ => false,
+    })
+}
