@@ -1,6 +1,6 @@
 //! The handle through which functions are compiled, and the order of the phases.
 
-use crate::helpers::Helper;
+use crate::helpers::Routine;
 use crate::midend::{self, Midend};
 use crate::mir::{self, RegSet, Subtarget};
 use crate::regalloc::Allocator;
@@ -140,9 +140,9 @@ impl Backend {
     /// Compiles one of the [`CompiledFunction::helpers`], which may refer to others in turn.
     pub fn compile_helper(&self, name: &str, options: &Options) -> Result<CompiledFunction, Error> {
         let reason = || Reason::Unsupported("there is no such helper".into());
-        let helper =
-            Helper::named(name).ok_or_else(|| Error { function: name.into(), reason: reason() })?;
-        self.compile(&helper.build_on(self.tables().word), options)
+        let helper = Routine::named(name)
+            .ok_or_else(|| Error { function: name.into(), reason: reason() })?;
+        self.compile(&helper.build(self.tables()), options)
     }
 
     /// A jump to a symbol anywhere, which can stand between any call and its callee: it changes only

@@ -3,7 +3,7 @@
 use crate::Expander;
 use crate::expander::Site;
 use ccgen_ir::Op::{self, *};
-use ccgen_ir::{Cond, Value};
+use ccgen_ir::{Cond, Ty, Value};
 
 pub(crate) fn shift_by_doubling(e: &mut Expander, s: Site) -> Value {
     match e.graph.as_constant(s.y) {
@@ -52,6 +52,34 @@ pub(crate) fn shift_by_logical(e: &mut Expander, s: Site) -> Value {
     let (biased, sign) = (e.with(Iadd, s.x, s.sign()), e.constant(s.ty, s.sign()));
     let (shifted, bias) = (e.binary(Ushr, biased, s.y), e.binary(Ushr, sign, s.y));
     e.binary(Isub, shifted, bias)
+}
+
+pub(crate) fn shift_by_swap(e: &mut Expander, s: Site) -> Value {
+    let (Ty::I16, Some(count @ 8..)) = (s.ty, e.graph.as_constant(s.y)) else {
+        return e.fail(s.op, s.ty);
+    };
+    let x = if s.op == Ishl { e.with(Band, s.x, 0xff) } else { s.x };
+    let swapped = e.native(Bswap, x, Value::NONE);
+    let moved = match s.op {
+        Ushr => e.with(Band, swapped, 0xff),
+        Sshr => e.sign_extension_by_tile(swapped, 8).unwrap_or_else(|| e.fail(s.op, s.ty)),
+        _ => swapped,
+    };
+    e.with(s.op, moved, count - 8)
+}
+
+pub(crate) fn shift_then_arithmetic(e: &mut Expander, s: Site) -> Value {
+    let Some(count @ 2..) = e.graph.as_constant(s.y) else { return e.fail(s.op, s.ty) };
+    let halved = e.with(Ushr, s.x, 1);
+    e.with(Sshr, halved, count - 1)
+}
+
+pub(crate) fn sign_by_select(e: &mut Expander, s: Site) -> Value {
+    if e.graph.as_constant(s.y) != Some(s.bits() - 1) {
+        return e.fail(s.op, s.ty);
+    }
+    let [zero, set] = [0, if s.op == Sshr { !0 } else { 1 }].map(|k| e.constant(s.ty, k));
+    e.select(Icmp(Cond::Slt), s.x, zero, set, zero)
 }
 
 /// One conditional shift by a constant for each bit of the count.

@@ -25,7 +25,7 @@ pub(crate) fn inverse_branch(e: &mut Expander, s: Site) -> Value {
     match e.by_rule(Site { on: Some(s.inverse()), ..s }) {
         Some(inverse) => {
             let operands = e.graph[inverse].args;
-            e.part(s.comparison(), Ty::I32, &operands[..2])
+            e.part(s.comparison(), e.truth_type(), &operands[..2])
         }
         None => e.fail(s.op, s.ty),
     }
@@ -33,7 +33,7 @@ pub(crate) fn inverse_branch(e: &mut Expander, s: Site) -> Value {
 
 pub(crate) fn on_value(e: &mut Expander, s: Site, inverted: bool) -> Value {
     let (op, test) = if inverted { (s.inverse(), Eq) } else { (s.comparison(), Ne) };
-    let (value, zero) = (e.binary(op, s.x, s.y), e.constant(Ty::I32, 0));
+    let (value, zero) = (e.binary(op, s.x, s.y), e.constant(e.truth_type(), 0));
     e.condition(Icmp(test), value, zero)
 }
 
@@ -92,11 +92,11 @@ pub(crate) fn sign_as_value(e: &mut Expander, s: Site) -> Value {
         return e.fail(s.op, s.ty);
     }
     let sign = e.with(Ushr, s.x, s.bits() - 1);
-    e.resize(sign, Ty::I32, Uextend)
+    e.resize(sign, e.truth_type(), Uextend)
 }
 
 pub(crate) fn by_select(e: &mut Expander, s: Site) -> Value {
-    let (one, zero) = (e.constant(Ty::I32, 1), e.constant(Ty::I32, 0));
+    let (one, zero) = (e.constant(e.truth_type(), 1), e.constant(e.truth_type(), 0));
     e.select(s.op, s.x, s.y, one, zero)
 }
 
@@ -124,8 +124,8 @@ fn select_natively(e: &mut Expander, s: Site) -> Value {
 }
 
 fn select_on_value(e: &mut Expander, s: Site) -> Value {
-    let zero = e.constant(Ty::I32, 0);
-    let site = Site { from: Ty::I32, on: Some(Icmp(Ne)), y: zero, ..s };
+    let zero = e.constant(e.truth_type(), 0);
+    let site = Site { from: e.truth_type(), on: Some(Icmp(Ne)), y: zero, ..s };
     let covered =
         |on| e.legality.native_cost(Site { on: Some(on), ..site }.key(), Some(0)).is_some();
     if !covered(Icmp(Ne)) && !covered(Icmp(Eq)) {
@@ -189,11 +189,12 @@ fn select_by_inverse_arithmetic(e: &mut Expander, s: Site) -> Value {
 impl Expander<'_> {
     /// A comparison on which, or on whose inverse, the machine branches; or a constant.
     pub fn condition(&mut self, on: Op, x: Value, y: Value) -> Value {
-        if let Some(holds) = self.graph.folded(&Node::new(on, Ty::I32, &[x, y], 0)) {
-            return self.constant(Ty::I32, holds);
+        if let Some(holds) = self.graph.folded(&Node::new(on, self.truth_type(), &[x, y], 0)) {
+            return self.constant(self.truth_type(), holds);
         }
         let from = self.graph[x].ty;
-        let site = Site { op: Brif, ty: Ty::I32, from, on: Some(on), x, y, z: Value::NONE };
+        let site =
+            Site { op: Brif, ty: self.truth_type(), from, on: Some(on), x, y, z: Value::NONE };
         match self.graph.as_constant(y) {
             Some(k) if !self.planning => self.with_constant_operand(site, k),
             _ => self.planned(site),
@@ -209,7 +210,7 @@ impl Expander<'_> {
     /// lead back to a selection.
     fn comparison_without_select(&mut self, s: Site) -> Value {
         let op = s.comparison();
-        let site = Site { op, ty: Ty::I32, on: None, z: Value::NONE, ..s };
+        let site = Site { op, ty: self.truth_type(), on: None, z: Value::NONE, ..s };
         let wide = |e: &mut Self| {
             let Icmp(cond) = op else { return None };
             let free = e.legality.free_extension();
@@ -231,7 +232,7 @@ impl Expander<'_> {
         self.by_rule(site)
             .or_else(|| wide(self))
             .or_else(|| by_order(self))
-            .unwrap_or_else(|| self.fail(op, Ty::I32))
+            .unwrap_or_else(|| self.fail(op, self.truth_type()))
     }
 
     fn native_shift(&mut self, value: Value, count: u32) -> Value {
@@ -240,7 +241,7 @@ impl Expander<'_> {
 
     /// `yes` if the comparison `on` of `x` and `y` holds, and otherwise `no`.
     pub fn select(&mut self, on: Op, x: Value, y: Value, yes: Value, no: Value) -> Value {
-        if let Some(holds) = self.graph.folded(&Node::new(on, Ty::I32, &[x, y], 0)) {
+        if let Some(holds) = self.graph.folded(&Node::new(on, self.truth_type(), &[x, y], 0)) {
             return if holds != 0 { yes } else { no };
         }
         let (ty, from) = (self.graph[yes].ty, self.graph[x].ty);

@@ -81,6 +81,12 @@ impl<'a> Expander<'a> {
         }
     }
 
+    /// The type of a comparison's result.
+    #[inline]
+    pub(crate) fn truth_type(&self) -> Ty {
+        self.legality.word.narrowest()
+    }
+
     /// The role of a node.
     #[inline]
     pub fn role(&self, value: Value) -> Role {
@@ -254,7 +260,9 @@ impl<'a> Expander<'a> {
             (Ishl | Ushr | Sshr | Rotr, Some(n)) if n >= ty.bits().into() => x,
             (Ushr, Some(n))
                 if let Some((inner, first)) = self.graph.as_with_constant(Ushr, x)
-                    && first + n < ty.bits().into() =>
+                    && first + n < ty.bits().into()
+                    // A longer shift that the machine lacks would only be taken apart again.
+                    && self.legality.native_cost(Operation::plain(Ushr, ty), Some(first + n)).is_some() =>
             {
                 self.with(Ushr, inner, first + n)
             }
@@ -337,7 +345,7 @@ impl<'a> Expander<'a> {
         self.spend(cost);
         let operands = [self.register(site.x), y, self.register(site.z)];
         Some(match site.on {
-            Some(on) => self.part(on, Ty::I32, &operands[..2]),
+            Some(on) => self.part(on, self.truth_type(), &operands[..2]),
             None => self.graph.exact(Node::new(site.op, site.ty, &operands, 0)),
         })
     }
@@ -372,7 +380,7 @@ impl<'a> Expander<'a> {
 
     /// `op` of two values, with the type of the first unless it is a comparison.
     pub fn binary(&mut self, op: Op, x: Value, y: Value) -> Value {
-        let ty = if op.is_comparison() { Ty::I32 } else { self.graph[x].ty };
+        let ty = if op.is_comparison() { self.truth_type() } else { self.graph[x].ty };
         self.operation(op, ty, &[x, y])
     }
 

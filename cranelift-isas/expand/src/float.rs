@@ -2,10 +2,10 @@
 
 use crate::Expander;
 use crate::expander::Site;
-use crate::legality::INSTRUCTION;
+
 use ccgen_ir::FloatCond::{self, *};
 use ccgen_ir::Op::{self, *};
-use ccgen_ir::{Node, Ty, Value};
+use ccgen_ir::{Ty, Value};
 use ccgen_tables::Tree;
 
 pub(crate) fn sign_by_mask(e: &mut Expander, s: Site) -> Value {
@@ -64,29 +64,13 @@ fn converts_numbers(tree: &Tree, s: Site) -> bool {
         && (compared[1] == operand || compared[1] == Tree::Constant(s.from, 0))
 }
 
-/// The node at the top of a tile whose one operand is `x`.
-fn instance(e: &mut Expander, tree: &Tree, x: Value) -> Node {
-    let Tree::Operation(op, ty, operands) = tree else { return e.graph[x] };
-    let operands = Vec::from_iter(operands.iter().map(|operand| match *operand {
-        Tree::Constant(ty, k) => e.immediate(ty, k),
-        Tree::Operation(..) => {
-            let inner = instance(e, operand, x);
-            e.fused(inner)
-        }
-        Tree::Operand(..) | Tree::Immediate(..) => x,
-    }));
-    Node::new(*op, *ty, &operands, 0)
-}
-
 pub(crate) fn conversion_by_masking(e: &mut Expander, s: Site) -> Value {
     let mut tiles = e.legality.tiles(Select).iter();
     let Some(tile) = tiles.find(|tile| converts_numbers(&tile.tree, s)) else {
         return e.fail(s.op, s.ty);
     };
     let x = e.register(s.x);
-    let top = instance(e, &tile.tree, x);
-    let converted = e.tile(top);
-    e.spend(INSTRUCTION);
+    let converted = e.by_tile(&tile.tree, x);
     let is_number = e.binary(Fcmp(Eq), x, x);
     let is_number = e.resize(is_number, s.ty, Uextend);
     let mask = e.subtracted_from(0, is_number);

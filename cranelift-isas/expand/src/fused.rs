@@ -7,7 +7,7 @@ use crate::Expander;
 use crate::legality::INSTRUCTION;
 use ccgen_ir::Op::{self, *};
 use ccgen_ir::{Node, Ty, Value};
-use ccgen_tables::Operation;
+use ccgen_tables::{Operation, Tree};
 
 /// `source` rotated right by `count`, under `mask`.
 #[derive(Clone, Copy)]
@@ -46,6 +46,38 @@ impl Expander<'_> {
             Iadd | Bor if !self.legality.shifted_operands.is_empty() => self.scaled_sum(node),
             _ => None,
         }
+    }
+
+    /// The node at the top of a tile whose one operand is `x`.
+    fn instance(&mut self, tree: &Tree, x: Value) -> Node {
+        let Tree::Operation(op, ty, operands) = tree else { return self.graph[x] };
+        let operands = Vec::from_iter(operands.iter().map(|operand| match *operand {
+            Tree::Constant(ty, k) => self.immediate(ty, k),
+            Tree::Operation(..) => {
+                let inner = self.instance(operand, x);
+                self.fused(inner)
+            }
+            Tree::Operand(..) | Tree::Immediate(..) => x,
+        }));
+        Node::new(*op, *ty, &operands, 0)
+    }
+
+    /// The value of a tile whose one operand is in the register `x`.
+    pub(crate) fn by_tile(&mut self, tree: &Tree, x: Value) -> Value {
+        let top = self.instance(tree, x);
+        self.spend(INSTRUCTION);
+        self.tile(top)
+    }
+
+    /// `x` with its upper `unused` bits filled by the sign below them, if the machine has an
+    /// instruction for that though it lacks the two shifts.
+    pub(crate) fn sign_extension_by_tile(&mut self, x: Value, unused: u64) -> Option<Value> {
+        let (ty, mut tiles) = (self.graph[x].ty, self.legality.tiles(Sshr).iter());
+        let tile = tiles.find(|it| {
+            it.tree.ty() == ty && it.tree.as_sign_extension().is_some_and(|it| it.1 == unused)
+        })?;
+        let x = self.register(x);
+        Some(self.by_tile(&tile.tree, x))
     }
 
     fn as_masked_rotation(&self, value: Value) -> MaskedRotation {

@@ -20,6 +20,7 @@ mod plan;
 pub use expander::Expander;
 pub use lanes::LaneBuilder;
 pub use legality::{Action, Legality};
+pub use operand::signed_digits;
 pub use plan::plan;
 
 use ccgen_ir::{Cond, LoadKind, Op, StoreKind, Ty};
@@ -65,7 +66,9 @@ pub fn missing(machine: &Machine) -> Vec<Missing> {
         }
     };
     require(Op::Iconst, "a way to load zero, and to add or load one, would do", &|e| {
-        for pattern in [0, 1, !0, 1 << 31, 1 << 63, 0x9e37_79b9_7f4a_7c15, 0x5555_5555_5555_5555] {
+        for pattern in
+            [0, 1, !0, 1 << 15, 1 << 31, 1 << 63, 0x9e37_79b9_7f4a_7c15, 0x5555_5555_5555_5555]
+        {
             let constant = e.constant(ty, pattern);
             e.register(constant);
         }

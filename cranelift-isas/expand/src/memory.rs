@@ -135,7 +135,7 @@ impl Expander<'_> {
     /// The types to try an access in, the wanted one first.
     fn access_types(&self, ty: Ty, bytes: u8) -> impl Iterator<Item = Ty> + use<> {
         let word = self.legality.word;
-        [ty, word, Ty::I32].into_iter().filter(move |ty| bytes * 8 <= ty.bits())
+        [ty, word, word.narrowest()].into_iter().filter(move |ty| bytes * 8 <= ty.bits())
     }
 
     fn covered_load(&self, bytes: u8, signed: bool, ty: Ty) -> Option<(LoadKind, Ty)> {
@@ -172,11 +172,14 @@ impl Expander<'_> {
         (Span { base, offset: 0, bytes, access }, self.with(Ishl, byte, 3))
     }
 
-    fn extended(&mut self, value: Value, bits: u8, signed: bool) -> Value {
+    pub(crate) fn extended(&mut self, value: Value, bits: u8, signed: bool) -> Value {
         if !signed {
             return self.with(Band, value, low_bits(bits.into()));
         }
         let unused = u64::from(self.graph[value].ty.bits() - bits);
+        if let Some(extended) = self.sign_extension_by_tile(value, unused) {
+            return extended;
+        }
         let raised = self.with(Ishl, value, unused);
         self.with(Sshr, raised, unused)
     }

@@ -7,16 +7,24 @@ use crate::Expander;
 use crate::expander::{Site, Way};
 use crate::legality::INSTRUCTION;
 use ccgen_ir::Op::*;
-use ccgen_ir::{Cond, Value};
+use ccgen_ir::{Cond, Ty, Value};
+use ccgen_tables::Operation;
 use smallvec::SmallVec;
 
 impl Expander<'_> {
+    /// Whether a longer left shift takes more instructions than a short one.
+    fn shifts_by_one(&self, ty: Ty) -> bool {
+        self.legality.native_cost(Operation::plain(Ishl, ty), Some(3)).is_none()
+    }
+
     /// The operation at `site`, whose second operand is the constant `k`.
     pub(crate) fn with_constant_operand(&mut self, site: Site, k: u64) -> Value {
         let others: &[Way] = match site.comparison() {
             Iadd => &[subtraction, two_additions],
             Band => &[wider_mask, mask_by_shifts],
+            Imul if self.shifts_by_one(site.ty) => &[product_by_doubling],
             Imul => &[product_by_shifts],
+            Ushr if self.graph.known(site.x).non_negative(site.ty) => &[arithmetic_steps],
             Icmp(Cond::Slt | Cond::Sge | Cond::Ult | Cond::Uge) => &[turned_round],
             _ => &[],
         };
@@ -88,17 +96,38 @@ fn mask_by_shifts(e: &mut Expander, s: Site) -> Value {
     e.native_with(Ushr, raised, high)
 }
 
-/// Sums shifted copies for the constant's digits in the signed binary form that has the fewest.
-fn product_by_shifts(e: &mut Expander, s: Site) -> Value {
-    let mut rest = i128::from(s.ty.signed(constant(e, s)));
-    let mut terms = SmallVec::<[(bool, u64); 16]>::new();
-    while rest != 0 {
-        let place = rest.trailing_zeros();
-        let negative = rest >> place & 3 == 3 && rest >> place != 3;
-        rest += if negative { 1 << place } else { -1 << place };
-        terms.push((negative, u64::from(place)));
+/// Either right shift serves a value without a sign, and some machines have only this one.
+fn arithmetic_steps(e: &mut Expander, s: Site) -> Value {
+    (0..constant(e, s)).fold(s.x, |value, _| e.native_with(Sshr, value, 1))
+}
+
+/// The digits of `k` in the signed binary form that has the fewest: whether each is negative, and
+/// its place. The lowest comes first, and those from the place `bits` on are left out.
+pub fn signed_digits(mut k: i128, bits: u32) -> SmallVec<[(bool, u64); 16]> {
+    let mut digits = SmallVec::new();
+    while k.trailing_zeros() < bits {
+        let place = k.trailing_zeros();
+        let negative = k >> place & 3 == 3 && k >> place != 3;
+        k = k.wrapping_add(if negative { 1 << place } else { -1 << place });
+        digits.push((negative, u64::from(place)));
     }
-    terms.retain(|term| term.1 < s.bits());
+    digits
+}
+
+/// Horner's rule, which shifts each place only once.
+fn product_by_doubling(e: &mut Expander, s: Site) -> Value {
+    let digits = signed_digits(s.ty.signed(constant(e, s)).into(), s.ty.bits().into());
+    let (mut sum, mut above) = (e.constant(s.ty, 0), digits.last().map_or(0, |it| it.1));
+    for &(negative, place) in digits.iter().rev() {
+        let raised = e.with(Ishl, sum, above - place);
+        (sum, above) = (e.binary(if negative { Isub } else { Iadd }, raised, s.x), place);
+    }
+    e.with(Ishl, sum, above)
+}
+
+/// Sums shifted copies for the constant's digits.
+fn product_by_shifts(e: &mut Expander, s: Site) -> Value {
+    let mut terms = signed_digits(s.ty.signed(constant(e, s)).into(), s.ty.bits().into());
     // Each term but one needs an addition, and each but one a shift, so a long sum cannot win.
     if let Some(product) = e.legality.register_cost(s.key())
         && 2 * INSTRUCTION * (terms.len() as u32).saturating_sub(1)

@@ -56,7 +56,11 @@ pub fn plan(machine: &Machine, inexact_floats: bool) -> Plan {
 /// second operand, if any, for which it is planned apart.
 fn operations(machine: &Machine) -> Vec<(Operation, Option<u64>)> {
     if !machine.has_wide_floats() {
-        return operations_up_to(machine.word);
+        let mut all = operations_up_to(machine.word);
+        // No float fits a 16-bit register, so translation calls the helpers for all of them.
+        let is_float = |op: Op| op.reads_floats() || op.gives_float();
+        all.retain(|(it, _)| machine.word != Ty::I16 || !is_float(it.on.unwrap_or(it.op)));
+        return all;
     }
     let mut all = operations_up_to(Ty::I64);
     all.retain(|(Operation { op, ty, operand_ty, on }, _)| {
@@ -68,14 +72,14 @@ fn operations(machine: &Machine) -> Vec<(Operation, Option<u64>)> {
 
 fn operations_up_to(word: Ty) -> Vec<(Operation, Option<u64>)> {
     use {Cond as C, FloatCond as F, Op::*};
-    let types: &[Ty] = if word == Ty::I64 { &[Ty::I64, Ty::I32] } else { &[Ty::I32] };
+    let types = word.scalars().rev();
     let mut all = Vec::new();
     let convert = |op, ty, operand_ty| (Operation { op, ty, operand_ty, on: None }, None);
     if word == Ty::I64 {
         all.extend([Uextend, Sextend, Fpromote].map(|op| convert(op, Ty::I64, Ty::I32)));
         all.extend([Ireduce, Fdemote].map(|op| convert(op, Ty::I32, Ty::I64)));
     }
-    for &ty in types {
+    for ty in types.clone() {
         let plain = |op| (Operation::plain(op, ty), None);
         all.push((Operation::plain(Bxor, ty), Some(ty.mask())));
         all.extend([Iadd, Isub, Band, Bor, Bxor].map(plain));
@@ -89,7 +93,7 @@ fn operations_up_to(word: Ty) -> Vec<(Operation, Option<u64>)> {
         for (op, constant) in tests.chain(floats.map(|op| (op, None))) {
             all.extend([
                 (Operation::branch(op, ty), constant),
-                (convert(op, Ty::I32, ty).0, constant),
+                (convert(op, word.narrowest(), ty).0, constant),
             ]);
         }
         all.extend([Ishl, Ushr, Sshr, Rotl, Rotr, Smin, Smax, Umin, Umax, Iabs].map(plain));
@@ -97,7 +101,7 @@ fn operations_up_to(word: Ty) -> Vec<(Operation, Option<u64>)> {
         all.extend([Popcnt, Bswap, Bitrev, Clz, Ctz, Cls].map(plain));
         all.extend([Fneg, Fabs, Fadd, Fsub, Fmul, Fdiv, Sqrt, Fma, Fmin, Fmax].map(plain));
         all.extend([Ceil, Floor, Trunc, Nearest].map(plain));
-        for &from in types {
+        for from in types.clone() {
             let ops = [FcvtFromSint, FcvtFromUint, FcvtToSintSat, FcvtToUintSat];
             all.extend(ops.map(|op| convert(op, ty, from)));
         }

@@ -289,6 +289,9 @@ impl Builder {
         if op == Rotl {
             return Some(self.with_constant(Rotr, x, bits - n));
         }
+        if (op, ty, n) == (Rotr, Ty::I16, 8) {
+            return Some(self.node(Bswap, ty, &[x], 0));
+        }
         if op == Sshr && self.known(x).signs == ty.bits() {
             return Some(x);
         }

@@ -131,6 +131,12 @@ pub enum Expansion {
     ShiftByArithmetic,
     /// An arithmetic right shift as a logical one of the biased value.
     ShiftByLogical,
+    /// A shift or rotation of two bytes by eight bits or more as their swap, and a shorter one.
+    ShiftBySwap,
+    /// A logical right shift as one by a single bit, which clears the sign, and an arithmetic one.
+    ShiftThenArithmetic,
+    /// A right shift that leaves only the sign as a selection between two constants.
+    SignBySelect,
     /// One conditional shift for each bit of the count.
     ShiftBitByBit,
     /// A rotation as one in the other direction.

@@ -90,11 +90,19 @@ pub fn multiply(f: Format) {
     f.return_packed(sign, exponent, [product, rest]);
 }
 
+fn whole_product<'c>(x: Value<'c>, y: Value<'c>) -> Value<'c> {
+    let double = x.ty().double_width().expect("no float has 128 bits");
+    x.to(double) * y.to(double)
+}
+
 /// The upper half of the product of any value and a significand, and the lower half as a rest.
 fn upper_product<'c>(f: Format<'c>, x: Value<'c>, y: Value<'c>) -> [Value<'c>; 2] {
-    if f.ty.bits() < f.code.word.bits() {
-        let (high, low) = (x.to(f.code.word) * y.to(f.code.word)).halves();
-        return [high, low];
+    if f.ty.bits() < f.code.word.bits() || f.code.is_small {
+        let (high, low) = whole_product(x, y).halves();
+        return match f.is_split() {
+            true => [high, low.top(f.head) | low.to(f.head).ne(0).to(f.head)],
+            false => [high, low],
+        };
     }
     if !f.is_split() {
         return [x.high_product(y), x * y];
@@ -130,7 +138,8 @@ pub fn multiply_add(f: Format) {
 
     // Both terms are exact in twice the width, with 1.0 at the third bit from the top.
     let one = 2 * f.bits - 3;
-    let product = x.high_product(y).above(x * y) << (one - 2 * f.fraction);
+    let product = if c.is_small { whole_product(x, y) } else { x.high_product(y).above(x * y) };
+    let product = product << (one - 2 * f.fraction);
     let wide = product.ty();
     let exponent = a_exponent + b_exponent - f.bias();
     let term = [other_exponent, z.to(wide) << (one - f.fraction)];

@@ -1,5 +1,6 @@
 //! A notation for integer CLIF: values with operators, and structured control flow.
 
+use ccgen_ir::Ty;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{
@@ -13,8 +14,10 @@ pub struct Code {
     block: Cell<Block>,
     /// Whether code is being added to a path that is seldom taken.
     cold: Cell<bool>,
-    /// The type of a register.
+    /// The type of a register, or of two if they have 16 bits.
     pub word: Type,
+    /// Whether they have 16 bits. Code must then be short before it is quick.
+    pub is_small: bool,
 }
 
 /// A value. `>>` is logical, and comparisons are unsigned unless named otherwise.
@@ -46,13 +49,14 @@ impl<'c> Operand<'c> for i128 {
 }
 
 impl Code {
-    pub fn new(mut function: Function, word: Type) -> Self {
+    pub fn new(mut function: Function, word: Ty) -> Self {
+        let (is_small, word) = (word == Ty::I16, super::word_type(word.max(Ty::I32)));
         let entry = function.dfg.make_block();
         function.layout.append_block(entry);
         for parameter in function.signature.params.clone() {
             function.dfg.append_block_param(entry, parameter.value_type);
         }
-        Self { function: function.into(), block: entry.into(), cold: false.into(), word }
+        Self { function: function.into(), block: entry.into(), cold: false.into(), word, is_small }
     }
 
     pub fn finish(self) -> Function {
@@ -64,6 +68,10 @@ impl Code {
         let function = self.function.borrow();
         let ids = function.dfg.block_params(self.block.get());
         std::array::from_fn(|index| Value { code: self, id: ids[index] })
+    }
+
+    pub fn result_type(&self) -> Type {
+        self.function.borrow().signature.returns[0].value_type
     }
 
     fn append<T>(&self, build: impl FnOnce(&mut FuncCursor) -> T) -> T {
@@ -155,6 +163,19 @@ impl Code {
         self.place(taken);
         self.goto(join, change());
         self.place(join)
+    }
+
+    /// Applies `step` to the values, at least once, until the condition that it gives fails.
+    pub fn repeat_while<'c, const N: usize>(
+        &'c self,
+        values: [Value<'c>; N],
+        step: impl FnOnce([Value<'c>; N]) -> ([Value<'c>; N], Value<'c>),
+    ) -> [Value<'c>; N] {
+        let body = self.label(values.map(Value::ty));
+        self.goto(body, values);
+        let (values, again) = step(self.place(body));
+        self.goto_if(again, body, values);
+        values
     }
 
     /// Applies `step` to the values for as long as `test` holds of them.
@@ -271,6 +292,15 @@ impl<'c> Value<'c> {
         self.code.value(|at| at.ins().clz(self.id))
     }
 
+    /// Twice the value plus a carry, and the carry that this leaves.
+    pub fn doubled(self, carry: Option<Self>) -> (Self, Self) {
+        let (sum, carry) = self.code.append(|at| match carry {
+            Some(carry) => at.ins().uadd_overflow_cin(self.id, self.id, carry.id),
+            None => at.ins().uadd_overflow(self.id, self.id),
+        });
+        (Self { id: sum, ..self }, Self { id: carry, ..self })
+    }
+
     /// The upper half of the unsigned product.
     pub fn high_product(self, other: Self) -> Self {
         self.code.value(|at| at.ins().umulhi(self.id, other.id))
@@ -305,14 +335,17 @@ impl<'c> Value<'c> {
         if self.ty() == types::I64 {
             return self.code.value(|at| at.ins().iconcat(low.id, self.id));
         }
-        self.top(types::I64) | low.to(types::I64)
+        let double = self.ty().double_width().expect("no value has more than 128 bits");
+        self.top(double) | low.to(double)
     }
 
     pub fn load(self, ty: Type, flags: MemFlagsData, offset: i128) -> Self {
-        self.code.value(|at| at.ins().load(ty, flags, self.id, offset as i32))
+        let address = self.to(self.code.word);
+        self.code.value(|at| at.ins().load(ty, flags, address.id, offset as i32))
     }
 
     pub fn store(self, value: Self, flags: MemFlagsData, offset: i128) {
-        self.code.append(|at| at.ins().store(flags, value.id, self.id, offset as i32));
+        let address = self.to(self.code.word);
+        self.code.append(|at| at.ins().store(flags, value.id, address.id, offset as i32));
     }
 }

@@ -2,10 +2,9 @@
 
 use super::code::Value;
 use super::format::Format;
-use cranelift_codegen::ir::types::I32;
 
 fn answer(truth: Value) {
-    truth.code.ret(truth.to(I32));
+    truth.code.ret(truth.to(truth.code.result_type()));
 }
 
 /// Returns 0 if any operand is a NaN.
@@ -28,14 +27,14 @@ fn refuse_nans<'c>(f: Format<'c>, operands: &[Value<'c>]) {
     c.goto(ordered, []);
     c.seldom(|| {
         c.place(unordered);
-        c.ret(c.constant(I32, 0));
+        c.ret(c.constant(c.result_type(), 0));
     });
     c.place(ordered);
 }
 
 pub fn ordered(f: Format) {
     refuse_nans(f, &f.code.parameters::<2>());
-    f.code.ret(f.code.constant(I32, 1));
+    f.code.ret(f.code.constant(f.code.result_type(), 1));
 }
 
 pub fn equal(f: Format) {
@@ -55,7 +54,7 @@ pub fn less(f: Format, or_equal: bool) {
     let [a, b] = c.parameters();
     refuse_nans(f, &[a, b]);
     c.when((a | b).top(f.head).negative(), || {
-        c.rarely(f.is_zero(a | b), || c.ret(c.constant(I32, or_equal.into())));
+        c.rarely(f.is_zero(a | b), || c.ret(c.constant(c.result_type(), or_equal.into())));
         // With a sign bit on either side, the greater pattern is the lesser number.
         answer(if or_equal { b.le(a) } else { b.lt(a) });
     });

@@ -91,10 +91,10 @@ pub fn compare(c: &Code) {
     let [first, second, length] = c.parameters();
     let end = first + length;
     let step = |both: [_; 2]| {
-        let [a, b] = both.map(|at| Value::load(at, types::I8, flags(true), 0).to(types::I32));
+        let [a, b] = both.map(|at| Value::load(at, types::I8, flags(true), 0).to(c.result_type()));
         c.when(a.ne(b), || c.ret(a - b));
         both.map(|at| at + 1)
     };
     c.repeat([first, second], |[at, _]| at.ne(end), step);
-    c.ret(c.constant(types::I32, 0));
+    c.ret(c.constant(c.result_type(), 0));
 }

@@ -15,6 +15,8 @@ mod integer;
 mod library;
 mod memory;
 mod quotient;
+mod routine;
+mod small;
 mod symbols;
 
 use ccgen_ir::Ty;
@@ -24,6 +26,8 @@ use cranelift_codegen::ir::{AbiParam, Function, Signature, Type, UserFuncName, t
 use cranelift_codegen::isa::CallConv;
 use format::Format;
 pub use library::Library;
+#[doc(hidden)]
+pub use routine::{Routine, Short};
 
 /// An IEEE 754 format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -81,7 +85,8 @@ pub enum Helper {
     Floor(Float),
     Trunc(Float),
     Nearest(Float),
-    /// The comparisons give an `i32` that is 0 or 1; it is 0 if either operand is a NaN.
+    /// The comparisons give 0 or 1, and 0 if either operand is a NaN. That is an `i32`, or on a
+    /// 16-bit machine an `i16`.
     Feq(Float),
     Flt(Float),
     Fle(Float),
@@ -150,21 +155,21 @@ impl Helper {
     pub fn signature_on(self, word: Ty) -> Signature {
         use Helper::*;
         use types::{I32, I64};
-        let size = word_type(word);
+        let (size, int) = (word_type(word), word_type(word.narrowest()));
         let uniform = |ty: Type, count: usize| (vec![ty; count], ty);
         let (parameters, result) = match self {
             Sqrt(f) | Ceil(f) | Floor(f) | Trunc(f) | Nearest(f) => uniform(f.bits_type(), 1),
             Fadd(f) | Fsub(f) | Fmul(f) | Fdiv(f) | Fmin(f) | Fmax(f) => uniform(f.bits_type(), 2),
             Fma(f) => uniform(f.bits_type(), 3),
-            Feq(f) | Flt(f) | Fle(f) | Fone(f) | Ford(f) => (vec![f.bits_type(); 2], I32),
+            Feq(f) | Flt(f) | Fle(f) | Fone(f) | Ford(f) => (vec![f.bits_type(); 2], int),
             Fpromote => (vec![I32], I64),
             Fdemote => (vec![I64], I32),
             FromSint(i, f) | FromUint(i, f) => (vec![i.clif_type()], f.bits_type()),
             ToSintSat(f, i) | ToUintSat(f, i) => (vec![f.bits_type()], i.clif_type()),
             Imul(i) | Udiv(i) | Sdiv(i) | Urem(i) | Srem(i) => uniform(i.clif_type(), 2),
             Memcpy | Memmove => uniform(size, 3),
-            Memset => (vec![size, I32, size], size),
-            Memcmp => (vec![size; 3], I32),
+            Memset => (vec![size, int, size], size),
+            Memcmp => (vec![size; 3], int),
             Library(function, f) => function.types(f),
         };
         Signature {
@@ -177,13 +182,20 @@ impl Helper {
     /// As [`Helper::build`], with the compiler's own types.
     #[doc(hidden)]
     pub fn build_on(self, word: Ty) -> Function {
+        self.build_for(word, false)
+    }
+
+    /// Only the helpers of a 16-bit machine depend on whether it `multiplies`.
+    fn build_for(self, word: Ty, multiplies: bool) -> Function {
         let name = UserFuncName::testcase(self.name());
         let empty = Function::with_name_signature(name, self.signature_on(word));
         if let Self::Library(function, _) = self {
             return function.write(empty);
         }
-        let code = Code::new(empty, word_type(word));
-        self.write(&code);
+        let code = Code::new(empty, word);
+        if !(code.is_small && small::write(self, &code, multiplies)) {
+            self.write(&code);
+        }
         code.finish()
     }
 
@@ -231,6 +243,7 @@ impl Helper {
 
 fn word_type(word: Ty) -> Type {
     match word {
+        Ty::I16 => types::I16,
         Ty::I32 => types::I32,
         _ => types::I64,
     }

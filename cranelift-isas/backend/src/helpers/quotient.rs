@@ -1,7 +1,8 @@
 //! Quotients and square roots of floats.
 //!
 //! Both find their digits from estimates that are never too large, and keep an exact remainder.
-//! The remainder is small, so it can be computed in arithmetic that wraps.
+//! The remainder is small, so it can be computed in arithmetic that wraps. A 16-bit machine finds
+//! one bit at a time instead, which takes far less code.
 
 use super::code::Value;
 use super::format::Format;
@@ -30,7 +31,14 @@ fn with_rest<'c>(f: Format<'c>, [digits, remainder]: [Value<'c>; 2]) -> [Value<'
 
 /// The digits and the remainder of `x / y`, which is at least 1 and less than 2.
 fn long_division<'c>(f: Format<'c>, x: Value<'c>, y: Value<'c>) -> [Value<'c>; 2] {
-    if f.ty.bits() < f.code.word.bits() {
+    if f.code.is_small {
+        // The first digit is a one, and the loop ends when that has moved to its place.
+        return f.code.repeat_while([f.constant(1), x - y], |[digits, left]| {
+            let (digits, left) = (digits << 1, left << 1);
+            let next = f.code.update(left.ge(y), [digits, left], || [digits | 1, left - y]);
+            (next, next[0].lt(f.hidden() << 1))
+        });
+    } else if f.ty.bits() < f.code.word.bits() {
         let (x, y) = (x.to(I64) << (f.fraction + 1), y.to(I64));
         return [(x / y).to(f.ty), (x % y).to(f.ty)];
     }
@@ -75,7 +83,26 @@ pub fn square_root(f: Format) {
     c.rarely(a.top(f.head).negative(), || c.ret(f.default_nan()));
     let exponent = exponent + f.bias();
     let [x] = c.update((exponent & 1).ne(0), [x], || [x << 1]);
-    let width = f.fraction + 2;
+    let exact = if c.is_small { root_by_bits(f, x) } else { root_by_estimates(f, x) };
+    let [significand, rest] = with_rest(f, exact);
+    f.return_rounded(((exponent >> 1) - 1) << f.exponent_shift(), significand, rest);
+}
+
+/// The digits of the root of `x`, which is at least 1 and less than 4, and a remainder.
+fn root_by_bits<'c>(f: Format<'c>, x: Value<'c>) -> [Value<'c>; 2] {
+    let start = [f.constant(0), x << 1, f.constant(f.hidden() << 1)];
+    let [doubled, left, _] = f.code.repeat_while(start, |[doubled, left, bit]| {
+        let trial = doubled + bit;
+        let [doubled, left] =
+            f.code.update(left.ge(trial), [doubled, left], || [trial + bit, left - trial]);
+        ([doubled, left << 1, bit >> 1], (bit >> 1).ne(0))
+    });
+    [doubled >> 1, left]
+}
+
+/// The same, with several digits from each division.
+fn root_by_estimates<'c>(f: Format<'c>, x: Value<'c>) -> [Value<'c>; 2] {
+    let (c, width) = (f.code, f.fraction + 2);
 
     // Heron's method, from above, ends at the 16-bit root or one more.
     let leading = leading_32(f, x, width);
@@ -91,11 +118,9 @@ pub fn square_root(f: Format) {
         known += step;
         remainder = (x << (2 * known - width)) - root * root;
     }
-    let exact = c.repeat(
+    c.repeat(
         [root, remainder],
         |[root, left]| left.gt(root << 1),
         |[root, left]| [root + 1, left - (root << 1) - 1],
-    );
-    let [significand, rest] = with_rest(f, exact);
-    f.return_rounded(((exponent >> 1) - 1) << f.exponent_shift(), significand, rest);
+    )
 }

@@ -1,7 +1,7 @@
 //! Which helper stands for an operation, and the symbol by which it is called.
 
-use super::{Float, Helper, Int, Library};
-use ccgen_ir::{FloatCond, Op, Symbol, SymbolName};
+use super::{Float, Helper, Int, Library, Routine};
+use ccgen_ir::{FloatCond, Op, Symbol};
 
 impl Int {
     /// The narrowest that has this many bits.
@@ -54,8 +54,12 @@ impl Helper {
         Some(on_floats(float(from)))
     }
 
-    /// Its symbol. The names are constants, so that no table has to be built and shared.
     pub(crate) fn symbol(self) -> Symbol {
+        Routine::Helper(self).symbol()
+    }
+
+    /// The names are constants, so that no table has to be built and shared.
+    pub(super) fn constant_name(self) -> &'static str {
         macro_rules! float {
             ($stem:literal, $float:expr) => {
                 match $float {
@@ -73,7 +77,7 @@ impl Helper {
                 }
             };
         }
-        let name = match self {
+        match self {
             Self::Fadd(f) => float!("fadd", f),
             Self::Fsub(f) => float!("fsub", f),
             Self::Fmul(f) => float!("fmul", f),
@@ -115,19 +119,18 @@ impl Helper {
             Self::Library(Library::Trunc, f) => float!("library_trunc", f),
             Self::Library(Library::Nearest, f) => float!("library_nearest", f),
             Self::Library(Library::Fma, f) => float!("library_fma", f),
-        };
-        Symbol { name: SymbolName::Helper(name), offset: 0, colocated: true }
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{Helper, SymbolName};
+    use super::Helper;
 
     #[test]
     fn a_helper_is_called_by_its_name() {
         for helper in Helper::all() {
-            assert!(matches!(helper.symbol().name, SymbolName::Helper(it) if it == helper.name()));
+            assert_eq!(helper.constant_name(), helper.name());
         }
     }
 }

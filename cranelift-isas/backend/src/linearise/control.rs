@@ -4,10 +4,10 @@
 
 use crate::Reason;
 use crate::context::Context;
-use crate::helpers::Helper;
+use crate::helpers::Routine;
 use crate::translate::abi::{self, Layout};
 use ccgen_ir::{
-    Block, BlockId, Call, Callee, Cfg, Edge, Exit, Function, Location, Node, Op, Role, Ty, Value,
+    Block, BlockId, Call, Callee, Cfg, Edge, Exit, Function, Location, Node, Op, Role, Value,
 };
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
@@ -26,7 +26,7 @@ struct Splitter<'a> {
     context: Context<'a>,
     /// The number of uses of each node, if any selection branches.
     uses: Vec<u32>,
-    helpers: FxHashMap<Helper, Linkage>,
+    helpers: FxHashMap<Routine, Linkage>,
     changes_edges: bool,
 }
 
@@ -82,11 +82,11 @@ impl Splitter<'_> {
         let node = function[value];
         let (to, from) = (node.ty.bits().into(), function[node.args[0]].ty.bits().into());
         let missing = || Reason::Internal(format!("no helper computes `{}`", node.op));
-        let helper = Helper::for_operation(node.op, to, from).ok_or_else(missing)?;
+        let helper = Routine::for_operation(node.op, to, from).ok_or_else(missing)?;
         let Linkage { symbol, layout } = match self.helpers.entry(helper) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
-                let layout = abi::lay_out(&helper.signature_on(machine.word), machine)?;
+                let layout = abi::lay_out(&helper.signature(machine.word), machine)?;
                 function.symbols.push(helper.symbol());
                 new.insert(Linkage { symbol: function.symbols.len() as u32 - 1, layout })
             }
@@ -96,7 +96,7 @@ impl Splitter<'_> {
                 "the calling convention has no result register".into(),
             ));
         };
-        let call = Node::new(Op::Call, Ty::I32, &[], function.calls.len() as u64);
+        let call = Node::new(Op::Call, machine.word.narrowest(), &[], function.calls.len() as u64);
         let call = function.add_node(call, function.locations[value.index()]);
         function.nodes[value.index()] = Node::new(Op::CallResult, node.ty, &[call], 0);
         function.roles[value.index()] = Role::Instruction;

@@ -145,7 +145,9 @@ fn operand_demands(function: &Function, known: &[Known], node: &Node, wanted: u6
             _ => [wanted; 2],
         },
         Op::Ishl => match count() {
-            Some(n) if n >= 16 && u64::from(first.signs) > n => [!0; 2],
+            Some(n) if 2 * n >= node.ty.narrowest().bits().into() && u64::from(first.signs) > n => {
+                [!0; 2]
+            }
             Some(n) => [wanted >> n, !0],
             None => [up_to_highest, !0],
         },

@@ -72,8 +72,16 @@ pub(crate) struct Layout {
 /// The type of each part of a CLIF value, and their number.
 pub(crate) fn split(ty: Type, word: Ty) -> (Ty, usize) {
     match ty.bits() {
-        ..=32 => (Ty::I32, 1),
+        bits if bits <= word.narrowest().bits().into() => (word.narrowest(), 1),
         bits => (word, (bits / u32::from(word.bits())) as usize),
+    }
+}
+
+/// The same for the parts that cross a call. What is known to be a pointer takes one word.
+fn split_passed(value: &AbiParam, word: Ty) -> (Ty, usize) {
+    match (split(value.value_type, word), value.purpose) {
+        ((Ty::I16, _), ArgumentPurpose::VMContext | ArgumentPurpose::StructReturn) => (word, 1),
+        (parts, _) => parts,
     }
 }
 
@@ -136,7 +144,7 @@ impl<'a> Assigner<'a> {
             |bank| lists.get(bank).into_iter().flat_map(|list: &Vec<_>| list.iter().copied());
         let registers = (0..machine.banks.len().max(1)).map(|bank| list(bank).map(Some).collect());
         let mut assigner = Self { machine, is_public, registers: registers.collect(), stack: 0 };
-        let parts = values.iter().map(|value| split(value.value_type, machine.word).1);
+        let parts = values.iter().map(|value| split_passed(value, machine.word).1);
         if !is_public && parts.sum::<usize>() > assigner.registers[0].len() {
             assigner.add_caller_saved();
         }
@@ -293,7 +301,7 @@ impl<'a> Assigner<'a> {
     }
 
     fn direct(&mut self, value: &AbiParam) -> Assignment {
-        let locations = match split(value.value_type, self.machine.word) {
+        let locations = match split_passed(value, self.machine.word) {
             (_, count) if let Some(bank) = self.vector_bank(value) => {
                 match self.registers[bank.index()].iter_mut().find_map(Option::take) {
                     Some(register) => smallvec![Location::Register(register)],

@@ -9,9 +9,7 @@ use super::{Parts, Translator};
 use crate::Reason;
 use ccgen_ir::{Cond, Edge, Exit, LoadKind, Op, Rmw, StoreKind, Ty, Value};
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{
-    self as clif, AtomicRmwOp, InstructionData, MemFlagsData, Type, types,
-};
+use cranelift_codegen::ir::{self as clif, AtomicRmwOp, InstructionData, MemFlagsData, Type};
 use smallvec::smallvec;
 
 /// The memory that an atomic instruction works on.
@@ -25,7 +23,7 @@ struct Cell {
 impl Translator<'_> {
     pub(super) fn fence(&mut self) {
         if let Some(ty) =
-            [Ty::I32, Ty::I64].into_iter().find(|&ty| self.context.legality.covers(Op::Fence, ty))
+            self.word.scalars().find(|&ty| self.context.legality.covers(Op::Fence, ty))
         {
             self.effect(Op::Fence, ty, &[], 0);
         }
@@ -44,7 +42,7 @@ impl Translator<'_> {
             self.check_access(cell)?;
             // A store that the machine lacks rewrites the word around it.
             if self.covered(cell, |bytes, ty| Op::Store(StoreKind::of(bytes, ty))).is_none()
-                && cell.ty.bits() < 32
+                && self.unused_bits(cell.ty) > 0
             {
                 self.check_alone(cell)?;
             }
@@ -88,7 +86,7 @@ impl Translator<'_> {
     /// The operation that `op` gives for a size and a type, if a rule covers it in some type.
     fn covered(&self, cell: Cell, op: impl Fn(u8, Ty) -> Op) -> Option<(Op, Ty)> {
         let bytes = cell.ty.bytes() as u8;
-        let fitting = [Ty::I32, self.word].into_iter().filter(|ty| bytes * 8 <= ty.bits());
+        let fitting = self.word.scalars().filter(|ty| bytes <= ty.bytes());
         fitting.map(|ty| (op(bytes, ty), ty)).find(|&(op, ty)| self.context.legality.covers(op, ty))
     }
 
@@ -160,8 +158,8 @@ impl Translator<'_> {
     }
 
     fn can_swap(&self, cell: Cell) -> bool {
-        let word = Cell { ty: types::I32, ..cell };
-        self.swapper(cell).is_some() || cell.ty.bits() < 32 && self.swapper(word).is_some()
+        let word = Cell { ty: self.filled(cell.ty), ..cell };
+        self.swapper(cell).is_some() || self.swapper(word).is_some()
     }
 
     /// Swaps a byte or a half by swapping its word, again as long as a neighbour changes meanwhile.
@@ -172,11 +170,12 @@ impl Translator<'_> {
         new: &[Value],
     ) -> Result<Parts, Reason> {
         let flags = MemFlagsData::new().with_aligned().with_trap_code(cell.flags.trap_code());
-        let word = Cell { ty: types::I32, flags, address: self.with(Op::Band, cell.address, !3) };
-        let low = self.resize(cell.address, Ty::I32, false);
-        let mut bytes = self.with(Op::Band, low, 3);
+        let (ty, size) = (self.filled(cell.ty), u64::from(self.narrowest.bytes()));
+        let word = Cell { ty, flags, address: self.with(Op::Band, cell.address, !(size - 1)) };
+        let low = self.resize(cell.address, self.narrowest, false);
+        let mut bytes = self.with(Op::Band, low, size - 1);
         if self.context.machine.isa.big_endian {
-            bytes = self.with(Op::Bxor, bytes, (4 - cell.ty.bytes()).into());
+            bytes = self.with(Op::Bxor, bytes, size - u64::from(cell.ty.bytes()));
         }
         let (shift, ones) = (self.with(Op::Ishl, bytes, 3), self.constant(cell.ty, u128::MAX));
         let [own, expected, new] = [&ones, expected, new].map(|parts| {

@@ -7,9 +7,9 @@
 use super::abi::{self, Assignment, Layout, PassMode};
 use super::frame::library_helper;
 use super::intrinsic::intrinsic_name;
-use super::{Parts, Translator};
+use super::{Parts, Translator, integer_type};
 use crate::Reason;
-use crate::helpers::Helper;
+use crate::helpers::{Helper, Routine};
 use ccgen_ir::{BlockId, Call, Callee, Exit, Handler, Location, Op, Ty, Value};
 use ccgen_model::Register;
 use ccgen_tables::Extension;
@@ -35,10 +35,9 @@ struct Prepared {
     result_area: Value,
 }
 
-/// Whether a function is one of the helpers, which only our own code calls.
-fn is_helper(function: &clif::Function) -> bool {
+pub(super) fn is_helper(function: &clif::Function) -> bool {
     let UserFuncName::Testcase(name) = &function.name else { return false };
-    str::from_utf8(name.raw()).is_ok_and(|name| Helper::named(name).is_some())
+    str::from_utf8(name.raw()).is_ok_and(|name| Routine::named(name).is_some())
 }
 
 /// The offset in a call's temporaries at which the copies of indirect arguments start.
@@ -123,7 +122,7 @@ impl Translator<'_> {
             self.result_area = self.receive(location, self.word);
         }
         // Only a register wider than an `I32` can hold one wrongly.
-        let is_foreign = layout.is_public && self.word != Ty::I32 && !is_helper(source);
+        let is_foreign = layout.is_public && self.word == Ty::I64 && !self.is_helper;
         let described = source.signature.params.iter().zip(&layout.parameters);
         for (&value, (parameter, assigned)) in source.dfg.block_params(entry).iter().zip(described)
         {
@@ -149,11 +148,20 @@ impl Translator<'_> {
                     smallvec![self.with(Op::Iadd, start, offset.into())]
                 }
             };
+            let parts = self.with_upper_zeros(parameter, parts);
             self.define(value, parts);
         }
     }
 
-    /// Extends an `i8` or `i16` to 32 bits as its flag asks. The machine's way of holding an `I32`
+    /// Completes a pointer that has crossed a call as one 16-bit word.
+    fn with_upper_zeros(&mut self, value: &AbiParam, mut parts: Parts) -> Parts {
+        if self.is_small() {
+            parts.resize(self.split(value.value_type).1, self.number(self.word, 0));
+        }
+        parts
+    }
+
+    /// Extends a value to the narrowest type as its flag asks. The machine's way of holding an `I32`
     /// does the rest, flag or no flag.
     fn leaving(&mut self, value: &AbiParam, parts: &[Value]) -> Parts {
         match value.extension {
@@ -161,10 +169,6 @@ impl Translator<'_> {
             ArgumentExtension::None => Parts::from_slice(parts),
             kind => self.extended(value.value_type, parts, kind == ArgumentExtension::Sext),
         }
-    }
-
-    fn part_type(&self, part: Ty) -> clif::Type {
-        if part == Ty::I32 { types::I32 } else { types::I64 }
     }
 
     /// Binds a part to its location. A stack slot is filled as a register would be, since a C callee
@@ -177,7 +181,7 @@ impl Translator<'_> {
 
     /// Passes a structure as words, without reading past its last byte.
     fn copy_structure(&mut self, from: Value, bytes: u32, start: u32, call: &mut Call) {
-        let (flags, word) = (MemFlagsData::new().with_notrap(), self.part_type(self.word));
+        let (flags, word) = (MemFlagsData::new().with_notrap(), integer_type(self.word));
         for offset in (0..bytes).step_by(word.bytes() as usize) {
             let count = word.bytes().min(bytes - offset);
             let value = if count == word.bytes() {
@@ -319,17 +323,18 @@ impl Translator<'_> {
             let parts = assigned.iter().filter_map(|&location| match location {
                 Location::Register(_) => Some(self.resize(received.next()?, ty, false)),
                 Location::Stack(offset) => {
-                    let (ty, flags) = (self.part_type(ty), MemFlagsData::trusted());
+                    let (ty, flags) = (integer_type(ty), MemFlagsData::trusted());
                     Some(self.read(ty, false, flags, call.result_area, offset.into())[0])
                 }
             });
-            results.push(parts.collect());
+            let parts = parts.collect();
+            results.push(self.with_upper_zeros(result, parts));
         }
         results
     }
 
     fn call(&mut self, prepared: &Prepared, signature: &Signature) -> Vec<Parts> {
-        let call = self.effect(Op::Call, Ty::I32, &[], prepared.index.into());
+        let call = self.effect(Op::Call, self.narrowest, &[], prepared.index.into());
         self.results(prepared, signature, |this, ty, n| this.effect(Op::CallResult, ty, &[call], n))
     }
 
@@ -349,7 +354,7 @@ impl Translator<'_> {
                 match location {
                     Location::Register(register) => results.push((register, part)),
                     Location::Stack(offset) => {
-                        let (ty, flags) = (self.part_type(self.ty(part)), MemFlagsData::trusted());
+                        let (ty, flags) = (integer_type(self.ty(part)), MemFlagsData::trusted());
                         self.write(ty, &[part], flags, self.result_area, offset.into());
                     }
                 }
@@ -393,8 +398,10 @@ impl Translator<'_> {
             };
             self.current = self.handler_block(block, count);
             count += 1;
-            let payloads =
-                [(); 2].map(|()| self.parameters(self.current, self.part_type(self.word)));
+            let payloads = [(); 2].map(|()| {
+                let word = self.parameters(self.current, integer_type(self.word));
+                self.with_upper_zeros(&AbiParam::new(types::I32), word)
+            });
             let edge = self.edge(target, &[], &payloads);
             self.finish(Exit::Jump(edge));
             handlers.push(Handler::Catch(tag, self.current));
@@ -436,6 +443,12 @@ impl Translator<'_> {
             self.leave(&results);
             return Ok(());
         };
+        if let InstructionData::Call { opcode, func_ref, .. } = *data
+            && opcode == Opcode::Call
+            && let Some(helper) = self.narrowed_library_call(&dfg.ext_funcs[func_ref].name)
+        {
+            return self.call_narrowed(inst, helper, signature);
+        }
         let callee = match *data {
             InstructionData::Call { func_ref, .. } | InstructionData::TryCall { func_ref, .. } => {
                 let callee = &dfg.ext_funcs[func_ref];
@@ -461,6 +474,41 @@ impl Translator<'_> {
             for (&result, parts) in dfg.inst_results(inst).iter().zip(self.call(&call, signature)) {
                 self.define(result, parts);
             }
+        }
+        Ok(())
+    }
+
+    /// The helper for a library call on memory, if its pointers and sizes are narrower than CLIF's.
+    pub(super) fn narrowed_library_call(&self, name: &ExternalName) -> Option<Helper> {
+        let ExternalName::LibCall(name) = *name else { return None };
+        library_helper(name).filter(|it| self.is_small() && !matches!(it, Helper::Library(..)))
+    }
+
+    /// Passes the low word of each operand, whatever width it is declared with.
+    fn call_narrowed(
+        &mut self,
+        inst: clif::Inst,
+        helper: Helper,
+        signature: &Signature,
+    ) -> Result<(), Reason> {
+        let (dfg, mut all) = (&self.source.dfg, signature.params.iter().chain(&signature.returns));
+        if signature.params.len() != 3
+            || signature.returns.len() > 1
+            || !all.all(|it| it.value_type.is_int())
+        {
+            return Err(Reason::Invalid(format!(
+                "`%{helper:?}` is declared as `{signature}`, but takes three integers and gives one"
+            )));
+        }
+        let args = dfg
+            .inst_args(inst)
+            .iter()
+            .map(|&arg| self.convert(self.type_of(arg), &self.get(arg), types::I16, false));
+        let args = Vec::from_iter(args);
+        let word = self.call_helper(helper, &args)?;
+        for &result in dfg.inst_results(inst) {
+            self.values[result] =
+                self.convert(types::I16, &word, self.type_of(result), helper == Helper::Memcmp);
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use super::{Parts, Translator};
 use crate::Reason;
 use crate::helpers::Helper;
 use ccgen_ir::Op::{self, *};
-use ccgen_ir::{Cond, FloatCond, Ty, Value};
+use ccgen_ir::{Cond, FloatCond, Value};
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{self as clif, Opcode, TrapCode, Type, types};
 use smallvec::{SmallVec, smallvec};
@@ -61,7 +61,10 @@ impl Translator<'_> {
             Opcode::FcvtFromSint | Opcode::FcvtFromUint => {
                 let signed = opcode == Opcode::FcvtFromSint;
                 let (op, x) = (if signed { FcvtFromSint } else { FcvtFromUint }, &operands[0]);
-                let extended = self.extended(from, x, signed);
+                let extended = match from.bits() {
+                    ..32 => self.convert(from, x, types::I32, signed),
+                    _ => x.clone(),
+                };
                 return self.float_operation(op, ty, from, &[extended]).map(Some);
             }
             Opcode::FcvtToSint
@@ -78,7 +81,8 @@ impl Translator<'_> {
                 }
                 let op = if signed { FcvtToSintSat } else { FcvtToUintSat };
                 let value = self.float_operation(op, ty, from, operands)?;
-                return Ok(Some(if traps { value } else { self.saturated(ty, value, signed) }));
+                let value = if traps { value } else { self.saturated(ty, value, signed) };
+                return Ok(Some(value[..self.split(ty).1].into()));
             }
             _ => return Ok(None),
         };
@@ -143,6 +147,15 @@ impl Translator<'_> {
     fn saturated(&mut self, ty: Type, value: Parts, signed: bool) -> Parts {
         match ty.bits() {
             32.. => value,
+            bits if value.len() > 1 => {
+                let most = self.constant(types::I32, (1 << (bits - u32::from(signed))) - 1);
+                if !signed {
+                    return self.extreme(Umin, IntCC::UnsignedLessThan, types::I32, &value, &most);
+                }
+                let least = self.constant(types::I32, !0 << (bits - 1));
+                let lowered = self.extreme(Smin, IntCC::SignedLessThan, types::I32, &value, &most);
+                self.extreme(Smax, IntCC::SignedGreaterThan, types::I32, &lowered, &least)
+            }
             bits if signed => {
                 let lowered = self.with(Smin, value[0], (1 << (bits - 1)) - 1);
                 smallvec![self.with(Smax, lowered, !0 << (bits - 1))]
@@ -228,7 +241,7 @@ impl Translator<'_> {
         let operands = if swapped { [y, x] } else { [x, y] };
         let holds = self.float_operation(Fcmp(cond), types::I32, ty, &operands)?[0];
         if self.program.graph[holds].op == CallResult {
-            self.program.graph.assume(holds, ccgen_ir::Known::fitting(Ty::I32, 1, false));
+            self.program.graph.assume(holds, ccgen_ir::Known::fitting(self.narrowest, 1, false));
         }
         Ok(smallvec![self.with(Bxor, holds, negated.into())])
     }

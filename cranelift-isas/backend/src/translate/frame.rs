@@ -1,6 +1,6 @@
 //! Stack slots, symbols and the special registers.
 
-use super::{Parts, Translator, abi};
+use super::{Parts, Translator, abi, integer_type};
 use crate::Reason;
 use crate::helpers::{Float, Helper, Int, Library};
 use ccgen_ir::{Known, Op, Symbol, SymbolName, Ty, Value};
@@ -64,7 +64,12 @@ impl Frame {
 pub(super) fn helper_argument_bytes(machine: &Machine) -> [u32; 3] {
     let mut most = 0;
     // These have the most bits of arguments and results for their width.
-    [Helper::Fma(Float::F32), Helper::Fma(Float::F64), Helper::Udiv(Int::I128)].map(|helper| {
+    let widest = match machine.word {
+        // The upper half of a product comes from one of twice the width.
+        Ty::I16 => [Int::I64, Int::I128, Int::I128].map(Helper::Imul),
+        _ => [Helper::Fma(Float::F32), Helper::Fma(Float::F64), Helper::Udiv(Int::I128)],
+    };
+    widest.map(|helper| {
         let layout = abi::lay_out(&helper.signature_on(machine.word), machine);
         most = layout.map_or(0, |layout| layout.stack_bytes).max(most);
         most
@@ -273,6 +278,12 @@ impl Translator<'_> {
             }
             (InstructionData::FuncAddr { func_ref, .. }, _) => {
                 let callee = &source.dfg.ext_funcs[func_ref];
+                if self.narrowed_library_call(&callee.name).is_some() {
+                    return Err(Reason::Unsupported(format!(
+                        "`{}` takes 16-bit operands on this machine, so only `call` can name it",
+                        callee.name.display(None)
+                    )));
+                }
                 let index = self.symbol(&callee.name, 0, callee.colocated)?;
                 self.leaf(Op::Symbol, index.into())
             }
@@ -302,7 +313,6 @@ impl Translator<'_> {
             }
             _ => return Ok(None),
         };
-        let word = if self.word == Ty::I32 { clif::types::I32 } else { clif::types::I64 };
-        Ok(Some(self.convert(word, &[address], ty, false)))
+        Ok(Some(self.convert(integer_type(self.word), &[address], ty, false)))
     }
 }

@@ -20,6 +20,7 @@ pub(super) fn intrinsic_name(name: &ExternalName) -> Option<&str> {
 fn type_of_value(value: &ccgen_analysis::Value) -> Type {
     match (value.bits(), value.is_float) {
         (bits, _) if value.ty.is_vector() => types::I32.by(bits / 32).unwrap_or(types::INVALID),
+        (16, _) => types::I16,
         (32, false) => types::I32,
         (32, true) => types::F32,
         (_, false) => types::I64,
@@ -82,11 +83,9 @@ impl Translator<'_> {
 
     /// The value of a constant of up to 64 bits, with its sign.
     fn signed_constant(&self, value: clif::Value) -> Option<i64> {
-        match *self.parts_of(value) {
-            [whole] => Some(self.ty(whole).signed(self.as_number(whole)?)),
-            [low, high] => Some((self.as_number(high)? << 32 | self.as_number(low)?) as i64),
-            _ => None,
-        }
+        let parts = self.parts_of(value);
+        let unused = 64u32.checked_sub(parts.len() as u32 * u32::from(self.ty(parts[0]).bits()))?;
+        Some((self.as_wide_number(parts)? as i64) << unused >> unused)
     }
 
     /// Translates a call of the intrinsic `name`.
@@ -168,7 +167,7 @@ impl Translator<'_> {
         });
         directs.push(instructions);
         let index = calls.len() as u64 - 1;
-        let call = self.effect(Op::Call, Ty::I32, &[], index);
+        let call = self.effect(Op::Call, self.narrowest, &[], index);
         (0..)
             .zip(types)
             .map(|(number, ty)| self.effect(Op::CallResult, ty, &[call], number))

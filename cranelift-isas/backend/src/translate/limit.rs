@@ -56,9 +56,13 @@ impl Translator<'_> {
                     break LimitBase::Symbol(self.symbol(name, offset.bits(), colocated)?);
                 }
                 GlobalValueData::Load { base, offset, global_type, .. }
-                    if global_type.bits() == u32::from(self.word.bits()) =>
+                    if global_type.bits() == u32::from(self.word.bits())
+                        || self.is_small() && global_type.bits() == 32 =>
                 {
-                    steps.push(LimitStep::Load(offset.into()));
+                    // Only the low word of a wider pointer counts.
+                    let beyond = global_type.bytes() - u32::from(self.word.bytes());
+                    let skipped = if self.context.machine.isa.big_endian { beyond } else { 0 };
+                    steps.push(LimitStep::Load(i64::from(offset) + i64::from(skipped)));
                     global = base;
                 }
                 GlobalValueData::IAddImm { base, offset, .. } => {

@@ -4,7 +4,7 @@
 //! what it may overwrite, and any other effect forgets all that is not read-only.
 
 use super::Translator;
-use ccgen_ir::{Op, Value};
+use ccgen_ir::{Op, Ty, Value};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{self as clif, InstructionData as Data, MemFlagsData, Opcode, Type};
 
@@ -29,10 +29,10 @@ impl Place {
     }
 
     /// Either may be narrower than its type, which errs on the safe side.
-    fn may_overlap(&self, other: &Self) -> bool {
+    fn may_overlap(&self, other: &Self, narrowest: Ty) -> bool {
         let regions = self.flags.alias_region().zip(other.flags.alias_region());
-        // Addresses wrap, and at 32 bits if not sooner.
-        let distance = i64::from(other.offset.wrapping_sub(self.offset) as i32);
+        // Addresses wrap, and may have been computed in the narrowest type.
+        let distance = narrowest.signed(other.offset.wrapping_sub(self.offset) as u64);
         let is_near = -i64::from(other.ty.bytes()) < distance && distance < self.ty.bytes().into();
         !self.flags.readonly()
             && regions.is_none_or(|(a, b)| a == b)
@@ -99,7 +99,7 @@ impl Translator<'_> {
             Place { base, offset, load, ty: dfg.value_type(value), flags: dfg.mem_flags[flags] };
         let Some(Contents { places, .. }) = &mut self.contents else { return false };
         if opcode.can_store() {
-            places.retain(|it| !it.0.may_overlap(&place));
+            places.retain(|it| !it.0.may_overlap(&place, self.narrowest));
         } else if let Some(&(_, held)) = places.iter().find(|it| it.0.is_same(&place)) {
             self.values[value] = self.get(held);
             return true;

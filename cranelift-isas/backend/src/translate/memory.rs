@@ -41,7 +41,7 @@ impl Translator<'_> {
         self.with(Op::Iadd, base, offset.wrapping_add(distance) as u64)
     }
 
-    /// Loads a value. One narrower than 32 bits is extended.
+    /// Loads a value. One that does not fill its part is extended.
     pub(super) fn read(
         &mut self,
         ty: Type,

@@ -1,7 +1,8 @@
 //! Translates Cranelift IR into operations on register-sized values.
 //!
-//! A value wider than a register becomes several parts. An `i8` or `i16` is an `I32` whose upper
-//! bits mean nothing, and is extended where they would matter. Vectors have a module of their own.
+//! A value wider than a register becomes several parts. One that is narrower than the machine's
+//! narrowest type has that type, with upper bits that mean nothing, and is extended where they would
+//! matter. Vectors have a module of their own.
 
 pub(crate) mod abi;
 mod accumulate;
@@ -18,6 +19,7 @@ mod loads;
 mod memory;
 mod prepare;
 mod scalar;
+mod shift;
 mod switch;
 mod vector;
 mod wide;
@@ -43,11 +45,26 @@ use vector::Vectors;
 /// The register-sized parts of a value, the least significant first.
 type Parts = SmallVec<[Value; 4]>;
 
-/// Quicker than `collect`.
+/// The most parts of a scalar: those of an `i128` in 16-bit registers.
+const MOST_PARTS: usize = 8;
+
+/// Quicker than `collect`, for as many as most machines need.
 fn parts(count: usize, mut part: impl FnMut(usize) -> Value) -> Parts {
+    if count > 4 {
+        return (0..count).map(part).collect();
+    }
     let mut all = [Value::NONE; 4];
     (0..count).for_each(|n| all[n] = part(n));
     Parts::from_buf_and_len(all, count)
+}
+
+/// The CLIF integer that is as wide as a part.
+fn integer_type(part: Ty) -> Type {
+    match part {
+        Ty::I16 => clif::types::I16,
+        Ty::I32 => clif::types::I32,
+        _ => clif::types::I64,
+    }
 }
 
 /// The function so far, and its nodes.
@@ -72,11 +89,15 @@ impl Program {
 struct Translator<'a> {
     context: Context<'a>,
     word: Ty,
+    /// The type of a comparison's result, and of any value that is no wider.
+    narrowest: Ty,
     source: &'a clif::Function,
     signature: &'a Layout,
     program: Program,
     /// The parts of each scalar.
     values: PrimaryMap<clif::Value, Parts>,
+    /// Whether the source is one of the helpers, which only our own code calls.
+    is_helper: bool,
     has_vectors: bool,
     vectors: Vectors,
     blocks: SecondaryMap<clif::Block, Option<BlockId>>,
@@ -121,6 +142,9 @@ impl Frontend {
         context: Context,
     ) -> Result<(Function, SlotRecords), Reason> {
         let types = self.optimiser.check(source, context.options)?;
+        if context.machine.word == Ty::I16 && types.has_vectors {
+            prepare::refuse_vectors(source)?;
+        }
         self.optimiser.with_optimised(source, types, context.options, |source| {
             let signature = abi::lay_out(&source.signature, context.machine)?;
             let mut translator = Translator::new(source, &signature, context);
@@ -140,10 +164,12 @@ impl<'a> Translator<'a> {
         Self {
             context,
             word: context.machine.word,
+            narrowest: context.machine.word.narrowest(),
             source,
             signature,
             program: Program { graph: Builder::for_program(nodes), function: Function::default() },
             values: crate::lists::defaults(source.dfg.num_values()).into(),
+            is_helper: call::is_helper(source),
             has_vectors: false,
             vectors: Vectors::default(),
             blocks: SecondaryMap::with_capacity(source.dfg.num_blocks()),
@@ -232,7 +258,7 @@ impl<'a> Translator<'a> {
                 Some(self.compare_floats(cond, self.type_of(x), self.get(x), self.get(y))?)
             }
             Data::IntAddTrap { args: [x, y], code, .. } => {
-                let (sum, carry) = self.overflowing(Opcode::UaddOverflow, ty, &[x, y]);
+                let (sum, carry) = self.overflowing(Opcode::UaddOverflow, ty, &[x, y])?;
                 self.trap_if(carry, code);
                 Some(sum)
             }
@@ -249,7 +275,7 @@ impl<'a> Translator<'a> {
             | Data::AtomicRmw { flags, .. }
             | Data::AtomicCas { flags, .. } => Some(self.atomic(data, ty, flags, args)?),
             Data::Binary { .. } | Data::Ternary { .. } if results.len() == 2 => {
-                let (value, overflow) = self.overflowing(opcode, ty, args);
+                let (value, overflow) = self.overflowing(opcode, ty, args)?;
                 self.values[results[1]] = smallvec![overflow];
                 Some(value)
             }
@@ -314,6 +340,21 @@ impl<'a> Translator<'a> {
             false if parts.len() == 1 => self.values[value] = self.in_parts(parts[0]),
             false => self.values[value] = parts,
         }
+    }
+
+    /// Whether the registers have only 16 bits. Wide values are then the rule, and memory is scarce.
+    fn is_small(&self) -> bool {
+        self.word == Ty::I16
+    }
+
+    /// The bits of its part that a value of this type leaves unused.
+    fn unused_bits(&self, ty: Type) -> u32 {
+        u32::from(self.narrowest.bits()).saturating_sub(ty.bits())
+    }
+
+    /// An integer type, or the narrowest that fills a part if it does not.
+    fn filled(&self, ty: Type) -> Type {
+        if self.unused_bits(ty) > 0 { integer_type(self.narrowest) } else { ty }
     }
 
     fn split(&self, ty: Type) -> (Ty, usize) {

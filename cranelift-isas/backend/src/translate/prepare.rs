@@ -37,8 +37,8 @@ pub(super) struct Optimiser {
 impl Optimiser {
     pub fn new(machine: &Machine) -> Self {
         let name = match (machine.word, machine.isa.big_endian) {
-            (Ty::I32, false) => "pulley32",
-            (Ty::I32, true) => "pulley32be",
+            (Ty::I16 | Ty::I32, false) => "pulley32",
+            (Ty::I16 | Ty::I32, true) => "pulley32be",
             (_, false) => "pulley64",
             (_, true) => "pulley64be",
         };
@@ -201,4 +201,20 @@ fn check_types(function: &Function) -> Result<Types, Reason> {
         Some(result) => refuse("a result".into(), result.value_type),
         None => Ok(found),
     }
+}
+
+/// A vector would take all the registers of a 16-bit machine.
+pub(super) fn refuse_vectors(function: &Function) -> Result<(), Reason> {
+    let (dfg, layout) = (&function.dfg, &function.layout);
+    for block in layout.blocks() {
+        let results = layout.block_insts(block).flat_map(|inst| dfg.inst_results(inst));
+        let mut values = dfg.block_params(block).iter().chain(results);
+        if let Some(&value) = values.find(|&&it| dfg.value_type(it).is_vector()) {
+            return Err(Reason::Unsupported(format!(
+                "`{value}` has the type `{}`, and vectors need registers of at least 32 bits",
+                dfg.value_type(value)
+            )));
+        }
+    }
+    Ok(())
 }

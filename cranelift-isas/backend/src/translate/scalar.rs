@@ -25,7 +25,8 @@ impl Translator<'_> {
     #[inline]
     fn whole_type(&self, value: clif::Value) -> Option<Ty> {
         match self.type_of(value) {
-            types::I32 => Some(Ty::I32),
+            types::I16 if self.word == Ty::I16 => Some(Ty::I16),
+            types::I32 if self.word != Ty::I16 => Some(Ty::I32),
             types::I64 if self.word == Ty::I64 => Some(Ty::I64),
             _ => None,
         }
@@ -49,6 +50,9 @@ impl Translator<'_> {
                 let op = binary_op(opcode)?;
                 let (x, mut y) = (self.low_part(x), self.low_part(y));
                 if matches!(op, Op::Ishl | Op::Ushr | Op::Sshr | Op::Rotl | Op::Rotr) {
+                    if self.shifts_in_loop(op, y) {
+                        return None;
+                    }
                     y = self.shift_count(y, ty, ty.bits().into());
                 }
                 self.node(op, ty, &[x, y])
@@ -63,7 +67,7 @@ impl Translator<'_> {
             Data::Load { opcode, arg, flags, offset } => {
                 let (bytes, signed) = match opcode {
                     Opcode::Load => (ty.bits() / 8, false),
-                    Opcode::Uload8 | Opcode::Sload8 if ty == Ty::I32 => {
+                    Opcode::Uload8 | Opcode::Sload8 if ty <= Ty::I32 => {
                         (1, opcode == Opcode::Sload8)
                     }
                     Opcode::Uload16 | Opcode::Sload16 if ty == Ty::I32 => {
@@ -83,7 +87,7 @@ impl Translator<'_> {
         let ty = self.whole_type(value)?;
         let kind = match (opcode, ty) {
             (Opcode::Store, _) => StoreKind::Full,
-            (Opcode::Istore8, Ty::I32) => StoreKind::Low8,
+            (Opcode::Istore8, Ty::I16 | Ty::I32) => StoreKind::Low8,
             (Opcode::Istore16, Ty::I32) => StoreKind::Low16,
             _ => return None,
         };

@@ -15,6 +15,8 @@ const MOST_IN_ROW: usize = 3;
 const CASE_LENGTH: usize = 2;
 const MASK_LENGTH: usize = 4;
 const TABLE_LENGTH: usize = 8;
+/// A table of this many entries would fill a quarter of the addresses of a 16-bit machine.
+const MOST_SMALL_ENTRIES: usize = 1 << 13;
 
 /// The indices from `first` to `last`, which all lead to `block`.
 #[derive(Clone, Copy)]
@@ -34,7 +36,7 @@ struct Index {
 
 impl Translator<'_> {
     pub(super) fn branch_table(&mut self, index: clif::Value, table: clif::JumpTable) {
-        let (value, head) = (self.get(index)[0], self.current);
+        let (parts, head) = (self.get(index), self.current);
         // Each destination gets a block that passes its arguments, which neither a table nor a case holds.
         let mut stubs = FxHashMap::default();
         let mut entries = Vec::new();
@@ -47,18 +49,28 @@ impl Translator<'_> {
             }));
         }
         let default = entries.remove(0);
-        let most = self.program.graph.known(value).most(Ty::I32) as u32;
+        let value = parts[0];
+        if let [_, high] = parts[..] {
+            let outside = self.with(Op::Icmp(Cond::Ne), high, 0);
+            self.leave_if(outside, default);
+            // No index that is left reaches further.
+            entries.truncate(1 << self.word.bits());
+        }
+        let most = self.program.graph.known(value).most(self.narrowest) as u32;
         let (index, cases) = (Index { value, least: 0, most }, cases(&entries, default));
 
         let by_cases: usize =
             cases.iter().map(|it| CASE_LENGTH + usize::from(it.first < it.last)).sum();
-        let by_masks = (entries.len() <= 32).then(|| CASE_LENGTH + MASK_LENGTH * (stubs.len() - 1));
+        let by_masks = (entries.len() <= self.narrowest.bits().into()
+            && !self.shifts_in_loop(Op::Ushr, value))
+        .then(|| CASE_LENGTH + MASK_LENGTH * (stubs.len() - 1));
         // For size an entry counts as an instruction. For speed, not every test is made.
         let by_table = match self.context.options.opt_level {
             OptLevel::Size => TABLE_LENGTH + entries.len(),
             _ if self.context.has_slow_branches => TABLE_LENGTH,
             _ => TABLE_LENGTH + CASE_LENGTH,
         };
+        let by_table = if self.has_room_for_table(entries.len()) { by_table } else { usize::MAX };
         if by_cases <= by_table && by_masks.is_none_or(|it| by_cases <= it + 1) {
             return self.search(index, &cases, default);
         }
@@ -68,6 +80,10 @@ impl Translator<'_> {
             Some(length) if length < by_table => self.test_masks(value, &cases, default),
             _ => self.jump_through_table(value, entries),
         }
+    }
+
+    fn has_room_for_table(&self, entries: usize) -> bool {
+        !self.is_small() || entries < MOST_SMALL_ENTRIES
     }
 
     /// Goes to `block` if `condition` holds, and otherwise on in a new block.
@@ -112,7 +128,7 @@ impl Translator<'_> {
         self.finish(Exit::jump(default, Vec::new()));
     }
 
-    /// Tests an index below 32 against the set of each destination.
+    /// Tests an index below the width against the set of each destination.
     fn test_masks(&mut self, index: Value, cases: &[Case], default: BlockId) {
         let mut masks: Vec<(BlockId, u64)> = Vec::new();
         for &Case { first, last, block } in cases {
@@ -124,7 +140,10 @@ impl Translator<'_> {
         }
         for (block, mask) in masks {
             // The shift floats, and so must be defined wherever it is made.
-            let (mask, count) = (self.number(Ty::I32, mask), self.with(Op::Band, index, 31));
+            let (mask, count) = (
+                self.number(self.narrowest, mask),
+                self.with(Op::Band, index, (self.narrowest.bits() - 1).into()),
+            );
             let lowered = self.op(Op::Ushr, mask, count);
             let bit = self.with(Op::Band, lowered, 1);
             let is_set = self.with(Op::Icmp(Cond::Ne), bit, 0);
@@ -139,10 +158,10 @@ impl Translator<'_> {
         let start = self.leaf(Op::TableAddress, table.into());
         let index =
             self.resize(index, self.word, self.context.legality.free_extension() == Op::Sextend);
-        let offset = self.with(Op::Ishl, index, 2);
+        let offset = self.with(Op::Ishl, index, self.narrowest.bytes().ilog2().into());
         let entry = self.op(Op::Iadd, start, offset);
         let access = Access { trap: None, aligned: true, readonly: true };
-        let kind = if self.word == Ty::I32 { LoadKind::Full } else { LoadKind::S32 };
+        let kind = if self.word != Ty::I64 { LoadKind::Full } else { LoadKind::S32 };
         let mut address = self.effect(Op::Load(kind), self.word, &[entry], access.into());
         if !self.context.options.absolute_tables(self.context.machine) {
             address = self.op(Op::Iadd, start, address);

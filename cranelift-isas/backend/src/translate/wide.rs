@@ -1,26 +1,26 @@
 //! Integer arithmetic on any number of parts. With one part each is the plain operation.
 
-use super::{Parts, Translator};
+use super::{MOST_PARTS, Parts, Translator};
 use ccgen_ir::Op::{self, *};
-use ccgen_ir::{Cond, Ty, Value, low_bits};
+use ccgen_ir::{Cond, Value, low_bits};
 use cranelift_codegen::ir::Type;
 use cranelift_codegen::ir::condcodes::IntCC;
 use smallvec::smallvec;
 
 impl Translator<'_> {
-    fn part_bits(&self, parts: &[Value]) -> u64 {
+    pub(super) fn part_bits(&self, parts: &[Value]) -> u64 {
         self.ty(parts[0]).bits().into()
     }
 
     /// The same value with meaningful upper bits.
     pub(super) fn extended(&mut self, ty: Type, parts: &[Value], signed: bool) -> Parts {
-        match ty.bits() {
-            32.. => Parts::from_slice(parts),
-            bits if signed => {
-                let raised = self.with(Ishl, parts[0], (32 - bits).into());
-                smallvec![self.with(Sshr, raised, (32 - bits).into())]
+        match self.unused_bits(ty) {
+            0 => Parts::from_slice(parts),
+            unused if signed => {
+                let raised = self.with(Ishl, parts[0], unused.into());
+                smallvec![self.with(Sshr, raised, unused.into())]
             }
-            bits => smallvec![self.with(Band, parts[0], low_bits(bits))],
+            _ => smallvec![self.with(Band, parts[0], low_bits(ty.bits()))],
         }
     }
 
@@ -105,7 +105,7 @@ impl Translator<'_> {
 
     /// If the upper of two parts only repeats the sign of the lower, the bits that the value needs as
     /// a signed number. Arithmetic on such values is narrowed to one part where its result fits.
-    fn signed_bits(&mut self, parts: &[Value]) -> Option<u64> {
+    pub(super) fn signed_bits(&mut self, parts: &[Value]) -> Option<u64> {
         let (&[low, high], bits) = (parts, self.part_bits(parts)) else { return None };
         let signs = |value| u64::from(self.program.graph.known(value).signs);
         let needed = (signs(high) == bits).then(|| bits + 1 - signs(low))?;
@@ -113,12 +113,12 @@ impl Translator<'_> {
     }
 
     /// The same for two values.
-    fn both_signed_bits(&mut self, x: &[Value], y: &[Value]) -> Option<[u64; 2]> {
+    pub(super) fn both_signed_bits(&mut self, x: &[Value], y: &[Value]) -> Option<[u64; 2]> {
         Some([self.signed_bits(x)?, self.signed_bits(y)?])
     }
 
     /// `op` of two single parts, with its sign as a second part.
-    fn narrowed(&mut self, op: Op, x: Value, y: Value) -> Parts {
+    pub(super) fn narrowed(&mut self, op: Op, x: Value, y: Value) -> Parts {
         let low = self.op(op, x, y);
         smallvec![low, self.sign_of(&[low])]
     }
@@ -159,63 +159,23 @@ impl Translator<'_> {
         total
     }
 
+    /// The upper half of the product, made in line.
     pub(super) fn high_product(&mut self, x: &[Value], y: &[Value], signed: bool) -> Parts {
         if let (&[x], &[y]) = (x, y) {
             return smallvec![self.op(if signed { Smulhi } else { Umulhi }, x, y)];
         }
-        let mut high = Parts::from_slice(&self.product(x, y, 2 * x.len())[x.len()..]);
-        for (a, b) in [(x, y), (y, x)].into_iter().filter(|_| signed) {
+        let high = Parts::from_slice(&self.product(x, y, 2 * x.len())[x.len()..]);
+        if signed { self.with_signs(high, x, y) } else { high }
+    }
+
+    /// The upper half of a signed product, from that of the unsigned one.
+    pub(super) fn with_signs(&mut self, mut high: Parts, x: &[Value], y: &[Value]) -> Parts {
+        for (a, b) in [(x, y), (y, x)] {
             let sign = self.sign_of(a);
-            let excess = self.each(Band, b, &[sign; 4]);
+            let excess = self.each(Band, b, &[sign; MOST_PARTS]);
             high = self.sum(Isub, &high, &excess);
         }
         high
-    }
-
-    /// A shift or a rotation of several parts, by a count of their type that is not yet masked.
-    pub(super) fn shift_parts(&mut self, op: Op, x: &[Value], count: Value) -> Parts {
-        let (bits, ty, length) = (self.part_bits(x), self.ty(x[0]), x.len());
-        if let Some(distance) =
-            self.as_number(count).map(|it| it % (2 * bits)).filter(|&it| it < bits)
-            && let Some(needed) = self.signed_bits(x)
-            && (op == Sshr || op == Ishl && needed + distance <= bits)
-        {
-            let distance = self.number(ty, distance);
-            return self.narrowed(op, x[0], distance);
-        }
-        let leftwards = matches!(op, Ishl | Rotl);
-        let (forward, back) = if leftwards { (Ishl, Ushr) } else { (Ushr, Ishl) };
-        let within = self.with(Band, count, bits - 1);
-        let inverted = self.with(Bxor, count, !0);
-        let rest = self.with(Band, inverted, bits - 1);
-        // The part from which bits arrive in part `n`, when they come `distance` parts.
-        let source = |n: usize, distance: usize| {
-            let from = if leftwards { n.wrapping_sub(distance) } else { n + distance };
-            Some(if matches!(op, Rotl | Rotr) { from % length } else { from })
-                .filter(|&it| it < length)
-        };
-        let mut parts = Parts::new();
-        for n in 0..length {
-            parts.push(match source(n, 1) {
-                Some(neighbour) => {
-                    // Two steps, as a count of the whole width is not allowed.
-                    let entering = self.with(back, x[neighbour], 1);
-                    let (kept, entering) =
-                        (self.op(forward, x[n], within), self.op(back, entering, rest));
-                    self.op(Bor, kept, entering)
-                }
-                None => self.op(op, x[n], within),
-            });
-        }
-        let fill = if op == Sshr { self.sign_of(x) } else { self.number(ty, 0) };
-        for distance in [1, 2].into_iter().filter(|&distance| distance < length) {
-            let moved: Parts =
-                (0..length).map(|n| source(n, distance).map_or(fill, |it| parts[it])).collect();
-            let bit = self.with(Band, count, bits * distance as u64);
-            let wanted = self.with(Icmp(Cond::Ne), bit, 0);
-            parts = self.select(wanted, &moved, &parts);
-        }
-        parts
     }
 
     /// Leading or trailing zeros, as one part.
@@ -239,7 +199,7 @@ impl Translator<'_> {
     }
 
     fn is_less(&mut self, x: &[Value], y: &[Value], signed: bool) -> Value {
-        let mut less = self.number(Ty::I32, 0);
+        let mut less = self.number(self.narrowest, 0);
         for (position, (&a, &b)) in x.iter().zip(y).enumerate() {
             let cond = if signed && position + 1 == x.len() { Cond::Slt } else { Cond::Ult };
             less = match self.as_number(less) {
@@ -254,7 +214,7 @@ impl Translator<'_> {
         less
     }
 
-    /// A comparison, as an `I32` that is 0 or 1.
+    /// A comparison, as a part that is 0 or 1.
     pub(super) fn compare(&mut self, cond: IntCC, ty: Type, x: &[Value], y: &[Value]) -> Value {
         use IntCC::*;
         let signed = cond != cond.unsigned();

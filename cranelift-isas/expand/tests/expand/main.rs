@@ -18,10 +18,6 @@ const LOADS: [LoadKind; 7] = {
 const STORES: [StoreKind; 4] =
     [StoreKind::Full, StoreKind::Low8, StoreKind::Low16, StoreKind::Low32];
 
-fn types(machine: &Machine) -> &'static [Ty] {
-    if machine.word == Ty::I64 { &[Ty::I32, Ty::I64] } else { &[Ty::I32] }
-}
-
 fn signed_immediate(machine: &mut Machine, ty: Ty, bits: u8) -> Right {
     let line = Linear {
         first: !0 << (bits - 1) & ty.mask(),
@@ -37,7 +33,7 @@ fn signed_immediate(machine: &mut Machine, ty: Ty, bits: u8) -> Right {
 
 /// A machine with the base that every one has, and a random share of everything else.
 fn random_machine(rng: &mut Rng) -> Machine {
-    let word = pick(rng, &[Ty::I32, Ty::I64]);
+    let word = pick(rng, &Ty::SCALARS);
     let mut machine = Machine {
         word,
         narrow: pick(rng, &[Extension::Sign, Extension::Zero]),
@@ -46,8 +42,8 @@ fn random_machine(rng: &mut Rng) -> Machine {
     machine.isa.big_endian = rng.bool();
     machine.isa.platform.access_alignment = pick(rng, &[None, Some(2), Some(8)]);
     let (share, mut shapes) = (rng.f64() * 0.7 + 0.15, Vec::new());
-    for &from in types(&machine) {
-        let immediate = signed_immediate(&mut machine, from, rng.u8(4..17));
+    for from in word.scalars() {
+        let immediate = signed_immediate(&mut machine, from, rng.u8(4..16));
         let mut offer = |op, ty, on, right, is_base: bool| {
             if is_base && from == word || rng.f64() < share {
                 let bank = BankId::GENERAL;
@@ -65,7 +61,7 @@ fn random_machine(rng: &mut Rng) -> Machine {
             }
         };
         offer(Iconst, from, None, immediate, true);
-        offer(Ushr, from, None, Right::Constant(1), false);
+        [Ushr, Sshr].into_iter().for_each(|op| offer(op, from, None, Right::Constant(1), false));
         UNARY.into_iter().for_each(|op| offer(op, from, None, Right::Any, false));
         for right in [Right::Any, immediate] {
             BINARY
@@ -75,8 +71,8 @@ fn random_machine(rng: &mut Rng) -> Machine {
         for (on, right) in
             COMPARISONS.into_iter().flat_map(|on| [(on, Right::Any), (on, Right::Constant(0))])
         {
-            offer(on, Ty::I32, None, right, false);
-            offer(Brif, Ty::I32, Some(on), right, false);
+            offer(on, word.narrowest(), None, right, false);
+            offer(Brif, word.narrowest(), Some(on), right, false);
             offer(Select, from, Some(on), right, false);
         }
         for op in LOADS.map(Load).into_iter().chain(STORES.map(Store)) {
@@ -142,7 +138,7 @@ impl Run<'_> {
             Retype => true,
             Uextend | Sextend => (op == Sextend) == (self.machine.narrow == Extension::Sign),
             Select if self.expander.role(value) == Role::Branching => {
-                self.is_condition(x, Brif, Ty::I32)
+                self.is_condition(x, Brif, ty.narrowest())
             }
             Select => self.is_condition(x, Select, ty),
             _ => self.has(op, ty, None, self.expander.graph[x].ty, self.immediate(y)),
@@ -264,7 +260,7 @@ fn check_operation(
                 Run::new(machine, &e, &[(x, a), (y, b)][..2 - usize::from(constant.is_some())]);
             assert_eq!(run.value(value), wanted, "{op:?} on {from:?} {a:#x}, {b:#x}");
             if let Some(condition) = condition {
-                assert!(run.is_condition(condition, Brif, Ty::I32), "no branch for {op:?}");
+                assert!(run.is_condition(condition, Brif, ty), "no branch for {op:?}");
                 assert_eq!(run.value(condition), wanted, "a branch on {op:?} {a:#x}, {b:#x}");
             }
         }
@@ -273,15 +269,15 @@ fn check_operation(
 
 #[test]
 fn a_machine_that_is_not_refused_computes_every_integer_operation() {
-    for_each_machine(150, |machine, legality, rng| {
-        for &ty in types(machine) {
+    for_each_machine(200, |machine, legality, rng| {
+        for ty in machine.word.scalars() {
             BINARY
                 .into_iter()
                 .chain(UNARY)
                 .for_each(|op| check_operation(machine, legality, rng, op, ty, ty));
             COMPARISONS
                 .into_iter()
-                .for_each(|op| check_operation(machine, legality, rng, op, Ty::I32, ty));
+                .for_each(|op| check_operation(machine, legality, rng, op, ty.narrowest(), ty));
         }
         if machine.word == Ty::I64 {
             check_operation(machine, legality, rng, Uextend, Ty::I64, Ty::I32);
@@ -319,7 +315,7 @@ fn check_access(machine: &Machine, legality: &Legality, rng: &mut Rng, op: Op, t
 #[test]
 fn a_machine_that_is_not_refused_reaches_every_byte() {
     for_each_machine(100, |machine, legality, rng| {
-        for &ty in types(machine).repeat(4).iter() {
+        for ty in machine.word.scalars().flat_map(|ty| [ty; 4]) {
             for bytes in [1, 2, 4, 8].into_iter().filter(|bytes| bytes * 8 <= ty.bits()) {
                 let loads = [false, true].map(|signed| Load(LoadKind::of(bytes, signed, ty)));
                 for op in loads.into_iter().chain([Store(StoreKind::of(bytes, ty))]) {

@@ -57,9 +57,9 @@ impl Twins {
             0 => self.add(pick(rng, &UNARY), ty, &[x], 0),
             1 if ty == Ty::I32 => self.add(pick(rng, &[Uextend, Sextend]), Ty::I64, &[x], 0),
             1 | 2 if ty == Ty::I64 => self.add(Ireduce, Ty::I32, &[x], 0),
-            3 | 4 => self.add(pick(rng, &COMPARISONS), Ty::I32, &[x, y], 0),
+            3 | 4 => self.add(pick(rng, &COMPARISONS), ty.narrowest(), &[x, y], 0),
             5 | 6 => {
-                let test = self.add(pick(rng, &COMPARISONS), Ty::I32, &[x, y], 0);
+                let test = self.add(pick(rng, &COMPARISONS), ty.narrowest(), &[x, y], 0);
                 let arms = [x, y, self.operand(rng, ty)];
                 self.add(Select, ty, &[test, pick(rng, &arms), pick(rng, &arms)], 0)
             }
@@ -79,15 +79,16 @@ impl Twins {
 fn keeps_every_value_and_claims_only_true_bits() {
     for seed in 0..20_000 {
         let (mut rng, mut twins) = (Rng::with_seed(seed), Twins::default());
-        for (n, ty) in [Ty::I32, Ty::I32, Ty::I64, Ty::I64].into_iter().enumerate() {
+        let types = if seed % 4 == 0 { [Ty::I16; 4] } else { [Ty::I32, Ty::I32, Ty::I64, Ty::I64] };
+        for (n, ty) in types.into_iter().enumerate() {
             twins.add(Param, ty, &[], n as u64);
         }
         for _ in 0..12 {
-            let ty = pick(&mut rng, &[Ty::I32, Ty::I64]);
+            let ty = pick(&mut rng, &types);
             twins.grow(&mut rng, ty);
         }
         for _ in 0..6 {
-            let parameters = [Ty::I32, Ty::I32, Ty::I64, Ty::I64].map(|ty| number(&mut rng, ty));
+            let parameters = types.map(|ty| number(&mut rng, ty));
             let (wanted, got) =
                 (run(&twins.plain, &parameters), run(&twins.simplified, &parameters));
             for &(plain, simplified) in &twins.pairs {

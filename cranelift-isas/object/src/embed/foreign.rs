@@ -4,7 +4,7 @@ use super::{Target, patch_of};
 use crate::Format;
 use crate::module::{backend_error, partners};
 use anyhow::anyhow;
-use ccgen_backend::helpers::Helper;
+use ccgen_backend::helpers::Routine;
 use ccgen_backend::{CompiledFunction, Options, RelocationTarget, SymbolName};
 use cranelift_codegen::ir::Function;
 use cranelift_module::{FuncId, FuncOrDataId, Linkage, Module, ModuleError, ModuleReloc};
@@ -37,11 +37,11 @@ impl Target {
             vec![(id, self.backend.compile(function, &options).map_err(backend_error)?)];
         while let Some((id, compiled)) = pending.pop() {
             for name in compiled.helpers() {
-                let Some(helper) = Helper::named(name).filter(|_| module.get_name(name).is_none())
+                let Some(helper) = Routine::named(name).filter(|_| module.get_name(name).is_none())
                 else {
                     continue;
                 };
-                let signature = helper.signature_on(self.backend.tables().word);
+                let signature = helper.signature(self.backend.tables().word);
                 let declared = module.declare_function(name, Linkage::Local, &signature)?;
                 pending.push((
                     declared,

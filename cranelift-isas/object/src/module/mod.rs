@@ -10,7 +10,7 @@ pub use reach::Placement;
 
 use crate::{Format, Object};
 use anyhow::anyhow;
-use ccgen_backend::helpers::Helper;
+use ccgen_backend::helpers::Routine;
 use ccgen_backend::{
     Backend, CompiledFunction, INTRINSIC_PREFIX, Options, RelocationTarget, SymbolName,
 };
@@ -37,7 +37,7 @@ type Observer<'a> = Box<dyn Fn(&str, &'static str, &dyn Display) + Send + Sync +
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Item {
     Function(FuncId),
-    Helper(Helper),
+    Helper(Routine),
     Data(DataId),
     /// A name that was never declared.
     Foreign(String),
@@ -268,15 +268,15 @@ impl<'a> ElfModule<'a> {
     }
 
     fn add_helpers(&mut self) -> ModuleResult<()> {
-        let word = self.backend.tables().word;
         loop {
             let mut names: Vec<_> = self.compiled_functions().flat_map(|it| it.helpers()).collect();
             names.sort_unstable();
             names.dedup();
-            let helpers = names.into_iter().filter_map(Helper::named);
+            let helpers = names.into_iter().filter_map(helper_named);
             let missing = helpers.filter(|&helper| !self.code.contains_key(&Item::Helper(helper)));
-            let job = |it: Helper| {
-                (Item::Helper(it), Arc::new(move |_| Ok(it.build_on(word))) as Source, Calls::Usual)
+            let job = |it: Routine| {
+                let body = it.build(self.backend.tables());
+                (Item::Helper(it), Arc::new(move |_| Ok(body.clone())) as Source, Calls::Usual)
             };
             let jobs: Vec<_> = missing.map(job).collect();
             if jobs.is_empty() {
@@ -337,7 +337,7 @@ impl<'a> ElfModule<'a> {
         match item {
             &Item::Function(id) => self.declarations.get_function_decl(id).linkage_name(id).into(),
             &Item::Data(id) => self.declarations.get_data_decl(id).linkage_name(id).into(),
-            Item::Helper(helper) => helper.name(),
+            Item::Helper(helper) => helper.name().into(),
             Item::Foreign(name) => name.clone(),
             Item::Slot(item) => format!("{}.address", self.name(item)),
         }
@@ -365,11 +365,11 @@ impl<'a> ElfModule<'a> {
     }
 }
 
-/// As [`Helper::named`], but quick enough for every relocation.
-fn helper_named(name: &str) -> Option<Helper> {
+/// As [`Routine::named`], but quick enough for every relocation.
+fn helper_named(name: &str) -> Option<Routine> {
     use std::sync::LazyLock;
-    static BY_NAME: LazyLock<BTreeMap<String, Helper>> =
-        LazyLock::new(|| Helper::all().into_iter().map(|it| (it.name(), it)).collect());
+    static BY_NAME: LazyLock<BTreeMap<&str, Routine>> =
+        LazyLock::new(|| Routine::all().map(|it| (it.name(), it)).collect());
     BY_NAME.get(name).copied()
 }
 

@@ -242,7 +242,12 @@ impl Counter<'_> {
         let next = graph.exact(Node::new(Op::Iadd, word, &[counter, minus_one], 0));
         if let Exit::Branch { condition, taken, .. } = &mut function[this.latch].exit {
             let cond = if taken.block == this.header { Cond::Ne } else { Cond::Eq };
-            *condition = graph.exact(Node::new(Op::Icmp(cond), Ty::I32, &[next, zero], 0));
+            *condition = graph.exact(Node::new(
+                Op::Icmp(cond),
+                graph[next].ty.narrowest(),
+                &[next, zero],
+                0,
+            ));
         }
         let replace = |values: &mut Vec<Value>, value: Value| match this.is_only_tested {
             true => values[this.position] = value,

@@ -109,14 +109,13 @@ impl Rebuilder<'_> {
                 self.offer_extension(node.args[0], value, node.op == Op::Sextend, 32)
             }
             Op::Sshr
-                if let Some((raised, count @ (16 | 24))) =
-                    old.as_with_constant(Op::Sshr, value)
+                if let Some((raised, count)) = old.as_with_constant(Op::Sshr, value)
                     && let Some((load, up)) = old.as_with_constant(Op::Ishl, raised)
                     && up == count
-                    && node.ty == Ty::I32
+                    && matches!((node.ty, count), (Ty::I32, 16 | 24) | (Ty::I16, 8))
                     && self.is_single(raised) =>
             {
-                self.offer_extension(load, value, true, 32 - count as u8)
+                self.offer_extension(load, value, true, node.ty.bits() - count as u8)
             }
             op if let Some(position) = op.address_operand() => {
                 self.fates[node.args[position].index()].in_address = true

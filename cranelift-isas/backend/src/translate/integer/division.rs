@@ -2,10 +2,11 @@
 
 use super::reciprocal::Reciprocal;
 use crate::helpers::{Helper, Int};
-use crate::translate::{Parts, Translator};
+use crate::translate::{Parts, Translator, integer_type};
 use crate::{OptLevel, Reason};
+use ccgen_expand::Action;
 use ccgen_ir::Op::{self, *};
-use ccgen_ir::{Node, Ty, Value};
+use ccgen_ir::{Node, Value};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, TrapCode, Type, types};
 use smallvec::smallvec;
@@ -23,16 +24,23 @@ impl Translator<'_> {
 
     /// Traps where a division must, and gives a divisor that meets the operation's precondition.
     fn checked_divisor(&mut self, op: Op, ty: Type, x: &[Value], y: &[Value]) -> Parts {
+        // A helper's caller has checked, and a division that is itself a call is harmless anywhere.
+        let is_call =
+            self.context.legality.action(op, self.word, self.word) == Some(Action::Helper);
+        if self.is_helper && self.is_small() && (is_call || y.len() > 1) {
+            return Parts::from_slice(y);
+        }
         let is_zero = self.equals(ty, y, 0);
         self.trap_if(is_zero, TrapCode::INTEGER_DIVISION_BY_ZERO);
         let signed = matches!(op, Sdiv | Srem);
-        let is_minus_one = if signed { self.equals(ty, y, !0) } else { self.number(Ty::I32, 0) };
+        let is_minus_one =
+            if signed { self.equals(ty, y, !0) } else { self.number(self.narrowest, 0) };
         if [is_zero, is_minus_one].iter().all(|&test| self.as_number(test) == Some(0)) {
             return Parts::from_slice(y);
         }
         self.rarely(is_minus_one, y, Node::CHECKED, |this| {
             if op != Sdiv {
-                return this.constant(if ty.bits() < 32 { types::I32 } else { ty }, 1);
+                return this.constant(this.filled(ty), 1);
             }
             let is_least = this.equals(ty, x, 1 << (ty.bits() - 1));
             this.trap_if(is_least, TrapCode::INTEGER_OVERFLOW);
@@ -48,14 +56,49 @@ impl Translator<'_> {
     ) -> Result<Parts, Reason> {
         let signed = matches!(op, Sdiv | Srem);
         let [x, y] = [0, 1].map(|n| self.extended(ty, &self.get(args[n]), signed));
-        if let Some(result) = self.by_constant(op, ty, &x, &y)? {
-            return Ok(result);
+        self.divide_parts(op, ty, (signed, args[0], args[1]), &x, &y)
+    }
+
+    /// Whether the upper half of a value only extends the lower, which is then not the least number.
+    fn fits_half(&mut self, x: &[Value], signed: bool) -> bool {
+        let (low, high) = x.split_at(x.len() / 2);
+        if signed && self.width(low, true) == self.width_of(low) {
+            return false;
         }
-        // The checks of a quotient cover the remainder's, which can then share its division.
-        let key = (signed, args[0], args[1]);
+        let fill = if signed { self.sign_of(low) } else { self.number(self.word, 0) };
+        high.iter().all(|&it| it == fill)
+    }
+
+    fn width_of(&self, x: &[Value]) -> u32 {
+        x.len() as u32 * u32::from(self.word.bits())
+    }
+
+    /// `key` names the operands, which are extended.
+    fn divide_parts(
+        &mut self,
+        op: Op,
+        ty: Type,
+        key: (bool, clif::Value, clif::Value),
+        x: &[Value],
+        y: &[Value],
+    ) -> Result<Parts, Reason> {
+        let unsigned = if matches!(op, Sdiv | Udiv) { Udiv } else { Urem };
+        if let Some(half) = ty.half_width().filter(|_| self.is_small() && x.len() > 1) {
+            for (op, signed) in [(unsigned, false), (op, key.0)] {
+                if self.fits_half(x, signed) && self.fits_half(y, signed) {
+                    let (x, y) = (&x[..x.len() / 2], &y[..y.len() / 2]);
+                    let result = self.divide_parts(op, half, (signed, key.1, key.2), x, y)?;
+                    return Ok(self.convert(half, &result, ty, signed));
+                }
+            }
+        }
+        if let Some(result) = self.by_constant(op, ty, x, y)? {
+            return Ok(result);
+        } // The checks of a quotient cover the remainder's, which can then share its division.
+
         let y = match self.divisors.get(&key) {
             Some(checked) => checked.clone(),
-            None => self.checked_divisor(op, ty, &x, &y),
+            None => self.checked_divisor(op, ty, x, y),
         };
         if op != Srem {
             self.divisors.insert(key, y.clone());
@@ -67,7 +110,7 @@ impl Translator<'_> {
             Urem => Helper::Urem,
             _ => Helper::Srem,
         };
-        self.call_helper(helper(Int::holding(ty.bits())), &[x, y])
+        self.call_helper(helper(Int::holding(ty.bits())), &[x.into(), y])
     }
 
     /// A quotient or a remainder of extended values without a division, if `y` is a constant and that pays.
@@ -78,10 +121,7 @@ impl Translator<'_> {
         x: &[Value],
         y: &[Value],
     ) -> Result<Option<Parts>, Reason> {
-        let (ty, part) = (if ty.bits() < 32 { types::I32 } else { ty }, self.ty(x[0]));
-        let joined =
-            |high: u128, &it: &Value| Some(high << part.bits() | u128::from(self.as_number(it)?));
-        let Some(k) = y.iter().rev().try_fold(0, joined) else { return Ok(None) };
+        let (ty, Some(k)) = (self.filled(ty), self.as_wide_number(y)) else { return Ok(None) };
         let is_negative = matches!(op, Sdiv | Srem) && k >> (ty.bits() - 1) == 1;
         let divisor =
             if is_negative { k.wrapping_neg() & u128::MAX >> (128 - ty.bits()) } else { k };
@@ -112,7 +152,10 @@ impl Translator<'_> {
         let (divide, multiply) = if signed { (Sdiv, Smulhi) } else { (Udiv, Umulhi) };
         let division = legality.cost(divide, self.ty(x[0])).filter(|_| x.len() == 1);
         let multiply = if ty.bits() < self.word.bits().into() { Imul } else { multiply };
-        let product = legality.cost(multiply, self.word).filter(|_| ty.bits() <= 64);
+        let product = legality.cost(multiply, self.word).filter(|_| match self.is_small() {
+            true => ty.bits() <= 32 && self.multiplies(),
+            false => ty.bits() <= 64,
+        });
         match level {
             OptLevel::None => false,
             _ if divisor.is_power_of_two() => {
@@ -144,11 +187,6 @@ impl Translator<'_> {
         self.multiply(ty, x, &k)
     }
 
-    fn shifted(&mut self, op: Op, ty: Type, x: &[Value], count: u32) -> Parts {
-        let count = self.number(Ty::I32, count.into());
-        self.shift(op, ty, x, count)
-    }
-
     /// Runs `divide` on a value. If it `widens`, a narrow one first gets all of a register, for its product.
     fn in_word(
         &mut self,
@@ -172,7 +210,7 @@ impl Translator<'_> {
             // The quotient is 0 or 1.
             let divisor = self.constant(ty, divisor);
             let fits = self.compare(IntCC::UnsignedGreaterThanOrEqual, ty, x, &divisor);
-            return Ok(self.convert(types::I32, &[fits], ty, false));
+            return Ok(self.convert(integer_type(self.narrowest), &[fits], ty, false));
         }
         let (found, cost) =
             (Reciprocal::unsigned(divisor, width), |op| self.context.legality.cost(op, self.word));
@@ -190,7 +228,7 @@ impl Translator<'_> {
                 return this.unsigned_quotient(ty, &halved, divisor >> divisor.trailing_zeros());
             }
             let low_bits = this.constant(ty, multiplier);
-            let high = this.high_product(x, &low_bits, false);
+            let high = this.high_half(ty, x, &low_bits, false)?;
             if multiplier >> bits == 0 {
                 return Ok(this.shifted(Ushr, ty, &high, shift));
             }
@@ -218,7 +256,7 @@ impl Translator<'_> {
             }
             let Reciprocal { multiplier, shift } = found.for_high_half(bits);
             let low_bits = this.constant(ty, multiplier);
-            let mut high = this.high_product(x, &low_bits, true);
+            let mut high = this.high_half(ty, x, &low_bits, true)?;
             // The product took a multiplier with its top bit set for a negative one.
             if multiplier >> (bits - 1) != 0 {
                 high = this.sum(Iadd, &high, x);

@@ -1,12 +1,12 @@
 //! Integer instructions.
 
 mod division;
+mod product;
 mod reciprocal;
 
-use super::{Parts, Translator};
+use super::{MOST_PARTS, Parts, Translator};
 use crate::Reason;
-use crate::helpers::{Helper, Int};
-use ccgen_expand::Action;
+
 use ccgen_ir::Op::{self, *};
 use ccgen_ir::{Cond, Ty, Value};
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -60,7 +60,9 @@ impl Translator<'_> {
             Opcode::Isub => self.sum(Isub, x, y),
             Opcode::Ineg => self.negated(ty, x),
             Opcode::Imul => self.multiply(ty, x, y)?,
-            Opcode::Umulhi | Opcode::Smulhi => self.high_half(ty, x, y, opcode == Opcode::Smulhi),
+            Opcode::Umulhi | Opcode::Smulhi => {
+                self.high_half(ty, x, y, opcode == Opcode::Smulhi)?
+            }
             Opcode::Band => self.each(Band, x, y),
             Opcode::Bor => self.each(Bor, x, y),
             Opcode::Bxor => self.each(Bxor, x, y),
@@ -112,48 +114,6 @@ impl Translator<'_> {
         self.each(Bxor, clear, &changes)
     }
 
-    pub(super) fn multiply(&mut self, ty: Type, x: &[Value], y: &[Value]) -> Result<Parts, Reason> {
-        let is_constant =
-            |parts: &[Value]| parts.iter().all(|&part| self.as_number(part).is_some());
-        let by_helper =
-            self.context.legality.action(Imul, self.word, self.word) == Some(Action::Helper);
-        if x.len() > 1 && by_helper && !is_constant(x) && !is_constant(y) {
-            return self.call_helper(
-                Helper::Imul(Int::holding(ty.bits())),
-                &[Parts::from_slice(x), Parts::from_slice(y)],
-            );
-        }
-        Ok(self.product(x, y, x.len()))
-    }
-
-    fn high_half(&mut self, ty: Type, x: &[Value], y: &[Value], signed: bool) -> Parts {
-        if ty.bits() >= 32 {
-            return self.high_product(x, y, signed);
-        }
-        let (x, y) = (self.extended(ty, x, signed), self.extended(ty, y, signed));
-        let product = self.op(Imul, x[0], y[0]);
-        smallvec![self.with(if signed { Sshr } else { Ushr }, product, ty.bits().into())]
-    }
-
-    pub(super) fn shift(&mut self, op: Op, ty: Type, x: &[Value], count: Value) -> Parts {
-        if x.len() > 1 {
-            let is_signed = self.context.legality.free_extension() == Sextend;
-            let count = self.resize(count, self.ty(x[0]), is_signed);
-            return self.shift_parts(op, x, count);
-        }
-        let bits = u64::from(ty.bits());
-        let count = self.shift_count(count, self.ty(x[0]), bits);
-        let x = if op == Ishl { x[0] } else { self.extended(ty, x, op == Sshr)[0] };
-        if bits >= 32 || !matches!(op, Rotl | Rotr) {
-            return smallvec![self.op(op, x, count)];
-        }
-        let width = self.number(Ty::I32, bits);
-        let rest = self.op(Isub, width, count);
-        let (up, down) = if op == Rotl { (count, rest) } else { (rest, count) };
-        let (raised, lowered) = (self.op(Ishl, x, up), self.op(Ushr, x, down));
-        smallvec![self.op(Bor, raised, lowered)]
-    }
-
     pub(super) fn extreme(
         &mut self,
         op: Op,
@@ -181,7 +141,7 @@ impl Translator<'_> {
     }
 
     fn count(&mut self, op: Op, ty: Type, x: &[Value]) -> Parts {
-        let (part, unused) = (self.ty(x[0]), u64::from(32u32.saturating_sub(ty.bits())));
+        let (part, unused) = (self.ty(x[0]), u64::from(self.unused_bits(ty)));
         let x = self.extended(ty, x, op == Cls);
         let count = match op {
             Popcnt => x.iter().fold(self.number(part, 0), |total, &part| {
@@ -194,7 +154,7 @@ impl Translator<'_> {
             }
             Cls if x.len() > 1 => {
                 let sign = self.sign_of(&x);
-                let positive = self.each(Bxor, &x, &[sign; 4]);
+                let positive = self.each(Bxor, &x, &[sign; MOST_PARTS]);
                 let zeros = self.zeros(Clz, &positive);
                 self.with(Isub, zeros, 1)
             }
@@ -212,6 +172,7 @@ impl Translator<'_> {
     pub(super) fn reversed(&mut self, op: Op, ty: Type, x: &[Value]) -> Parts {
         match (op, ty.bits()) {
             (Bswap, 8) => Parts::from_slice(x),
+            (Bswap, 16) if self.is_small() => smallvec![self.unary(Bswap, x[0])],
             (Bswap, 16) if self.context.machine.coverage.swaps_halves => {
                 let swapped = self.unary(Bswap, x[0]);
                 smallvec![self.with(Rotr, swapped, 16)]
@@ -220,9 +181,9 @@ impl Translator<'_> {
                 let eight = self.number(Ty::I32, 8);
                 self.shift(Rotr, ty, x, eight)
             }
-            (_, bits) => (x.iter().rev().map(|&part| {
+            _ => (x.iter().rev().map(|&part| {
                 let reversed = self.unary(op, part);
-                self.with(Ushr, reversed, 32u32.saturating_sub(bits).into())
+                self.with(Ushr, reversed, self.unused_bits(ty).into())
             }))
             .collect(),
         }
@@ -244,7 +205,7 @@ impl Translator<'_> {
             return [low.into(), high.into()];
         };
         let high = self.with(Ushr, whole, (bits / 2).into());
-        [whole, high].map(|half| smallvec![self.resize(half, Ty::I32, false)])
+        [whole, high].map(|half| smallvec![self.resize(half, self.narrowest, false)])
     }
 
     /// The result of an instruction that reports overflow, and the report.
@@ -253,7 +214,7 @@ impl Translator<'_> {
         opcode: Opcode,
         ty: Type,
         args: &[clif::Value],
-    ) -> (Parts, Value) {
+    ) -> Result<(Parts, Value), Reason> {
         use Opcode as O;
         let signed = matches!(opcode, O::SaddOverflow | O::SsubOverflow | O::SmulOverflow)
             || matches!(opcode, O::SaddOverflowCin | O::SsubOverflowBin);
@@ -263,11 +224,15 @@ impl Translator<'_> {
             _ => Isub,
         };
         let carry = args.get(2).map(|&carry| self.truth(carry));
-        self.overflowing_parts(op, signed, ty, &self.get(args[0]), &self.get(args[1]), carry)
+        let (x, y) = (self.get(args[0]), self.get(args[1]));
+        match op {
+            Imul => self.overflowing_product(signed, ty, &x, &y),
+            _ => Ok(self.overflowing_sum(op, signed, ty, &x, &y, carry)),
+        }
     }
 
-    /// A sum, a difference or a product, and whether it overflows.
-    pub(super) fn overflowing_parts(
+    /// A sum or a difference, and whether it overflows.
+    pub(super) fn overflowing_sum(
         &mut self,
         op: Op,
         signed: bool,
@@ -277,19 +242,12 @@ impl Translator<'_> {
         carry: Option<Value>,
     ) -> (Parts, Value) {
         let [x, y] = [x, y].map(|parts| self.extended(ty, parts, signed));
-        let carry = carry.unwrap_or_else(|| self.number(Ty::I32, 0));
+        let carry = carry.unwrap_or_else(|| self.number(self.narrowest, 0));
         let carry = self.resize(carry, self.ty(x[0]), false);
-        let (result, carry) = match op {
-            Imul => (self.product(&x, &y, x.len()), carry),
-            _ => self.sum_with_carry(op, &x, &y, carry),
-        };
-        let overflow = if ty.bits() < 32 {
+        let (result, carry) = self.sum_with_carry(op, &x, &y, carry);
+        let overflow = if self.unused_bits(ty) > 0 {
             let cut = self.extended(ty, &result, signed);
             self.op(Icmp(Cond::Ne), result[0], cut[0])
-        } else if op == Imul {
-            let high = self.high_product(&x, &y, signed);
-            let fill = if signed { self.sign_of(&result) } else { self.number(self.ty(x[0]), 0) };
-            self.compare(IntCC::NotEqual, ty, &high, &[fill; 4][..high.len()])
         } else if signed {
             let [x, y, total] = [&x, &y, &result].map(|parts| parts[parts.len() - 1]);
             let changed = self.op(Bxor, x, total);
@@ -297,7 +255,7 @@ impl Translator<'_> {
             let both = self.op(Band, changed, could);
             self.with(Icmp(Cond::Slt), both, 0)
         } else {
-            self.resize(carry, Ty::I32, false)
+            self.resize(carry, self.narrowest, false)
         };
         (result, overflow)
     }

@@ -112,7 +112,7 @@ impl Translator<'_> {
                 _ => Parts::from_elem(self.with(Op::Smax, exact[0], 0), 1),
             };
         }
-        let (wrapped, overflows) = self.overflowing_parts(op, signed, ty, x, y, None);
+        let (wrapped, overflows) = self.overflowing_sum(op, signed, ty, x, y, None);
         let limit = if signed {
             let (sign, most) = (self.sign_of(x), self.constant(ty, greatest(ty, true)));
             self.each(Op::Bxor, &most, &[sign; 4])

@@ -1,0 +1,118 @@
+//! The integer and memory helpers of a 16-bit machine: plain loops that shift by one bit only.
+//!
+//! A helper leaves to the one of half its width what that can do, and a signed one leaves the
+//! division to the unsigned one. None uses its own operation, so none reaches itself.
+
+use super::code::{Code, Value};
+use super::integer::Part::{self, Quotient, Remainder};
+use super::{Helper, Int};
+use cranelift_codegen::ir::MemFlagsData;
+use cranelift_codegen::ir::types::{I8, I16, I32, I64};
+
+/// Writes a helper if it is one of these, and says whether it was.
+pub fn write(helper: Helper, c: &Code, multiplies: bool) -> bool {
+    match helper {
+        // Translation makes a product of this size in line.
+        Helper::Imul(Int::I32) if multiplies => {
+            let [a, b] = c.parameters();
+            c.ret(a * b);
+        }
+        Helper::Imul(Int::I64) if multiplies => multiply_halves(c),
+        Helper::Imul(_) => multiply(c),
+        Helper::Udiv(_) => unsigned(c, Quotient),
+        Helper::Urem(_) => unsigned(c, Remainder),
+        Helper::Sdiv(_) => signed(c, Quotient),
+        Helper::Srem(_) => signed(c, Remainder),
+        Helper::Memcpy => copy(c, false),
+        Helper::Memmove => copy(c, true),
+        Helper::Memset => fill(c),
+        _ => return false,
+    }
+    true
+}
+
+fn multiply_halves(c: &Code) {
+    let [(a_high, a_low), (b_high, b_low)] = c.parameters().map(Value::halves);
+    let across = a_high * b_low + a_low * b_high;
+    c.ret(a_low.to(I64) * b_low.to(I64) + across.top(I64));
+}
+
+pub fn multiply(c: &Code) {
+    let [a, b] = c.parameters();
+    // The loop runs once for each bit of the multiplier, so that is the smaller factor.
+    let [a, b] = c.update(a.lt(b), [a, b], || [b, a]);
+    let [product, _, _] = c.repeat_while([a.like(0), a, b], |[sum, a, b]| {
+        let [sum] = c.update((b.to(I16) & 1).ne(0), [sum], || [sum + a]);
+        ([sum, a << 1, b >> 1], (b >> 1).ne(0))
+    });
+    c.ret(product);
+}
+
+fn divided<'c>(a: Value<'c>, b: Value<'c>, part: Part) -> Value<'c> {
+    if part == Quotient { a / b } else { a % b }
+}
+
+/// Restoring division. The dividend moves into the remainder, and the quotient in behind it. The
+/// remainder is never more than the bits that have moved, so doubling it cannot overflow.
+pub fn unsigned(c: &Code, part: Part) {
+    let [a, b] = c.parameters();
+    let (ty, half) = (a.ty(), a.bits() / 2);
+    let rounds = c.constant(I16, a.bits());
+    let [a, rounds] = c.update(a.halves().0.eq(0), [a, rounds], || {
+        if ty.bits() >= I32.bits() {
+            let ((_, a), (b_high, b)) = (a.halves(), b.halves());
+            c.when(b_high.eq(0), || c.ret(divided(a, b, part).to(ty)));
+        }
+        [a << half, rounds.like(half)]
+    });
+    let [quotient, remainder, _] = c.repeat_while([a, a.like(0), rounds], |[a, left, rounds]| {
+        let (a, carry) = a.doubled(None);
+        let (left, _) = left.doubled(Some(carry));
+        let [a, left] = c.update(left.ge(b), [a, left], || [a | 1, left - b]);
+        ([a, left, rounds - 1], (rounds - 1).ne(0))
+    });
+    c.ret(if part == Quotient { quotient } else { remainder });
+}
+
+pub fn signed(c: &Code, part: Part) {
+    let [a, b] = c.parameters();
+    let sign = if part == Quotient { a ^ b } else { a }.top(I16);
+    let [a, b] = [a, b].map(|x| c.update(x.top(I16).negative(), [x], || [-x])[0]);
+    let result = divided(a, b, part);
+    c.ret(c.update(sign.negative(), [result], || [-result])[0]);
+}
+
+fn move_byte(to: Value, from: Value) {
+    to.store(from.load(I8, MemFlagsData::trusted(), 0), MemFlagsData::trusted(), 0);
+}
+
+fn copy(c: &Code, may_overlap: bool) {
+    let [start, from, length] = c.parameters();
+    let end = start + length;
+    if may_overlap {
+        c.when((start - from).lt(length), || {
+            c.repeat_while([end, from + length], |both| {
+                let [to, from] = both.map(|at| at - 1);
+                move_byte(to, from);
+                ([to, from], to.ne(start))
+            });
+            c.ret(start);
+        });
+    }
+    let step = |[to, from]: [_; 2]| {
+        move_byte(to, from);
+        [to + 1, from + 1]
+    };
+    c.repeat([start, from], |[to, _]| to.ne(end), step);
+    c.ret(start);
+}
+
+fn fill(c: &Code) {
+    let [start, value, length] = c.parameters();
+    let step = |[at]: [_; 1]| {
+        Value::store(at, value.to(I8), MemFlagsData::trusted(), 0);
+        [at + 1]
+    };
+    c.repeat([start], |[at]| at.ne(start + length), step);
+    c.ret(start);
+}

@@ -1,0 +1,126 @@
+//! Shifts and rotations of any number of parts.
+
+use super::{Parts, Translator};
+use ccgen_expand::Action;
+use ccgen_ir::Op::{self, *};
+use ccgen_ir::{Cond, Edge, Exit, Value};
+use cranelift_codegen::ir::Type;
+use smallvec::smallvec;
+
+/// The part from which bits arrive in part `n` of `length`, when they come `distance` parts.
+fn source(op: Op, length: usize, n: usize, distance: usize) -> Option<usize> {
+    let from = if matches!(op, Ishl | Rotl) { n.wrapping_sub(distance) } else { n + distance };
+    Some(if matches!(op, Rotl | Rotr) { from % length } else { from }).filter(|&it| it < length)
+}
+
+impl Translator<'_> {
+    /// Whether a shift by this count is made bit by bit, as the machine shifts by no register.
+    pub(super) fn shifts_in_loop(&self, op: Op, count: Value) -> bool {
+        let has = |op| self.context.legality.action(op, self.word, self.word) == Some(Action::Rule);
+        self.is_small()
+            && self.as_number(count).is_none()
+            && !(has(op) || op != Ishl && has(Ushr) || op == Ushr && has(Sshr))
+    }
+
+    /// The count may have any type, and is not yet masked.
+    pub(super) fn shift(&mut self, op: Op, ty: Type, x: &[Value], count: Value) -> Parts {
+        if self.shifts_in_loop(op, count) {
+            return self.shift_in_loop(op, ty, x, count);
+        } else if x.len() > 1 {
+            let is_signed = self.context.legality.free_extension() == Sextend;
+            let count = self.resize(count, self.ty(x[0]), is_signed);
+            return self.shift_parts(op, x, count);
+        }
+        let bits = u64::from(ty.bits());
+        let count = self.shift_count(count, self.ty(x[0]), bits);
+        let x = if op == Ishl { x[0] } else { self.extended(ty, x, op == Sshr)[0] };
+        if self.unused_bits(ty) == 0 || !matches!(op, Rotl | Rotr) {
+            return smallvec![self.op(op, x, count)];
+        }
+        let width = self.number(self.narrowest, bits);
+        let rest = self.op(Isub, width, count);
+        let (up, down) = if op == Rotl { (count, rest) } else { (rest, count) };
+        let (raised, lowered) = (self.op(Ishl, x, up), self.op(Ushr, x, down));
+        smallvec![self.op(Bor, raised, lowered)]
+    }
+
+    pub(super) fn shifted(&mut self, op: Op, ty: Type, x: &[Value], count: u32) -> Parts {
+        let count = self.number(self.narrowest, count.into());
+        self.shift(op, ty, x, count)
+    }
+
+    /// Long values first move by whole parts, which bounds the rounds of single bits.
+    fn shift_in_loop(&mut self, op: Op, ty: Type, x: &[Value], count: Value) -> Parts {
+        let mut count = self.with(Band, count, (ty.bits() - 1).into());
+        let mut x =
+            if op == Ishl { Parts::from_slice(x) } else { self.extended(ty, x, op == Sshr) };
+        // What is already extended stays so, and need not be in each round.
+        let each = if matches!(op, Rotl | Rotr) { ty } else { self.filled(ty) };
+        let steps = [u32::from(self.word.bits()), 1];
+        for step in steps.into_iter().skip(usize::from(x.len() <= 2)) {
+            let [body, done] = [(); 2].map(|()| self.next_block());
+            let go_on = |this: &mut Self, x: &[Value], count: Value| {
+                let args = Vec::from_iter(x.iter().copied().chain([count]));
+                let again = this.with(Icmp(Cond::Uge), count, step.into());
+                let taken = Edge { block: body, args: args.clone() };
+                this.finish(Exit::Branch {
+                    condition: again,
+                    taken,
+                    otherwise: Edge { block: done, args },
+                });
+            };
+            let enter = |this: &mut Self, block| {
+                this.current = block;
+                (this.parameters(block, ty), this.program.parameter(block, this.word, 0))
+            };
+            go_on(self, &x, count);
+            let (so_far, left) = enter(self, body);
+            let (moved, left) =
+                (self.shifted(op, each, &so_far, step), self.with(Isub, left, step.into()));
+            go_on(self, &moved, left);
+            (x, count) = enter(self, done);
+        }
+        x
+    }
+
+    /// A shift or a rotation of several parts, by a count of their type that is not yet masked.
+    fn shift_parts(&mut self, op: Op, x: &[Value], count: Value) -> Parts {
+        let (bits, ty, length) = (self.part_bits(x), self.ty(x[0]), x.len());
+        if let Some(distance) =
+            self.as_number(count).map(|it| it % (2 * bits)).filter(|&it| it < bits)
+            && let Some(needed) = self.signed_bits(x)
+            && (op == Sshr || op == Ishl && needed + distance <= bits)
+        {
+            let distance = self.number(ty, distance);
+            return self.narrowed(op, x[0], distance);
+        }
+        let leftwards = matches!(op, Ishl | Rotl);
+        let (forward, back) = if leftwards { (Ishl, Ushr) } else { (Ushr, Ishl) };
+        let within = self.with(Band, count, bits - 1);
+        let inverted = self.with(Bxor, count, !0);
+        let rest = self.with(Band, inverted, bits - 1);
+        let source = |n, distance| source(op, length, n, distance);
+        let mut parts = Parts::new();
+        for n in 0..length {
+            parts.push(match source(n, 1) {
+                Some(neighbour) => {
+                    // Two steps, as a count of the whole width is not allowed.
+                    let entering = self.with(back, x[neighbour], 1);
+                    let (kept, entering) =
+                        (self.op(forward, x[n], within), self.op(back, entering, rest));
+                    self.op(Bor, kept, entering)
+                }
+                None => self.op(op, x[n], within),
+            });
+        }
+        let fill = if op == Sshr { self.sign_of(x) } else { self.number(ty, 0) };
+        for distance in [1, 2, 4].into_iter().filter(|&distance| distance < length) {
+            let moved: Parts =
+                (0..length).map(|n| source(n, distance).map_or(fill, |it| parts[it])).collect();
+            let bit = self.with(Band, count, bits * distance as u64);
+            let wanted = self.with(Icmp(Cond::Ne), bit, 0);
+            parts = self.select(wanted, &moved, &parts);
+        }
+        parts
+    }
+}
