@@ -113,7 +113,7 @@ pub(crate) fn backend_error(error: impl Into<anyhow::Error>) -> ModuleError {
 /// One of Cranelift's own ISAs with the machine's pointer width and byte order.
 pub(crate) fn stand_in(backend: &Backend) -> OwnedTargetIsa {
     let order = if backend.description().big_endian { "be" } else { "" };
-    let name = format!("pulley{}{order}", backend.tables().word.bits());
+    let name = format!("pulley{}{order}", backend.tables().word.bits().max(32));
     let builder = isa::lookup_by_name(&name).expect("the `pulley` feature is on");
     builder.finish(settings::Flags::new(settings::builder())).expect("default flags are valid")
 }
