@@ -238,6 +238,10 @@ impl Build<'_> {
         let mut embedding = Embedding::default();
         embedding.fuel = self.settings.fuel;
         embedding.partial_memory = self.settings.max_memory.is_some();
+        let board = self.target.backend.description().platform.data_memory;
+        if self.target.is_small() && self.purpose != Purpose::Simulation {
+            embedding.first_ram_address = board.map_or(0, |(start, _)| start);
+        }
         embedding.intrinsics = Some(Arc::new(Catalogue::new(self.target.backend.tables().clone())));
         embedding
     }

@@ -5,6 +5,7 @@ use crate::plan::Plan;
 use crate::range::{constant, split_address};
 use crate::widening::Widener;
 use crate::{MAX_MEMORY_BYTES, bounds};
+use ccgen_narrow::Assumption;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{DataFlowGraph, Function, Inst, InstBuilder, InstructionData, Value};
@@ -28,6 +29,24 @@ pub struct Accesses {
 }
 
 impl Accesses {
+    /// That each access is within the memory, if the program is trusted and addresses have 16 bits.
+    pub fn assumptions(&self, plan: &Plan, function: &Function) -> Vec<Assumption> {
+        let bytes = plan.layout.memories[self.memory as usize].capacity_bytes as i64;
+        let within = |access: &Access| {
+            let most = (bytes - access.offset - access.bytes).try_into().ok()?;
+            Some(Assumption {
+                inst: access.inst,
+                value: address_operand(&function.dfg, access.inst),
+                most,
+            })
+        };
+        self.all
+            .iter()
+            .filter(|_| plan.is_small() && !plan.is_checked())
+            .filter_map(within)
+            .collect()
+    }
+
     /// Gives each its check and its address. The function must have no aliases.
     pub fn resolve(self, plan: &Plan, function: &mut Function) {
         if plan.is_checked() {

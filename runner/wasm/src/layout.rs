@@ -1,26 +1,21 @@
 //! Where an instance keeps its memory, tables and other state.
 
+mod memories;
+
 use crate::module::{Code, Mode, Wasm};
 use crate::plan::Datum;
 use crate::survey::Survey;
 use crate::translate::exception::Boxes;
 use crate::translate::fuel::Tank;
 use crate::value::Ty;
-use crate::{
-    Embedding, Entry, Error, MAX_MEMORY_BYTES, MAX_TABLE_ELEMENTS, MemoryMode, Options, ValueType,
-};
+use crate::{Embedding, Entry, Error, MAX_TABLE_ELEMENTS, MemoryMode, Options, ValueType};
 use cranelift_codegen::ir::types::I32;
 use rustc_hash::FxHashMap;
 
-const PROGRAM_MEMORY: u64 = 256 << 20;
-const LIBRARY_MEMORY_GROWTH: u64 = 1 << 20;
 /// The elements by which a table may grow.
 const TABLE_GROWTH: u64 = 4096;
+const SMALL_TABLE_ELEMENTS: u64 = 16_000;
 const SMALL_TABLE_GROWTH: u64 = 64;
-/// With 16-bit addresses, a memory's size is a word too.
-const SMALL_MEMORY: u64 = u16::MAX as u64;
-
-const SMALLER_LAYOUT: &str = "link it with a smaller `--global-base` and `-z stack-size`";
 
 /// A variable of the instance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -74,6 +69,8 @@ pub struct Memory {
     pub initial_bytes: u64,
     /// The bytes that are set aside for it.
     pub capacity_bytes: u64,
+    /// The bytes at its start that lie below the machine's RAM.
+    pub absent_bytes: u64,
 }
 
 impl Memory {
@@ -139,7 +136,7 @@ impl Layout {
         let (fields, state_bytes) = place_fields(needs, boxes.is_some());
         let own_memory = wasm.memories.first().is_some_and(|memory| memory.foreign.is_none());
         let mut layout = Self {
-            memories: place_memories(needs)?,
+            memories: memories::place(needs)?,
             fields,
             state_bytes,
             state_before_memory: own_memory && options.memory_base.is_none(),
@@ -183,107 +180,6 @@ impl Layout {
         let first = self.memories.first().filter(|_| self.state_before_memory);
         self.state_end + first.map_or(0, |memory| memory.capacity_bytes)
     }
-}
-
-fn place_memories(needs: &Needs) -> Result<Vec<Memory>, Error> {
-    let &Needs { wasm, survey, options, embedding, .. } = needs;
-    let is_small = options.target.is_small();
-    let mut left = if is_small { SMALL_MEMORY } else { MAX_MEMORY_BYTES };
-    let limit = options.memory_limit.unwrap_or(u64::MAX).min(left);
-    let bytes = |pages: u64, bits: u32| pages.saturating_mul(1 << bits);
-    let mut memories = Vec::new();
-    for memory in &wasm.memories {
-        let declared = bytes(memory.size.initial, memory.page_bits);
-        // Code counts pages in 32 bits, of which all ones is -1.
-        let is_countable = memory.size.initial < u32::MAX.into();
-        let is_cut = embedding.partial_memory && options.memory_limit.is_some() && is_countable;
-        let initial = if is_cut { declared.min(limit) } else { declared };
-        if initial > limit.min(left) && is_small {
-            let used = data_end(wasm, 0).max(stack_top(wasm, survey));
-            return Err(Error::Limit(format!(
-                "the module starts with {declared} bytes of memory, of which its initial data and its stack \
-                 reach byte {used}, and the limit is {}; {SMALLER_LAYOUT}, and give `--max-memory` what it uses",
-                limit.min(left)
-            )));
-        }
-        if initial > limit.min(left) {
-            return Err(Error::Limit(format!(
-                "the module starts with {declared} bytes of memory, and the limit is {}; link it \
-                 with a smaller `--initial-memory` or `-z stack-size`",
-                limit.min(left)
-            )));
-        }
-        left -= initial;
-        memories.push(Memory { initial_bytes: initial, capacity_bytes: initial });
-    }
-    let growing = survey.grown_memories.len() as u64;
-    for &index in &survey.grown_memories {
-        let (declared, memory) = (&wasm.memories[index as usize], &mut memories[index as usize]);
-        let (initial, bits) = (memory.initial_bytes, declared.page_bits);
-        let usual = match options.entry {
-            Entry::Library => initial + LIBRARY_MEMORY_GROWTH,
-            _ => PROGRAM_MEMORY / growing,
-        };
-        let most = declared.size.maximum.map_or(u64::MAX, |pages| bytes(pages, bits));
-        let wanted = options.memory_limit.unwrap_or(usual).min(most).min(initial + left / growing);
-        if declared.foreign.is_none() {
-            memory.capacity_bytes = (wanted >> bits << bits).max(initial);
-        }
-    }
-    if let Some((base, first)) = options.memory_base.zip(memories.first()) {
-        let (top, capacity) =
-            (u64::MAX >> (64 - options.target.pointer.bits()), first.capacity_bytes);
-        if !base.is_multiple_of(8) || base > top - capacity.saturating_sub(1) {
-            return Err(Error::Limit(format!(
-                "the memory base {base:#x} must be a multiple of 8, with room after it for \
-                 {capacity} bytes"
-            )));
-        }
-    }
-    for segment in &wasm.data {
-        let Mode::Active(index, offset) = &segment.mode else { continue };
-        let (declared, memory) = (&wasm.memories[*index as usize], &memories[*index as usize]);
-        let end =
-            offset.offset().map_or(0, |start| start.saturating_add(segment.items.len() as u64));
-        if end > memory.initial_bytes && end <= bytes(declared.size.initial, declared.page_bits) {
-            return Err(Error::Limit(format!(
-                "the module has data up to byte {end} of its memory, of which {} bytes exist; \
-                 {SMALLER_LAYOUT}",
-                memory.initial_bytes
-            )));
-        }
-    }
-    if let Some((declared, first)) =
-        wasm.memories.first().zip(memories.first()).filter(|_| is_small)
-        && let top = stack_top(wasm, survey)
-        && top > first.initial_bytes
-        && top <= bytes(declared.size.initial, declared.page_bits)
-    {
-        return Err(Error::Limit(format!(
-            "the module's stack starts at byte {top} of its memory, of which {} bytes exist; {SMALLER_LAYOUT}, \
-             or raise `--max-memory`",
-            first.initial_bytes
-        )));
-    }
-    Ok(memories)
-}
-
-/// Where the last of a memory's data segments ends.
-fn data_end(wasm: &Wasm, memory: u32) -> u64 {
-    let ends = wasm.data.iter().filter_map(|segment| match &segment.mode {
-        Mode::Active(index, offset) if *index == memory => {
-            Some(offset.offset()?.saturating_add(segment.items.len() as u64))
-        }
-        _ => None,
-    });
-    ends.max().unwrap_or(0)
-}
-
-/// Where the stack of a module from LLVM's linker starts, or 0 if it uses none.
-fn stack_top(wasm: &Wasm, survey: &Survey) -> u64 {
-    let named = wasm.stack_pointer.filter(|global| survey.read_globals.contains(global));
-    let global = named.or(survey.makes_frames.then_some(0));
-    global.and_then(|global| wasm.globals[global as usize].initial.offset()).unwrap_or(0)
 }
 
 fn place_fields(needs: &Needs, has_boxes: bool) -> (FxHashMap<Field, Slot>, u32) {
@@ -347,7 +243,7 @@ fn choose_pinned(wasm: &Wasm, survey: &Survey, options: &Options) -> Option<Pinn
 fn place_tables(needs: &Needs, references: &FxHashMap<u32, u32>) -> Result<Vec<Table>, Error> {
     let &Needs { wasm, survey, options, .. } = needs;
     let (most, most_growth) = match options.target.is_small() {
-        true => (SMALL_MEMORY / 4, SMALL_TABLE_GROWTH),
+        true => (SMALL_TABLE_ELEMENTS, SMALL_TABLE_GROWTH),
         false => (MAX_TABLE_ELEMENTS, TABLE_GROWTH),
     };
     let total = wasm.tables.iter().map(|table| table.size.initial).fold(0, u64::saturating_add);

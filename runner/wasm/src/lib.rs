@@ -26,6 +26,7 @@ mod intrinsic;
 mod layout;
 mod module;
 mod names;
+mod narrowing;
 mod options;
 mod plan;
 mod program;

@@ -160,6 +160,9 @@ pub struct Embedding {
     /// Whether [`Options::memory_limit`] may be below a memory's initial size. Only that much of
     /// the memory then exists.
     pub partial_memory: bool,
+    /// The address below which the machine has registers, and no RAM. A flat memory may start there if
+    /// the module leaves that part unused, and it is then not cleared.
+    pub first_ram_address: u64,
     /// The instructions that the module may import from [`INTRINSIC_MODULE`](crate::INTRINSIC_MODULE).
     /// Without any, those are imports like the others.
     pub intrinsics: Option<Arc<dyn Intrinsics>>,

@@ -4,10 +4,12 @@ use crate::emitter::{Emitter, Symbols};
 use crate::layout::{Field, Pinned};
 use crate::module::Code;
 use crate::names::{Names, foreign_datum};
+use crate::narrowing::{self, Globals};
 use crate::plan::{Plan, Routine};
 use crate::stack::StackBudget;
-use crate::{Embedding, Entry, Error, Frames, Options, ValueType};
+use crate::{Embedding, Entry, Error, Frames, Goal, Options, ValueType};
 use crate::{data, header, runtime, translate, unwind};
+use ccgen_narrow::{Assumption, Interfaces, Unit};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::{Function, UserFuncName};
 use cranelift_frontend::FunctionBuilderContext;
@@ -115,7 +117,8 @@ impl<'a> Program<'a> {
         header::write(&self.plan, &self.names, StackBudget::estimated(&self.plan), true)
     }
 
-    /// Declares every symbol in `module`, and defines the data.
+    /// Declares every symbol in `module`, and defines the data. With 16-bit addresses, the definition of
+    /// a local function may have `i16` where its declaration has `i32`.
     pub fn declare(&self, module: &mut dyn Module) -> Result<Declared<'_>, Error> {
         let mut symbols = Symbols::default();
         let (mut functions, mut routines) = (Vec::new(), Vec::new());
@@ -139,7 +142,24 @@ impl<'a> Program<'a> {
             }
         }
         let (plan, names, stack) = (&self.plan, &self.names, StackBudget::estimated(&self.plan));
-        Ok(Declared { plan, names, symbols, functions, routines, stack, calls_trap_handler: true })
+        let (calls_trap_handler, narrowing) = (true, None);
+        let mut declared = Declared {
+            plan,
+            names,
+            symbols,
+            functions,
+            routines,
+            stack,
+            calls_trap_handler,
+            narrowing,
+        };
+        if plan.is_small() && plan.options.goal != Goal::None {
+            let globals = narrowing::globals(plan);
+            let units = (0..declared.functions.len()).map(|index| declared.unit(index, &globals));
+            declared.narrowing =
+                Some((Interfaces::infer(units.collect::<Result<_, _>>()?), globals));
+        }
+        Ok(declared)
     }
 
     /// Declares and defines the whole image in `module`.
@@ -162,6 +182,7 @@ pub struct Declared<'a> {
     symbols: Symbols,
     functions: Vec<FuncId>,
     routines: Vec<Routine>,
+    narrowing: Option<(Interfaces, Globals)>,
 }
 
 impl Declared<'_> {
@@ -200,6 +221,18 @@ impl Declared<'_> {
 
     /// The IR of `self.functions()[index]`. Its source locations are offsets in the binary.
     pub fn translate(&self, index: usize) -> Result<Function, Error> {
+        Ok(match &self.narrowing {
+            Some((interfaces, globals)) => interfaces.narrow(self.unit(index, globals)?),
+            None => self.build(index)?.0,
+        })
+    }
+
+    fn unit(&self, index: usize, globals: &Globals) -> Result<Unit, Error> {
+        let (function, assumptions) = self.build(index)?;
+        Ok(narrowing::unit(self.plan, globals, self.routines[index], function, assumptions))
+    }
+
+    fn build(&self, index: usize) -> Result<(Function, Vec<Assumption>), Error> {
         let routine = self.routines[index];
         let name = UserFuncName::user(0, self.functions[index].as_u32());
         let mut function = Function::with_name_signature(name, self.plan.signature(routine));
@@ -212,16 +245,17 @@ impl Declared<'_> {
             emitter.find_instance();
         }
         let trap_field = unwinds.then(|| emitter.field(Field::Trap));
-        if let Routine::Function(index) = routine
+        let assumptions = if let Routine::Function(index) = routine
             && let Code::Body(body) = &self.plan.wasm.functions[index as usize].code
         {
-            translate::function(emitter, index, body)?.settle(self.plan, &mut function);
+            translate::function(emitter, index, body)?.settle(self.plan, &mut function)
         } else {
             runtime::build(emitter, routine, self.stack);
-        }
+            Vec::new()
+        };
         if let Some(field) = trap_field {
             unwind::return_traps(self.plan, &mut function, field);
         }
-        Ok(function)
+        Ok((function, assumptions))
     }
 }

@@ -18,6 +18,8 @@ const MAX_INLINING_CALLS: usize = 400;
 const MAX_INLINED_LOCALS: usize = 24;
 /// Building SSA form takes memory for each variable in each block.
 const MAX_VALUES_BY_BLOCKS: u64 = 200_000_000;
+/// Far more than fit in 16-bit addresses, so a module with more is refused before it is compiled.
+const MAX_SMALL_OPERATORS: u64 = 200_000;
 
 /// The facts about one function.
 #[derive(Clone, Default)]
@@ -134,6 +136,13 @@ impl Survey {
             let kept = |call: &&(u32, bool)| !survey.inlines(options, caller, call.0, call.1);
             compiled.extend(summary.calls.iter().filter(kept).map(|&(callee, _)| callee));
             compiled.extend(&summary.tail_calls);
+        }
+        let operators: u64 = survey.functions.values().map(|it| u64::from(it.operators)).sum();
+        if options.target.is_small() && operators > MAX_SMALL_OPERATORS {
+            return Err(Error::Limit(format!(
+                "the module has {operators} instructions that can run, and the limit for a machine with \
+                 16-bit addresses is {MAX_SMALL_OPERATORS}"
+            )));
         }
         survey.find_throwers();
         Ok(Self { compiled, ..survey })

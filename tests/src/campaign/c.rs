@@ -2,7 +2,7 @@
 
 use super::{Subject, Tally, engine, guarded};
 use crate::programs::{self, NATIVE_TARGETS, cached, files_in, hosted, output, source_folder};
-use crate::{Run, counting};
+use crate::{Run, counting, small};
 use anyhow::{Context, Result};
 use ccgen::settings::MemoryMode;
 use ccgen::suite::Verdict;
@@ -10,12 +10,23 @@ use rayon::prelude::*;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 
 /// Clang's levels of optimisation.
 pub const LEVELS: [&str; 4] = ["-O0", "-O1", "-O2", "-O3"];
 
 const GCC_SOURCES: &str = "/usr/src/gcc-12";
 const TORTURE_FOLDER: &str = "gcc/testsuite/gcc.c-torture/execute";
+const SMALL_CSMITH: [&str; 8] = [
+    "--max-funcs",
+    "3",
+    "--max-block-depth",
+    "3",
+    "--max-array-dim",
+    "2",
+    "--max-array-len-per-dim",
+    "4",
+];
 const TOO_LONG: i32 = 124;
 const UNUSABLE: i32 = 125;
 const TRAPPED: i32 = 134;
@@ -72,9 +83,9 @@ pub fn torture() -> Result<Vec<Source>> {
 /// Runs each source on each subject.
 pub fn run(sources: &[Source], subjects: &[Subject]) -> Tally {
     let run_one = |source: &Source| {
-        let case = source.prepare();
+        let cases = [false, true].map(|is_small| LazyLock::new(move || source.prepare(is_small)));
         let tally = |subject: &Subject| {
-            let (name, verdict) = match &case {
+            let (name, verdict) = match &*cases[usize::from(subject.target.is_small())] {
                 Ok(Ok((wasm, wanted))) => {
                     (wasm.display().to_string(), judge(subject, wasm, wanted))
                 }
@@ -93,6 +104,12 @@ fn judge(subject: &Subject, wasm: &Path, wanted: &Behaviour) -> Verdict {
         return Verdict::Skipped("it traps, and flat memory is for trusted programs".into());
     }
     match guarded(|| subject.run_program(&fs::read(wasm)?)) {
+        Err(error)
+            if subject.target.is_small()
+                && matches!(error.downcast_ref(), Some(ccgen_wasm::Error::Limit(_))) =>
+        {
+            Verdict::Skipped("its data does not fit in the memory".into())
+        }
         Err(error) => Verdict::unbuilt(&error, &subject.executor),
         Ok(done) => {
             let output = String::from_utf8_lossy(&done.stdout).into();
@@ -106,7 +123,11 @@ fn judge(subject: &Subject, wasm: &Path, wanted: &Behaviour) -> Verdict {
 }
 
 impl Source {
-    fn prepare(&self) -> Result<Case> {
+    fn prepare(&self, is_small: bool) -> Result<Case> {
+        let module = |file: &Path, flags: &[&str]| match is_small {
+            true => small::hosted(file, flags),
+            false => hosted(file, true, flags),
+        };
         let behaviour = |command: &mut Command| {
             let finished = command.finish();
             Behaviour { status: finished.status, output: finished.stdout }
@@ -114,7 +135,10 @@ impl Source {
         match self {
             Self::Own(file, level) => {
                 let native = hosted(file, false, &["-ffp-contract=off"])?;
-                Ok(Ok((hosted(file, true, &[level])?, behaviour(&mut Command::new(native)))))
+                Ok(Ok((module(file, &[level])?, behaviour(&mut Command::new(native)))))
+            }
+            Self::Benchmark(..) | Self::Torture(..) if is_small => {
+                Ok(Err("it is not written for so little memory"))
             }
             Self::Benchmark(name, level) => {
                 let native = programs::benchmark(name, Some(NATIVE_TARGETS[0]), level)?;
@@ -129,13 +153,14 @@ impl Source {
                 Err(_) => Ok(Err("clang cannot build it for WASI")),
             },
             Self::Csmith(seed) => {
-                let file = cached("csmith", seed, "c", |file| {
+                let limits: &[&str] = if is_small { &SMALL_CSMITH } else { &[] };
+                let file = cached("csmith", &(seed, limits), "c", |file| {
                     let mut csmith = Command::new("csmith");
                     csmith.current_dir(file.with_file_name("")).arg("--seed").arg(seed.to_string());
-                    output(csmith.arg("-o").arg(file)).map(drop)
+                    output(csmith.args(limits).arg("-o").arg(file)).map(drop)
                 })?;
                 let level = LEVELS[*seed as usize % LEVELS.len()];
-                in_wasmtime(hosted(&file, true, &[level, "-w", "-I/usr/include/csmith"])?)
+                in_wasmtime(module(&file, &[level, "-w", "-I/usr/include/csmith"])?)
             }
         }
     }

@@ -66,6 +66,7 @@ impl Subject {
             opt: way.opt,
             memory: if way.flat { MemoryMode::Flat } else { MemoryMode::Checked },
             memory_base: way.flat.then_some(0),
+            max_memory: target.is_small().then_some(crate::small::MEMORY_BYTES),
             fuel: way.fuel,
             check_allocation: true,
             ..Settings::default()

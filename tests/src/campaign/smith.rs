@@ -16,6 +16,7 @@ use wasmparser::{FuncType, RefType, ValType, Validator, WasmFeatures};
 
 /// The loop turns and calls that a module may make in all. It also keeps recursion shallow.
 const FUEL: u32 = 900;
+const SMALL_MEMORY: u64 = 2000;
 const CALLS_OF_EACH: usize = 3;
 const MOST_SHRINKING_TRIES: u32 = 400;
 
@@ -54,7 +55,7 @@ pub fn run(seeds: Range<u64>, subjects: &[Subject]) -> Tally {
 }
 
 fn judge(seed: u64, choices: &[u8], subject: &Subject) -> Verdict {
-    let Ok(wasm) = generate(seed, choices) else {
+    let Ok(wasm) = generate(seed, choices, subject.target.is_small()) else {
         return Verdict::Skipped("wasm-smith makes no module of it".into());
     };
     compare(seed, &wasm, subject).unwrap_or_else(|error| Verdict::Failed(format!("{error:#}")))
@@ -77,9 +78,10 @@ fn shrink(mut choices: Vec<u8>, fails: impl Fn(&[u8]) -> bool) -> Vec<u8> {
     choices
 }
 
-/// The seed also picks the features, so that each is met often, both alone and with the others.
-fn generate(seed: u64, choices: &[u8]) -> Result<Vec<u8>> {
-    let has = |bit: u64| seed >> bit & 1 == 1;
+/// The seed also picks the features, so that each is met often, both alone and with the others. A
+/// small machine has no vectors, and memories with pages of one byte.
+fn generate(seed: u64, choices: &[u8], is_small: bool) -> Result<Vec<u8>> {
+    let has = |bit: u64| seed >> bit & 1 == 1 && !(bit == 0 && is_small);
     let config = Config {
         canonicalize_nans: true,
         disallow_traps: !seed.is_multiple_of(3),
@@ -93,7 +95,7 @@ fn generate(seed: u64, choices: &[u8]) -> Result<Vec<u8>> {
         max_data_segments: 3,
         max_element_segments: 3,
         max_elements: 8,
-        max_instructions: 600,
+        max_instructions: if is_small { 150 } else { 600 },
         min_memories: 1,
         max_memories: if has(2) { 3 } else { 1 },
         max_memory32_bytes: 4 << 16,
@@ -114,6 +116,16 @@ fn generate(seed: u64, choices: &[u8]) -> Result<Vec<u8>> {
         threads_enabled: has(3),
         wide_arithmetic_enabled: has(3),
         ..Config::default()
+    };
+    let config = match is_small {
+        true => Config {
+            max_memory32_bytes: SMALL_MEMORY,
+            max_memory64_bytes: SMALL_MEMORY.into(),
+            custom_page_sizes_enabled: true,
+            allow_floats: seed & 1 == 1,
+            ..config
+        },
+        false => config,
     };
     let mut module = Module::new(config, &mut Unstructured::new(choices))?;
     module.ensure_termination(FUEL).map_err(|error| anyhow!("{error}"))?;

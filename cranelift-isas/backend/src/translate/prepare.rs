@@ -4,6 +4,7 @@
 
 use crate::{OptLevel, Options, Reason};
 use ccgen_ir::Ty;
+use ccgen_narrow::{Interfaces, Unit};
 use ccgen_tables::Machine;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::entity::SecondaryMap;
@@ -32,6 +33,8 @@ pub(super) struct Types {
 /// order, so Pulley stands in for the machine.
 pub(super) struct Optimiser {
     stand_in: Result<OwnedTargetIsa, String>,
+    /// Whether an `i32` takes two words, so that it pays to find those that need only one.
+    narrows: bool,
 }
 
 impl Optimiser {
@@ -50,7 +53,10 @@ impl Optimiser {
             flags.enable("preserve_frame_pointers")?;
             Ok(isa::lookup_by_name(name)?.finish(settings::Flags::new(flags))?)
         };
-        Self { stand_in: build().map_err(|error| error.to_string()) }
+        Self {
+            stand_in: build().map_err(|error| error.to_string()),
+            narrows: machine.word == Ty::I16,
+        }
     }
 
     fn isa(&self) -> Result<&dyn TargetIsa, Reason> {
@@ -78,6 +84,10 @@ impl Optimiser {
         options: &Options,
         take: impl FnOnce(&Function) -> Result<T, Reason>,
     ) -> Result<T, Reason> {
+        let take = |function: &Function| match self.narrows && options.opt_level != OptLevel::None {
+            true => take(&Interfaces::default().narrow(Unit::new(function.clone()))),
+            false => take(function),
+        };
         let is_wanted = options.opt_level != OptLevel::None && !options.is_optimised;
         if !is_wanted || types.has_odd_vectors || !types.has_vectors && !has_movable_loads(function)
         {

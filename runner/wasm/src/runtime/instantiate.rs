@@ -64,8 +64,9 @@ fn set_fields(e: &mut Emitter) {
 fn clear_storage(e: &mut Emitter) {
     let (plan, zero) = (e.plan, e.int(0));
     for (index, memory) in (0..).zip(&plan.layout.memories).filter(|it| plan.clears_memory(it.0)) {
-        let bytes = e.int(memory.initial_bytes as u32);
-        e.fill(Area::Memory(index), zero, zero, bytes);
+        let start = e.int(memory.absent_bytes as u32);
+        let bytes = e.int((memory.initial_bytes - memory.absent_bytes) as u32);
+        e.fill(Area::Memory(index), start, zero, bytes);
     }
     for (index, table) in (0..).zip(&plan.wasm.tables) {
         if !plan.has_table_code(index) && table.foreign.is_none() {

@@ -17,6 +17,7 @@ use crate::layout::Field;
 use crate::plan::Plan;
 use crate::value::Ty;
 use crate::{Error, Goal, bounds, stack, trap};
+use ccgen_narrow::Assumption;
 use control::Frame;
 use cranelift_codegen::ir::types::I32;
 use cranelift_codegen::ir::{Function, InstBuilder, SigRef, SourceLoc, Value};
@@ -33,14 +34,18 @@ pub struct Unsettled {
 }
 
 impl Unsettled {
-    pub fn settle(mut self, plan: &Plan, function: &mut Function) {
+    /// Completes the function, and gives what may be assumed of its addresses.
+    pub fn settle(mut self, plan: &Plan, function: &mut Function) -> Vec<Assumption> {
         let accesses = self.accesses.iter_mut().flat_map(|memory| &mut memory.all);
         for limit in accesses.filter_map(|access| access.safe_limit.as_mut()) {
             *limit = function.dfg.resolve_aliases(*limit);
         }
         function.dfg.resolve_all_aliases();
         fuel::prepay(function, &self.tolls);
+        let assumptions =
+            self.accesses.iter().flat_map(|it| it.assumptions(plan, function)).collect();
         self.accesses.into_iter().for_each(|accesses| accesses.resolve(plan, function));
+        assumptions
     }
 }
 

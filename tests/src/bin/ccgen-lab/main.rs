@@ -16,6 +16,7 @@ mod deletion;
 mod faults;
 mod fuzz;
 mod mutants;
+mod narrowing;
 mod profile;
 mod random_clif;
 mod rtl;
@@ -48,6 +49,7 @@ enum Command {
     Mutants(mutants::Args),
     Faults(faults::Args),
     Chips(chips::Args),
+    Narrowing(narrowing::Args),
     Profile(profile::Args),
     Rtl(rtl::Args),
     Schedule(schedule::Args),
@@ -92,6 +94,7 @@ fn main() -> anyhow::Result<ExitCode> {
         Command::Fuzz(args) => fuzz::run(&args),
         Command::Mutants(args) => mutants::run(&args),
         Command::Chips(args) => chips::run(&args),
+        Command::Narrowing(args) => Ok(narrowing::run(&args)),
         Command::Profile(args) => profile::run(&args),
         Command::Ccgen { words } => Ok(ccgen::main(["ccgen".into()].into_iter().chain(words))),
     }

@@ -9,6 +9,7 @@ mod descriptions;
 mod page;
 mod scaling;
 mod simulator;
+mod small;
 mod suggest;
 mod targets;
 mod vectors;
@@ -37,6 +38,8 @@ enum Section {
     Code,
     /// Instructions, cycles and bytes on the targets that have no other compiler
     Targets,
+    /// Instructions and bytes on the machines with 16-bit addresses, against clang
+    Small,
     /// A checked library against wasm2c, and the cost of fuel
     Wasm2c,
     /// Wasmtime with our back end, against upstream's and Pulley
@@ -63,9 +66,14 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let sections =
         if args.sections.is_empty() { Section::value_variants() } else { &args.sections };
     for section in sections {
+        // It has programs of its own.
+        if matches!(section, Section::Small) && !is_whole && args.sections.is_empty() {
+            continue;
+        }
         let parts = match section {
             Section::Code => code::measure(names),
             Section::Targets => targets::measure(names),
+            Section::Small => small::measure(&args.programs),
             Section::Wasm2c => wasm2c::measure(names),
             Section::Wasmtime => wasmtime::measure(names),
             Section::Vectors => vectors::measure(),
