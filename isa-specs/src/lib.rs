@@ -11,7 +11,10 @@ macro_rules! files {
     };
 }
 
+mod emulator;
 mod riscv;
+
+pub use emulator::{Console, Emulator, Output};
 
 /// A file that is embedded in the binary.
 #[derive(Clone, Copy, Debug)]
@@ -35,44 +38,6 @@ pub struct Target {
     pub files: &'static [File],
     /// The outside program that runs its executables, if there is one.
     pub emulator: Option<Emulator>,
-}
-
-/// A command that runs an executable, whose path follows the arguments.
-#[derive(Clone, Copy, Debug)]
-pub struct Emulator {
-    /// The program to start.
-    pub program: &'static str,
-    /// The Debian package that has it.
-    pub package: &'static str,
-    /// The arguments before the executable's path.
-    pub arguments: &'static [&'static str],
-    /// Arguments to put first when the executable uses memory at address 0.
-    pub address_zero: &'static [&'static str],
-    /// For a board without a serial port: the address from which the start-up code writes, by
-    /// stores that the emulator rejects and logs. Bits 23..0 of the offset hold up to three bytes,
-    /// the first lowest; bits 25..24 their number, and bits 27..26 the descriptor.
-    pub logged_console: Option<u64>,
-}
-
-impl Emulator {
-    /// The program's standard output and error, given the emulator's own.
-    pub fn streams(&self, mut stdout: Vec<u8>, stderr: Vec<u8>) -> (Vec<u8>, Vec<u8>) {
-        let Some(console) = self.logged_console else { return (stdout, stderr) };
-        let mut errors = Vec::new();
-        for line in String::from_utf8_lossy(&stderr).split_inclusive('\n') {
-            let address = line.strip_prefix("Invalid write at addr 0x").and_then(|rest| {
-                u64::from_str_radix(rest.split_once(',')?.0, 16).ok()?.checked_sub(console)
-            });
-            let bytes =
-                |offset: u64| offset.to_le_bytes().into_iter().take(offset as usize >> 24 & 3);
-            match address.map(|offset| (offset >> 26, bytes(offset))) {
-                Some((1, bytes)) => stdout.extend(bytes),
-                Some((2, bytes)) => errors.extend(bytes),
-                _ => errors.extend(line.bytes()),
-            }
-        }
-        (stdout, errors)
-    }
 }
 
 impl Target {
@@ -147,7 +112,13 @@ pub const COMBINATION_GRAMMAR: &str = riscv::GRAMMAR;
 pub const COMBINATIONS: &str = "rv32imac, rv32ec, rv64gc, rv32imc_zba_zbb_zbs_zicond";
 
 const fn qemu_user(program: &'static str, address_zero: &'static [&'static str]) -> Emulator {
-    Emulator { program, package: "qemu-user", arguments: &[], address_zero, logged_console: None }
+    Emulator {
+        program,
+        package: "qemu-user",
+        arguments: &[],
+        address_zero,
+        console: Console::Direct,
+    }
 }
 
 /// Moves a guest's addresses away from the host's unmappable first page.
@@ -168,6 +139,32 @@ pub static DERIVED_TARGETS: &[Target] = &[
         family: "arm",
         files: files!("arm": "armv6m.vadl", "armv6m.s"),
         emulator: Some(qemu_user("qemu-arm", GUEST_BASE)),
+    },
+    Target {
+        name: "msp430",
+        summary: "Texas Instruments' 16-bit MSP430",
+        family: "msp430",
+        files: files!("msp430": "msp430.vadl", "msp430.s"),
+        emulator: Some(Emulator {
+            program: "mspdebug",
+            package: "mspdebug",
+            arguments: &["-n", "sim", "simio add console out", "prog {}", "run"],
+            address_zero: &[],
+            console: Console::Records,
+        }),
+    },
+    Target {
+        name: "avr",
+        summary: "the 8-bit AVR of an ATmega1284P, with up to 64 KiB of code",
+        family: "avr",
+        files: files!("avr": "avr.vadl", "avr.s"),
+        emulator: Some(Emulator {
+            program: "simavr",
+            package: "simavr",
+            arguments: &["-m", "atmega1284p", "-f", "16000000"],
+            address_zero: &[],
+            console: Console::Records,
+        }),
     },
 ];
 
@@ -220,7 +217,7 @@ pub static TARGETS: &[Target] = &[
                 "-kernel",
             ],
             address_zero: &[],
-            logged_console: Some(0xe000_0000),
+            console: Console::LoggedStores(0xe000_0000),
         }),
     },
     Target {

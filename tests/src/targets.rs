@@ -1,6 +1,7 @@
 //! The built-in targets: their models, and ways to run their executables.
 
 use crate::{Run, ccgen, tool};
+use ccgen_isa_specs::{Console, Output};
 use ccgen_model::Isa;
 use cranelift_codegen::ir::Type;
 use std::path::{Path, PathBuf};
@@ -76,29 +77,28 @@ impl Runner {
 
     /// The standard output of an executable that must succeed.
     pub fn output(&self, executable: &Path) -> Vec<u8> {
-        let Some((_, emulator)) = &self.emulator else {
-            return output(&mut self.command(executable));
-        };
-        let finished = self.command(executable).output().unwrap();
-        let (stdout, stderr) = emulator.streams(finished.stdout, finished.stderr);
-        assert!(
-            finished.status.success(),
-            "{}\n{}",
-            finished.status,
-            String::from_utf8_lossy(&stderr)
-        );
+        let Output { stdout, stderr, status } = self.finish(executable);
+        let (command, errors) = (self.command(executable), String::from_utf8_lossy(&stderr));
+        assert_eq!(status, Some(0), "{command:?}\n{errors}");
         stdout
+    }
+
+    /// What an executable leaves behind.
+    pub fn finish(&self, executable: &Path) -> Output {
+        let std::process::Output { stdout, stderr, status } =
+            self.command(executable).output().unwrap();
+        let console = self.emulator.as_ref().map_or(Console::Direct, |it| it.1.console);
+        console.decode(Output { stdout, stderr, status: status.code() })
     }
 
     /// The command that runs an executable.
     pub fn command(&self, executable: &Path) -> Command {
         let mut command =
             self.emulator.as_ref().map_or_else(ccgen, |emulator| Command::new(&emulator.0));
-        match &self.emulator {
-            Some((_, emulator)) => command.args(emulator.arguments),
-            None => command.args(["run", "--isa", &self.target]),
-        };
-        command.arg(executable);
+        let own = ["run", "--isa", &self.target];
+        let words = self.emulator.as_ref().map_or(&own[..], |it| it.1.arguments);
+        command.args(words.iter().map(|word| word.replace("{}", &executable.to_string_lossy())));
+        command.args(words.iter().all(|word| !word.contains("{}")).then_some(executable));
         command
     }
 }

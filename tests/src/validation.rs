@@ -21,8 +21,8 @@ impl Oracles {
         let emulator = ccgen_isa_specs::find(like)?.emulator?;
         let command =
             |program, arguments| Some(format!("'{}' {arguments}", tool(program)?.display()));
-        let mut options =
-            vec!["--emulator".into(), command(emulator.program, emulator.arguments.join(" "))?];
+        let words = Vec::from_iter(emulator.arguments.iter().map(|word| format!("'{word}'")));
+        let mut options = vec!["--emulator".into(), command(emulator.program, words.join(" "))?];
         if let Some(flags) = llvm_flags {
             options.extend(["--assembler".into(), command("llvm-mc-19", flags.into())?]);
         }

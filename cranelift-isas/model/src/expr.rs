@@ -38,7 +38,8 @@ pub enum Expr {
     /// A whole register, by file and index. A register that reads as a constant appears as a
     /// `Select` around this, so that no other code needs to know of zero registers or aliases.
     Register(FileId, ExprId),
-    /// The bytes at an address, in the machine's byte order.
+    /// The bytes at an address, in the machine's byte order. In a memory that holds only code,
+    /// the address has one more bit, which is set: see [`Isa::code_is_apart`](crate::Isa::code_is_apart).
     Memory(ExprId),
     /// An operation on one value of the node's width.
     Unary(UnaryOp, ExprId),

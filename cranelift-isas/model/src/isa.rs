@@ -173,6 +173,23 @@ pub struct Platform {
     pub call_depth: Option<u32>,
     /// An access must be aligned to its size or to this many bytes, whichever is less.
     pub access_alignment: Option<u8>,
+    /// If code has a memory of its own, what ELF adds to each address of the other memory.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub elf_data_base: Option<u64>,
+    /// The ELF relocations for data of less than 32 bits.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub elf_short_data: Vec<(ShortDatum, u32)>,
+}
+
+/// What a datum of less than 32 bits says of a symbol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum ShortDatum {
+    Absolute8,
+    Absolute16,
+    Relative16,
+    /// A code address of 16 bits, shifted by [`Isa::code_shift`].
+    Code16,
 }
 
 /// How ELF relocations differ from RELA entries at the start of their instructions.

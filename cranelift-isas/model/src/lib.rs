@@ -8,6 +8,7 @@
 //! [`State`] runs instructions over them, and [`Graph::proves`] decides whether two are equal.
 
 mod abi;
+mod code_space;
 mod decode;
 mod encode;
 mod evaluate;

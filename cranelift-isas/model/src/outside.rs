@@ -17,6 +17,21 @@ pub struct Outside {
     pub abi_flags: u32,
     /// For each of gdb's registers, what it is made of, highest bits first.
     pub gdb_registers: Vec<Vec<DebugPart>>,
+    /// The ELF header's operating system and ABI.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub os_abi: Option<u8>,
+    /// How the names of sections start that belong with the code, though they hold constants.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub code_sections: Vec<String>,
+    /// The size of `.word` in assembly, if it is not 4 bytes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub word_bytes: Option<u8>,
+    /// In an instruction's operand, `.` is the address after that instruction.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub dot_is_after: bool,
+    /// The functions by which assembly puts a shifted code address in data. The first is printed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub code_address_names: Vec<String>,
 }
 
 impl Outside {

@@ -134,10 +134,25 @@ pub struct Reference {
 pub enum Patch {
     /// Into the fields of an instruction.
     Instruction(Fixup),
-    /// As an address of 1, 2, 4 or 8 bytes.
+    /// As an address of 1, 2, 4 or 8 bytes, or as [`Patch::CODE_ADDRESS`].
     Address(u8),
     /// As a signed distance from the reference, of 1, 2, 4 or 8 bytes.
     Distance(u8),
+}
+
+impl Patch {
+    /// Two bytes that hold a code address as a machine does which counts code in larger units than
+    /// bytes. It is no variant of its own, since released programs match on those.
+    pub const CODE_ADDRESS: Self = Self::Address(0x82);
+
+    /// Its size, unless it is part of an instruction.
+    pub fn datum_bytes(self) -> Option<u8> {
+        match self {
+            Self::Instruction(_) => None,
+            Self::CODE_ADDRESS => Some(2),
+            Self::Address(bytes) | Self::Distance(bytes) => Some(bytes),
+        }
+    }
 }
 
 impl Binding {

@@ -20,6 +20,7 @@ pub struct Format<'a> {
     nop: Vec<u8>,
     jumps: Vec<(Fixup, FieldValues)>,
     decoder: OnceLock<Decoder>,
+    code_shift: OnceLock<u8>,
     patchers: Mutex<FxHashMap<Fixup, Option<Arc<Patcher>>>>,
     fixups: Mutex<FxHashMap<Use, Arc<[Fixup]>>>,
 }
@@ -90,7 +91,18 @@ impl<'a> Format<'a> {
 
     pub(crate) fn with_conventions(description: Description<'a>, compiler: Conventions) -> Self {
         let Conventions { mut fixups, nop, jumps } = compiler;
-        for pseudo in &description.live().pseudos {
+        let isa = description.live();
+        // The compiler's own operands take a function's address too.
+        if isa.has_small_addresses()
+            && let shift @ 1.. = isa.code_shift()
+        {
+            let shifted = fixups.iter().filter_map(|&fixup| {
+                let relocation = Some(isa.shifted_relocation(fixup.relocation, shift)?);
+                (!isa.jumps_directly(fixup)).then_some(Fixup { relocation, ..fixup })
+            });
+            fixups.extend(Vec::from_iter(shifted));
+        }
+        for pseudo in &isa.pseudos {
             for step in &pseudo.body {
                 fixups.extend(step.arguments.iter().filter_map(|&(operand, value)| {
                     let relocation = Some(pseudo.graph.relocation_in(value)?.0);
@@ -105,8 +117,8 @@ impl<'a> Format<'a> {
                 operands.push(fixup.operand);
             }
         }
-        let (patchers, fixups) = Default::default();
-        Self { description, known, nop, jumps, decoder: OnceLock::new(), patchers, fixups }
+        let (decoder, code_shift, patchers, fixups) = Default::default();
+        Self { description, known, nop, jumps, decoder, code_shift, patchers, fixups }
     }
 
     /// The description, as ccgen's own tools read it.
@@ -115,7 +127,7 @@ impl<'a> Format<'a> {
         self.description.live()
     }
 
-    /// The size of an address in memory and in ELF: 4 or 8.
+    /// The size of an address in ELF: 4 or 8. In memory it is the same, or 2 on a small machine.
     pub fn address_bytes(&self) -> u8 {
         if self.description().address_width > 32 { 8 } else { 4 }
     }
@@ -124,6 +136,12 @@ impl<'a> Format<'a> {
     pub fn code_alignment(&self) -> u64 {
         let lengths = self.description().instructions.iter().fold(16, |all, it| all | it.bytes);
         1 << lengths.trailing_zeros()
+    }
+
+    /// By how many bits a code address in a register or in data is shifted right.
+    #[doc(hidden)]
+    pub fn code_shift(&self) -> u8 {
+        *self.code_shift.get_or_init(|| self.description().code_shift())
     }
 
     /// Code that does nothing, if the compiler has found any.
@@ -258,7 +276,7 @@ impl<'a> Format<'a> {
     pub fn patch_bytes(&self, patch: Patch) -> usize {
         match patch {
             Patch::Instruction(fixup) => self.description()[fixup.instruction].bytes.into(),
-            Patch::Address(bytes) | Patch::Distance(bytes) => bytes.into(),
+            datum => datum.datum_bytes().unwrap_or(0).into(),
         }
     }
 
@@ -271,6 +289,10 @@ impl<'a> Format<'a> {
                     .patcher_for(fixup)
                     .is_some_and(|it| it.apply(self.description(), bytes, site));
             }
+            Patch::CODE_ADDRESS if site.symbol.trailing_zeros() < self.code_shift().into() => {
+                return false;
+            }
+            Patch::CODE_ADDRESS => ((site.symbol >> self.code_shift()).into(), 2),
             Patch::Address(size) => ((u128::from(site.symbol) & mask(address_width)) as i128, size),
             Patch::Distance(size) => {
                 (signed(site.symbol.wrapping_sub(site.pc).into(), address_width), size)

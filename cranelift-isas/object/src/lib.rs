@@ -10,6 +10,7 @@ mod format;
 mod format1;
 mod module;
 mod numbering;
+mod short_addresses;
 
 pub use contents::*;
 pub use cranelift_module;

@@ -3,7 +3,7 @@
 //! A number does not name the instruction, which is found by decoding the bytes at its offset.
 
 use crate::{Format, Patch};
-use ccgen_model::{Fixup, RelocationId, signed};
+use ccgen_model::{Fixup, RelocationId, ShortDatum, signed};
 
 const DATA_PATCHES: [Patch; 8] = {
     use Patch::{Address, Distance};
@@ -21,6 +21,9 @@ const DATA_PATCHES: [Patch; 8] = {
 
 /// How many operands of one instruction each relocation has numbers for.
 const OPERANDS: usize = 3;
+/// The place of [`Patch::CODE_ADDRESS`] among the private numbers, which leaves the others as they
+/// were released.
+const CODE_ADDRESS_RANK: usize = 200;
 
 impl Format<'_> {
     /// Private numbers count down from the largest that 32-bit ELF holds, past the annotated ones.
@@ -30,6 +33,7 @@ impl Format<'_> {
         let branches = isa.instructions.iter().map(|it| it.traits.elf_relocation);
         let functions = isa.relocations.iter().flat_map(|it| &it.elf).map(|entry| entry.1);
         let functions = functions.chain(platform.elf_foreign.iter().map(|entry| entry.0));
+        let functions = functions.chain(platform.elf_short_data.iter().map(|entry| entry.1));
         let mut taken = [false; 256];
         for number in data.into_iter().chain(branches).flatten().chain(functions) {
             taken[number.min(256) as usize % 256] = true;
@@ -40,7 +44,12 @@ impl Format<'_> {
     /// The number that the description gives to a patch.
     pub fn annotated_number(&self, patch: Patch) -> Option<u32> {
         let platform = &self.description().platform;
+        let short = |datum| platform.elf_short_data.iter().find(|it| it.0 == datum).map(|it| it.1);
         match patch {
+            Patch::Address(1) => short(ShortDatum::Absolute8),
+            Patch::Address(2) => short(ShortDatum::Absolute16),
+            Patch::Distance(2) => short(ShortDatum::Relative16),
+            Patch::CODE_ADDRESS => short(ShortDatum::Code16),
             Patch::Address(4) => platform.elf_absolute_32,
             Patch::Address(8) => platform.elf_absolute_64,
             Patch::Distance(4) => platform.elf_relative_32,
@@ -80,6 +89,9 @@ impl Format<'_> {
 
     /// A patch's place among the private numbers, and whether it is its function's first in the instruction.
     fn rank(&self, patch: Patch) -> Option<(usize, bool)> {
+        if patch == Patch::CODE_ADDRESS {
+            return (self.code_shift() > 0).then_some((CODE_ADDRESS_RANK, true));
+        }
         let Patch::Instruction(fixup) = patch else {
             return Some((DATA_PATCHES.iter().position(|&other| other == patch)?, true));
         };
@@ -106,7 +118,7 @@ impl Format<'_> {
             fitting.sort_by_key(|it| !self.is_known(id, it.relocation));
             fitting.first().copied().map(Patch::Instruction)
         };
-        DATA_PATCHES.into_iter().find(numbered).or_else(|| {
+        DATA_PATCHES.into_iter().chain([Patch::CODE_ADDRESS]).find(numbered).or_else(|| {
             // The fields to be filled are still zero, which an encoding's condition may exclude.
             let mut found: Vec<_> = self.instruction_decoder().matches(isa, bytes).collect();
             found.sort_by_key(|it| !isa[it.instruction].is_selected(&it.fields));

@@ -5,7 +5,7 @@ use crate::output::{self, Permission};
 use crate::outside::{CommandLine, Finished, Limits};
 use crate::target::Target;
 use anyhow::{Context, Result, anyhow};
-use ccgen_isa_specs::Emulator as BuiltIn;
+use ccgen_isa_specs::{Console, Emulator as BuiltIn, Output};
 use ccgen_object::{Executable, Format, PAGE_BYTES};
 use std::path::Path;
 use std::time::Duration;
@@ -71,11 +71,17 @@ impl Emulator {
         }
         let Finished { stdout, stderr, status, ending } =
             self.command.run(&arguments, folder.path(), limits)?;
-        let (stdout, stderr) = match self.built_in {
-            Some(built_in) => built_in.streams(stdout, stderr),
-            None => (stdout, stderr),
+        let console = self.built_in.map_or(Console::Direct, |it| it.console);
+        let (is_stopped, own) = (status.is_none(), status.and_then(|it| it.code()));
+        let Output { stdout, stderr, status } =
+            console.decode(Output { stdout, stderr, status: own });
+        let ending = match (console, status) {
+            (Console::Records, Some(status)) => format!("the program exited with status {status}"),
+            (Console::Records, None) if !is_stopped => {
+                format!("the program did not exit, but {ending}")
+            }
+            _ => ending,
         };
-        let status = status.and_then(|it| it.code());
         Ok(Captured { stdout, stderr, status, ending, report: None })
     }
 }

@@ -46,36 +46,62 @@ pub fn load<'a>(
     host: Host<'a>,
     on_trap: OnTrap,
 ) -> Result<Process<'a>> {
-    let isa = target.backend.description();
+    load_with(target.backend.description(), convention(target)?, executable, host, on_trap)
+}
+
+/// The same, for a machine that need not have a compiler.
+pub fn load_with<'a>(
+    isa: &'a Isa,
+    convention: Convention,
+    executable: &Executable,
+    host: Host<'a>,
+    on_trap: OnTrap,
+) -> Result<Process<'a>> {
     let mut simulator = Simulator::new(isa);
     simulator.set_pc(executable.entry);
     let memory = simulator.memory_mut();
     if let Some((start, size)) = isa.platform.scratch_memory {
         memory.map(start, size, true);
     }
-    for segment in executable.segments() {
-        memory.map(segment.address, segment.size, segment.writable);
-        memory.map(segment.load_address, segment.bytes.len() as u64, false);
+    let segments = executable.segments();
+    for segment in &segments {
+        let stored = (segment.load_address, segment.bytes.len() as u64, false);
+        let stored = Some(stored).filter(|_| segment.load_address != segment.address);
+        for (address, size, writable) in
+            stored.into_iter().chain([(segment.address, segment.size, segment.writable)])
+        {
+            let (memory, address) = memory.locate(address);
+            memory.map(address, size, writable);
+            // On a small machine, code and variables share pages.
+            if !writable && isa.has_small_addresses() {
+                memory.protect(address, size);
+            }
+        }
     }
-    let stack = executable.symbol("__stack_bottom").zip(executable.symbol("__stack_top"));
+    let in_data =
+        |name| executable.symbol(name).map(|it| it.checked_sub(isa.data_base()).unwrap_or(it));
+    let stack = in_data("__stack_bottom").zip(in_data("__stack_top"));
     if let Some((bottom, top)) = stack {
         memory.map(bottom, top.saturating_sub(bottom), true);
     }
     // Memory that is all mapped before it is touched is adjacent on the host too, which is faster.
-    for segment in executable.segments() {
-        memory.write(segment.address, &segment.bytes)?;
-        memory.write(segment.load_address, &segment.bytes)?;
+    for segment in &segments {
+        for address in [segment.address, segment.load_address] {
+            let (memory, address) = memory.locate(address);
+            memory.write(address, &segment.bytes)?;
+        }
     }
     let intercepted = |name: &str| name != TRAP_SYMBOL || on_trap == OnTrap::Stop;
     let symbol = |name: &str| executable.symbol(name).filter(|_| intercepted(name));
-    let convention = convention(target)?;
     let stack_pointer = convention.stack_pointer;
     let mut process = Process::new(simulator, convention, host, symbol)?;
     // Without start-up code, nothing else moves to the stack that the checks are written for.
     if let Some((_, top)) = stack
         && executable.symbol(ccgen_sim::MAIN_SYMBOL) == Some(executable.entry)
     {
-        process.simulator().set_register(stack_pointer, top.into())?;
+        // The stack pointer of a small machine may point at the byte that the next push writes.
+        let top = if isa.has_small_addresses() { top.saturating_sub(16) } else { top };
+        process.set_word(stack_pointer, top.into())?;
     }
     Ok(process)
 }

@@ -110,7 +110,10 @@ impl<'a> Cache<'a> {
             let exits = block.exits;
             for exit in exits {
                 let pc = exit.offset;
-                if exit.base != ZERO || self.breakpoints.contains(&pc) || memory.is_writable(pc) {
+                if exit.base != ZERO
+                    || self.breakpoints.contains(&pc)
+                    || memory.code().is_writable(pc)
+                {
                     return false;
                 }
                 let Ok(after) = self.block(memory, Entry { pc, jumps_due }, false) else {

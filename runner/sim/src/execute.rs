@@ -41,7 +41,7 @@ impl<'a> Core<'a> {
     pub fn new(isa: &'a Isa) -> Self {
         Self {
             isa,
-            memory: Memory::default(),
+            memory: Memory::of(isa),
             instructions: 0,
             cycles: 0,
             timer: Timer::new(&isa.pipeline),
@@ -235,6 +235,11 @@ impl<'a> Core<'a> {
         match block.details.rare[uop.mask as usize] {
             Rare::Compute(reference) => return Ok(reference.compute(operands)),
             _ if guard == 0 => {}
+            Rare::LoadCode => {
+                let mut byte = [0];
+                self.memory.code().read(address, &mut byte)?;
+                return Ok(byte[0].into());
+            }
             Rare::Fail(ref cause) => return Err(cause.clone().into()),
             Rare::CutShort(cycles) => {
                 self.cycles = self.cycles.wrapping_sub(cycles);

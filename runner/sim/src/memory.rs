@@ -1,6 +1,7 @@
 //! Sparse memory: a page costs nothing until it is touched.
 
 use crate::Cause;
+use ccgen_model::Isa;
 use memmap2::MmapMut;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -17,6 +18,10 @@ const GENEROUS_PAGES: u64 = 1 << 20;
 /// The memory of a [`Simulator`](crate::Simulator). It is mapped in pages of 4 KiB.
 pub struct Memory {
     regions: Vec<Region>,
+    /// Bytes that are read-only, whatever their pages are.
+    protected: Vec<RangeInclusive<u64>>,
+    /// The memory for code, if that has its own, and what ELF then adds to the addresses of this one.
+    code: Option<(Box<Memory>, u64)>,
     /// Runs of pages that are also adjacent on the host, which backs a page when it is touched.
     /// Compiled code points into them, so none moves or goes away.
     spans: Vec<MmapMut>,
@@ -34,6 +39,7 @@ pub(crate) struct Window {
 }
 
 struct Region {
+    bytes: RangeInclusive<u64>,
     pages: RangeInclusive<u64>,
     writable: bool,
 }
@@ -53,17 +59,51 @@ impl Default for Memory {
     fn default() -> Self {
         let none = Recent { readable: NO_PAGE, writable: NO_PAGE, span: 0, start: 0 };
         let recent = Box::new([none; RECENT_PAGES]);
-        let (regions, spans, starts) = Default::default();
-        Self { regions, spans, starts, reserved_pages: 0, recent }
+        let (regions, protected, code, spans, starts) = Default::default();
+        Self { regions, protected, code, spans, starts, reserved_pages: 0, recent }
     }
 }
 
 impl Memory {
+    /// The memory of a machine, with nothing mapped.
+    pub(crate) fn of(isa: &Isa) -> Self {
+        Self {
+            code: isa.platform.elf_data_base.map(|base| (Box::default(), base)),
+            ..Self::default()
+        }
+    }
+
+    /// The memory from which instructions are fetched: this one, unless code has its own.
+    pub fn code(&mut self) -> &mut Self {
+        match self.code {
+            Some((ref mut code, _)) => code,
+            None => self,
+        }
+    }
+
+    /// The memory in which an address of an executable lies, and the address there.
+    pub fn locate(&mut self, address: u64) -> (&mut Self, u64) {
+        match self.code.as_ref().and_then(|code| address.checked_sub(code.1)) {
+            Some(address) => (self, address),
+            None => (self.code(), address),
+        }
+    }
+
+    /// Makes `size` bytes from `start` read-only, though they share pages with writable ones. This
+    /// must come before any access.
+    pub fn protect(&mut self, start: u64, size: u64) {
+        self.protected.extend((size > 0).then(|| start..=start.saturating_add(size - 1)));
+    }
+
     /// Makes `size` bytes from `start` exist, as zeros. A page is writable if any mapping says so.
     pub fn map(&mut self, start: u64, size: u64, writable: bool) {
         if size > 0 {
-            let pages = start / PAGE..=start.saturating_add(size - 1) / PAGE;
-            self.regions.push(Region { pages, writable });
+            let last = start.saturating_add(size - 1);
+            self.regions.push(Region {
+                bytes: start..=last,
+                pages: start / PAGE..=last / PAGE,
+                writable,
+            });
         }
     }
 
@@ -92,6 +132,20 @@ impl Memory {
     /// Whether the program may write at `address`.
     pub(crate) fn is_writable(&self, address: u64) -> bool {
         self.regions.iter().any(|at| at.writable && at.pages.contains(&(address / PAGE)))
+            && !self.protected.iter().any(|bytes| bytes.contains(&address))
+    }
+
+    /// The start of the highest `size` bytes below `end` that nothing has mapped, as a multiple of 16.
+    pub(crate) fn find_gap(&self, size: u64, mut end: u64) -> Option<u64> {
+        loop {
+            let start = end.checked_sub(size)? & !15;
+            let ranges = self.regions.iter().map(|region| &region.bytes);
+            let in_the_way = ranges.filter(|it| *it.start() < start + size && *it.end() >= start);
+            match in_the_way.map(|bytes| *bytes.start()).min() {
+                Some(taken) => end = taken,
+                None => return Some(start),
+            }
+        }
     }
 
     /// The start of the highest `size` free bytes below `end` with a free page on either side.
@@ -158,9 +212,16 @@ impl Memory {
             let allowed = self.mapped_round(address / PAGE, true)?;
             pages = start.max(*allowed.start())..=*pages.end().min(allowed.end());
         }
-        let bytes = &mut self.spans[span][((pages.start() - start) * PAGE) as usize..];
-        let host = bytes.as_mut_ptr().expose_provenance();
-        Some(Window { first: pages.start() * PAGE, last: pages.end() * PAGE + (PAGE - 1), host })
+        let (mut first, mut last) = (pages.start() * PAGE, pages.end() * PAGE + (PAGE - 1));
+        for bytes in self.protected.iter().filter(|_| writable) {
+            match () {
+                () if *bytes.end() < address => first = first.max(bytes.end() + 1),
+                () if *bytes.start() > address => last = last.min(bytes.start() - 1),
+                () => return None,
+            }
+        }
+        let bytes = &mut self.spans[span][(first - start * PAGE) as usize..];
+        Some(Window { first, last, host: bytes.as_mut_ptr().expose_provenance() })
     }
 
     /// The longest run of pages that holds `page` and is mapped, or mapped as writable.
@@ -194,7 +255,10 @@ impl Memory {
         let place = page as usize % RECENT_PAGES;
         if self.recent[place].readable != page {
             let (first, span) = self.span_at(page).map_or_else(|| self.allocate(address), Ok)?;
-            let writable = if self.is_writable(address) { page } else { NO_PAGE };
+            let touches =
+                |it: &RangeInclusive<u64>| (it.start() / PAGE..=it.end() / PAGE).contains(&page);
+            let is_writable = self.is_writable(address) && !self.protected.iter().any(touches);
+            let writable = if is_writable { page } else { NO_PAGE };
             let start = ((page - first) * PAGE) as u32;
             self.recent[place] = Recent { readable: page, writable, span: span as u32, start };
         }

@@ -2,7 +2,7 @@
 
 use crate::memory::PAGE;
 use crate::wasi::{self, Failure, Files, Guest};
-use crate::{Cause, Fault, Simulator, Stop};
+use crate::{Cause, Fault, Memory, Simulator, Stop};
 use ccgen_model::{Decoded, Isa, Register, mask};
 use std::io::{Read, Write};
 
@@ -42,10 +42,15 @@ const EBADF: i32 = 9;
 const EIO: i32 = 5;
 
 const STACK_BYTES: u64 = 8 << 20;
+/// With small addresses, a program that has its own stack leaves little room for another.
+const SMALL_STACK_BYTES: u64 = 256;
 /// One call moves no more than this; callers of `read` and `write` expect short counts.
 pub(crate) const MOST_TRANSFERRED: u64 = 1 << 20;
 
 /// How the program calls a function whose arguments and result are word-sized integers.
+///
+/// A register that is narrower than an address stands for a group: itself, with the lowest bits,
+/// and the next ones of its file.
 #[derive(Clone, Debug)]
 pub struct Convention {
     /// The registers of the first arguments.
@@ -139,9 +144,7 @@ impl<'a> Process<'a> {
             return_code,
             started,
         };
-        process.return_code =
-            process.reserve(process.convention.return_code.len() as u64, false)?;
-        process.simulator.data().write(process.return_code, &process.convention.return_code)?;
+        process.place_return_code()?;
         process.place_arguments()?;
         Ok(process)
     }
@@ -162,15 +165,49 @@ impl<'a> Process<'a> {
     }
 
     fn word_bytes(&self) -> u64 {
-        u64::from(self.isa[self.convention.result.file].width / 8).min(8)
+        let result = self.convention.result;
+        let bits = self.group(result).count() as u64 * u64::from(self.isa[result.file].width);
+        (bits / 8).min(8)
     }
 
-    fn reserve(&mut self, size: u64, writable: bool) -> Result<u64, Cause> {
-        let end = mask(self.isa.address_width.min(47)) as u64;
-        let start = self.simulator.data().find_room(size, end);
-        let start = start.ok_or(Cause::Unsupported("a program that fills the address space"))?;
-        self.simulator.data().map(start, size, writable);
+    /// The registers that hold a word together with `low`, each with the place of its lowest bit.
+    fn group(&self, low: Register) -> impl Iterator<Item = (Register, u32)> + use<> {
+        let file = &self.isa[low.file];
+        let count = if self.isa.has_small_addresses() { 16u8.div_ceil(file.width) } else { 1 };
+        let indices = (low.index..=(file.names.len() - 1) as u16).take(count.into());
+        let places = (0..).step_by(file.width.into());
+        indices.map(move |index| Register { index, ..low }).zip(places)
+    }
+
+    /// The word in a register of the convention.
+    pub fn word(&self, register: Register) -> u64 {
+        let parts = self.group(register).map(|(part, low)| self.simulator.register(part) << low);
+        parts.sum::<u128>() as u64
+    }
+
+    /// Puts a word in a register of the convention.
+    pub fn set_word(&mut self, register: Register, value: u128) -> Result<(), Cause> {
+        self.group(register)
+            .try_for_each(|(part, low)| self.simulator.set_register(part, value >> low))
+    }
+
+    fn reserve(isa: &Isa, memory: &mut Memory, size: u64, writable: bool) -> Result<u64, Cause> {
+        let end = mask(isa.address_width.min(47)) as u64;
+        let start = match isa.has_small_addresses() {
+            true => memory.find_gap(size, end),
+            false => memory.find_room(size, end),
+        };
+        let start = start.ok_or(Cause::Unsupported(
+            "a program that leaves no room in the address space for its arguments",
+        ))?;
+        memory.map(start, size, writable);
         Ok(start)
+    }
+
+    fn place_return_code(&mut self) -> Result<(), Cause> {
+        let (code, memory) = (&self.convention.return_code, self.simulator.data().code());
+        self.return_code = Self::reserve(self.isa, memory, code.len() as u64, false)?;
+        memory.write(self.return_code, code)
     }
 
     fn place_arguments(&mut self) -> Result<(), Cause> {
@@ -180,11 +217,15 @@ impl<'a> Process<'a> {
         let words = lists.iter().flatten().count() as u64 + 5;
         let text: u64 = lists.iter().flatten().map(|text| text.len() as u64 + 1).sum();
         let size = words * word + text;
-        let mut stack = STACK_BYTES;
+        let (mut stack, least) = if self.isa.has_small_addresses() {
+            (SMALL_STACK_BYTES, 16)
+        } else {
+            (STACK_BYTES, PAGE)
+        };
         self.argument_block = loop {
-            match self.reserve(stack + size, true) {
+            match Self::reserve(self.isa, self.simulator.data(), stack + size, true) {
                 Ok(start) => break start + stack,
-                Err(_) if stack > PAGE => stack /= 2,
+                Err(_) if stack > least => stack /= 2,
                 Err(cause) => return Err(cause),
             }
         };
@@ -200,7 +241,7 @@ impl<'a> Process<'a> {
             }
             next_word += word;
         }
-        self.simulator.set_register(self.convention.stack_pointer, self.argument_block.into())
+        self.set_word(self.convention.stack_pointer, self.argument_block.into())
     }
 
     fn write_integer(&mut self, address: u64, value: u64, size: u64) -> Result<(), Cause> {
@@ -212,14 +253,14 @@ impl<'a> Process<'a> {
     }
 
     fn stack_argument(&self, index: usize) -> u64 {
-        let stack_pointer = self.simulator.register(self.convention.stack_pointer) as u64;
+        let stack_pointer = self.word(self.convention.stack_pointer);
         let before = (index - self.convention.arguments.len()) as u64 * self.word_bytes();
         stack_pointer.wrapping_add(self.convention.stack_arguments + before)
     }
 
     fn argument(&mut self, index: usize) -> Result<u64, Cause> {
         if let Some(&register) = self.convention.arguments.get(index) {
-            return Ok(self.simulator.register(register) as u64);
+            return Ok(self.word(register));
         }
         self.read_integer(self.stack_argument(index), self.word_bytes() as usize)
     }
@@ -319,7 +360,7 @@ impl<'a> Process<'a> {
     }
 
     fn give_result(&mut self, result: i128) -> Result<Option<Ending>, Cause> {
-        self.simulator.set_register(self.convention.result, result as u128)?;
+        self.set_word(self.convention.result, result as u128)?;
         // The machine's own return undoes whatever its call did.
         self.simulator.set_pc(self.return_code);
         Ok(None)
@@ -330,11 +371,11 @@ impl<'a> Process<'a> {
         self.calls.remove(place);
         self.simulator.set_breakpoints(self.calls.iter().map(|call| call.0).collect());
         match self.convention.arguments.first() {
-            Some(&register) => self.simulator.set_register(register, self.argument_block.into()),
+            Some(&register) => self.set_word(register, self.argument_block.into()),
             None => {
                 let stack_pointer = self.convention.stack_pointer;
-                let room = self.simulator.register(stack_pointer).wrapping_sub(64);
-                self.simulator.set_register(stack_pointer, room)?;
+                let room = self.word(stack_pointer).wrapping_sub(64);
+                self.set_word(stack_pointer, room.into())?;
                 self.write_integer(self.stack_argument(0), self.argument_block, self.word_bytes())
             }
         }
@@ -342,7 +383,9 @@ impl<'a> Process<'a> {
 
     fn buffer(&mut self, first: usize) -> Result<(u64, Vec<u8>), Cause> {
         let (address, length) = (self.argument(first)?, self.argument(first + 1)?);
-        Ok((address, vec![0; length.min(MOST_TRANSFERRED) as usize]))
+        // A count with its top bit set would read as an error.
+        let most = MOST_TRANSFERRED.min(mask(self.word_bytes() as u8 * 8 - 1) as u64);
+        Ok((address, vec![0; length.min(most) as usize]))
     }
 
     fn fill(&mut self, address: u64, bytes: &[u8]) -> Result<(), Cause> {

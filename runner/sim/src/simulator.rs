@@ -143,7 +143,7 @@ impl<'a> Simulator<'a> {
     pub fn step(&mut self) -> Result<(), Fault> {
         self.forget_stale_code();
         let memory = &mut self.core.memory;
-        if !memory.is_writable(self.next.pc) {
+        if !memory.code().is_writable(self.next.pc) {
             let block = self.cache.block(memory, self.next, true)?;
             return self.run_chain(Position { block, uop: 0 }, 0).map(drop);
         }
@@ -167,7 +167,7 @@ impl<'a> Simulator<'a> {
                 _ if left == 0 => return Ok(Stop::Limit),
                 _ if left <= MOST_INSTRUCTIONS as u64 => self.step()?,
                 Some(block) => self.run_from(block, limit)?,
-                None if self.core.memory.is_writable(self.next.pc) => self.step()?,
+                None if self.core.memory.code().is_writable(self.next.pc) => self.step()?,
                 None => {
                     let block = self.cache.block(&mut self.core.memory, self.next, false)?;
                     if !self.cache.loop_ends.is_stale() {

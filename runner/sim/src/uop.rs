@@ -162,6 +162,8 @@ impl Code {
 #[derive(Clone, Debug)]
 pub enum Rare {
     Compute(Reference),
+    /// If the first operand is set, gives the byte at the second in the memory for code.
+    LoadCode,
     /// Stops if the first operand is set.
     Fail(crate::Cause),
     /// If the first operand is set, a jump ends the last bundle this many cycles early.

@@ -118,7 +118,9 @@ fn bad_accesses_and_instructions_are_faults() {
 fn compiled_programs_print_and_count_what_interpreted_ones_do() {
     let Some(_) = tool(programs::CLANG) else { return };
     let file = File::read(&programs::benchmark("interpreter", None, "-O3").unwrap()).unwrap();
-    for name in ccgen_isa_specs::targets().map(|target| target.name) {
+    // The program needs more memory than 16 bits can address.
+    let names = ccgen_isa_specs::targets().map(|target| target.name);
+    for name in names.filter(|name| !ccgen_tests::targets::model(name).has_small_addresses()) {
         let (target, settings) = (&Target::load(name, None).unwrap(), &Default::default());
         let build = Build { target, settings, purpose: Purpose::Simulation };
         let program = Runnable::build(build, file.clone(), None, WithoutMain::Refuse).unwrap();

@@ -20,7 +20,7 @@ fn function<'a>(format: &'a Format, patch: Patch) -> Option<&'a Relocation> {
 fn width(format: &Format, patch: Patch) -> u8 {
     let isa = format.description();
     let bits = match (patch, function(format, patch)) {
-        (Patch::Address(bytes) | Patch::Distance(bytes), _) => bytes * 8,
+        (Patch::Address(_) | Patch::Distance(_), _) => format.patch_bytes(patch) as u8 * 8,
         (_, Some(function)) => function.graph[function.value].width,
         (Patch::Instruction(fixup), None) => isa[fixup.instruction].graph[fixup.operand].width,
     };

@@ -4,7 +4,7 @@ use super::relocations::{self, Entry};
 use super::{DATA_MARK, ElfError, IDENTITY_SECTION, UNWIND_SECTION, damaged};
 use crate::{Binding, Executable, Format, Object, Place, Section, SectionKind};
 use crate::{Symbol, SymbolKind};
-use ccgen_model::mask;
+use ccgen_model::{ShortDatum, mask};
 use object::read::elf::{FileHeader, ProgramHeader, Rela, SectionHeader, SectionTable, Sym};
 use object::{Endian, Endianness, elf};
 
@@ -153,8 +153,10 @@ impl<'a, Elf: FileHeader<Endian = Endianness>> Reader<'a, Elf> {
     /// other than plain addresses, as it has where a linker may shorten code.
     fn keeps_debugging(&self) -> bool {
         let (endian, platform) = (self.endian, &self.format.description().platform);
-        let is_plain =
-            |number| [platform.elf_absolute_32, platform.elf_absolute_64].contains(&Some(number));
+        let is_plain = |number| {
+            [platform.elf_absolute_32, platform.elf_absolute_64].contains(&Some(number))
+                || platform.elf_short_data.contains(&(ShortDatum::Absolute16, number))
+        };
         self.table.iter().all(|header| {
             let name = self.table.section_name(endian, header).unwrap_or_default();
             match (header.rel(endian, self.file), header.rela(endian, self.file)) {

@@ -82,11 +82,18 @@ impl<'a> Tables<'a> {
                 }
             }
         }
-        let mut types = FxHashMap::default();
+        let (mut types, mut data) = (FxHashMap::default(), FxHashMap::default());
         let mut relocations = Vec::new();
         for (index, section) in object.sections.iter().enumerate() {
             let entries = in_place::order(format, section).into_iter().map(|at| {
-                let reference = &section.references[at];
+                let mut reference = section.references[at];
+                if let Patch::Instruction(fixup) = reference.patch
+                    && let Some((inside, patch)) =
+                        *data.entry(fixup).or_insert_with(|| format.as_datum(fixup))
+                {
+                    (reference.offset, reference.patch) =
+                        (reference.offset + u64::from(inside), patch);
+                }
                 let bytes = &section.bytes[reference.offset as usize..];
                 let key = (reference.patch, &bytes[..format.patch_bytes(reference.patch)]);
                 let number =
@@ -99,7 +106,7 @@ impl<'a> Tables<'a> {
                 })?;
                 let (r_sym, r_addend) = match reference.partner {
                     Some(partner) => {
-                        (partners[&(index, partner)], section.addend_past_partner(reference))
+                        (partners[&(index, partner)], section.addend_past_partner(&reference))
                     }
                     None => (numbers[reference.symbol], reference.addend),
                 };
@@ -306,7 +313,10 @@ fn write(
 
     let header = FileHeader {
         // GNU ld heeds its own flag for a section only in a file that claims its extensions.
-        os_abi: if retained.is_empty() { elf::ELFOSABI_NONE } else { elf::ELFOSABI_GNU },
+        os_abi: isa.platform.outside.os_abi.unwrap_or(match retained[..] {
+            [] => elf::ELFOSABI_NONE,
+            _ => elf::ELFOSABI_GNU,
+        }),
         abi_version: 0,
         e_type: if program.is_some() { elf::ET_EXEC } else { elf::ET_REL },
         e_machine: isa.platform.elf_machine.unwrap_or(elf::EM_NONE),

@@ -8,6 +8,7 @@ use anyhow::anyhow;
 use ccgen_backend::{CompiledFunction, RelocationTarget};
 use ccgen_model::{RelocationKind, mask};
 use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::ir::{ExternalName, GlobalValueData};
 use cranelift_module::{DataDescription, DataId, Init, Linkage, ModuleError, ModuleReloc};
 use cranelift_module::{ModuleRelocTarget, ModuleResult};
 use rustc_hash::FxHashMap;
@@ -231,11 +232,37 @@ impl Builder<'_, '_> {
         Ok(self.object.symbols.len() - 1)
     }
 
+    /// How `own` holds the address of `item`, given how it would hold that of data.
+    fn patch_for(&self, patch: Patch, item: &Item, own: &Item) -> ModuleResult<Patch> {
+        let shifted = self.format.for_function(patch);
+        if shifted == Some(patch) || !self.is_function(item, own)? {
+            return Ok(patch);
+        }
+        shifted.ok_or_else(|| {
+            let [own, item] = [own, item].map(|it| self.module.name(it));
+            backend_error(anyhow!(
+                "`{own}` needs the address of the function `{item}`, and no relocation shifts it as this machine's code addresses are"
+            ))
+        })
+    }
+
+    /// A name that was never declared is a function's, unless `own` has it as a global value.
+    fn is_function(&self, item: &Item, own: &Item) -> ModuleResult<bool> {
+        let (Item::Foreign(name), &Item::Function(id), Some(Code::Compiled { source, .. })) =
+            (item, own, self.module.code.get(own))
+        else {
+            return Ok(!matches!(item, Item::Data(_) | Item::Slot(_)));
+        };
+        let is_it = |value: &GlobalValueData| matches!(value, GlobalValueData::Symbol { name: ExternalName::TestCase(it), .. } if it.raw() == name.as_bytes());
+        Ok(!source(id).map_err(backend_error)?.global_values.values().any(is_it))
+    }
+
     fn refer_from_code(&mut self, own: &Item, function: &CompiledFunction) -> ModuleResult<()> {
         let start = self.place(own).1;
         for (relocation, partner) in
             function.relocations.iter().zip(partners(&self.format, function)?)
         {
+            let mut patch = patch_of(relocation);
             let (symbol, addend) = match relocation.target {
                 RelocationTarget::Local(to) => {
                     // A label with the mode bits would lie inside an instruction.
@@ -246,10 +273,11 @@ impl Builder<'_, '_> {
                 }
                 RelocationTarget::Symbol(_) => {
                     let (item, addend) = self.module.resolve(own, &relocation.target)?;
+                    patch = self.patch_for(patch, &item, own)?;
                     (self.symbol_for_code(item)?, addend)
                 }
             };
-            let (offset, patch) = (start + u64::from(relocation.offset), patch_of(relocation));
+            let offset = start + u64::from(relocation.offset);
             let partner = partner.map(|at| start + u64::from(at));
             self.object.sections[CODE].references.push(Reference {
                 offset,
@@ -272,6 +300,7 @@ impl Builder<'_, '_> {
             let refuse =
                 |why| backend_error(anyhow!("a relocation in `{}` {why}", self.module.name(own)));
             let bytes = match kind {
+                Reloc::Abs4 if self.format.description().has_small_addresses() => 2,
                 Reloc::Abs4 => 4,
                 Reloc::Abs8 => 8,
                 _ => return Err(refuse("is not a plain address")),
@@ -293,7 +322,8 @@ impl Builder<'_, '_> {
                     return Err(ModuleError::Undeclared(known.to_string()));
                 }
             };
-            let (offset, patch) = (start + u64::from(offset), Patch::Address(bytes));
+            let patch = self.patch_for(Patch::Address(bytes), &item, own)?;
+            let offset = start + u64::from(offset);
             let (symbol, addend) = (self.symbol(item)?, addend.wrapping_add(within.into()));
             let section = &mut self.object.sections[section];
             section.bytes[offset as usize..][..bytes.into()].fill(0);

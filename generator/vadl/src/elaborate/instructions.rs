@@ -224,7 +224,7 @@ impl Elaborator<'_> {
         predicates
             .retain(|predicate| self.frame.used_access_functions.contains(&predicate.0.symbol));
         let mut excluded = std::mem::take(&mut self.frame.undefined);
-        if self.is_annotated(definition, "assembly only") {
+        if self.is_assembly_only(definition) {
             excluded.push(self.build.truth(true));
         }
         for &tree in self.annotations(definition, "undefined when").flatten() {
@@ -242,12 +242,16 @@ impl Elaborator<'_> {
         Ok(any.filter(|&any| self.build.value(any) != Some(0)))
     }
 
+    fn is_assembly_only(&self, definition: &Definition) -> bool {
+        self.frame.reads_code || self.is_annotated(definition, "assembly only")
+    }
+
     fn traits(&mut self, definition: &Definition, encoding: &Definition) -> Checked<Traits> {
         let clobbers = Vec::from_iter(self.annotations(definition, "clobbers").flatten().copied());
         Ok(Traits {
             clobbers: self.fixed_registers(&clobbers)?,
             trap: self.is_annotated(definition, "trap"),
-            assembly_only: self.is_annotated(definition, "assembly only"),
+            assembly_only: self.is_assembly_only(definition),
             replaceable: self.is_annotated(definition, "replaceable"),
             fence: self.is_annotated(definition, "fence"),
             atomic: self.is_annotated(definition, "atomic"),

@@ -79,6 +79,7 @@ fn elaborate_as(
         meanings: FxHashMap::default(),
         called: FxHashSet::default(),
         memory: None,
+        code_memory: None,
         counter: None,
         counter_register: None,
         build: Terms::default(),
@@ -117,8 +118,9 @@ struct Elaborator<'a> {
     /// What each definition came to; `None` if it has an error.
     meanings: FxHashMap<DefinitionId, Option<Meaning>>,
     called: FxHashSet<DefinitionId>,
-    /// The memory that holds code and data.
+    /// The memory that holds data, and code unless that has its own.
     memory: Option<DefinitionId>,
+    code_memory: Option<DefinitionId>,
     counter: Option<DefinitionId>,
     /// The register that is also the program counter, and the counter's definition.
     counter_register: Option<(Register, DefinitionId)>,
@@ -139,6 +141,8 @@ struct Frame {
     mnemonic: Option<Symbol>,
     bytes: u8,
     in_pseudo: bool,
+    /// Whether it reads a memory that holds only code, which compiled code never does.
+    reads_code: bool,
     effects: Vec<Effect>,
     /// The files whose registers are written lane by lane.
     lane_files: Vec<FileId>,

@@ -13,6 +13,20 @@ impl Elaborator<'_> {
             outside.assembly_header =
                 lines.iter().map(|&it| self.string(it)).collect::<Checked<_>>()?;
         }
+        if let Some(tree) = self.annotation_value(isa, "assembly word") {
+            let bytes = Some(self.bounded(tree)?).filter(|it| [2, 4, 8].contains(it));
+            outside.word_bytes = Some(bytes.ok_or_else(|| self.fault(tree, "expected 2, 4 or 8"))?);
+        }
+        outside.dot_is_after |= self.is_annotated(isa, "assembly dot after");
+        for (name, list) in [
+            ("assembly code address", &mut outside.code_address_names),
+            ("elf code section", &mut outside.code_sections),
+        ] {
+            if let Some(words) = self.annotations(isa, name).last() {
+                *list = words.iter().map(|&it| self.word(it)).collect::<Checked<_>>()?;
+            }
+        }
+        outside.os_abi = self.annotated_number(isa, "elf os abi")?.or(outside.os_abi);
         outside.abi_flags |= self.annotated_number(isa, "elf abi flags")?.unwrap_or(0);
         if let Some(&[section, vendor]) = self.annotations(isa, "elf attributes").last() {
             outside.attribute_section = Some((self.string(section)?, self.string(vendor)?));
@@ -48,6 +62,14 @@ impl Elaborator<'_> {
         }
         self.isa.platform.outside = outside;
         Ok(())
+    }
+
+    /// A string that assembly can hold as a name.
+    fn word(&mut self, tree: Tree) -> Checked<String> {
+        let is_letter = |it: char| it.is_ascii_alphanumeric() || "_.%".contains(it);
+        let word =
+            Some(self.string(tree)?).filter(|it| !it.is_empty() && it.chars().all(is_letter));
+        word.ok_or_else(|| self.fault(tree, "expected a name of letters, digits, `_`, `.` and `%`"))
     }
 
     /// A file's name stands for each of its registers, and any other entry for one.

@@ -157,12 +157,17 @@ impl Elaborator<'_> {
         let shape = self.shape_of(id)?;
         match (&shape.source, shape.count, size, arguments) {
             (&Source::Memory(address_type), _, _, &[address]) => {
-                if self.memory != Some(id) {
+                let is_code = self.code_memory == Some(id);
+                if self.memory != Some(id) && !is_code {
                     return Err(Problem::unsupported(self.syntax.span(base), "a second memory"));
                 }
                 let cells = size.map_or(Ok(1), |size| self.number(size))?;
                 let width = self.total_within_limit(cells.saturating_mul(8), tree)?;
-                let address = self.evaluate_as(address, address_type)?;
+                let mut address = self.evaluate_as(address, address_type)?;
+                if is_code {
+                    let mark = self.build.truth(true);
+                    (address, self.frame.reads_code) = (self.build.concat(mark, address), true);
+                }
                 Ok(Some(Location {
                     place: Place::Memory { address, width },
                     ty: Tensor::bits(width),
@@ -307,6 +312,10 @@ impl Elaborator<'_> {
                         Action::Register { file, index, low: low as u8, value: piece[0] },
                     );
                 }
+            }
+            Place::Memory { address, .. } if self.build.width(address) > self.isa.address_width => {
+                let span = self.syntax.span(tree);
+                return Err(Problem::unsupported(span, "a store to the memory for code"));
             }
             Place::Memory { address, width } if (low | length).is_multiple_of(8) => {
                 for (&value, (start, length)) in value.iter().zip(spans(length)) {

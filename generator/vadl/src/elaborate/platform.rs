@@ -4,7 +4,7 @@ use super::Elaborator;
 use super::names::contents;
 use crate::diagnostics::Checked;
 use crate::syntax::{Definition, Tree};
-use ccgen_model::ForeignRelocation;
+use ccgen_model::{ForeignRelocation, ShortDatum};
 
 impl Elaborator<'_> {
     /// An instruction set's annotations override those of its bases.
@@ -13,6 +13,7 @@ impl Elaborator<'_> {
             self.attempt(id, |this| {
                 this.env.scope = contents(this.syntax, id);
                 this.object_format(this.definition(id))?;
+                this.small_addresses(this.definition(id))?;
                 this.relocation_layout(this.definition(id))?;
                 this.other_toolchains(this.definition(id))?;
                 this.outside(this.definition(id))?;
@@ -55,6 +56,30 @@ impl Elaborator<'_> {
             }
             self.isa.platform.cranelift_relocations.push(known);
         }
+        Ok(())
+    }
+
+    fn small_addresses(&mut self, isa: &Definition) -> Checked<()> {
+        for (name, datum) in [
+            ("elf absolute8", ShortDatum::Absolute8),
+            ("elf absolute16", ShortDatum::Absolute16),
+            ("elf relative16", ShortDatum::Relative16),
+            ("elf code16", ShortDatum::Code16),
+        ] {
+            let Some(number) = self.annotated_number(isa, name)? else { continue };
+            self.isa.platform.elf_short_data.retain(|it| it.0 != datum);
+            self.isa.platform.elf_short_data.push((datum, number));
+        }
+        let Some(tree) = self.annotation_value(isa, "elf data base") else { return Ok(()) };
+        let (base, width) = (u64::from(self.bounded::<u32>(tree)?), self.isa.address_width);
+        if !self.isa.code_is_apart() {
+            let problem = self.fault(tree, "code and data share one memory, so data has no base");
+            return Err(problem.help("declare a memory for code, with `[holds code]`"));
+        }
+        if base == 0 || base.trailing_zeros() < width.into() {
+            return Err(self.fault(tree, format!("this must be a positive multiple of 2^{width}")));
+        }
+        self.isa.platform.elf_data_base = Some(base);
         Ok(())
     }
 

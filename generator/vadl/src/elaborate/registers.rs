@@ -47,6 +47,9 @@ impl Elaborator<'_> {
         for (id, definition) in self.members() {
             match definition.body {
                 Body::Register(_) => drop(self.attempt(id, |this| this.shape_of(id))),
+                Body::Memory { .. } if self.is_annotated(definition, "holds code") => {
+                    self.code_memory = self.code_memory.or(Some(id))
+                }
                 Body::Memory { .. } => self.memory = self.memory.or(Some(id)),
                 Body::Counter { .. } => self.counter = self.counter.or(Some(id)),
                 _ => {}
@@ -72,6 +75,25 @@ impl Elaborator<'_> {
                 Some(Shape { source: Source::Memory(address), .. }) => address.width,
                 _ => counter_width.ok_or(no_counter)?,
             };
+        self.code_memory.map_or(Ok(()), |id| self.set_code_apart(id))
+    }
+
+    fn set_code_apart(&mut self, id: DefinitionId) -> Checked<()> {
+        let (span, width) = (self.definition(id).name.span, self.isa.address_width);
+        if self.memory.is_none() {
+            let problem = Problem::new(span, "this memory holds only code, and none holds data");
+            return Err(problem.help("declare another memory, or remove `[holds code]`"));
+        }
+        if !matches!(self.shape_of(id)?.source, Source::Memory(address) if address.width == width) {
+            let text = format!("its addresses must have {width} bits, as those of data do");
+            return Err(Problem::new(span, text));
+        }
+        // ELF32 has to hold both memories, one after the other.
+        if width > 24 {
+            let text = "code can have a memory of its own only if an address has at most 24 bits";
+            return Err(Problem::new(span, text));
+        }
+        self.isa.platform.elf_data_base = Some(1 << width);
         Ok(())
     }
 
@@ -107,7 +129,7 @@ impl Elaborator<'_> {
             }
             Body::Memory { address, cell } => {
                 let (address, element) = (self.sized_type(address)?, self.tensor_type(cell)?);
-                if self.memory == Some(id) && element.width() != 8 {
+                if [self.memory, self.code_memory].contains(&Some(id)) && element.width() != 8 {
                     return Err(self
                         .fault(cell, "memory must be addressed in bytes")
                         .help("write `Bits<8>`"));

@@ -47,7 +47,7 @@ pub fn serve(connection: TcpStream, program: Program) -> std::io::Result<Option<
     let Program { isa, stack_pointer, process, elf, limit } = program;
     let mut debuggee = Debuggee {
         layout: Layout::new(isa, stack_pointer),
-        address_mask: mask(isa.address_width) as u64,
+        address_mask: mask(if isa.code_is_apart() { 32 } else { isa.address_width }) as u64,
         process,
         elf,
         limit,
@@ -178,7 +178,8 @@ impl thread::SingleThreadBase for Debuggee<'_, '_> {
     }
 
     fn read_addrs(&mut self, start: u64, bytes: &mut [u8]) -> TargetResult<usize, Self> {
-        let (memory, start) = (self.process.simulator().memory_mut(), start & self.address_mask);
+        let (memory, start) =
+            self.process.simulator().memory_mut().locate(start & self.address_mask);
         let mut each = bytes.chunks_mut(1).zip(0..);
         match each.position(|(byte, at)| memory.read(start.wrapping_add(at), byte).is_err()) {
             Some(0) => Err(TargetError::NonFatal),
@@ -187,8 +188,9 @@ impl thread::SingleThreadBase for Debuggee<'_, '_> {
     }
 
     fn write_addrs(&mut self, start: u64, bytes: &[u8]) -> TargetResult<(), Self> {
-        let memory = self.process.simulator().memory_mut();
-        memory.write(start & self.address_mask, bytes).map_err(|_| TargetError::NonFatal)
+        let (memory, start) =
+            self.process.simulator().memory_mut().locate(start & self.address_mask);
+        memory.write(start, bytes).map_err(|_| TargetError::NonFatal)
     }
 
     fn support_single_register_access(&mut self) -> Option<SingleRegisterAccessOps<'_, (), Self>> {

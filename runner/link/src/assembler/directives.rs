@@ -3,6 +3,7 @@
 use super::program::Action;
 use super::source::{Reader, split_operands};
 use crate::syntax::expression::{self, Expression};
+use ccgen_model::Isa;
 use ccgen_object::{SectionKind, SymbolKind};
 
 const MOST_ALIGNMENT_BITS: u32 = 24;
@@ -25,11 +26,12 @@ const IGNORED: [&str; 12] = [
 ];
 
 /// The size of each value of a directive that lists integers.
-fn datum_bytes(directive: &str) -> Option<u8> {
+fn datum_bytes(isa: &Isa, directive: &str) -> Option<u8> {
     Some(match directive {
         ".byte" => 1,
         ".2byte" | ".short" | ".half" | ".hword" => 2,
-        ".4byte" | ".word" | ".long" | ".int" => 4,
+        ".word" => isa.platform.outside.word_bytes.unwrap_or(4),
+        ".4byte" | ".long" | ".int" => 4,
         ".8byte" | ".quad" | ".dword" | ".xword" => 8,
         _ => return None,
     })
@@ -219,13 +221,23 @@ impl Reader<'_> {
                 let word: u32 = this.constant(text)?;
                 Ok(Action::Code(this.stored(word.into(), 4)))
             },
-            _ if datum_bytes(directive).is_some() => |this, directive, text| {
-                let (size, value) = (datum_bytes(directive).unwrap_or(1), this.expression(text)?);
-                Ok(match value.constant().filter(|&value| super::layout::fits(value, size)) {
-                    Some(value) => Action::Bytes(this.stored(value as u64, size.into())),
-                    None => Action::Datum(size, value),
-                })
-            },
+            _ if datum_bytes(self.syntax.format.description(), directive).is_some() => {
+                |this, directive, text| {
+                    let size =
+                        datum_bytes(this.syntax.format.description(), directive).unwrap_or(1);
+                    if let Some(inner) = this.syntax.code_address_in(text) {
+                        return match size {
+                            2 => this.expression(inner).map(Action::CodeAddress),
+                            _ => Err("a shifted code address takes two bytes".into()),
+                        };
+                    }
+                    let value = this.expression(text)?;
+                    Ok(match value.constant().filter(|&value| super::layout::fits(value, size)) {
+                        Some(value) => Action::Bytes(this.stored(value as u64, size.into())),
+                        None => Action::Datum(size, value),
+                    })
+                }
+            }
             _ => return Ok(false),
         };
         for operand in operands {

@@ -161,6 +161,15 @@ impl Passes<'_> {
                 result.iter().flatten().for_each(|&reference| refer(reference, None));
                 output.fill(section, 1, &stored).and(result.map(drop))
             }
+            Action::CodeAddress(value) => {
+                let sum = self.values.sum(value)?;
+                let symbol = sum.minus.map_or(Ok(sum.plus.unwrap_or(ORIGIN)), |_| {
+                    Err("a code address has one symbol")
+                })?;
+                let (patch, addend) = (Patch::CODE_ADDRESS, addend(sum.constant)?);
+                refer(Reference { offset: end, patch, symbol, addend, partner: None }, None);
+                output.fill(section, 2, &[0])
+            }
             &Action::Align { to, fill, most } => {
                 let alignment = &mut output.sections[section].alignment;
                 *alignment = to.max(*alignment);

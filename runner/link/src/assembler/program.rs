@@ -18,6 +18,7 @@ pub(super) enum Action {
     Instruction(Vec<Reading>),
     Bytes(Vec<u8>),
     Datum(u8, Expression),
+    CodeAddress(Expression),
     Fill {
         count: Expression,
         unit: Vec<u8>,
@@ -64,6 +65,8 @@ pub(super) struct Program {
     /// The line and section that new statements belong to.
     pub line: usize,
     pub section: usize,
+    /// While `.` is the address after the statement that is being read, the labels that stand for it.
+    pub labels_after: Option<Vec<usize>>,
     by_name: FxHashMap<String, usize>,
     section_by_name: FxHashMap<String, usize>,
     /// How often each numbered label has been defined.
@@ -80,6 +83,7 @@ impl Program {
             symbols,
             line: 1,
             section: 0,
+            labels_after: None,
             by_name,
             section_by_name,
             numbered,
@@ -173,7 +177,10 @@ impl Scope for Program {
             Name::Here => {
                 let symbol = self.unnamed(format!(".L^{}", self.symbols.len()));
                 self.symbols[symbol].defined = Some(self.line);
-                self.push(Action::Label(symbol));
+                match &mut self.labels_after {
+                    Some(labels) => labels.push(symbol),
+                    None => self.push(Action::Label(symbol)),
+                }
                 symbol
             }
         };

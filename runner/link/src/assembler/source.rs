@@ -131,7 +131,13 @@ impl Reader<'_> {
                 "this statement is longer than the limit of {MOST_INSTRUCTION_BYTES} bytes"
             ));
         }
-        if self.instruction(text, line.hint.as_deref()) {
+        let dot_is_after = self.syntax.format.description().platform.outside.dot_is_after;
+        self.program.labels_after = dot_is_after.then(Vec::new);
+        let is_instruction = self.instruction(text, line.hint.as_deref());
+        for label in self.program.labels_after.take().into_iter().flatten() {
+            self.program.push(Action::Label(label));
+        }
+        if is_instruction {
             let unfilled =
                 "this assembler fills no delay slots: write `.set noreorder`, and fill them";
             return if self.is_reordering { Err(unfilled.into()) } else { Ok(()) };

@@ -19,7 +19,7 @@ const COMMENT_COLUMN: usize = 36;
 
 /// The assembly text of an object. Debugging information is left out.
 pub fn disassemble(format: &Format, object: &Object) -> String {
-    print(format, object, false)
+    print(format, &survey::with_operands(format, object), false)
 }
 
 /// The assembly text of a program, with the address and bytes of each instruction in a comment.
@@ -315,15 +315,19 @@ impl Printer<'_> {
             return end - offset;
         }
         let here = references_in(section, offset, 1);
-        if let [reference @ Reference { patch: Patch::Address(size) | Patch::Distance(size), .. }] =
-            here
-            && offset + u64::from(*size) <= end
-            && references_in(section, offset, (*size).into()).len() == 1
+        if let [reference] = here
+            && let Some(size) = reference.patch.datum_bytes()
+            && offset + u64::from(size) <= end
+            && references_in(section, offset, size.into()).len() == 1
         {
-            let directive = if *size == 1 { ".byte".to_owned() } else { format!(".{size}byte") };
-            let base = if let Patch::Distance(_) = reference.patch { "-." } else { "" };
-            self.line(&format!("{directive} {}{base}", self.target(index, reference)));
-            return (*size).into();
+            let directive = if size == 1 { ".byte".to_owned() } else { format!(".{size}byte") };
+            let target = self.target(index, reference);
+            self.line(&match (reference.patch, self.syntax.code_address_names().next()) {
+                (Patch::CODE_ADDRESS, Some(function)) => format!(".short {function}({target})"),
+                (Patch::Distance(_), _) => format!("{directive} {target}-."),
+                _ => format!("{directive} {target}"),
+            });
+            return size.into();
         }
         self.relocations(index, offset, here);
         let end = references_in(section, offset + 1, end - offset - 1)

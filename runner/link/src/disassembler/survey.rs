@@ -2,7 +2,8 @@
 
 use super::instruction::{Speller, Use};
 use ccgen_model::Decoded;
-use ccgen_object::{Format, Patch, Reference, Section, SectionKind};
+use ccgen_object::{Format, Object, Patch, Reference, Section, SectionKind};
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 /// A stretch of a section that is printed as one.
@@ -77,6 +78,28 @@ pub(super) fn survey(
     }
     units.sort_by_key(|unit| unit.offset);
     units
+}
+
+/// The object, with each relocation of data that lies inside an instruction given to its operand.
+pub(super) fn with_operands<'a>(format: &Format, object: &'a Object) -> Cow<'a, Object> {
+    let (isa, mut result) = (format.description(), Cow::Borrowed(object));
+    let has_such =
+        |it: &Section| it.kind == SectionKind::Code && !isa.platform.elf_short_data.is_empty();
+    for (index, section) in object.sections.iter().enumerate().filter(|it| has_such(it.1)) {
+        for Unit { offset, size, what } in instructions(format, section, &BTreeSet::new()) {
+            let What::Instruction(Use { decoded, fixup: None, .. }) = what else { continue };
+            let [inner] = references_in(section, offset, size) else { continue };
+            let datum = Some(((inner.offset - offset) as u8, inner.patch));
+            let fixups = format.fixups(decoded.instruction, None);
+            let Some(&fixup) = fixups.iter().find(|&&it| format.as_datum(it) == datum) else {
+                continue;
+            };
+            let at = section.references.partition_point(|it| it.offset < offset);
+            result.to_mut().sections[index].references[at] =
+                Reference { offset, patch: Patch::Instruction(fixup), ..*inner };
+        }
+    }
+    result
 }
 
 pub(super) fn references_in(section: &Section, offset: u64, size: u64) -> &[Reference] {

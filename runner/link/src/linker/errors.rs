@@ -79,6 +79,7 @@ pub(super) fn user(input: &str, object: &Object, section: usize, offset: u64) ->
 pub(super) fn describe(format: &Format, patch: Patch) -> String {
     let isa = format.description();
     match patch {
+        Patch::CODE_ADDRESS => "the 16-bit code address".into(),
         Patch::Address(bytes) => format!("the {}-bit address", bytes * 8),
         Patch::Distance(bytes) => format!("the {}-bit distance", bytes * 8),
         Patch::Instruction(fixup) => {

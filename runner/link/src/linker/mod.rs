@@ -51,7 +51,7 @@ pub struct LinkOptions {
     /// Whether to ignore the description's memory map, and use the whole address space.
     pub unbounded: bool,
     /// Whether initial values are stored after the code, for start-up code to copy from
-    /// `__data_load`.
+    /// `__data_load`. Where code has a memory of its own, they always are.
     pub rom: bool,
     /// Whether to leave out sections such as `.text.name` that nothing uses.
     pub drop_unused: bool,
@@ -65,7 +65,11 @@ impl LinkOptions {
     /// What a module may assume if it is linked in this way with start-up code alone.
     pub fn placement(&self, format: &Format) -> Placement {
         let memory = layout::memories(format.description(), self).0;
-        let start = memory.map_or(Placement::DEFAULT_CODE_ADDRESS, |memory| memory.0);
+        let start = memory.unwrap_or(layout::address_space(format.description())).0;
+        if format.description().has_small_addresses() {
+            // Every address is within reach of a whole operand, and start-up code is short.
+            return Placement { code_address: start, other_code: 1024 };
+        }
         // A fixed section may push the code anywhere that it is still allowed to be.
         let may_move =
             memory.is_none() && self.section_addresses.iter().any(|fixed| fixed.1 < 1 << 28);
@@ -91,7 +95,7 @@ pub fn link(
     let options = &pinned::place(&pins, &inputs, options);
     let mut layout =
         Layout::new(format, &mut inputs, options).map_err(|error| LinkErrors(vec![error]))?;
-    errors.extend(pinned::check(&pins, &inputs, &layout));
+    errors.extend(pinned::check(&pins, &inputs, &layout, format.description().data_base()));
     globals.provide(&layout.symbols);
     let mode = format.description().mode_bits();
     let linker = Linker { format, inputs: &inputs, globals: &globals, table: &table, mode };

@@ -47,9 +47,9 @@ pub(super) fn place(pins: &[Pin], inputs: &[Input], options: &LinkOptions) -> Li
 }
 
 /// An error for each pin that the options, or another pin, have displaced.
-pub(super) fn check(pins: &[Pin], inputs: &[Input], layout: &Layout) -> Vec<LinkError> {
+pub(super) fn check(pins: &[Pin], inputs: &[Input], layout: &Layout, base: u64) -> Vec<LinkError> {
     let displaced = pins.iter().filter_map(|&Pin { input, section, offset, address }| {
-        let found = layout.address(input, section).wrapping_add(offset);
+        let found = layout.address(input, section).wrapping_add(offset).wrapping_sub(base);
         let Input { name, object } = &inputs[input];
         (found != address).then(|| LinkError::Displaced {
             input: name.clone(),

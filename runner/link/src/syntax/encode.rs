@@ -291,7 +291,9 @@ impl Syntax<'_> {
         let half = 1i128 << (width - 1);
         // A raw field is printed unsigned even if the instruction extends its sign.
         let may_be_negative = || {
-            signed || width >= 32 || graph.nodes.iter().any(|it| it.expr == Expr::SignExtend(id))
+            signed
+                || width >= self.word_bits
+                || graph.nodes.iter().any(|it| it.expr == Expr::SignExtend(id))
         };
         let fits = |number: i128| match number {
             0.. => number < if signed { half } else { 2 * half },

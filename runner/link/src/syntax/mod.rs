@@ -53,6 +53,10 @@ pub(crate) struct Syntax<'a> {
     longest_register: usize,
     /// What is written around the symbol of each relocation.
     brackets: Vec<(String, String)>,
+    /// Their indices, longest first, since `lo8(-(` also starts as `lo8(` does.
+    bracket_order: Vec<usize>,
+    /// An operand this wide may be written as negative, whatever its type.
+    word_bits: u8,
     operand_words: OperandWords,
     solvers: solve::Cache,
     alike: alike::Cache,
@@ -176,6 +180,10 @@ impl<'a> Syntax<'a> {
             });
         }
         registers.retain(|_, owners| owners.iter().any(|owner| named[owner.0.index()]));
+        let brackets = Vec::from_iter(isa.relocations.iter().map(|it| it.brackets()));
+        let mut bracket_order = Vec::from_iter(0..brackets.len());
+        bracket_order.sort_by_key(|&index| std::cmp::Reverse(brackets[index].0.len()));
+        let operands = isa.files.iter().zip(&named).filter(|it| *it.1 && isa.has_small_addresses());
         Self {
             format,
             dialect: Dialect::new(isa),
@@ -186,7 +194,9 @@ impl<'a> Syntax<'a> {
             without_keyword,
             longest_register: registers.keys().map(String::len).max().unwrap_or(0),
             registers,
-            brackets: isa.relocations.iter().map(|relocation| relocation.brackets()).collect(),
+            brackets,
+            bracket_order,
+            word_bits: operands.fold(32, |least, (file, _)| file.width.clamp(8, least)),
             solvers: solve::Cache::default(),
             alike: alike::Cache::default(),
         }
@@ -195,6 +205,19 @@ impl<'a> Syntax<'a> {
     pub fn is_register(&self, name: &str) -> bool {
         name.len() <= self.longest_register
             && self.registers.contains_key(&name.to_ascii_lowercase())
+    }
+
+    /// The functions that make a shifted code address of a symbol in data. The first is printed.
+    pub fn code_address_names(&self) -> impl Iterator<Item = &'a str> {
+        let described = &self.format.description().platform.outside.code_address_names;
+        let names = described.iter().map(String::as_str).chain(["%code"]);
+        names.take(if self.format.code_shift() > 0 { usize::MAX } else { 0 })
+    }
+
+    /// The operand of such a function, if `text` is one.
+    pub fn code_address_in<'t>(&self, text: &'t str) -> Option<&'t str> {
+        let (name, inner) = text.strip_suffix(')')?.split_once('(')?;
+        self.code_address_names().any(|it| it == name.trim_end()).then_some(inner)
     }
 
     /// Whether a symbol of this name might be taken for a register, a keyword or a number.

@@ -293,7 +293,8 @@ impl<'a> Matcher<'a> {
         let syntax = self.syntax;
         let mut expression =
             |text| expression::parse(text, self.scope, &|name| syntax.is_register(name));
-        for (index, (before, after)) in syntax.brackets.iter().enumerate() {
+        for &index in &syntax.bracket_order {
+            let (before, after) = &syntax.brackets[index];
             let open = Cursor { after_word: false, ..at }.literal(before);
             if (!before.is_empty() || !after.is_empty())
                 && let Some(open) = open

@@ -266,7 +266,7 @@ impl<'e, 'a> Body<'e, 'a> {
                 Term::Const(0)
             }
             &Rare::Await { access, .. } => self.call_pipeline(Call::IsLate(access), guard, address),
-            Rare::Fail(_) | Rare::CutShort(_) | Rare::Takes(_) => guard,
+            Rare::LoadCode | Rare::Fail(_) | Rare::CutShort(_) | Rare::Takes(_) => guard,
         };
         if stops != Term::Const(0) {
             let stops = self.emitter.builder.value(type_for(stops.bits()), stops);

@@ -220,9 +220,41 @@ impl<'t, 'a> Behaviour<'t, 'a> {
     }
 
     fn load(&mut self, address: ExprId, bytes: u8, width: u8, when: Value) -> Result<Bits, Cause> {
+        let is_code = self.instruction.graph[address].width > self.block.isa.address_width;
         let address = self.value(address, when)?.low;
         self.conditional = true;
+        if is_code && self.block.isa.code_is_apart() {
+            let value = self.load_code(address, bytes, when);
+            return Ok(self.block.values.sign_extend(value, bytes * 8, width));
+        }
         self.block.check_read(when, Place::Memory(bytes), address);
         Ok(self.block.load(when, address, (bytes, width), self.instruction))
+    }
+
+    /// Reads the memory that holds only code. No program can change that, so what was fetched is known.
+    fn load_code(&mut self, start: Value, bytes: u8, when: Value) -> Bits {
+        let (isa, values) = (self.block.isa, &mut self.block.values);
+        let mut whole = Bits::from(FALSE);
+        for offset in 0..bytes {
+            let at = Value::Const(offset.into());
+            let address = values.op(Code::Add, start, at, low_bits(isa.address_width));
+            let fetched = match address {
+                Value::Const(it) => {
+                    self.fetched.ahead.get(it.wrapping_sub(self.fetched.pc) as usize)
+                }
+                Value::Node(_) => None,
+            };
+            let byte = match fetched {
+                Some(&byte) => Value::Const(byte.into()),
+                None => {
+                    let node = values.effect(Rare::LoadCode, &[when, address], true);
+                    values.nodes[node].mask = low_bits(8);
+                    Value::Node(node)
+                }
+            };
+            let low = 8 * if isa.big_endian { bytes - 1 - offset } else { offset };
+            whole = values.place(whole, byte.into(), low);
+        }
+        whole
     }
 }

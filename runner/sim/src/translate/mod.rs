@@ -51,6 +51,8 @@ pub struct Request<'a> {
 pub struct Fetched {
     pub pc: u64,
     pub decoded: Decoded,
+    /// The code from its first byte on, of which a skip reads more than its own.
+    ahead: smallvec::SmallVec<[u8; 16]>,
 }
 
 impl<'a> Processor<'a> {
@@ -68,7 +70,7 @@ impl<'a> Processor<'a> {
     }
 
     pub fn fetch(&self, memory: &mut Memory, pc: u64) -> Result<Fetched, Fault> {
-        let mut bytes = [0; 16];
+        let (memory, mut bytes) = (memory.code(), [0; 16]);
         let in_page = bytes.len().min((PAGE - pc % PAGE) as usize);
         memory.read(pc, &mut bytes[..in_page]).map_err(|cause| Fault { pc, cause })?;
         let rest = memory.read(pc.wrapping_add(in_page as u64), &mut bytes[in_page..]);
@@ -78,7 +80,8 @@ impl<'a> Processor<'a> {
             let shown = bytes.iter().copied().take(longest.unwrap_or(0)).collect();
             Fault { pc, cause: Cause::UnknownInstruction(shown) }
         };
-        Ok(Fetched { pc, decoded: self.decoder.decode(self.isa, bytes).ok_or_else(unknown)? })
+        let decoded = self.decoder.decode(self.isa, bytes).ok_or_else(unknown)?;
+        Ok(Fetched { pc, decoded, ahead: bytes.into() })
     }
 
     fn after(&self, fetched: &Fetched) -> u64 {
@@ -149,7 +152,7 @@ impl<'a> Processor<'a> {
                 || translator.cut_short > 0
                 || request.breakpoints.contains(&pc)
                 || translator.instructions.iter().any(|earlier| earlier.0 == pc)
-                || memory.is_writable(pc);
+                || memory.code().is_writable(pc);
             // A bundle that cannot be fetched faults only if it is reached, in a block of its own.
             match (!ends).then(|| self.fetch_bundle(memory, pc)) {
                 Some(Ok(next)) => bundle = next,
@@ -247,7 +250,7 @@ impl<'a> Translator<'a> {
             penalty: penalty.unwrap_or(0),
             ..Issue::default()
         };
-        for fetched @ &Fetched { pc, ref decoded } in bundle {
+        for fetched @ &Fetched { pc, ref decoded, .. } in bundle {
             let instruction = &isa[decoded.instruction];
             self.values.instruction = self.instructions.len() as u16;
             self.instructions.push((pc, decoded.instruction));
