@@ -72,7 +72,7 @@ fn flag_files(machine: &Machine) -> Vec<FileId> {
     let convention = &machine.convention;
     let holds_values = |file| {
         machine.banks.iter().any(|bank| bank.file == file)
-            || file == convention.stack_pointer.file
+            || file == convention.pushed_on().file
             || matches!(convention.link, Link::Special(link) if link.file == file)
     };
     let forms = machine.forms.iter().filter(|it| it.writes_flags && it.yields != Yield::Effect);

@@ -7,7 +7,7 @@ use crate::regalloc::Allocator;
 use crate::reorder::{self, Interlocks};
 use crate::selection::Rules;
 use crate::{CompiledFunction, Error, OptLevel, Options, Reason};
-use crate::{emit, frame, isel, layout, peephole, regalloc, schedule};
+use crate::{emit, frame, isel, layout, peephole, regalloc, schedule, unpair};
 use ccgen_model::{Isa, Register};
 use ccgen_tables::Machine;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
@@ -17,7 +17,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 /// The phases that leave the machine IR, in order.
-const MACHINE_PHASES: [&str; 9] = [
+const MACHINE_PHASES: [&str; 10] = [
     "isel",
     "reorder",
     "regalloc",
@@ -26,6 +26,7 @@ const MACHINE_PHASES: [&str; 9] = [
     "rename",
     "block-layout",
     "schedule",
+    "unpair",
     "relax",
 ];
 
@@ -97,7 +98,7 @@ impl Backend {
     /// The machine's description as ccgen's own tools read it.
     #[doc(hidden)]
     pub fn description(&self) -> &Isa {
-        &self.tables().isa
+        self.tables().description()
     }
 
     /// The greatest distance at which it is worth being among [`Options::near_callees`]; 0 if none is.
@@ -237,6 +238,10 @@ impl Shared {
             if self.merges_loads {
                 peephole::drop_needless_clears(subtarget, &mut function);
             }
+        }
+        if subtarget.machine.pairing.is_some() && options.opt_level != OptLevel::None {
+            unpair::run(subtarget, &mut function);
+            done("unpair", &function);
         }
         let offsets = emit::relax(subtarget, options, &mut function)?;
         done("relax", &function);

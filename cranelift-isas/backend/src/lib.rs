@@ -30,6 +30,7 @@ mod schedule;
 pub mod selection;
 mod translate;
 mod triple;
+mod unpair;
 
 pub use backend::Backend;
 pub use ccgen_analysis::INTRINSIC_PREFIX;

@@ -14,6 +14,9 @@ pub struct Abi {
     pub return_address: Option<Register>,
     /// The global pointer, the thread pointer and any other register that code must leave alone.
     pub reserved: Vec<Register>,
+    /// On an 8-bit machine, the register that code keeps at zero. The rest of its pair is scratch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub zero: Option<Register>,
     /// The argument registers of all files, in order.
     pub arguments: Vec<Register>,
     /// The result registers of all files, in order.

@@ -64,6 +64,17 @@ pub struct Instruction {
     pub traits: Traits,
 }
 
+impl Instruction {
+    /// Whether it may read or write a register of a file.
+    pub fn names_file(&self, file: FileId) -> bool {
+        let reads =
+            |it: &crate::Node| matches!(it.expr, crate::Expr::Register(own, _) if own == file);
+        let writes =
+            |it: &Effect| matches!(it.action, Action::Register { file: own, .. } if own == file);
+        self.graph.nodes.iter().any(reads) || self.effects.iter().any(writes)
+    }
+}
+
 /// Facts about an instruction that come from annotations.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Traits {

@@ -68,11 +68,17 @@ impl Conventions {
             let [step] = &steps[..] else { return None };
             let form = &machine.forms[step.form.index()];
             let [Input::Target(target)] = &form.inputs[..] else { return None };
-            (form.outputs.is_empty() && !form.writes_flags)
-                .then(|| (target.fixup, form.fields.clone()))
+            (form.outputs.is_empty()
+                && !form.writes_flags
+                && machine.variants(form.instruction).is_none())
+            .then(|| (target.fixup, form.fields.clone()))
         };
         let jumps = glue.jumps.iter().filter_map(plain_jump).collect();
-        Self { fixups: parts.chain(targets).collect(), nop, jumps }
+        Self {
+            fixups: parts.chain(targets).flat_map(|it| machine.described_fixups(it)).collect(),
+            nop,
+            jumps,
+        }
     }
 }
 
@@ -86,7 +92,7 @@ impl<'a> Format<'a> {
     /// As [`Format::for_machine`], for ccgen's own tools.
     #[doc(hidden)]
     pub fn for_tables(machine: &'a Machine) -> Self {
-        Self::with_conventions(Description::Live(&machine.isa), Conventions::of(machine))
+        Self::with_conventions(Description::Live(machine.description()), Conventions::of(machine))
     }
 
     pub(crate) fn with_conventions(description: Description<'a>, compiler: Conventions) -> Self {

@@ -29,7 +29,7 @@ impl<'a> Description<'a> {
         match self {
             Self::Live(isa) => isa,
             #[cfg(feature = "target-isa")]
-            Self::Shared(machine) => &machine.isa,
+            Self::Shared(machine) => machine.description(),
             Self::Upgraded(upgraded) => &upgraded.live,
         }
     }

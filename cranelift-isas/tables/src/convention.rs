@@ -6,8 +6,15 @@ use serde::{Deserialize, Serialize};
 /// The calling convention, checked and complete.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CallingConvention {
-    /// The stack pointer. The stack grows down.
+    /// The stack pointer, or else the *frame base* that stands in for it. The stack grows down.
     pub stack_pointer: Register,
+    /// The machine's stack pointer, if no load can use it. A function that reaches into the stack then
+    /// saves the frame base, and keeps a copy there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own_stack_pointer: Option<Register>,
+    /// How many bytes below the top of the stack its pointer is, as when a push stores first.
+    #[serde(default, skip_serializing_if = "crate::formula::is_default")]
+    pub stack_bias: u8,
     /// The stack pointer's alignment in bytes.
     pub stack_alignment: u32,
     /// The callee-saved register that chains frames when they are asked to be chained.
@@ -36,6 +43,13 @@ pub struct CallingConvention {
     pub callee_saved: Vec<Register>,
     /// The registers that the call and return instructions save and restore by themselves.
     pub saved_by_call: Vec<Register>,
+}
+
+impl CallingConvention {
+    /// The register that pushes, pops and calls move.
+    pub fn pushed_on(&self) -> Register {
+        self.own_stack_pointer.unwrap_or(self.stack_pointer)
+    }
 }
 
 /// Where a call leaves its return address.

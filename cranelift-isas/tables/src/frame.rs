@@ -21,6 +21,12 @@ pub struct FrameTemplates {
     /// link itself alone.
     #[serde(default, skip_serializing_if = "is_default")]
     pub returns: Vec<RegisterList>,
+    /// Where the stack is aligned to a word at most, a push of each register by itself.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub single_pushes: Vec<RegisterList>,
+    /// The pop for each of those.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub single_pops: Vec<RegisterList>,
     /// Where the other templates cannot name the stack pointer: those that take it as `x`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stack_templates: Vec<Template>,

@@ -83,6 +83,9 @@ pub struct Machine {
     /// The files outside the banks that compiled code writes, and that any call may therefore change.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub scratch_files: Vec<FileId>,
+    /// On an 8-bit machine, the pairs and compounds that `isa` has beyond the description.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pairing: Option<crate::Pairing>,
 }
 
 /// How a value fills a wider register.
@@ -292,6 +295,9 @@ pub struct Glue {
     pub read_link: Option<Sequence>,
     /// Copies operand 0 into a [`Link::Special`](crate::Link::Special) register.
     pub write_link: Option<Sequence>,
+    /// Copies [`CallingConvention::own_stack_pointer`] to the frame base, and back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stack_moves: Option<[Sequence; 2]>,
     /// The address of a symbol, in whichever bank the last step writes.
     pub address: Sequence,
     /// The same, in code that may be loaded anywhere.

@@ -7,6 +7,7 @@
 mod abi;
 mod forms;
 mod lanes;
+mod pairs;
 mod pattern;
 mod patterns;
 mod prove;
@@ -25,7 +26,7 @@ pub use tables::ImmediateTypes;
 
 use abi::Calling;
 use ccgen_model::Isa;
-use ccgen_tables::Machine;
+use ccgen_tables::{Machine, Pairing, Source};
 use forms::{Split, Wanted};
 use tables::Tables;
 
@@ -56,12 +57,42 @@ pub enum Dialect {
 
 /// Derives a back end, or says what the description lacks for one.
 pub fn derive(isa: &Isa, dialect: Dialect) -> Result<Derived, Vec<Gap>> {
-    derive_from(
-        isa,
-        &forms::split(isa),
-        Wanted { floats: true, doubles: true, vectors: true },
-        dialect,
-    )
+    let mut derived = match pairs::pair(isa)? {
+        Some((paired, pairing)) => derive_paired(&paired, pairing, dialect)?,
+        None => derive_from(isa, &forms::split(isa, None), Wanted::ALL, dialect)?,
+    };
+    // The address of a function is built as any other is, with relocations that scale it.
+    let machine = &mut derived.machine;
+    let sources = machine.glue.address.iter().flat_map(|step| &step.inputs);
+    let fixups =
+        sources.filter_map(|it| if let Source::Part(fixup) = it { Some(*fixup) } else { None });
+    let fixups = Vec::from_iter(fixups.flat_map(|it| machine.described_fixups(it)));
+    machine.isa.add_shifted_relocations(fixups);
+    if let Some(pairing) = &mut machine.pairing {
+        pairing.description.relocations.clone_from(&machine.isa.relocations);
+    }
+    Ok(derived)
+}
+
+/// The back end of an 8-bit machine, from its description with pairs and compounds.
+fn derive_paired(paired: &Isa, pairing: Pairing, dialect: Dialect) -> Result<Derived, Vec<Gap>> {
+    let mut splits = forms::split(paired, None);
+    for split in splits.iter_mut().filter(|it| paired[it.instruction].names_file(pairing.bytes)) {
+        split.cases.clear();
+    }
+    let mut derived = derive_from(paired, &splits, Wanted::ALL, dialect)?;
+    let Derived { machine, report, .. } = &mut derived;
+    for (id, reason) in &mut report.unused {
+        if paired[*id].names_file(pairing.bytes) && !paired[*id].traits.assembly_only {
+            *reason = pairs::UNPAIRED.into();
+        }
+    }
+    // Bytes need no alignment.
+    let described = paired.abi.as_ref().and_then(|abi| abi.stack_alignment);
+    machine.convention.stack_alignment = described.unwrap_or(machine.convention.stack_alignment);
+    machine.pairing = Some(pairing);
+    pairs::share_fixups(machine);
+    Ok(derived)
 }
 
 fn derive_from(
@@ -71,7 +102,7 @@ fn derive_from(
     dialect: Dialect,
 ) -> Result<Derived, Vec<Gap>> {
     let forms = forms::specialise(isa, splits, wanted)?;
-    let Calling { convention, control, mut warnings } = abi::settle_convention(&forms)?;
+    let Calling { convention, control, pushes, mut warnings } = abi::settle_convention(&forms)?;
     let forms = forms.under(&convention);
 
     let matched = patterns::match_forms(&forms);
@@ -117,9 +148,11 @@ fn derive_from(
     let idle = [abi::find_trap(isa, splits), nop];
     let glue = tables::glue::write(&forms, copies, &control, &addresses, idle);
     let stack = abi::stack_rules(&forms, convention.stack_pointer);
-    let Tables { mut machine, rules, types, used } =
+    let Tables { mut machine, rules, types, mut used } =
         tables::tabulate(&forms, addresses.isa, convention, glue, rules, stack, dialect);
     machine.vectors = vectors;
+    used.extend(pushes.pushes.iter().chain(&pushes.pops).map(|it| it.instruction));
+    (machine.frame.single_pushes, machine.frame.single_pops) = (pushes.pushes, pushes.pops);
 
     let gaps = Vec::from_iter(uncovered(&machine).chain(unaddressable));
     warnings.extend(addresses.warning);

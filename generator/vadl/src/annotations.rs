@@ -138,6 +138,7 @@ pub const KNOWN: &[(&str, Site, usize, usize)] = &[
     ("backfill", Site::Abi, 0, 0),
     ("packed stack", Site::Abi, 0, 0),
     ("reserved", Site::Abi, 1, MANY),
+    ("zero register", Site::Abi, 1, 1),
     ("struct return", Site::Abi, 1, 1),
     ("linkage area", Site::Abi, 1, 1),
     ("saved width", Site::Abi, 2, MANY),

@@ -209,7 +209,7 @@ impl Execution<'_, '_> {
         let Machine { banks, convention, .. } = self.machine;
         let file = self.machine.isa.whole(register.file);
         banks.iter().any(|it| it.file == file && it.allocatable.contains(&register.index))
-            || register == convention.stack_pointer
+            || [convention.stack_pointer, convention.pushed_on()].contains(&register)
             || convention.link == Link::Special(register)
     }
 

@@ -51,7 +51,11 @@ fn claim<'m>(machine: &'m Machine, purpose: Purpose<'m>, code: &[Step]) -> Claim
     };
     // A register holds the address of code together with the mode.
     let mode = if matches!(purpose, Purpose::Jump) { machine.isa.mode_bits() } else { 0 };
-    sequence.operands.push(sequence.claim.terms.with(BinaryOp::Or, operand, mode.into()));
+    let mut held = sequence.claim.terms.with(BinaryOp::Or, operand, mode.into());
+    if matches!(purpose, Purpose::Jump) {
+        held = sequence.claim.terms.with(BinaryOp::LShr, held, machine.isa.code_shift().into());
+    }
+    sequence.operands.push(held);
     let pc = sequence.pc();
     sequence.destination = matches!(purpose, Purpose::Jump).then_some(operand);
     let done = sequence.run(code);

@@ -24,7 +24,7 @@ pub enum OnTrap {
 
 /// How the simulator passes arguments and results on a target.
 pub(crate) fn convention(target: &Target) -> Result<Convention> {
-    let convention = &target.backend.tables().convention;
+    let convention = &target.backend.tables().described_convention();
     let empty = crate::clif::ClifFile::parse("<host>", "function %empty() {\nblock0:\nreturn\n}")?;
     let compiled = target.backend.compile(&empty.functions[0].ir, &Default::default())?;
     let general = BankId::GENERAL.index();
@@ -32,7 +32,9 @@ pub(crate) fn convention(target: &Target) -> Result<Convention> {
     let pushed = if let Link::Stack(bytes) = convention.link { bytes.into() } else { 0 };
     Ok(Convention {
         arguments: convention.arguments[general].clone(),
-        stack_arguments: pushed + u64::from(convention.linkage_bytes),
+        stack_arguments: pushed
+            + u64::from(convention.linkage_bytes)
+            + u64::from(convention.stack_bias),
         result: *result.ok_or_else(|| anyhow!("the ABI has no register for a result"))?,
         stack_pointer: convention.stack_pointer,
         return_code: compiled.bytes,

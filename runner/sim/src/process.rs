@@ -174,7 +174,9 @@ impl<'a> Process<'a> {
     fn group(&self, low: Register) -> impl Iterator<Item = (Register, u32)> + use<> {
         let file = &self.isa[low.file];
         let count = if self.isa.has_small_addresses() { 16u8.div_ceil(file.width) } else { 1 };
-        let indices = (low.index..=(file.names.len() - 1) as u16).take(count.into());
+        // Either register of a pair may be its low one.
+        let (indices, end) = ((0..count.into()).map(move |n: u16| low.index ^ n), file.names.len());
+        let indices = indices.filter(move |&index| usize::from(index) < end);
         let places = (0..).step_by(file.width.into());
         indices.map(move |index| Register { index, ..low }).zip(places)
     }

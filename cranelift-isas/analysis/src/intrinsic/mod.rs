@@ -93,6 +93,7 @@ pub fn intrinsic_named(isa: &Isa, name: &str) -> Option<InstructionId> {
 /// whether it raises an exception.
 pub fn control_files(machine: &Machine) -> Vec<FileId> {
     let mut files = Vec::new();
+    files.extend(machine.convention.own_stack_pointer.map(|it| it.file));
     if let Link::Special(link) = machine.convention.link {
         files.push(link.file);
     }
@@ -274,6 +275,12 @@ impl Intrinsic {
             return Err("its name is no identifier");
         } else if machine.isa[id].fields.len() > 128 {
             return Err("it has too many fields");
+        } else if let Some(pairing) = &machine.pairing
+            && (machine.variants(id).is_some() || machine.isa[id].names_file(pairing.bytes))
+        {
+            return Err(
+                "it names 8-bit registers, and compiled code keeps its values in pairs of those",
+            );
         }
         let mut operands = Operands::of(machine, id, &[], Pinning::default())?;
         let (hazard, state) = (hazard(&operands)?, operands.state());

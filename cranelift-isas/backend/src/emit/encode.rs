@@ -1,7 +1,7 @@
 //! From placed instructions to bytes, and the records that go with them.
 
 use super::pools::Pool;
-use super::{ENTRY_BYTES, Offsets};
+use super::{Offsets, entry_bytes};
 use crate::mir::{CallId, Flow, Function, Handler, Inst, Place, Subtarget};
 use crate::translate::SlotRecords;
 use crate::{
@@ -34,7 +34,7 @@ pub(crate) fn encode(
     let out = CompiledFunction {
         bytes: Vec::with_capacity(4 * count + 16),
         locations: Vec::with_capacity(count),
-        alignment: subtarget.code_alignment.max(if has_words { ENTRY_BYTES } else { 1 }),
+        alignment: subtarget.code_alignment.max(if has_words { entry_bytes(subtarget) } else { 1 }),
         frame_size: function.frame.size,
         frame_pointer_offset: function.frame.pointer_offset,
         stack_slots: slots.offsets.clone(),
@@ -80,10 +80,12 @@ impl Encoder<'_> {
     fn word(&mut self, value: u32, target: Option<RelocationTarget>) {
         let (offset, kind) = (self.out.bytes.len() as u32, RelocationKind::Address32);
         self.out.relocations.extend(target.map(|target| Relocation { offset, kind, target }));
-        self.out.bytes.extend(match self.subtarget.machine.isa.big_endian {
-            true => value.to_be_bytes(),
-            false => value.to_le_bytes(),
-        });
+        let mut bytes = value.to_le_bytes();
+        let bytes = &mut bytes[..entry_bytes(self.subtarget) as usize];
+        if self.subtarget.machine.isa.big_endian {
+            bytes.reverse();
+        }
+        self.out.bytes.extend_from_slice(bytes);
     }
 
     fn pool(&mut self, pool: &Pool, before: &Inst) {
@@ -100,6 +102,15 @@ impl Encoder<'_> {
     }
 
     fn inst(&mut self, inst: &Inst) {
+        let holds_distance = inst.reference.is_some() && self.holds_distance(inst);
+        match self.subtarget.parts(inst) {
+            Some(parts) => parts.for_each(|part| self.machine_inst(&part, holds_distance)),
+            None => self.machine_inst(inst, holds_distance),
+        }
+    }
+
+    /// Appends an instruction that is no compound.
+    fn machine_inst(&mut self, inst: &Inst, holds_distance: bool) {
         let (instruction, offset) = (self.subtarget.instruction(inst), self.out.bytes.len() as u32);
         let (length, end) = (usize::from(instruction.bytes), offset + u32::from(instruction.bytes));
         let bytes = match self.subtarget.machine.isa.big_endian {
@@ -112,7 +123,7 @@ impl Encoder<'_> {
         let reference = inst.reference.filter(|_| self.subtarget.literal(inst).is_none());
         let reference = reference
             .and_then(|to| Some((to.fixup, self.target(to.place, inst.flow == Flow::Next)?)));
-        if let Some((fixup, target)) = reference.as_ref().filter(|_| !self.holds_distance(inst)) {
+        if let Some((fixup, target)) = reference.as_ref().filter(|_| !holds_distance) {
             let (kind, target) = (RelocationKind::Instruction(*fixup), target.clone());
             self.out.relocations.push(Relocation { offset, kind, target });
         }
@@ -184,7 +195,9 @@ impl Encoder<'_> {
             }
             if self.options.listing {
                 let base = (!is_absolute).then_some(start);
-                self.out.listing.extend([Line::Align(ENTRY_BYTES), Line::Label(start)]);
+                self.out
+                    .listing
+                    .extend([Line::Align(entry_bytes(self.subtarget)), Line::Label(start)]);
                 self.out.listing.extend(
                     table.entries.iter().map(|&entry| Line::Entry { target: at[entry], base }),
                 );

@@ -10,4 +10,6 @@ pub(crate) use offsets::Offsets;
 pub(crate) use relax::relax;
 
 /// The size, and the alignment, of an entry of a jump table.
-const ENTRY_BYTES: u32 = 4;
+fn entry_bytes(subtarget: &crate::mir::Subtarget) -> u32 {
+    subtarget.machine.word.narrowest().bytes().into()
+}

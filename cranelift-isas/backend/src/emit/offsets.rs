@@ -3,7 +3,7 @@
 //! Each jump starts in its shortest encoding, and takes its usual one if that does not reach. Jumps
 //! only grow, so this ends.
 
-use super::ENTRY_BYTES;
+use super::entry_bytes;
 use super::pools::{Placer, Pools};
 use crate::Reason;
 use crate::mir::{Function, Inst, Label, Subtarget};
@@ -107,9 +107,9 @@ fn measure(
     }
     offsets.literals = placer.map(Placer::finish).unwrap_or_default();
     for table in &function.tables {
-        end = end.next_multiple_of(ENTRY_BYTES.into());
+        end = end.next_multiple_of(entry_bytes(subtarget).into());
         offsets.labels[table.label.index()] = end as u32;
-        end += table.entries.len() as u64 * u64::from(ENTRY_BYTES);
+        end += table.entries.len() as u64 * u64::from(entry_bytes(subtarget));
     }
     match end > MOST_BYTES {
         true => Err(Reason::TooLarge(format!("its code is over {MOST_BYTES} bytes"))),

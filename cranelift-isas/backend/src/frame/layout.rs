@@ -6,6 +6,7 @@
 //! *distance* is an offset from it.
 
 use super::lists::{self, Lists, Needs};
+use super::stacking::push_and_pop;
 use super::writer::Writer;
 use crate::mir::{Function, Pseudo, RegSet, StackPlace};
 use crate::{OptLevel, Reason};
@@ -40,6 +41,10 @@ pub(super) struct Layout<'a> {
     pub saves: Vec<Save>,
     /// The instructions that push and pop the last of the saves.
     pub lists: Option<Lists<'a>>,
+    /// Whether each save is a push of its own.
+    pub is_stacked: bool,
+    /// Whether the function saves the frame base, and sets it.
+    pub has_base: bool,
     /// Whether the stack's limit is checked, or its pages probed, before the body's part of the frame is made.
     pub is_guarded: bool,
     spill_distance: i64,
@@ -51,6 +56,7 @@ struct Demands {
     calls: bool,
     returns: bool,
     reads_link: bool,
+    addresses_stack: bool,
     /// The bytes by which a tail call's arguments exceed the function's own.
     growth: i64,
 }
@@ -62,6 +68,7 @@ impl Demands {
             calls: false,
             returns: false,
             reads_link: false,
+            addresses_stack: function.frame.reads_stack_pointer,
             growth: 0,
         };
         for inst in function.blocks.iter().flat_map(|block| &block.insts) {
@@ -79,7 +86,13 @@ impl Demands {
                         (true, this.growth.max(bytes - function.frame.popped_bytes()));
                 }
                 Some(Pseudo::Return) => this.returns = true,
-                Some(pseudo) => this.reads_link |= pseudo == Pseudo::ReturnAddress,
+                Some(Pseudo::ReturnAddress) => {
+                    (this.reads_link, this.addresses_stack) = (true, true)
+                }
+                Some(Pseudo::Load(_) | Pseudo::Store(_) | Pseudo::StackAddress(_)) => {
+                    this.addresses_stack = true
+                }
+                Some(_) => {}
             }
         }
         this
@@ -138,6 +151,10 @@ impl<'a> Layout<'a> {
         let mut order: Vec<Register> =
             (saved - registers.link).iter().map(|preg| registers.register(preg)).collect();
         order.sort_unstable();
+        let has_slots = frame.local_bytes + frame.spill_bytes > 0 || frame.pointer.is_some();
+        let has_base =
+            convention.own_stack_pointer.is_some() && (demands.addresses_stack || has_slots);
+        order.extend(has_base.then_some(convention.stack_pointer));
         // The frame pointer and the link lie side by side at the top, as unwinders expect.
         order.extend(frame.pointer);
         let mut entry_depth = 0;
@@ -165,11 +182,15 @@ impl<'a> Layout<'a> {
         let is_bare = body == 0 && !demands.calls;
         let alignment = if is_bare { word } else { align(1) };
         let lists = lists::choose(writer, function, Needs { saves: &order, body, alignment });
+        let lists = lists.filter(|_| convention.own_stack_pointer.is_none());
         let list = lists.map(|it| it.push);
         if let Some(push) = list {
             order.retain(|register| !push.registers.contains(register));
             order.extend(&push.registers);
         }
+        let is_pushed = |&register: &Register| push_and_pop(machine, register).is_some();
+        let is_stacked = convention.own_stack_pointer.is_some()
+            || list.is_none() && !order.is_empty() && order.iter().all(is_pushed);
         let top = round(entry_depth + demands.growth, word);
         let mut bottom = top;
         let mut saves = Vec::from_iter(order.into_iter().rev().map(|register| {
@@ -204,6 +225,7 @@ impl<'a> Layout<'a> {
         let is_one_step = [single.first(), single.last()].into_iter().flatten().all(in_reach)
             && (moves_directly(depth) || registers.spare.len() >= 2 && !moves_directly(near));
         let save_depth = match saves.is_empty() {
+            _ if is_stacked => bottom,
             _ if is_one_step && !is_guarded => depth,
             true => entry_depth,
             false => near,
@@ -215,6 +237,8 @@ impl<'a> Layout<'a> {
             save_depth,
             saves,
             lists,
+            is_stacked,
+            has_base,
             is_guarded,
             spill_distance: locals - depth,
         })

@@ -12,6 +12,7 @@ mod loops;
 mod prologue;
 mod scavenge;
 mod split;
+mod stacking;
 mod templates;
 mod wrap;
 mod writer;
@@ -144,6 +145,7 @@ impl<'a> Framer<'a> {
             Vec::with_capacity(count + 4 + if makes_frame { self.layout.saves.len() } else { 0 });
         (self.writer.frame, self.writer.depth, self.writer.location) =
             (frame, depth, crate::mir::NO_LOCATION);
+        self.writer.base_depth = (self.is_framed && self.layout.has_base).then_some(depth);
         if wrap == Wrap::MakesAtStart {
             self.prologue()?;
         }

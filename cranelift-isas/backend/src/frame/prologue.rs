@@ -42,7 +42,13 @@ impl Writer<'_> {
     }
 
     /// Pushes or pops `saves`, after which the stack pointer is at `depth`.
-    fn move_list(&mut self, list: &RegisterList, saves: &[Save], role: Role, depth: i64) {
+    pub(super) fn move_list(
+        &mut self,
+        list: &RegisterList,
+        saves: &[Save],
+        role: Role,
+        depth: i64,
+    ) {
         let (start, instruction) = (self.insts.len(), list.instruction);
         self.push(Inst {
             instruction,
@@ -136,8 +142,14 @@ impl Framer<'_> {
             self.set_state(count - singles);
             self.stashed = registers.set(push.registers.iter().copied());
         }
-        self.move_to(self.layout.save_depth, count - singles, known, busy)?;
-        for at in 0..singles {
+        let is_stacked = self.layout.is_stacked;
+        let depth = if is_stacked { self.layout.top } else { self.layout.save_depth };
+        self.move_to(depth, count - singles, known, busy)?;
+        for at in (0..singles).rev().filter(|_| is_stacked) {
+            self.writer.push_register(self.layout.saves[at].register)?;
+            self.set_state(count - at);
+        }
+        for at in (0..singles).filter(|_| !is_stacked) {
             let save = self.layout.saves[at];
             let busy = busy | registers.set([save.register]);
             self.write_parking(known, busy, &mut |it| it.save(save))?;
@@ -146,6 +158,9 @@ impl Framer<'_> {
         self.stashed = RegSet::EMPTY;
         self.set_state(count);
         self.is_framed = true;
+        if self.layout.has_base {
+            self.writer.set_frame_base()?;
+        }
 
         if let Some(pointer) = self.function.frame.pointer {
             let record = self.layout.slot_of(pointer).unwrap_or_default();
@@ -183,6 +198,14 @@ impl Framer<'_> {
         let registers = &self.writer.subtarget.registers;
         self.move_to(self.layout.save_depth, self.layout.saves.len(), registers.all, live)?;
         (self.is_framed, self.stashed) = (false, self.saved);
+        if self.layout.is_stacked {
+            self.writer.base_depth = None;
+            for at in 0..count {
+                self.writer.pop_register(self.layout.saves[at].register)?;
+                self.set_state(count - at - 1);
+            }
+            return Ok(());
+        }
         // What no load can name goes first, while the other saved registers can still carry it.
         let is_carried = |save: &Save| {
             registers.preg(save.register).is_none_or(|it| registers.copy_only.contains(it))

@@ -26,10 +26,10 @@ pub(super) type Code<'c, 'a> = &'c mut dyn FnMut(&mut Writer<'a>) -> Result<(), 
 impl<'a> Writer<'a> {
     /// Writes `code` with `free` registers. If it stops, nothing of it stays.
     pub(crate) fn attempt(&mut self, free: RegSet, code: Code<'_, 'a>) -> Result<(), Stop> {
-        let (length, depth, frame) = (self.insts.len(), self.depth, self.frame);
+        let (length, state) = (self.insts.len(), (self.depth, self.base_depth, self.frame));
         self.with_free(free, code).inspect_err(|_| {
             self.insts.truncate(length);
-            (self.depth, self.frame) = (depth, frame);
+            (self.depth, self.base_depth, self.frame) = state;
         })
     }
 

@@ -3,6 +3,7 @@
 //! A template takes only the constants that its instructions hold. Any other is split into parts
 //! that they do hold, or else is built in a register.
 
+use super::stacking::push_and_pop;
 use super::writer::{Binding, Stop, Writer};
 use crate::Reason;
 use crate::mir::{Flow, Label, Place, Role, stack_place};
@@ -228,14 +229,6 @@ impl<'a> Writer<'a> {
         Some(parts.try_for_each(|part| self.add(register, register, part)))
     }
 
-    /// Puts the stack pointer at `depth` bytes below the caller's.
-    pub fn move_stack_pointer(&mut self, depth: i64) -> Result<(), Stop> {
-        let pointer = self.machine.convention.stack_pointer;
-        self.add(pointer, pointer, self.depth - depth)?;
-        self.depth = depth;
-        Ok(())
-    }
-
     /// Gives `to` the address that is `distance` bytes from the caller's stack pointer.
     pub fn stack_address(&mut self, to: Register, distance: i64) -> Result<(), Stop> {
         let pointer = self.machine.convention.stack_pointer;
@@ -244,7 +237,7 @@ impl<'a> Writer<'a> {
         } else {
             self.stopover(self.bank(pointer), None, &[])?
         };
-        self.add(sum, pointer, self.depth + distance)?;
+        self.add(sum, pointer, self.offset(distance))?;
         self.transfer(sum, to)
     }
 
@@ -293,7 +286,7 @@ impl<'a> Writer<'a> {
     /// Loads a whole register from `distance` bytes above the caller's stack pointer.
     pub fn load(&mut self, register: Register, distance: i64) -> Result<(), Stop> {
         let (start, pointer) = (self.insts.len(), self.machine.convention.stack_pointer);
-        self.access(Job::Load, self.width(register), register, pointer, self.depth + distance)?;
+        self.access(Job::Load, self.width(register), register, pointer, self.offset(distance))?;
         self.note(start, Role::MoveIn, stack_place(distance), register);
         Ok(())
     }
@@ -301,7 +294,7 @@ impl<'a> Writer<'a> {
     /// Stores a whole register at `distance` bytes above the caller's stack pointer.
     pub fn store(&mut self, register: Register, distance: i64) -> Result<(), Stop> {
         let (start, pointer) = (self.insts.len(), self.machine.convention.stack_pointer);
-        let (ty, offset) = (self.width(register), self.depth + distance);
+        let (ty, offset) = (self.width(register), self.offset(distance));
         self.holding(register, |this| this.access(Job::Store, ty, register, pointer, offset))?;
         self.note(start, Role::MoveOut, stack_place(distance), register);
         Ok(())
@@ -324,17 +317,26 @@ impl<'a> Writer<'a> {
 
     /// Lowers the stack pointer and stores `victim` there, so that it is free for a while.
     pub fn park(&mut self, victim: Register) -> Result<(), Stop> {
-        self.move_stack_pointer(self.depth + self.parking_bytes(victim))?;
-        self.store(victim, -self.depth)?;
+        if push_and_pop(self.machine, victim).is_some() || self.machine.glue.stack_moves.is_some() {
+            self.push_register(victim)?;
+        } else {
+            self.move_stack_pointer(self.depth + self.parking_bytes(victim))?;
+            self.store(victim, -self.depth)?;
+        }
         self.free |= self.subtarget.registers.set([victim]);
         Ok(())
     }
 
     /// Undoes the last [`Writer::park`].
     pub fn unpark(&mut self, victim: Register) -> Result<(), Stop> {
-        self.load(victim, -self.depth)?;
+        let is_pushed = push_and_pop(self.machine, victim).is_some();
+        if is_pushed { self.pop_register(victim) } else { self.load(victim, -self.depth) }?;
         self.free = self.free - self.subtarget.registers.set([victim]);
-        self.move_stack_pointer(self.depth - self.parking_bytes(victim))
+        if is_pushed {
+            Ok(())
+        } else {
+            self.move_stack_pointer(self.depth - self.parking_bytes(victim))
+        }
     }
 
     fn parking_bytes(&self, victim: Register) -> i64 {

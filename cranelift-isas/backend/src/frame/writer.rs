@@ -66,6 +66,8 @@ pub(crate) struct Writer<'a> {
     pub frame: u16,
     /// How far the stack pointer is below the caller's.
     pub depth: i64,
+    /// The same for the frame base, while the function has set that.
+    pub base_depth: Option<i64>,
     /// The registers that hold nothing here.
     pub free: RegSet,
     /// See [`Frame::bank_types`](crate::mir::Frame::bank_types).
@@ -116,6 +118,7 @@ impl<'a> Writer<'a> {
             location,
             frame: 0,
             depth: 0,
+            base_depth: None,
             free,
             bank_types: subtarget.bank_types(),
             notes: None,

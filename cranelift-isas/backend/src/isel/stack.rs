@@ -19,6 +19,7 @@ impl Selector<'_> {
                 node = nodes[node.args[0].index()];
             }
         }
+        let offset = offset.wrapping_sub(self.machine.convention.stack_bias.into());
         (node.op == Op::StackPointer && offset < self.function.frame_bytes).then_some(offset)
     }
 

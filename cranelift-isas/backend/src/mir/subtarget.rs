@@ -191,6 +191,31 @@ impl Subtarget {
         })
     }
 
+    /// For a compound, the instructions that it stands for. The last has its flow.
+    pub fn parts(&self, inst: &Inst) -> Option<impl Iterator<Item = Inst>> {
+        self.machine.pairing.as_ref()?;
+        let compound = self.instruction(inst);
+        let fields = compound.fields_of(inst.word);
+        let parts = self.machine.parts(inst.instruction, &fields)?;
+        Some(parts.iter().enumerate().map(move |(at, part)| {
+            let (instruction, is_last) = (part.instruction, at + 1 == parts.len());
+            let shared = |Reference { fixup, place }| {
+                Some(Reference { fixup: part.fixups.iter().find(|it| it.0 == fixup)?.1, place })
+            };
+            let accesses = !self.machine.use_defs[instruction.index()].accesses.is_empty();
+            Inst {
+                word: self.machine.isa[instruction].word(&part.fields(compound, &fields)),
+                instruction,
+                form: None,
+                reference: inst.reference.and_then(shared),
+                flow: if is_last { inst.flow } else { super::Flow::Next },
+                trap: inst.trap.filter(|_| accesses),
+                glued: inst.glued || at > 0,
+                ..*inst
+            }
+        }))
+    }
+
     /// The branch to `label` that is taken exactly when this one is not.
     pub fn inverted(&self, inst: &Inst, label: Label) -> Option<Inst> {
         let form = &self.machine.forms[inst.form?.index()];

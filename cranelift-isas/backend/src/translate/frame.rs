@@ -157,9 +157,10 @@ impl Translator<'_> {
 
     pub(super) fn stack_address(&mut self, offset: u64) -> Value {
         let pointer = self.leaf(Op::StackPointer, 0);
-        let known = Known { zeros: self.stack_alignment() - 1, ..Known::NOTHING };
-        self.program.graph.assume(pointer, known);
-        self.with(Op::Iadd, pointer, offset)
+        let bias = u64::from(self.context.machine.convention.stack_bias);
+        let zeros = if bias == 0 { self.stack_alignment() - 1 } else { 0 };
+        self.program.graph.assume(pointer, Known { zeros, ..Known::NOTHING });
+        self.with(Op::Iadd, pointer, offset + bias)
     }
 
     fn slot_address(&mut self, slot: clif::StackSlot, offset: i64) -> Value {

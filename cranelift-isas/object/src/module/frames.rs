@@ -48,6 +48,11 @@ fn pushed_bytes(machine: &Machine) -> i32 {
     if let Link::Stack(bytes) = machine.convention.link { bytes.into() } else { 0 }
 }
 
+/// DWARF counts from the caller's stack pointer, and the top of its stack is this far above that.
+fn bias(machine: &Machine) -> i32 {
+    machine.convention.stack_bias.into()
+}
+
 /// How a function's frame changes from each of its states to the next.
 pub(crate) fn rows(
     machine: &Machine,
@@ -62,11 +67,18 @@ pub(crate) fn rows(
         }
         for &(register, _) in &last.saved {
             if state.saved.iter().all(|saved| saved.0 != register) {
-                add(CallFrameInstruction::Restore(number(isa, register)));
+                let own = machine.described_registers(register);
+                own.for_each(|it| add(CallFrameInstruction::Restore(number(isa, it))));
             }
         }
         for &(register, slot) in state.saved.iter().filter(|saved| !last.saved.contains(saved)) {
-            add(CallFrameInstruction::Offset(number(isa, register), slot));
+            let mut own = Vec::from_iter(machine.described_registers(register));
+            if isa.big_endian {
+                own.reverse();
+            }
+            for (register, slot) in own.into_iter().zip(slot + bias(machine)..) {
+                add(CallFrameInstruction::Offset(number(isa, register), slot));
+            }
         }
         last = state;
     }
@@ -74,8 +86,8 @@ pub(crate) fn rows(
 }
 
 fn link_number(machine: &Machine) -> gimli::Register {
-    let isa = &machine.isa;
-    match machine.convention.link {
+    let isa = machine.description();
+    match machine.described_convention().link {
         Link::Register(register) | Link::Special(register) => number(isa, register),
         Link::Stack(_) => gimli::Register(registers_in(isa, isa.files.len())),
     }
@@ -97,10 +109,10 @@ pub(crate) fn common_entry(
     let encoding =
         Encoding { address_size: format.address_bytes(), format: gimli::Format::Dwarf32, version };
     let mut common = CommonInformationEntry::new(encoding, 1, -1, link);
-    let pointer = number(&machine.isa, convention.stack_pointer);
+    let pointer = number(&machine.isa, machine.described_convention().stack_pointer);
     common.add_instruction(CallFrameInstruction::Cfa(pointer, pushed));
     if pushed != 0 {
-        common.add_instruction(CallFrameInstruction::Offset(link, -pushed));
+        common.add_instruction(CallFrameInstruction::Offset(link, bias(machine) - pushed));
     }
     Some(common)
 }

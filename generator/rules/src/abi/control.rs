@@ -11,7 +11,7 @@ use crate::Gap;
 use crate::forms::inverses::sample;
 use crate::forms::{Forms, span};
 use ccgen_model::{Action, Callable, FieldValues, InstructionId, Register};
-use ccgen_tables::{FormId, Input, Link};
+use ccgen_tables::{FormId, Input, Link, RegisterOperand};
 use std::cmp::Reverse;
 
 /// Two places that any machine's addresses hold.
@@ -23,6 +23,8 @@ pub const CALLEE: u64 = 0x6780;
 pub struct Linkage {
     pub link: Link,
     pub saved: Vec<Register>,
+    /// How far a return address on the stack lies above the stack pointer.
+    pub bias: u8,
 }
 
 impl Linkage {
@@ -49,6 +51,8 @@ pub struct Control {
     /// Without one, a return is a jump to the link register.
     pub ret: Option<FormId>,
     pub link_moves: Option<LinkMoves>,
+    /// The copies between the machine's own stack pointer and the frame base.
+    pub stack_moves: Option<LinkMoves>,
     pub linkage: Linkage,
 }
 
@@ -59,8 +63,13 @@ struct Pair {
     linkage: Linkage,
 }
 
+/// The register inputs of a jump, but for the stack pointer.
+fn addresses(forms: &Forms, id: FormId) -> impl Iterator<Item = RegisterOperand> {
+    forms.registers(id).filter(move |&it| !forms.is_stack_operand(id, it))
+}
+
 pub fn jumps_always(forms: &Forms, id: FormId) -> bool {
-    matches!(forms.behaviour(id).jump, Some((None, _))) && forms.registers(id).count() <= 1
+    matches!(forms.behaviour(id).jump, Some((None, _))) && addresses(forms, id).count() <= 1
 }
 
 fn only_jumps(forms: &Forms, id: FormId) -> bool {
@@ -145,14 +154,14 @@ fn leap<'a>(
     stack: Option<Register>,
 ) -> Option<World<'a>> {
     let through =
-        forms.registers(id).next().filter(|_| forms.target(id).is_none()).and_then(|operand| {
+        addresses(forms, id).next().filter(|_| forms.target(id).is_none()).and_then(|operand| {
             forms
                 .members(operand)
                 .find(|&r| forms.is_allocatable(r) && Some(r) != link && Some(r) != stack)
         });
     let through = through.or_else(|| Some(relay(forms, id)?.0));
     (through.is_some() || forms.target(id).is_some()).then_some(())?;
-    let address = CALLEE | forms.mode_bits;
+    let address = (CALLEE | forms.mode_bits) >> forms.code_shift;
     through.into_iter().for_each(|register| world.set(register, address.into()));
     let mut after = world.clone();
     let fields = aimed(forms, id, through, link)?;
@@ -172,17 +181,19 @@ fn round_trip(
     let (isa, instruction) = (forms.isa, forms.instruction(call));
     let back =
         CALLER + u64::from(instruction.bytes) * (1 + u64::from(instruction.timing.branch_delay));
-    let held_back = u128::from(back | forms.mode_bits);
+    let held_back = u128::from((back | forms.mode_bits) >> forms.code_shift);
     let mut before = World::new(isa, seed, CALLER);
     let mut world = leap(forms, call, &mut before, chosen, stack)?;
     let holders: Vec<_> =
         world.written().into_iter().filter(|&r| world.get(r) == held_back).collect();
+    let mut bias = 0;
     let link = match holders.iter().find(|&&r| bank_registers(forms).any(|other| other == r)) {
         Some(&register) => Link::Register(register),
         None if !holders.is_empty() => Link::Special(holders[0]),
         None => {
             let top = world.get(stack?);
-            (world.load_address(top)? == held_back).then_some(())?;
+            // In whichever form it lies there, the return shows that it is the return address.
+            bias = u8::try_from(world.lowest_store()?.checked_sub(top)?).ok()?;
             Link::Stack(u8::try_from(before.get(stack?).checked_sub(top)?).ok()?)
         }
     };
@@ -219,7 +230,7 @@ fn round_trip(
         world.set(sp, world.get(sp).wrapping_sub(64));
         saved.extend(returned(&world).is_some_and(|outcome| outcome.0).then_some(sp));
     }
-    (balanced && is_uniform(forms, ret, &fields)).then_some(Linkage { link, saved })
+    (balanced && is_uniform(forms, ret, &fields)).then_some(Linkage { link, saved, bias })
 }
 
 /// What the pair does, in a state where neither raises an exception.
@@ -334,7 +345,7 @@ pub fn find_control(forms: &Forms, stack: Option<Register>) -> Result<Control, G
     shortest_first(forms, &mut calls);
     for Pair { ret, linkage: found, .. } in pairs(forms, &calls, stack) {
         let link_moves = match found.link {
-            Link::Special(link) if let Some(moves) = link_moves(forms, link) => Some(moves),
+            Link::Special(link) if let Some(moves) = link_moves(forms, link, None) => Some(moves),
             Link::Special(_) => continue,
             _ => None,
         };
@@ -353,6 +364,7 @@ pub fn find_control(forms: &Forms, stack: Option<Register>) -> Result<Control, G
             call_register,
             ret: Some(ret),
             link_moves,
+            stack_moves: None,
             linkage: found,
         });
     }
@@ -362,7 +374,7 @@ pub fn find_control(forms: &Forms, stack: Option<Register>) -> Result<Control, G
     let usable = usable.filter(|&r| forms.is_allocatable(r) && Some(r) != stack);
     let link = usable.max_by_key(|&r| Some(r) == abi.return_address);
     let link = link.ok_or_else(|| Gap::cannot(forms.isa, "return"))?;
-    let linkage = Linkage { link: Link::Register(link), saved: Vec::new() };
+    let linkage = Linkage { link: Link::Register(link), saved: Vec::new(), bias: 0 };
     Ok(Control {
         jumps,
         jump_register,
@@ -370,6 +382,7 @@ pub fn find_control(forms: &Forms, stack: Option<Register>) -> Result<Control, G
         call_register: None,
         ret: None,
         link_moves: None,
+        stack_moves: None,
         linkage,
     })
 }

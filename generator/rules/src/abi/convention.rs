@@ -1,6 +1,8 @@
 //! Checks the described calling convention against the instructions, and infers what it omits.
 
 use super::control::{Control, Linkage, find_control, pushed_on};
+use super::pushes::{Pushes, find_pushes};
+use super::special::{LinkMoves, link_moves};
 use crate::Gap;
 use crate::forms::Forms;
 use ccgen_model::{Abi, Register};
@@ -15,6 +17,7 @@ const FEWEST_REGISTERS: usize = 4;
 pub struct Calling {
     pub convention: CallingConvention,
     pub control: Control,
+    pub pushes: Pushes,
     /// Where the ABI section contradicts the instructions.
     pub warnings: Vec<Gap>,
 }
@@ -150,8 +153,7 @@ fn describe_link(forms: &Forms, link: Link) -> String {
 
 /// The convention in the user's terms.
 pub fn describe_convention(forms: &Forms, convention: &CallingConvention) -> Vec<String> {
-    let (stack, alignment) =
-        (names(forms, &[convention.stack_pointer]), convention.stack_alignment);
+    let (stack, alignment) = (names(forms, &[convention.pushed_on()]), convention.stack_alignment);
     let mut lines = vec![
         format!("stack pointer: {stack}, aligned to {alignment} bytes"),
         format!("return address: {}", describe_link(forms, convention.link)),
@@ -159,32 +161,57 @@ pub fn describe_convention(forms: &Forms, convention: &CallingConvention) -> Vec
         format!("results: {}", names(forms, &convention.results.concat())),
         format!("callee saved: {}", names(forms, &convention.callee_saved)),
     ];
+    if convention.own_stack_pointer.is_some() {
+        lines.push(format!("frame base: {}", names(forms, &[convention.stack_pointer])));
+    }
     if convention.linkage_bytes > 0 {
         lines.push(format!("linkage area: {} bytes", convention.linkage_bytes));
     }
     lines
 }
 
+/// The register that stands in for a stack pointer which is in no bank, and the copies between the two.
+fn frame_base(forms: &Forms, abi: &Abi, own: Register) -> Option<(Register, LinkMoves)> {
+    let is_kept = |it: &Register| {
+        let is_taken =
+            abi.caller_saved.contains(it) || abi.results.contains(it) || abi.arguments.contains(it);
+        !is_taken
+            && (abi.callee_saved.is_empty()
+                || abi.callee_saved.contains(it)
+                || abi.frame_pointer == Some(*it))
+    };
+    let usable = allocatable(forms, forms.datapath.address_bank).into_iter().filter(is_kept);
+    let usable =
+        usable.filter(|&it| can_address(forms, it) && forms.datapath.bank_of(own.file).is_none());
+    let found = usable.filter_map(|base| Some((base, link_moves(forms, own, Some(base))?)));
+    found.max_by_key(|it| Some(it.0) == abi.frame_pointer)
+}
+
 /// The calling convention, and the forms that jump, call and return.
 pub fn settle_convention(forms: &Forms) -> Result<Calling, Gap> {
     let abi = forms.isa.abi.clone().unwrap_or_default();
-    if let Some(stack) = abi.stack_pointer.filter(|&stack| !can_address(forms, stack)) {
+    let own = abi.stack_pointer.filter(|&stack| !can_address(forms, stack));
+    let unusable = |stack: Register| {
         let name = names(forms, &[stack]);
-        let gap = Gap::new(
-            forms.isa,
-            format!("no load can use the stack pointer `{name}` as it uses any other address"),
-        );
-        return Err(Gap { origin: abi.origin, ..gap }
-            .help("make it a register of the file that holds addresses, which a load can name"));
-    }
+        let message =
+            format!("no load can use the stack pointer `{name}` as it uses any other address");
+        Gap { origin: abi.origin.clone(), ..Gap::new(forms.isa, message) }.help(
+            "make it a register of the file that holds addresses, which a load can name; or add a push, a pop, and copies to and from a callee-saved register that loads can use",
+        )
+    };
+    let base =
+        own.map(|own| frame_base(forms, &abi, own).ok_or_else(|| unusable(own))).transpose()?;
     let known =
         abi.stack_pointer.or_else(|| pushed_on(forms)).or_else(|| set_apart_for_stack(forms, &abi));
-    let control = find_control(forms, known)?;
+    let control = Control { stack_moves: base.map(|it| it.1), ..find_control(forms, known)? };
     let linkage = &control.linkage;
-    let stack_pointer = known.or_else(|| spare_register(forms, linkage.link)).ok_or_else(|| {
-        Gap::cannot(forms.isa, "load")
-            .help("a load of a whole register, from an address in a register, would do")
-    })?;
+    let stack_pointer =
+        base.map(|it| it.0).or(known).or_else(|| spare_register(forms, linkage.link)).ok_or_else(
+            || {
+                Gap::cannot(forms.isa, "load")
+                    .help("a load of a whole register, from an address in a register, would do")
+            },
+        )?;
     if allocatable(forms, BankId::GENERAL).into_iter().filter(|&r| r != stack_pointer).count()
         < FEWEST_REGISTERS
     {
@@ -197,6 +224,7 @@ pub fn settle_convention(forms: &Forms) -> Result<Calling, Gap> {
     let usual = if word_bytes == 2 { word_bytes } else { DEFAULT_STACK_ALIGNMENT };
     let mut convention = CallingConvention {
         stack_pointer,
+        own_stack_pointer: own,
         stack_alignment: abi.stack_alignment.unwrap_or(usual).max(word_bytes),
         link: linkage.link,
         wide: abi.wide,
@@ -208,5 +236,19 @@ pub fn settle_convention(forms: &Forms) -> Result<Calling, Gap> {
         ..CallingConvention::default()
     };
     assign(forms, &abi, linkage, &mut convention);
-    Ok(Calling { warnings: contradictions(forms, &abi, &convention), convention, control })
+    let mut pushes = find_pushes(forms, convention.pushed_on(), &convention);
+    // A call that pushes says where the top of the stack is, whatever other instructions do.
+    if matches!(linkage.link, Link::Stack(_)) && pushes.bias != Some(linkage.bias) {
+        pushes = Pushes { bias: Some(linkage.bias), ..Pushes::default() };
+    }
+    convention.stack_bias = pushes.bias.filter(|_| own.is_some() || linkage.bias > 0).unwrap_or(0);
+    if pushes.bias != Some(convention.stack_bias) {
+        pushes = Pushes::default();
+    }
+    if let Some(own) =
+        own.filter(|_| pushes.pushes.iter().all(|it| it.registers != [stack_pointer]))
+    {
+        return Err(unusable(own));
+    }
+    Ok(Calling { warnings: contradictions(forms, &abi, &convention), convention, control, pushes })
 }

@@ -7,6 +7,7 @@ mod convention;
 mod copies;
 mod idle;
 mod literals;
+mod pushes;
 mod reach;
 mod special;
 mod stack;

@@ -6,7 +6,7 @@ use crate::forms::Forms;
 use ccgen_model::{Expr, Register};
 use ccgen_tables::FormId;
 
-/// The forms that copy a return address between a register outside the banks and a general one.
+/// The forms that copy a return address, or the stack pointer, between a register outside the banks and a general one.
 #[derive(Clone, Copy)]
 pub struct LinkMoves {
     pub read: FormId,
@@ -49,14 +49,21 @@ pub fn relay(forms: &Forms, id: FormId) -> Option<(Register, FormId)> {
     })
 }
 
-pub fn link_moves(forms: &Forms, link: Register) -> Option<LinkMoves> {
-    let read = forms.ids().find(|&id| {
+/// The copies of `link` to and from a general register, which is `other` if that is given.
+pub fn link_moves(forms: &Forms, link: Register, other: Option<Register>) -> Option<LinkMoves> {
+    let names_other = |&id: &FormId| {
+        other.is_none_or(|other| forms.operands(id).all(|it| forms.encoding(it, other).is_some()))
+    };
+    let read = forms.ids().filter(names_other).find(|&id| {
         let behaviour = forms.behaviour(id);
         let source = behaviour.result.and_then(|result| behaviour.terms.as_register(result));
         source == Some(link) && is_plain(forms, id, 1)
     })?;
     Some(LinkMoves {
         read,
-        write: forms.ids().find(|&id| special_written(forms, id) == Some(link))?,
+        write: forms
+            .ids()
+            .filter(names_other)
+            .find(|&id| special_written(forms, id) == Some(link))?,
     })
 }

@@ -69,13 +69,9 @@ impl<'a> World<'a> {
         self.state.writes.iter().map(|write| write.0).collect()
     }
 
-    /// The address that lies at `address`.
-    pub fn load_address(&mut self, address: u128) -> Option<u128> {
-        let isa = self.start.isa;
-        let address = self.terms.constant(address, isa.address_width);
-        let value =
-            self.state.load(isa, &mut self.terms, address, isa.address_width, &mut self.start);
-        self.terms.value(value)
+    /// The lowest address that has been stored at.
+    pub fn lowest_store(&self) -> Option<u128> {
+        self.state.stores.iter().filter_map(|it| self.terms.value(it.address)).min()
     }
 
     /// Runs an instruction, and says whether it was defined and raised no exception.

@@ -52,6 +52,7 @@ pub struct Wanted {
 }
 
 impl Wanted {
+    pub const ALL: Self = Self { floats: true, doubles: true, vectors: true };
     const INTEGERS: Self = Self { floats: false, doubles: false, vectors: false };
 }
 
@@ -215,6 +216,17 @@ fn narrow_extension(splits: &[Split], general: FileId) -> Extension {
         }
     }
     if zero_over_sign > 0 { Extension::Zero } else { Extension::Sign }
+}
+
+/// The file of 8-bit registers in which a machine computes, if it does so there more than in any other.
+pub fn byte_file(isa: &Isa) -> Option<FileId> {
+    let files = (0..isa.files.len()).map(FileId::new).filter(|_| isa.address_width == 16);
+    let narrow =
+        files.clone().filter(|&it| isa[it].width == 8 && isa[it].names.len() >= 2 * FEWEST_IN_BANK);
+    let bytes = narrow.max_by_key(|&it| isa[it].names.len())?;
+    let usage = survey(isa, &super::split(isa, Some(bytes)));
+    let mut wider = files.filter(|&it| isa[it].width > 8 && isa[it].names.len() >= FEWEST_IN_BANK);
+    wider.all(|it| usage[it.index()].arithmetic < usage[bytes.index()].arithmetic).then_some(bytes)
 }
 
 /// The banks.

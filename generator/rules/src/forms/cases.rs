@@ -203,13 +203,22 @@ impl Case {
     }
 
     /// A condition on the fields that steers what the instruction does with its data.
-    fn open_condition(&self, terms: &Terms) -> Option<ExprId> {
+    fn open_condition(&self, isa: &Isa, terms: &Terms) -> Option<ExprId> {
+        // The manuals of small machines compute flags from single bits of a constant operand.
+        let constants =
+            if isa.address_width <= 16 { constants_in(terms, &self.roots()) } else { Vec::new() };
+        let wide = constants.into_iter().filter(|&id| terms.width(id) > 1);
+        let data = wide.fold(0, |set, id| set | terms.reads(id).fields);
         let guards = self.effects.iter().filter_map(|effect| effect.guard);
         let cone = terms.graph.reachable(self.roots());
         let steering = cone.into_iter().filter(|&id| !terms.is_static(id)).flat_map(|id| {
             let count = match terms[id].expr {
                 Expr::Select(..) => 1,
-                Expr::Binary(_, a, _) if terms[a].width == 1 => 2,
+                Expr::Binary(_, a, _)
+                    if terms[a].width == 1 && terms.reads(id).fields & data == 0 =>
+                {
+                    2
+                }
                 _ => 0,
             };
             terms[id].expr.operands().take(count)
@@ -241,8 +250,14 @@ impl Case {
 
     /// A field that chooses among condition registers, or among the bits of one. Only one
     /// comparison is in flight at a time, so the first register is enough.
-    fn condition_field(&self, isa: &Isa, terms: &Terms) -> Option<(FieldId, Vec<u16>)> {
-        let is_narrow = |file: FileId| isa[file].width <= MOST_CONDITION_BITS;
+    fn condition_field(
+        &self,
+        isa: &Isa,
+        terms: &Terms,
+        values: Option<FileId>,
+    ) -> Option<(FieldId, Vec<u16>)> {
+        let is_narrow =
+            |file: FileId| isa[file].width <= MOST_CONDITION_BITS && Some(file) != values;
         let cone = terms.graph.reachable(self.roots());
         let written = self.effects.iter().filter_map(|effect| match effect.action {
             Action::Register { file, index, .. } => Some((file, index)),
@@ -372,8 +387,9 @@ fn whole_instruction(isa: &Isa, instruction: &Instruction, terms: &mut Terms) ->
     possible.then_some(case)
 }
 
-/// The cases of an instruction, the most general first.
-pub fn split(isa: &Isa, id: InstructionId) -> Split {
+/// The cases of an instruction, the most general first. The file `values` holds no conditions,
+/// however narrow it is.
+pub fn split(isa: &Isa, id: InstructionId, values: Option<FileId>) -> Split {
     let mut terms = Terms::normalising();
     let mut pending = Vec::from_iter(whole_instruction(isa, &isa[id], &mut terms));
     let mut cases = Vec::new();
@@ -382,7 +398,7 @@ pub fn split(isa: &Isa, id: InstructionId) -> Split {
     let (destinations, loads) = whole.unwrap_or_default();
     for _ in 0..4 * MOST_CASES {
         let Some(mut case) = pending.pop().filter(|_| cases.len() < MOST_CASES) else { break };
-        if let Some(condition) = case.open_condition(&terms) {
+        if let Some(condition) = case.open_condition(isa, &terms) {
             let mut halves = Vec::new();
             for holds in [true, false] {
                 let mut half = case.clone();
@@ -393,7 +409,7 @@ pub fn split(isa: &Isa, id: InstructionId) -> Split {
             halves.sort_by_key(|half| std::cmp::Reverse(half.settled.len()));
             pending.extend(halves);
         } else if let Some((field, values)) =
-            case.condition_field(isa, &terms).or_else(|| case.shared_mode_field(&terms))
+            case.condition_field(isa, &terms, values).or_else(|| case.shared_mode_field(&terms))
         {
             for &value in values.iter().rev() {
                 let mut part = case.clone();

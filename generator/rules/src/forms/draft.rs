@@ -489,7 +489,9 @@ pub fn drafts(
         (None, _) if merged.writes.is_empty() => return Ok(vec![draft(Yield::Effect, None)?]),
         (None, _) => {
             let for_results = results.into_iter().map(|n| draft(Yield::Register, Some(n)));
+            // Flags that ignore an operand cannot keep it apart from a result, which is no loss.
             let for_flags = flags.first().map(|_| draft(Yield::Flags, None));
+            let for_flags = for_flags.filter(|it| it.is_ok() || for_results.len() == 0);
             for_results.chain(for_flags).collect::<Result<_, _>>()?
         }
     };

@@ -14,14 +14,16 @@ mod parts;
 mod pinning;
 mod target;
 
-pub use banks::{Datapath, Wanted};
-pub use cases::Split;
+pub use banks::{Datapath, Wanted, byte_file, choices};
+pub use cases::{Case, Split};
 pub use cost::INSTRUCTION;
 pub use draft::{Behaviour, Unfit};
-pub use target::{is_code_address, span};
+pub use target::{conditions_on, is_code_address, span};
 
 use crate::Gap;
-use ccgen_model::{Expr, FieldValues, Instruction, InstructionId, Isa, Node, Register, unpack};
+use ccgen_model::{
+    Expr, FieldValues, FileId, Instruction, InstructionId, Isa, Node, Register, unpack,
+};
 use ccgen_tables::{
     BankId, CallingConvention, Class, ClassId, Form, FormId, Input, Link, Output, RegisterOperand,
     Target, Yield,
@@ -42,8 +44,10 @@ pub struct Forms<'a> {
     costs: OnceLock<Vec<i32>>,
     /// For each instruction, why a case of it gave no form.
     pub unfit: Vec<Option<Unfit>>,
-    /// The register outside the banks that holds the return address, which no rule may change.
-    pub special_link: Option<Register>,
+    /// The registers outside the banks that no rule may change: the link and the stack pointer.
+    pub protected: Vec<Register>,
+    /// See [`Isa::code_shift`].
+    pub code_shift: u8,
     /// The general registers that hold values, although only a copy can name them.
     pub copy_only: Vec<Register>,
     /// See [`Isa::mode_bits`].
@@ -59,11 +63,11 @@ impl std::ops::Index<FormId> for Forms<'_> {
     }
 }
 
-/// The cases of each instruction.
-pub fn split(isa: &Isa) -> Vec<Split> {
+/// The cases of each instruction. The file `values` holds no conditions, however narrow it is.
+pub fn split(isa: &Isa, values: Option<FileId>) -> Vec<Split> {
     (0..isa.instructions.len())
         .into_par_iter()
-        .map(|n| cases::split(isa, InstructionId::new(n)))
+        .map(|n| cases::split(isa, InstructionId::new(n), values))
         .collect()
 }
 
@@ -98,7 +102,7 @@ pub fn specialise<'a>(isa: &'a Isa, splits: &[Split], wanted: Wanted) -> Result<
         (form, behaviour)
     };
     let (forms, behaviours) = all.into_iter().flatten().flatten().flatten().map(number).unzip();
-    let reserved = isa.abi.iter().flat_map(|abi| abi.reserved.iter().copied());
+    let reserved = isa.abi.iter().flat_map(|abi| abi.reserved.iter().copied().chain(abi.zero));
     let datapath = reserved.fold(datapath, Datapath::reserving);
     let forms = Forms {
         isa,
@@ -108,7 +112,8 @@ pub fn specialise<'a>(isa: &'a Isa, splits: &[Split], wanted: Wanted) -> Result<
         behaviours,
         costs: OnceLock::new(),
         unfit,
-        special_link: None,
+        protected: Vec::new(),
+        code_shift: isa.code_shift(),
         copy_only: Vec::new(),
         mode_bits: isa.mode_bits(),
         inverses,
@@ -131,7 +136,7 @@ impl Forms<'_> {
         });
         Self {
             datapath: self.datapath.reserving(convention.stack_pointer),
-            special_link,
+            protected: special_link.into_iter().chain(convention.own_stack_pointer).collect(),
             costs: OnceLock::new(),
             ..self
         }
@@ -204,6 +209,19 @@ impl Forms<'_> {
             _ => false,
         };
         self[id].yields == Yield::Flags && terms.graph.nodes.iter().any(computes)
+    }
+
+    /// Whether a form changes one of the [`Forms::protected`] registers.
+    pub fn changes_protected(&self, id: FormId) -> bool {
+        self.behaviour(id).clobbers.iter().any(|it| self.protected.contains(it))
+    }
+
+    /// Whether a register input of a call or a return is the stack pointer, which that moves.
+    pub fn is_stack_operand(&self, id: FormId, operand: RegisterOperand) -> bool {
+        let form = &self[id];
+        (form.loads || form.stores)
+            && operand.field.is_none()
+            && form.outputs.iter().any(|it| it.register == operand && it.tied.is_some())
     }
 
     pub fn reads_flags(&self, id: FormId) -> bool {

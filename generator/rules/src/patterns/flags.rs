@@ -13,7 +13,7 @@ use crate::rank::by_price;
 use crate::rule::Rule;
 use ccgen_ir::{Builder, Cond, Op, Ty, Value};
 use ccgen_model::{Expr, ExprId, Graph, Register, Terms};
-use ccgen_tables::{FormId, Source};
+use ccgen_tables::{FormId, Source, Step};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -93,6 +93,20 @@ fn readers(forms: &Forms, tests: &mut Vec<Graph>) -> Vec<Reader> {
     readers
 }
 
+/// What a test gives after the form `id`, if that writes all the flags that it reads. `terms` are the form's.
+fn outcome(forms: &Forms, id: FormId, terms: &mut Terms, test: &Graph) -> Option<ExprId> {
+    let (mut written, root) = (true, ExprId::new(test.nodes.len() - 1));
+    let condition = terms.import(test, &[root], |terms, node| {
+        let Expr::Register(file, index) = node.expr else { return None };
+        let register = Register { file, index: terms.value(index)? as u16 };
+        let flags = &forms.behaviour(id).flags;
+        let value = flags.iter().find(|flag| flag.0 == register).map(|flag| flag.1);
+        written &= value.is_some();
+        value
+    })[0];
+    written.then_some(condition)
+}
+
 /// For each test, the comparisons that it makes after the form `id`.
 fn comparisons(forms: &Forms, id: FormId, tests: &[Graph]) -> Vec<(usize, Rule)> {
     let behaviour = forms.behaviour(id);
@@ -101,17 +115,9 @@ fn comparisons(forms: &Forms, id: FormId, tests: &[Graph]) -> Vec<(usize, Rule)>
     lifter.widest = forms.datapath.widest();
     let mut found = Vec::new();
     for (number, test) in tests.iter().enumerate() {
-        let mut written = true;
-        let root = ExprId::new(test.nodes.len() - 1);
-        let condition = lifter.terms.import(test, &[root], |terms, node| {
-            let Expr::Register(file, index) = node.expr else { return None };
-            let register = Register { file, index: terms.value(index)? as u16 };
-            let value = behaviour.flags.iter().find(|flag| flag.0 == register).map(|flag| flag.1);
-            written &= value.is_some();
-            value
-        })[0];
+        let condition = outcome(forms, id, &mut lifter.terms, test);
         lifter.restart(&behaviour.constraints);
-        let rule = (written.then(|| lifter.recognise(condition)).flatten())
+        let rule = (condition.and_then(|it| lifter.recognise(it)))
             .and_then(|comparison| lifter.comparison(comparison))
             .and_then(|root| rule_for(forms, id, &mut lifter, root));
         let rules = rule.into_iter().flat_map(|rule| specialised(forms, rule));
@@ -167,7 +173,31 @@ pub fn compose_flags(forms: &Forms) -> Composed {
             .collect()
     };
     let composed = readers.par_iter().flat_map_iter(of_reader);
-    Composed { rules: composed.filter(|rule| is_useful(forms, &rule.pattern)).collect(), writers }
+    let mut rules: Vec<Rule> = composed.collect();
+    rules.extend(readers.iter().filter_map(|it| after_clear(forms, it, &tests[it.test])));
+    rules.retain(|rule| is_useful(forms, &rule.pattern));
+    Composed { rules, writers }
+}
+
+/// A shift right by one, as a rotation through a flag that the instruction before it clears.
+fn after_clear(forms: &Forms, reader: &Reader, test: &Graph) -> Option<Rule> {
+    let pattern = &reader.rule.pattern;
+    (pattern.top().op == Op::Bor && pattern.nodes.iter().any(|it| it.op == Op::Ushr))
+        .then_some(())?;
+    let clears = |&id: &FormId| {
+        let (form, behaviour) = (&forms[id], forms.behaviour(id));
+        let is_bare = form.inputs.is_empty() && form.outputs.is_empty() && behaviour.is_total();
+        let mut terms = if is_bare { behaviour.terms.clone() } else { return false };
+        outcome(forms, id, &mut terms, test).is_some_and(|it| terms.value(it) == Some(0))
+    };
+    let mut rule = reader.rule.clone();
+    rule.code.insert(0, Step { form: forms.ids().find(clears)?, inputs: Vec::new() });
+    let mut builder = Builder::new();
+    let root = pattern.build(&mut builder, |builder, _, node| {
+        (node.op == Op::Param && node.imm == reader.hole).then(|| builder.constant(node.ty, 0))
+    });
+    rule.pattern = Pattern::of(builder.nodes(), root);
+    rule.tidied().filter(|it| it.pattern.size() == 1)
 }
 
 /// What a comparison tests, at which type, and whether against a constant.

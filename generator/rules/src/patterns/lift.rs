@@ -153,6 +153,15 @@ impl Lifter {
             Expr::Param(number) => self.builder.node(Op::Param, ty, &[], number.into()),
             Expr::SignExtend(a) => self.value(a, ty, Fill::Sign)?,
             Expr::Slice(a, low) => self.slice(a, low, width, ty)?,
+            // A sign above the other bits, as manuals write an arithmetic shift by one.
+            Expr::Concat(high, low)
+                if let (Expr::Slice(x, top), Expr::Slice(y, 1)) =
+                    (self.terms[high].expr, self.terms[low].expr)
+                    && (x, top + 1, self.terms.width(x)) == (y, width, width) =>
+            {
+                let x = self.value(x, ty, Fill::Sign)?;
+                self.builder.with_constant(Op::Sshr, x, 1)
+            }
             Expr::Concat(high, low) => {
                 let at = self.terms[low].width;
                 let high = self.raised(high, at, ty)?;

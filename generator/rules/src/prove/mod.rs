@@ -172,9 +172,7 @@ impl<'a> Claim<'a> {
         effects: &mut Effects,
     ) -> Option<()> {
         let (form, behaviour) = (&self.forms[step.form], self.forms.behaviour(step.form));
-        if behaviour.hides_loads
-            || self.forms.special_link.is_some_and(|link| behaviour.clobbers.contains(&link))
-        {
+        if behaviour.hides_loads || self.forms.changes_protected(step.form) {
             return None;
         }
         let (mut registers, mut values, mut open) = (Vec::new(), form.fields.clone(), Vec::new());

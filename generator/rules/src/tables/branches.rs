@@ -15,7 +15,7 @@ pub fn inverse_branches(forms: &Forms) -> FxHashMap<FormId, FormId> {
         let mut inputs = form.inputs.clone();
         let Some(Input::Target(target)) = inputs.last_mut() else { continue };
         (target.fixup.instruction, target.fixup.operand) = Default::default();
-        let keeps_link = forms.special_link.is_none_or(|link| !behaviour.clobbers.contains(&link));
+        let keeps_link = !forms.changes_protected(id);
         if form.outputs.is_empty() && !form.stores && behaviour.is_total() && keeps_link {
             families.entry((inputs, &form.distinct, form.loads)).or_default().push((id, guard));
         }

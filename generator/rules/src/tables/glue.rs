@@ -74,6 +74,9 @@ impl Writer<'_> {
 
     fn call(&mut self, id: FormId) -> Sequence {
         self.step(id, |this, form| {
+            form.inputs.retain(
+                |it| !matches!(*it, Input::Register(it) if this.forms.is_stack_operand(id, it)),
+            );
             let links = |register| this.link.and_then(|link| this.forms.encoding(register, link));
             form.outputs.retain(|output| links(output.register).is_some());
             for output in &mut form.outputs {
@@ -139,6 +142,9 @@ pub fn write(
         jumps: control.jumps.iter().map(|&id| writer.plain(id)).collect(),
         read_link: control.link_moves.map(|moves| writer.plain(moves.read)),
         write_link: control.link_moves.map(|moves| writer.special_write(moves.write)),
+        stack_moves: control
+            .stack_moves
+            .map(|it| [writer.plain(it.read), writer.special_write(it.write)]),
         calls: control.calls.iter().map(|&id| writer.call(id)).collect(),
         call_register: control.call_register.map(|call| writer.indirect(call, Writer::call)),
         ret: control.ret.map_or_else(|| jump_register.clone(), |id| writer.ret(id)),
@@ -163,6 +169,7 @@ pub fn steps(glue: &mut Glue) -> impl Iterator<Item = &mut Step> {
         ret,
         read_link,
         write_link,
+        stack_moves,
         address,
         relative_address,
         label_address,
@@ -174,6 +181,7 @@ pub fn steps(glue: &mut Glue) -> impl Iterator<Item = &mut Step> {
     (copies.iter_mut().map(|copy| &mut copy.code))
         .chain(jumps)
         .chain(calls)
+        .chain(stack_moves.iter_mut().flatten())
         .chain([jump_register, ret, address])
         .chain(optional.into_iter().flatten())
         .flatten()

@@ -103,6 +103,9 @@ impl Elaborator<'_> {
         for registers in self.annotations(heading, "reserved") {
             abi.reserved.extend(self.fixed_registers(registers)?);
         }
+        for register in self.annotations(heading, "zero register") {
+            abi.zero = self.fixed_registers(register)?.first().copied();
+        }
         for registers in self.annotations(heading, "spare") {
             abi.spare.get_or_insert_default().extend(self.fixed_registers(registers)?);
         }

@@ -90,7 +90,7 @@ pub fn list<'m>(machine: &'m Machine, list: &RegisterList, entry: Entry) -> Clai
         Word::new(&mut claim, isa, &isa[list.instruction], |it| Some(list.fields[it.index()]));
     let terms = &mut claim.terms;
     let (actual, guard) = (word.run(terms), terms.truth(true));
-    let Register { file, index } = machine.convention.stack_pointer;
+    let Register { file, index } = machine.convention.pushed_on();
     let index = terms.constant(index.into(), INDEX);
     let before = register(terms, isa, file, index);
     let bytes = u128::from(list.bytes);
@@ -99,6 +99,7 @@ pub fn list<'m>(machine: &'m Machine, list: &RegisterList, entry: Entry) -> Clai
     let mut meant = Effects::default();
     meant.writes.push(Write { guard, file, index, low: 0, value: after });
     let mut address = terms.resize(if pushes { before } else { after }, isa.address_width, false);
+    address = terms.with(BinaryOp::Add, address, machine.convention.stack_bias.into());
     for &saved in list.registers.iter().rev() {
         let is_link = matches!(machine.convention.link, Link::Register(it) | Link::Special(it) if it == saved);
         let Register { file, index } = saved;

@@ -3,6 +3,7 @@
 //! An entry speaks of every word of an instruction, so fields are unknowns here, and registers and
 //! memory are functions of an index or an address.
 
+mod compounds;
 mod effects;
 mod flag_setters;
 mod frames;
@@ -32,6 +33,7 @@ pub enum Entry<'m> {
     Push(&'m RegisterList),
     Pop(&'m RegisterList),
     Return(&'m RegisterList),
+    Compound(InstructionId, &'m ccgen_tables::Variant),
 }
 
 pub fn entries(machine: &Machine) -> Vec<Entry<'_>> {
@@ -49,9 +51,12 @@ pub fn entries(machine: &Machine) -> Vec<Entry<'_>> {
     all.extend(
         machine.frame.templates.iter().chain(&machine.frame.stack_templates).map(Entry::Template),
     );
-    all.extend(machine.frame.pushes.iter().map(Entry::Push));
-    all.extend(machine.frame.pops.iter().map(Entry::Pop));
+    all.extend(machine.frame.pushes.iter().chain(&machine.frame.single_pushes).map(Entry::Push));
+    all.extend(machine.frame.pops.iter().chain(&machine.frame.single_pops).map(Entry::Pop));
     all.extend(machine.frame.returns.iter().map(Entry::Return));
+    for id in use_defs().map(|it| it.0) {
+        all.extend(machine.variants(id).into_iter().flatten().map(|it| Entry::Compound(id, it)));
+    }
     all
 }
 
@@ -102,6 +107,12 @@ pub fn check(machine: &Machine, entry: Entry, solver: &Solver) -> Result<Finding
             let forms = crate::sequence::names(machine, &it.code);
             let name = format!("{:?} of {:?} by {forms}", it.job, it.ty);
             (Kind::Template, name, frames::template(machine, it))
+        }
+        Entry::Compound(id, variant) => {
+            let parts =
+                Vec::from_iter(variant.parts.iter().map(|it| named(it.instruction).as_str()));
+            let name = format!("{} as {}", named(id), parts.join(", "));
+            (Kind::Template, name, compounds::claim(machine, id, variant))
         }
         Entry::Push(it) | Entry::Pop(it) | Entry::Return(it) => {
             let registers = it.registers.iter().map(|&it| machine.isa.register_name(it));

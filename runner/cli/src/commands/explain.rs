@@ -32,7 +32,7 @@ pub fn run(Args { target, name }: Args) -> Result<ExitCode> {
     output::diagnostics(&description.warnings);
     let loaded = description.derive()?;
     let (derived, hand_written) = (&loaded.derived, description.rules.as_ref());
-    let names = || derived.machine.isa.instructions.iter().map(|it| it.name.as_str());
+    let names = || derived.machine.description().instructions.iter().map(|it| it.name.as_str());
     let exact = names().position(|known| known == name);
     let mut sections = Vec::new();
     if let Some(index) = exact.or_else(|| names().position(|it| it.eq_ignore_ascii_case(&name))) {
@@ -61,7 +61,12 @@ pub fn run(Args { target, name }: Args) -> Result<ExitCode> {
 fn instruction(derived: &Derived, id: InstructionId, hand_written: Option<&Companion>) -> String {
     let machine = &derived.machine;
     let ccgen_model::Instruction { name, origin, bytes, .. } = &machine.isa[id];
-    let is_own = |form: FormId| machine.forms[form.index()].instruction == id;
+    let is_own = |form: FormId| {
+        let instruction = machine.forms[form.index()].instruction;
+        let mut parts =
+            machine.variants(instruction).into_iter().flatten().flat_map(|it| &it.parts);
+        instruction == id || parts.any(|it| it.instruction == id)
+    };
     let rules = derived.rules.iter().filter(|rule| rule.code.iter().any(|step| is_own(step.form)));
     let rules = listed(machine, rules);
     let mut text =
@@ -114,8 +119,9 @@ fn listed<'a>(machine: &Machine, rules: impl Iterator<Item = &'a Rule>) -> Strin
     let with_cost = |rule: &Rule| {
         let instructions =
             rule.code.iter().map(|step| machine.forms[step.form.index()].instruction);
-        let bytes: u32 = instructions.map(|id| u32::from(machine.isa[id].bytes)).sum();
-        let (count, text) = (rule.code.len(), ccgen_emit::isle::rule_text(machine, rule));
+        let bytes: u32 = instructions.clone().map(|id| u32::from(machine.isa[id].bytes)).sum();
+        let count = instructions.map(|id| machine.variants(id).map_or(1, |it| it[0].parts.len()));
+        let (count, text) = (count.sum::<usize>(), ccgen_emit::isle::rule_text(machine, rule));
         format!("\n;; cost: {count} instruction(s), {bytes} bytes\n{text}")
     };
     rules.map(with_cost).collect()

@@ -101,8 +101,10 @@ fn debug(
     output::note(format!("waiting for gdb: target remote {}", listener.local_addr()?));
     let (connection, _) = listener.accept().context("cannot accept gdb's connection")?;
     drop(listener);
-    let (isa, stack_pointer) =
-        (target.backend.description(), target.backend.tables().convention.stack_pointer);
+    let (isa, stack_pointer) = (
+        target.backend.description(),
+        target.backend.tables().described_convention().stack_pointer,
+    );
     let program = gdb::Program { isa, stack_pointer, process, elf, limit };
     gdb::serve(connection, program).context("the connection to gdb has failed")
 }

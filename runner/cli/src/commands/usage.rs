@@ -25,7 +25,7 @@ pub(super) fn applies(line: &str, term: &str) -> bool {
     code.split('(').skip(1).any(|rest| rest.split([' ', '\t', ')']).next() == Some(term))
 }
 
-/// The usage of each instruction.
+/// The usage of each instruction of the description.
 pub(super) fn survey<'a>(derived: &'a Derived, rule_file: Option<&Companion>) -> Vec<Usage<'a>> {
     let machine = &derived.machine;
     let mut usages = vec![Usage::Derived; machine.isa.instructions.len()];
@@ -55,6 +55,19 @@ pub(super) fn survey<'a>(derived: &'a Derived, rule_file: Option<&Companion>) ->
 
     // One replacement may open the way to another.
     while add_replacements(machine, &mut usages) {}
+    // An 8-bit machine's own instructions are as useful as the compounds that they are parts of.
+    let count = machine.description().instructions.len();
+    for (number, usage) in (count..).zip(usages.split_off(count)) {
+        let variants = machine.variants(InstructionId::new(number)).unwrap_or_default();
+        for part in variants.iter().flat_map(|it| &it.parts) {
+            let own = &mut usages[part.instruction.index()];
+            *own = match (usage, *own) {
+                (Usage::Unused(_), Usage::Unused(_)) => usage,
+                (Usage::Unused(_), known) | (_, known @ Usage::Derived) => known,
+                _ => usage,
+            };
+        }
+    }
     usages
 }
 

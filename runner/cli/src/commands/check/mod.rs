@@ -156,18 +156,22 @@ impl Findings {
 impl Compiler {
     fn summarise(Loaded { derived, .. }: &Loaded, rule_file: Option<&Companion>) -> Self {
         let (machine, report) = (&derived.machine, &derived.report);
-        let isa: &Isa = &machine.isa;
+        let isa: &Isa = machine.description();
         let legality = Legality::new(machine, false);
         let supplied_by = |action| {
             let named = |op: Op| {
                 let widest = if op.gives_float() { Ty::I64 } else { machine.word };
-                let mut types = vec![Ty::I32, widest];
-                types.dedup();
+                let mut types = Vec::from_iter(widest.scalars());
                 let all = types.len();
-                types.retain(|&ty| match legality.action(op, ty, ty) {
-                    // A float that no bank holds is computed in software.
-                    None => op.gives_float() && action == Action::Helper,
-                    Some(way) => way == action,
+                types.retain(|&ty| {
+                    match legality
+                        .action(op, ty, ty)
+                        .filter(|_| ty.narrowest() == machine.word.narrowest())
+                    {
+                        // A float that no bank holds is computed in software.
+                        None => op.gives_float() && action == Action::Helper,
+                        Some(way) => way == action,
+                    }
                 });
                 let letter = if op.gives_float() { 'f' } else { 'i' };
                 let only = types.first().filter(|_| types.len() < all);

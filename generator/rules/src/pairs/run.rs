@@ -1,0 +1,296 @@
+//! Runs a few byte instructions on pairs whose registers are still open.
+//!
+//! Each operand is taken to be a pair of its own. Where a step reads a half after that half of
+//! another operand was written, the two are recorded as having to differ. So the result holds for
+//! every choice of registers that the run allows.
+
+use super::Bytes;
+use super::primitives::{Port, Primitive};
+use ccgen_model::{Action, Expr, ExprId, FieldId, FileId, Guard, Register, Store, Terms};
+
+/// A pair that a compound works on. While it is sought, its first value is the `Param` of its number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operand {
+    Result,
+    Left,
+    Right,
+    Temporary,
+    /// The pair of the ABI's zero register, whose other half is scratch. No field names it.
+    Reserved,
+    /// A register of a 16-bit file.
+    Wide,
+}
+
+impl Operand {
+    pub const ALL: [Self; 6] =
+        [Self::Result, Self::Left, Self::Right, Self::Temporary, Self::Reserved, Self::Wide];
+}
+
+/// The low byte of an operand or, with `true`, its high byte. Of a wide one, it is all.
+pub type Half = (Operand, bool);
+
+/// One instruction of a run.
+#[derive(Clone)]
+pub struct Step<'a> {
+    pub primitive: &'a Primitive<'a>,
+    /// What each of its ports is.
+    pub halves: Vec<Half>,
+    /// The value of each of its constant fields.
+    pub constants: Vec<ExprId>,
+}
+
+impl Step<'_> {
+    /// The value of a register field for which its ports are halves of these pairs.
+    pub fn encoding(&self, bytes: &Bytes, field: Option<FieldId>, pair: u16) -> Option<u16> {
+        let ports = self.primitive.ports.iter().zip(&self.halves);
+        let mut own = ports.filter(|it| it.0.field == field).map(|(port, half)| {
+            let register = if port.file == bytes.file { bytes.half(pair, half.1) } else { pair };
+            port.choices.iter().filter(move |it| it.0 == register).map(|it| it.1)
+        });
+        let (mut first, others) = (own.next()?, Vec::from_iter(own));
+        first.find(|&value| others.iter().all(|other| other.clone().any(|it| it == value)))
+    }
+
+    /// The registers that an operand can be, as a mask.
+    pub fn class(&self, bytes: &Bytes, operand: Operand) -> u64 {
+        let ports = self.primitive.ports.iter().zip(&self.halves);
+        let own = Vec::from_iter(ports.filter(|it| it.1.0 == operand));
+        let names = |pair: u16| {
+            own.iter().all(|(port, half)| match port.field {
+                Some(_) => self.encoding(bytes, port.field, pair).is_some(),
+                None => port.choices[0].0 == bytes.half(pair, half.1),
+            })
+        };
+        (0..64).filter(|&pair| names(pair)).fold(0, |mask, pair| mask | 1 << pair)
+    }
+}
+
+/// What some steps have done.
+#[derive(Clone)]
+pub struct Run<'a> {
+    pub terms: Terms,
+    /// The present value of each operand.
+    pub values: [ExprId; 6],
+    /// The registers that each operand can be.
+    pub classes: [u64; 6],
+    pub wide_file: Option<FileId>,
+    /// The other registers that have been written, flags among them.
+    pub state: Vec<(Register, ExprId)>,
+    /// The addresses that have been read.
+    pub loads: Vec<ExprId>,
+    pub stores: Vec<Store>,
+    pub jump: Option<(Guard, ExprId)>,
+    /// The width of each of the compound's constants. Constant `n` is `Field(n)`.
+    pub constants: Vec<u8>,
+    pub conditions: Vec<ExprId>,
+    pub apart: Vec<[Operand; 2]>,
+    pub written: Vec<Half>,
+    pub steps: Vec<Step<'a>>,
+    /// The length of the steps in bytes.
+    pub length: u8,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(bytes: &Bytes) -> Self {
+        let mut terms = Terms::default();
+        let mut values = Operand::ALL.map(|it| terms.node(Expr::Param(it as u8), 16));
+        let mut classes = [bytes.usable; 6];
+        (classes[Operand::Reserved as usize], classes[Operand::Wide as usize]) = (0, u64::MAX);
+        if let Some((pair, is_high)) = bytes.zero {
+            let (reserved, zero) = (Operand::Reserved as usize, terms.constant(0, 8));
+            values[reserved] = terms.insert(values[reserved], 8 * u8::from(is_high), zero);
+            classes[reserved] = 1 << pair;
+        }
+        Self {
+            terms,
+            values,
+            classes,
+            wide_file: None,
+            state: Vec::new(),
+            loads: Vec::new(),
+            stores: Vec::new(),
+            jump: None,
+            constants: Vec::new(),
+            conditions: Vec::new(),
+            apart: Vec::new(),
+            written: Vec::new(),
+            steps: Vec::new(),
+            length: 0,
+        }
+    }
+
+    /// What an operand held at the start.
+    pub fn first(&mut self, operand: Operand) -> ExprId {
+        self.terms.node(Expr::Param(operand as u8), 16)
+    }
+
+    /// What a half holds now.
+    pub fn half(&mut self, (operand, is_high): Half) -> ExprId {
+        let whole = self.values[operand as usize];
+        match operand {
+            Operand::Wide => whole,
+            _ => self.terms.slice(whole, 8 * u8::from(is_high), 8),
+        }
+    }
+
+    /// A further constant of the compound.
+    pub fn open_constant(&mut self, width: u8) -> ExprId {
+        self.constants.push(width);
+        self.terms.node(Expr::Field(FieldId::new(self.constants.len() - 1)), width)
+    }
+
+    /// Whether two terms are equal for all constants that the steps take.
+    pub fn proves(&mut self, a: ExprId, b: ExprId) -> bool {
+        let condition = self.terms.all(self.conditions.iter().copied());
+        self.terms.graph.proves(condition, &[(a, b)])
+    }
+
+    /// Copies terms of a step, as they are before it runs.
+    pub fn import(&mut self, step: &Step<'_>, roots: &[ExprId]) -> Vec<ExprId> {
+        let Primitive { terms: source, ports, constants, .. } = step.primitive;
+        let mut copies = vec![ExprId(0); source.graph.nodes.len()];
+        for id in source.graph.reachable(roots.iter().copied()) {
+            let is_port = |it: &Port| source[id].expr == Expr::Register(it.file, it.index);
+            let (expr, width) = (source[id].expr.map(|it| copies[it.index()]), source.width(id));
+            copies[id.index()] = match expr {
+                _ if let Some(at) = ports.iter().position(is_port) => self.half(step.halves[at]),
+                // A register's field matters only to its port.
+                Expr::Field(field) => match constants.iter().position(|&it| it == field) {
+                    Some(at) => step.constants[at],
+                    None => self.terms.constant(0, width),
+                },
+                Expr::Pc => {
+                    let start = self.terms.node(expr, width);
+                    self.terms.plus(start, self.length.into())
+                }
+                _ => {
+                    let own = self.terms.node(expr, width);
+                    match self.terms.as_register(own) {
+                        Some(read) if let Some(it) = self.state.iter().find(|it| it.0 == read) => {
+                            it.1
+                        }
+                        Some(read) => self.terms.register(read, width),
+                        None => own,
+                    }
+                }
+            };
+        }
+        roots.iter().map(|root| copies[root.index()]).collect()
+    }
+
+    /// Runs one more step, unless no registers or constants would suit both it and the others.
+    pub fn push(&mut self, bytes: &Bytes, step: Step<'a>) -> Option<()> {
+        let primitive = step.primitive;
+        for (port, &(operand, is_high)) in primitive.ports.iter().zip(&step.halves) {
+            self.classes[operand as usize] &= step.class(bytes, operand);
+            (self.classes[operand as usize] != 0).then_some(())?;
+            if operand == Operand::Wide {
+                (*self.wide_file.get_or_insert(port.file) == port.file).then_some(())?;
+            }
+            let is_pair = |it: Operand| !matches!(it, Operand::Reserved | Operand::Wide);
+            let rivals = self.written.iter().filter(|it| it.1 == is_high && it.0 != operand);
+            let rivals = rivals.filter(|it| is_pair(it.0) && is_pair(operand));
+            self.apart.extend(rivals.map(|it| [it.0, operand]));
+        }
+        let conditions = self.import(&step, &primitive.conditions);
+        conditions.iter().all(|&it| self.terms.value(it) != Some(0)).then_some(())?;
+        self.conditions.extend(conditions);
+
+        // Every read sees the state before the step, so the writes wait.
+        let roots = primitive.case.roots();
+        let copies = self.import(&step, &roots);
+        let copy = |id: ExprId| copies[roots.iter().take_while(|&&it| it != id).count()];
+        for id in primitive.terms.graph.reachable(roots.iter().copied()) {
+            if let Expr::Memory(address) = primitive.terms[id].expr {
+                self.stores.is_empty().then_some(())?;
+                let address = self.import(&step, &[address])[0];
+                self.loads.push(address);
+            }
+        }
+        let before = self.written.len();
+        for effect in &primitive.case.effects {
+            let guard = effect.guard.map(copy);
+            match effect.action {
+                Action::Register { file, index, low, value } => {
+                    let at =
+                        primitive.ports.iter().position(|it| (it.file, it.index) == (file, index));
+                    let place = match at.map(|at| step.halves[at]) {
+                        Some(half) => Err(half),
+                        None => Ok(Register { file, index: self.terms.value(copy(index))? as u16 }),
+                    };
+                    self.write(bytes, place, guard, low, copy(value));
+                }
+                Action::Memory { address, value } => {
+                    self.stores.push(Store { guard, address: copy(address), value: copy(value) });
+                }
+                Action::Jump { target } => self.jump = Some((guard, copy(target))),
+                Action::Raise { .. } => return None,
+            }
+        }
+        let own = self.written[before..].to_vec();
+        for operand in Operand::ALL {
+            if own.contains(&(operand, false)) && own.contains(&(operand, true)) {
+                self.values[operand as usize] = self.rejoined(self.values[operand as usize]);
+            }
+        }
+        self.length = self.length.checked_add(bytes.isa[primitive.instruction].bytes)?;
+        self.steps.push(step);
+        Some(())
+    }
+
+    fn write(
+        &mut self,
+        bytes: &Bytes,
+        place: Result<Register, Half>,
+        guard: Guard,
+        low: u8,
+        value: ExprId,
+    ) {
+        let (holder, low) = match place {
+            Ok(register) => {
+                let at = self.state.iter().position(|it| it.0 == register).unwrap_or_else(|| {
+                    let first = self.terms.register(register, bytes.isa[register.file].width);
+                    self.state.push((register, first));
+                    self.state.len() - 1
+                });
+                (&mut self.state[at].1, low)
+            }
+            Err(half) => {
+                self.written.push(half);
+                (&mut self.values[half.0 as usize], low + 8 * u8::from(half.1))
+            }
+        };
+        let new = self.terms.insert(*holder, low, value);
+        *holder = guard.map_or(new, |guard| self.terms.select(guard, new, *holder));
+    }
+
+    /// The 16-bit term that one instruction wrote as two bytes, if it is among their operands.
+    fn rejoined(&mut self, value: ExprId) -> ExprId {
+        let mut cone = self.terms.graph.reachable([value]);
+        cone.retain(|&it| self.terms.width(it) == 16);
+        cone.into_iter().find(|&it| self.proves(it, value)).unwrap_or(value)
+    }
+
+    /// Whether terms take each operand as a whole, and none of its bytes apart.
+    pub fn takes_whole_pairs(&self, roots: impl IntoIterator<Item = ExprId>) -> bool {
+        let terms = &self.terms;
+        terms.graph.reachable(roots).into_iter().all(|id| {
+            !matches!(terms[id].expr, Expr::Slice(whole, _) if matches!(terms[whole].expr, Expr::Param(_)))
+        })
+    }
+
+    /// Whether some step names an operand.
+    pub fn names(&self, operand: Operand) -> bool {
+        self.steps.iter().any(|step| step.halves.iter().any(|half| half.0 == operand))
+    }
+
+    /// A term with zero for every operand and constant.
+    pub fn at_zero(&mut self, root: ExprId) -> ExprId {
+        let mut roots = [root];
+        self.terms.substitute(&mut roots, |terms, id| {
+            matches!(terms[id].expr, Expr::Param(_) | Expr::Field(_))
+                .then(|| terms.constant(0, terms.width(id)))
+        });
+        roots[0]
+    }
+}
