@@ -1,7 +1,7 @@
 //! How many low bits of each `i32` the program's behaviour depends on.
 
 use crate::WORD_BITS;
-use crate::graph::{Graph, constant};
+use crate::graph::{Graph, constant, definition};
 use crate::interfaces::{Cell, Cells};
 use crate::rewrite::{before, do_on_words};
 use cranelift_codegen::entity::SecondaryMap;
@@ -65,13 +65,40 @@ impl Demand {
     /// a loop of a wide one, which it cannot narrow afterwards.
     pub fn narrow_operations(&self, function: &mut Function, short_shifts: &FxHashSet<Inst>) {
         for inst in Vec::from_iter(Graph::new(function).insts(function).map(|it| it.0)) {
-            let opcode = function.dfg.insts[inst].opcode();
-            if (opcode == Opcode::Imul || short_shifts.contains(&inst))
-                && is_transparent(function, inst)
-                && !self.is_wide(function.dfg.first_result(inst))
-            {
+            if let Some(opcode) = self.on_words(function, inst, short_shifts) {
                 do_on_words(&mut before(function, inst), inst, opcode, Opcode::Uextend);
             }
+        }
+    }
+
+    /// The operation on the low halves of an instruction's operands that gives all that is demanded of it.
+    fn on_words(
+        &self,
+        function: &Function,
+        inst: Inst,
+        short_shifts: &FxHashSet<Inst>,
+    ) -> Option<Opcode> {
+        let InstructionData::Binary { opcode, args: [x, y] } = function.dfg.insts[inst] else {
+            return None;
+        };
+        let bits = self.0[function.dfg.first_result(inst)];
+        if !is_transparent(function, inst) || bits > WORD_BITS {
+            return None;
+        }
+        let count = constant(function, y).map(|it| it as u32 % ALL).filter(|&it| it < WORD_BITS);
+        let is_signed_word = matches!(
+            definition(function, x).map(|it| it.opcode()),
+            Some(Opcode::Sextend | Opcode::Sload8 | Opcode::Sload16)
+        );
+        match (opcode, count) {
+            (Opcode::Imul, _) => Some(opcode),
+            (Opcode::Ishl, _) => short_shifts.contains(&inst).then_some(opcode),
+            (Opcode::Ushr | Opcode::Sshr, Some(count)) if bits + count <= WORD_BITS => {
+                Some(Opcode::Ushr)
+            }
+            // Only copies of the sign come into the low half.
+            (Opcode::Ushr, Some(_)) if is_signed_word => Some(Opcode::Sshr),
+            _ => None,
         }
     }
 }

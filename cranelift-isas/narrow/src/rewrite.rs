@@ -25,6 +25,8 @@ pub enum Edit {
     Compare(IntCC),
     /// It becomes this operation on words, and then this extension.
     OnWords(Opcode, Opcode),
+    /// It becomes copies of the sign of its first operand's low half.
+    Sign,
     /// Each of its values, with those that it passes to blocks, is replaced so.
     Operands(SmallVec<[Operand; 4]>),
     /// It is a left shift whose count is less than a word's bits.
@@ -90,6 +92,7 @@ fn on_words(ranges: &Ranges, inst: Inst, at: Point) -> Option<Edit> {
         }
         (Ushr | Sshr, _) if is_unsigned(x) && is_short() => Edit::OnWords(Ushr, Uextend),
         (Sshr, _) if is_signed(x) && is_short() => Edit::OnWords(Sshr, Sextend),
+        (Sshr, _) if is_signed(x) && count(y, 32).low >= WORD_BITS.into() => Edit::Sign,
         _ => return None,
     })
 }
@@ -147,6 +150,11 @@ pub fn apply(function: &mut Function, edits: Vec<(Inst, Edit)>) -> FxHashSet<Ins
                 cursor.func.replace(inst).icmp(condition, x, y);
             }
             Edit::OnWords(opcode, extension) => do_on_words(cursor, inst, opcode, extension),
+            Edit::Sign => {
+                let low = low_half(cursor, cursor.func.dfg.inst_args(inst)[0]);
+                let sign = cursor.ins().sshr_imm_u(low, i64::from(WORD_BITS - 1));
+                cursor.func.replace(inst).sextend(I32, sign);
+            }
             Edit::Operands(operands) | Edit::ShortShift(operands) => {
                 let old = Vec::from_iter(cursor.func.dfg.inst_values(inst));
                 let replace = |(value, operand)| match operand {

@@ -126,9 +126,15 @@ impl Build<'_> {
 
     /// The bytes of the memory for data, if anything bounds them but 32 or 64 bits of address.
     pub(crate) fn data_bytes(&self) -> Option<u64> {
-        let board = self.target.backend.description().platform.data_memory;
-        let board = board.filter(|_| self.purpose != Purpose::Simulation).map(|(_, size)| size);
-        board.or(self.target.is_small().then_some(fit::ADDRESS_SPACE))
+        self.board().map(|(_, size)| size).or(self.target.is_small().then_some(fit::ADDRESS_SPACE))
+    }
+
+    /// The start and the size of the memory for data, if the description's binds the program.
+    fn board(&self) -> Option<(u64, u64)> {
+        let isa = self.target.backend.description();
+        let shared =
+            isa.platform.code_memory.filter(|_| self.target.is_small() && !isa.code_is_apart());
+        isa.platform.data_memory.or(shared).filter(|_| self.purpose != Purpose::Simulation)
     }
 
     fn deepest_stack(&self, module: &mut ElfModule) -> Result<Option<u64>> {
@@ -238,9 +244,8 @@ impl Build<'_> {
         let mut embedding = Embedding::default();
         embedding.fuel = self.settings.fuel;
         embedding.partial_memory = self.settings.max_memory.is_some();
-        let board = self.target.backend.description().platform.data_memory;
-        if self.target.is_small() && self.purpose != Purpose::Simulation {
-            embedding.first_ram_address = board.map_or(0, |(start, _)| start);
+        if let Some((start, _)) = self.board().filter(|_| self.target.is_small()) {
+            embedding.first_ram_address = start;
         }
         embedding.intrinsics = Some(Arc::new(Catalogue::new(self.target.backend.tables().clone())));
         embedding

@@ -65,6 +65,7 @@ pub struct Description {
 }
 
 /// A compiler, and what it takes to run its programs.
+#[derive(Clone)]
 pub struct Target {
     /// The built-in target's name, or the file's without its extension.
     pub name: String,

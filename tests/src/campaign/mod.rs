@@ -61,7 +61,11 @@ pub struct Way {
 impl Subject {
     /// `isa` is a built-in name or a path.
     pub fn new(isa: &str, way: Way) -> Result<Self> {
-        let target = Target::load(isa, None)?;
+        Self::of(Target::load(isa, None)?, way)
+    }
+
+    /// The same for a target that is loaded already.
+    pub fn of(target: Target, way: Way) -> Result<Self> {
         let settings = Settings {
             opt: way.opt,
             memory: if way.flat { MemoryMode::Flat } else { MemoryMode::Checked },

@@ -179,7 +179,9 @@ fn observable(wasm: &[u8]) -> Result<(Vec<u8>, Vec<FuncType>)> {
         );
         export(ValType::I32, digest)?;
     }
-    for (name, parameters, result) in ANY_NAN {
+    // A machine without vectors must not meet them here.
+    let used = ANY_NAN.into_iter().filter(|row| printed.contains(row.0));
+    for (name, parameters, result) in used {
         let operands = (0..parameters.split(' ').count()).map(|it| format!("(local.get {it})"));
         let (operands, shape) = (String::from_iter(operands), &name[..name.find('.').unwrap_or(0)]);
         let (choose, nan) = match result {

@@ -11,13 +11,15 @@ use ccgen::execute::Executor;
 use ccgen::settings::{MemoryMode, Opt, Settings};
 use ccgen::simulate::OnTrap;
 use ccgen::target::Target;
-use ccgen_object::Executable;
+use ccgen_link::{Archive, Input, LinkOptions};
+use ccgen_object::{Executable, Object};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// clang keeps a jump table among the constants, where it would not be counted.
 const FLAGS: &str = "-Os -fno-jump-tables -ffunction-sections -fdata-sections -nostdlibinc";
+const AVR: &str = "-mmcu=atmega1284p";
 const ENTRY: &str = "benchmark";
 const MOST_STEPS: u64 = 100_000_000;
 
@@ -35,7 +37,17 @@ pub struct Costs(pub BTreeMap<String, Cost>);
 impl Costs {
     /// What they all do.
     pub fn total(&self) -> Cost {
-        let sum = |of: fn(&Cost) -> u64| self.0.values().map(of).sum();
+        self.sum(|_| true)
+    }
+
+    /// The same without the run-time helpers, whose names both compilers start with two underscores.
+    pub fn without_helpers(&self) -> Cost {
+        self.sum(|name| !name.starts_with("__"))
+    }
+
+    fn sum(&self, is_counted: fn(&str) -> bool) -> Cost {
+        let counted = || self.0.iter().filter(|it| is_counted(it.0)).map(|it| it.1);
+        let sum = |of: fn(&Cost) -> u64| counted().map(of).sum();
         Cost { instructions: sum(|it| it.instructions), bytes: sum(|it| it.bytes) }
     }
 }
@@ -49,8 +61,8 @@ pub struct Machine {
 
 impl Machine {
     /// One of [`super::TARGETS`].
-    pub fn new(name: &str) -> Result<Self> {
-        let mut machine = Self { target: Target::load(name, None)?, start_up: Default::default() };
+    pub fn new(target: Target) -> Result<Self> {
+        let mut machine = Self { target, start_up: Default::default() };
         machine.start_up = machine.executables(&support("idle.c"))?.map(|executable| {
             let names = executable.functions().into_iter().map(|function| function.0);
             names.filter(|&name| name != ENTRY).map(String::from).collect()
@@ -112,23 +124,29 @@ impl Machine {
     }
 
     fn native(&self, source: &Path) -> Result<Executable> {
-        let inputs = match self.target.name.as_str() {
-            "msp430" => objects(source, "--target=msp430", &["msp430.c"])?,
+        let (objects, archives) = match self.target.name.as_str() {
+            "msp430" => (objects(source, "--target=msp430", &["msp430.s"])?, Vec::new()),
             "avr" => {
-                let mut inputs = objects(source, "--target=avr -mmcu=atmega1284p", &[])?;
-                let libgcc = output(
-                    Command::new("avr-gcc").args(["-mmcu=atmega1284p", "-print-libgcc-file-name"]),
-                )?;
-                inputs.push(libgcc.trim().into());
-                inputs
+                let name = output(Command::new("avr-gcc").args([AVR, "-print-libgcc-file-name"]))?;
+                let libgcc = Archive { bytes: std::fs::read(name.trim())?, name };
+                (objects(source, &format!("--target=avr {AVR}"), &[])?, vec![libgcc])
             }
             other => bail!("clang cannot compile for {other}"),
         };
-        let file = tempfile::NamedTempFile::new()?;
-        let mut link = crate::ccgen();
-        link.args(["link", "--gc-sections", "--isa", &self.target.name]).args(inputs);
-        output(link.arg("-o").arg(file.path()))?;
-        Ok(Executable::from_elf(&self.target.format(), &std::fs::read(file.path())?)?)
+        let (format, startup) = (self.target.format(), self.target.startup.as_ref());
+        let startup = startup.context("a built-in target has start-up code")?;
+        let object = ccgen_link::assemble(&format, &startup.name, &startup.text)?;
+        let mut inputs = vec![Input { name: startup.name.clone(), object }];
+        for path in objects {
+            let object = Object::from_elf(&format, &std::fs::read(&path)?)?;
+            inputs.push(Input { name: path.display().to_string(), object });
+        }
+        ccgen_link::add_members(&format, &mut inputs, &archives, None)?;
+        Ok(ccgen_link::link(
+            &format,
+            inputs,
+            &LinkOptions { drop_unused: true, ..Default::default() },
+        )?)
     }
 }
 

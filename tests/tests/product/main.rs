@@ -49,6 +49,7 @@ mod runtests;
 mod sandbox;
 mod scheduling;
 mod simulator;
+mod small_programs;
 mod suggest;
 mod text_encodings;
 mod tiles;

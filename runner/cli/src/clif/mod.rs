@@ -154,6 +154,11 @@ impl ClifFunction {
         opcodes.any(|opcode| matches!(opcode, Opcode::GetPinnedReg | Opcode::SetPinnedReg))
     }
 
+    /// Whether any of its values is a vector.
+    pub fn has_vectors(&self) -> bool {
+        self.ir.dfg.values().any(|value| self.ir.dfg.value_type(value).is_vector())
+    }
+
     /// The bytes of its stack slots.
     pub fn slot_bytes(&self) -> u64 {
         self.ir.sized_stack_slots.values().map(|slot| u64::from(slot.size)).sum()

@@ -35,7 +35,9 @@ pub fn run(bench: Bench, file: &ClifFile) -> Result<Vec<Outcome>> {
     let target = bench.build.target;
     let obstacle = |function: &ClifFunction| match function.foreign_address(target.pointer()) {
         Some(ty) => Some(format!("it needs {}-bit addresses", ty.bits())),
-        None => (target.is_small() && function.slot_bytes() >= ADDRESS_SPACE / 2)
+        None if !target.is_small() => None,
+        None if function.has_vectors() => Some(super::NO_VECTORS.into()),
+        None => (function.slot_bytes() >= ADDRESS_SPACE / 2)
             .then(|| format!("a frame of {} bytes needs 32-bit addresses", function.slot_bytes())),
     };
     let obstacles = Vec::from_iter(file.functions.iter().map(obstacle));

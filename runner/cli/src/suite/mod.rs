@@ -14,6 +14,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 const BOARD_IS_SMALL: &str = "the emulated board's memory is too small";
+const NO_VECTORS: &str = "it has vectors, which need registers of at least 32 bits";
 const MACHINE_IS_SMALL: &str = "the machine's memory is too small";
 
 /// How tests are compiled and run.

@@ -7,8 +7,8 @@ use crate::{Entry, Error, MAX_MEMORY_BYTES, MemoryMode};
 
 const PROGRAM_MEMORY: u64 = 256 << 20;
 const LIBRARY_MEMORY_GROWTH: u64 = 1 << 20;
-/// With 16-bit addresses, a memory's size is a word too.
-const SMALL_MEMORY: u64 = u16::MAX as u64;
+/// What 16-bit addresses leave beside the least state, stack and code.
+const SMALL_MEMORY: u64 = 63 << 10;
 
 const SMALLER_LAYOUT: &str = "link it with a smaller `--global-base` and `-z stack-size`";
 
@@ -24,7 +24,8 @@ pub fn place(needs: &Needs) -> Result<Vec<Memory>, Error> {
         // Code counts pages in 32 bits, of which all ones is -1.
         let is_countable = memory.size.initial < u32::MAX.into();
         let is_cut = embedding.partial_memory && options.memory_limit.is_some() && is_countable;
-        let initial = if is_cut { declared.min(limit) } else { declared };
+        let cut = options.memory_limit.filter(|_| is_small).unwrap_or(limit);
+        let initial = if is_cut { declared.min(cut) } else { declared };
         if initial > limit.min(left) && is_small {
             let used =
                 segments(wasm, 0).map(|bytes| bytes.end).fold(stack_top(wasm, survey), u64::max);

@@ -7,14 +7,18 @@ use super::script::Instance;
 use super::{Judged, NO_GROWTH, execute, judge};
 use crate::build::Build;
 use crate::settings::{MemoryMode, Settings};
-use crate::suite::{Bench, MACHINE_IS_SMALL, Verdict, pieces};
+use crate::suite::{Bench, MACHINE_IS_SMALL, NO_VECTORS, Verdict, pieces};
 use ccgen_wasm::Invocation;
 use cranelift_codegen::ir::TrapCode;
 use std::ops::Range;
-use wasmparser::{Operator, Parser, Payload};
+use wasmparser::{Operator, Parser, Payload, Validator, WasmFeatures};
 
 /// The verdicts on the instantiation and on each call.
 pub fn verdicts(bench: Bench, name: &str, instance: &Instance) -> Vec<Verdict> {
+    let scalar = WasmFeatures::all() - WasmFeatures::SIMD - WasmFeatures::RELAXED_SIMD;
+    if Validator::new_with_features(scalar).validate_all(&instance.binary).is_err() {
+        return vec![Verdict::Skipped(NO_VECTORS.into()); 1 + instance.calls.len()];
+    }
     let given = bench.build.settings;
     let max_memory = given.max_memory.or(bench.build.data_bytes().map(|bytes| bytes / 4));
     let run = |memory, calls: Vec<usize>| {

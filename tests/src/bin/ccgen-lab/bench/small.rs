@@ -3,37 +3,43 @@
 use super::page::{Part, Row, ratio, row, table};
 use crate::profile::geometric_mean;
 use anyhow::Result;
+use ccgen::target::Target;
 use ccgen_tests::programs::programs_in;
 use ccgen_tests::small::TARGETS;
-use ccgen_tests::small::benchmark::{Costs, Machine};
+use ccgen_tests::small::benchmark::{Cost, Costs, Machine};
 use rayon::prelude::*;
 
 /// Measures the programs that are `chosen`, and then also shows each function; or else all of them.
 pub fn measure(chosen: &[String]) -> Result<Vec<Part>> {
     let names = if chosen.is_empty() { programs_in("small")? } else { chosen.into() };
     let mut rows = Vec::from_iter(names.iter().map(|name| row![name]));
-    let (mut header, mut means) = (row!["program"], row![format!("mean of {}", names.len())]);
+    let (mut header, mut means) =
+        (row!["program"], [row![format!("mean of {}", names.len())], row!["mean without helpers"]]);
     for target in TARGETS {
-        let machine = Machine::new(target)?;
+        let machine = Machine::new(Target::load(target, None)?)?;
         let costs =
             names.par_iter().map(|name| machine.measure(name)).collect::<Result<Vec<_>>>()?;
         for (name, costs) in chosen.iter().zip(&costs) {
             println!("{name} on {target}\n{}", by_function(costs));
         }
-        let totals = Vec::from_iter(costs.iter().map(|it| it.each_ref().map(Costs::total)));
-        let instructions = Vec::from_iter(totals.iter().map(|it| it.map(|it| it.instructions)));
-        let bytes = Vec::from_iter(totals.iter().map(|it| it.map(|it| it.bytes)));
-        for (measure, counts) in [("instructions", instructions), ("bytes", bytes)] {
-            let ratios =
-                Vec::from_iter(counts.iter().map(|&[ours, native]| ours as f64 / native as f64));
-            for ((row, &own), [_, native]) in rows.iter_mut().zip(&ratios).zip(counts) {
-                row.push(format!("{} of {native}", ratio(own)));
+        let measures: [(_, fn(Cost) -> u64); 2] =
+            [("instructions", |it| it.instructions), ("bytes", |it| it.bytes)];
+        for (measure, count) in measures {
+            let ratios = |part: fn(&Costs) -> Cost| {
+                let of = |[ours, native]: &[Costs; 2]| {
+                    count(part(ours)) as f64 / count(part(native)) as f64
+                };
+                Vec::from_iter(costs.iter().map(of))
+            };
+            for ((row, own), [_, native]) in rows.iter_mut().zip(ratios(Costs::total)).zip(&costs) {
+                row.push(format!("{} of {}", ratio(own), count(native.total())));
             }
             header.push(format!("{target} {measure}"));
-            means.push(ratio(geometric_mean(&ratios)));
+            means[0].push(ratio(geometric_mean(&ratios(Costs::total))));
+            means[1].push(ratio(geometric_mean(&ratios(Costs::without_helpers))));
         }
     }
-    Ok(vec![Part::of_performance("small machines", table(header, rows.into_iter().chain([means])))])
+    Ok(vec![Part::of_performance("small machines", table(header, rows.into_iter().chain(means)))])
 }
 
 fn by_function(sides: &[Costs; 2]) -> String {
