@@ -149,6 +149,10 @@ impl Summary<'_> {
             }
             _ => value,
         };
+        // A machine that counts its code in words leaves pieces of the return address.
+        if jumps && self.formulas.isa.code_shift() > 0 {
+            results = terms.graph.reachable(results).into_iter().rev().collect();
+        }
         let link = results
             .into_iter()
             .map(without_mode)

@@ -261,6 +261,13 @@ impl<'a> Writer<'a> {
         let holds = |low: i64| self.holding_constant(job, ty, bank, low);
         let mut splits =
             low_parts(offset, 16).chain([0]).filter_map(|low| Some((offset - low, holds(low)?)));
+        // Nothing but the function's own code sees a frame base, so that can go to the slot and back.
+        if self.base_depth.is_some() && base == self.machine.convention.stack_pointer {
+            let (high, template) = splits.next().ok_or_else(|| no_template(job))?;
+            self.holding(register, |this| this.add(base, base, high))?;
+            self.apply(template, inputs, result)?;
+            return self.holding(register, |this| this.add(base, base, -high));
+        }
         let has_own = self.stack_templates(Job::Add, base, None).is_some();
         let is_added = |high: i64| match has_own {
             true => self.adding(register, base, high).is_some(),

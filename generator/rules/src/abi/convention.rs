@@ -106,8 +106,9 @@ fn assign(forms: &Forms, abi: &Abi, linkage: &Linkage, convention: &mut CallingC
     };
     convention.callee_saved.extend(forms.copy_only.iter().copied().filter(is_kept));
     let kept = convention.callee_saved.iter().copied();
-    let kept =
-        kept.filter(|&r| can_address(forms, r) && !convention.arguments.concat().contains(&r));
+    // Beside a frame base there may be no other that loads can use, and a copy will do for that.
+    let can_chain = |r| can_address(forms, r) || convention.own_stack_pointer.is_some();
+    let kept = kept.filter(|&r| can_chain(r) && !convention.arguments.concat().contains(&r));
     convention.frame_pointer = kept.max_by_key(|&r| Some(r) == abi.frame_pointer);
 }
 

@@ -3,7 +3,7 @@
 use super::Bytes;
 use super::run::{Operand, Run, Step};
 use ccgen_model::{
-    Action, BinaryOp, Effect, Expr, ExprId, Field, FieldId, FileId, Instruction, Register, Terms,
+    Action, BinaryOp, Effect, Expr, ExprId, Field, FieldId, FileId, Instruction, Node, Register, Terms,
     Text,
 };
 use ccgen_tables::{Part, PartField, Variant};
@@ -46,27 +46,35 @@ impl Writer<'_> {
 
     fn constants(&mut self) -> ExprId {
         let field = FieldId::new(self.operands.len());
-        self.terms.node(Expr::Field(field), self.run.constants.iter().sum::<u8>().max(1))
+        self.terms.node(Expr::Field(field), self.run.constants.iter().sum())
     }
 
     fn import(&mut self, root: ExprId) -> ExprId {
-        let (all, unknown) = (self.constants(), self.unknown());
-        let firsts = Operand::ALL.map(|operand| match self.field(operand) {
-            Some(_) => {
-                let index = self.index(operand);
-                self.terms.node(Expr::Register(self.file(operand), index), 16)
-            }
-            None => unknown,
+        let (run, mut terms) = (self.run, std::mem::take(&mut self.terms));
+        let copy = terms.import(&run.terms.graph, &[root], |terms, node| {
+            std::mem::swap(terms, &mut self.terms);
+            let leaf = self.leaf(node);
+            std::mem::swap(terms, &mut self.terms);
+            leaf
         });
-        let run = self.run;
-        self.terms.import(&run.terms.graph, &[root], |terms, node| match node.expr {
-            Expr::Param(operand) => Some(firsts[usize::from(operand)]),
-            Expr::Field(number) => {
-                let low = run.constants[..number.index()].iter().sum();
-                Some(terms.slice(all, low, node.width))
+        self.terms = terms;
+        copy[0]
+    }
+
+    fn leaf(&mut self, Node { expr, width }: Node) -> Option<ExprId> {
+        Some(match expr {
+            Expr::Param(number) if number == Operand::Reserved as u8 => self.unknown(),
+            Expr::Param(number) => {
+                let operand = Operand::ALL[usize::from(number)];
+                let index = self.index(operand);
+                self.terms.node(Expr::Register(self.file(operand), index), width)
             }
-            _ => None,
-        })[0]
+            Expr::Field(number) => {
+                let (all, low) = (self.constants(), self.run.constants[..number.index()].iter().sum());
+                self.terms.slice(all, low, width)
+            }
+            _ => return None,
+        })
     }
 
     fn effects(&mut self, kept: &[Operand]) -> Vec<Effect> {
@@ -117,9 +125,10 @@ impl Writer<'_> {
         let value = |field: FieldId| {
             let port = primitive.ports.iter().position(|it| it.field == Some(field));
             let constant = primitive.constants.iter().position(|&it| it == field);
-            match (port.map(|at| step.halves[at].0), constant) {
-                (Some(operand), _) => {
-                    let encoding = |pair| step.encoding(bytes, Some(field), pair).unwrap_or(0);
+            match (port, constant) {
+                (Some(port), _) => {
+ let operand = step.halves[port].0;
+                    let encoding = |pair| step.encoding(bytes, port, pair).unwrap_or(0);
                     let class = self.run.classes[operand as usize];
                     let end = (u64::BITS - class.leading_zeros()) as u16;
                     match self.field(operand) {

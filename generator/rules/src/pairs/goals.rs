@@ -143,6 +143,11 @@ pub fn conclude(bytes: &Bytes, recipe: &Recipe, run: &mut Run) -> Option<()> {
         Goal::CompareByte(second) => {
             let (low, b) =
                 (run.terms.with_constant(BinaryOp::And, a, 0xff), second_operand(run, second));
+            let b = if second == Second::Register {
+                run.terms.with_constant(BinaryOp::And, b, 0xff)
+            } else {
+                b
+            };
             let found = [BinaryOp::Eq, BinaryOp::ULt].map(|op| {
                 explain_flag(run, |run, _| {
                     Some(run.terms.binary(op, low, b))

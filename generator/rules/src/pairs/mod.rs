@@ -8,6 +8,7 @@ mod compound;
 mod fixups;
 mod goals;
 mod primitives;
+mod probe;
 mod recipes;
 mod run;
 mod search;

@@ -1,7 +1,9 @@
 //! The cases of an 8-bit machine's instructions, as the steps from which compounds are made.
 
 use crate::forms::{Case, Split, choices, conditions_on};
-use ccgen_model::{Action, Expr, ExprId, FieldId, FileId, InstructionId, Isa, Terms, fields_in};
+use ccgen_model::{
+    Action, Expr, ExprId, FieldId, FileId, Graph, InstructionId, Isa, Terms, fields_in,
+};
 
 /// A register that a step names: a byte, or one that a field chooses from a file of addresses.
 pub struct Port {
@@ -11,6 +13,8 @@ pub struct Port {
     /// The registers that it can be, each with the value of the field.
     pub choices: Vec<(u16, u16)>,
     pub is_written: bool,
+    /// The byte that is written to it, as the last term, if that comes from no memory. Port `n` is `Param(n)`.
+    pub value: Option<Graph>,
 }
 
 /// One case of one instruction.
@@ -25,6 +29,23 @@ pub struct Primitive<'a> {
     pub loads: usize,
     pub stores: usize,
     pub jumps: bool,
+}
+
+fn written_value(terms: &mut Terms, case: &Case, ports: &[Port], port: &Port) -> Option<Graph> {
+    let mut writes = case.effects.iter().filter_map(|effect| match effect.action {
+        Action::Register { file, index, value, .. } if (file, index) == (port.file, port.index) => {
+            Some((effect.guard, value))
+        }
+        _ => None,
+    });
+    let (None, value) = writes.next().filter(|_| writes.next().is_none())? else { return None };
+    (terms.width(value) == 8 && terms.loads([value]) == 0).then_some(())?;
+    let mut roots = [value];
+    terms.substitute(&mut roots, |terms, id| {
+        let at = ports.iter().position(|it| terms[id].expr == Expr::Register(it.file, it.index))?;
+        Some(terms.node(Expr::Param(at as u8), terms.width(id)))
+    });
+    Some(terms.graph.extract(roots).0)
 }
 
 fn primitive<'a>(isa: &Isa, bytes: FileId, split: &Split, case: &'a Case) -> Option<Primitive<'a>> {
@@ -62,7 +83,10 @@ fn primitive<'a>(isa: &Isa, bytes: FileId, split: &Split, case: &'a Case) -> Opt
         let choices = choices(case, &terms, index, isa[file].names.len());
         (!choices.is_empty() && (file == bytes || isa[file].width == 16)).then_some(())?;
         let field = case.sole_field(&terms, index).map(|it| it.0);
-        ports.push(Port { file, index, field, choices, is_written });
+        ports.push(Port { file, index, field, choices, is_written, value: None });
+    }
+    for at in 0..ports.len() {
+        ports[at].value = written_value(&mut terms, case, &ports, &ports[at]);
     }
 
     let registers = ports.iter().fold(0, |set, port| set | terms.reads(port.index).fields);

@@ -52,7 +52,7 @@ pub enum Goal {
         second: Second,
         carries: bool,
     },
-    /// Sets a flag to whether the low byte of `a` equals the second operand.
+    /// Sets a flag to whether the low byte of `a` equals that of the second operand.
     CompareByte(Second),
     /// Sets a flag to whether `a & second` is zero, or `a` itself without one.
     Test(Option<Second>),
@@ -71,6 +71,13 @@ pub enum Goal {
     /// Copies `a` to a register of a 16-bit file, or that to the result.
     ToWide,
     FromWide,
+}
+
+impl Goal {
+    /// Whether it takes a carry in.
+    pub fn carries(self) -> bool {
+        matches!(self, Self::Binary { carries: true, .. } | Self::Shift { carries: true, .. })
+    }
 }
 
 /// What fills a step's constant field, if it has one.
@@ -340,7 +347,7 @@ fn comparisons(add: &mut dyn FnMut(Goal, Vec<Slot>)) {
         add(Goal::Test(Some(Second::Byte)), vec![with_second(&[to], LOW, Second::Byte)]);
     }
     add(Goal::Test(Some(Second::Byte)), vec![with_second(&[], LOW, Second::Byte)]);
-    for second in [Second::Byte, Second::Zero] {
+    for second in [Second::Register, Second::Byte, Second::Zero] {
         add(Goal::CompareByte(second), vec![with_second(&[], LOW, second)]);
     }
     add(Goal::Sign, vec![slot(&[], &[A[HIGH]])]);

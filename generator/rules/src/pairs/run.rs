@@ -40,28 +40,33 @@ pub struct Step<'a> {
 }
 
 impl Step<'_> {
-    /// The value of a register field for which its ports are halves of these pairs.
-    pub fn encoding(&self, bytes: &Bytes, field: Option<FieldId>, pair: u16) -> Option<u16> {
-        let ports = self.primitive.ports.iter().zip(&self.halves);
-        let mut own = ports.filter(|it| it.0.field == field).map(|(port, half)| {
-            let register = if port.file == bytes.file { bytes.half(pair, half.1) } else { pair };
-            port.choices.iter().filter(move |it| it.0 == register).map(|it| it.1)
-        });
-        let (mut first, others) = (own.next()?, Vec::from_iter(own));
-        first.find(|&value| others.iter().all(|other| other.clone().any(|it| it == value)))
+    /// The pairs whose halves the ports of a field can be, each with the field's value for that. A port
+    /// without a field has one pair at most.
+    fn pairs(&self, bytes: &Bytes, port: usize) -> impl Iterator<Item = (u16, u16)> {
+        let (ports, field) = (&self.primitive.ports, self.primitive.ports[port].field);
+        // The ports of one field list their choices in the same order.
+        let pair_of = move |port: usize, choice: usize| {
+            let register = ports[port].choices[choice].0;
+            match ports[port].file == bytes.file {
+                true => Some(register / 2).filter(|&it| bytes.half(it, self.halves[port].1) == register),
+                false => Some(register),
+            }
+        };
+        (0..ports[port].choices.len()).filter_map(move |choice| {
+            let pair = pair_of(port, choice)?;
+            let mut others = (0..ports.len()).filter(|&it| field.is_some() && ports[it].field == field);
+            others.all(|it| pair_of(it, choice) == Some(pair)).then_some((pair, ports[port].choices[choice].1))
+        })
     }
 
-    /// The registers that an operand can be, as a mask.
-    pub fn class(&self, bytes: &Bytes, operand: Operand) -> u64 {
-        let ports = self.primitive.ports.iter().zip(&self.halves);
-        let own = Vec::from_iter(ports.filter(|it| it.1.0 == operand));
-        let names = |pair: u16| {
-            own.iter().all(|(port, half)| match port.field {
-                Some(_) => self.encoding(bytes, port.field, pair).is_some(),
-                None => port.choices[0].0 == bytes.half(pair, half.1),
-            })
-        };
-        (0..64).filter(|&pair| names(pair)).fold(0, |mask, pair| mask | 1 << pair)
+    /// The value of a port's field for which it is a half of this pair.
+    pub fn encoding(&self, bytes: &Bytes, port: usize, pair: u16) -> Option<u16> {
+        self.pairs(bytes, port).find(|it| it.0 == pair).map(|it| it.1)
+    }
+
+    /// The pairs that a port can be a half of, as a mask.
+    fn class(&self, bytes: &Bytes, port: usize) -> u64 {
+        self.pairs(bytes, port).fold(0, |mask, it| mask | 1u64.unbounded_shl(it.0.into()))
     }
 }
 
@@ -181,8 +186,8 @@ impl<'a> Run<'a> {
     /// Runs one more step, unless no registers or constants would suit both it and the others.
     pub fn push(&mut self, bytes: &Bytes, step: Step<'a>) -> Option<()> {
         let primitive = step.primitive;
-        for (port, &(operand, is_high)) in primitive.ports.iter().zip(&step.halves) {
-            self.classes[operand as usize] &= step.class(bytes, operand);
+        for (at, (port, &(operand, is_high))) in primitive.ports.iter().zip(&step.halves).enumerate() {
+            self.classes[operand as usize] &= step.class(bytes, at);
             (self.classes[operand as usize] != 0).then_some(())?;
             if operand == Operand::Wide {
                 (*self.wide_file.get_or_insert(port.file) == port.file).then_some(())?;

@@ -3,14 +3,19 @@
 use super::Bytes;
 use super::goals;
 use super::primitives::Primitive;
+use super::probe::Probe;
 use super::recipes::{Check, Constant, Goal, Recipe, Slot, shifted, was};
 use super::run::{Half, Operand, Run, Step};
-use ccgen_model::{Action, Expr, ExprId, FieldId};
+use ccgen_model::{Expr, ExprId, FieldId};
 
 /// The constants that are tried in a step which holds none of the compound's.
-const SMALL: [i64; 10] = [0, 1, -1, 2, 3, 4, 5, 6, 7, 15];
+const SMALL: [i64; 4] = [0, 1, -1, 7];
+/// Those that are tried beside in a step that shifts: the other counts, and the mask of a nibble.
+const COUNTS: [i64; 6] = [2, 3, 4, 5, 6, 15];
 /// The most runs of a recipe that are carried from one slot to the next.
 const MOST_RUNS: usize = 48;
+/// The same after a slot with a value of its own, whose runs differ only in their flags and classes.
+const MOST_CHECKED_RUNS: usize = 4;
 
 /// Every way to give each port one of its `choices`. The ports of one field are one operand's.
 fn bindings(primitive: &Primitive, choices: impl Fn(usize) -> Vec<Half>) -> Vec<Vec<Half>> {
@@ -60,24 +65,47 @@ fn placements(bytes: &Bytes, primitive: &Primitive, slot: &Slot) -> Vec<Vec<Half
     all
 }
 
-/// The ways to fill in the constant of an instruction in a slot.
-fn constants(bytes: &Bytes, primitive: &Primitive, slot: &Slot, run: &mut Run) -> Vec<Vec<ExprId>> {
-    let width = |field: FieldId| bytes.isa[primitive.instruction].fields[field.index()].width();
-    match (&primitive.constants[..], slot.constant) {
-        ([], Constant::Open) | ([_, _, ..], _) => Vec::new(),
-        ([], _) => vec![Vec::new()],
-        (&[field], Constant::Open | Constant::Optional) => {
-            vec![vec![run.open_constant(width(field))]]
-        }
-        (&[field], Constant::Following) if run.constants == [width(field)] => {
-            let first = run.terms.node(Expr::Field(FieldId(0)), width(field));
-            [1, -1, 0].map(|step| vec![run.terms.plus(first, step)]).into()
-        }
-        (&[field], _) => SMALL.map(|it| vec![run.terms.constant(it as u128, width(field))]).into(),
+/// What a step's constant is.
+#[derive(Clone, Copy)]
+enum Filling {
+    Fixed(i64),
+    Open,
+    /// The compound's constant plus this.
+    Following(i64),
+}
+
+impl Filling {
+    fn term(self, run: &mut Run, width: u8) -> Option<ExprId> {
+        Some(match self {
+            Self::Fixed(value) => run.terms.constant(value as u128, width),
+            Self::Open => run.open_constant(width),
+            Self::Following(step) => {
+                let first = (run.constants == [width])
+                    .then(|| run.terms.node(Expr::Field(FieldId(0)), width))?;
+                run.terms.plus(first, step)
+            }
+        })
     }
 }
 
-/// The half that a slot is checked by, and what it must hold after `run`.
+/// The ways to fill in the constant of an instruction in a slot, or to have none.
+fn constants(primitive: &Primitive, slot: &Slot, run: &Run) -> Vec<Option<Filling>> {
+    match (primitive.constants.len(), slot.constant) {
+        (0, Constant::Open) | (2.., _) => Vec::new(),
+        (0, _) => vec![None],
+        (_, Constant::Open | Constant::Optional) => vec![Some(Filling::Open)],
+        (_, Constant::Following) if !run.constants.is_empty() => {
+            [1, -1, 0].map(|it| Some(Filling::Following(it))).into()
+        }
+        _ => {
+            let counts = if matches!(slot.check, Check::Shifted(..)) { &COUNTS[..] } else { &[] };
+            SMALL.iter().chain(counts).map(|&it| Some(Filling::Fixed(it))).collect()
+        }
+    }
+}
+
+/// What the first half that a slot writes must hold after `run`, if anything. There is no answer for a
+/// run that cannot meet the goal.
 fn expectation(bytes: &Bytes, recipe: &Recipe, at: usize, run: &mut Run) -> Option<Option<ExprId>> {
     let slot = &recipe.slots[at];
     let Some(&half) = slot.writes.first() else { return Some(None) };
@@ -99,26 +127,6 @@ fn expectation(bytes: &Bytes, recipe: &Recipe, at: usize, run: &mut Run) -> Opti
     })
 }
 
-/// The run with only a step's write to `half` done, which is enough to reject most.
-fn glance<'a>(run: &Run<'a>, step: &Step<'a>, half: Half) -> Option<Run<'a>> {
-    let primitive = step.primitive;
-    let port =
-        primitive.ports.iter().zip(&step.halves).find(|it| it.0.is_written && *it.1 == half)?.0;
-    let mut writes = primitive.case.effects.iter().filter_map(|effect| match effect.action {
-        Action::Register { file, index, value, .. } if (file, index) == (port.file, port.index) => {
-            Some((effect.guard, value))
-        }
-        _ => None,
-    });
-    let (None, value) = writes.next().filter(|_| writes.next().is_none())? else { return None };
-    (primitive.terms.width(value) == 8).then_some(())?;
-    let mut run = run.clone();
-    let value = run.import(step, &[value])[0];
-    let whole = &mut run.values[half.0 as usize];
-    *whole = run.terms.insert(*whole, 8 * u8::from(half.1), value);
-    Some(run)
-}
-
 /// Whether `a` is as short as `b`, takes all its constants and registers, and changes no more.
 pub fn is_as_good(a: &Run, b: &Run) -> bool {
     let takes_registers = |&it: &Operand| {
@@ -133,51 +141,80 @@ pub fn is_as_good(a: &Run, b: &Run) -> bool {
         && a.state.iter().all(|it| b.state.iter().any(|other| other.0 == it.0))
 }
 
-/// The runs that meet a recipe's goal, the shortest first.
-pub fn follow<'a>(bytes: &Bytes, primitives: &'a [Primitive<'a>], recipe: &Recipe) -> Vec<Run<'a>> {
-    let mut runs = vec![Run::new(bytes)];
-    for (at, slot) in recipe.slots.iter().enumerate() {
-        let holds = |run: &mut Run| match expectation(bytes, recipe, at, run) {
-            Some(Some(wanted)) => {
-                let actual = run.half(slot.writes[0]);
-                run.proves(actual, wanted)
+/// The runs that fill the slot numbered `at` after `run`.
+fn extend<'a>(
+    bytes: &Bytes,
+    recipe: &Recipe,
+    at: usize,
+    mut run: Run<'a>,
+    steps: &[(&'a Primitive<'a>, Vec<Half>)],
+) -> Vec<Run<'a>> {
+    let slot = &recipe.slots[at];
+    // A goal that depends on the step, by its constant or its carry, is not known beforehand.
+    let is_known = slot.constant == Constant::Fixed && !slot.loads;
+    let wanted = is_known.then(|| expectation(bytes, recipe, at, &mut run)).flatten().flatten();
+    let probe = wanted.filter(|_| at > 0 || !recipe.goal.carries()).map(|it| Probe::new(&run, it));
+    let holds = |run: &mut Run| match expectation(bytes, recipe, at, run) {
+        Some(Some(wanted)) => {
+            let actual = run.half(slot.writes[0]);
+            run.proves(actual, wanted)
+        }
+        other => other.is_some(),
+    };
+    let mut found = Vec::new();
+    for (primitive, halves) in steps {
+        for constant in constants(primitive, slot, &run) {
+            let value = if let Some(Filling::Fixed(value)) = constant { value as u128 } else { 0 };
+            if probe
+                .as_ref()
+                .is_some_and(|it| it.rejects(&run, primitive, halves, slot.writes[0], value))
+            {
+                continue;
             }
-            other => other.is_some(),
-        };
-        let mut next = Vec::new();
-        for primitive in primitives {
-            for halves in placements(bytes, primitive, slot) {
-                for run in &runs {
-                    let mut run = run.clone();
-                    for constants in constants(bytes, primitive, slot, &mut run) {
-                        let step = Step { primitive, halves: halves.clone(), constants };
-                        let first = slot
-                            .writes
-                            .first()
-                            .filter(|_| !slot.loads && primitive.conditions.is_empty());
-                        if first
-                            .and_then(|&it| glance(&run, &step, it))
-                            .is_some_and(|mut it| !holds(&mut it))
-                        {
-                            continue;
-                        }
-                        let mut run = run.clone();
-                        next.extend(
-                            run.push(bytes, step).filter(|()| holds(&mut run)).map(|()| run),
-                        );
-                    }
-                }
+            let mut run = run.clone();
+            let constants =
+                constant.zip(primitive.constants.first()).and_then(|(filling, field)| {
+                    filling.term(
+                        &mut run,
+                        bytes.isa[primitive.instruction].fields[field.index()].width(),
+                    )
+                });
+            let step =
+                Step { primitive, halves: halves.clone(), constants: Vec::from_iter(constants) };
+            if step.constants.len() == primitive.constants.len()
+                && run.push(bytes, step).is_some()
+                && holds(&mut run)
+            {
+                found.push(run);
             }
         }
+    }
+    found
+}
+
+/// The runs that meet a recipe's goal, the shortest first.
+pub fn follow<'a>(bytes: &Bytes, primitives: &'a [Primitive<'a>], recipe: &Recipe) -> Vec<Run<'a>> {
+    let placed = |slot: &Slot| {
+        let of = |it: &'a Primitive<'a>| {
+            placements(bytes, it, slot).into_iter().map(move |halves| (it, halves))
+        };
+        Some(Vec::from_iter(primitives.iter().flat_map(of))).filter(|it| !it.is_empty())
+    };
+    let Some(steps) = recipe.slots.iter().map(placed).collect::<Option<Vec<_>>>() else {
+        return Vec::new();
+    };
+    let mut runs = vec![Run::new(bytes)];
+    for (at, steps) in steps.iter().enumerate() {
+        runs = runs.into_iter().flat_map(|run| extend(bytes, recipe, at, run, steps)).collect();
         if at + 1 == recipe.slots.len() {
-            next.retain_mut(|run| {
+            runs.retain_mut(|run| {
                 goals::conclude(bytes, recipe, run).is_some() && keeps_zero(bytes, run)
             });
         }
         let freedom = |run: &Run| run.classes.iter().map(|it| it.count_zeros()).sum::<u32>();
-        next.sort_by_key(|run| (run.length, run.state.len(), freedom(run)));
-        next.truncate(MOST_RUNS);
-        runs = next;
+        runs.sort_by_key(|run| (run.length, run.state.len(), freedom(run)));
+        let is_checked = !matches!(recipe.slots[at].check, Check::Goal);
+        runs.truncate(if is_checked { MOST_CHECKED_RUNS } else { MOST_RUNS });
     }
     runs
 }

@@ -45,6 +45,10 @@ fn candidates(terms: &mut Terms, condition: ExprId, word: Ty) -> Vec<ExprId> {
                     [least, 64].into_iter().filter(|&w| w < whole).map(|w| terms.slice(id, 0, w)),
                 );
             }
+            // A small machine compares bytes, which programs extend first.
+            Expr::Slice(_, 0) | Expr::Field(_) if (whole, word) == (8, Ty::I16) => {
+                found.push(terms.resize(id, 16, false));
+            }
             _ => {}
         }
         found.push(id);

@@ -52,6 +52,16 @@ fn compares_leaves(rule: &Rule) -> bool {
     rule.pattern.size() == 1
 }
 
+/// Whether a comparison's operands are the low bytes of registers, or constants.
+fn compares_bytes(rule: &Rule) -> bool {
+    let pattern = &rule.pattern;
+    pattern.top().operands().map(|it| pattern[it]).all(|it| {
+        let masks = || (pattern[it.args[0]].op, pattern[it.args[1]].op, pattern[it.args[1]].imm);
+        it.ty == Ty::I16
+            && (is_constant(it.op) || it.op == Op::Band && masks() == (Op::Param, Op::Iconst, 0xff))
+    })
+}
+
 fn readers(forms: &Forms, tests: &mut Vec<Graph>) -> Vec<Reader> {
     let reads = |&id: &FormId| forms.reads_flags(id) && forms.is_usable(id);
     let of_form = |id: FormId| {
@@ -120,7 +130,17 @@ fn comparisons(forms: &Forms, id: FormId, tests: &[Graph]) -> Vec<(usize, Rule)>
         let rule = (condition.and_then(|it| lifter.recognise(it)))
             .and_then(|comparison| lifter.comparison(comparison))
             .and_then(|root| rule_for(forms, id, &mut lifter, root));
-        let rules = rule.into_iter().flat_map(|rule| specialised(forms, rule));
+        // Bytes have both orders alike, and only the first was recognised.
+        let unsigned = rule.as_ref().filter(|it| compares_bytes(it)).and_then(|rule| {
+            let cond = match rule.pattern.top().op {
+                Op::Icmp(Cond::Slt) => Cond::Ult,
+                Op::Icmp(Cond::Sge) => Cond::Uge,
+                _ => return None,
+            };
+            let root = rule.pattern.root().index();
+            rule.with_pattern(rule.pattern.edited(|nodes| nodes[root].op = Op::Icmp(cond)))
+        });
+        let rules = rule.into_iter().chain(unsigned).flat_map(|rule| specialised(forms, rule));
         found.extend(
             rules.filter(|rule| rule.pattern.top().op.is_comparison()).map(|rule| (number, rule)),
         );
@@ -153,7 +173,7 @@ pub fn compose_flags(forms: &Forms) -> Composed {
     let mut writers = Vec::new();
     for (test, rule) in found.collect::<Vec<_>>() {
         writers.push(rule.code[0].form);
-        by_test[test].extend((rule.pattern.size() <= 2).then_some(rule));
+        by_test[test].extend((rule.pattern.size() <= 2 || compares_bytes(&rule)).then_some(rule));
     }
     let sound = |(found, test)| by_price(forms, found, |rule| proved_writer(forms, rule, test));
     let by_test: Vec<Vec<Rule>> = by_test.into_par_iter().zip(&tests).map(sound).collect();

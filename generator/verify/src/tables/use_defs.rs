@@ -138,7 +138,8 @@ impl Subject<'_> {
         let link = self.entry.link_offset.map(|offset| {
             let past = i128::from(instruction.bytes) + i128::from(offset);
             let back = terms.with(BinaryOp::Add, pc, past as u128);
-            terms.with(BinaryOp::Or, back, isa.mode_bits().into())
+            let back = terms.with(BinaryOp::Or, back, isa.mode_bits().into());
+            terms.with(BinaryOp::LShr, back, isa.code_shift().into())
         });
         let written = |it: &Effects| {
             let stores = it.stores.iter().map(|it| (it.guard, it.access.value));
@@ -148,7 +149,15 @@ impl Subject<'_> {
         for (a, b) in first.into_iter().zip(written(&second.effects)).filter(|(a, b)| a != b) {
             match link {
                 Some(link) => {
-                    let link = self.claim.terms.resize(link, self.claim.terms.width(a.1), false);
+                    let width = self.claim.terms.width(a.1);
+ let terms = &mut self.claim.terms;
+                    let high = terms.with(BinaryOp::LShr, link, 8);
+                    let [mut link, high] = [link, high].map(|it| terms.resize(it, width, false));
+                    // An 8-bit machine leaves it as two bytes.
+                    if width == 8 {
+                        let is_high = terms.equal(a.1, high);
+                        link = terms.select(is_high, high, link);
+                    }
                     expect_guarded(&mut self.claim, "its link", condition, (a.0, link), a);
                     links = true;
                 }
