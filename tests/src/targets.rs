@@ -32,7 +32,7 @@ pub fn model(target: &str) -> Isa {
 
 /// The CLIF type of a target's addresses.
 pub fn pointer_type(target: &str) -> Type {
-    Type::int(model(target).address_width.into()).expect("32 or 64 bits")
+    Type::int(model(target).address_width.max(32).into()).expect("32 or 64 bits")
 }
 
 /// The standard output of a command that must succeed, which need not be text.

@@ -38,7 +38,7 @@ struct Pass {
     run: fn(&mut Function, &mut Cfg, Context) -> Result<(), Reason>,
 }
 
-const PIPELINE: [Pass; 15] = {
+const PIPELINE: [Pass; 16] = {
     use {Stage::*, When::*};
     const fn pass(
         name: &'static str,
@@ -57,6 +57,7 @@ const PIPELINE: [Pass; 15] = {
         pass("invariants", Optimising, Floating, opt::group_invariants),
         pass("tested-values", Optimising, Floating, opt::pass_tested_values),
         pass("counted-loops", Optimising, Floating, opt::count_loops),
+        pass("chains", Always, Floating, legalise::join_chains),
         pass("legalise", Always, Floating, legalise::expand),
         pass("code-motion", Always, Floating, linearise::schedule),
         pass("control", Always, Scheduled, linearise::add_control_flow),

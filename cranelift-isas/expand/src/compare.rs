@@ -193,6 +193,10 @@ impl Expander<'_> {
             return self.constant(self.truth_type(), holds);
         }
         let from = self.graph[x].ty;
+        if self.graph[x].op.is_link() {
+            let zero = self.immediate(from, 0);
+            return self.part(on, self.truth_type(), &[x, zero]);
+        }
         let site =
             Site { op: Brif, ty: self.truth_type(), from, on: Some(on), x, y, z: Value::NONE };
         match self.graph.as_constant(y) {
@@ -249,7 +253,10 @@ impl Expander<'_> {
         let site = Site { op: Select, ty, from, on: Some(on), x, y, z };
         let ways: [Way; 3] =
             [select_by_arithmetic, select_by_inverse_arithmetic, select_in_general];
-        let value = self.cheapest(site, ways);
+        let value = match self.graph[x].op.is_link() {
+            true => select_by_branch(self, site),
+            false => self.cheapest(site, ways),
+        };
         self.learn(value, self.graph.known(yes).either(self.graph.known(no)));
         value
     }

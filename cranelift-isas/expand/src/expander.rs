@@ -3,7 +3,7 @@
 use crate::catalogue;
 use crate::legality::{IMPOSSIBLE, INSTRUCTION, Legality};
 use ccgen_ir::{Builder, Function, Known, Node, Op, Role, Ty, Value, low_bits};
-use ccgen_tables::{Expansion, Extension, Operation};
+use ccgen_tables::{Expansion, Extension, Operation, SecondValue};
 use rustc_hash::FxHashMap;
 
 /// An operation with its operands. Those of a `Brif` are its comparison's.
@@ -130,6 +130,11 @@ impl<'a> Expander<'a> {
         self.cast(value, Role::TileRoot)
     }
 
+    /// What a value is computed by, also if it is the top of a tile.
+    pub fn definition(&self, value: Value) -> Node {
+        self.tiles.iter().find(|it| it.0 == value).map_or(self.graph[value], |it| it.1)
+    }
+
     /// A new `Param`, of which nothing is known.
     pub fn opaque(&mut self, ty: Ty) -> Value {
         self.graph.unique_knowing(Node::new(Op::Param, ty, &[], 0), Known::NOTHING)
@@ -217,7 +222,9 @@ impl<'a> Expander<'a> {
         }
         let constant = self.graph.as_constant(y);
         let site = Site { op, ty, from: self.graph[x].ty, on: None, x, y, z };
-        let value = if let Some(value) = self.trivial(op, ty, x, y) {
+        let value = if self.graph[x].op.is_link() {
+            crate::compare::by_select(self, site)
+        } else if let Some(value) = self.trivial(op, ty, x, y) {
             value
         } else if let Some(value) = self.respelled(&Node { args: [x, y, z], ..node }) {
             value
@@ -233,6 +240,29 @@ impl<'a> Expander<'a> {
         };
         self.learn(value, known);
         value
+    }
+
+    /// A [link](Op::is_link) of a carry chain, on values from this expander. What comes before it is
+    /// another link, or zero.
+    pub fn link(&mut self, mut node: Node) -> Value {
+        let (last, continues) = (node.op.arity() - 1, self.graph[node.carry()].op.is_link());
+        let holds = |&k: &u64| {
+            self.legality
+                .chains
+                .link(node.op, node.imm.into(), continues, SecondValue::Constant(k))
+                .is_some()
+        };
+        let held = self.graph.as_constant(node.args[1]).filter(holds);
+        for (position, operand) in node.args[..=last].iter_mut().enumerate() {
+            *operand = match held {
+                _ if position == last && continues => *operand,
+                _ if position == last => self.immediate(node.ty, 0),
+                Some(k) if position == 1 => self.immediate(node.ty, k),
+                _ => self.register(*operand),
+            };
+        }
+        let value = self.graph.unique_knowing(node, Known::NOTHING);
+        self.cast(value, Role::Part)
     }
 
     /// Adds to what is known of a value.

@@ -3,7 +3,8 @@
 use ccgen_ir::{LoadKind, Op, Ty, low_bits};
 use ccgen_model::Inverse;
 use ccgen_tables::{
-    BankId, Choice, Extension, ImmediateId, LowPart, Machine, Operation, Plan, Right, Tile, Tree,
+    BankId, Chains, Choice, Extension, ImmediateId, LowPart, Machine, Operation, Plan, Right, Tile,
+    Tree,
 };
 
 /// The cost of an instruction. An expansion adds one to the sum of its parts.
@@ -29,6 +30,7 @@ pub struct Legality {
     pub(crate) alignment: u8,
     pub(crate) inserts: Vec<(Ty, u64)>,
     pub(crate) low_parts: Vec<LowPart>,
+    pub(crate) chains: Chains,
     pub(crate) masked_rotations: Vec<(Ty, [ImmediateId; 2])>,
     pub(crate) shifted_operands: Vec<(Op, Ty, Right)>,
     pub(crate) scaled_indices: Vec<Right>,
@@ -98,6 +100,7 @@ impl Legality {
             alignment: machine.isa.platform.access_alignment.unwrap_or(1).max(1),
             inserts: machine.coverage.inserts.clone(),
             low_parts: plan.low_parts.clone(),
+            chains: machine.chains.clone(),
             masked_rotations: machine.coverage.masked_rotations.clone(),
             shifted_operands: machine.coverage.shifted_operands.clone(),
             scaled_indices: machine.coverage.scaled_indices.clone(),
@@ -213,6 +216,17 @@ impl Legality {
         let row = self.row(Operation::plain(op, ty));
         let expanded = row.choice.filter(|it| it.expansion != ccgen_tables::Expansion::HelperCall);
         Some(row.register_cost.or(expanded.map(|it| it.cost))? / INSTRUCTION)
+    }
+
+    /// The same with the constant second operand `k`, in sixteenths.
+    pub fn cost_with(&self, op: Op, ty: Ty, k: u64) -> Option<u32> {
+        let operation = Operation::plain(op, ty);
+        self.native_cost(operation, Some(k)).or_else(|| Some(self.choice(operation, Some(k))?.cost))
+    }
+
+    /// Whether a long shift by a constant is made of short ones.
+    pub fn shifts_by_one(&self) -> bool {
+        self.native_cost(Operation::plain(Op::Ishl, self.word), Some(3)).is_none()
     }
 
     /// Whether some rule covers `op` of type `ty`, whatever its operands must be.

@@ -7,22 +7,16 @@ use crate::Expander;
 use crate::expander::{Site, Way};
 use crate::legality::INSTRUCTION;
 use ccgen_ir::Op::*;
-use ccgen_ir::{Cond, Ty, Value};
-use ccgen_tables::Operation;
+use ccgen_ir::{Cond, Value};
 use smallvec::SmallVec;
 
 impl Expander<'_> {
-    /// Whether a longer left shift takes more instructions than a short one.
-    fn shifts_by_one(&self, ty: Ty) -> bool {
-        self.legality.native_cost(Operation::plain(Ishl, ty), Some(3)).is_none()
-    }
-
     /// The operation at `site`, whose second operand is the constant `k`.
     pub(crate) fn with_constant_operand(&mut self, site: Site, k: u64) -> Value {
         let others: &[Way] = match site.comparison() {
             Iadd => &[subtraction, two_additions],
             Band => &[wider_mask, mask_by_shifts],
-            Imul if self.shifts_by_one(site.ty) => &[product_by_doubling],
+            Imul if self.legality.shifts_by_one() => &[product_by_doubling],
             Imul => &[product_by_shifts],
             Ushr if self.graph.known(site.x).non_negative(site.ty) => &[arithmetic_steps],
             Icmp(Cond::Slt | Cond::Sge | Cond::Ult | Cond::Uge) => &[turned_round],

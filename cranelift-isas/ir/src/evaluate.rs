@@ -14,6 +14,8 @@ pub fn evaluate(op: Op, ty: Ty, operand_ty: Ty, operands: [u64; 3]) -> Option<u6
     let operands = operands.map(|operand| operand & operand_ty.mask());
     let result = if op.reads_floats() || op.gives_float() {
         float(op, ty, operand_ty, operands)
+    } else if op.carried_by().is_some() {
+        crate::carries::evaluate(op, ty, operands)
     } else {
         integer(op, operand_ty, operands[0], operands[1])
     };

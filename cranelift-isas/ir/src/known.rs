@@ -173,6 +173,7 @@ impl Known {
             Op::Select => b.either(c),
             Op::Clz | Op::Ctz | Op::Cls | Op::Popcnt => Self::at_most(ty, ty.bits().into()),
             Op::Icmp(_) | Op::Fcmp(_) => Self::at_most(ty, 1),
+            op if op.carried_by().is_some() => crate::carries::known(node, [a, b, c]),
             Op::Uextend => Self::bits(ty, a.zeros | !Ty::I32.mask(), a.ones),
             Op::Sextend => {
                 let extend = |bits| Ty::I32.signed(bits) as u64;

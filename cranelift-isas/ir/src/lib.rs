@@ -9,6 +9,7 @@
 //! flow.
 
 mod builder;
+mod carries;
 mod cfg;
 mod evaluate;
 mod function;
@@ -24,6 +25,7 @@ mod verify;
 mod walk;
 
 pub use builder::*;
+pub use carries::LinkResult;
 pub use cfg::*;
 pub use evaluate::*;
 pub use function::*;

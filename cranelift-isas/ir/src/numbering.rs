@@ -68,6 +68,7 @@ number! {
     Sextend Ireduce Retype Select Fadd Fsub Fmul Fdiv Sqrt Fma Fneg Fabs Fmin Fmax Ceil Floor
     Trunc Nearest Fpromote Fdemote FcvtFromSint FcvtFromUint FcvtToSintSat FcvtToUintSat Fence
     GetPinned SetPinned Call CallResult Brif ExclusiveCas
+    AddCarry Carry SubBorrow Borrow SignedBorrow ShiftIn ShiftOut Chain ChainResult
 }
 
 impl Op {

@@ -237,6 +237,25 @@ pub enum Op {
     /// The first operand is always an `Icmp` or an `Fcmp`.
     Select,
 
+    /// `x + y + carry`. Here and below the last operand is a carry, which must be 0 or 1.
+    AddCarry,
+    /// 1 if that sum does not fit, and otherwise 0.
+    Carry,
+    /// `x - y - carry`.
+    SubBorrow,
+    /// 1 if that difference is below zero, and otherwise 0.
+    Borrow,
+    /// The same for an `x` and a `y` that have signs.
+    SignedBorrow,
+    /// `x` shifted right by one bit, with the carry as its highest.
+    ShiftIn,
+    /// The lowest bit of `x`. The carry only says which shift comes before it.
+    ShiftOut,
+    /// Carries out a carry chain, given its last [link](Op::is_link). It has no value of its own.
+    Chain,
+    /// The sum, difference or shifted value of link number `imm` of a `Chain`.
+    ChainResult,
+
     Fadd,
     Fsub,
     Fmul,
@@ -447,7 +466,8 @@ impl Op {
         match self {
             Iconst | Param | Immediate | Symbol | TableAddress | BlockAddress | StackPointer
             | IncomingArguments | FramePointer | ReturnAddress | Fence | GetPinned | Call => 0,
-            LowHalf | HighHalf => 1,
+            LowHalf | HighHalf | Chain | ChainResult => 1,
+            AddCarry | Carry | SubBorrow | Borrow | SignedBorrow => 3,
             Iabs | Clz | Ctz | Cls | Popcnt | Bswap | Bitrev | Uextend | Sextend | Ireduce
             | Retype | Sqrt | Fneg | Fabs | Ceil | Floor | Trunc | Nearest | Fpromote | Fdemote
             | FcvtFromSint | FcvtFromUint | FcvtToSintSat | FcvtToUintSat | Load(_)
@@ -462,7 +482,7 @@ impl Op {
     #[inline]
     pub fn is_commutative(self) -> bool {
         use {FloatCond as F, Op::*};
-        matches!(self, Iadd | Imul | Umulhi | Smulhi | Band | Bor | Bxor)
+        matches!(self, Iadd | Imul | Umulhi | Smulhi | Band | Bor | Bxor | AddCarry | Carry)
             || matches!(self, Smin | Smax | Umin | Umax | Fadd | Fmul | Fma | Fmin | Fmax)
             || matches!(self, Icmp(Cond::Eq | Cond::Ne))
             || matches!(self, Fcmp(F::Eq | F::Ne | F::Ord | F::Uno | F::One | F::Ueq))

@@ -75,6 +75,7 @@ impl Builder {
                 ((low.op, high.op, low.args) == (LowHalf, HighHalf, high.args))
                     .then_some(low.args[0])
             }
+            (op, _) if op.carried_by().is_some() => self.without_carry(&node),
             (Select, _) => self.select(ty, x, y, z),
             (Icmp(cond), _) => self.comparison(cond, x, y),
             (Uextend | Sextend | Ireduce, _) => self.conversion(node.op, x),
@@ -387,6 +388,7 @@ impl Builder {
             (Cond::Eq | Cond::Ne, ..) if k == most && k.is_power_of_two() => {
                 self.with_constant(Icmp(cond.inverse()), x, 0)
             }
+            (Cond::Eq | Cond::Ne, 0, Borrow) => self.as_order(cond, &left)?,
             (Cond::Ne, 0, Icmp(_) | Fcmp(_)) => x,
             (Cond::Eq, 0, Icmp(_) | Fcmp(_)) => self.with_constant(Bxor, x, 1),
             (Cond::Eq | Cond::Ne, 0, Isub | Bxor) if !self.is_shared(x) => {

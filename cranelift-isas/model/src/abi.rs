@@ -90,6 +90,18 @@ pub struct PassingRules {
     pub no_stack_structures: bool,
     /// The sender of a narrow integer need not extend it to fill the register.
     pub unspecified_upper_bits: bool,
+    /// A wide value has its highest part in the first of its registers, whatever the byte order.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub high_part_first: bool,
+    /// A wide value for which too few registers are left goes wholly to the stack.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unsplit: bool,
+    /// As `unsplit`, but a value of two registers is split if nothing is on the stack yet.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub split_pairs: bool,
+    /// An argument on the stack takes only its own bytes, and is not aligned.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub byte_stack: bool,
     /// The conventions of other platforms, by Cranelift's names, that agree with this one on every
     /// call whose values take one register each.
     pub register_compatible: Vec<String>,

@@ -2,6 +2,7 @@
 //!
 //! The generator works these tables out once, and a generated crate stores them.
 
+mod chains;
 mod convention;
 mod formula;
 mod frame;
@@ -16,6 +17,7 @@ mod stored;
 mod use_def;
 
 pub use ccgen_ir::BankId;
+pub use chains::*;
 pub use convention::{CallingConvention, Link};
 pub use formula::*;
 pub use frame::*;

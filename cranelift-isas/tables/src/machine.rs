@@ -80,6 +80,9 @@ pub struct Machine {
     /// The ways to multiply and accumulate into two words. Several for one job differ in their registers.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub accumulations: Vec<crate::Accumulation>,
+    /// What carry chains are made of.
+    #[serde(default, skip_serializing_if = "crate::Chains::is_empty")]
+    pub chains: crate::Chains,
     /// The files outside the banks that compiled code writes, and that any call may therefore change.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub scratch_files: Vec<FileId>,

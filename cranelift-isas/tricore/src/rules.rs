@@ -2306,4 +2306,8 @@ impl isle::Context for Selector<'_> {
     fn emit_sha_h_rc_v2(&mut self, a: u64, b: u64) -> u64 {
         Selector::emit(self, FormId(497), &[a, b])
     }
+
+    fn emit_sha_rc_flags_v2(&mut self, a: u64, b: u64) -> u64 {
+        Selector::emit(self, FormId(498), &[a, b])
+    }
 }

@@ -279,7 +279,7 @@ impl Reading<'_, '_> {
         if let Some(&known) = self.values.get(&value) {
             return known;
         }
-        let node = self.expander.graph[value];
+        let node = self.expander.definition(value);
         let operands: Vec<Term> = node.operands().map(|operand| self.term(operand)).collect();
         let result = match meaning::access_width(node.op, node.ty) {
             _ if node.op == Op::Iconst => {

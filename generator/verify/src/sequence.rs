@@ -49,6 +49,11 @@ impl<'m> Sequence<'m> {
         std::mem::take(&mut self.around.state)
     }
 
+    /// The flags as the next step will find them.
+    pub fn state(&mut self) -> &mut State {
+        &mut self.around.state
+    }
+
     /// The address of the next step.
     pub fn pc(&self) -> Term {
         self.around.pc

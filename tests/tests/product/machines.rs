@@ -1,7 +1,10 @@
 //! Machines that are unlike the built-in ones, the template, and descriptions that lack things.
 
+mod small_calls;
+
 use ccgen_tests::deletion::{Description, Outcome, trial};
 use ccgen_tests::programs::{self, CLANG};
+use ccgen_tests::random_clif::{self, Subject};
 use ccgen_tests::{Folder, Run, ccgen, repository, shared, tool};
 use std::path::Path;
 use std::process::Command;
@@ -50,6 +53,28 @@ macro_rules! machines {
 
 machines!(power: "32", backwards: "64", upper: "64", views: "64");
 machines!(eight: "32", lengths: "32", relayed: "32", rotated: "32", status: "32", stepwise: "32");
+
+/// The conformance suite, and random functions at each level.
+fn assert_small_works(name: &str) {
+    let isa = repository().join(format!("tests/machines/small/{name}.vadl"));
+    assert_passes(ccgen().args(["test", "--check-allocation", "--isa"]).arg(&isa), 10_000);
+    for (level, seed) in [("speed", 0), ("size", 100), ("none", 200)] {
+        let subject = Subject::new(isa.to_str().unwrap(), &["--opt", level], None);
+        if let Some(failure) = subject.first_failure(&random_clif::programs(seed, 8)) {
+            panic!("{}", failure.clif);
+        }
+    }
+}
+
+#[test]
+fn bitwise() {
+    assert_small_works("bitwise");
+}
+
+#[test]
+fn halves() {
+    assert_small_works("halves");
+}
 
 #[test]
 fn a_new_description_passes_in_each_width_and_byte_order() {

@@ -2,8 +2,8 @@
 
 use ccgen_model::FieldId;
 use ccgen_tables::{
-    Condition, Enabled, Formula, FrameTemplates, Job, Machine, Outcome, Peepholes, Requirement,
-    Right, UseDef,
+    Chains, Condition, Enabled, Formula, FrameTemplates, Job, Machine, Outcome, Peepholes,
+    Requirement, Right, Second, UseDef,
 };
 use ccgen_tests::targets::model;
 use ccgen_tests::tool;
@@ -20,7 +20,14 @@ fn tables(isa: &str) -> Option<(Machine, Machine)> {
         ..whole.peepholes.clone()
     };
     let frame = FrameTemplates::default();
-    let empty = Machine { use_defs: Vec::new(), peepholes, wait: None, frame, ..whole.clone() };
+    let empty = Machine {
+        use_defs: Vec::new(),
+        chains: Chains::default(),
+        peepholes,
+        wait: None,
+        frame,
+        ..whole.clone()
+    };
     Some((whole, empty))
 }
 
@@ -207,4 +214,42 @@ fn wrong_register_lists_are_refuted() {
         }
     }
     assert_all_refuted(&machine, 12);
+}
+
+#[test]
+fn wrong_carry_chains_are_refuted() {
+    let isa = ccgen_tests::repository().join("tests/machines/small/bitwise.vadl");
+    let Some((whole, empty)) = tables(isa.to_str().unwrap()) else { return };
+    let with = |fault: fn(&mut Chains)| {
+        let mut machine = Machine { chains: whole.chains.clone(), ..empty.clone() };
+        fault(&mut machine.chains);
+        machine
+    };
+    let findings = verify(&with(|_| {}));
+    assert!(
+        findings.len() >= 11 && findings.iter().all(|it| matches!(it.verdict, Verdict::Proved)),
+        "{findings:#?}"
+    );
+    assert_all_refuted(
+        &with(|it| it.links.iter_mut().for_each(|it| it.flag.is_inverted ^= true)),
+        11,
+    );
+    let forgets_its_carry = |chains: &mut Chains| {
+        chains.links.retain(|it| it.continues);
+        chains.links.iter_mut().for_each(|it| it.continues = false);
+    };
+    assert_all_refuted(&with(forgets_its_carry), 5);
+    let subtracts_backwards = |chains: &mut Chains| {
+        chains
+            .links
+            .retain(|it| it.second == Second::Register && it.job.carry() == ccgen_ir::Op::Borrow);
+        chains.links.iter_mut().for_each(|it| it.first ^= 1);
+    };
+    assert_all_refuted(&with(subtracts_backwards), 4);
+    let branches_the_other_way = |chains: &mut Chains| {
+        chains.links.retain(|it| it.continues && it.job.carry() == ccgen_ir::Op::Borrow);
+        chains.branches.retain(|it| it.test == ccgen_ir::Op::SignedBorrow);
+        chains.branches.iter_mut().for_each(|it| it.forms.reverse());
+    };
+    assert_all_refuted(&with(branches_the_other_way), 3);
 }

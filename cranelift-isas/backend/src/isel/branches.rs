@@ -165,6 +165,9 @@ impl Selector<'_> {
     /// Emits a branch on `test` or, if `reverse` and that costs no more than a jump, on its
     /// complement. Tells which.
     fn compare(&mut self, test: Value, reverse: bool) -> bool {
+        if self.branch_on_carry(test, reverse) {
+            return reverse;
+        }
         let direct = self.run(Entry::Branch(0), test).is_some();
         if direct && !reverse {
             return false;

@@ -6,7 +6,7 @@ use crate::mir::{
     self, Block, CallId, Constraint, Label, NO_LOCATION, Operand, Place, Pseudo, RegSet, Role,
     StackPlace, VReg, sequences,
 };
-use ccgen_ir::{BankId, BlockId, Call, Callee, Convention, Exit, Handler, Location, Value};
+use ccgen_ir::{BankId, BlockId, Call, Callee, Convention, Exit, Handler, Location, Ty, Value};
 use ccgen_model::Register;
 use ccgen_tables::Link;
 use smallvec::SmallVec;
@@ -134,8 +134,9 @@ impl Selector<'_> {
             mir::Call { symbol, convention, stack_bytes, ..mir::Call::default() };
         for &(location, value) in &args {
             if let Location::Stack(offset) = location {
-                // A whole register is stored, whatever part of its word the value is said to take.
-                let offset = offset - offset % u32::from(self.machine.word.bits() / 8);
+                // A whole register is stored, whichever half of 64 bits the value is said to take.
+                let offset =
+                    if self.machine.word == Ty::I64 { offset - offset % 8 } else { offset };
                 let source = self.movable(value, self.stack_bank(value));
                 self.pseudo(
                     Pseudo::Store(place(offset)),

@@ -1,4 +1,4 @@
-//! Carry chains: lets one instruction give both a result and the flags of its operands.
+//! Carry chains of two parts: lets one instruction give both a result and the flags of its operands.
 //!
 //! A rule has one result, so the two halves of a wide sum are selected apart, and the upper adds the
 //! lower parts again for their carry. Here the two additions become one. The same goes for a
@@ -41,7 +41,13 @@ pub(super) fn merge(subtarget: &Subtarget, function: &mut Function) {
         let (mut merged, mut start) = (vec![false; block.insts.len()], 0);
         while start < block.insts.len() {
             let end = start + 1 + block.insts[start + 1..].iter().take_while(|it| it.glued).count();
-            if end > start + 1 && block.insts[start..end].iter().all(|it| it.flow == Flow::Next) {
+            // The first link of a longer chain may have a result of its own.
+            let is_free =
+                merger.result(&block.insts[start]).is_none_or(|it| merger.reads[it.index()] == 0);
+            if end > start + 1
+                && is_free
+                && block.insts[start..end].iter().all(|it| it.flow == Flow::Next)
+            {
                 let mut setters = setters(&block.insts[start]).iter();
                 let twin = setters
                     .find_map(|&it| Some((it, merger.twin(block, &merged, start..end, it)?)));

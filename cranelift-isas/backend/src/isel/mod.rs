@@ -9,6 +9,7 @@ mod accumulators;
 mod assemble;
 mod branches;
 mod calls;
+mod chains;
 mod counted;
 mod doubles;
 mod flag_setters;
@@ -78,6 +79,8 @@ struct Pending {
     outputs: u32,
     /// Whether it must directly follow the one before it.
     glued: bool,
+    /// An input whose register its output takes, though the form would let them differ.
+    tie: Option<u8>,
 }
 
 /// What is noted of each of the function's own blocks, to put the selected ones in order.
@@ -113,6 +116,8 @@ pub struct Selector<'a> {
     aliases: Vec<VReg>,
     /// The results of the call that is selected next; they directly follow it.
     results: SmallVec<[(Register, VReg); 2]>,
+    /// The register of each result that is needed, by its carry chain and the number of its link.
+    chain_results: FxHashMap<(Value, u64), VReg>,
     /// For a block whose parameters come from a `try_call`: the call, and whether it is a handler.
     landings: FxHashMap<BlockId, (u32, bool)>,
     stubs: FxHashMap<(NonZeroU8, u32), Label>,
@@ -204,6 +209,7 @@ impl<'a> Selector<'a> {
             wanted: vec![[VReg::NONE; 3]; nodes],
             aliases: Vec::with_capacity(nodes * 2),
             results: SmallVec::new(),
+            chain_results: FxHashMap::default(),
             landings: FxHashMap::default(),
             stubs: FxHashMap::default(),
             folded: vec![false; nodes],

@@ -66,7 +66,12 @@ impl Selector<'_> {
                     let role = if is_inner { Role::Forwarded } else { Role::Use };
                     let is_apart = form.distinct.iter().any(|pair| pair.contains(&index));
                     let constraint = if is_apart { Constraint::Apart } else { Constraint::Class };
-                    if !is_inner && form.outputs.iter().any(|output| output.tied == Some(index)) {
+                    if !is_inner
+                        && form
+                            .outputs
+                            .iter()
+                            .any(|output| output.tied.or(pending.tie) == Some(index))
+                    {
                         ties.push((index, self.code.operands.len()));
                     }
                     let overlaps = *is_overwritten;
@@ -97,17 +102,24 @@ impl Selector<'_> {
                 inst.is_movable = false;
                 continue;
             }
-            if let Some(input) = output.tied {
+            let tie = output.tied.or(pending.tie);
+            if let Some(input) = tie {
                 let Some(&(_, at)) = ties.iter().find(|tie| tie.0 == input) else {
                     self.refuse("a rule overwrites a register between two branches");
                     continue;
                 };
-                let distance = (self.code.operands.len() - at) as u8;
-                let tied = &mut self.code.operands[at];
-                (tied.constraint, tied.overlaps) = (Constraint::Tied(distance), false);
+                // Another input with the same value reads it there too, as in `add r, r`.
+                let (end, shared) = (self.code.operands.len(), self.code.operands[at].vreg);
+                for (other, it) in (first..).zip(&mut self.code.operands[first..]) {
+                    let is_plain = it.role == Role::Use && it.constraint == Constraint::Class;
+                    if other == at || is_plain && it.vreg == shared && form.outputs.len() == 1 {
+                        (it.constraint, it.overlaps) =
+                            (Constraint::Tied((end - other) as u8), false);
+                    }
+                }
                 *is_overwritten = true;
             }
-            let overlaps = output.early || output.tied.is_some() || is_read_later;
+            let overlaps = output.early || tie.is_some() || is_read_later;
             let def = operand(Role::Def, vreg, Constraint::Class, of);
             self.code.operands.push(Operand { overlaps, ..def });
         }

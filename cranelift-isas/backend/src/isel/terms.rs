@@ -108,6 +108,7 @@ impl Selector<'_> {
             args: smallvec::SmallVec::from_slice(args),
             outputs: 0,
             glued: false,
+            tie: None,
         };
         for (position, (input, arg)) in form.inputs.iter().zip(&mut pending.args).enumerate() {
             match (input, Reg::from(*arg)) {
@@ -144,7 +145,7 @@ impl Selector<'_> {
     }
 
     /// Appends an instruction after the writers of the flags that it reads.
-    fn append(&mut self, mut pending: Pending) -> VReg {
+    pub(super) fn append(&mut self, mut pending: Pending) -> VReg {
         let machine = self.machine;
         let form = &machine.forms[pending.form.index()];
         if let Some(position) = form.inputs.iter().position(|input| matches!(input, Input::Flags)) {

@@ -268,6 +268,8 @@ impl Selector<'_> {
                 self.define(Pseudo::StackAddress(StackPlace::Incoming(0)), machine.address_bank)
             }
             Op::ExclusiveCas => self.compare_and_swap(value),
+            Op::Chain => return self.chain(value),
+            Op::ChainResult => self.chain_result(&node),
             Op::Call => return self.call(node.imm as u32),
             Op::CallResult => {
                 let call = self.function.nodes[node.args[0].index()].imm as u32;

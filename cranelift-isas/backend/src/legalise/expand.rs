@@ -339,6 +339,12 @@ impl Legaliser<'_> {
                 self.expander.effect(op, ty, &operands, imm)
             }
             _ if x == Value::NONE => self.expander.graph.exact_knowing(node, known),
+            _ if op.is_link() => {
+                return self.expander.link(Node { args: node.args.map(|it| self.get(it)), ..node });
+            }
+            Op::Chain | Op::ChainResult => {
+                self.expander.graph.unique_knowing(Node::new(op, ty, &[self.get(x)], imm), known)
+            }
             _ if let Some(tile) = self.tiles.get(&value) => {
                 tile.copy(self.old, &mut self.expander, &|it| self.states[it.index()].new)
             }

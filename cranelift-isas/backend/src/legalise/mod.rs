@@ -2,7 +2,10 @@
 //!
 //! The expansions themselves are in `ccgen_expand`, and the generator has chosen among them.
 
+mod chains;
 mod expand;
+mod places;
 mod tiles;
 
+pub(crate) use chains::join_chains;
 pub(crate) use expand::expand;

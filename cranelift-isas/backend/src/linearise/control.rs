@@ -158,7 +158,8 @@ impl Splitter<'_> {
             return;
         };
         let constant = Some(nodes[y.index()]).filter(|it| it.op == Op::Iconst).map(|it| it.imm);
-        if !self.context.legality.branches_on(op, nodes[x.index()].ty, constant) {
+        let Node { op: tested, ty, .. } = nodes[x.index()];
+        if !tested.is_link() && !self.context.legality.branches_on(op, ty, constant) {
             nodes[condition.index()].op = inverse;
             std::mem::swap(taken, otherwise);
             self.changes_edges = true;

@@ -3,7 +3,7 @@
 use crate::Reason;
 use crate::context::Context;
 use crate::translate::abi::unsaved_jump_registers;
-use ccgen_ir::{Block, Callee, Cfg, Convention, Exit, Function, Op, Value};
+use ccgen_ir::{Block, Callee, Cfg, Convention, Exit, Function, Location, Op, Value};
 use ccgen_model::Register;
 use ccgen_tables::Machine;
 
@@ -62,9 +62,12 @@ fn final_call(function: &Function, block: &Block, context: Context) -> Option<us
         block.body[position + 1..].contains(&value)
             && call.results[function[value].imm as usize] == register
     };
+    let saved = &context.machine.convention.callee_saved;
+    let is_restored = |place| matches!(place, Location::Register(it) if saved.contains(&it));
     let can_jump = matches!(call.callee, Callee::Symbol(_))
         && (call.convention, call.stack_bytes) == (Convention::Plain, 0)
-        && returned(function, block)?.iter().all(is_in_place)
+        && !call.args.iter().any(|it| is_restored(it.0))
+&& returned(function, block)?.iter().all(is_in_place)
         // A far jump needs a register beside the arguments and a pinned one.
         && call.args.len() + 1 < unsaved_jump_registers(context.machine).count();
     can_jump.then_some(position)

@@ -57,6 +57,8 @@ pub(crate) struct Layout {
     pub convention: Convention,
     /// Whether another compiler's code may be at the other end.
     pub is_public: bool,
+    /// Whether a byte on the stack is the first of the word at its location, and has no word to itself.
+    pub packs_bytes: bool,
     pub parameters: Vec<Assignment>,
     /// These are all direct, and `Location::Stack` is an offset in the result area.
     pub results: Vec<Assignment>,
@@ -130,6 +132,8 @@ struct Assigner<'a> {
     registers: SmallVec<[SmallVec<[Option<Register>; 16]>; 3]>,
     /// The offset of the first free byte in memory.
     stack: u32,
+    /// Whether a value takes only its own bytes there.
+    packs_bytes: bool,
 }
 
 impl<'a> Assigner<'a> {
@@ -140,10 +144,24 @@ impl<'a> Assigner<'a> {
         lists: &[Vec<Register>],
         values: &[AbiParam],
     ) -> Self {
-        let list =
-            |bank| lists.get(bank).into_iter().flat_map(|list: &Vec<_>| list.iter().copied());
+        // An epilogue would restore a callee-saved register over the argument of a tail call.
+        let is_usable =
+            |register: &Register| is_public || !machine.convention.callee_saved.contains(register);
+        let list = |bank| {
+            lists
+                .get(bank)
+                .into_iter()
+                .flat_map(|list: &Vec<_>| list.iter().copied())
+                .filter(is_usable)
+        };
         let registers = (0..machine.banks.len().max(1)).map(|bank| list(bank).map(Some).collect());
-        let mut assigner = Self { machine, is_public, registers: registers.collect(), stack: 0 };
+        let mut assigner = Self {
+            machine,
+            is_public,
+            registers: registers.collect(),
+            stack: 0,
+            packs_bytes: false,
+        };
         let parts = values.iter().map(|value| split_passed(value, machine.word).1);
         if !is_public && parts.sum::<usize>() > assigner.registers[0].len() {
             assigner.add_caller_saved();
@@ -194,7 +212,7 @@ impl<'a> Assigner<'a> {
     }
 
     fn memory(&mut self, bytes: u32, alignment: u32) -> u32 {
-        let start = self.stack.next_multiple_of(alignment);
+        let start = self.stack.next_multiple_of(if self.packs_bytes { 1 } else { alignment });
         // Saturating keeps an absurd signature in range until `lay_out` refuses it.
         self.stack = start.saturating_add(bytes).min(2 * MOST_BYTES);
         start
@@ -222,10 +240,23 @@ impl<'a> Assigner<'a> {
         self.single(self.machine.address_bank, self.machine.word)
     }
 
+    /// Whether a wide value may take the last registers, and the stack for the rest.
+    fn may_split(&self, count: usize) -> bool {
+        let convention = &self.machine.convention;
+        match &convention.passing {
+            _ if convention.wide.even => false,
+            rules if rules.split_pairs && self.is_public => {
+                count == 2 && self.stack <= convention.linkage_bytes
+            }
+            rules => !(rules.unsplit && self.is_public),
+        }
+    }
+
     /// Takes up to `count` consecutive general registers for a wide value.
     fn consecutive(&mut self, count: usize) -> Locations {
+        let needed = if self.may_split(count) { 1 } else { count };
         let (rules, list) = (self.machine.convention.wide, &mut self.registers[0]);
-        let (step, needed) = if rules.even { (2, count) } else { (1, 1) };
+        let step = if rules.even { 2 } else { 1 };
         let is_run = |start: &usize| {
             list.get(*start..start + needed).is_some_and(|run| run.iter().all(Option::is_some))
         };
@@ -246,7 +277,8 @@ impl<'a> Assigner<'a> {
         while locations.len() < count {
             locations.push(Location::Stack(self.memory(word, word)));
         }
-        if self.machine.isa.big_endian {
+        let is_in_registers = matches!(locations.last(), Some(Location::Register(_)));
+        if self.machine.isa.big_endian || convention.passing.high_part_first && is_in_registers {
             locations.reverse();
         }
         locations
@@ -313,7 +345,13 @@ impl<'a> Assigner<'a> {
                     None => self.overflow(Locations::new(), count),
                 }
             }
-            (ty, 1) => smallvec![self.single(self.bank(value), ty)],
+            (ty, 1) => {
+                let location = self.single(self.bank(value), ty);
+                if self.packs_bytes && matches!(location, Location::Stack(_)) {
+                    self.stack -= self.word_bytes().saturating_sub(value.value_type.bytes());
+                }
+                smallvec![location]
+            }
             (_, 2) if let Some(locations) = self.double(value) => locations,
             (_, count) if self.is_oversized(value) => self.overflow(Locations::new(), count),
             (_, count) => {
@@ -334,7 +372,8 @@ impl<'a> Assigner<'a> {
                     )));
                 }
                 let word = self.word_bytes();
-                let offset = self.memory(bytes.min(2 * MOST_BYTES).next_multiple_of(word), word);
+                let unit = if self.packs_bytes { 1 } else { word };
+                let offset = self.memory(bytes.min(2 * MOST_BYTES).next_multiple_of(unit), word);
                 (PassMode::Structure { bytes, offset }, Location::Stack(offset))
             }
             _ if self.is_oversized(value) => (PassMode::Indirect, self.pointer()),
@@ -389,7 +428,7 @@ fn assign(
 
     let mut arguments = Assigner::new(machine, is_public, &rules.arguments, &signature.params);
     if is_public {
-        arguments.stack = rules.linkage_bytes;
+        (arguments.stack, arguments.packs_bytes) = (rules.linkage_bytes, rules.passing.byte_stack);
     }
     if convention == Convention::Tail {
         arguments.leave_one_for_a_jump();
@@ -411,6 +450,17 @@ fn assign(
     });
     let parameters = parameters.collect::<Result<_, _>>()?;
 
+    let packs_bytes = arguments.packs_bytes && arguments.stack > rules.linkage_bytes;
+    if packs_bytes {
+        if machine.word != Ty::I16 || machine.isa.platform.access_alignment > Some(1) {
+            return Err(Reason::Unsupported(
+                "`[byte stack]` needs registers of 8 or 16 bits, and accesses at any address"
+                    .into(),
+            ));
+        }
+        // A byte is stored as a word, whose other half the next argument overwrites. This is the last one's.
+        arguments.stack += 1;
+    }
     if arguments.stack.max(returned.stack) > MOST_BYTES {
         return Err(Reason::TooLarge(
             "a call passes more than 1 MiB of arguments or results".into(),
@@ -419,6 +469,7 @@ fn assign(
     Ok(Layout {
         convention,
         is_public,
+        packs_bytes,
         parameters,
         results,
         result_area,

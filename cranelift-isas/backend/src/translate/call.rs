@@ -103,8 +103,18 @@ impl Translator<'_> {
     /// The whole stack slot around a location. On a big-endian machine a narrow value is at its end.
     fn whole_slot(&self, location: Location) -> Location {
         match location {
-            Location::Stack(at) => Location::Stack(at - at % u32::from(self.word.bits() / 8)),
-            Location::Register(_) => location,
+            Location::Stack(at) if self.word == Ty::I64 => Location::Stack(at - at % 8),
+            _ => location,
+        }
+    }
+
+    /// How far above the low bits of its word a value is, where the stack is packed by bytes.
+    fn packed_shift(&self, layout: &Layout, value: &AbiParam, location: Location) -> u64 {
+        let is_packed = layout.packs_bytes && matches!(location, Location::Stack(_));
+        if is_packed && self.context.machine.isa.big_endian {
+            self.unused_bits(value.value_type).into()
+        } else {
+            0
         }
     }
 
@@ -131,7 +141,10 @@ impl Translator<'_> {
                     let ty = self.passed_type(parameter, assigned[0]);
                     let parts = assigned.iter().map(|&location| {
                         let arriving = self.arriving_type(parameter, location, is_foreign);
-                        let part = self.receive(location, arriving);
+                        let mut part = self.receive(location, arriving);
+                        if let shift @ 1.. = self.packed_shift(layout, parameter, location) {
+                            part = self.with(Op::Ushr, part, shift);
+                        }
                         self.resize(part, ty, false)
                     });
                     parts.collect()
@@ -235,7 +248,11 @@ impl Translator<'_> {
         for ((parameter, assigned), parts) in described.zip(args) {
             match assigned.mode {
                 PassMode::Direct => {
-                    for (&location, part) in assigned.iter().zip(self.leaving(parameter, parts)) {
+                    for (&location, mut part) in assigned.iter().zip(self.leaving(parameter, parts))
+                    {
+                        if let shift @ 1.. = self.packed_shift(layout, parameter, location) {
+                            part = self.with(Op::Ishl, part, shift);
+                        }
                         call.args.push(self.send(location, part));
                     }
                 }

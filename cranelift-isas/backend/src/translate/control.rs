@@ -111,8 +111,14 @@ impl Translator<'_> {
     fn as_choice(&mut self, value: Value) -> Option<[Value; 3]> {
         let (graph, node) = (&self.program.graph, self.program.graph[value]);
         let [x, y, _] = node.args;
-        if graph.known(value).most(node.ty) != 1 || self.context.has_slow_branches {
+        if self.context.has_slow_branches {
             return None;
+        } else if graph.known(value).most(node.ty) != 1 {
+            // Each part of a wide test for equality is one comparison, where it would be a copy, an
+            // exclusive or and an or.
+            (node.op == Op::Bor && self.is_small()).then_some(())?;
+            let (first, rest) = if graph[x].op == Op::Bor { (y, x) } else { (x, y) };
+            return Some([self.with(Op::Icmp(Cond::Ne), first, 0), self.number(node.ty, 1), rest]);
         }
         let is_pair = matches!(node.op, Op::Band | Op::Bor)
             && node.operands().all(|it| graph.known(it).most(node.ty) == 1);

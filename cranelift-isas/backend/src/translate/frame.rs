@@ -289,6 +289,9 @@ impl Translator<'_> {
                 self.leaf(Op::Symbol, index.into())
             }
             (InstructionData::ExceptionHandlerAddress { block, imm, .. }, _) => {
+                if self.context.machine.isa.code_is_apart() {
+                    return Err(Reason::Unsupported("the address of a handler cannot be taken where code has a memory of its own".into()));
+                }
                 let handler = self.handler_block(block, imm.bits() as usize);
                 self.leaf(Op::BlockAddress, handler.0.into())
             }

@@ -50,7 +50,9 @@ impl Translator<'_> {
                 let op = binary_op(opcode)?;
                 let (x, mut y) = (self.low_part(x), self.low_part(y));
                 if matches!(op, Op::Ishl | Op::Ushr | Op::Sshr | Op::Rotl | Op::Rotr) {
-                    if self.shifts_in_loop(op, y) {
+                    if self.shifts_in_loop(op, y)
+                        || self.is_small() && matches!(op, Op::Rotl | Op::Rotr)
+                    {
                         return None;
                     }
                     y = self.shift_count(y, ty, ty.bits().into());

@@ -26,6 +26,11 @@ impl Translator<'_> {
     pub(super) fn shift(&mut self, op: Op, ty: Type, x: &[Value], count: Value) -> Parts {
         if self.shifts_in_loop(op, count) {
             return self.shift_in_loop(op, ty, x, count);
+        } else if self.unused_bits(ty) == 0
+            && let Some(count) = self.as_number(count).map(|it| it as u32 % ty.bits())
+            && let Some(start) = self.start_of_steps(op, x, count)
+        {
+            return self.shift_in_steps(op, x, start, count);
         } else if x.len() > 1 {
             let is_signed = self.context.legality.free_extension() == Sextend;
             let count = self.resize(count, self.ty(x[0]), is_signed);
@@ -47,6 +52,119 @@ impl Translator<'_> {
     pub(super) fn shifted(&mut self, op: Op, ty: Type, x: &[Value], count: u32) -> Parts {
         let count = self.number(self.narrowest, count.into());
         self.shift(op, ty, x, count)
+    }
+
+    /// For a shift by a constant that is best made of carry chains, the distance from which those start.
+    fn start_of_steps(&mut self, op: Op, x: &[Value], count: u32) -> Option<u32> {
+        let (legality, word) = (self.context.legality, self.word);
+        let (bits, length) = (u32::from(word.bits()), x.len());
+        let (within, is_rotation) = (count % bits, matches!(op, Rotl | Rotr));
+        // What moves within one part, or could, is the expander's to shift.
+        let is_short = match is_rotation {
+            true => length == 1 && legality.covers(Rotr, word),
+            false => {
+                length - (count / bits) as usize == 1 || self.is_narrow_shift(op, x, count.into())
+            }
+        };
+        if is_short || !self.chains(Carry, length) || !self.chains(ShiftOut, length) {
+            return None;
+        } else if !legality.shifts_by_one() {
+            return (within == 1).then_some(count - within);
+        }
+        // In sixteenths of an instruction for each part. Going too far takes one more part.
+        let step = legality.cost_with(Ishl, word, 1)?;
+        let by_bytes =
+            legality.cost_with(Ishl, word, 8)? + legality.cost_with(Ushr, word, 8)? + step;
+        let cost = |start: &u32| {
+            let steps = within.abs_diff(*start) * step;
+            let extra =
+                if *start > within && !is_rotation { steps / length as u32 + step } else { 0 };
+            steps + extra + if start % bits == 0 { 0 } else { by_bytes }
+        };
+        Some(count - within + (0..=bits).step_by(8).min_by_key(cost)?)
+    }
+
+    /// Shifts by `start` at once, and from there to `count` bit by bit, in either direction.
+    fn shift_in_steps(&mut self, op: Op, x: &[Value], start: u32, count: u32) -> Parts {
+        let (length, zero) = (x.len(), self.number(self.word, 0));
+        let steps = |this: &mut Self, op, from: Parts| {
+            (0..start.abs_diff(count)).fold(from, |so_far, _| this.step(op, &so_far))
+        };
+        if start <= count {
+            let mut parts = self.funnel(op, x, start);
+            // The parts that are only copies of the sign stay so.
+            let filled =
+                if op == Sshr { (start / u32::from(self.word.bits())) as usize } else { 0 };
+            let moved = steps(self, op, parts[..length - filled].into());
+            parts[..moved.len()].copy_from_slice(&moved);
+            return parts;
+        }
+        // One more part holds the bits that have gone too far.
+        let (below, above, back): (&[Value], &[Value], _) = match op {
+            Rotl => (&[], &[], Rotr),
+            Rotr => (&[], &[], Rotl),
+            Ishl => (&[], &[zero], Ushr),
+            _ => (&[zero], &[], Ishl),
+        };
+        let too_far = self.funnel(op, &[below, x, above].concat(), start);
+        steps(self, back, too_far)[below.len()..][..length].into()
+    }
+
+    /// A shift by a constant, with each part made from the two that its bits come from.
+    fn funnel(&mut self, op: Op, x: &[Value], count: u32) -> Parts {
+        let bits = u32::from(self.word.bits());
+        let (distance, within) = ((count / bits) as usize, count % bits);
+        let (forward, back) = if matches!(op, Ishl | Rotl) { (Ishl, Ushr) } else { (Ushr, Ishl) };
+        super::parts(x.len(), |n| {
+            match [distance, distance + 1].map(|it| source(op, x.len(), n, it)) {
+                [None, _] if op == Sshr => self.sign_of(x),
+                [None, _] => self.number(self.word, 0),
+                [Some(own), _] if within == 0 => x[own],
+                [Some(own), None] => self.with(op, x[own], within.into()),
+                [Some(own), Some(next)] => {
+                    let kept = self.with(forward, x[own], within.into());
+                    let entering = self.with(back, x[next], (bits - within).into());
+                    self.op(Bor, kept, entering)
+                }
+            }
+        })
+    }
+
+    /// A shift or a rotation by one bit, as a carry chain.
+    fn step(&mut self, op: Op, x: &[Value]) -> Parts {
+        let (word, top, zero) = (self.word, x.len() - 1, self.number(self.word, 0));
+        let mut carry = match op {
+            Rotl => self.node(Carry, word, &[x[top], x[top], zero]),
+            Rotr => self.op(ShiftOut, x[0], zero),
+            _ => zero,
+        };
+        let mut parts = Parts::from_slice(x);
+        if matches!(op, Ishl | Rotl) {
+            for part in &mut parts {
+                let operands = [*part, *part, carry];
+                (*part, carry) =
+                    (self.node(AddCarry, word, &operands), self.node(Carry, word, &operands));
+            }
+            return parts;
+        }
+        for (n, &part) in x.iter().enumerate().rev() {
+            parts[n] = if op == Sshr && n == top {
+                self.with(Sshr, part, 1)
+            } else {
+                self.op(ShiftIn, part, carry)
+            };
+            carry = self.op(ShiftOut, part, carry);
+        }
+        parts
+    }
+
+    /// Whether two parts only extend the sign of one, and still do after a shift.
+    fn is_narrow_shift(&mut self, op: Op, x: &[Value], distance: u64) -> bool {
+        let bits = self.part_bits(x);
+        distance < bits
+            && self
+                .signed_bits(x)
+                .is_some_and(|needed| op == Sshr || op == Ishl && needed + distance <= bits)
     }
 
     /// Long values first move by whole parts, which bounds the rounds of single bits.
@@ -86,10 +204,8 @@ impl Translator<'_> {
     /// A shift or a rotation of several parts, by a count of their type that is not yet masked.
     fn shift_parts(&mut self, op: Op, x: &[Value], count: Value) -> Parts {
         let (bits, ty, length) = (self.part_bits(x), self.ty(x[0]), x.len());
-        if let Some(distance) =
-            self.as_number(count).map(|it| it % (2 * bits)).filter(|&it| it < bits)
-            && let Some(needed) = self.signed_bits(x)
-            && (op == Sshr || op == Ishl && needed + distance <= bits)
+        if let Some(distance) = self.as_number(count).map(|it| it % (2 * bits))
+            && self.is_narrow_shift(op, x, distance)
         {
             let distance = self.number(ty, distance);
             return self.narrowed(op, x[0], distance);

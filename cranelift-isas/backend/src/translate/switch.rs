@@ -82,8 +82,10 @@ impl Translator<'_> {
         }
     }
 
+    /// A table lies in the code, where a load must be able to reach it.
     fn has_room_for_table(&self, entries: usize) -> bool {
-        !self.is_small() || entries < MOST_SMALL_ENTRIES
+        !self.context.machine.isa.code_is_apart()
+            && (!self.is_small() || entries < MOST_SMALL_ENTRIES)
     }
 
     /// Goes to `block` if `condition` holds, and otherwise on in a new block.

@@ -56,6 +56,11 @@ impl Translator<'_> {
         self.resize(below, self.ty(x), false)
     }
 
+    /// Whether values of so many parts pass `carry` on in a chain. On a wider machine, the rules serve two.
+    pub(super) fn chains(&self, carry: Op, parts: usize) -> bool {
+        (self.is_small() || parts > 2) && self.context.machine.chains.has(carry)
+    }
+
     /// Adds or subtracts, with a carry or borrow in that is 0 or 1. Also gives the one out.
     pub(super) fn sum_with_carry(
         &mut self,
@@ -65,7 +70,14 @@ impl Translator<'_> {
         mut carry: Value,
     ) -> (Parts, Value) {
         let mut parts = Parts::new();
+        let (result, passed) = if op == Iadd { (AddCarry, Carry) } else { (SubBorrow, Borrow) };
+        let is_chained = self.chains(passed, x.len());
         for (&x, &y) in x.iter().zip(y) {
+            if is_chained {
+                parts.push(self.node(result, self.word, &[x, y, carry]));
+                carry = self.node(passed, self.word, &[x, y, carry]);
+                continue;
+            }
             let partial = self.op(op, x, y);
             let total = self.op(op, partial, carry);
             parts.push(total);
@@ -90,7 +102,20 @@ impl Translator<'_> {
             {
                 self.narrowed(op, x[0], y[0])
             }
-            (&[_, x_high], &[_, y_high]) => {
+            // The simplifier adds a constant to the lowest part, so the carries must be those of a sum.
+            _ if op == Isub
+                && self.chains(Carry, x.len())
+                && let Some(k) = self.as_wide_number(y) =>
+            {
+                let (bits, word) = (self.part_bits(x) as usize, self.word);
+                let negated = super::parts(x.len(), |n| {
+                    self.number(word, (k.wrapping_neg() >> (n * bits)) as u64)
+                });
+                self.sum(Iadd, x, &negated)
+            }
+            (&[_, x_high], &[_, y_high])
+                if !self.chains(if op == Iadd { Carry } else { Borrow }, 2) =>
+            {
                 let zero = self.number(self.ty(x_high), 0);
                 let (low, carry) = self.sum_with_carry(op, &x[..1], &y[..1], zero);
                 let high = self.op(op, x_high, y_high);
@@ -137,6 +162,17 @@ impl Translator<'_> {
             }
         }
         let mut total: Parts = smallvec![zero; count];
+        if self.is_small() && self.chains(Carry, count) {
+            for (row, &factor) in y.iter().enumerate() {
+                for (place, &part) in (row..count).zip(x) {
+                    let mut term: Parts = smallvec![zero; count + 1];
+                    (term[place], term[place + 1]) =
+                        (self.op(Imul, part, factor), self.op(Umulhi, part, factor));
+                    total = self.sum_with_carry(Iadd, &total, &term[..count], zero).0;
+                }
+            }
+            return total;
+        }
         for (row, &factor) in y.iter().enumerate() {
             let mut carry = zero;
             for (place, &part) in (row..count).zip(x) {
@@ -198,7 +234,23 @@ impl Translator<'_> {
         self.op(Iadd, count, skipped)
     }
 
+    /// Whether `x < y`, as the borrow of their difference.
+    fn borrow(&mut self, x: &[Value], y: &[Value], signed: bool) -> Value {
+        let (top, zero) = (x.len() - 1, self.number(self.word, 0));
+        let below =
+            (0..top).fold(zero, |borrow, n| self.node(Borrow, self.word, &[x[n], y[n], borrow]));
+        if signed && self.context.machine.chains.branch(SignedBorrow).is_some() {
+            return self.node(SignedBorrow, self.word, &[x[top], y[top], below]);
+        }
+        let flip = u64::from(signed) << (self.word.bits() - 1);
+        let [x, y] = [x[top], y[top]].map(|it| self.with(Bxor, it, flip));
+        self.node(Borrow, self.word, &[x, y, below])
+    }
+
     fn is_less(&mut self, x: &[Value], y: &[Value], signed: bool) -> Value {
+        if x.len() > 1 && self.chains(Borrow, x.len()) {
+            return self.borrow(x, y, signed);
+        }
         let mut less = self.number(self.narrowest, 0);
         for (position, (&a, &b)) in x.iter().zip(y).enumerate() {
             let cond = if signed && position + 1 == x.len() { Cond::Slt } else { Cond::Ult };
@@ -239,6 +291,14 @@ impl Translator<'_> {
             SignedGreaterThanOrEqual | UnsignedGreaterThanOrEqual => (x, y, true),
             SignedGreaterThan | UnsignedGreaterThan => (y, x, false),
             SignedLessThanOrEqual | UnsignedLessThanOrEqual => (y, x, true),
+        };
+        // A link holds only its second operand, and `k < y` is `y >= k + 1`.
+        let greatest = u128::MAX >> (128 - ty.bits() + u32::from(signed));
+        let (x, y, negated) = match self.as_wide_number(&x) {
+            Some(k) if k != greatest && x.len() > 1 && self.chains(Borrow, x.len()) => {
+                (y, self.constant(ty, k.wrapping_add(1)), !negated)
+            }
+            _ => (x, y, negated),
         };
         let less = self.is_less(&x, &y, signed);
         self.with(Icmp(if negated { Cond::Eq } else { Cond::Ne }), less, 0)

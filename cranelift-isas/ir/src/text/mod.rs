@@ -51,5 +51,8 @@ fn mnemonic(op: Op) -> String {
 /// Whether the text shows a node's `imm` as a number after its operands.
 fn shows_number(op: Op) -> bool {
     use Op::*;
-    matches!(op, Iconst | Immediate | Symbol | TableAddress | BlockAddress | CallResult)
+    matches!(
+        op,
+        Iconst | Immediate | Symbol | TableAddress | BlockAddress | CallResult | ChainResult
+    ) || op.is_link()
 }

@@ -53,7 +53,16 @@ impl Twins {
         let (x, mut y) = (self.operand(rng, ty), self.operand(rng, ty));
         let common = [Iadd, Isub, Band, Band, Bor, Bxor, Ishl, Ushr, Sshr];
         let op = if rng.u8(..4) == 0 { pick(rng, &BINARY) } else { pick(rng, &common) };
-        match rng.u8(..12) {
+        match rng.u8(..14) {
+            12 | 13 if ty != Ty::I64 => {
+                let op = pick(
+                    rng,
+                    &[AddCarry, Carry, SubBorrow, Borrow, SignedBorrow, ShiftIn, ShiftOut],
+                );
+                let (any, one) = (self.operand(rng, ty), self.add(Iconst, ty, &[], 1));
+                let carry = self.add(Band, ty, &[any, one], 0);
+                self.add(op, ty, &[x, y, carry][3 - op.arity()..], 0)
+            }
             0 => self.add(pick(rng, &UNARY), ty, &[x], 0),
             1 if ty == Ty::I32 => self.add(pick(rng, &[Uextend, Sextend]), Ty::I64, &[x], 0),
             1 | 2 if ty == Ty::I64 => self.add(Ireduce, Ty::I32, &[x], 0),

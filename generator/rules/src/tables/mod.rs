@@ -1,6 +1,7 @@
 //! The last phase: keeps the forms worth having, names them, and fills in the machine's tables.
 
 mod branches;
+mod chains;
 mod coverage;
 mod flag_setters;
 pub mod glue;
@@ -16,8 +17,8 @@ use crate::rank::prioritise;
 use crate::rule::Rule;
 use ccgen_model::{InstructionId, Isa};
 use ccgen_tables::{
-    BankId, CallingConvention, FlagSetter, Form, FormId, FrameTemplates, Input, Job, Literals,
-    Machine, Output, Peepholes, Right, Template,
+    BankId, CallingConvention, Chains, FlagSetter, Form, FormId, FrameTemplates, Input, Job,
+    Literals, Machine, Output, Peepholes, Right, Template,
 };
 use glue::Written;
 use names::Names;
@@ -97,7 +98,15 @@ pub fn tabulate(
         Vec::from_iter(ids.iter().flat_map(|id| inverses.get(id).into_iter().chain([id])).copied())
     };
     let steps = rules.iter_mut().flat_map(|rule| &mut rule.code).chain(glue::steps(&mut glue));
+    // More forms would change the names that a rule file of format 1 knows.
+    let mut chains = if dialect == Dialect::Current {
+        chains::find(forms, &inverses)
+    } else {
+        Chains::default()
+    };
     let mut steps = Vec::from_iter(steps.map(|step| &mut step.form));
+    let named_first = with_inverses(&Vec::from_iter(steps.iter().map(|id| **id)));
+    steps.extend(chains::forms_in(&mut chains));
     let mut kept = with_inverses(&Vec::from_iter(steps.iter().map(|id| **id)));
     let used = kept.iter().map(|&id| form(id).instruction).collect();
     let mut emitted = kept.clone();
@@ -105,9 +114,12 @@ pub fn tabulate(
     let bases = emitted.iter().filter_map(|&id| variant(id).map_or(Some(id), |it| it.base));
     let clobbers = bases.flat_map(|id| &forms.behaviour(id).clobbers);
     let scratch_files = Vec::from_iter(BTreeSet::from_iter(clobbers.map(|it| it.file)));
-    kept.extend(with_inverses(&spare_forms(forms, dialect)));
+    let spare = with_inverses(&spare_forms(forms, dialect));
+    let named_first = FxHashSet::from_iter(with_inverses(&[&named_first[..], &spare].concat()));
+    kept.extend(spare);
     kept = with_inverses(&kept);
-    kept.sort_by_key(|&id| (form(id).instruction, id));
+    // A form that only a carry chain needs must not take the name of one that rule files know.
+    kept.sort_by_key(|&id| (!named_first.contains(&id), form(id).instruction, id));
     kept.dedup();
     let numbers: FxHashMap<FormId, FormId> =
         kept.iter().enumerate().map(|(at, &id)| (id, FormId::new(at))).collect();
@@ -172,6 +184,7 @@ pub fn tabulate(
         glue,
         frame,
         scratch_files,
+        chains,
         peepholes: Peepholes { flag_setters, ..Peepholes::default() },
         ..Machine::default()
     };

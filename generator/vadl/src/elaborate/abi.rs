@@ -98,6 +98,10 @@ impl Elaborator<'_> {
             returns_struct_address: self.is_annotated(heading, "returns struct address"),
             no_stack_structures: self.is_annotated(heading, "no stack structures"),
             unspecified_upper_bits: self.is_annotated(heading, "unspecified upper bits"),
+            high_part_first: self.is_annotated(heading, "high part first"),
+            unsplit: self.is_annotated(heading, "unsplit"),
+            split_pairs: self.is_annotated(heading, "split pairs"),
+            byte_stack: self.is_annotated(heading, "byte stack"),
             register_compatible: compatible.map(|&it| self.string(it)).collect::<Checked<_>>()?,
         };
         for registers in self.annotations(heading, "reserved") {

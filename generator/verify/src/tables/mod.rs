@@ -3,6 +3,7 @@
 //! An entry speaks of every word of an instruction, so fields are unknowns here, and registers and
 //! memory are functions of an index or an address.
 
+mod chains;
 mod compounds;
 mod effects;
 mod flag_setters;
@@ -17,7 +18,7 @@ use crate::prove::{self, Solver};
 use crate::{Error, Finding, Kind, Verdict};
 use ccgen_model::{BinaryOp, Expr, FileId, InstructionId, Isa, UnaryOp};
 use ccgen_tables::{
-    Encoding, FlagSetter, Fusion, Guard, Machine, RegisterList, Template, UseDef, Wait,
+    ChainLink, Encoding, FlagSetter, Fusion, Guard, Machine, RegisterList, Template, UseDef, Wait,
 };
 
 /// One thing that the tables say.
@@ -29,6 +30,7 @@ pub enum Entry<'m> {
     Encoding(&'m Encoding),
     Fusion(&'m Fusion),
     FlagSetter(FlagSetter),
+    Link(&'m ChainLink),
     Template(&'m Template),
     Push(&'m RegisterList),
     Pop(&'m RegisterList),
@@ -48,6 +50,7 @@ pub fn entries(machine: &Machine) -> Vec<Entry<'_>> {
     all.extend(machine.peepholes.encodings.iter().map(Entry::Encoding));
     all.extend(machine.peepholes.fusions.iter().map(Entry::Fusion));
     all.extend(machine.peepholes.flag_setters.iter().copied().map(Entry::FlagSetter));
+    all.extend(machine.chains.links.iter().map(Entry::Link));
     all.extend(
         machine.frame.templates.iter().chain(&machine.frame.stack_templates).map(Entry::Template),
     );
@@ -101,6 +104,17 @@ pub fn check(machine: &Machine, entry: Entry, solver: &Solver) -> Result<Finding
                 Kind::Peephole,
                 format!("{both} for {result} and {flags}"),
                 flag_setters::claim(machine, it),
+            )
+        }
+        Entry::Link(it) => {
+            let (form, place) = (
+                &machine.forms[it.form.index()].name,
+                if it.continues { "later" } else { "first" },
+            );
+            (
+                Kind::Peephole,
+                format!("{form} as a {place} link of a carry chain"),
+                chains::claim(machine, it),
             )
         }
         Entry::Template(it) => {

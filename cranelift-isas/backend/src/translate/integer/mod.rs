@@ -223,7 +223,10 @@ impl Translator<'_> {
             O::UaddOverflow | O::SaddOverflow | O::UaddOverflowCin | O::SaddOverflowCin => Iadd,
             _ => Isub,
         };
-        let carry = args.get(2).map(|&carry| self.truth(carry));
+        let carry = args.get(2).map(|&carry| match *self.parts_of(carry) {
+            [carry] if self.program.graph[carry].op.is_link() => carry,
+            _ => self.truth(carry),
+        });
         let (x, y) = (self.get(args[0]), self.get(args[1]));
         match op {
             Imul => self.overflowing_product(signed, ty, &x, &y),
