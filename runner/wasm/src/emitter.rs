@@ -90,6 +90,8 @@ pub struct Emitter<'a> {
     pub builder: FunctionBuilder<'a>,
     pub parameters: Values,
     symbols: &'a Symbols,
+    /// Each load and store of a global in the state, with the global.
+    global_accesses: &'a mut Vec<(Inst, u32)>,
     functions: FxHashMap<Routine, FuncRef>,
     data: FxHashMap<(Datum, i64), GlobalValue>,
     /// The address that the pinned register holds, or the end of the instance's state.
@@ -119,6 +121,7 @@ impl<'a> Emitter<'a> {
         symbols: &'a Symbols,
         function: &'a mut Function,
         context: &'a mut FunctionBuilderContext,
+        global_accesses: &'a mut Vec<(Inst, u32)>,
     ) -> Self {
         let mut builder = FunctionBuilder::new(function, context);
         let entry = builder.create_block();
@@ -133,7 +136,17 @@ impl<'a> Emitter<'a> {
             }
         }
         let (functions, data) = Default::default();
-        Self { plan, builder, parameters, symbols, functions, data, base: None, exit: None }
+        Self {
+            plan,
+            builder,
+            parameters,
+            symbols,
+            global_accesses,
+            functions,
+            data,
+            base: None,
+            exit: None,
+        }
     }
 
     pub fn finish(mut self) {

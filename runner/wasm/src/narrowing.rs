@@ -1,67 +1,29 @@
-//! What the narrowing of a small machine's values is told about a function of the image.
+//! What the narrowing of a small machine's values may take for granted about a function of the image.
 
-use crate::emitter::Region;
-use crate::layout::Field;
 use crate::plan::{Plan, Routine};
 use ccgen_narrow::{Assumption, Unit};
-use cranelift_codegen::ir::{Function, InstructionData};
-use rustc_hash::FxHashMap;
+use cranelift_codegen::ir::types::I32;
 
-/// The globals that are kept in the state, by their offsets there.
-pub type Globals = FxHashMap<i32, u32>;
-
-pub fn globals(plan: &Plan) -> Globals {
-    let global = |(field, slot): (&Field, &crate::layout::Slot)| match *field {
-        Field::Global(index) => Some((slot.offset, index)),
-        _ => None,
-    };
-    plan.layout.fields.iter().filter_map(global).collect()
-}
-
-/// `assumptions` are those that its accesses to memory allow.
-pub fn unit(
-    plan: &Plan,
-    globals: &Globals,
-    routine: Routine,
-    function: Function,
-    assumptions: Vec<Assumption>,
-) -> Unit {
-    let is_private = match routine {
+/// Adds to a routine's unit who may call it, and where the stack pointer is.
+pub fn complete(plan: &Plan, routine: Routine, mut unit: Unit) -> Unit {
+    unit.is_private = match routine {
         Routine::Function(index) => !plan.survey.referenced.contains(&index),
         Routine::Copy | Routine::Fill | Routine::FillReferences | Routine::Grow(_) => true,
         _ => false,
     };
-    let mut unit = Unit { is_private, assumptions, ..Unit::new(function) };
-    let Function { stencil, .. } = &unit.function;
-    for inst in stencil.layout.blocks().flat_map(|block| stencil.layout.block_insts(block)) {
-        let dfg = &stencil.dfg;
-        let (flags, offset, value) = match dfg.insts[inst] {
-            InstructionData::Load { flags, offset, .. } => (flags, offset, dfg.first_result(inst)),
-            InstructionData::Store { flags, offset, args: [value, _], .. } => {
-                (flags, offset, value)
-            }
-            _ => continue,
-        };
-        // Only fields have negative offsets in that region.
-        let region = dfg.mem_flags[flags].alias_region().map(|it| dfg.alias_regions[it].user_id);
-        let Some(&global) =
-            globals.get(&offset.into()).filter(|_| region == Some(Region::State as u32))
-        else {
-            continue;
-        };
-        unit.variables.push((inst, global));
-        // A trusted program's stack does not overflow.
-        if let Some(memory) = plan.layout.memories.first()
-            && plan.wasm.stack_pointer == Some(global)
-            && !plan.is_checked()
-            && dfg.value_type(value) == cranelift_codegen::ir::types::I32
-            && plan.wasm.globals[global as usize]
-                .initial
-                .offset()
-                .is_some_and(|it| it <= memory.capacity_bytes)
-        {
-            unit.assumptions.push(Assumption { inst, value, most: memory.capacity_bytes as u32 });
-        }
+    let Some((stack_pointer, most)) = stack_pointer(plan) else { return unit };
+    for &(inst, _) in unit.variables.iter().filter(|access| access.1 == stack_pointer) {
+        let dfg = &unit.function.dfg;
+        let value = *dfg.inst_results(inst).first().unwrap_or(&dfg.inst_args(inst)[0]);
+        unit.assumptions.push(Assumption { inst, value, most });
     }
     unit
+}
+
+/// The global that is a trusted program's stack pointer, and the end of the memory that it stays in.
+fn stack_pointer(plan: &Plan) -> Option<(u32, u32)> {
+    let index = plan.wasm.stack_pointer.filter(|_| !plan.is_checked())?;
+    let (global, end) =
+        (plan.wasm.globals.get(index as usize)?, plan.layout.memories.first()?.capacity_bytes);
+    (global.ty.clif() == I32 && global.initial.offset()? <= end).then_some((index, end as u32))
 }

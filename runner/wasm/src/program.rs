@@ -4,12 +4,11 @@ use crate::emitter::{Emitter, Symbols};
 use crate::layout::{Field, Pinned};
 use crate::module::Code;
 use crate::names::{Names, foreign_datum};
-use crate::narrowing::{self, Globals};
 use crate::plan::{Plan, Routine};
 use crate::stack::StackBudget;
 use crate::{Embedding, Entry, Error, Frames, Goal, Options, ValueType};
-use crate::{data, header, runtime, translate, unwind};
-use ccgen_narrow::{Assumption, Interfaces, Unit};
+use crate::{data, header, narrowing, runtime, translate, unwind};
+use ccgen_narrow::{Interfaces, Unit};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::{Function, UserFuncName};
 use cranelift_frontend::FunctionBuilderContext;
@@ -142,7 +141,7 @@ impl<'a> Program<'a> {
             }
         }
         let (plan, names, stack) = (&self.plan, &self.names, StackBudget::estimated(&self.plan));
-        let (calls_trap_handler, narrowing) = (true, None);
+        let (calls_trap_handler, interfaces) = (true, None);
         let mut declared = Declared {
             plan,
             names,
@@ -151,13 +150,11 @@ impl<'a> Program<'a> {
             routines,
             stack,
             calls_trap_handler,
-            narrowing,
+            interfaces,
         };
         if plan.is_small() && plan.options.goal != Goal::None {
-            let globals = narrowing::globals(plan);
-            let units = (0..declared.functions.len()).map(|index| declared.unit(index, &globals));
-            declared.narrowing =
-                Some((Interfaces::infer(units.collect::<Result<_, _>>()?), globals));
+            let units = (0..declared.functions.len()).map(|index| declared.unit(index));
+            declared.interfaces = Some(Interfaces::infer(units.collect::<Result<_, _>>()?));
         }
         Ok(declared)
     }
@@ -182,7 +179,8 @@ pub struct Declared<'a> {
     symbols: Symbols,
     functions: Vec<FuncId>,
     routines: Vec<Routine>,
-    narrowing: Option<(Interfaces, Globals)>,
+    /// What passes between the functions, if their values are narrowed.
+    interfaces: Option<Interfaces>,
 }
 
 impl Declared<'_> {
@@ -221,23 +219,20 @@ impl Declared<'_> {
 
     /// The IR of `self.functions()[index]`. Its source locations are offsets in the binary.
     pub fn translate(&self, index: usize) -> Result<Function, Error> {
-        Ok(match &self.narrowing {
-            Some((interfaces, globals)) => interfaces.narrow(self.unit(index, globals)?),
-            None => self.build(index)?.0,
+        let unit = self.unit(index)?;
+        Ok(match &self.interfaces {
+            Some(interfaces) => interfaces.narrow(unit),
+            None => unit.function,
         })
     }
 
-    fn unit(&self, index: usize, globals: &Globals) -> Result<Unit, Error> {
-        let (function, assumptions) = self.build(index)?;
-        Ok(narrowing::unit(self.plan, globals, self.routines[index], function, assumptions))
-    }
-
-    fn build(&self, index: usize) -> Result<(Function, Vec<Assumption>), Error> {
+    fn unit(&self, index: usize) -> Result<Unit, Error> {
         let routine = self.routines[index];
         let name = UserFuncName::user(0, self.functions[index].as_u32());
         let mut function = Function::with_name_signature(name, self.plan.signature(routine));
-        let mut context = FunctionBuilderContext::new();
-        let mut emitter = Emitter::new(self.plan, &self.symbols, &mut function, &mut context);
+        let (mut context, mut variables) = (FunctionBuilderContext::new(), Vec::new());
+        let mut emitter =
+            Emitter::new(self.plan, &self.symbols, &mut function, &mut context, &mut variables);
         let unwinds = self.plan.has(Field::Trap)
             && matches!(routine, Routine::Function(_) | Routine::Instantiate);
         let is_internal = matches!(routine, Routine::Function(_) | Routine::Grow(_));
@@ -256,6 +251,10 @@ impl Declared<'_> {
         if let Some(field) = trap_field {
             unwind::return_traps(self.plan, &mut function, field);
         }
-        Ok((function, assumptions))
+        Ok(narrowing::complete(
+            self.plan,
+            routine,
+            Unit { assumptions, variables, ..Unit::new(function) },
+        ))
     }
 }

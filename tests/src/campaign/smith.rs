@@ -134,7 +134,7 @@ fn generate(seed: u64, choices: &[u8], is_small: bool) -> Result<Vec<u8>> {
 
 /// The module with its results made definite, and the functions that it then exports, as `f0` and
 /// on. Its own come first; those that read the globals and hash the memories then show what is left.
-fn observable(wasm: &[u8]) -> Result<(Vec<u8>, Vec<FuncType>)> {
+fn observable(wasm: &[u8], hashed_bytes: u64) -> Result<(Vec<u8>, Vec<FuncType>)> {
     let types = Validator::new_with_features(WasmFeatures::all()).validate_all(wasm)?;
     let types = types.as_ref();
     let printed = wasmprinter::print_bytes(wasm)?;
@@ -174,7 +174,7 @@ fn observable(wasm: &[u8]) -> Result<(Vec<u8>, Vec<FuncType>)> {
                (then (local.set $hash (i32.add (i32.mul (local.get $hash) (i32.const 31))
                                                (i32.load {index} (local.get $at))))
                      (local.set $at ({ty}.add (local.get $at) ({ty}.const 4)))
-                     (br_if 1 ({ty}.lt_u (local.get $at) ({ty}.const 65536))))))
+                     (br_if 1 ({ty}.lt_u (local.get $at) ({ty}.const {hashed_bytes}))))))
              (local.get $hash)"
         );
         export(ValType::I32, digest)?;
@@ -289,7 +289,7 @@ fn script(seed: u64, wasm: &[u8], exported: &[FuncType]) -> Result<String> {
 
 /// Keeps the script under `target` if ccgen fails it.
 fn compare(seed: u64, wasm: &[u8], subject: &Subject) -> Result<Verdict> {
-    let (wasm, exported) = observable(wasm)?;
+    let (wasm, exported) = observable(wasm, subject.settings.max_memory.unwrap_or(1 << 16))?;
     let script = script(seed, &wasm, &exported)?;
     let name = format!("{seed}-{}.wast", subject.target.name.replace('/', "-"));
     let kept = repository().join("target/smith").join(name);

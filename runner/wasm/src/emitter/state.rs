@@ -4,20 +4,24 @@ use super::{Anchor, Emitter, Place, Region, Values};
 use crate::layout::{Field, Pinned, Slot};
 use crate::plan::Datum;
 use cranelift_codegen::ir::types::I32;
-use cranelift_codegen::ir::{InstBuilder, Type, Value};
+use cranelift_codegen::ir::{Inst, InstBuilder, Type, Value};
 
 impl Emitter<'_> {
     /// The end of the state.
     fn state(&mut self) -> Anchor {
+        self.state_at(0)
+    }
+
+    /// A place so far from there.
+    fn state_at(&mut self, offset: i64) -> Anchor {
         let layout = &self.plan.layout;
+        let from_start = i64::from(layout.state_bytes) + offset;
         match self.base {
             Some(base) if layout.state_before_memory || layout.pinned != Some(Pinned::Memory) => {
-                Anchor::Value(base, 0)
+                Anchor::Value(base, offset)
             }
-            _ if layout.state_before_memory => {
-                self.anchor(Datum::Memory(0), layout.state_bytes.into())
-            }
-            _ => self.anchor(Datum::State, layout.state_bytes.into()),
+            _ if layout.state_before_memory => self.anchor(Datum::Memory(0), from_start),
+            _ => self.anchor(Datum::State, from_start),
         }
     }
 
@@ -121,19 +125,33 @@ impl Emitter<'_> {
             _ => self.flags(Region::State),
         };
         let Slot { offset, bytes } = self.plan.layout.fields[&field];
-        Place { anchor: self.state(), offset, flags, is_short: bytes == 2 }
+        // A small machine's loads take a whole address, or an offset that is short and not negative.
+        let (anchor, offset) = match self.plan.is_small() {
+            true => (self.state_at(offset.into()), 0),
+            false => (self.state(), offset),
+        };
+        Place { anchor, offset, flags, is_short: bytes == 2 }
     }
 
     pub fn load_field(&mut self, ty: Type, field: Field) -> Value {
         let place = self.field(field);
         let anchor = self.reach(place.anchor);
-        place.load(self.ins(), ty, anchor)
+        let value = place.load(self.ins(), ty, anchor);
+        self.note_access(field, self.func.dfg.value_def(value).unwrap_inst());
+        value
     }
 
     pub fn store_field(&mut self, field: Field, value: Value) {
         let place = self.field(field);
         let anchor = self.reach(place.anchor);
-        place.store(self.ins(), value, anchor);
+        let store = place.store(self.ins(), value, anchor);
+        self.note_access(field, store);
+    }
+
+    fn note_access(&mut self, field: Field, inst: Inst) {
+        if let Field::Global(global) = field {
+            self.global_accesses.push((inst, global));
+        }
     }
 
     /// Stores an `i32` constant.
