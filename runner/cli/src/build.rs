@@ -142,6 +142,7 @@ impl Build<'_> {
             return Ok(None);
         }
         module.settle().map_err(unwrapped)?;
+        fit::check_code(module)?;
         Ok(Some(fit::deepest_stack(module)))
     }
 

@@ -14,6 +14,8 @@ pub const ADDRESS_SPACE: u64 = 1 << 16;
 /// The most that a call pushes besides the callee's frame.
 pub const RETURN_ADDRESS_BYTES: u32 = 4;
 
+const LESS_CODE: &str = "`--opt size` gives less code";
+
 /// A program is too large for its machine.
 #[derive(Debug)]
 pub struct DoesNotFit(String);
@@ -87,9 +89,25 @@ impl Sizes {
         };
         Err(DoesNotFit(format!(
             "`{name}` does not fit the machine: {why}\n  = it has {code} bytes of code and {data} of data, \
-             {memory}and needs {stack} of stack\n  = help: `--opt size` gives less code{help}"
+             {memory}and needs {stack} of stack\n  = help: {LESS_CODE}{help}"
         ))
         .into())
+    }
+}
+
+/// Refuses the functions that are compiled so far if not even an object can hold them.
+pub fn check_code(module: &ElfModule) -> Result<(), DoesNotFit> {
+    let sizes = module.compiled().map(|(name, function)| {
+        ((function.bytes.len() as u64).next_multiple_of(function.alignment.max(1).into()), name)
+    });
+    let sizes = Vec::from_iter(sizes);
+    let total: u64 = sizes.iter().map(|it| it.0).sum();
+    match sizes.iter().max() {
+        Some((bytes, name)) if total > ADDRESS_SPACE => Err(DoesNotFit(format!(
+            "the code does not fit the machine: it has {total} bytes, of which `{name}` takes {bytes}, and there \
+             are {ADDRESS_SPACE} addresses\n  = help: {LESS_CODE}"
+        ))),
+        _ => Ok(()),
     }
 }
 

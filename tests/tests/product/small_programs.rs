@@ -2,6 +2,7 @@
 
 use ccgen::settings::Opt;
 use ccgen::target::Target;
+use ccgen_tests::campaign::c::{self, Source};
 use ccgen_tests::campaign::{Subject, Way, smith};
 use ccgen_tests::programs::{CLANG, source_folder};
 use ccgen_tests::small::TARGETS;
@@ -88,16 +89,19 @@ fn a_program_that_does_not_fit_is_refused_with_its_sizes() {
              v0 = stack_addr.i32 ss0\ncall fn0()\nstore v0, v0\nreturn\n}}\n"
         )
     };
+    let long = "(i64.store (i32.const 0) (i64.const 0x1111222233334444))".repeat(2900);
     let folder = Folder::with(&[
         ("high.wat", &stack(66560)),
         ("low.wat", &stack(1024)),
+        ("long.wat", &format!(r#"(module (memory 1) (func (export "_start") {long}))"#)),
         ("data.wat", &module(r#"(global i32 (i32.const 0)) (data (i32.const 16) "x")"#)),
         (
             "frame.clif",
             &(frame("main", "second") + &frame("second", "third") + &frame("third", "third")),
         ),
     ]);
-    let cases: [(&str, &[&str]); 7] = [
+    let cases: [(&str, &[&str]); 8] = [
+        ("long.wat --max-memory 1K --opt none", &["the code does not fit", "`_start_2` takes"]),
         ("low.wat", &["131072 bytes of memory", "reach byte 1024", "--max-memory"]),
         (
             "high.wat --max-memory 8K",
@@ -184,7 +188,14 @@ fn c_with_16_bit_pointers_governs_a_library() {
 
 #[test]
 fn random_modules_and_c_programs_agree_with_other_engines() {
-    smith::run(0..8, &subjects(Way::default())[..1]).assert_passed(5);
+    let (Some(_), Some(_)) = (tool(CLANG), tool("csmith")) else { return };
+    let mut sources = Vec::from_iter(c::samples().unwrap().into_iter().step_by(21));
+    sources.extend((1..4).map(Source::Csmith));
+    let checked = subjects(Way::default());
+    smith::run(0..8, &checked).assert_passed(10);
+    c::run(&sources, &checked).assert_passed(10);
+    c::run(&sources, &subjects(Way { flat: true, opt: Opt::Size, ..Way::default() }))
+        .assert_passed(10);
 }
 
 #[test]

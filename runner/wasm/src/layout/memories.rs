@@ -94,10 +94,27 @@ pub fn place(needs: &Needs) -> Result<Vec<Memory>, Error> {
             first.initial_bytes
         )));
     }
+    if is_small {
+        check_constants(needs)?;
+    }
     if let Some((base, first)) = options.memory_base.zip(memories.first_mut()) {
         first.absent_bytes = absent_bytes(needs, base)?.min(first.initial_bytes);
     }
     Ok(memories)
+}
+
+/// Refuses segments, and a script, that 16 bits cannot address.
+fn check_constants(needs: &Needs) -> Result<(), Error> {
+    let calls = if let Entry::Script(calls) = &needs.options.entry { &calls[..] } else { &[] };
+    let sizes = (needs.wasm.data.iter().map(|segment| segment.items.len()))
+        .chain(needs.wasm.elements.iter().map(|it| it.items.len() * it.item.bytes() as usize))
+        .chain(calls.iter().map(crate::runtime::script::record_bytes));
+    match sizes.sum::<usize>() as u64 {
+        ..=SMALL_MEMORY => Ok(()),
+        bytes => Err(Error::Limit(format!(
+            "the module has {bytes} bytes of initial data, and the limit is {SMALL_MEMORY}"
+        ))),
+    }
 }
 
 /// How much of a first memory at `base` lies below the RAM.

@@ -10,6 +10,11 @@ use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value};
 const STANDARD_OUTPUT: i64 = 1;
 const SLOT: usize = 8;
 
+/// What a call takes in the table.
+pub fn record_bytes(call: &Invocation) -> usize {
+    SLOT * (1 + call.arguments.len())
+}
+
 /// For each call, the address of its step and then its arguments; and a null address. Gives the
 /// bytes, and the places of the addresses.
 pub fn table(plan: &Plan, calls: &[Invocation]) -> (Vec<u8>, Vec<(u32, Routine)>) {
