@@ -173,7 +173,7 @@ fn tests_run_in_pieces_and_only_what_cannot_fit_is_skipped() {
 fn c_with_16_bit_pointers_governs_a_library() {
     let Some(_) = tool(CLANG) else { return };
     let sources = source_folder().join("firmware");
-    for (target, flags) in TARGETS.into_iter().zip([""]) {
+    for (target, flags) in TARGETS.into_iter().zip(["", "-mmcu=atmega1284p"]) {
         let script = format!(
             "set -e
              ccgen lower --isa {target} {sources:?}/small.wat --emit obj -o library.o --header small.h \
@@ -203,7 +203,7 @@ fn code_stays_near_clangs() {
     let (Some(_), Some(_)) = (tool(CLANG), tool("avr-gcc")) else { return };
     for (target, loaded) in TARGETS.iter().zip(&*LOADED) {
         let machine = Machine::new(loaded.clone()).unwrap();
-        for program in ["crc", "sort"] {
+        for program in ["crc", "filter", "sort"] {
             let [ours, native] = machine.measure(program).unwrap().each_ref().map(Costs::total);
             let is_near = 2 * ours.instructions <= 3 * native.instructions
                 && 2 * ours.bytes <= 3 * native.bytes;

@@ -3,8 +3,8 @@
 use super::Bytes;
 use super::run::{Operand, Run, Step};
 use ccgen_model::{
-    Action, BinaryOp, Effect, Expr, ExprId, Field, FieldId, FileId, Instruction, Node, Register, Terms,
-    Text,
+    Action, BinaryOp, Effect, Expr, ExprId, Field, FieldId, FileId, Instruction, Node, Register,
+    Terms, Text,
 };
 use ccgen_tables::{Part, PartField, Variant};
 
@@ -70,7 +70,8 @@ impl Writer<'_> {
                 self.terms.node(Expr::Register(self.file(operand), index), width)
             }
             Expr::Field(number) => {
-                let (all, low) = (self.constants(), self.run.constants[..number.index()].iter().sum());
+                let (all, low) =
+                    (self.constants(), self.run.constants[..number.index()].iter().sum());
                 self.terms.slice(all, low, width)
             }
             _ => return None,
@@ -127,7 +128,7 @@ impl Writer<'_> {
             let constant = primitive.constants.iter().position(|&it| it == field);
             match (port, constant) {
                 (Some(port), _) => {
- let operand = step.halves[port].0;
+                    let operand = step.halves[port].0;
                     let encoding = |pair| step.encoding(bytes, port, pair).unwrap_or(0);
                     let class = self.run.classes[operand as usize];
                     let end = (u64::BITS - class.leading_zeros()) as u16;

@@ -48,14 +48,19 @@ impl Step<'_> {
         let pair_of = move |port: usize, choice: usize| {
             let register = ports[port].choices[choice].0;
             match ports[port].file == bytes.file {
-                true => Some(register / 2).filter(|&it| bytes.half(it, self.halves[port].1) == register),
+                true => {
+                    Some(register / 2).filter(|&it| bytes.half(it, self.halves[port].1) == register)
+                }
                 false => Some(register),
             }
         };
         (0..ports[port].choices.len()).filter_map(move |choice| {
             let pair = pair_of(port, choice)?;
-            let mut others = (0..ports.len()).filter(|&it| field.is_some() && ports[it].field == field);
-            others.all(|it| pair_of(it, choice) == Some(pair)).then_some((pair, ports[port].choices[choice].1))
+            let mut others =
+                (0..ports.len()).filter(|&it| field.is_some() && ports[it].field == field);
+            others
+                .all(|it| pair_of(it, choice) == Some(pair))
+                .then_some((pair, ports[port].choices[choice].1))
         })
     }
 
@@ -186,7 +191,9 @@ impl<'a> Run<'a> {
     /// Runs one more step, unless no registers or constants would suit both it and the others.
     pub fn push(&mut self, bytes: &Bytes, step: Step<'a>) -> Option<()> {
         let primitive = step.primitive;
-        for (at, (port, &(operand, is_high))) in primitive.ports.iter().zip(&step.halves).enumerate() {
+        for (at, (port, &(operand, is_high))) in
+            primitive.ports.iter().zip(&step.halves).enumerate()
+        {
             self.classes[operand as usize] &= step.class(bytes, at);
             (self.classes[operand as usize] != 0).then_some(())?;
             if operand == Operand::Wide {

@@ -150,7 +150,7 @@ impl Subject<'_> {
             match link {
                 Some(link) => {
                     let width = self.claim.terms.width(a.1);
- let terms = &mut self.claim.terms;
+                    let terms = &mut self.claim.terms;
                     let high = terms.with(BinaryOp::LShr, link, 8);
                     let [mut link, high] = [link, high].map(|it| terms.resize(it, width, false));
                     // An 8-bit machine leaves it as two bytes.

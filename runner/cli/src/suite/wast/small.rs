@@ -16,17 +16,22 @@ use wasmparser::{Operator, Parser, Payload, Validator, WasmFeatures};
 /// The verdicts on the instantiation and on each call.
 pub fn verdicts(bench: Bench, name: &str, instance: &Instance) -> Vec<Verdict> {
     let scalar = WasmFeatures::all() - WasmFeatures::SIMD - WasmFeatures::RELAXED_SIMD;
-    if Validator::new_with_features(scalar).validate_all(&instance.binary).is_err() {
+    let Ok(types) = Validator::new_with_features(scalar).validate_all(&instance.binary) else {
         return vec![Verdict::Skipped(NO_VECTORS.into()); 1 + instance.calls.len()];
-    }
+    };
     let given = bench.build.settings;
     let max_memory = given.max_memory.or(bench.build.data_bytes().map(|bytes| bytes / 4));
+    let types = types.as_ref();
+    let is_cut = (0..types.memory_count()).map(|index| types.memory_at(index)).any(|memory| {
+        let bytes = memory.initial.saturating_mul(1 << memory.page_size_log2.unwrap_or(16));
+        max_memory.is_some_and(|most| bytes > most)
+    });
+    let keeps_state = keeps_state(&instance.binary);
     let run = |memory, calls: Vec<usize>| {
         let settings = &Settings { memory, max_memory, ..given.clone() };
         let bench = Bench { build: Build { settings, ..bench.build }, ..bench };
         let verdicts = vec![too_small(); 1 + instance.calls.len()];
-        Run { bench, name, instance, calls, keeps_state: keeps_state(&instance.binary), verdicts }
-            .all()
+        Run { bench, name, instance, calls, is_cut, keeps_state, verdicts }.all()
     };
     let checked = run(MemoryMode::Checked, (0..instance.calls.len()).collect());
     if given.memory == MemoryMode::Checked || checked[0] == too_small() {
@@ -49,6 +54,8 @@ struct Run<'a> {
     instance: &'a Instance,
     /// The calls to make, as indices of the instance's.
     calls: Vec<usize>,
+    /// Whether a memory may start smaller than the script expects.
+    is_cut: bool,
     keeps_state: bool,
     verdicts: Vec<Verdict>,
 }
@@ -91,9 +98,9 @@ impl Run<'_> {
                 // After a call that had too little room, the state is not what later ones expect.
                 let mut is_astray = false;
                 for (place, judged) in places.zip(judged) {
-                    let is_cramped = is_cramped(&judged);
+                    let is_cramped = self.is_cramped(&judged);
                     is_astray |= is_cramped && (self.keeps_state || place == 0);
-                    let is_excused = is_cramped || is_astray && judged.verdict != Verdict::Passed;
+                    let is_excused = (is_cramped || is_astray) && judged.verdict != Verdict::Passed;
                     self.verdicts[place] = if is_excused { too_small() } else { judged.verdict };
                 }
             }
@@ -108,13 +115,14 @@ impl Run<'_> {
         }
         true
     }
-}
 
-/// Whether a call failed in a way that more memory or stack might cure.
-fn is_cramped(judged: &Judged) -> bool {
-    let traps = [TrapCode::HEAP_OUT_OF_BOUNDS, TrapCode::STACK_OVERFLOW];
-    let is_trap = traps.iter().any(|trap| u64::from(trap.as_raw().get()) == judged.trap);
-    judged.verdict != Verdict::Passed && (is_trap || judged.results == [NO_GROWTH])
+    /// Whether a call may have gone otherwise with more memory or stack.
+    fn is_cramped(&self, judged: &Judged) -> bool {
+        let is_trap = |trap: TrapCode| u64::from(trap.as_raw().get()) == judged.trap;
+        let may_lack_room = is_trap(TrapCode::STACK_OVERFLOW) || judged.results == [NO_GROWTH];
+        self.is_cut && is_trap(TrapCode::HEAP_OUT_OF_BOUNDS)
+            || may_lack_room && judged.verdict != Verdict::Passed
+    }
 }
 
 /// Whether one call may change what another does.
