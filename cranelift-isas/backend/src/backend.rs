@@ -24,9 +24,9 @@ const MACHINE_PHASES: [&str; 10] = [
     "frame",
     "peephole",
     "rename",
+    "unpair",
     "block-layout",
     "schedule",
-    "unpair",
     "relax",
 ];
 
@@ -217,6 +217,10 @@ impl Shared {
         if options.checks_itself() {
             regalloc::check(subtarget, &function)?;
         }
+        if subtarget.machine.pairing.is_some() && options.opt_level != OptLevel::None {
+            unpair::run(subtarget, &mut function);
+            done("unpair", &function);
+        }
         layout::lay_out(subtarget, options, &mut function)?;
         regalloc::check_state(subtarget, &function)?;
         if options.opt_level != OptLevel::None {
@@ -238,10 +242,6 @@ impl Shared {
             if self.merges_loads {
                 peephole::drop_needless_clears(subtarget, &mut function);
             }
-        }
-        if subtarget.machine.pairing.is_some() && options.opt_level != OptLevel::None {
-            unpair::run(subtarget, &mut function);
-            done("unpair", &function);
         }
         let offsets = emit::relax(subtarget, options, &mut function)?;
         done("relax", &function);

@@ -50,6 +50,7 @@ mod sandbox;
 mod scheduling;
 mod simulator;
 mod small_programs;
+mod small_registers;
 mod suggest;
 mod text_encodings;
 mod tiles;

@@ -118,15 +118,21 @@ fn occurrences(
             all.push(Occurrence { vreg, group, operand, is_def, need, segment, allowed });
         }
         if needs_settling {
-            settle_classes(function, &mut all, first)?;
+            settle_classes(subtarget, function, &mut all, first)?;
         }
     }
     Ok(all)
 }
 
 /// Narrows the class of each definition that shares its register with a use. An operand that is left
-/// with one register gets a move to it, so that its value is free to live elsewhere.
-fn settle_classes(function: &Function, all: &mut [Occurrence], first: usize) -> Result<(), Reason> {
+/// with one register gets a move to it, so that its value is free to live elsewhere. But on an
+/// 8-bit machine that register is a pointer, in which a value is best kept from one access to the next.
+fn settle_classes(
+    subtarget: &Subtarget,
+    function: &Function,
+    all: &mut [Occurrence],
+    first: usize,
+) -> Result<(), Reason> {
     for at in first..all.len() {
         if let Need::Tied(def) | Need::Forwarded(def) = all[at].need {
             all[def as usize].allowed &= all[at].allowed;
@@ -135,7 +141,7 @@ fn settle_classes(function: &Function, all: &mut [Occurrence], first: usize) -> 
     for it in all[first..].iter_mut().filter(|it| matches!(it.need, Need::Register | Need::Copy)) {
         if it.allowed == 0 {
             return Err(out_of_registers());
-        } else if it.allowed.is_power_of_two() {
+        } else if it.allowed.is_power_of_two() && subtarget.machine.pairing.is_none() {
             it.need = Need::Fixed(PReg::new(
                 function.banks[it.vreg as usize],
                 it.allowed.trailing_zeros(),

@@ -4,8 +4,8 @@
 //! The bytes and flags with known values are propagated forwards. An instruction with few enough
 //! unknown inputs is simply run on all their values.
 
-use super::{Followed, Item, Units};
-use crate::mir::{Flow, Function};
+use super::{Followed, Item, Units, members};
+use crate::mir::Function;
 use ccgen_model::{Action, FieldId, FieldValues, FileId, Leaves, Register, mask};
 
 /// The most unknown bits on whose every value an instruction is run.
@@ -16,14 +16,6 @@ const MOST_UNKNOWN_BITS: u32 = 10;
 struct Known {
     set: Units,
     values: [u8; Units::BITS as usize],
-}
-
-fn members(mut set: Units) -> impl Iterator<Item = usize> + Clone {
-    std::iter::from_fn(move || {
-        let number = (set != 0).then(|| set.trailing_zeros() as usize)?;
-        set &= set - 1;
-        Some(number)
-    })
 }
 
 impl Known {
@@ -132,14 +124,7 @@ impl Followed<'_> {
     /// unknown, so that nothing later counts on it having run.
     fn pass(&self, item: &Item, known: &mut Known, live: Units) -> bool {
         let outcome = self.outcome(item, known, live);
-        let is_opaque = matches!(item.inst.flow, Flow::Call(_)) || item.uses == Units::MAX;
-        let is_whole = self.subtarget.machine.variants(item.inst.instruction).is_some();
-        known.set &= match () {
-            _ if is_opaque => self.zero,
-            // A compound may have used the scratch register.
-            _ if is_whole => !(item.defs | self.flags | self.scratch),
-            _ => !item.defs,
-        };
+        known.set &= !self.lost(item);
         let Some(Outcome { kept, constant }) = outcome else { return false };
         members(constant.set).for_each(|it| known.values[it] = constant.values[it]);
         known.set |= constant.set;
@@ -182,9 +167,8 @@ pub(super) fn remove_idle(
                 reach(positions[label.index()] as usize, &known)
             });
         }
-        let last = blocks[position].last().map(|it| it.inst.flow);
-        if last.is_none_or(|it| it.falls_through() || matches!(it, Flow::Call(_))) {
-            reach(position + 1, &known);
+        if let Some(next) = function.blocks[position].next {
+            reach(positions[next.index()] as usize, &known);
         }
     }
     for ((items, live), entry) in blocks.iter_mut().zip(live).zip(entries) {

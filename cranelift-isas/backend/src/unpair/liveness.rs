@@ -27,8 +27,8 @@ impl<'a> Liveness<'a> {
     }
 
     fn at_end(&self, position: usize) -> Units {
-        let next = self.function.blocks.get(position + 1);
-        next.map_or(0, |it| self.at_label[it.label.index()]) | self.followed.zero
+        let next = self.function.blocks[position].next;
+        next.map_or(0, |it| self.at_label[it.index()]) | self.followed.zero
     }
 
     fn of_set(&self, set: RegSet) -> Units {

@@ -4,6 +4,7 @@
 //! of that work on the upper half is now seen to be dead, or to leave the half as it was.
 
 mod constants;
+mod copies;
 mod liveness;
 
 use crate::mir::{Flow, Function, Inst, Subtarget};
@@ -13,6 +14,14 @@ use liveness::Liveness;
 
 /// A set of the registers that are followed.
 type Units = u128;
+
+fn members(mut set: Units) -> impl Iterator<Item = usize> + Clone {
+    std::iter::from_fn(move || {
+        let number = (set != 0).then(|| set.trailing_zeros() as usize)?;
+        set &= set - 1;
+        Some(number)
+    })
+}
 
 /// The byte registers and the flags, each with a number.
 struct Followed<'a> {
@@ -85,6 +94,17 @@ impl Followed<'_> {
         Item { inst, uses, defs, is_removable, starts_flags }
     }
 
+    /// The registers that may not hold what they did before an instruction.
+    fn lost(&self, item: &Item) -> Units {
+        if matches!(item.inst.flow, Flow::Call(_)) || item.uses == Units::MAX {
+            !self.zero
+        } else if self.subtarget.machine.variants(item.inst.instruction).is_some() {
+            item.defs | self.flags | self.scratch
+        } else {
+            item.defs
+        }
+    }
+
     /// The parts of an instruction. One that refers to a place stays whole until it is encoded. So does
     /// one that writes the stack pointer, whose parts may be there only to keep interrupts away.
     fn items(&self, inst: &Inst, items: &mut Vec<Item>) {
@@ -116,6 +136,7 @@ pub(crate) fn run(subtarget: &Subtarget, function: &mut Function) {
     let mut blocks = Vec::from_iter(function.blocks.iter().map(expand));
     let live = Liveness::new(&followed, function, &blocks).remove_dead(&mut blocks);
     constants::remove_idle(&followed, function, &mut blocks, &live);
+    copies::propagate(&followed, &mut blocks);
     Liveness::new(&followed, function, &blocks).remove_dead(&mut blocks);
     for (block, items) in function.blocks.iter_mut().zip(blocks) {
         block.insts = items.into_iter().map(|it| it.inst).collect();

@@ -98,7 +98,7 @@ impl Writer<'_> {
             let [address, value] = [store.address, store.value].map(|it| self.import(it));
             actions.push((None, Action::Memory { address, value }));
         }
-        if let Some((guard, target)) = run.jump {
+        for &(guard, target) in &run.jumps {
             actions.push((
                 guard.map(|it| self.import(it)),
                 Action::Jump { target: self.import(target) },

@@ -40,6 +40,7 @@ pub fn value(bytes: &Bytes, recipe: &Recipe, run: &mut Run) -> Option<ExprId> {
         Goal::Binary { op, second, carries } => {
             let b = second_operand(run, second);
             let plain = run.terms.binary(op, a, b);
+            let plain = run.terms.resize(plain, 16, false);
             let carry = if carries { carry(run, recipe.result, 0)? } else { return Some(plain) };
             run.terms.binary(op, plain, carry)
         }
@@ -97,7 +98,7 @@ fn word_address(bytes: &Bytes, run: &mut Run, low: ExprId, high: ExprId) -> Opti
     let (first, second) = if bytes.isa.big_endian { (high, low) } else { (low, high) };
     let next = run.terms.plus(first, 1);
     if !run.constants.is_empty() {
-        // An offset at the end of its range has no successor.
+        // An offset at the end of its range has no successor, and is excluded.
         let mut offsets = [second, next];
         run.terms.substitute(&mut offsets, |terms, id| {
             matches!(terms[id].expr, Expr::Param(_) | Expr::Register(..))
@@ -162,6 +163,15 @@ pub fn conclude(bytes: &Bytes, recipe: &Recipe, run: &mut Run) -> Option<()> {
                 run.terms.and(a, mask)
             });
             explain_flag(run, |run, _| Some(run.terms.equals(tested, 0)))?;
+        }
+        Goal::Branch(second) => {
+            let [(Some(low), target), (Some(high), other)] = run.jumps[..] else { return None };
+            let b = second_operand(run, second);
+            let (either, equal) = (run.terms.or(low, high), run.terms.binary(BinaryOp::Eq, a, b));
+            let differs = run.terms.not(equal);
+            run.proves(either, differs).then_some(())?;
+            run.proves(target, other).then_some(())?;
+            run.jumps = vec![(Some(differs), target)];
         }
         Goal::Sign => explain_flag(run, |run, _| Some(run.terms.sign(a)))?,
         Goal::Load { bytes: 2 } => {

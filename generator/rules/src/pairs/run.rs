@@ -89,7 +89,7 @@ pub struct Run<'a> {
     /// The addresses that have been read.
     pub loads: Vec<ExprId>,
     pub stores: Vec<Store>,
-    pub jump: Option<(Guard, ExprId)>,
+    pub jumps: Vec<(Guard, ExprId)>,
     /// The width of each of the compound's constants. Constant `n` is `Field(n)`.
     pub constants: Vec<u8>,
     pub conditions: Vec<ExprId>,
@@ -119,7 +119,7 @@ impl<'a> Run<'a> {
             state: Vec::new(),
             loads: Vec::new(),
             stores: Vec::new(),
-            jump: None,
+            jumps: Vec::new(),
             constants: Vec::new(),
             conditions: Vec::new(),
             apart: Vec::new(),
@@ -235,7 +235,7 @@ impl<'a> Run<'a> {
                 Action::Memory { address, value } => {
                     self.stores.push(Store { guard, address: copy(address), value: copy(value) });
                 }
-                Action::Jump { target } => self.jump = Some((guard, copy(target))),
+                Action::Jump { target } => self.jumps.push((guard, copy(target))),
                 Action::Raise { .. } => return None,
             }
         }

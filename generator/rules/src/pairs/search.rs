@@ -6,7 +6,7 @@ use super::primitives::Primitive;
 use super::probe::Probe;
 use super::recipes::{Check, Constant, Goal, Recipe, Slot, shifted, was};
 use super::run::{Half, Operand, Run, Step};
-use ccgen_model::{Expr, ExprId, FieldId};
+use ccgen_model::{Expr, ExprId};
 
 /// The constants that are tried in a step which holds none of the compound's.
 const SMALL: [i64; 4] = [0, 1, -1, 7];
@@ -41,7 +41,7 @@ fn bindings(primitive: &Primitive, choices: impl Fn(usize) -> Vec<Half>) -> Vec<
 /// The ways in which an instruction has the registers and the accesses of a slot.
 fn placements(bytes: &Bytes, primitive: &Primitive, slot: &Slot) -> Vec<Vec<Half>> {
     let accesses = (usize::from(slot.loads), usize::from(slot.stores));
-    if (primitive.loads, primitive.stores) != accesses || primitive.jumps {
+    if (primitive.loads, primitive.stores) != accesses || primitive.jumps != slot.jumps {
         return Vec::new();
     }
     let zero = bytes.zero.map(|it| (Operand::Reserved, it.1));
@@ -70,6 +70,8 @@ fn placements(bytes: &Bytes, primitive: &Primitive, slot: &Slot) -> Vec<Vec<Half
 enum Filling {
     Fixed(i64),
     Open,
+    /// As `Open`, with one bit less, so that each of its values has neighbours.
+    Halved,
     /// The compound's constant plus this.
     Following(i64),
 }
@@ -79,9 +81,13 @@ impl Filling {
         Some(match self {
             Self::Fixed(value) => run.terms.constant(value as u128, width),
             Self::Open => run.open_constant(width),
+            Self::Halved => {
+                let half = run.open_constant(Some(width - 1).filter(|&it| it > 0)?);
+                run.terms.resize(half, width, true)
+            }
             Self::Following(step) => {
-                let first = (run.constants == [width])
-                    .then(|| run.terms.node(Expr::Field(FieldId(0)), width))?;
+                let first = *run.steps.first()?.constants.first()?;
+                (run.terms.width(first) == width).then_some(())?;
                 run.terms.plus(first, step)
             }
         })
@@ -93,9 +99,12 @@ fn constants(primitive: &Primitive, slot: &Slot, run: &Run) -> Vec<Option<Fillin
     match (primitive.constants.len(), slot.constant) {
         (0, Constant::Open) | (2.., _) => Vec::new(),
         (0, _) => vec![None],
+        (_, Constant::Open) if slot.jumps => vec![Some(Filling::Open), Some(Filling::Halved)],
         (_, Constant::Open | Constant::Optional) => vec![Some(Filling::Open)],
         (_, Constant::Following) if !run.constants.is_empty() => {
-            [1, -1, 0].map(|it| Some(Filling::Following(it))).into()
+            // A second branch is nearer to its target by the first one's length.
+            let steps = if slot.jumps { -4..=0 } else { -1..=1 };
+            steps.map(|it| Some(Filling::Following(it))).collect()
         }
         _ => {
             let counts = if matches!(slot.check, Check::Shifted(..)) { &COUNTS[..] } else { &[] };
@@ -252,7 +261,7 @@ pub fn alone<'a>(bytes: &Bytes, primitive: &'a Primitive<'a>) -> Vec<Run<'a>> {
         let step = Step { primitive, halves, constants: constants.collect() };
         run.push(bytes, step)?;
         let stores = run.stores.iter().map(|it| it.address);
-        let jump = run.jump.map(|it| it.1);
+        let jump = run.jumps.iter().flat_map(|it| it.0.into_iter().chain([it.1]));
         let mut roots = Vec::from_iter(stores.chain(jump).chain(run.loads.iter().copied()));
         let results = ORDER.into_iter().chain([Operand::Wide]).map(|it| run.values[it as usize]);
         roots.extend(results);
@@ -266,7 +275,8 @@ pub fn alone<'a>(bytes: &Bytes, primitive: &'a Primitive<'a>) -> Vec<Run<'a>> {
                     .operands()
                     .any(|it| matches!(run.terms[it].expr, Expr::Param(_)))
         };
-        let only_sets_flags = run.written.is_empty() && run.stores.is_empty() && run.jump.is_none();
+        let only_sets_flags =
+            run.written.is_empty() && run.stores.is_empty() && run.jumps.is_empty();
         let copies = run.state.iter().any(|it| matches!(run.terms[it.1].expr, Expr::Param(_)));
         (is_whole && (!only_sets_flags || copies || flags.iter().any(is_on_pair))).then_some(run)
     };

@@ -101,6 +101,8 @@ struct Colourer<'a> {
     spreads: bool,
     /// Whether the most used values choose first, and so get the registers of the short instructions.
     by_use: bool,
+    /// Whether a copy takes fewer instructions than a spill, as of a pair of bytes.
+    copies_are_cheaper: bool,
     /// What it costs to save one more register and restore it, in spills or reloads.
     saving: f32,
 }
@@ -140,6 +142,7 @@ pub(super) fn colour<'a>(
         queue: BinaryHeap::with_capacity(ranges.webs.len()),
         spreads: registers.spreads,
         by_use: numbering.is_for_size && !registers.compact.is_empty(),
+        copies_are_cheaper: subtarget.machine.pairing.is_some(),
         saving: match subtarget.machine.frame.pushes[..] {
             [_, ..] => 0.5,
             // The user of a reload waits for it, where restores overlap.
@@ -220,6 +223,7 @@ impl Colourer<'_> {
                 Some(preg) => self.save_or_spill(id, preg),
                 None if self.evict_for(id) => {}
                 None if is_operand => return Err(out_of_registers()),
+                None if self.widen(id) => {}
                 None if self.split_at_calls(id, weight) => {}
                 None if self.split(id, Kind::Part) => {}
                 None => self.spill(id),
@@ -362,6 +366,18 @@ impl Colourer<'_> {
         };
         let ideal = Some(interval.ideal).filter(|&ideal| ideal != 0 && ideal != interval.allowed);
         ideal.and_then(among).or_else(|| among(interval.allowed))
+    }
+
+    /// Lets an interval try the registers that some of its operands cannot name, if that is worth it.
+    fn widen(&mut self, id: u32) -> bool {
+        let interval = &mut self.out.intervals[id as usize];
+        let all = self.usable.mask(interval.bank);
+        let widens =
+            self.copies_are_cheaper && std::mem::replace(&mut interval.allowed, all) != all;
+        if widens {
+            self.enqueue(id);
+        }
+        widens
     }
 
     /// Gives an interval a register that the prologue would have to save, unless it does better without.
