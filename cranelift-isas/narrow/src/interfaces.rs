@@ -22,6 +22,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 const GROWTHS_TO_WIDEN: u32 = 3;
 const MOST_GROWTHS: u32 = 16;
 const DESCENDING_ROUNDS: u32 = 3;
+/// A round carries news across one call. If the cells have not settled after this many, nothing is assumed of
+/// them, so that a long chain of calls takes linear time.
+const MOST_ROUNDS: u32 = 100;
 
 /// A private function is known by its number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -170,7 +173,14 @@ impl Interfaces {
         let mut growths = FxHashMap::<Cell, u32>::default();
         // The cells that the last round changed, of which there is none before the first.
         let (mut changed, mut descents) = (None::<FxHashSet<Cell>>, 0);
-        while descents <= DESCENDING_ROUNDS {
+        for round in 0.. {
+            if descents > DESCENDING_ROUNDS {
+                break;
+            }
+            if descents == 0 && round == MOST_ROUNDS {
+                self.ranges.extend(all_read(cells).map(|cell| (cell, Range::any(32))));
+                (changed, descents) = (None, 1);
+            }
             for ((unit, cells), writes) in units.iter().zip(cells).zip(&mut writes) {
                 if changed
                     .as_ref()
@@ -227,7 +237,10 @@ impl Interfaces {
 
     fn find_widths(&mut self, units: &[Unit], cells: &[Cells]) {
         let mut pending = Vec::from_iter(units.iter().zip(cells));
-        while !pending.is_empty() {
+        for _ in 0..MOST_ROUNDS {
+            if pending.is_empty() {
+                return;
+            }
             let mut widened = FxHashSet::default();
             for (unit, cells) in pending {
                 let demand =
@@ -239,6 +252,7 @@ impl Interfaces {
                 |it: &(&Unit, &Cells)| it.1.sinks.values().any(|cell| widened.contains(cell));
             pending = units.iter().zip(cells).filter(is_stale).collect();
         }
+        self.wide.extend(all_read(cells));
     }
 
     /// Passes and keeps only the low half of each cell that is not wide.
@@ -297,6 +311,10 @@ impl Interfaces {
             call_conv: old.call_conv,
         }
     }
+}
+
+fn all_read(cells: &[Cells]) -> impl Iterator<Item = Cell> {
+    cells.iter().flat_map(|it| it.sources.values().copied())
 }
 
 fn prepare(unit: &mut Unit) {

@@ -75,7 +75,8 @@ impl Sizes {
                 }
                 _ => return linked,
             },
-            Err(error) if overflows(error) => error.to_string(),
+            // The linker's note on sizes knows less than ours.
+            Err(error) if overflows(error) => error.to_string().lines().take(1).collect(),
             Err(_) => return linked,
         };
         let Self { code, data, memory, stack } = *self;

@@ -53,6 +53,22 @@ fn narrowing_crosses_calls_globals_and_loops_only_where_values_fit() {
 }
 
 #[test]
+fn a_value_stays_whole_down_a_chain_of_calls_too_long_to_follow() {
+    let link = |it| {
+        format!(
+            "(func (param i32) (result i32) (call {it} (i32.add (local.get 0) (i32.const 500))))"
+        )
+    };
+    let module = format!(
+        r#"(module (func (export "f") (result i32) (call 1 (i32.const 1))) {}
+             (func (param i32) (result i32) (i32.div_u (local.get 0) (i32.const 1))))
+           (assert_return (invoke "f") (i32.const 75001))"#,
+        String::from_iter((2..152).map(link))
+    );
+    subjects(Way::default())[0].run_script("chain.wast", &module).assert_passed(1);
+}
+
+#[test]
 fn no_index_wraps_round_to_pass_a_check() {
     let text = std::fs::read_to_string(source_folder().join("small_sandbox.wast")).unwrap();
     for opt in [Opt::None, Opt::Size] {
@@ -89,7 +105,7 @@ fn a_program_that_does_not_fit_is_refused_with_its_sizes() {
              v0 = stack_addr.i32 ss0\ncall fn0()\nstore v0, v0\nreturn\n}}\n"
         )
     };
-    let long = "(i64.store (i32.const 0) (i64.const 0x1111222233334444))".repeat(2900);
+    let long = "(i64.store (i32.const 0) (i64.const 0x1111222233334444))".repeat(1700);
     let folder = Folder::with(&[
         ("high.wat", &stack(66560)),
         ("low.wat", &stack(1024)),
