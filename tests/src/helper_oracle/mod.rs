@@ -6,14 +6,17 @@ mod host;
 
 pub use host::{Kind, cases, kinds};
 
-use crate::targets::{Runner, pointer_type};
+use crate::targets::{Runner, model};
 use ccgen_backend::helpers::Helper;
 use std::io::{Seek, Write};
+use std::path::Path;
 
 /// The bytes of a case: the operation's number and three operands. The result replaces the number.
 const RECORD: usize = 64;
 /// The cases that the program reads at once.
 const BATCH: usize = 64;
+/// The helpers that one program has room for, on a machine with 16-bit addresses.
+const FEW: usize = 12;
 
 /// The helpers that compute a value from values.
 pub fn arithmetic_helpers() -> Vec<Helper> {
@@ -37,11 +40,12 @@ fn opcode(helper: Helper) -> String {
     }
 }
 
-/// A program that reads cases from standard input and writes them back with their results.
-fn program(word: &str) -> String {
+/// A program that reads cases from standard input and writes them back with their results. A
+/// pointer is a `word`, and crosses a call of the host as an `int`.
+fn program(helpers: &[Helper], word: &str, int: &str) -> String {
     let flags = "little notrap aligned";
     let (mut table, mut blocks) = (Vec::new(), String::new());
-    for (helper, block) in arithmetic_helpers().into_iter().zip(10..) {
+    for (helper, block) in helpers.iter().copied().zip(10..) {
         table.push(format!("block{block}"));
         blocks += &format!("block{block}:\n");
         let mut operands = Vec::new();
@@ -52,23 +56,26 @@ fn program(word: &str) -> String {
         blocks += &format!("v{block}0 = {} {}\n", opcode(helper), operands.join(", "));
         blocks += &format!("store {flags} v{block}0, v10\njump block3\n");
     }
+    let [reduce, extend] = if int == word { ["bitcast"; 2] } else { ["ireduce", "uextend"] };
     let (size, table) = (RECORD * BATCH, table.join(", "));
     format!(
         "function %__ccgen_main() system_v {{
             ss0 = explicit_slot {size}, align = 16
-            fn0 = %__ccgen_read({word}, {word}, {word}) -> {word} system_v
-            fn1 = %__ccgen_write({word}, {word}, {word}) -> {word} system_v
-            fn2 = %__ccgen_exit({word}) system_v
+            fn0 = %__ccgen_read({int}, {int}, {int}) -> {int} system_v
+            fn1 = %__ccgen_write({int}, {int}, {int}) -> {int} system_v
+            fn2 = %__ccgen_exit({int}) system_v
         block0:
-            v0 = iconst.{word} 0
-            v1 = iconst.{word} 1
+            v0 = iconst.{int} 0
+            v1 = iconst.{int} 1
             v2 = stack_addr.{word} ss0
-            v3 = iconst.{word} {size}
+            v3 = iconst.{int} {size}
             v4 = iconst.{word} {RECORD}
             jump block1
         block1:
-            v5 = call fn0(v0, v2, v3)
-            v6 = iadd v2, v5
+            v7 = {reduce}.{int} v2
+            v5 = call fn0(v0, v7, v3)
+            v8 = {extend}.{word} v5
+            v6 = iadd v2, v8
             brif v5, block2(v2), block5
         block2(v10: {word}):
             v11 = load.i32 {flags} v10
@@ -78,7 +85,7 @@ fn program(word: &str) -> String {
             v13 = icmp ult v12, v6
             brif v13, block2(v12), block4
         block4:
-            v14 = call fn1(v1, v2, v5)
+            v14 = call fn1(v1, v7, v5)
             jump block1
         block5:
             call fn2(v0)
@@ -87,23 +94,50 @@ fn program(word: &str) -> String {
     )
 }
 
-/// The program, compiled for one target.
+/// The programs for all helpers, compiled for one target.
 pub struct Calculator {
     runner: Runner,
-    executable: tempfile::TempPath,
+    /// Each with the helpers that it has.
+    executables: Vec<(Vec<Helper>, tempfile::TempPath)>,
 }
 
 impl Calculator {
-    /// Compiles the program.
+    /// Compiles the programs.
     pub fn new(runner: Runner) -> Self {
-        let executable = runner.executable(&program(&pointer_type(&runner.target).to_string()));
-        Self { runner, executable }
+        let (bits, all) = (model(&runner.target).address_width, arithmetic_helpers());
+        let (word, int) = (format!("i{}", bits.max(32)), format!("i{bits}"));
+        let compile =
+            |some: &[Helper]| (some.into(), runner.executable(&program(some, &word, &int)));
+        let executables =
+            all.chunks(if bits < 32 { FEW } else { all.len() }).map(compile).collect();
+        Self { runner, executables }
     }
 
     /// Runs the edge cases and `count` random ones of each helper. Gives the number of cases, and a
     /// line for each whose result is not the host's.
     pub fn compare(&self, helpers: &[Helper], seed: u64, count: usize) -> (usize, Vec<String>) {
-        let all = arithmetic_helpers();
+        let (mut compared, mut wrong) = (0, Vec::new());
+        for (all, executable) in &self.executables {
+            let own = Vec::from_iter(helpers.iter().copied().filter(|it| all.contains(it)));
+            if own.is_empty() {
+                continue;
+            }
+            let (count, lines) = self.run(all, executable, &own, seed, count);
+            compared += count;
+            wrong.extend(lines);
+        }
+        (compared, wrong)
+    }
+
+    /// The same for some `helpers` of the program that has `all`.
+    fn run(
+        &self,
+        all: &[Helper],
+        executable: &Path,
+        helpers: &[Helper],
+        seed: u64,
+        count: usize,
+    ) -> (usize, Vec<String>) {
         let of = |&helper: &Helper| cases(helper, seed, count).map(move |case| (helper, case));
         let cases: Vec<_> = helpers.iter().flat_map(of).collect();
         let mut input = std::io::BufWriter::new(tempfile::tempfile().unwrap());
@@ -113,7 +147,7 @@ impl Calculator {
         }
         let mut input = input.into_inner().unwrap();
         input.rewind().unwrap();
-        let output = crate::targets::output(self.runner.command(&self.executable).stdin(input));
+        let output = crate::targets::output(self.runner.command(executable).stdin(input));
         assert_eq!(output.len(), RECORD * cases.len());
         let wrong = cases.iter().zip(output.chunks(RECORD)).filter_map(
             |(&(helper, (operands, host)), record)| {

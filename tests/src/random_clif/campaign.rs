@@ -3,7 +3,7 @@
 use super::{Program, RUNS, Upstream};
 use crate::targets::pointer_type;
 use crate::{Run, ccgen};
-use cranelift_codegen::ir::Type;
+use cranelift_codegen::ir::{Type, types};
 
 /// One way to compile and run programs, to be compared with an oracle.
 pub struct Subject {
@@ -93,6 +93,13 @@ impl Subject {
 /// Programs from `seed` onwards with at least this many functions. Every other one is portable.
 pub fn programs(seed: u64, functions: usize) -> Vec<Program> {
     enough((seed..).map(|seed| Program::new(seed, seed % 2 == 0)), functions)
+}
+
+/// The same for a machine with 16-bit addresses: those that are short enough to fit it.
+pub fn small_programs(seed: u64, functions: usize) -> Vec<Program> {
+    const MOST_LINES: usize = 500;
+    let all = (seed..).map(|seed| Program::new(seed, seed % 2 == 0));
+    enough(all.filter(|it| it.clif(types::I32).lines().count() <= MOST_LINES), functions)
 }
 
 /// The same, with vectors. Running them needs [`Upstream::for_vectors`].

@@ -7,7 +7,7 @@ mod text;
 mod upstream;
 mod vector;
 
-pub use campaign::{Failure, Subject, programs, vector_programs};
+pub use campaign::{Failure, Subject, programs, small_programs, vector_programs};
 pub use program::Program;
 pub use upstream::Upstream;
 

@@ -29,3 +29,18 @@ fn software_on_64_bits_matches_the_host() {
 fn hardware_floats_match_the_host() {
     check("aarch64");
 }
+
+/// The helpers that are written apart for a 16-bit machine.
+#[test]
+fn software_on_16_bits_matches_the_host() {
+    use ccgen_backend::helpers::Helper::*;
+    let isa = ccgen_tests::repository().join("tests/machines/small/bitwise.vadl");
+    let mut helpers = arithmetic_helpers();
+    helpers.retain(|it| {
+        matches!(it, Fmul(_) | Fdiv(_) | Sqrt(_) | Imul(_) | Udiv(_) | Urem(_) | Sdiv(_) | Srem(_))
+    });
+    let (compared, wrong) =
+        Calculator::new(Runner::simulator(isa.to_str().unwrap())).compare(&helpers, 1, 100);
+    assert!(wrong.is_empty(), "{}", wrong[..wrong.len().min(20)].join("\n"));
+    assert!(compared > helpers.len() * 100);
+}

@@ -60,7 +60,7 @@ fn assert_small_works(name: &str) {
     assert_passes(ccgen().args(["test", "--check-allocation", "--isa"]).arg(&isa), 10_000);
     for (level, seed) in [("speed", 0), ("size", 100), ("none", 200)] {
         let subject = Subject::new(isa.to_str().unwrap(), &["--opt", level], None);
-        if let Some(failure) = subject.first_failure(&random_clif::programs(seed, 8)) {
+        if let Some(failure) = subject.first_failure(&random_clif::small_programs(seed, 6)) {
             panic!("{}", failure.clif);
         }
     }
@@ -163,4 +163,15 @@ fn random_deletions_compile_or_are_refused() {
         "{outcomes:#?}"
     );
     assert!(outcomes.iter().any(|outcome| outcome.1 == Outcome::Compiles));
+}
+
+#[test]
+fn a_small_machine_refuses_vectors_by_name() {
+    let clif = "function %f(i32) -> i32 {\nblock0(v0: i32):\nv1 = splat.i32x4 v0\nv2 = extractlane v1, 1\nreturn v2\n}";
+    let mut lower = ccgen();
+    let folder = Folder::with(&[("f.clif", clif)]);
+    let isa = repository().join("tests/machines/small/halves.vadl");
+    let finished = lower.args(["lower", "--isa"]).args([isa, folder.path("f.clif")]).finish();
+    let message = "`v1` has the type `i32x4`, and vectors need registers of at least 32 bits";
+    assert!(finished.status == Some(1) && finished.stderr.contains(message), "{finished:?}");
 }

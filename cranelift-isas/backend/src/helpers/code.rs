@@ -121,7 +121,12 @@ impl Code {
     }
 
     pub fn ret(&self, value: Value) {
-        self.append(|at| at.ins().return_(&[value.id]));
+        self.ret_all([value]);
+    }
+
+    pub fn ret_all<'c>(&self, values: impl IntoIterator<Item = Value<'c>>) {
+        let ids = Vec::from_iter(values.into_iter().map(|it| it.id));
+        self.append(|at| at.ins().return_(&ids));
     }
 
     /// Runs `leave` if the condition holds; it must end in a jump or a return.

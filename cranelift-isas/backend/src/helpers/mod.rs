@@ -182,18 +182,18 @@ impl Helper {
     /// As [`Helper::build`], with the compiler's own types.
     #[doc(hidden)]
     pub fn build_on(self, word: Ty) -> Function {
-        self.build_for(word, false)
+        self.build_for(word, small::Hardware::default())
     }
 
-    /// Only the helpers of a 16-bit machine depend on whether it `multiplies`.
-    fn build_for(self, word: Ty, multiplies: bool) -> Function {
+    /// Only the helpers of a 16-bit machine depend on its `hardware`.
+    fn build_for(self, word: Ty, hardware: small::Hardware) -> Function {
         let name = UserFuncName::testcase(self.name());
         let empty = Function::with_name_signature(name, self.signature_on(word));
         if let Self::Library(function, _) = self {
             return function.write(empty);
         }
         let code = Code::new(empty, word);
-        if !(code.is_small && small::write(self, &code, multiplies)) {
+        if !(code.is_small && small::write(self, &code, hardware)) {
             self.write(&code);
         }
         code.finish()

@@ -2,10 +2,11 @@
 
 use super::code::Code;
 use super::integer::Part::{Quotient, Remainder};
-use super::{Helper, Int, small};
+use super::{Helper, small};
 use ccgen_ir::{Op, Symbol, SymbolName, Ty};
 use ccgen_tables::{Machine, Right};
-use cranelift_codegen::ir::{Function, Signature, UserFuncName, types};
+use cranelift_codegen::ir::{AbiParam, Function, Signature, UserFuncName, types};
+use cranelift_codegen::isa::CallConv;
 
 /// A helper on `i16`s, which only a 16-bit machine calls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -27,18 +28,24 @@ const SHORT: [(Short, Op, &str); 5] = [
     (Short::Srem, Op::Srem, "__ccgen_srem_i16"),
 ];
 
-/// A helper of either kind.
+/// A helper of any kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[allow(missing_docs)]
 pub enum Routine {
     Helper(Helper),
     Short(Short),
+    /// The unsigned quotient and remainder of two `i32`s, on a 16-bit machine.
+    Divide,
 }
 
 impl Routine {
     /// Every one.
     pub fn all() -> impl Iterator<Item = Self> {
-        Helper::all().into_iter().map(Self::Helper).chain(SHORT.map(|it| Self::Short(it.0)))
+        Helper::all()
+            .into_iter()
+            .map(Self::Helper)
+            .chain(SHORT.map(|it| Self::Short(it.0)))
+            .chain([Self::Divide])
     }
 
     /// The one with this ELF symbol.
@@ -51,6 +58,7 @@ impl Routine {
         match self {
             Self::Helper(helper) => helper.constant_name(),
             Self::Short(short) => SHORT[short as usize].2,
+            Self::Divide => "__ccgen_udivrem_i32",
         }
     }
 
@@ -68,36 +76,38 @@ impl Routine {
 
     /// Its signature on a machine whose registers have the type `word`.
     pub fn signature(self, word: Ty) -> Signature {
-        let Self::Helper(helper) = self else {
-            let mut signature = Helper::Imul(Int::I32).signature_on(word);
-            let values = signature.params.iter_mut().chain(&mut signature.returns);
-            values.for_each(|it| it.value_type = types::I16);
-            return signature;
+        let (ty, results) = match self {
+            Self::Helper(helper) => return helper.signature_on(word),
+            Self::Short(_) => (types::I16, 1),
+            Self::Divide => (types::I32, 2),
         };
-        helper.signature_on(word)
+        let value = AbiParam::new(ty);
+        Signature {
+            params: vec![value; 2],
+            returns: vec![value; results],
+            call_conv: CallConv::SystemV,
+        }
     }
 
     /// Its body.
     pub fn build(self, machine: &Machine) -> Function {
-        let short = match self {
-            Self::Short(short) => short,
-            Self::Helper(helper) => {
-                let mut shapes = machine.coverage.shapes.iter();
-                let multiplies = shapes.any(|it| it.op == Op::Imul && it.right == Right::Any);
-                return helper.build_for(machine.word, multiplies);
-            }
-        };
+        let has =
+            |op| machine.coverage.shapes.iter().any(|it| it.op == op && it.right == Right::Any);
+        let hardware =
+            small::Hardware { multiplies: has(Op::Imul), divides: has(Op::Udiv) || has(Op::Sdiv) };
         let name = UserFuncName::testcase(self.name());
         let code = Code::new(
             Function::with_name_signature(name, self.signature(machine.word)),
             machine.word,
         );
-        match short {
-            Short::Imul => small::multiply(&code),
-            Short::Udiv => small::unsigned(&code, Quotient),
-            Short::Urem => small::unsigned(&code, Remainder),
-            Short::Sdiv => small::signed(&code, Quotient),
-            Short::Srem => small::signed(&code, Remainder),
+        match self {
+            Self::Helper(helper) => return helper.build_for(machine.word, hardware),
+            Self::Short(Short::Imul) => small::multiply(&code),
+            Self::Short(Short::Udiv) => small::unsigned(&code, &[Quotient], false),
+            Self::Short(Short::Urem) => small::unsigned(&code, &[Remainder], false),
+            Self::Short(Short::Sdiv) => small::signed(&code, Quotient),
+            Self::Short(Short::Srem) => small::signed(&code, Remainder),
+            Self::Divide => small::unsigned(&code, &[Quotient, Remainder], hardware.divides),
         }
         code.finish()
     }

@@ -7,10 +7,17 @@ use super::code::{Code, Value};
 use super::integer::Part::{self, Quotient, Remainder};
 use super::{Helper, Int};
 use cranelift_codegen::ir::MemFlagsData;
-use cranelift_codegen::ir::types::{I8, I16, I32, I64};
+use cranelift_codegen::ir::types::{I8, I16, I64};
+
+/// What a machine does to 16 bits by an instruction.
+#[derive(Clone, Copy, Default)]
+pub struct Hardware {
+    pub multiplies: bool,
+    pub divides: bool,
+}
 
 /// Writes a helper if it is one of these, and says whether it was.
-pub fn write(helper: Helper, c: &Code, multiplies: bool) -> bool {
+pub fn write(helper: Helper, c: &Code, Hardware { multiplies, .. }: Hardware) -> bool {
     match helper {
         // Translation makes a product of this size in line.
         Helper::Imul(Int::I32) if multiplies => {
@@ -19,8 +26,13 @@ pub fn write(helper: Helper, c: &Code, multiplies: bool) -> bool {
         }
         Helper::Imul(Int::I64) if multiplies => multiply_halves(c),
         Helper::Imul(_) => multiply(c),
-        Helper::Udiv(_) => unsigned(c, Quotient),
-        Helper::Urem(_) => unsigned(c, Remainder),
+        // Translation takes both from the one routine that gives them together.
+        Helper::Udiv(Int::I32) | Helper::Urem(Int::I32) => {
+            let [a, b] = c.parameters();
+            c.ret(if helper == Helper::Udiv(Int::I32) { a / b } else { a % b });
+        }
+        Helper::Udiv(_) => unsigned(c, &[Quotient], true),
+        Helper::Urem(_) => unsigned(c, &[Remainder], true),
         Helper::Sdiv(_) => signed(c, Quotient),
         Helper::Srem(_) => signed(c, Remainder),
         Helper::Memcpy => copy(c, false),
@@ -39,8 +51,9 @@ fn multiply_halves(c: &Code) {
 
 pub fn multiply(c: &Code) {
     let [a, b] = c.parameters();
-    // The loop runs once for each bit of the multiplier, so that is the smaller factor.
-    let [a, b] = c.update(a.lt(b), [a, b], || [b, a]);
+    // The loop runs once for each bit of the multiplier, and a wide one is often a small negative number.
+    let [a, b] =
+        if a.ty() == I16 { [a, b] } else { c.update(b.top(I16).negative(), [a, b], || [-a, -b]) };
     let [product, _, _] = c.repeat_while([a.like(0), a, b], |[sum, a, b]| {
         let [sum] = c.update((b.to(I16) & 1).ne(0), [sum], || [sum + a]);
         ([sum, a << 1, b >> 1], (b >> 1).ne(0))
@@ -54,14 +67,14 @@ fn divided<'c>(a: Value<'c>, b: Value<'c>, part: Part) -> Value<'c> {
 
 /// Restoring division. The dividend moves into the remainder, and the quotient in behind it. The
 /// remainder is never more than the bits that have moved, so doubling it cannot overflow.
-pub fn unsigned(c: &Code, part: Part) {
+pub fn unsigned(c: &Code, parts: &[Part], tries_halves: bool) {
     let [a, b] = c.parameters();
     let (ty, half) = (a.ty(), a.bits() / 2);
-    let rounds = c.constant(I16, a.bits());
+    let rounds = c.constant(I8, a.bits());
     let [a, rounds] = c.update(a.halves().0.eq(0), [a, rounds], || {
-        if ty.bits() >= I32.bits() {
+        if tries_halves {
             let ((_, a), (b_high, b)) = (a.halves(), b.halves());
-            c.when(b_high.eq(0), || c.ret(divided(a, b, part).to(ty)));
+            c.when(b_high.eq(0), || c.ret_all(parts.iter().map(|&it| divided(a, b, it).to(ty))));
         }
         [a << half, rounds.like(half)]
     });
@@ -71,7 +84,7 @@ pub fn unsigned(c: &Code, part: Part) {
         let [a, left] = c.update(left.ge(b), [a, left], || [a | 1, left - b]);
         ([a, left, rounds - 1], (rounds - 1).ne(0))
     });
-    c.ret(if part == Quotient { quotient } else { remainder });
+    c.ret_all(parts.iter().map(|&it| if it == Quotient { quotient } else { remainder }));
 }
 
 pub fn signed(c: &Code, part: Part) {

@@ -114,6 +114,13 @@ impl Joiner<'_> {
         let find = |op, operands| self.results.get(&(op, operands)).copied();
         let shifts = |result| self.table.link(ShiftOut, result, false, SecondValue::Same).is_some();
         match (node.op, y, self.operand(node.carry())) {
+            // The simplifier makes a negation of this sum.
+            (Carry, Operand::Constant(1), zero @ Operand::Constant(0))
+                if let Some((inverted, mask)) = self.graph.as_with_constant(Bxor, first)
+                    && mask == node.ty.mask() =>
+            {
+                find(Isub, [zero, Operand::Value(inverted), ABSENT])
+            }
             (Carry, Operand::Constant(k), Operand::Constant(0)) => {
                 self.with_constant(Iadd, first, k)
             }

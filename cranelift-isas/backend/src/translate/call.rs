@@ -356,11 +356,19 @@ impl Translator<'_> {
     }
 
     pub(super) fn call_helper(&mut self, helper: Helper, args: &[Parts]) -> Result<Parts, Reason> {
-        let callee = Callee::Symbol(self.symbol_index(helper.symbol()));
-        let signature = helper.signature_on(self.word);
+        Ok(self.call_routine(Routine::Helper(helper), args)?.swap_remove(0))
+    }
+
+    pub(super) fn call_routine(
+        &mut self,
+        routine: Routine,
+        args: &[Parts],
+    ) -> Result<Vec<Parts>, Reason> {
+        let callee = Callee::Symbol(self.symbol_index(routine.symbol()));
+        let signature = routine.signature(self.word);
         let layout = self.layout(&signature)?;
         let prepared = self.prepare(callee, &signature, layout, args, false)?;
-        Ok(self.call(&Prepared { is_foreign: false, ..prepared }, &signature).swap_remove(0))
+        Ok(self.call(&Prepared { is_foreign: false, ..prepared }, &signature))
     }
 
     fn leave(&mut self, values: &[Parts]) {

@@ -119,6 +119,8 @@ struct Translator<'a> {
     handlers: FxHashMap<(clif::Block, usize), BlockId>,
     /// The divisors checked in this CLIF block, by operation and operands.
     divisors: FxHashMap<(bool, clif::Value, clif::Value), Parts>,
+    /// The quotient and the remainder that a call in this block has given, by the same key.
+    divisions: FxHashMap<(bool, clif::Value, clif::Value), Vec<Parts>>,
 }
 
 /// What translation works out once for a machine.
@@ -187,6 +189,7 @@ impl<'a> Translator<'a> {
             traps: FxHashMap::default(),
             handlers: FxHashMap::default(),
             divisors: FxHashMap::default(),
+            divisions: FxHashMap::default(),
         }
     }
 
@@ -219,6 +222,7 @@ impl<'a> Translator<'a> {
                 }
             }
             self.divisors.clear();
+            self.divisions.clear();
             self.contents.iter_mut().for_each(|it| it.enter(block));
             if checks_stack_in == Some(block) {
                 self.check_stack_limit()?;

@@ -71,14 +71,20 @@ impl Translator<'_> {
         } else if !legality.shifts_by_one() {
             return (within == 1).then_some(count - within);
         }
-        // In sixteenths of an instruction for each part. Going too far takes one more part.
+        // In sixteenths of an instruction for each part. Going too far takes one more part, and each
+        // step of a rotation starts with a copy and a link for its carry.
         let step = legality.cost_with(Ishl, word, 1)?;
-        let by_bytes =
-            legality.cost_with(Ishl, word, 8)? + legality.cost_with(Ushr, word, 8)? + step;
+        let by_bytes = match length {
+            1 => legality.cost_with(Rotr, word, 8)?,
+            _ => legality.cost_with(Ishl, word, 8)? + legality.cost_with(Ushr, word, 8)? + step,
+        };
         let cost = |start: &u32| {
             let steps = within.abs_diff(*start) * step;
-            let extra =
-                if *start > within && !is_rotation { steps / length as u32 + step } else { 0 };
+            let extra = match is_rotation {
+                true => 2 * steps / length as u32,
+                false if *start > within => steps / length as u32 + step,
+                false => 0,
+            };
             steps + extra + if start % bits == 0 { 0 } else { by_bytes }
         };
         Some(count - within + (0..=bits).step_by(8).min_by_key(cost)?)

@@ -102,6 +102,16 @@ impl Translator<'_> {
             {
                 self.narrowed(op, x[0], y[0])
             }
+            // With two operands, a complement and an increment need no other registers.
+            _ if op == Isub
+                && self.is_small()
+                && self.chains(Carry, x.len())
+                && self.as_wide_number(x) == Some(0) =>
+            {
+                let inverted: Parts = y.iter().map(|&part| self.with(Bxor, part, !0)).collect();
+                let one = super::parts(y.len(), |n| self.number(self.word, (n == 0).into()));
+                self.sum(Iadd, &inverted, &one)
+            }
             // The simplifier adds a constant to the lowest part, so the carries must be those of a sum.
             _ if op == Isub
                 && self.chains(Carry, x.len())

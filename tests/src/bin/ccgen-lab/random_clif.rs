@@ -2,7 +2,9 @@
 
 use ccgen_backend::{OptLevel, Options};
 use ccgen_tests::TARGETS;
-use ccgen_tests::random_clif::{Program, Subject, Upstream, programs, vector_programs};
+use ccgen_tests::random_clif::{
+    Program, Subject, Upstream, programs, small_programs, vector_programs,
+};
 use ccgen_tests::targets::{model, pointer_type};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -44,10 +46,15 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     anyhow::ensure!(Upstream::for_vectors().is_some(), "the oracle for vectors needs its tools");
     let kinds =
         [programs(args.seed, args.functions), vector_programs(args.seed, args.vector_functions)];
-    let batches = || kinds.iter().flat_map(|programs| programs.chunks(BATCH));
+
     let mut clean = true;
     std::fs::create_dir_all(&args.output)?;
     for target in &args.isa {
+        let small = model(target)
+            .has_small_addresses()
+            .then(|| [small_programs(args.seed, args.functions)]);
+        let kinds = small.as_ref().map_or(&kinds[..], |it| it);
+        let batches = || kinds.iter().flat_map(|programs| programs.chunks(BATCH));
         let name = std::path::Path::new(target).file_stem().unwrap_or_default().display();
         let subjects = LEVELS.map(|(level, _)| {
             let upstream = Upstream::new(target);

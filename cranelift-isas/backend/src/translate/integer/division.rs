@@ -1,7 +1,7 @@
 //! Quotients and remainders: their checks, and products in place of those by a constant.
 
 use super::reciprocal::Reciprocal;
-use crate::helpers::{Helper, Int};
+use crate::helpers::{Helper, Int, Routine};
 use crate::translate::{Parts, Translator, integer_type};
 use crate::{OptLevel, Reason};
 use ccgen_expand::Action;
@@ -105,6 +105,13 @@ impl Translator<'_> {
         }
         let helper = match op {
             _ if x.len() == 1 => return Ok(smallvec![self.op(op, x[0], y[0])]),
+            Udiv | Urem if self.is_small() && ty == types::I32 => {
+                if !self.divisions.contains_key(&key) {
+                    let both = self.call_routine(Routine::Divide, &[x.into(), y])?;
+                    self.divisions.insert(key, both);
+                }
+                return Ok(self.divisions[&key][usize::from(op == Urem)].clone());
+            }
             Udiv => Helper::Udiv,
             Sdiv => Helper::Sdiv,
             Urem => Helper::Urem,
@@ -169,7 +176,7 @@ impl Translator<'_> {
     }
 
     /// The bits that a value needs, with or without a sign.
-    fn width(&self, x: &[Value], signed: bool) -> u32 {
+    pub(super) fn width(&self, x: &[Value], signed: bool) -> u32 {
         let (top, bits) = (x[x.len() - 1], u32::from(self.ty(x[0]).bits()));
         let known = self.program.graph.known(top);
         let used = match signed {

@@ -54,7 +54,16 @@ impl Translator<'_> {
         if is_in_line {
             return Ok(self.product(x, y, x.len()));
         }
-        self.call_helper(Helper::Imul(Int::holding(ty.bits())), &[x.into(), y.into()])
+        // Its loop runs once for each bit of the second factor.
+        let is_swapped = self.is_small() && self.factor_bits(x) < self.factor_bits(y);
+        let factors = if is_swapped { [y, x] } else { [x, y] };
+        self.call_helper(Helper::Imul(Int::holding(ty.bits())), &factors.map(Parts::from))
+    }
+
+    /// The bits that the magnitude of a value is known to fit.
+    fn factor_bits(&mut self, x: &[Value]) -> u32 {
+        let used = x.iter().rposition(|&it| self.as_number(it) != Some(0)).unwrap_or(0);
+        self.signed_bits(x).map_or(self.width(&x[..=used], false), |bits| bits as u32)
     }
 
     /// How many products of two parts the product of two values has in it.

@@ -4,6 +4,8 @@
 //! added to bases becomes the sum. What follows a step reads the new value, so that the old one need
 //! not be kept. Every node that is redefined keeps its value, in wrapping arithmetic.
 
+mod scaled;
+
 use crate::Reason;
 use crate::context::Context;
 use crate::lists::Lists;
@@ -107,9 +109,9 @@ pub(crate) fn simplify_induction(
     Ok(())
 }
 
-/// Whether an operation may be a variable, or a sum with one.
+/// Whether an operation may be a variable, a multiple of one, or a sum with either.
 fn may_vary(node: &Node) -> bool {
-    matches!(node.op, Op::Param | Op::Iadd)
+    matches!(node.op, Op::Param | Op::Iadd | Op::Ishl)
 }
 
 impl Optimiser<'_> {
@@ -266,6 +268,9 @@ impl Optimiser<'_> {
     /// others are there to replace them.
     fn one_loop(&mut self, this: &Loop) {
         let variables = self.variables(this.header);
+        if self.context.legality.shifts_by_one() {
+            self.step_scaled_sums(this, &variables);
+        }
         for variable in &variables {
             self.move_sums_out_of_tests(variable.value, this.header);
             self.move_sums_out_of_tests(variable.next, this.header);
