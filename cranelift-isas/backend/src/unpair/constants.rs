@@ -123,6 +123,10 @@ impl Followed<'_> {
     /// Passes an instruction, and tells whether it can be deleted. What it writes in vain becomes
     /// unknown, so that nothing later counts on it having run.
     fn pass(&self, item: &Item, known: &mut Known, live: Units) -> bool {
+        // Later passes count on flags living only within a glued group.
+        if !item.inst.glued {
+            known.set &= !self.flags;
+        }
         let outcome = self.outcome(item, known, live);
         known.set &= !self.lost(item);
         let Some(Outcome { kept, constant }) = outcome else { return false };
@@ -154,6 +158,7 @@ pub(super) fn remove_idle(
     while let Some(position) = pending.pop_first() {
         let Some(mut known) = entries[position].clone() else { continue };
         let mut reach = |at: usize, known: &Known| {
+            let known = &Known { set: known.set & !followed.flags, ..*known };
             let has_changed = match entries.get_mut(at) {
                 Some(Some(entry)) => entry.meet(known),
                 Some(entry) => entry.replace(known.clone()).is_none(),

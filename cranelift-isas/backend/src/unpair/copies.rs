@@ -63,6 +63,7 @@ impl Followed<'_> {
         }
         let steps = subtarget.footprint(&item.inst).steps.into_iter().filter(|it| it.amount == 0);
         let copies = steps.filter_map(|it| Some((self.number(it.to)?, self.number(it.from)?)));
+        let copies = copies.filter(|it| self.flags >> it.0 & 1 == 0);
         let copies = Vec::from_iter(copies.map(|(to, from)| (to, originals.0[from])));
         let copied = copies.iter().fold(0, |set, it| set | 1 << it.0);
         if item.is_removable
