@@ -6,7 +6,7 @@ use ccgen_model::Instruction;
 use std::path::Path;
 
 /// The descriptions that instructions are deleted from, relative to the repository.
-pub const DESCRIPTIONS: [&str; 7] = [
+pub const DESCRIPTIONS: [&str; 10] = [
     "isa-specs/riscv/rv32im.vadl",
     "isa-specs/riscv/rv64im.vadl",
     "tests/machines/eight.vadl",
@@ -14,6 +14,9 @@ pub const DESCRIPTIONS: [&str; 7] = [
     "tests/machines/status.vadl",
     "tests/machines/lengths.vadl",
     "tests/machines/upper.vadl",
+    "tests/machines/small/bitwise.vadl",
+    "tests/machines/small/pointers8.vadl",
+    "tests/machines/small/plain8.vadl",
 ];
 
 /// What became of a description.

@@ -3,7 +3,7 @@
 use ccgen_backend::Options;
 use ccgen_model::{BinaryOp, Expr, Graph, Isa};
 
-const ORIGINALS: [&str; 8] = [
+const ORIGINALS: [&str; 11] = [
     include_str!("../programs/rare.vadl"),
     include_str!("../machines/backwards.vadl"),
     include_str!("../machines/delayed.vadl"),
@@ -12,6 +12,9 @@ const ORIGINALS: [&str; 8] = [
     include_str!("../machines/status.vadl"),
     include_str!("../machines/upper.vadl"),
     include_str!("../machines/views.vadl"),
+    include_str!("../machines/small/bitwise.vadl"),
+    include_str!("../machines/small/plain8.vadl"),
+    include_str!("../../isa-specs/avr/avr.vadl"),
 ];
 
 /// Has a frame, a call, a table, a wide division and a loop.

@@ -20,5 +20,5 @@ fn in_the_front_end() {
 
 #[test]
 fn in_the_generator() {
-    assert!((20..200).contains(&reaching(Stage::Compiler, 3000..3400)));
+    assert!((20..200).contains(&reaching(Stage::Compiler, 3000..3300)));
 }

@@ -39,13 +39,14 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let panics = match args.input {
         Input::Assembly => {
             let load = |name| Description::load(name, None);
-            let descriptions = TARGETS.into_iter().map(load).collect::<Result<Vec<_>>>()?;
+            let names = [&TARGETS[..], &["armv6m", "mips32", "msp430", "avr"]].concat();
+            let descriptions = names.iter().copied().map(load).collect::<Result<Vec<_>>>()?;
             let formats =
                 Vec::from_iter(descriptions.iter().map(|it| Format::for_description(&it.isa)));
             each_seed(args, |seed| {
-                let index = seed as usize % TARGETS.len();
+                let index = seed as usize % names.len();
                 accepted +=
-                    assembly_mutation::run(&formats[index], TARGETS[index], seed, ASSEMBLY_BATCH).0;
+                    assembly_mutation::run(&formats[index], names[index], seed, ASSEMBLY_BATCH).0;
                 tried += ASSEMBLY_BATCH;
             })
         }
