@@ -4,7 +4,7 @@ use anyhow::Result;
 use ccgen::target::Description;
 use ccgen_object::Format;
 use ccgen_tests::description_mutation::{self, Stage};
-use ccgen_tests::{TARGETS, assembly_mutation};
+use ccgen_tests::assembly_mutation;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
 use std::sync::mpsc::{RecvTimeoutError, channel};
@@ -39,7 +39,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let panics = match args.input {
         Input::Assembly => {
             let load = |name| Description::load(name, None);
-            let names = [&TARGETS[..], &["armv6m", "mips32", "msp430", "avr"]].concat();
+            let names = Vec::from_iter(ccgen_isa_specs::targets().map(|it| it.name));
             let descriptions = names.iter().copied().map(load).collect::<Result<Vec<_>>>()?;
             let formats =
                 Vec::from_iter(descriptions.iter().map(|it| Format::for_description(&it.isa)));
