@@ -8,6 +8,7 @@
 //! [`Function::verify`]. A [`Builder`] adds nodes in canonical form, and a [`Cfg`] describes control
 //! flow.
 
+mod access;
 mod builder;
 mod carries;
 mod cfg;
@@ -21,9 +22,11 @@ mod simplify;
 mod swaps;
 mod table;
 mod text;
+mod ty;
 mod verify;
 mod walk;
 
+pub use access::*;
 pub use builder::*;
 pub use carries::LinkResult;
 pub use cfg::*;
@@ -33,4 +36,5 @@ pub use known::*;
 pub use lanes::*;
 pub use op::*;
 pub use text::ParseError;
+pub use ty::Ty;
 pub use verify::VerifyError;

@@ -1,82 +1,7 @@
-//! Types and operations.
+//! Operations.
 
-use crate::{Lane, LaneOp};
+use crate::{Lane, LaneOp, LoadKind, Rmw, StoreKind};
 use serde::{Deserialize, Serialize};
-
-/// The width of a value. A float is its bits; `I64` exists on 64-bit machines, and in float
-/// registers of that width. A machine with `I16` has no other type. Any other has at most one of the
-/// `V` types, which is that of a whole vector register.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
-)]
-#[allow(missing_docs)]
-pub enum Ty {
-    I16,
-    #[default]
-    I32,
-    I64,
-    V64,
-    V128,
-    V256,
-    V512,
-    V1024,
-}
-
-impl Ty {
-    /// The types of vector registers.
-    pub const VECTORS: [Self; 5] = [Self::V64, Self::V128, Self::V256, Self::V512, Self::V1024];
-
-    /// The type with this name in ISLE, such as `I32`.
-    pub fn named(name: &str) -> Option<Self> {
-        Self::SCALARS.into_iter().chain(Self::VECTORS).find(|ty| format!("{ty:?}") == name)
-    }
-
-    /// The narrowest type of a machine that has this one. It is that of a comparison's result.
-    #[inline]
-    pub fn narrowest(self) -> Self {
-        self.min(Self::I32)
-    }
-
-    /// The scalar types of a machine whose widest is this one.
-    pub fn scalars(self) -> impl DoubleEndedIterator<Item = Self> + Clone {
-        Self::SCALARS.into_iter().filter(move |ty| (self.narrowest()..=self).contains(ty))
-    }
-
-    /// The width of a scalar in bits. Masks of bits, such as [`Known`](crate::Known)'s, have 64 for
-    /// a vector too, and say the same of all its bits.
-    #[inline]
-    pub fn bits(self) -> u8 {
-        16 << (self as u8).min(2)
-    }
-
-    /// The size in bytes.
-    #[inline]
-    pub fn bytes(self) -> u8 {
-        [2, 4, 8, 8, 16, 32, 64, 128][self as usize]
-    }
-
-    /// Whether it is the type of a vector register.
-    #[inline]
-    pub fn is_vector(self) -> bool {
-        self > Self::I64
-    }
-
-    /// All bits of the type set.
-    #[inline]
-    pub fn mask(self) -> u64 {
-        u64::MAX >> (64 - self.bits())
-    }
-
-    /// A value of this type, read as signed.
-    #[inline]
-    pub fn signed(self, value: u64) -> i64 {
-        match self {
-            Self::I16 => (value as i16).into(),
-            Self::I32 => (value as i32).into(),
-            _ => value as i64,
-        }
-    }
-}
 
 /// An integer comparison. The other four are these with their operands swapped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -105,56 +30,6 @@ pub enum FloatCond {
     Uno,
     One,
     Ueq,
-}
-
-/// What a load reads, and how it fills the rest of its type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[allow(missing_docs)]
-pub enum LoadKind {
-    /// As many bytes as the type has.
-    Full,
-    U8,
-    S8,
-    U16,
-    S16,
-    U32,
-    S32,
-    /// As `Full`, with the bytes in the order that the machine does not have.
-    Reversed,
-    /// As `U16`, in that order.
-    ReversedU16,
-}
-
-/// How much of its value a store writes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[allow(missing_docs)]
-pub enum StoreKind {
-    /// As many bytes as the type has.
-    Full,
-    Low8,
-    Low16,
-    Low32,
-    /// As `Full`, with the bytes in the order that the machine does not have.
-    Reversed,
-    /// As `Low16`, in that order.
-    ReversedLow16,
-}
-
-/// The change that an atomic read-modify-write makes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[allow(missing_docs)]
-pub enum Rmw {
-    Add,
-    /// Clears the operand's bits.
-    Clear,
-    And,
-    Or,
-    Xor,
-    Swap,
-    Smin,
-    Smax,
-    Umin,
-    Umax,
 }
 
 /// An operation. Unless it says otherwise, it means what Cranelift's of the same name does, and
@@ -230,9 +105,9 @@ pub enum Op {
     LowHalf,
     /// The high `I32` of such an `I64`.
     HighHalf,
-    /// 0 or 1 in the [narrowest](Ty::narrowest) type, from operands of any.
+    /// 0 or 1 in the [narrowest](crate::Ty::narrowest) type, from operands of any.
     Icmp(Cond),
-    /// 0 or 1 in the [narrowest](Ty::narrowest) type, from operands of any.
+    /// 0 or 1 in the [narrowest](crate::Ty::narrowest) type, from operands of any.
     Fcmp(FloatCond),
     /// The first operand is always an `Icmp` or an `Fcmp`.
     Select,
@@ -281,7 +156,7 @@ pub enum Op {
     /// From a float of either type.
     FcvtToUintSat,
 
-    /// Reads at the address in the first operand. `imm` is an [`Access`].
+    /// Reads at the address in the first operand. `imm` is an [`Access`](crate::Access).
     Load(LoadKind),
     /// Writes the first operand, whose type the node has, at the address in the second.
     Store(StoreKind),
@@ -306,33 +181,6 @@ pub enum Op {
     Brif,
     /// An operation on the lanes of a vector register, or on lanes packed in a general one.
     Lanes(LaneOp, Lane),
-}
-
-/// What is known of a memory access; the `imm` of a load, a store or an atomic operation.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Access {
-    /// Cranelift's trap code, if the access may fault; then it keeps its order and is never dropped.
-    pub trap: Option<std::num::NonZeroU8>,
-    /// The address is a multiple of the size.
-    pub aligned: bool,
-    /// The memory never changes.
-    pub readonly: bool,
-}
-
-impl From<Access> for u64 {
-    #[inline]
-    fn from(access: Access) -> u64 {
-        let trap = access.trap.map_or(0, |code| code.get());
-        u64::from(trap) | u64::from(access.aligned) << 8 | u64::from(access.readonly) << 9
-    }
-}
-
-impl From<u64> for Access {
-    #[inline]
-    fn from(imm: u64) -> Self {
-        let trap = std::num::NonZeroU8::new(imm as u8);
-        Self { trap, aligned: imm >> 8 & 1 == 1, readonly: imm >> 9 & 1 == 1 }
-    }
 }
 
 impl Cond {
@@ -363,80 +211,6 @@ impl FloatCond {
             Self::Uno => Self::Ord,
             Self::One => Self::Ueq,
             Self::Ueq => Self::One,
-        }
-    }
-}
-
-impl LoadKind {
-    /// The number of bytes that a load of type `ty` reads.
-    #[inline]
-    pub fn bytes(self, ty: Ty) -> u8 {
-        match self {
-            Self::Full | Self::Reversed => ty.bytes(),
-            Self::U8 | Self::S8 => 1,
-            Self::U16 | Self::S16 | Self::ReversedU16 => 2,
-            Self::U32 | Self::S32 => 4,
-        }
-    }
-
-    /// Whether it fills the rest of its type with the sign.
-    pub fn is_signed(self) -> bool {
-        matches!(self, Self::S8 | Self::S16 | Self::S32)
-    }
-
-    /// Whether it takes the bytes in the order that the machine does not have.
-    pub fn is_reversed(self) -> bool {
-        matches!(self, Self::Reversed | Self::ReversedU16)
-    }
-
-    /// The kind that reads `bytes` bytes into `ty` in that order, if there is one.
-    pub fn reversed(bytes: u8, ty: Ty) -> Option<Self> {
-        [Self::Reversed, Self::ReversedU16].into_iter().find(|kind| kind.bytes(ty) == bytes)
-    }
-
-    /// The kind that reads `bytes` bytes into `ty`.
-    pub fn of(bytes: u8, signed: bool, ty: Ty) -> Self {
-        match (bytes, signed) {
-            _ if bytes * 8 >= ty.bits() => Self::Full,
-            (1, false) => Self::U8,
-            (1, true) => Self::S8,
-            (2, false) => Self::U16,
-            (2, true) => Self::S16,
-            (_, false) => Self::U32,
-            (_, true) => Self::S32,
-        }
-    }
-}
-
-impl StoreKind {
-    /// The number of bytes that a store of type `ty` writes.
-    #[inline]
-    pub fn bytes(self, ty: Ty) -> u8 {
-        match self {
-            Self::Full | Self::Reversed => ty.bytes(),
-            Self::Low8 => 1,
-            Self::Low16 | Self::ReversedLow16 => 2,
-            Self::Low32 => 4,
-        }
-    }
-
-    /// Whether it puts the bytes in the order that the machine does not have.
-    pub fn is_reversed(self) -> bool {
-        matches!(self, Self::Reversed | Self::ReversedLow16)
-    }
-
-    /// The kind that writes `bytes` bytes of `ty` in that order, if there is one.
-    pub fn reversed(bytes: u8, ty: Ty) -> Option<Self> {
-        [Self::Reversed, Self::ReversedLow16].into_iter().find(|kind| kind.bytes(ty) == bytes)
-    }
-
-    /// The kind that writes `bytes` bytes of `ty`.
-    pub fn of(bytes: u8, ty: Ty) -> Self {
-        match bytes {
-            _ if bytes * 8 >= ty.bits() => Self::Full,
-            1 => Self::Low8,
-            2 => Self::Low16,
-            _ => Self::Low32,
         }
     }
 }

@@ -3,8 +3,8 @@
 use anyhow::Result;
 use ccgen::target::Description;
 use ccgen_object::Format;
-use ccgen_tests::description_mutation::{self, Stage};
 use ccgen_tests::assembly_mutation;
+use ccgen_tests::description_mutation::{self, Stage};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
 use std::sync::mpsc::{RecvTimeoutError, channel};
