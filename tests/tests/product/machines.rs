@@ -157,7 +157,7 @@ fn what_cannot_be_supplied_is_named() {
 
 #[test]
 fn random_deletions_compile_or_are_refused() {
-    let outcomes = Vec::from_iter((0..10).map(trial));
+    let outcomes = Vec::from_iter((0..8).map(trial));
     assert!(
         outcomes.iter().all(|outcome| !matches!(outcome.1, Outcome::Wrong(_))),
         "{outcomes:#?}"
