@@ -5,17 +5,17 @@
 //! register-sized values bound to registers, and whole words bound to stack slots.
 
 use super::abi::{self, Assignment, Layout, PassMode};
-use super::frame::library_helper;
+
 use super::intrinsic::intrinsic_name;
 use super::{Parts, Translator, integer_type};
 use crate::Reason;
-use crate::helpers::{Helper, Routine};
+use crate::helpers::Routine;
 use ccgen_ir::{BlockId, Call, Callee, Exit, Handler, Location, Op, Ty, Value};
 use ccgen_model::Register;
 use ccgen_tables::Extension;
 use cranelift_codegen::ir::{
     self as clif, AbiParam, ArgumentExtension, ExceptionTableItem, ExternalName, InstructionData,
-    MemFlagsData, Opcode, Signature, UserFuncName, types,
+    MemFlagsData, Opcode, Signature, types,
 };
 use smallvec::smallvec;
 use std::rc::Rc;
@@ -33,11 +33,6 @@ struct Prepared {
     /// Whether another compiler may have made the callee.
     is_foreign: bool,
     result_area: Value,
-}
-
-pub(super) fn is_helper(function: &clif::Function) -> bool {
-    let UserFuncName::Testcase(name) = &function.name else { return false };
-    str::from_utf8(name.raw()).is_ok_and(|name| Routine::named(name).is_some())
 }
 
 /// The offset in a call's temporaries at which the copies of indirect arguments start.
@@ -355,10 +350,6 @@ impl Translator<'_> {
         self.results(prepared, signature, |this, ty, n| this.effect(Op::CallResult, ty, &[call], n))
     }
 
-    pub(super) fn call_helper(&mut self, helper: Helper, args: &[Parts]) -> Result<Parts, Reason> {
-        Ok(self.call_routine(Routine::Helper(helper), args)?.swap_remove(0))
-    }
-
     pub(super) fn call_routine(
         &mut self,
         routine: Routine,
@@ -501,53 +492,5 @@ impl Translator<'_> {
             }
         }
         Ok(())
-    }
-
-    /// The helper for a library call on memory, if its pointers and sizes are narrower than CLIF's.
-    pub(super) fn narrowed_library_call(&self, name: &ExternalName) -> Option<Helper> {
-        let ExternalName::LibCall(name) = *name else { return None };
-        library_helper(name).filter(|it| self.is_small() && !matches!(it, Helper::Library(..)))
-    }
-
-    /// Passes the low word of each operand, whatever width it is declared with.
-    fn call_narrowed(
-        &mut self,
-        inst: clif::Inst,
-        helper: Helper,
-        signature: &Signature,
-    ) -> Result<(), Reason> {
-        let (dfg, mut all) = (&self.source.dfg, signature.params.iter().chain(&signature.returns));
-        if signature.params.len() != 3
-            || signature.returns.len() > 1
-            || !all.all(|it| it.value_type.is_int())
-        {
-            return Err(Reason::Invalid(format!(
-                "`%{helper:?}` is declared as `{signature}`, but takes three integers and gives one"
-            )));
-        }
-        let args = dfg
-            .inst_args(inst)
-            .iter()
-            .map(|&arg| self.convert(self.type_of(arg), &self.get(arg), types::I16, false));
-        let args = Vec::from_iter(args);
-        let word = self.call_helper(helper, &args)?;
-        for &result in dfg.inst_results(inst) {
-            self.values[result] =
-                self.convert(types::I16, &word, self.type_of(result), helper == Helper::Memcmp);
-        }
-        Ok(())
-    }
-
-    /// A helper stands in for the library, so the caller must pass what the helper expects.
-    fn check_library_call(&self, name: clif::LibCall, signature: &Signature) -> Result<(), Reason> {
-        let Some(expected) = library_helper(name).map(|it| it.signature_on(self.word)) else {
-            return Ok(());
-        };
-        let machine = self.context.machine;
-        let (ours, theirs) = (abi::lay_out(&expected, machine)?, abi::lay_out(signature, machine)?);
-        if ours.parameters == theirs.parameters && ours.results.starts_with(&theirs.results) {
-            return Ok(());
-        }
-        Err(Reason::Invalid(format!("`%{name}` is declared as `{signature}`, but is `{expected}`")))
     }
 }

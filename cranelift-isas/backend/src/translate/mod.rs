@@ -14,6 +14,7 @@ mod float;
 mod frame;
 mod integer;
 mod intrinsic;
+mod library;
 mod limit;
 mod loads;
 mod memory;
@@ -171,7 +172,7 @@ impl<'a> Translator<'a> {
             signature,
             program: Program { graph: Builder::for_program(nodes), function: Function::default() },
             values: crate::lists::defaults(source.dfg.num_values()).into(),
-            is_helper: call::is_helper(source),
+            is_helper: library::is_helper(source),
             has_vectors: false,
             vectors: Vectors::default(),
             blocks: SecondaryMap::with_capacity(source.dfg.num_blocks()),
