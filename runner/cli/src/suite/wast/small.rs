@@ -119,9 +119,9 @@ impl Run<'_> {
     /// Whether a call may have gone otherwise with more memory or stack.
     fn is_cramped(&self, judged: &Judged) -> bool {
         let is_trap = |trap: TrapCode| u64::from(trap.as_raw().get()) == judged.trap;
-        let may_lack_room = is_trap(TrapCode::STACK_OVERFLOW) || judged.results == [NO_GROWTH];
-        self.is_cut && is_trap(TrapCode::HEAP_OUT_OF_BOUNDS)
-            || may_lack_room && judged.verdict != Verdict::Passed
+        is_trap(TrapCode::STACK_OVERFLOW)
+            || is_trap(TrapCode::HEAP_OUT_OF_BOUNDS) && self.is_cut
+            || judged.results == [NO_GROWTH] && judged.verdict != Verdict::Passed
     }
 }
 
