@@ -10,6 +10,8 @@ pub const LLVM_FLAGS: &[(&str, &str)] = &[
     ("aarch64", "-triple=aarch64 -mattr=+lse"),
     ("mips32", "-triple=mips -mcpu=mips32r2"),
     ("armv6m", "-triple=thumbv6m"),
+    ("msp430", "-triple=msp430"),
+    ("avr", "-triple=avr -mcpu=atmega1284p"),
 ];
 
 /// The options that name an emulator and an assembler.

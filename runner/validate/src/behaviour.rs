@@ -7,7 +7,7 @@
 
 use crate::cases::{Case, Cases, Obstacle, Site};
 use crate::harness::bring_up::{Blame, BringUp};
-use crate::harness::{Harness, Image, size_of};
+use crate::harness::{Harness, Image, Way, size_of};
 use crate::step::{from_bytes, to_bytes};
 use crate::{Difference, Mismatch, Options, Verdict, random};
 use anyhow::{Result, ensure};
@@ -18,6 +18,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::sync::Arc;
 
 /// What a program left behind under the emulator.
 #[derive(Clone, Debug)]
@@ -69,17 +70,9 @@ pub fn behaviours(
     {
         tallies.extend(Bench { harness, ..bench }.run_all(&others)?);
     }
-    // That the harness works is itself a case against the description.
-    if let Some(op) = &harness.doubtful_jump
-        && let Some(tally) = tallies.get_mut(&op.id)
-    {
-        let found = format!("the address in `{}`", isa.register_name(harness.roles.scratch));
-        tally.differences.push(Difference::single(
-            op.text(isa, 0),
-            "it goes to",
-            "another address",
-            &found,
-        ));
+    for (id, difference) in &harness.findings {
+        let Some(tally) = tallies.get_mut(id) else { continue };
+        tally.differences.push(difference.clone());
         tally.cases += 1;
     }
     let verdict = |id| match &tallies[id] {
@@ -154,7 +147,11 @@ impl Bench<'_> {
 
     /// The most cases in one executable.
     fn capacity(&self) -> Result<usize> {
-        let (Harness { code, landings, record, .. }, image) = (self.harness, self.image);
+        let (Harness { code, way, record, .. }, image) = (self.harness, self.image);
+        let landings = match way {
+            Way::Linked { landings, .. } => landings,
+            Way::Unrolled(unrolled) => return Ok(unrolled.slots.len()),
+        };
         let bodies =
             (0..self.isa.instructions.len()).map(|at| self.body_bytes(InstructionId::new(at)));
         let site = bodies.max().unwrap_or(0) + landings.concat().len() as u64;
@@ -166,17 +163,25 @@ impl Bench<'_> {
 
     /// Lays out cases whose instructions take so many bytes, and gives the image without them.
     fn lay_out(&self, bodies: impl Iterator<Item = u64>) -> (Image, Vec<Site>) {
-        let (Harness { code, landings, record, .. }, mut image) =
-            (self.harness, self.image.clone());
-        image.put(image.code.start, code);
+        let (Harness { code, way, record, .. }, mut image) = (self.harness, self.image.clone());
+        image.put_code(image.code.start, code);
         let mut at = image.code.start + code.len() as u64;
         let site = |(number, body): (usize, u64)| {
-            let pc = at + landings[0].len() as u64;
-            let places = [at, pc + body, pc + body + landings[1].len() as u64];
-            places.iter().zip(landings).for_each(|(&place, landing)| image.put(place, landing));
-            at = places[2] + landings[2].len() as u64;
+            let (pc, landings, code) = match way {
+                Way::Linked { landings: code, .. } => {
+                    let (start, pc) = (at, at + code[0].len() as u64);
+                    at = pc + body + (code[1].len() + code[2].len()) as u64;
+                    (pc, [start, pc + body, pc + body + code[1].len() as u64], code.clone())
+                }
+                Way::Unrolled(unrolled) => {
+                    let slot = unrolled.slots[number];
+                    let landings = unrolled.landings(self.isa, slot, body);
+                    (slot.pc, landings.each_ref().map(|it| it.0), landings.map(|it| it.1))
+                }
+            };
+            landings.iter().zip(&code).for_each(|(&place, code)| image.put_code(place, code));
             let window = image.data.start + number as u64 * record.bytes + record.window;
-            Site { pc, landings: places, window }
+            Site { pc, landings, code: Arc::new(code), window }
         };
         let sites = bodies.enumerate().map(site).collect();
         (image, sites)
@@ -184,8 +189,11 @@ impl Bench<'_> {
 
     /// Runs cases one after another.
     fn run(&self, mut image: Image, judge: &Cases, cases: &[Case]) -> Result<Results> {
-        let (isa, Harness { record, ports, roles, tag, padding, .. }) = (self.isa, self.harness);
-        let word = size_of(isa, roles.base);
+        let (isa, Harness { record, ports, way, tag, padding, .. }) = (self.isa, self.harness);
+        let word = self.harness.word;
+        if let Way::Unrolled(unrolled) = way {
+            unrolled.chain(isa, &mut image, cases.iter().map(|case| case.site.pc));
+        }
         let start = |case: &Case| case.site.window - record.window;
         for at in (0..image.data.start - image.stack_top).step_by(word as usize) {
             image.put_number(isa, image.stack_top + at, word, start(&cases[0]));
@@ -193,7 +201,7 @@ impl Bench<'_> {
         for (number, case) in cases.iter().enumerate() {
             if let Some(op) = &case.op {
                 let pad = padding.get(&op.id).map_or(&[][..], Vec::as_slice);
-                image.put(case.site.pc, &[&op.bytes(isa)[..], pad].concat());
+                image.put_code(case.site.pc, &[&op.bytes(isa)[..], pad].concat());
             }
             let next =
                 cases.get(number + 1).map_or([0, image.exit], |it| [start(it), image.code.start]);
@@ -244,7 +252,7 @@ impl Bench<'_> {
     pub fn self_test(&self) -> Result<Option<Difference>> {
         let (image, sites) = self.lay_out(std::iter::repeat_n(0, self.capacity()?.min(64)));
         let (judge, rng) = (self.judge(&sites), &mut fastrand::Rng::with_seed(self.options.seed));
-        let cases = Vec::from_iter(sites.iter().map(|&site| judge.telling(site, rng)));
+        let cases = Vec::from_iter(sites.iter().map(|site| judge.telling(site, rng)));
         let results = self.run(image, &judge, &cases)?;
         Ok(Self::differences(&judge, &cases, results).into_iter().next())
     }
@@ -277,7 +285,7 @@ impl Bench<'_> {
             let (own, first, mut obstacle) = (free.split_off(..numbers.len()), cases.len(), None);
             let rng =
                 &mut random::generator(self.options.seed.wrapping_add(numbers.start as u64), *id);
-            for (number, &site) in numbers.clone().zip(own.unwrap_or_default()) {
+            for (number, site) in numbers.clone().zip(own.unwrap_or_default()) {
                 match judge.draw(*id, number, site, rng) {
                     Ok(case) => cases.push(case),
                     // One site may be out of reach, but not two.

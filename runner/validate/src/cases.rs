@@ -2,20 +2,23 @@
 
 use crate::harness::{Harness, WINDOW_BYTES, size_of};
 use crate::random::{self, Flavour};
-use crate::step::{Op, Outcome, State, from_bytes, to_bytes};
+use crate::step::{Op, Outcome, State, from_bytes};
 use crate::{Difference, Mismatch};
-use ccgen_model::{Decoder, Expr, ExprId, FloatOp, InstructionId, Isa, Register, mask};
+use ccgen_model::{Decoder, Expr, InstructionId, Isa, Register, mask};
 use fastrand::Rng;
+use std::sync::Arc;
 
 /// The most draws for one case, and the most of them that hold to a pair of edge values.
 const MOST_DRAWS: usize = 1000;
 const EDGE_DRAWS: usize = 20;
 
 /// Where a case lies.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Site {
     pub pc: u64,
     pub landings: [u64; 3],
+    /// The code at each landing.
+    pub code: Arc<[Vec<u8>; 3]>,
     pub window: u64,
 }
 
@@ -27,7 +30,7 @@ pub struct Case {
     pub inputs: Vec<u128>,
     pub window: Vec<u8>,
     /// Which of the three landings it should reach.
-    landing: usize,
+    pub landing: usize,
 }
 
 /// Why a draw is no case. A later one is the more telling.
@@ -70,20 +73,25 @@ pub struct Cases<'a> {
 }
 
 impl Cases<'_> {
-    fn initial(&self, case: &Case) -> State {
+    /// What the description adds to an address in order to read code there.
+    pub fn code_mark(&self) -> u64 {
+        if self.isa.code_is_apart() { 1 << self.isa.address_width } else { 0 }
+    }
+
+    pub fn initial(&self, case: &Case) -> State {
         let mut state = self.harness.ports.initial(self.isa, &case.inputs);
-        let [before, after, last] = &self.harness.landings;
+        let [before, after, last] = &*case.site.code;
         // Code is memory too, for a load that is relative to the instruction.
         state.memory = vec![
             (case.site.window, case.window.clone()),
-            (case.site.landings[0], before.clone()),
-            (case.site.landings[1], [&after[..], last].concat()),
+            (self.code_mark() + case.site.landings[0], before.clone()),
+            (self.code_mark() + case.site.landings[1], [&after[..], last].concat()),
         ];
         state
     }
 
     /// A case without an instruction, which tests the harness's own.
-    pub fn telling(&self, site: Site, rng: &mut Rng) -> Case {
+    pub fn telling(&self, site: &Site, rng: &mut Rng) -> Case {
         let mut case = self.empty(site, rng);
         for (value, (register, _)) in case.inputs.iter_mut().zip(self.harness.ports.inputs()) {
             *value = random::integer(rng, self.isa[register.file].width);
@@ -92,12 +100,12 @@ impl Cases<'_> {
     }
 
     /// A case without an instruction, with noise in all registers.
-    fn empty(&self, site: Site, rng: &mut Rng) -> Case {
+    fn empty(&self, site: &Site, rng: &mut Rng) -> Case {
         let noise = |(it, _): (Register, _)| rng.u128(..) & mask(self.isa[it.file].width);
         let inputs = self.harness.ports.inputs().map(noise).collect();
         let mut window = vec![0; WINDOW_BYTES as usize];
         rng.fill(&mut window);
-        Case { op: None, site, inputs, window, landing: 1 }
+        Case { op: None, site: site.clone(), inputs, window, landing: 1 }
     }
 
     /// The case with this number. The first ones go through all pairs of edge values.
@@ -105,7 +113,7 @@ impl Cases<'_> {
         &self,
         id: InstructionId,
         number: usize,
-        site: Site,
+        site: &Site,
         rng: &mut Rng,
     ) -> Result<Case, Obstacle> {
         let mut obstacle = Obstacle::Fields;
@@ -133,7 +141,7 @@ impl Cases<'_> {
     }
 
     /// The inputs that end up unchanged in the registers which an outcome read.
-    fn inputs_of(&self, outcome: &Outcome) -> Vec<usize> {
+    pub fn inputs_of(&self, outcome: &Outcome) -> Vec<usize> {
         let place = |register| self.harness.ports.inputs().position(|it| it.1 == Some(register));
         outcome.read().filter_map(place).collect()
     }
@@ -174,124 +182,6 @@ impl Cases<'_> {
         }
     }
 
-    /// Moves an input or a loaded word, or else changes fields, so that `expr` is `wanted`.
-    fn aim(&self, case: &mut Case, op: &mut Op, expr: ExprId, wanted: u64) -> bool {
-        let (isa, pc, state) = (self.isa, case.site.pc, self.initial(case));
-        let outcome = state.step(isa, op, pc);
-        let miss = u128::from(wanted).wrapping_sub(outcome.values[expr.index()]);
-        let graph = &isa[op.id].graph;
-        let mut registers = Vec::new();
-        let arrives = |case: &Case| self.initial(case).value(isa, op, pc, expr) as u64 == wanted;
-        for id in graph.reachable([expr]) {
-            match graph[id].expr {
-                Expr::Register(file, index) => {
-                    registers.push(Register { file, index: outcome.values[index.index()] as u16 })
-                }
-                Expr::Memory(address) => {
-                    let offset =
-                        (outcome.values[address.index()] as u64).wrapping_sub(case.site.window);
-                    let rest = case.window.get_mut(offset as usize..);
-                    if let Some(place) =
-                        rest.and_then(|it| it.get_mut(..usize::from(graph[id].width / 8)))
-                    {
-                        to_bytes(isa, outcome.values[id.index()].wrapping_add(miss), place);
-                        return arrives(case);
-                    }
-                }
-                _ => {}
-            }
-        }
-        for (at, (loaded, ends_in)) in self.harness.ports.inputs().enumerate() {
-            if ends_in.is_some_and(|it| registers.contains(&it)) {
-                let old = case.inputs[at];
-                case.inputs[at] =
-                    old.wrapping_add(miss) & mask(isa[loaded.file].width.min(isa.address_width));
-                if arrives(case) {
-                    return true;
-                }
-                case.inputs[at] = old;
-            }
-        }
-        let value = |op: &Op| state.value(isa, op, pc, expr) as u64;
-        registers.is_empty()
-            && op.steer(isa, graph.fields_read(expr), (wanted, isa.address_width), value)
-    }
-
-    /// Makes a case access only its own memory, and end at a landing.
-    fn confine(&self, case: &mut Case, op: &mut Op, rng: &mut Rng) -> Result<(), Obstacle> {
-        let (isa, site, instruction) = (self.isa, case.site, &self.isa[op.id]);
-        let step = |case: &Case, op: &Op| self.initial(case).step(isa, op, site.pc);
-        let alignment = instruction.traits.alignment.or(isa.platform.access_alignment).unwrap_or(1);
-        let mut outcome = step(case, op);
-        let first = outcome.active().next().or(outcome.accesses.first()).copied();
-        if let Some(access) = first {
-            let step_size = u64::from(access.bytes.min(alignment)).next_power_of_two();
-            let offset = rng.u64(64..80) & !(step_size - 1);
-            let literal =
-                (site.landings[rng.usize(..2)] + rng.u64(..8)).next_multiple_of(step_size);
-            if !self.aim(case, op, access.expr, site.window + offset) {
-                self.aim(case, op, access.expr, literal);
-            } else if !access.is_store {
-                // Memory that repeats a register makes a comparison with it succeed now and then.
-                let other = rng.choice(self.inputs_of(&outcome)).map_or(0, |at| case.inputs[at]);
-                let fresh = Flavour::new(isa, op.id, rng).value(rng, access.bytes * 8, other);
-                let place = &mut case.window[offset as usize..][..access.bytes.into()];
-                to_bytes(isa, if rng.u8(..3) == 0 { other } else { fresh }, place);
-            }
-            outcome = step(case, op);
-        }
-        let mut reached = site.landings;
-        if let Some(jump) = outcome.jump {
-            // Far landings exercise the high bits of an offset.
-            let own = self.sites.partition_point(|it| it.pc < site.pc);
-            let far =
-                own.checked_add_signed(rng.isize(..) >> rng.u32(isize::BITS - 13..isize::BITS));
-            let near = far.and_then(|at| self.sites.get(at)).unwrap_or(&site).landings;
-            let kind = 2 * rng.usize(..2);
-            // A branch that is not taken here may be on the chip, and had better have somewhere to go.
-            let stateful = instruction.graph.dependents(|it| matches!(it, Expr::Register(..)));
-            let is_branch =
-                !stateful[jump.expr.index()] && jump.guard.is_some_and(|it| stateful[it.index()]);
-            if jump.is_taken || is_branch {
-                reached[kind] = near[kind];
-                if !self.aim(case, op, jump.expr, near[kind]) {
-                    return Err(Obstacle::Target);
-                }
-                outcome = step(case, op);
-            }
-        }
-        let state = self.initial(case);
-        let mut touched = outcome.read().chain(outcome.written());
-        if let Some(register) = touched.find(|it| self.harness.reserved.contains(it)) {
-            return Err(Obstacle::Reserved(register));
-        }
-        if let Some(register) = state.unknown_read(isa, &outcome) {
-            return Err(Obstacle::Unknown(register));
-        }
-        let any_active = outcome.active().next().is_some();
-        let mut accesses = outcome.accesses.iter().filter(|it| it.is_active || !any_active);
-        let is_confined = accesses.all(|it| {
-            state.bytes(it.address, it.bytes).is_some()
-                && (!it.is_store || it.address.wrapping_sub(site.window) < WINDOW_BYTES)
-                && it.address.is_multiple_of(it.bytes.min(alignment).into())
-        });
-        let landing =
-            outcome.target().map_or(Some(1), |to| reached.iter().position(|&it| it == to));
-        match landing {
-            _ if outcome.raises => return Err(Obstacle::Raises),
-            _ if outcome.is_undefined || !random::is_valid(isa, self.decoder, op) => {
-                return Err(Obstacle::Undefined);
-            }
-            _ if instruction.traits.inexact_float && !has_ordinary_floats(isa, op, &outcome) => {
-                return Err(Obstacle::Undefined);
-            }
-            _ if !is_confined => return Err(Obstacle::Address),
-            Some(landing) => case.landing = landing,
-            None => return Err(Obstacle::Target),
-        }
-        Ok(())
-    }
-
     /// The registers that a case writes, and that the harness has no way to show.
     pub fn unseen(&self, case: &Case) -> Vec<Register> {
         let (Some(op), ports) = (&case.op, &self.harness.ports) else { return Vec::new() };
@@ -330,7 +220,7 @@ impl Cases<'_> {
 
     /// Where the part of a record that the emulator wrote out is not as the description says.
     pub fn compare(&self, case: &Case, written: &[u8]) -> Vec<Mismatch> {
-        let (isa, Harness { ports, record, roles, .. }) = (self.isa, self.harness);
+        let (isa, Harness { ports, record, .. }) = (self.isa, self.harness);
         let mut state = self.initial(case);
         if let Some(op) = &case.op {
             state.apply(isa, &state.step(isa, op, case.site.pc));
@@ -339,7 +229,7 @@ impl Cases<'_> {
         let slot = |at: u64, size: u64| {
             from_bytes(isa, &written[(at - record.site) as usize..][..size as usize])
         };
-        let word = size_of(isa, roles.base);
+        let word = self.harness.word;
         let has_floats = case.op.iter().any(|op| random::float_widths(isa, op.id).any(|it| it > 0));
         let mut results = Vec::new();
         let mut check = |place: &dyn Fn() -> String, ours: u128, theirs: u128| {
@@ -397,26 +287,6 @@ impl Cases<'_> {
         }
         results
     }
-}
-
-/// Whether all floats that an instruction takes and gives are normal. Those that depart from IEEE 754
-/// do so for the others, and the description cannot say how.
-fn has_ordinary_floats(isa: &Isa, op: &Op, outcome: &Outcome) -> bool {
-    let graph = &isa[op.id].graph;
-    // The least normal number may be a subnormal one that was rounded up.
-    let is_normal = |id: ExprId| match (graph[id].width, outcome.values[id.index()]) {
-        (32, bits) => (f32::from_bits(bits as u32) / 2.0).is_normal(),
-        (64, bits) => (f64::from_bits(bits as u64) / 2.0).is_normal(),
-        _ => true,
-    };
-    graph.nodes.iter().enumerate().all(|(at, node)| match node.expr {
-        Expr::Float(FloatOp::FromSigned | FloatOp::FromUnsigned, _) => true,
-        Expr::Float(FloatOp::ToSigned(_) | FloatOp::ToUnsigned(_), operands) => {
-            is_normal(operands[0])
-        }
-        Expr::Float(_, operands) => operands.into_iter().chain([ExprId::new(at)]).all(is_normal),
-        _ => true,
-    })
 }
 
 /// Whether two values differ only in floats that are the model's one NaN in `ours`, and any in `theirs`.

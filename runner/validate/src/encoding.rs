@@ -119,6 +119,10 @@ fn compare(
         let cases = Vec::from_iter(ids.iter().map(|&id| {
             let count = if isa[id].traits.assigned_encoding { 0 } else { options.cases };
             let mut ops = draw(isa, decoder, id, count, options.seed);
+            if ops.is_empty() {
+                let rng = &mut random::generator(options.seed, id);
+                ops.extend((0..count).map_while(|_| random::hidden_op(isa, id, rng)));
+            }
             let mut seen = rustc_hash::FxHashSet::default();
             ops.retain(|op| seen.insert(op.fields.clone()));
             ops

@@ -5,6 +5,7 @@
 //! and [`behaviours`] runs them on random registers under an emulator. Neither needs a compiler for
 //! the machine, so both work on a description that is still being written.
 
+mod aim;
 mod behaviour;
 mod cases;
 mod encoding;

@@ -1,6 +1,6 @@
 //! Operands that find mistakes: most of them lie at an edge of some range.
 
-use crate::step::Op;
+use crate::step::{Op, undefined_when};
 use ccgen_model::{Decoder, Expr, InstructionId, Isa, Placed, mask};
 use fastrand::Rng;
 
@@ -93,15 +93,18 @@ impl Flavour {
 
 /// Whether the fields encode this instruction and no other, and leave its behaviour defined.
 pub fn is_valid(isa: &Isa, decoder: &Decoder, op: &Op) -> bool {
+    is_defined(isa, op)
+        && decoder.decode(isa, &op.bytes(isa)).is_some_and(|it| it.instruction == op.id)
+}
+
+fn is_defined(isa: &Isa, op: &Op) -> bool {
     let (instruction, graph) = (&isa[op.id], &isa[op.id].graph);
     let is_stateful =
         |id: ccgen_model::ExprId| matches!(graph[id].expr, Expr::Register(..) | Expr::Memory(_));
-    let is_undefined = instruction.undefined_when.is_some_and(|condition| {
-        !instruction.traits.assembly_only
-            && graph.evaluate(condition, &mut Placed { fields: &op.fields, pc: 0 }) != 0
+    !undefined_when(instruction).is_some_and(|condition| {
+        graph.evaluate(condition, &mut Placed { fields: &op.fields, pc: 0 }) != 0
             && !graph.reachable([condition]).into_iter().any(is_stateful)
-    });
-    !is_undefined && decoder.decode(isa, &op.bytes(isa)).is_some_and(|it| it.instruction == op.id)
+    })
 }
 
 /// An instruction with fields that `field` draws by their width, apart from the one that makes bundles.
@@ -117,6 +120,12 @@ pub fn with_fields(isa: &Isa, id: InstructionId, mut field: impl FnMut(usize, u8
 pub fn op(isa: &Isa, decoder: &Decoder, id: InstructionId, rng: &mut Rng) -> Option<Op> {
     let draws = (0..MOST_DRAWS).map(|_| with_fields(isa, id, |_, width| integer(rng, width)));
     { draws }.find(|op| is_valid(isa, decoder, op))
+}
+
+/// The same for an instruction whose every word decodes as another, which may be its very mistake.
+pub fn hidden_op(isa: &Isa, id: InstructionId, rng: &mut Rng) -> Option<Op> {
+    let draws = (0..MOST_DRAWS).map(|_| with_fields(isa, id, |_, width| integer(rng, width)));
+    { draws }.find(|op| isa[id].is_selected(&op.fields) && is_defined(isa, op))
 }
 
 /// The reason to skip an instruction for which [`op`] finds nothing.

@@ -4,7 +4,7 @@
 //! which bits it needed, and a caller trusts the outcome only if all of those were known.
 
 use ccgen_model::{Action, Expr, ExprId, FieldId, FieldValues, FileId, InstructionId, Isa};
-use ccgen_model::{Leaves, Register, mask};
+use ccgen_model::{BinaryOp, Instruction, Leaves, Register, mask};
 use rustc_hash::FxHashMap;
 
 /// An instruction with its fields.
@@ -25,39 +25,69 @@ impl Op {
         isa.print(self.id, &self.fields, pc)
     }
 
-    /// Flips bits of the fields in the set `free` until the low `width` bits of `value` are
-    /// `wanted`, and says whether that worked.
-    ///
-    /// However an operand is scattered, scaled or signed, each of its bits adds an odd multiple of
-    /// some power of two. So the bit with the least power alone decides the lowest bit of the sum,
-    /// the next decides the next, and so on.
+    /// Flips bits of the fields in the set `free` until the low bits of `value` are `wanted`, and
+    /// says whether that worked.
     pub fn steer(
         &mut self,
         isa: &Isa,
         free: u128,
-        (wanted, width): (u64, u8),
+        wanted: (u64, u8),
         value: impl Fn(&Self) -> u64,
     ) -> bool {
-        let miss = |op: &Self| wanted.wrapping_sub(value(op)) & mask(width.min(64)) as u64;
-        let (start, mut bits) = (miss(self), Vec::new());
-        if start == 0 {
-            return true;
-        }
         let fields = isa[self.id].fields.iter().enumerate().filter(|it| free >> it.0 & 1 == 1);
-        for (field, bit) in fields.flat_map(|(at, it)| (0..it.width()).map(move |bit| (at, bit))) {
-            self.fields[field] ^= 1 << bit;
-            let changed = miss(self) ^ start;
-            self.fields[field] ^= 1 << bit;
-            if changed != 0 {
-                bits.push((changed.trailing_zeros(), changed.count_ones(), field, bit));
-            }
-        }
-        bits.sort_unstable();
-        for (power, _, field, bit) in bits {
-            self.fields[field] ^= (miss(self) >> power & 1) << bit;
-        }
-        miss(self) == 0
+        let bits = fields.flat_map(|(at, it)| (0..it.width()).map(move |bit| (at, bit)));
+        steer(self, bits, |op, (field, bit)| op.fields[field] ^= 1 << bit, wanted, value)
     }
+
+    /// Points a jump or a branch at `pc` to `target`, if fields that name no register say where it goes.
+    pub fn aim(&mut self, isa: &Isa, pc: u64, target: u64) -> bool {
+        let state = State::of_noise(1);
+        let Some(jump) = state.step(isa, self, pc).jump else { return false };
+        let graph = &isa[self.id].graph;
+        let indices = graph.nodes.iter().filter_map(|node| match node.expr {
+            Expr::Register(_, index) => Some(index),
+            _ => None,
+        });
+        let free =
+            indices.fold(graph.fields_read(jump.expr), |free, it| free & !graph.fields_read(it));
+        let value = |op: &Self| state.value(isa, op, pc, jump.expr) as u64;
+        self.steer(isa, free, (target, isa.address_width), value)
+    }
+}
+
+/// Flips some of `bits` in `subject` until the low `width` bits of `value` are `wanted`, and says
+/// whether that worked.
+///
+/// However an operand is scattered, scaled or signed, each of its bits adds an odd multiple of some
+/// power of two. So the bit with the least power alone decides the lowest bit of the sum, the next
+/// decides the next, and so on.
+pub fn steer<T, B: Copy + Ord>(
+    subject: &mut T,
+    bits: impl Iterator<Item = B>,
+    flip: impl Fn(&mut T, B),
+    (wanted, width): (u64, u8),
+    value: impl Fn(&T) -> u64,
+) -> bool {
+    let miss = |subject: &T| wanted.wrapping_sub(value(subject)) & mask(width.min(64)) as u64;
+    let (start, mut telling) = (miss(subject), Vec::new());
+    if start == 0 {
+        return true;
+    }
+    for bit in bits {
+        flip(subject, bit);
+        let changed = miss(subject) ^ start;
+        flip(subject, bit);
+        if changed != 0 {
+            telling.push((changed.trailing_zeros(), changed.count_ones(), bit));
+        }
+    }
+    telling.sort_unstable();
+    for (power, _, bit) in telling {
+        if miss(subject) >> power & 1 == 1 {
+            flip(subject, bit);
+        }
+    }
+    miss(subject) == 0
 }
 
 /// The value of a register, and which bits of it are certain.
@@ -145,6 +175,17 @@ impl Outcome {
     /// Whether it does nothing but write registers.
     pub fn only_computes(&self) -> bool {
         self.is_defined() && self.accesses.is_empty() && self.target().is_none()
+    }
+}
+
+/// The condition under which the chip leaves an instruction undefined. For one that only assembly
+/// may use, that is what the description adds to the compiler's "always".
+pub fn undefined_when(instruction: &Instruction) -> Option<ExprId> {
+    let condition = instruction.undefined_when?;
+    match instruction.graph[condition].expr {
+        _ if !instruction.traits.assembly_only => Some(condition),
+        Expr::Binary(BinaryOp::Or, _, own) => Some(own),
+        _ => None,
     }
 }
 
@@ -249,7 +290,7 @@ impl State {
             Access { expr, address, bytes, is_store, value: value(data), is_active }
         };
         let mut roots = Vec::new();
-        if let Some(id) = instruction.undefined_when.filter(|_| !instruction.traits.assembly_only) {
+        if let Some(id) = undefined_when(instruction) {
             outcome.is_undefined = value(id) != 0;
             roots.push(id);
         }

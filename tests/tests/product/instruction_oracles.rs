@@ -96,6 +96,28 @@ fn a_fault_in_an_instruction_of_the_harness_is_pinned_on_it() {
     }
 }
 
+/// Each of these hides from plain cases, or takes away what the harness is built from.
+#[test]
+fn faults_that_hide_themselves_are_named() {
+    for (target, old, new, expected) in [
+        ("mips32", "address & ~(3 as Word)", "address & ~(2 as Word)", "LWL"),
+        ("mips32", "address & ~(3 as Word)", "address", "SWR"),
+        ("mips32", "\"divu\"; 0x1b", "\"divu\"; 0x1a", "DIVU"),
+        ("rv64im", "MEM<$bytes>(X(rs1) + offset) as", "MEM<$bytes>(X(rs1) + 64) as", "LD"),
+        ("rv32im", "MEM<$bytes>(X(rs1) + offset) as", "MEM<$bytes>(X(rd) + offset) as", "LW"),
+        ("rv32im", "MEM<$bytes>(X(rs1) + offset) :=", "MEM<$bytes>(X(rs2) + offset) :=", "SW"),
+        ("rv32im", "[zero : X(0)]", "[zero : X(1)]", "ADDI"),
+        ("rv64im", "[zero : X(0)]", "", "LD"),
+        ("mips32", "[zero : R(0)]", "", "LW"),
+        ("avr", "SF := $negative ^ $overflow", "SF := $negative | $overflow", "ADD"),
+    ] {
+        let Some(oracles) = Oracles::of(target) else { return };
+        let options = ["--cases", "60", "--only", expected];
+        let validation = Fault::exactly(target, old, new).validate(&oracles, &options);
+        assert_eq!(validation.differing(), [expected], "{new}: {}", validation.errors);
+    }
+}
+
 #[test]
 fn a_difference_is_shown_with_its_operands_and_both_results() {
     let Some(assembler) = tool("riscv64-unknown-elf-as").filter(|_| tool("qemu-riscv32").is_some())

@@ -8,7 +8,9 @@ use crate::diagnostics::{Checked, Problem};
 use crate::limits;
 use crate::overlap::{Clash, clashes};
 use crate::syntax::{Binding, Body, Definition, DefinitionId, Name, Tree};
-use ccgen_model::{Action, Expr, ExprId, FieldId, Instruction, InstructionId, Text, Traits};
+use ccgen_model::{
+    Action, BinaryOp, Expr, ExprId, FieldId, Instruction, InstructionId, Text, Traits,
+};
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
@@ -159,6 +161,16 @@ impl Elaborator<'_> {
         fields.retain(|&field| self.build.value(field).is_none());
         instruction.graph =
             self.build.finish(roots(&mut instruction).into_iter().chain(&mut fields).collect());
+        // For the compiler it is always undefined. The `or` is left unfolded, so that the operands
+        // for which the chip is too can still be told.
+        let graph = &mut instruction.graph;
+        if let Some(own) = instruction.undefined_when.filter(|_| instruction.traits.assembly_only)
+            && graph[own].expr != Expr::Const(1)
+        {
+            let always = graph.push(Expr::Const(1), 1);
+            instruction.undefined_when =
+                Some(graph.push(Expr::Binary(BinaryOp::Or, always, own), 1));
+        }
         Ok(instruction)
     }
 
@@ -224,9 +236,6 @@ impl Elaborator<'_> {
         predicates
             .retain(|predicate| self.frame.used_access_functions.contains(&predicate.0.symbol));
         let mut excluded = std::mem::take(&mut self.frame.undefined);
-        if self.is_assembly_only(definition) {
-            excluded.push(self.build.truth(true));
-        }
         for &tree in self.annotations(definition, "undefined when").flatten() {
             excluded.push(self.condition(tree)?);
         }
@@ -239,7 +248,8 @@ impl Elaborator<'_> {
             excluded.push(self.build.not(holds));
         }
         let any = excluded.into_iter().reduce(|a, b| self.build.or(a, b));
-        Ok(any.filter(|&any| self.build.value(any) != Some(0)))
+        let any = any.filter(|&any| self.build.value(any) != Some(0));
+        Ok(any.or_else(|| self.is_assembly_only(definition).then(|| self.build.truth(true))))
     }
 
     fn is_assembly_only(&self, definition: &Definition) -> bool {

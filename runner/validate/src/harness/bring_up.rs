@@ -9,7 +9,7 @@ use super::ports::registers_of;
 use super::search::Direction::{Load, Store};
 use super::search::Search;
 use super::writer::{Roles, Writer};
-use super::{Harness, Image, image::FRAME_BYTES, size_of};
+use super::{Harness, Image, Way, image::FRAME_BYTES, size_of, unrolled};
 use crate::behaviour::{Bench, Emulator};
 use crate::{Difference, Options};
 use anyhow::{Context, Result, bail};
@@ -46,21 +46,24 @@ impl BringUp<'_> {
         let files = Vec::from_iter((0..self.isa.files.len()).map(FileId::new));
         let all = Vec::from_iter(files.iter().flat_map(|&file| registers_of(self.isa, file)));
         let whole = self.build(None, &all)?;
-        if self.works(&whole)? {
-            return Ok(Ok(whole));
-        }
-        let mut harness = match self.least()? {
+        let Some(difference) = self.failure(&whole)? else { return Ok(Ok(whole)) };
+        let Way::Linked { roles, .. } = &whole.way else {
+            let other = self.replace(&whole, &whole.used, &all)?;
+            return Ok(other.ok_or(Blame { suspects: whole.used, difference }));
+        };
+        let mut harness = match self.least(roles.arguments)? {
             Ok(harness) => harness,
             blame => return Ok(blame),
         };
         // The files that can be loaded come first, as the others are set from them.
         let mut files = files;
         files.sort_by_key(|&file| !whole.ports.loaded.iter().any(|it| it.file == file));
-        let mut registers = Vec::new();
+        let (mut registers, mut findings) = (Vec::new(), Vec::new());
         for file in files {
             registers.extend(registers_of(self.isa, file));
-            harness = self.extend(harness, &mut registers)?;
+            harness = self.extend(harness, &mut registers, &mut findings)?;
         }
+        harness.findings.extend(findings);
         Ok(Ok(harness))
     }
 
@@ -100,9 +103,18 @@ impl BringUp<'_> {
     }
 
     fn build(&self, without: Option<InstructionId>, registers: &[Register]) -> Result<Harness> {
-        let (search, mut first_error) = (self.search(without), None);
-        for roles in self.roles(&search)? {
-            match Harness::build(&search, &roles, self.image, registers) {
+        let search = &self.search(without);
+        self.linked(search, registers).or_else(|error| match self.isa.has_small_addresses() {
+            true => unrolled::build(search, self.image, registers)
+                .map_err(|other| anyhow::anyhow!("{error}; and {other}")),
+            false => Err(error),
+        })
+    }
+
+    fn linked(&self, search: &Search, registers: &[Register]) -> Result<Harness> {
+        let mut first_error = None;
+        for roles in self.roles(search)? {
+            match Harness::build(search, &roles, self.image, registers) {
                 Ok(harness) => return Ok(harness),
                 Err(error) => first_error.get_or_insert(error),
             };
@@ -122,12 +134,15 @@ impl BringUp<'_> {
     }
 
     /// A harness for the arguments alone.
-    fn least(&mut self) -> Result<Result<Harness, Blame>> {
-        let arguments = self.build(None, &[])?.roles.arguments;
+    fn least(&mut self, arguments: [Register; 3]) -> Result<Result<Harness, Blame>> {
         let mut first = None;
         while let Ok(harness) = self.build(None, &arguments) {
             let Some(difference) = self.failure(&harness)? else { return Ok(Ok(harness)) };
-            let blame = match self.probe(&harness.roles)? {
+            let probed = match &harness.way {
+                Way::Linked { roles, .. } => self.probe(roles)?,
+                Way::Unrolled(_) => None,
+            };
+            let blame = match probed {
                 Some(blame) => blame,
                 None => match self.replace(&harness, &harness.used, &arguments)? {
                     Some(better) => return Ok(Ok(better)),
@@ -164,8 +179,14 @@ impl BringUp<'_> {
         Ok(None)
     }
 
-    /// A working harness for more registers than `smaller` has, or else that one.
-    fn extend(&mut self, smaller: Harness, registers: &mut Vec<Register>) -> Result<Harness> {
+    /// A working harness for more registers than `smaller` has, or else that one. A register that does
+    /// not keep what is loaded into it is dropped, and counts against that load in `findings`.
+    fn extend(
+        &mut self,
+        smaller: Harness,
+        registers: &mut Vec<Register>,
+        findings: &mut Vec<(InstructionId, Difference)>,
+    ) -> Result<Harness> {
         while self.distrusted.len() <= MOST_DISTRUSTED {
             let Ok(harness) = self.build(None, registers) else { break };
             let added = Vec::from_iter(
@@ -183,6 +204,13 @@ impl BringUp<'_> {
                 let is_wrong = |it: Register| {
                     failure.results.iter().any(|result| result.place == self.isa.register_name(it))
                 };
+                let loads = registers.iter().filter(|&&it| is_wrong(it)).filter_map(|&it| {
+                    let Way::Linked { roles, .. } = &harness.way else { return None };
+                    self.search(None).access((Load, it), (roles.base, harness.word), true)
+                });
+                findings.extend(loads.map(|op| {
+                    (op.id, Difference { text: op.text(self.isa, 0), ..failure.clone() })
+                }));
                 let count = registers.len();
                 registers.retain(|&it| !is_wrong(it));
                 if registers.len() == count {
@@ -240,7 +268,7 @@ impl BringUp<'_> {
             if write().is_err() || stage < 2 && words.len() > 2 {
                 continue;
             }
-            image.put(code.start, &code.code);
+            image.put_code(code.start, &code.code);
             (0..FRAME_BYTES)
                 .step_by(word as usize)
                 .for_each(|at| image.put_number(isa, image.stack_top + at, word, record));

@@ -10,6 +10,7 @@ use std::ops::Range;
 
 /// The stack of the start-up code and its host calls, which is the start of the data.
 const STACK_BYTES: u64 = 2048;
+const SMALL_STACK_BYTES: u64 = 256;
 /// The bytes above the stack that the harness reaches through the stack pointer.
 pub const FRAME_BYTES: u64 = 512;
 
@@ -22,6 +23,8 @@ pub struct Image {
     pub data: Range<u64>,
     pub write: u64,
     pub exit: u64,
+    /// What the executable adds to an address of data.
+    data_base: u64,
 }
 
 impl Image {
@@ -32,7 +35,8 @@ impl Image {
             (size / 2).min(most)
         };
         let code_bytes = room(isa.platform.code_memory, 1 << 17);
-        let data_bytes = room(isa.platform.data_memory, 1 << 20).max(2 * STACK_BYTES);
+        let stack_bytes = if isa.has_small_addresses() { SMALL_STACK_BYTES } else { STACK_BYTES };
+        let data_bytes = room(isa.platform.data_memory, 1 << 20).max(2 * stack_bytes);
         let section = |kind: SectionKind, size| Section {
             alignment: 256,
             bytes: vec![0; size as usize],
@@ -54,7 +58,7 @@ impl Image {
             ],
             symbols: vec![
                 symbol("__ccgen_main", SymbolKind::Function, Place::Section(0, 0)),
-                symbol("__stack_top", SymbolKind::Label, Place::Section(1, STACK_BYTES)),
+                symbol("__stack_top", SymbolKind::Label, Place::Section(1, stack_bytes)),
             ],
         };
         let name = startup.name.clone();
@@ -67,19 +71,25 @@ impl Image {
                 format!("`{name}` does not define `{symbol}`, which the harness calls")
             })
         };
-        let (main, stack_top) = (address("__ccgen_main")?, address("__stack_top")?);
+        let (main, stack_top) =
+            (address("__ccgen_main")?, address("__stack_top")? - isa.data_base());
         Ok(Self {
             code: main..main + code_bytes,
             stack_top,
-            data: stack_top + FRAME_BYTES..stack_top - STACK_BYTES + data_bytes,
+            data: stack_top + FRAME_BYTES..stack_top - stack_bytes + data_bytes,
+            data_base: isa.data_base(),
             write: address("__ccgen_write")?,
             exit: address("__ccgen_exit")?,
             executable,
         })
     }
 
-    /// The bytes from `address` to the end of its section.
+    /// The data from `address` to the end of its section.
     pub fn at(&mut self, address: u64) -> &mut [u8] {
+        self.code_at(self.data_base + address)
+    }
+
+    fn code_at(&mut self, address: u64) -> &mut [u8] {
         let mut sections = self.executable.object.sections.iter_mut();
         let holder = sections.find(|it| address.wrapping_sub(it.address) < it.bytes.len() as u64);
         let holder = holder.expect("the harness keeps to its own code and data");
@@ -88,6 +98,10 @@ impl Image {
 
     pub fn put(&mut self, address: u64, bytes: &[u8]) {
         self.at(address)[..bytes.len()].copy_from_slice(bytes);
+    }
+
+    pub fn put_code(&mut self, address: u64, bytes: &[u8]) {
+        self.code_at(address)[..bytes.len()].copy_from_slice(bytes);
     }
 
     pub fn put_number(&mut self, isa: &Isa, address: u64, bytes: u64, value: u64) {
@@ -102,7 +116,7 @@ impl Image {
         let mut image = self.clone();
         for (_, range) in functions.iter().filter(|it| needed.iter().any(|at| it.1.contains(at))) {
             let mut at = range.start;
-            while let Some(it) = decoder.decode(isa, image.at(at)).filter(|_| at < range.end) {
+            while let Some(it) = decoder.decode(isa, image.code_at(at)).filter(|_| at < range.end) {
                 at += u64::from(isa[it.instruction].bytes);
                 found.push(it.instruction);
             }

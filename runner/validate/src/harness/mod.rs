@@ -8,16 +8,20 @@
 //! The description under test may be wrong about any instruction, so the harness needs very few: a
 //! load, a store, a jump to a register and a call. It neither adds nor compares, since the records
 //! are a linked list. [`bring_up`] tests those few before anything is concluded from them.
+//!
+//! A small machine on which that cannot be done gets an [`unrolled`] harness instead.
 
 pub mod bring_up;
 mod image;
 mod ports;
 mod search;
+mod unrolled;
 mod writer;
 
 pub use image::Image;
 pub use writer::size_of;
 
+use crate::Difference;
 use crate::step::Op;
 use anyhow::{Context, Result, ensure};
 use ccgen_model::{InstructionId, Register};
@@ -25,6 +29,7 @@ use ports::Ports;
 use rustc_hash::FxHashMap;
 use search::Direction::{Load, Store};
 use search::Search;
+use unrolled::Unrolled;
 use writer::{Roles, Writer};
 
 /// The bytes at the end of a record that a case may load and store.
@@ -32,21 +37,32 @@ pub const WINDOW_BYTES: u64 = 160;
 
 /// The code, and where it keeps what in a record.
 pub struct Harness {
-    pub roles: Roles,
+    pub way: Way,
+    /// The size of an address in a record.
+    pub word: u64,
     pub ports: Ports,
     /// The registers that no case may touch.
     pub reserved: Vec<Register>,
     pub code: Vec<u8>,
-    /// The landing before a case's instruction, the one after it, and the one after that.
-    pub landings: [Vec<u8>; 3],
     /// The code that must follow each instruction, where there is any.
     pub padding: FxHashMap<InstructionId, Vec<u8>>,
     pub used: Vec<InstructionId>,
     /// What a code address is given in order to be jumped to.
     pub tag: u64,
-    /// Its jump to a register, if the description says that this goes elsewhere.
-    pub doubtful_jump: Option<Op>,
+    /// What it shows against the description, if it works at all.
+    pub findings: Vec<(InstructionId, Difference)>,
     pub record: Record,
+}
+
+/// How the code gets from one case to the next.
+pub enum Way {
+    /// One piece of code follows the list of records.
+    Linked {
+        roles: Roles,
+        /// The landing before a case's instruction, the one after it, and the one after that.
+        landings: [Vec<u8>; 3],
+    },
+    Unrolled(Unrolled),
 }
 
 /// Offsets in a record.
@@ -179,19 +195,22 @@ impl Harness {
             padding.extend(by_delay.get(&delay).map(|bytes| (id, bytes.clone())));
         }
         let (used, tag) = (code.used(), jump.tag);
-        let doubtful_jump = jump.ops.last().filter(|_| !jump.is_exact).cloned();
+        let findings = Vec::from_iter(jump.ops.last().filter(|_| !jump.is_exact).map(|op| {
+            let found = format!("the address in `{}`", isa.register_name(scratch));
+            (op.id, Difference::single(op.text(isa, 0), "it goes to", "another address", &found))
+        }));
         let Writer { code, pages, .. } = code;
         let record = Record { pages, ..record };
         Ok(Self {
-            roles: roles.clone(),
+            way: Way::Linked { roles: roles.clone(), landings },
+            word,
             ports,
             reserved,
             code,
-            landings,
             padding,
             used,
             tag,
-            doubtful_jump,
+            findings,
             record,
         })
     }

@@ -24,6 +24,12 @@ pub struct Setter {
     pub copies_to: Option<Register>,
 }
 
+impl Setter {
+    pub fn sets(&self, isa: &Isa, register: Register) -> bool {
+        State::default().step(isa, &self.op, 0).written().any(|it| it == register)
+    }
+}
+
 /// An instruction that shows a register which cannot be stored.
 #[derive(Clone)]
 pub struct Getter {
@@ -66,6 +72,8 @@ impl Ports {
             if !ports.loaded.contains(&register) {
                 ports.add_setters(search, register, registers);
             }
+        }
+        for &register in registers {
             if !ports.stored.contains(&register) {
                 ports.add_getters(search, register);
             }
@@ -78,6 +86,16 @@ impl Ports {
         let of_setters =
             self.setters.iter().flat_map(|it| it.inputs.iter().map(|&input| (input, it.copies_to)));
         of_setters.chain(self.loaded.iter().map(|&it| (it, Some(it))))
+    }
+
+    /// The places among [`Self::inputs`] from which a register gets its value.
+    pub fn sources(&self, isa: &Isa, register: Register) -> impl Iterator<Item = usize> {
+        let of_setters = self
+            .setters
+            .iter()
+            .flat_map(move |it| std::iter::repeat_n(it.sets(isa, register), it.inputs.len()));
+        let all = of_setters.chain(self.loaded.iter().map(move |&it| it == register));
+        all.enumerate().filter(|it| it.1).map(|it| it.0)
     }
 
     /// The registers when a case starts, given a value for each of [`Self::inputs`].
@@ -155,7 +173,10 @@ impl Ports {
         let known = self.known(isa);
         let readers = search.readers(register, |it| stored.contains(&it)).into_iter();
         let mut candidates = Vec::from_iter(readers.map(|op| (revealed(isa, &op, register), op)));
-        candidates.sort_by_key(|it| std::cmp::Reverse(it.0.count_ones()));
+        // A result that also depends on unknown bits cannot be compared.
+        let is_blurred = |op: &Op| known.unknown_read(isa, &known.step(isa, op, 0)).is_some();
+        candidates
+            .sort_by_cached_key(|it| (is_blurred(&it.1), std::cmp::Reverse(it.0.count_ones())));
         for (bits, mut op) in candidates {
             let outcome = known.step(isa, &op, 0);
             let result = outcome.written().next();

@@ -2,6 +2,11 @@
 //!
 //! A guess from samples is enough, since the harness is tested under the emulator before it is used.
 
+mod accesses;
+mod jumps;
+
+pub use jumps::Indirect;
+
 use crate::random;
 use crate::step::{Op, Outcome, State, Write};
 use ccgen_model::{
@@ -12,7 +17,7 @@ use fastrand::Rng;
 /// Where instructions are tried.
 const PC: u64 = 0x1000;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Direction {
     Load,
     Store,
@@ -24,19 +29,6 @@ struct Operand {
     file: FileId,
     index: ExprId,
     is_written: bool,
-}
-
-/// A jump to the address in a register.
-#[derive(Clone)]
-pub struct Indirect {
-    /// The jump, after a copy to a special register if the machine needs one.
-    pub ops: Vec<Op>,
-    /// That special register.
-    pub special: Option<Register>,
-    /// What the register must hold above the address, such as a mode bit.
-    pub tag: u64,
-    /// Whether the description says that it goes there.
-    pub is_exact: bool,
 }
 
 /// Searches the instructions that are not distrusted.
@@ -172,67 +164,19 @@ impl<'a> Search<'a> {
 
     /// An instruction that changes nothing.
     pub fn nop(&self) -> Option<Op> {
-        let is_nop = |op: &Op| {
-            self.isa[op.id].timing.branch_delay == 0
-                && self.always(op, |_, it| {
-                    it.only_computes() && it.reads.is_empty() && it.writes.is_empty()
-                })
+        let firsts = || self.computing().filter_map(|id| self.attempts(id).next());
+        let ops = || firsts().filter(|op| self.isa[op.id].timing.branch_delay == 0);
+        let is_empty = |_: &State, it: &Outcome| {
+            it.only_computes() && it.reads.is_empty() && it.writes.is_empty()
         };
-        self.computing().filter_map(|id| self.attempts(id).next()).find(is_nop)
-    }
-
-    /// A load or a store of all of `register`, at `offset` from `base`. Unless `is_exact`, it need
-    /// only have those operands: the description may be wrong about what it transfers.
-    pub fn access(
-        &self,
-        (direction, register): (Direction, Register),
-        (base, offset): (Register, u64),
-        is_exact: bool,
-    ) -> Option<Op> {
-        let (isa, state) = (self.isa, State::of_noise(1));
-        let (width, is_load) = (isa[register.file].width, direction == Direction::Load);
-        let address = |state: &State| {
-            (state.get(isa, base).value as u64).wrapping_add(offset)
-                & mask(isa.address_width) as u64
-        };
-        let has_shape = |state: &State, it: &Outcome| {
-            let accesses = Vec::from_iter(it.active());
-            let Some(access) = accesses.first().filter(|_| accesses.len() == 1 || !is_exact) else {
-                return false;
+        let copies_back = |state: &State, it: &Outcome| {
+            let is_same = |write: &Write| {
+                state.get(self.isa, write.register).value & write.mask == write.value
             };
-            let whole = Write { register, mask: mask(width), value: access.value };
-            it.target().is_none()
-                && access.is_store != is_load
-                && it.read().all(|read| read == base || !is_load && read == register)
-                && it.written().eq(is_load.then_some(register))
-                && match direction {
-                    Direction::Load => !is_exact || it.writes == [whole],
-                    Direction::Store if is_exact => access.value == state.get(isa, register).value,
-                    Direction::Store => access.value != 0 && it.read().any(|read| read == register),
-                }
+            it.only_computes() && it.writes.iter().all(is_same)
         };
-        let is_right = |state: &State, it: &Outcome| {
-            has_shape(state, it)
-                && it.active().take(1).all(|access| access.address == address(state))
-        };
-        let is_candidate = |&id: &InstructionId| {
-            self.access_widths(id).any(|it| it.0 == direction && (it.1 == width || !is_exact))
-        };
-        self.ids.iter().copied().filter(is_candidate).find_map(|id| {
-            let pins = [(register, is_load), (base, false)];
-            let mut shaped = self.pinned(id, &pins).filter_map(|op| {
-                let outcome = state.step(isa, &op, PC);
-                let expr = outcome.active().next()?.expr;
-                has_shape(&state, &outcome).then_some((op, expr))
-            });
-            // A handful of modes of the right shape show whether the offset is in reach.
-            shaped.by_ref().take(8).find_map(|(mut op, expr)| {
-                let free = isa[id].graph.fields_read(expr) & !self.register_fields(id);
-                let wanted = (address(&state), isa.address_width);
-                op.steer(isa, free, wanted, |op| state.value(isa, op, PC, expr) as u64);
-                self.always(&op, is_right).then_some(op)
-            })
-        })
+        let empty = ops().find(|op| self.always(op, is_empty));
+        empty.or_else(|| ops().find(|op| self.always(op, copies_back)))
     }
 
     /// A copy of one register to another, and that other one. `known` is the source or, if
@@ -282,93 +226,5 @@ impl<'a> Search<'a> {
         let pins = [(register, false)];
         let some = |id| self.pinned(id, &pins).filter(|op| self.always(op, reads)).take(64);
         self.computing().flat_map(some).collect()
-    }
-
-    /// Points a jump or branch at `pc` to `target`, if its fields alone say where it goes.
-    pub fn aim(&self, op: &mut Op, pc: u64, target: u64) -> bool {
-        let (isa, state) = (self.isa, State::of_noise(1));
-        let Some(jump) = state.step(isa, op, pc).jump else { return false };
-        let free = isa[op.id].graph.fields_read(jump.expr) & !self.register_fields(op.id);
-        let value = |op: &Op| state.value(isa, op, pc, jump.expr) as u64;
-        op.steer(isa, free, (target, isa.address_width), value)
-            && random::is_valid(isa, self.decoder, op)
-    }
-
-    /// Whether an outcome leaves a return address where the ABI says, or else somewhere.
-    fn links(&self, outcome: &Outcome) -> bool {
-        match self.isa.abi.as_ref().and_then(|abi| abi.return_address) {
-            Some(link) => outcome.written().any(|it| it == link),
-            None => !outcome.writes.is_empty(),
-        }
-    }
-
-    fn link_pin(&self) -> Option<(Register, bool)> {
-        Some((self.isa.abi.as_ref()?.return_address?, true))
-    }
-
-    /// A call at `pc` of `target`. Unless `is_exact`, it need only name the register for the link.
-    pub fn call(&self, pc: u64, target: u64, is_exact: bool) -> Option<Op> {
-        let pins = Vec::from_iter(self.link_pin());
-        let mut ids = Vec::from_iter(self.jumping());
-        let hint = self.isa.abi.as_ref().and_then(|abi| abi.call);
-        ids.sort_by_key(|&id| hint != Some(ccgen_model::Callable::Instruction(id)));
-        let mut ops = ids.into_iter().flat_map(|id| self.pinned(id, &pins));
-        ops.find_map(|mut op| {
-            let calls = |noise| {
-                let outcome = State::of_noise(noise).step(self.isa, &op, pc);
-                outcome.is_defined()
-                    && outcome.target().is_some()
-                    && (self.links(&outcome) || !is_exact && !pins.is_empty())
-            };
-            let is_call = (0..16).all(calls) && self.aim(&mut op, pc, target);
-            let arrives = State::of_noise(2).step(self.isa, &op, pc).target() == Some(target);
-            (is_call && arrives).then_some(op)
-        })
-    }
-
-    /// A jump, or with `is_call` a call, to the address in `register`.
-    pub fn indirect(&self, register: Register, is_call: bool) -> Option<Indirect> {
-        let through_special = || {
-            let files = (0..self.isa.files.len()).map(FileId::new);
-            let singles = files.filter(|&file| self.isa[file].names.len() == 1);
-            let mut specials = singles.map(|file| Register { file, index: 0 });
-            specials.find_map(|special| {
-                let jump = self.jump_through(special, is_call, true)?;
-                let pins = [(special, true), (register, false)];
-                let copies = |state: &State, it: &Outcome| {
-                    let value = state.get(self.isa, register).value;
-                    it.only_computes() && it.writes.iter().map(|it| it.value).eq([value])
-                };
-                let mut ops = self.computing().flat_map(|id| self.pinned(id, &pins));
-                let ops = [vec![ops.find(|op| self.always(op, copies))?], jump.ops].concat();
-                Some(Indirect { ops, special: Some(special), ..jump })
-            })
-        };
-        let exact = self.jump_through(register, is_call, true).or_else(through_special);
-        exact.or_else(|| self.jump_through(register, is_call, false))
-    }
-
-    fn jump_through(&self, register: Register, is_call: bool, is_exact: bool) -> Option<Indirect> {
-        let pins = Vec::from_iter(
-            self.link_pin().filter(|_| is_call).into_iter().chain([(register, false)]),
-        );
-        let mut ops = self.jumping().flat_map(|id| self.pinned(id, &pins));
-        ops.find_map(|op| {
-            let arrives = |tag: u64, noise: u64| {
-                let (mut state, target) = (State::of_noise(noise), 0x2340 + 16 * noise);
-                state.set(self.isa, register, (target + tag).into());
-                let it = state.step(self.isa, &op, PC);
-                let links = if is_call { self.links(&it) } else { it.writes.is_empty() };
-                let is_indirect =
-                    it.jump.is_some_and(|it| !self.isa[op.id].graph.reads(it.expr, Expr::Pc));
-                it.is_defined()
-                    && links
-                    && (is_call || it.accesses.is_empty() && it.read().all(|it| it == register))
-                    && it.target().is_some_and(|to| to == target || !is_exact && is_indirect)
-            };
-            let tag = (0..2).find(|&tag| (0..16).all(|noise| arrives(tag, noise)))?;
-            let is_valid = random::is_valid(self.isa, self.decoder, &op);
-            is_valid.then(|| Indirect { ops: vec![op], special: None, tag, is_exact })
-        })
     }
 }
