@@ -34,6 +34,9 @@ _start:
     cpi r26, lo8(__bss_end)
     cpc r27, r24
     brne .Lclear_byte
+    ldi r24, 2
+    sts 0xc0, r24                   ; UCSR0A and UBRR0L: the highest speed
+    sts 0xc4, r1
     ldi r24, 8
     sts 0xc1, r24                   ; UCSR0B: the transmitter is on
     ldi r24, lo8(.Larguments)

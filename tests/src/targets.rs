@@ -59,7 +59,11 @@ impl Runner {
 
     /// Runs them with the emulator of the built-in target `like`, if that is installed.
     pub fn emulator(target: &str, like: &str) -> Option<Self> {
-        let emulator = ccgen_isa_specs::find(like)?.emulator?;
+        Self::under(target, ccgen_isa_specs::find(like)?.emulator?)
+    }
+
+    /// Runs them with this emulator, if it is installed.
+    pub fn under(target: &str, emulator: ccgen_isa_specs::Emulator) -> Option<Self> {
         Some(Self {
             target: target.to_owned(),
             emulator: Some((tool(emulator.program)?, emulator)),

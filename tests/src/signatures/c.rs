@@ -13,8 +13,8 @@ typedef long double wide; /* GCC's one scalar of four words on a 32-bit machine 
 #endif
 typedef struct { _Alignas(16) uint64_t low; uint64_t high; } cell;
 cell seen[64];
-long __ccgen_write(long, const void *, long);
-void __ccgen_exit(long);
+intptr_t __ccgen_write(intptr_t, const void *, intptr_t);
+void __ccgen_exit(intptr_t);
 
 /* The address of the `size` least significant bytes of `object`, which has `whole`. */
 #define LOW(object, whole, size) ((char *)&object + (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? whole - size : 0))
@@ -34,7 +34,7 @@ __attribute__((noinline)) static void smear(void) {
   for (int i = 0; i < 256; i++) below[i] = 0xa5c3965a;
   for (int i = 0; i < 64; i++) seen[i].low = seen[i].high = below[i];
 }
-__attribute__((noinline)) static void run(void (*caller)(void), long values) {
+__attribute__((noinline)) static void run(void (*caller)(void), intptr_t values) {
   smear();
   caller();
   __ccgen_write(1, seen, values * sizeof(cell));
@@ -59,6 +59,9 @@ fn c_type(platform: &Platform, value: &Value, end: End) -> String {
         (types::F32, _) if !may_be_dirty => "float".into(),
         (types::F32 | types::F64, _) => "double".into(),
         (types::I64, _) => "uint64_t".into(),
+        (_, ArgumentExtension::None) if bits > platform.word_bits || platform.byte_stack => {
+            format!("uint{bits}_t")
+        }
         (_, ArgumentExtension::None) => "uintptr_t".into(),
         _ if may_be_dirty && !platform.sender_extends => "uintptr_t".into(),
         (_, ArgumentExtension::Sext) => format!("int{bits}_t"),
@@ -124,7 +127,9 @@ fn caller(platform: &Platform, id: usize, case: &Case) -> String {
     let types = || case.parameters.iter().map(|value| c_type(platform, value, End::Sender));
     let arguments = types().enumerate().map(|(n, ty)| format!("GIVE({ty}, given_{id}[{n}])"));
     let target = if paths.is_empty() { String::new() } else { format!("{result} r = ") };
-    let mut body = format!("  {target}callee_{id}({});\n", list(arguments, ""));
+    // In a function without a frame, clang 19 for AVR may overwrite an argument with the stack pointer.
+    let frame = if platform.byte_stack { "  volatile char frame = 0;\n" } else { "" };
+    let mut body = format!("{frame}  {target}callee_{id}({});\n", list(arguments, ""));
     for ((path, value), n) in paths.iter().zip(&case.results).zip(case.parameters.len()..) {
         body += &see(n, value, path);
     }

@@ -10,7 +10,7 @@ pub fn signature(platform: &Platform, case: &Case) -> String {
     let list = |values: &[Value]| Vec::from_iter(values.iter().map(|it| describe(it).to_string()));
     let (mut parameters, mut results) = (list(&case.parameters), list(&case.results));
     if case.returns_in_memory {
-        parameters.insert(0, format!("i{} sret", platform.word_bits));
+        parameters.insert(0, format!("i{} sret", platform.pointer_bits()));
         results.clear();
     }
     let arrow = if results.is_empty() { "" } else { " -> " };
@@ -27,7 +27,7 @@ impl Body {
     fn new(platform: &Platform) -> Self {
         let mut body = Self { text: String::new(), values: 0 };
         for symbol in ["gv0", "gv1"] {
-            body.define(&format!("symbol_value.i{} {symbol}", platform.word_bits));
+            body.define(&format!("symbol_value.i{} {symbol}", platform.pointer_bits()));
         }
         body
     }
@@ -81,7 +81,7 @@ fn callee(platform: &Platform, id: usize, case: &Case) -> String {
     let mut body = Body::new(platform);
     let structure = case.returns_in_memory.then(|| body.fresh());
     let mut parameters =
-        Vec::from_iter(structure.iter().map(|it| format!("{it}: i{}", platform.word_bits)));
+        Vec::from_iter(structure.iter().map(|it| format!("{it}: i{}", platform.pointer_bits())));
     for (number, value) in case.parameters.iter().enumerate() {
         let name = body.fresh();
         body.see(number, value, &name);
@@ -106,7 +106,7 @@ fn callee(platform: &Platform, id: usize, case: &Case) -> String {
 }
 
 fn caller(platform: &Platform, id: usize, case: &Case) -> String {
-    let (mut body, word) = (Body::new(platform), platform.word_bits);
+    let (mut body, word) = (Body::new(platform), platform.pointer_bits());
     let structure = case.returns_in_memory.then(|| body.define(&format!("stack_addr.i{word} ss0")));
     let mut arguments = Vec::from_iter(structure.clone());
     arguments.extend(case.parameters.iter().enumerate().map(|(n, value)| body.give(n, value)));

@@ -9,6 +9,7 @@ mod c;
 mod clif;
 mod random;
 
+use crate::targets::Runner;
 use crate::{Folder, Run, tool};
 use cranelift_codegen::ir::Type;
 use cranelift_codegen::ir::types::{F32, F64};
@@ -29,12 +30,14 @@ pub struct Platform {
     widest_float: Type,
     /// Whether the sender of a narrow integer extends it.
     sender_extends: bool,
+    /// Whether an argument on the stack takes only its own bytes, so that no wider type travels alike.
+    byte_stack: bool,
     big_endian: bool,
     /// Whether C has a scalar of 128 bits.
     has_widest: bool,
     /// Whether a structure of two words comes back in registers.
     returns_pairs: bool,
-    /// GCC and its flags. Without it, LLVM's linker links.
+    /// GCC and its flags. Without it, LLVM's linker links, or ours for a small machine.
     gcc: Option<(&'static str, &'static str)>,
     clang_flags: &'static str,
 }
@@ -47,6 +50,7 @@ const PLAIN: Platform = Platform {
     float_results: 0,
     widest_float: F64,
     sender_extends: true,
+    byte_stack: false,
     big_endian: false,
     has_widest: true,
     returns_pairs: true,
@@ -55,6 +59,15 @@ const PLAIN: Platform = Platform {
 };
 
 impl Platform {
+    fn is_small(&self) -> bool {
+        self.word_bits == 16
+    }
+
+    /// The width of an address in Cranelift IR.
+    fn pointer_bits(&self) -> u32 {
+        self.word_bits.max(32)
+    }
+
     /// Its start-up code and its emulator.
     fn runtime(&self) -> Option<(String, ccgen_isa_specs::Emulator)> {
         match ccgen_isa_specs::find(self.isa) {
@@ -67,7 +80,7 @@ impl Platform {
 }
 
 /// The platforms that are tested.
-pub const PLATFORMS: [Platform; 9] = [
+pub const PLATFORMS: [Platform; 11] = [
     Platform {
         isa: "rv32im",
         word_bits: 32,
@@ -140,6 +153,23 @@ pub const PLATFORMS: [Platform; 9] = [
         clang_flags: "--target=mips-unknown-elf -march=mips32r2 -msoft-float -mno-abicalls -G0",
         ..PLAIN
     },
+    Platform {
+        isa: "msp430",
+        word_bits: 16,
+        has_widest: false,
+        returns_pairs: false,
+        clang_flags: "--target=msp430",
+        ..PLAIN
+    },
+    Platform {
+        isa: "avr",
+        word_bits: 16,
+        byte_stack: true,
+        has_widest: false,
+        returns_pairs: false,
+        clang_flags: "--target=avr -mmcu=atmega1284p -mdouble=64",
+        ..PLAIN
+    },
 ];
 
 /// Who makes a call.
@@ -153,6 +183,8 @@ enum Caller {
 const CALLERS: [Caller; 2] = [Caller::C, Caller::Ccgen];
 /// The bytes that a value has in `given` and in `seen`.
 const CELL: usize = 16;
+/// The signatures that surely fit in one executable of a small machine.
+const SMALL_BATCH: usize = 6;
 
 /// The programs that build and run a platform's executables.
 pub struct Toolchain {
@@ -160,34 +192,35 @@ pub struct Toolchain {
     /// GCC or, without it, LLVM's linker.
     linker: PathBuf,
     clang: PathBuf,
-    emulator: PathBuf,
+    emulator: Runner,
 }
 
 impl Toolchain {
     /// Finds the programs, or says which is missing.
     pub fn find(platform: &'static Platform) -> Option<Self> {
-        let emulator = platform.runtime()?.1.program;
+        let emulator = Runner::under(platform.isa, platform.runtime()?.1)?;
         let linker = tool(platform.gcc.map_or("ld.lld-19", |gcc| gcc.0))?;
-        Some(Self {
-            platform,
-            linker,
-            clang: tool(crate::programs::CLANG)?,
-            emulator: tool(emulator)?,
-        })
+        Some(Self { platform, linker, clang: tool(crate::programs::CLANG)?, emulator })
     }
 
-    /// Tries `count` signatures in one executable for each C compiler, and describes the calls
-    /// that go wrong. The seed also chooses ccgen's optimisation level.
+    /// Tries `count` signatures with each C compiler, and describes the calls that go wrong. The
+    /// seed also chooses ccgen's optimisation level.
     pub fn trial(&self, seed: u64, count: usize) -> Vec<String> {
         let platform = self.platform;
         let mut rng = fastrand::Rng::with_seed(seed);
         let cases = Vec::from_iter((0..count).map(|_| Case::new(platform, &mut rng)));
+        let batch = if platform.is_small() { SMALL_BATCH } else { count };
+        cases.chunks(batch).flat_map(|cases| self.executables(seed, cases)).collect()
+    }
+
+    fn executables(&self, seed: u64, cases: &[Case]) -> Vec<String> {
+        let platform = self.platform;
         let startup = platform.runtime().map(|runtime| runtime.0);
         let stack = "\n.bss\n.balign 16\n.zero 65536\n__stack_top:\n";
         let folder = Folder::with(&[
             ("start.s", &format!("{}{stack}", startup.expect("it is built in"))),
-            ("ours.clif", &clif::program(platform, &cases)),
-            ("theirs.c", &c::program(platform, &cases)),
+            ("ours.clif", &clif::program(platform, cases)),
+            ("theirs.c", &c::program(platform, cases)),
         ]);
         let (isa, level) = (platform.isa, ["speed", "none", "size"][(seed % 3) as usize]);
         let lower = format!("lower --isa {isa} --opt {level} --emit obj ours.clif -o ours.o");
@@ -202,6 +235,7 @@ impl Toolchain {
         let compilers = gcc.into_iter().chain([("clang", &self.clang, platform.clang_flags)]);
         let start = match platform.gcc {
             Some((_, flags)) => format!("{flags} -nostdlib start.s"),
+            None if platform.is_small() => String::new(),
             None => {
                 folder.ccgen(&format!("asm --isa {isa} start.s -o start.o")).succeeds();
                 "-e _start start.o".into()
@@ -210,12 +244,15 @@ impl Toolchain {
         let mut failures = Vec::new();
         for (name, compiler, flags) in compilers {
             command(compiler, &format!("{flags} -O2 -ffreestanding -c theirs.c")).succeeds();
-            command(&self.linker, &format!("{start} -static theirs.o ours.o -o program"))
-                .succeeds();
-            let output = command(&self.emulator, "program").output().expect("it was found");
+            let inputs = "theirs.o ours.o -o program";
+            match platform.is_small() {
+                true => folder.ccgen(&format!("link --isa {isa} {inputs}")).succeeds(),
+                false => command(&self.linker, &format!("{start} -static {inputs}")).succeeds(),
+            };
+            let output = self.emulator.finish(&folder.path("program"));
             let context = format!("{isa}, seed {seed}, --opt {level}, {name}");
-            let wrong = compare(platform, &cases, &output.stdout).into_iter();
-            let ending = (!output.status.success()).then(|| output.status.to_string());
+            let wrong = compare(platform, cases, &output.stdout).into_iter();
+            let ending = (output.status != Some(0)).then(|| format!("status {:?}", output.status));
             failures.extend(wrong.chain(ending).map(|it| format!("{context}: {it}")));
         }
         failures

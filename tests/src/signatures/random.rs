@@ -50,7 +50,11 @@ impl Case {
         rng.shuffle(&mut types);
         let types = &types[..rng.usize(1..=all.len())];
         let parameters = (0..rng.usize(..=MOST_PARAMETERS)).map(|_| Value::any(types, rng));
-        let parameters = parameters.collect();
+        let mut parameters = Vec::from_iter(parameters);
+        // clang 19 for AVR stores a byte further up the stack with a displacement that `std` lacks.
+        while platform.byte_stack && parameters.iter().map(|it| it.ty.bytes()).sum::<u32>() > 62 {
+            parameters.pop();
+        }
         let shape = rng.u8(..10);
         let results = match shape {
             0 => Vec::new(),

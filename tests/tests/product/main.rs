@@ -34,6 +34,7 @@ mod large;
 mod legalisation;
 mod linking;
 mod machines;
+mod microcontrollers;
 mod mips;
 mod other_toolchains;
 mod pipelines;

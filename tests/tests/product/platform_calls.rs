@@ -2,13 +2,14 @@
 
 use ccgen_tests::programs::CLANG;
 use ccgen_tests::signatures::{PLATFORMS, Toolchain};
-use ccgen_tests::{Finished, Folder, Run, TARGETS, shared, tool};
+use ccgen_tests::{Finished, Folder, Run, TARGETS, shared, small, tool};
 
 #[test]
 fn random_signatures_agree_with_gcc_and_clang() {
     for (platform, seed) in PLATFORMS.iter().zip([2, 0, 1, 0, 2].into_iter().cycle()) {
         let Some(toolchain) = Toolchain::find(platform) else { continue };
-        let failures = toolchain.trial(seed, 60);
+        let failures =
+            toolchain.trial(seed, if small::TARGETS.contains(&platform.isa) { 12 } else { 60 });
         assert!(failures.is_empty(), "{}", failures.join("\n"));
     }
 }

@@ -4,6 +4,7 @@ mod abi;
 mod amendments;
 mod annotations;
 mod builtins;
+mod code_memory;
 mod definitions;
 mod diagnostics;
 mod dialect;

@@ -281,6 +281,18 @@ impl Printer<'_> {
                 with_symbol(text),
                 dialect::hint(&self.syntax.format.description()[used.decoded.instruction].name),
             ),
+            // Operands that are relocated as data are written as data, which any assembler takes.
+            Spelling::Plain(text) | Spelling::Hinted(text) | Spelling::Raw(text)
+                if has_hidden_references
+                    && references.iter().all(|it| it.patch.datum_bytes().is_some()) =>
+            {
+                self.commented("", &text);
+                let (mut at, end) = (unit.offset, unit.offset + unit.size);
+                while at < end {
+                    at += self.data(index, at, end);
+                }
+                return;
+            }
             Spelling::Plain(text) | Spelling::Hinted(text) | Spelling::Raw(text) => {
                 self.relocations(index, unit.offset, references);
                 (data::byte_row(bytes), with_symbol(text))

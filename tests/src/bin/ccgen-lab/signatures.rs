@@ -1,11 +1,11 @@
-//! Calls random signatures both ways between ccgen's code and GCC's and clang's, under QEMU.
+//! Calls random signatures both ways between ccgen's code and GCC's and clang's, under an emulator.
 
 use anyhow::Context;
 use ccgen_tests::signatures::{PLATFORMS, Toolchain};
 use rayon::prelude::*;
 use std::process::ExitCode;
 
-/// The signatures in one executable.
+/// The signatures of one seed.
 const BATCH: usize = 100;
 const FAILURES_SHOWN: usize = 10;
 
