@@ -168,16 +168,15 @@ impl Isa {
         let mut pending = Vec::from_iter(instruction.effects.iter().filter_map(|it| {
             if let Action::Jump { target } = it.action { Some(target) } else { None }
         }));
+        let reads_operand = |node| graph.fields_read(node) & graph.fields_read(fixup.operand) != 0;
         let mut seen = vec![false; graph.nodes.len()];
         while let Some(target) = pending.pop() {
             match graph[target].expr {
                 _ if std::mem::replace(&mut seen[target.index()], true) => {}
-                _ if !stateful[target.index()] => {
-                    if graph.fields_read(target) & graph.fields_read(fixup.operand) != 0 {
-                        return true;
-                    }
+                _ if !stateful[target.index()] && reads_operand(target) => return true,
+                Expr::Select(_, taken, otherwise) if stateful[target.index()] => {
+                    pending.extend([taken, otherwise])
                 }
-                Expr::Select(_, taken, otherwise) => pending.extend([taken, otherwise]),
                 _ => {}
             }
         }

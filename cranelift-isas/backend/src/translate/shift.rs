@@ -85,7 +85,7 @@ impl Translator<'_> {
                 false if *start > within => steps / length as u32 + step,
                 false => 0,
             };
-            steps + extra + if start % bits == 0 { 0 } else { by_bytes }
+            steps + extra + if start.is_multiple_of(bits) { 0 } else { by_bytes }
         };
         Some(count - within + (0..=bits).step_by(8).min_by_key(cost)?)
     }

@@ -9,6 +9,11 @@ use ccgen_tests::small::TARGETS;
 use ccgen_tests::small::benchmark::{Cost, Costs, Machine};
 use rayon::prelude::*;
 
+type Count = fn(Cost) -> u64;
+
+const MEASURES: [(&str, Count); 2] =
+    [("instructions", |it| it.instructions), ("bytes", |it| it.bytes)];
+
 /// Measures the programs that are `chosen`, and then also shows each function; or else all of them.
 pub fn measure(chosen: &[String]) -> Result<Vec<Part>> {
     let names = if chosen.is_empty() { programs_in("small")? } else { chosen.into() };
@@ -22,9 +27,7 @@ pub fn measure(chosen: &[String]) -> Result<Vec<Part>> {
         for (name, costs) in chosen.iter().zip(&costs) {
             println!("{name} on {target}\n{}", by_function(costs));
         }
-        let measures: [(_, fn(Cost) -> u64); 2] =
-            [("instructions", |it| it.instructions), ("bytes", |it| it.bytes)];
-        for (measure, count) in measures {
+        for (measure, count) in MEASURES {
             let ratios = |part: fn(&Costs) -> Cost| {
                 let of = |[ours, native]: &[Costs; 2]| {
                     count(part(ours)) as f64 / count(part(native)) as f64
