@@ -125,8 +125,10 @@ pub fn llvm_reads_ours(isa: &str, llvm_flags: &str, name: &str) -> Option<()> {
 }
 
 /// The machines whose text and objects LLVM reads, each with what `llvm-mc` must be told.
+/// The benchmarks do not fit the small machines, which have programs and such a test of their own.
 pub fn machines() -> impl Iterator<Item = (&'static str, &'static str)> {
-    crate::validation::LLVM_FLAGS.iter().copied().chain([
+    let known = crate::validation::LLVM_FLAGS.iter().copied();
+    known.filter(|it| !crate::small::TARGETS.contains(&it.0)).chain([
         ("rv64gc", "-triple=riscv64 -mattr=+m,+a,+f,+d,+c -target-abi=lp64d"),
         ("rv32imc_zba_zbb_zbs", "-triple=riscv32 -mattr=+m,+c,+zba,+zbb,+zbs"),
     ])

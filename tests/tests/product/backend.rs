@@ -25,8 +25,8 @@ fn a_function_is_dumped_after_one_phase_or_after_all() {
         Vec::from_iter(headings.map(String::from))
     };
     assert_eq!(phases("lower --isa rv32im f.clif --dump isel"), ["isel"]);
-    let all =
-        Vec::from_iter(Backend::phases().filter(|it| !["merge-returns", "reorder"].contains(it)));
+    let idle = ["merge-returns", "reorder", "unpair"];
+    let all = Vec::from_iter(Backend::phases().filter(|it| !idle.contains(it)));
     assert_eq!(phases("lower --isa ftmx f.clif --dump all -o f.s"), all);
     assert_eq!(folder.read("f.s"), folder.ccgen("lower --isa ftmx f.clif").succeeds().as_bytes());
     assert!(folder.ccgen("lower --isa rv32im f.clif --dump nothing").fails(2).contains("regalloc"));

@@ -77,6 +77,18 @@ fn a_new_8_bit_description_is_verified_with_its_compounds() {
 }
 
 #[test]
+fn a_compound_reads_no_operand_that_it_lacks() {
+    let loaded = ccgen_emit::load(ccgen_tests::targets::model("avr"), None).unwrap();
+    for instruction in &loaded.derived.machine.isa.instructions {
+        for node in &instruction.graph.nodes {
+            if let ccgen_model::Expr::Field(field) = node.expr {
+                assert!(field.index() < instruction.fields.len(), "{}", instruction.name);
+            }
+        }
+    }
+}
+
+#[test]
 fn check_speaks_of_the_machines_own_instructions() {
     let report = Folder::default().ccgen("check --isa avr --json").succeeds();
     let report: serde_json::Value = serde_json::from_str(&report).unwrap();

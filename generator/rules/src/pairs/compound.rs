@@ -66,6 +66,10 @@ impl Writer<'_> {
             Expr::Param(number) if number == Operand::Reserved as u8 => self.unknown(),
             Expr::Param(number) => {
                 let operand = Operand::ALL[usize::from(number)];
+                // A goal may name an operand that no step reads. Its value then cannot matter.
+                if self.field(operand).is_none() {
+                    return Some(self.terms.constant(0, width));
+                }
                 let index = self.index(operand);
                 self.terms.node(Expr::Register(self.file(operand), index), width)
             }

@@ -79,7 +79,7 @@ fn instruction(derived: &Derived, id: InstructionId, hand_written: Option<&Compa
         Usage::Unused(reason) => text += &format!("It is unused: {reason}.\n"),
         Usage::Otherwise(how) => text += &format!("No derived rule selects it, but {how}.\n"),
         Usage::Derived if rules.is_empty() => {
-            text += "It needs no rule: it serves in copies, jumps, calls, returns, addresses or traps.\n"
+            text += "It needs no rule: it serves in copies, saves and restores, jumps, calls, returns, addresses or traps.\n"
         }
         Usage::Derived => {}
     }

@@ -29,10 +29,12 @@ pub fn place(needs: &Needs) -> Result<Vec<Memory>, Error> {
         if initial > limit.min(left) && is_small {
             let used =
                 segments(wasm, 0).map(|bytes| bytes.end).fold(stack_top(wasm, survey), u64::max);
+            let limit = limit.min(left);
+            let relink =
+                if used > limit { format!("{SMALLER_LAYOUT}, and ") } else { String::new() };
             return Err(Error::Limit(format!(
                 "the module starts with {declared} bytes of memory, of which its initial data and its stack \
-                 reach byte {used}, and the limit is {}; {SMALLER_LAYOUT}, and give `--max-memory` what it uses",
-                limit.min(left)
+                 reach byte {used}, and the limit is {limit}; {relink}give `--max-memory` what it uses"
             )));
         }
         if initial > limit.min(left) {
