@@ -89,9 +89,14 @@ impl Runner {
 
     /// What an executable leaves behind.
     pub fn finish(&self, executable: &Path) -> Output {
-        let std::process::Output { stdout, stderr, status } =
-            self.command(executable).output().unwrap();
         let console = self.emulator.as_ref().map_or(Console::Direct, |it| it.1.console);
+        let mut command = self.command(executable);
+        if matches!(console, Console::Records) {
+            // A chip's simulator outlives a program that crashes, waiting for a debugger.
+            let unlimited = std::mem::replace(&mut command, Command::new("timeout"));
+            command.arg("120").arg(unlimited.get_program()).args(unlimited.get_args());
+        }
+        let std::process::Output { stdout, stderr, status } = command.output().unwrap();
         console.decode(Output { stdout, stderr, status: status.code() })
     }
 

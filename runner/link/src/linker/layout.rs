@@ -281,9 +281,15 @@ impl Layout {
             section.grow_to(section.size().next_multiple_of(BLOCK_ALIGNMENT));
         }
         for index in self.parts.partition_point(|&part| part < Part::Code)..variables {
+            if isa.code_is_apart() {
+                // Some loaders take the initial values to follow such code without a gap.
+                let section = &mut self.sections[index];
+                let end = section.size().next_multiple_of(isa.code_alignment());
+                section.add_island(section.size()..end);
+                section.grow_to(end);
+            }
             self.put(index, &mut code)?;
         }
-        // Some loaders take the initial values to follow such code without a gap.
         let alignment = match isa.code_is_apart() {
             true => Some(isa.code_alignment()),
             false => options.rom.then_some(self.sections[variables].alignment),
