@@ -77,6 +77,22 @@ fn a_new_8_bit_description_is_verified_with_its_compounds() {
 }
 
 #[test]
+fn no_tile_takes_the_flag_of_a_wide_comparison_for_a_register() {
+    let text = "function %mask(i32, i32) -> i8 {
+        block0(v0: i32, v1: i32):
+            v2 = icmp sle v0, v1
+            v3 = ineg v2
+            return v3
+        }
+        ; run: %mask(-65537, 1) == -1
+        ; run: %mask(65536, 65535) == 0
+        ; run: %mask(7, 7) == -1\n";
+    let folder = Folder::with(&[("mask.clif", text)]);
+    let summary = folder.ccgen("test --isa msp430 mask.clif").succeeds();
+    assert_eq!(summary, "3 passed, 0 failed, 0 skipped\n");
+}
+
+#[test]
 fn a_compound_reads_no_operand_that_it_lacks() {
     let loaded = ccgen_emit::load(ccgen_tests::targets::model("avr"), None).unwrap();
     for instruction in &loaded.derived.machine.isa.instructions {

@@ -56,6 +56,8 @@ impl Matcher<'_> {
         let node = &self.function[value];
         node.ty == tree.ty()
             && match tree {
+                // What a link of a carry chain gives is in a flag, where no rule can take it from.
+                _ if node.op.is_link() => false,
                 _ if let Some((leaf, _)) = implied_extension(self.function, tree, value) => {
                     self.operands.bind(leaf, value)
                 }
