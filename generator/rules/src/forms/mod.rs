@@ -4,6 +4,7 @@
 //! registers, immediates and a target. Later phases see only forms, and never change them.
 
 mod banks;
+mod behaviour;
 mod cases;
 mod copy_only;
 mod cost;
@@ -15,9 +16,10 @@ mod pinning;
 mod target;
 
 pub use banks::{Datapath, Wanted, byte_file, choices};
+pub use behaviour::Behaviour;
 pub use cases::{Case, Split};
 pub use cost::INSTRUCTION;
-pub use draft::{Behaviour, Unfit};
+pub use draft::Unfit;
 pub use target::{conditions_on, is_code_address, span};
 
 use crate::Gap;
