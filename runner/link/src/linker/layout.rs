@@ -7,9 +7,10 @@
 //! Where code has an address space of its own, constants go with the variables, since no load could
 //! reach them among the code. The addresses of data then start at [`Isa::data_base`].
 
-use super::{Input, LinkError, LinkOptions, Region};
-use ccgen_model::{Isa, mask};
-use ccgen_object::{Format, PAGE_BYTES, Place, Placement, Section, SectionKind};
+use super::allocator::{Allocator, address_limit, data_range, memories, page_bytes};
+use super::{Input, LinkError, LinkOptions};
+use ccgen_model::Isa;
+use ccgen_object::{Format, Place, Section, SectionKind};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
@@ -38,6 +39,16 @@ enum Part {
     Unloaded,
 }
 
+/// What tells one output section from another. The fields are in the order by which sections are sorted.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Key {
+    part: Part,
+    kind: SectionKind,
+    /// The section with the kind's usual name comes first.
+    has_own_name: bool,
+    name: String,
+}
+
 pub(super) struct Layout {
     pub sections: Vec<Section>,
     /// The symbols that the linker defines.
@@ -47,26 +58,8 @@ pub(super) struct Layout {
     homes: Vec<Vec<(usize, u64)>>,
 }
 
-/// The memories for code and for data, where they are known.
-pub(super) fn memories(isa: &Isa, options: &LinkOptions) -> (Option<Region>, Option<Region>) {
-    let described = |memory: Option<Region>| memory.filter(|_| !options.unbounded);
-    let code = options.code_memory.or(described(isa.platform.code_memory));
-    (code, options.data_memory.or(described(isa.platform.data_memory)))
-}
-
-/// The addresses that a program may have if no memory is known. Nothing is at the null pointer.
-pub(super) fn address_space(isa: &Isa) -> Region {
-    let limit = mask(isa.address_width.min(63)) as u64 + 1;
-    let lowest = if limit > 1 << 20 { Placement::DEFAULT_CODE_ADDRESS } else { PAGE_BYTES / 16 };
-    (lowest, limit.saturating_sub(lowest))
-}
-
-/// The part that a section belongs to, and the kind and the name of the section that it joins.
-fn destination<'a>(
-    isa: &Isa,
-    section: &'a Section,
-    options: &LinkOptions,
-) -> (Part, SectionKind, &'a str) {
+/// The output section that a section joins.
+fn destination(isa: &Isa, section: &Section, options: &LinkOptions) -> Key {
     let given = options.section_addresses.iter().rfind(|fixed| fixed.0 == section.name);
     let fixed = given.map(|fixed| fixed.1).or(section.fixed_address());
     let mut with_code = isa.platform.outside.code_sections.iter();
@@ -92,43 +85,25 @@ fn destination<'a>(
     };
     let is_merged = matches!(part, Part::Code | Part::Constants | Part::Variables | Part::Zeros);
     let is_merged = is_merged && section.name != ".host";
-    (part, kind, if is_merged { kind.default_name() } else { &section.name })
+    let name = if is_merged { kind.default_name() } else { &section.name };
+    Key { part, kind, has_own_name: name != kind.default_name(), name: name.into() }
 }
 
-/// Hands out the addresses of one memory, in ascending order.
-struct Allocator<'a> {
-    next: u64,
-    memory: Range<u64>,
-    purpose: &'static str,
-    taken: &'a [Range<u64>],
-    /// The unit in which memory gets its permissions.
-    page: u64,
-}
-
-impl Allocator<'_> {
-    /// The lowest address at which `size` bytes are clear of the fixed sections.
-    fn find(&self, size: u64, alignment: u64) -> Option<u64> {
-        let mut start = self.next.checked_next_multiple_of(alignment)?;
-        for taken in self.taken {
-            if start < taken.end && taken.start < start.checked_add(size.max(1))? {
-                start = taken.end.checked_next_multiple_of(alignment.max(self.page))?;
-            }
+/// The size of a stack that comes next in `data`: what the `later` sections leave, within limits.
+fn default_stack_bytes(isa: &Isa, data: &Allocator, later: &[Section]) -> u64 {
+    let (end, least) = match isa.has_small_addresses() {
+        true => {
+            let top = (isa.data_base() + address_limit(isa)).saturating_sub(SMALL_TOP_BYTES);
+            let eighth = data.memory.end.saturating_sub(data.memory.start) / 8;
+            (data.memory.end.min(top), eighth.clamp(BLOCK_ALIGNMENT, LEAST_SMALL_STACK_BYTES))
         }
-        Some(start)
-            .filter(|start| start.checked_add(size).is_some_and(|end| end <= self.memory.end))
-    }
-
-    fn take(&mut self, section: &Section, alignment: u64) -> Result<u64, LinkError> {
-        let size = section.size();
-        let start = self.find(size, alignment).ok_or_else(|| {
-            let Range { start, end } = self.memory;
-            let free = end.saturating_sub(self.next);
-            let memory = format!("{} ({start:#x} to {end:#x}, {free} bytes free)", self.purpose);
-            LinkError::DoesNotFit { section: section.name.clone(), size, memory }
-        })?;
-        self.next = start + size;
-        Ok(start)
-    }
+        false => (data.memory.end, LEAST_STACK_BYTES),
+    };
+    let later = later.iter().map(|it| it.size().saturating_add(it.alignment));
+    let spare = end.saturating_sub(later.fold(data.next, u64::saturating_add));
+    let per_call = u64::from(ccgen_model::STACK_BYTES_PER_CALL);
+    let useful = isa.platform.call_depth.map_or(u64::MAX, |depth| u64::from(depth) * per_call);
+    spare.min(useful).clamp(least, DEFAULT_STACK_BYTES) / BLOCK_ALIGNMENT * BLOCK_ALIGNMENT
 }
 
 impl Layout {
@@ -164,19 +139,22 @@ impl Layout {
     }
 
     fn join(isa: &Isa, inputs: &mut [Input], options: &LinkOptions) -> Result<Self, LinkError> {
-        let key = |section: &Section| {
-            let (part, kind, name) = destination(isa, section, options);
-            (part, kind, name != kind.default_name(), name.to_owned())
-        };
+        let key = |section: &Section| destination(isa, section, options);
         let mut keys: Vec<_> = inputs.iter().flat_map(|it| &it.object.sections).map(key).collect();
         keys.extend(
             [SectionKind::Data, SectionKind::Zeros]
                 .map(|it| key(&Section::new(it.default_name(), it))),
         );
-        keys.push((Part::Stack, SectionKind::Zeros, true, ".stack".into()));
+        keys.push(Key {
+            part: Part::Stack,
+            kind: SectionKind::Zeros,
+            has_own_name: true,
+            name: ".stack".into(),
+        });
         keys.sort_unstable();
         keys.dedup();
-        let mut sections: Vec<_> = keys.iter().map(|key| Section::new(&key.3, key.1)).collect();
+        let mut sections: Vec<_> =
+            keys.iter().map(|key| Section::new(&key.name, key.kind)).collect();
         let indices: FxHashMap<_, _> = keys.iter().zip(0..).collect();
         let mut stored = 0u64;
         let mut homes = Vec::new();
@@ -214,14 +192,14 @@ impl Layout {
         Ok(Self {
             sections,
             symbols: Vec::new(),
-            parts: keys.iter().map(|key| key.0).collect(),
+            parts: keys.iter().map(|key| key.part).collect(),
             homes,
         })
     }
 
     /// Places the fixed sections, and returns the pages that they take.
-    fn place_fixed(&mut self, isa: &Isa, page: u64) -> Result<Vec<Range<u64>>, LinkError> {
-        let limit = mask(isa.address_width.min(63)) as u64 + 1;
+    fn place_fixed(&mut self, isa: &Isa) -> Result<Vec<Range<u64>>, LinkError> {
+        let (limit, page) = (address_limit(isa), page_bytes(isa));
         let mut taken = Vec::new();
         let mut last: Option<(u64, String)> = None;
         for (section, part) in self.sections.iter_mut().zip(&self.parts) {
@@ -248,115 +226,95 @@ impl Layout {
         Ok(taken)
     }
 
+    /// The index of a part's first section, or of the next part's if it has none.
+    fn first(&self, part: Part) -> usize {
+        self.parts.partition_point(|&other| other < part)
+    }
+
     fn assign_addresses(&mut self, isa: &Isa, options: &LinkOptions) -> Result<(), LinkError> {
-        let limit = mask(isa.address_width.min(63)) as u64 + 1;
-        // No loader gives the pages of a small machine permissions, and it has few to spare.
-        let (is_small, base) = (isa.has_small_addresses(), isa.data_base());
-        let page = if is_small { 1 } else { PAGE_BYTES };
-        let mut taken = self.place_fixed(isa, page)?;
-        let (code_memory, data_memory) = memories(isa, options);
-        let range = |(start, size): Region| start..start.saturating_add(size).min(limit);
-        let scratch = isa.platform.scratch_memory.filter(|_| is_small).map(range);
-        taken.extend(scratch.map(|it| base + it.start..base + it.end));
+        let mut taken = self.place_fixed(isa)?;
+        let scratch = isa.platform.scratch_memory.filter(|_| isa.has_small_addresses());
+        taken.extend(scratch.map(|region| data_range(isa, region)));
         taken.sort_by_key(|it| it.start);
-        let allocator = |memory: Range<u64>, purpose| Allocator {
-            next: memory.start,
-            memory,
-            purpose,
-            taken: &taken,
-            page,
-        };
-        let mut code = match code_memory {
-            Some(memory) => allocator(range(memory), "the memory for code"),
-            None if isa.code_is_apart() => {
-                allocator(range(address_space(isa)), "the memory for code")
-            }
-            None => allocator(range(address_space(isa)), "the address space"),
-        };
-        let [variables, zeros, stack] = [Part::Variables, Part::Zeros, Part::Stack]
-            .map(|part| self.parts.partition_point(|&other| other < part));
-        for index in [variables, zeros, stack] {
+        for index in [Part::Variables, Part::Zeros, Part::Stack].map(|part| self.first(part)) {
             let section = &mut self.sections[index];
             section.alignment = section.alignment.max(BLOCK_ALIGNMENT);
             section.grow_to(section.size().next_multiple_of(BLOCK_ALIGNMENT));
         }
-        for index in self.parts.partition_point(|&part| part < Part::Code)..variables {
+        let (code_memory, data_memory) = memories(isa, options);
+        let mut code = Allocator::for_code(isa, code_memory, &taken);
+        let initial_values = self.place_code(isa, options, &mut code)?;
+        self.place_data(isa, options, Allocator::for_data(isa, data_memory, code))?;
+        if let Some(address) = initial_values {
+            let variables = self.first(Part::Variables);
+            self.sections[variables].load_address = address;
+        }
+        self.define_symbols();
+        Ok(())
+    }
+
+    /// Places code and constants. If the variables' initial values are stored after them, it gives
+    /// that address.
+    fn place_code(
+        &mut self,
+        isa: &Isa,
+        options: &LinkOptions,
+        code: &mut Allocator,
+    ) -> Result<Option<u64>, LinkError> {
+        let (first, variables) = (self.first(Part::Code), self.first(Part::Variables));
+        for section in &mut self.sections[first..variables] {
             if isa.code_is_apart() {
                 // Some loaders take the initial values to follow such code without a gap.
-                let section = &mut self.sections[index];
                 let end = section.size().next_multiple_of(isa.code_alignment());
                 section.add_island(section.size()..end);
                 section.grow_to(end);
             }
-            self.put(index, &mut code)?;
+            code.place(section)?;
         }
+        let variables = &self.sections[variables];
         let alignment = match isa.code_is_apart() {
             true => Some(isa.code_alignment()),
-            false => options.rom.then_some(self.sections[variables].alignment),
+            false => options.rom.then_some(variables.alignment),
         };
-        let stored_at = alignment.map(|it| code.take(&self.sections[variables], it)).transpose()?;
+        alignment.map(|alignment| code.take(variables, alignment)).transpose()
+    }
 
-        let own_space = isa.code_is_apart().then(|| address_space(isa));
-        let mut data = match data_memory.or(own_space) {
-            Some((start, size)) => {
-                let memory = range((start.checked_sub(base).unwrap_or(start), size));
-                allocator(base + memory.start..base + memory.end, "the memory for data")
-            }
-            None => allocator(code.memory.clone(), code.purpose),
-        };
-        if data.memory.start < code.next && code.memory.start < data.memory.end {
-            data.next = code.next.next_multiple_of(page);
-        }
-        let mut stack_end = data.memory.end;
-        if is_small {
+    /// Places the variables, the zeros, the stack and the uncleared sections.
+    fn place_data(
+        &mut self,
+        isa: &Isa,
+        options: &LinkOptions,
+        mut data: Allocator,
+    ) -> Result<(), LinkError> {
+        let limit = address_limit(isa);
+        if isa.has_small_addresses() {
             // The end of each block must be an address too.
-            data.memory.end = data.memory.end.min((base + limit).saturating_sub(BLOCK_ALIGNMENT));
-            stack_end = stack_end.min((base + limit).saturating_sub(SMALL_TOP_BYTES));
+            let top = (isa.data_base() + limit).saturating_sub(BLOCK_ALIGNMENT);
+            data.memory.end = data.memory.end.min(top);
         }
-        let uncleared = stack + 1..self.parts.partition_point(|&part| part < Part::Unloaded);
-        self.put(variables, &mut data)?;
-        self.put(zeros, &mut data)?;
-        let later = self.sections[uncleared.clone()]
-            .iter()
-            .map(|it| it.size().saturating_add(it.alignment));
-        let spare = stack_end.saturating_sub(later.fold(data.next, u64::saturating_add));
-        let per_call = u64::from(ccgen_model::STACK_BYTES_PER_CALL);
-        let useful = isa.platform.call_depth.map_or(u64::MAX, |depth| u64::from(depth) * per_call);
-        let spare = spare.min(useful);
-        let eighth = data.memory.end.saturating_sub(data.memory.start) / 8;
-        let least = match is_small {
-            true => eighth.clamp(BLOCK_ALIGNMENT, LEAST_SMALL_STACK_BYTES),
-            false => LEAST_STACK_BYTES,
+        for index in [Part::Variables, Part::Zeros].map(|part| self.first(part)) {
+            data.place(&mut self.sections[index])?;
+        }
+        let (stack, end) = (self.first(Part::Stack), self.first(Part::Unloaded));
+        self.sections[stack].zeros = match options.stack_size {
+            Some(size) => size.min(limit).next_multiple_of(BLOCK_ALIGNMENT),
+            None => default_stack_bytes(isa, &data, &self.sections[stack + 1..end]),
         };
-        let fitting = spare.clamp(least, DEFAULT_STACK_BYTES) / BLOCK_ALIGNMENT * BLOCK_ALIGNMENT;
-        let asked =
-            options.stack_size.map(|size| size.min(limit).next_multiple_of(BLOCK_ALIGNMENT));
-        self.sections[stack].zeros = asked.unwrap_or(fitting);
-        for index in stack..uncleared.end {
-            self.put(index, &mut data)?;
-        }
-        if let Some(address) = stored_at {
-            self.sections[variables].load_address = address;
-        }
+        self.sections[stack..end].iter_mut().try_for_each(|section| data.place(section))
+    }
 
-        for (index, start, end) in [
-            (variables, "__data_start", "__data_end"),
-            (zeros, "__bss_start", "__bss_end"),
-            (stack, "__stack_bottom", "__stack_top"),
+    fn define_symbols(&mut self) {
+        for (part, start, end) in [
+            (Part::Variables, "__data_start", "__data_end"),
+            (Part::Zeros, "__bss_start", "__bss_end"),
+            (Part::Stack, "__stack_bottom", "__stack_top"),
         ] {
-            let section = &self.sections[index];
+            let section = &self.sections[self.first(part)];
             self.symbols
                 .extend([(start, section.address), (end, section.address + section.size())]);
         }
-        self.symbols.push(("__data_load", self.sections[variables].load_address));
-        Ok(())
-    }
-
-    fn put(&mut self, index: usize, memory: &mut Allocator) -> Result<(), LinkError> {
-        let section = &mut self.sections[index];
-        section.address = memory.take(section, section.alignment)?;
-        section.load_address = section.address;
-        Ok(())
+        let variables = &self.sections[self.first(Part::Variables)];
+        self.symbols.push(("__data_load", variables.load_address));
     }
 
     /// The address of an input's section.

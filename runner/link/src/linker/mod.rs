@@ -1,5 +1,6 @@
 //! From objects to an executable.
 
+mod allocator;
 mod archive;
 mod errors;
 mod layout;
@@ -64,8 +65,8 @@ pub struct LinkOptions {
 impl LinkOptions {
     /// What a module may assume if it is linked in this way with start-up code alone.
     pub fn placement(&self, format: &Format) -> Placement {
-        let memory = layout::memories(format.description(), self).0;
-        let start = memory.unwrap_or(layout::address_space(format.description())).0;
+        let memory = allocator::memories(format.description(), self).0;
+        let start = memory.unwrap_or(allocator::address_space(format.description())).0;
         if format.description().has_small_addresses() {
             // Every address is within reach of a whole operand, and start-up code is short.
             return Placement { code_address: start, other_code: 1024 };
