@@ -1,4 +1,8 @@
 //! How many low bits of each `i32` the program's behaviour depends on.
+//!
+//! This is a backward dataflow analysis. An instruction that has effects, or that is not understood, demands
+//! what it reads. Arithmetic and block parameters pass the demand for their results on to their operands: the
+//! low bits of a sum or a product depend only on low bits. Demand only grows, and stops at 32, so it settles.
 
 use crate::WORD_BITS;
 use crate::graph::{Graph, constant, definition};
@@ -13,10 +17,11 @@ const ALL: u32 = 32;
 /// The bits of a count that a shift of an `i32` reads.
 const COUNT: u32 = 5;
 
+/// The number of low bits that are demanded of each value.
 pub struct Demand(SecondaryMap<Value, u32>);
 
 impl Demand {
-    /// A backward dataflow analysis, from what has effects. `is_wide` says which cells are demanded whole.
+    /// `is_wide` says which cells are demanded whole.
     pub fn solve(function: &Function, cells: &Cells, is_wide: &dyn Fn(Cell) -> bool) -> Self {
         let (graph, dfg) = (Graph::new(function), &function.dfg);
         let mut wanted = Vec::new();
@@ -57,6 +62,7 @@ impl Demand {
         Self(demands)
     }
 
+    /// Whether anything depends on a value's upper half.
     pub fn is_wide(&self, value: Value) -> bool {
         self.0[value] > WORD_BITS
     }
@@ -93,6 +99,7 @@ impl Demand {
         match (opcode, count) {
             (Opcode::Imul, _) => Some(opcode),
             (Opcode::Ishl, _) => short_shifts.contains(&inst).then_some(opcode),
+            // No demanded bit comes from the upper half.
             (Opcode::Ushr | Opcode::Sshr, Some(count)) if bits + count <= WORD_BITS => {
                 Some(Opcode::Ushr)
             }

@@ -24,6 +24,7 @@ pub enum Bound {
     Number(i128),
 }
 
+/// That `path[0]` compares with `bound` as `condition` says.
 #[derive(Clone)]
 pub struct Fact {
     /// From there on it holds. If that is a way of an instruction, it holds only on that way.
@@ -57,41 +58,13 @@ impl<'a> Facts<'a> {
         for (inst, at) in graph.insts(function) {
             start = if at.position == 0 { 0 } else { start };
             certain.insert(inst, start);
-            let data = function.dfg.insts[inst];
-            if data.opcode().is_call() || data.opcode().can_trap() {
+            let opcode = function.dfg.insts[inst].opcode();
+            if opcode.is_call() || opcode.can_trap() {
                 start = at.position + 1;
             }
-            match data {
-                InstructionData::CondTrap { opcode, arg, .. } => {
-                    facts.add_test(
-                        Point { position: start, ..at },
-                        arg,
-                        opcode == Opcode::Trapz,
-                        0,
-                    );
-                }
-                InstructionData::Ternary { opcode: Opcode::Select, args: [test, ..] } => {
-                    for way in [0, 1] {
-                        facts.add_test(Point { way: Some((inst, way)), ..at }, test, way == 0, 0);
-                    }
-                }
-                InstructionData::Brif { arg, blocks, .. } => {
-                    for (way, call) in blocks.iter().enumerate() {
-                        let block = call.block(&function.dfg.value_lists);
-                        facts.add_test(Point { way: Some((inst, way)), ..at }, arg, way == 0, 0);
-                        if graph.edges(block).len() == 1 {
-                            facts.add_test(
-                                Point { block, position: 0, way: None },
-                                arg,
-                                way == 0,
-                                0,
-                            );
-                        }
-                    }
-                }
-                _ => {}
-            }
+            facts.add_tests_of(graph, inst, at);
         }
+        // A value does not change, so an assumption holds as soon as its instruction is sure to be reached.
         for &Assumption { inst, value, most } in assumptions {
             let Some(&position) = certain.get(&inst) else { continue };
             let (block, birth) = (graph.before(function, inst).block, graph.birth(function, value));
@@ -103,6 +76,34 @@ impl<'a> Facts<'a> {
         facts
     }
 
+    /// Adds what follows from the outcome of a conditional trap, a `select` or a `brif`.
+    fn add_tests_of(&mut self, graph: &Graph, inst: Inst, at: Point) {
+        let dfg = &self.function.dfg;
+        match dfg.insts[inst] {
+            InstructionData::CondTrap { opcode, arg, .. } => {
+                let after = Point { position: at.position + 1, ..at };
+                self.add_test(after, arg, opcode == Opcode::Trapz, 0);
+            }
+            InstructionData::Ternary { opcode: Opcode::Select, args: [test, ..] } => {
+                for way in [0, 1] {
+                    self.add_test(Point { way: Some((inst, way)), ..at }, test, way == 0, 0);
+                }
+            }
+            InstructionData::Brif { arg, blocks, .. } => {
+                for (way, call) in blocks.iter().enumerate() {
+                    self.add_test(Point { way: Some((inst, way)), ..at }, arg, way == 0, 0);
+                    // What holds on an edge holds in its block only if there is no other edge.
+                    let block = call.block(&dfg.value_lists);
+                    if graph.edges(block).len() == 1 {
+                        self.add_test(Point { block, position: 0, way: None }, arg, way == 0, 0);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// The facts that are listed under a value, wherever they hold.
     pub fn about(&self, value: Value) -> &[Fact] {
         self.by_value.get(&value).map_or(&[], Vec::as_slice)
     }
@@ -125,6 +126,7 @@ impl<'a> Facts<'a> {
                 self.add(from, x, condition, Bound::Value(y));
                 return self.add(from, y, condition.swap_args(), Bound::Value(x));
             }
+            // Neither operand of a nonzero `band` is zero, and both of a zero `bor` are.
             Some(InstructionData::Binary { opcode, args: [x, y] })
                 if opcode == if is_set { Opcode::Band } else { Opcode::Bor } =>
             {
@@ -140,6 +142,8 @@ impl<'a> Facts<'a> {
         self.list(Fact { from, path: smallvec![value], condition, bound });
     }
 
+    /// Lists a fact under the last value of its path, and under the operands that this can be undone to.
+    /// [`Ranges`](crate::solve::Ranges) must know how to undo each kind of step.
     fn list(&mut self, fact: Fact) {
         let (function, value) = (self.function, fact.path[fact.path.len() - 1]);
         if width(function, value).is_none() || constant(function, value).is_some() {

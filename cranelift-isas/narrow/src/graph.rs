@@ -1,4 +1,4 @@
-//! A function's control flow, and places in it.
+//! A function's control flow, places in it, and the forms of values that the analyses look for.
 
 use cranelift_codegen::dominator_tree::DominatorTree;
 use cranelift_codegen::entity::SecondaryMap;
@@ -62,6 +62,7 @@ impl Graph {
         Self { blocks, edges, tree, ranks, positions }
     }
 
+    /// The edges into a block.
     pub fn edges(&self, to: Block) -> &[Edge] {
         self.edges.get(&to).map_or(&[], Vec::as_slice)
     }

@@ -16,6 +16,7 @@ mod operations;
 mod range;
 mod rewrite;
 mod solve;
+mod sum;
 
 use cranelift_codegen::ir::{Function, Inst, Value};
 pub use interfaces::Interfaces;

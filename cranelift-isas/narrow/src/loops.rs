@@ -1,21 +1,24 @@
-//! Limits on the parameters of loops, from how often a loop can turn and how far one turn moves them.
+//! Limits on the parameters of loops, from the trip count and from how far one iteration moves them.
 //!
-//! Two things bound the turns. A parameter that always moves one way cannot leave its range. And a loop that
-//! goes on only while two values differ ends when they meet, if their distance is a multiple of the step.
-//! Both rest only on the ranges of values that were computed earlier in the run, so they may be used while
-//! the ranges are still being solved.
+//! Two things bound the trip count, by which we mean the back edges that are taken. A parameter that always
+//! moves one way cannot leave its range. And a loop that goes on only while two values differ ends when they
+//! meet, if their distance is a multiple of the step. Both rest only on the ranges of values that were
+//! computed earlier in the run, so they may be used while the ranges are still being solved.
+//!
+//! Unlike elsewhere in this crate, `None` here means that nothing is known.
 
 use crate::facts::{Bound, Fact};
-use crate::graph::{Edge, Point, as_masked, as_multiple, constant, definition, width};
-use crate::range::{Range, least_signed};
+use crate::graph::{Edge, Point, as_masked, width};
+use crate::operations::least_in_order;
+use crate::range::Range;
 use crate::solve::Ranges;
+use crate::sum::Sum;
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{Block, Function, InstructionData, Opcode, Value, ValueDef};
+use cranelift_codegen::ir::{Block, InstructionData, Opcode, Value, ValueDef};
 use std::cell::Cell;
 
-/// Bounds on the values that are visited for one parameter, and on the depth to which a sum is taken apart.
+/// The most values that are visited for one parameter.
 const MOST_VISITS: u32 = 256;
-const MOST_DEPTH: u32 = 4;
 
 /// For each parameter of a block, a range that it keeps to if the block is the header of a loop.
 pub fn limits(ranges: &Ranges, header: Block) -> Vec<Option<Range>> {
@@ -67,14 +70,14 @@ impl<'a> Loop<'a> {
         };
         let steps = Vec::from_iter(parameters.iter().enumerate().map(step));
         let limits = |(index, step): (usize, &Option<Range>)| match *step {
-            Some(step) => [self.turns_in_range(index, step), self.turns_to_meet(index, step)],
+            Some(step) => [self.trips_in_range(index, step), self.trips_to_meet(index, step)],
             None => [None; 2],
         };
-        let turns = steps.iter().enumerate().flat_map(limits).flatten().min();
+        let trips = steps.iter().enumerate().flat_map(limits).flatten().min();
         let drift = |step: Option<Range>| {
             let step = step?;
-            let turns = if step == Range::single(0) { 0 } else { turns? };
-            Some(Range::strided(step.low.min(0) * turns, step.high.max(0) * turns, step.factor()))
+            let trips = if step == Range::single(0) { 0 } else { trips? };
+            Some(Range::strided(step.low.min(0) * trips, step.high.max(0) * trips, step.factor()))
         };
         steps.into_iter().map(drift).collect()
     }
@@ -104,6 +107,7 @@ impl<'a> Loop<'a> {
         let bits = width(function, value)?;
         let distance = match function.dfg.value_def(value) {
             ValueDef::Param(block, _) if block == self.header => return None,
+            // Paths join here. If it is an inner loop's header, that loop moves the value further.
             ValueDef::Param(block, index) => {
                 let inner = Loop { header: block, is_inner: true, ..self };
                 let on_entry = self.distance_on(inner.entries(), index, origin)?;
@@ -133,8 +137,8 @@ impl<'a> Loop<'a> {
         Some(distance.wrapped(bits))
     }
 
-    /// The branches back that a parameter with this step can take before it leaves its range.
-    fn turns_in_range(self, index: usize, step: Range) -> Option<i128> {
+    /// The back edges that a parameter with this step can take before it leaves its range.
+    fn trips_in_range(self, index: usize, step: Range) -> Option<i128> {
         let ranges = self.ranges;
         let bits = width(ranges.function, ranges.function.dfg.block_params(self.header)[index])?;
         let span = ranges.brought(ranges.graph.edges(self.header), index, bits)?.span();
@@ -144,25 +148,28 @@ impl<'a> Loop<'a> {
         (least > 0 && span + most < 1 << bits).then(|| span / least)
     }
 
-    /// The branches back before a parameter with this step makes two values equal that must differ.
-    fn turns_to_meet(self, index: usize, step: Range) -> Option<i128> {
+    /// The back edges before a parameter with this step makes two values equal that must differ.
+    fn trips_to_meet(self, index: usize, step: Range) -> Option<i128> {
         let (ranges, step) = (self.ranges, step.as_single()?);
         let parameter = ranges.function.dfg.block_params(self.header)[index];
         let is_tested = |fact: &&Fact| {
             fact.condition == IntCC::NotEqual
                 && self.latches().all(|edge| fact.holds(&ranges.graph, edge.from))
         };
-        let turns = |fact: &Fact| {
+        let trips = |fact: &Fact| {
             let (mut difference, bits) = self.difference(fact)?;
             let factor = difference.take(parameter);
             let is_invariant =
-                difference.terms.iter().all(|it| ranges.is_invariant(it.0, self.header));
+                difference.terms.iter().all(|it| ranges.is_invariant(it.value, self.header));
+            // All else in the difference stays, so each iteration changes it by this much.
             let change = Some(factor * step).filter(|&it| it != 0 && is_invariant)?;
             let from = |edge: &Edge| {
+                // The difference on entry, with the sign at which each iteration lessens it.
                 let mut distance = difference.clone();
-                distance.add(ranges.function, edge.arguments[index]?, factor, MOST_DEPTH);
+                distance.add(ranges.function, edge.arguments[index]?, factor);
                 let distance = distance.scaled(-change.signum());
                 let candidates = self.estimates(&distance, edge.from).map(|it| it.unsigned(bits));
+                // With any other distance, the two would step over each other.
                 candidates
                     .filter(|it| it.factor() % change == 0)
                     .map(|it| it.high / change.abs())
@@ -170,7 +177,7 @@ impl<'a> Loop<'a> {
             };
             self.entries().try_fold(0, |most, edge| Some(from(edge)?.max(most)))
         };
-        ranges.facts.about(parameter).iter().filter(is_tested).filter_map(turns).min()
+        ranges.facts.about(parameter).iter().filter(is_tested).filter_map(trips).min()
     }
 
     /// A sum whose low bits, of which it gives the number, are zero exactly if a fact's two sides are equal.
@@ -181,6 +188,7 @@ impl<'a> Loop<'a> {
             Bound::Value(value) => self.ranges.of(value)?.unsigned(whole),
             Bound::Number(number) => Range::single(number).unsigned(whole),
         };
+        // If the bound fits the mask, `x & mask` equals it exactly when the low bits of `x` do.
         let masked = as_masked(function, tested).filter(|it| bound.high >> it.1 == 0);
         let (tested, bits) = masked.unwrap_or((tested, whole));
         Some((Sum::difference(function, tested, fact.bound), bits))
@@ -190,13 +198,14 @@ impl<'a> Loop<'a> {
     fn estimates(self, sum: &'a Sum, at: Point) -> impl Iterator<Item = Range> {
         let (ranges, function) = (self.ranges, self.ranges.function);
         let by_terms = (sum.terms.iter()).try_fold(Range::single(sum.constant), |all, it| {
-            Some(all.plus(ranges.at(it.0, at)?.scaled(it.1)))
+            Some(all.plus(ranges.at(it.value, at)?.scaled(it.factor)))
         });
         let by_order = move |fact: &Fact| {
             let (condition, bits) = (fact.condition, width(function, fact.path[0])?);
-            let least = if condition == condition.unsigned() { 0 } else { least_signed(bits) };
-            let x = ranges.at(fact.path[0], at)?.from(least, bits);
-            let gap = x.minus(ranges.bound_at(fact.bound, at)?.from(least, bits));
+            let least = least_in_order(condition, bits);
+            // In the order of the comparison, the gap between its sides is a true difference.
+            let x = ranges.at(fact.path[0], at)?.starting_at(least, bits);
+            let gap = x.minus(ranges.bound_at(fact.bound, at)?.starting_at(least, bits));
             let (low, high) = match condition.unsigned() {
                 IntCC::UnsignedLessThan => (gap.low, gap.high.min(-1)),
                 IntCC::UnsignedLessThanOrEqual => (gap.low, gap.high.min(0)),
@@ -209,76 +218,8 @@ impl<'a> Loop<'a> {
             (low <= high)
                 .then(|| Range::between(low, high).scaled(factor).plus(Range::single(rest)))
         };
-        let facts = sum.terms.first().map_or(&[][..], |it| ranges.facts.about(it.0));
+        let facts = sum.terms.first().map_or(&[][..], |it| ranges.facts.about(it.value));
         let facts = facts.iter().filter(move |fact| fact.holds(&ranges.graph, at));
         by_terms.into_iter().chain(facts.filter_map(by_order))
-    }
-}
-
-/// A constant and multiples of values, all of one width and modulo that. Common terms cancel in it.
-#[derive(Clone, Default)]
-struct Sum {
-    constant: i128,
-    terms: Vec<(Value, i128)>,
-}
-
-impl Sum {
-    fn difference(function: &Function, value: Value, bound: Bound) -> Self {
-        let mut sum = Self::default();
-        sum.add(function, value, 1, MOST_DEPTH);
-        match bound {
-            Bound::Value(bound) => sum.add(function, bound, -1, MOST_DEPTH),
-            Bound::Number(number) => sum.constant -= number,
-        }
-        sum
-    }
-
-    fn add(&mut self, function: &Function, value: Value, factor: i128, depth: u32) {
-        // No value is wider, and this keeps products of factors small.
-        let factor = i128::from(factor as i32);
-        match definition(function, value).filter(|_| depth > 0) {
-            _ if let Some(number) = constant(function, value) => self.constant += factor * number,
-            Some(_) if let Some((x, by)) = as_multiple(function, value) => {
-                self.add(function, x, factor * by, depth - 1)
-            }
-            Some(InstructionData::Binary {
-                opcode: opcode @ (Opcode::Iadd | Opcode::Isub),
-                args: [x, y],
-            }) => {
-                self.add(function, x, factor, depth - 1);
-                self.add(
-                    function,
-                    y,
-                    if opcode == Opcode::Iadd { factor } else { -factor },
-                    depth - 1,
-                );
-            }
-            _ => {
-                let factor = factor + self.take(value);
-                self.terms.extend((factor != 0).then_some((value, factor)));
-            }
-        }
-    }
-
-    /// Removes a value's term, and gives its factor.
-    fn take(&mut self, value: Value) -> i128 {
-        self.terms
-            .iter()
-            .position(|it| it.0 == value)
-            .map_or(0, |index| self.terms.swap_remove(index).1)
-    }
-
-    fn scaled(mut self, factor: i128) -> Self {
-        self.terms.iter_mut().for_each(|term| term.1 *= factor);
-        Self { constant: self.constant * factor, ..self }
-    }
-
-    /// The `factor` and the `rest` with which this is `factor * other + rest`.
-    fn in_terms_of(&self, other: &Self) -> Option<(i128, i128)> {
-        let (mut left, &(first, by)) = (self.clone(), other.terms.first()?);
-        let factor = self.terms.iter().find(|it| it.0 == first)?.1 / by;
-        let is_multiple = other.terms.iter().all(|&(value, by)| left.take(value) == factor * by);
-        (is_multiple && left.terms.is_empty())
-            .then(|| (factor, self.constant - factor * other.constant))
     }
 }

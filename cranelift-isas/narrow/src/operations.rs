@@ -81,6 +81,7 @@ fn logic(opcode: Opcode, [x, y]: [Range; 2], bits: u32) -> Range {
         (Opcode::Bor, _) if are_disjoint(x, y, bits) => x.plus(y),
         (Opcode::Bxor, Some(-1)) => y.minus(x),
         (Opcode::Band, _) => {
+            // It has the trailing zeros of each operand, and is no greater than one that is not negative.
             let step = x_step.max(y_step);
             let high = [x, y].iter().filter(|it| it.low >= 0).map(|it| it.high).min();
             let low = if high.is_some() { 0 } else { !ones - (!ones).rem_euclid(step) };
@@ -94,10 +95,15 @@ fn logic(opcode: Opcode, [x, y]: [Range; 2], bits: u32) -> Range {
     }
 }
 
+/// The least number of this width, in the order by which a condition compares.
+pub fn least_in_order(condition: IntCC, bits: u32) -> i128 {
+    if condition == condition.unsigned() { 0 } else { least_signed(bits) }
+}
+
 /// What is left of `x` where it is known to compare so with a value in `y`.
 pub fn satisfying(x: Range, condition: IntCC, y: Range, bits: u32) -> Option<Range> {
-    let least = if condition == condition.unsigned() { 0 } else { least_signed(bits) };
-    let (bound, most) = (y.from(least, bits), least + (1 << bits) - 1);
+    let least = least_in_order(condition, bits);
+    let (bound, most) = (y.starting_at(least, bits), least + (1 << bits) - 1);
     let (low, high) = match condition.unsigned() {
         IntCC::Equal => return x.meet(y, bits),
         IntCC::NotEqual => {

@@ -45,6 +45,7 @@ impl Range {
         Self { low, high: high - (high - low) % stride, stride }
     }
 
+    /// Every value of this width.
     pub fn any(bits: u32) -> Self {
         Self::between(0, (1 << bits) - 1)
     }
@@ -76,6 +77,7 @@ impl Range {
 
     pub fn times(self, other: Self) -> Self {
         let [a, b, c, d] = [self.low, self.high, other.low, other.high];
+        // With strides s and t, (a + i s)(c + j t) differs from a c by multiples of a t, c s and s t.
         let stride = gcd(gcd(a * other.stride, c * self.stride), self.stride * other.stride);
         let (low, high) =
             ((a * c).min(a * d).min(b * c).min(b * d), (a * c).max(a * d).max(b * c).max(b * d));
@@ -90,6 +92,7 @@ impl Range {
     /// The same values of this width, in the one form that they have: it starts as near to zero as it can.
     pub fn wrapped(self, bits: u32) -> Self {
         let (modulus, step) = (1 << bits, gcd(self.stride, 1 << bits));
+        // A range that goes all the way round keeps only its remainder by a power of two.
         if self.stride != 0 && self.span() + step >= modulus {
             let low = self.low.rem_euclid(step);
             return Self::strided(low, modulus - 1, step);
@@ -97,13 +100,15 @@ impl Range {
         self.moved_to(least_signed(bits), bits)
     }
 
+    /// Moves it by a multiple of `2^bits`, so that it starts at `least` or as little above as it can.
     fn moved_to(self, least: i128, bits: u32) -> Self {
         let low = least + (self.low - least).rem_euclid(1 << bits);
         Self { low, high: low + self.span(), ..self }
     }
 
-    /// The same values as numbers from `least` on, and below `least + 2^bits`.
-    pub fn from(self, least: i128, bits: u32) -> Self {
+    /// The same values as numbers from `least` on, and below `least + 2^bits`. If it straddles that
+    /// end, only its remainder by a power of two is kept.
+    pub fn starting_at(self, least: i128, bits: u32) -> Self {
         let (moved, end) = (self.moved_to(least, bits), least + (1 << bits));
         if moved.high < end {
             return moved;
@@ -113,11 +118,11 @@ impl Range {
     }
 
     pub fn unsigned(self, bits: u32) -> Self {
-        self.from(0, bits)
+        self.starting_at(0, bits)
     }
 
     pub fn signed(self, bits: u32) -> Self {
-        self.from(least_signed(bits), bits)
+        self.starting_at(least_signed(bits), bits)
     }
 
     /// Whether each `i32` of it is one of the numbers from `low` to `high`.
@@ -133,6 +138,7 @@ impl Range {
 
     /// A range that holds the values of both, which are wrapped.
     pub fn join(self, other: Self, bits: u32) -> Self {
+        // Values lie on a circle, so the shortest hull may go round either way.
         let hulls = [0, 1 << bits, -1 << bits].map(|by| self.hull(other.plus(Self::single(by))));
         hulls.into_iter().min_by_key(|hull| hull.span()).unwrap_or(self).wrapped(bits)
     }
@@ -162,9 +168,10 @@ impl Range {
     /// Cuts off the numbers at each end whose low `bits` are not in `allowed`. Gives nothing if that is all.
     pub fn trimmed(self, allowed: Self, bits: u32) -> Option<Self> {
         let modulus = 1 << bits;
-        let place = |number: i128| (number - allowed.low).rem_euclid(modulus);
-        let up = if place(self.low) > allowed.span() { modulus - place(self.low) } else { 0 };
-        let down = (place(self.high) - allowed.span()).max(0);
+        // How far a number is past the start of `allowed`, round the circle.
+        let offset = |number: i128| (number - allowed.low).rem_euclid(modulus);
+        let up = if offset(self.low) > allowed.span() { modulus - offset(self.low) } else { 0 };
+        let down = (offset(self.high) - allowed.span()).max(0);
         let stride = self.stride.max(1);
         let (low, high) = (self.low + (up + stride - 1) / stride * stride, self.high - down);
         (low <= high).then(|| Self::strided(low, high, self.stride))
@@ -174,6 +181,7 @@ impl Range {
     pub fn meet(self, other: Self, bits: u32) -> Option<Self> {
         // Each may go round through both ends of the other, and then neither trims the other.
         let (own, others) = (self.trimmed(other, bits)?, other.trimmed(self, bits)?);
+        // Either will do. The other's is taken if it is much shorter, or no longer and sparser.
         let is_better = 2 * others.span() < own.span()
             || others.span() <= own.span() && others.stride > own.stride;
         Some(if is_better { others } else { own }.wrapped(bits))

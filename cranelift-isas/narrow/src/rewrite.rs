@@ -23,8 +23,8 @@ pub enum Edit {
     Settle(bool),
     /// A comparison is made on words.
     Compare(IntCC),
-    /// It becomes this operation on words, and then this extension.
-    OnWords(Opcode, Opcode),
+    /// It becomes an operation on words, and an extension of the result.
+    OnWords { opcode: Opcode, extension: Opcode },
     /// It becomes copies of the sign of its first operand's low half.
     Sign,
     /// Each of its values, with those that it passes to blocks, is replaced so.
@@ -33,20 +33,21 @@ pub enum Edit {
     ShortShift(SmallVec<[Operand; 4]>),
 }
 
+/// What replaces an operand.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Operand {
     Same,
-    /// By this extension of its low half.
+    /// This extension of its low half.
     Extended(Opcode),
     /// It is only tested for zero, for which its low half will do.
     Low,
 }
 
-fn is_unsigned(range: Range) -> bool {
+fn fits_unsigned(range: Range) -> bool {
     range.is_within(0, WORD - 1)
 }
 
-fn is_signed(range: Range) -> bool {
+fn fits_signed(range: Range) -> bool {
     range.is_within(-WORD / 2, WORD / 2 - 1)
 }
 
@@ -55,6 +56,7 @@ fn is_near_zero(range: Range) -> bool {
     range.is_within(1 - WORD, WORD - 1)
 }
 
+/// The edits that the ranges allow. They are made afterwards, since the ranges borrow the function.
 pub fn plan(ranges: &Ranges) -> Vec<(Inst, Edit)> {
     let edit = |(inst, at)| {
         Some((inst, on_words(ranges, inst, at).or_else(|| with_operands(ranges, inst, at))?))
@@ -62,6 +64,7 @@ pub fn plan(ranges: &Ranges) -> Vec<(Inst, Edit)> {
     ranges.graph.insts(ranges.function).filter_map(edit).collect()
 }
 
+/// The edit that moves a comparison, a division or a right shift to words.
 fn on_words(ranges: &Ranges, inst: Inst, at: Point) -> Option<Edit> {
     use Opcode::*;
     let (dfg, data) = (&ranges.function.dfg, ranges.function.dfg.insts[inst]);
@@ -70,33 +73,38 @@ fn on_words(ranges: &Ranges, inst: Inst, at: Point) -> Option<Edit> {
         return None;
     }
     let (x, y) = (ranges.at(x, at)?, ranges.at(y, at)?);
-    let (are_unsigned, are_signed) =
-        (is_unsigned(x) && is_unsigned(y), is_signed(x) && is_signed(y));
+    let (both_unsigned, both_signed) =
+        (fits_unsigned(x) && fits_unsigned(y), fits_signed(x) && fits_signed(y));
     let is_short = || count(y, 32).high < WORD_BITS.into();
     Some(match (data.opcode(), data.cond_code()) {
         (Icmp, Some(condition)) => match condition {
             _ if let Some(holds) = outcome(x, condition, y, 32) => Edit::Settle(holds),
             IntCC::Equal | IntCC::NotEqual if is_near_zero(x.minus(y)) => Edit::Compare(condition),
-            _ if are_unsigned => Edit::Compare(condition.unsigned()),
+            _ if both_unsigned => Edit::Compare(condition.unsigned()),
             // Extending the sign keeps both orders.
-            _ if are_signed => Edit::Compare(condition),
+            _ if both_signed => Edit::Compare(condition),
             _ => return None,
         },
-        (Udiv | Sdiv, _) if are_unsigned => Edit::OnWords(Udiv, Uextend),
-        (Urem | Srem, _) if are_unsigned => Edit::OnWords(Urem, Uextend),
-        // The least word over -1 is no word.
+        (Udiv | Sdiv, _) if both_unsigned => Edit::OnWords { opcode: Udiv, extension: Uextend },
+        (Urem | Srem, _) if both_unsigned => Edit::OnWords { opcode: Urem, extension: Uextend },
+        // The quotient of the least word by -1 would not fit a word.
         (opcode @ (Sdiv | Srem), _)
-            if are_signed && (x.signed(32).low > -WORD / 2 || y.signed(32).low >= 0) =>
+            if both_signed && (x.signed(32).low > -WORD / 2 || y.signed(32).low >= 0) =>
         {
-            Edit::OnWords(opcode, Sextend)
+            Edit::OnWords { opcode, extension: Sextend }
         }
-        (Ushr | Sshr, _) if is_unsigned(x) && is_short() => Edit::OnWords(Ushr, Uextend),
-        (Sshr, _) if is_signed(x) && is_short() => Edit::OnWords(Sshr, Sextend),
-        (Sshr, _) if is_signed(x) && count(y, 32).low >= WORD_BITS.into() => Edit::Sign,
+        (Ushr | Sshr, _) if fits_unsigned(x) && is_short() => {
+            Edit::OnWords { opcode: Ushr, extension: Uextend }
+        }
+        (Sshr, _) if fits_signed(x) && is_short() => {
+            Edit::OnWords { opcode: Sshr, extension: Sextend }
+        }
+        (Sshr, _) if fits_signed(x) && count(y, 32).low >= WORD_BITS.into() => Edit::Sign,
         _ => return None,
     })
 }
 
+/// The edit that rebuilds those operands which fit a word.
 fn with_operands(ranges: &Ranges, inst: Inst, at: Point) -> Option<Edit> {
     use Opcode::*;
     let (function, dfg) = (ranges.function, &ranges.function.dfg);
@@ -107,6 +115,7 @@ fn with_operands(ranges: &Ranges, inst: Inst, at: Point) -> Option<Edit> {
         _ => None,
     };
     let operand = |(index, value): (usize, Value)| {
+        // An address and the operand of `ireduce` lose their upper halves anyway.
         if dfg.value_type(value) != I32 || address == Some(index) || opcode == Ireduce {
             return None;
         }
@@ -119,12 +128,12 @@ fn with_operands(ranges: &Ranges, inst: Inst, at: Point) -> Option<Edit> {
             && is_near_zero(here)
         {
             Some(Operand::Low)
-        } else if is_unsigned(here) {
+        } else if fits_unsigned(here) {
             Some(Operand::Extended(Uextend))
         } else {
             // A sign takes instructions to extend, which pays only if no use keeps the upper half.
             let is_new = !matches!(made_by, Some(Sextend | Sload8 | Sload16));
-            (is_new && is_signed(ranges.of(value)?)).then_some(Operand::Extended(Sextend))
+            (is_new && fits_signed(ranges.of(value)?)).then_some(Operand::Extended(Sextend))
         }
     };
     let operands: SmallVec<_> =
@@ -149,7 +158,7 @@ pub fn apply(function: &mut Function, edits: Vec<(Inst, Edit)>) -> FxHashSet<Ins
                 let [x, y] = low_halves(cursor, inst);
                 cursor.func.replace(inst).icmp(condition, x, y);
             }
-            Edit::OnWords(opcode, extension) => do_on_words(cursor, inst, opcode, extension),
+            Edit::OnWords { opcode, extension } => do_on_words(cursor, inst, opcode, extension),
             Edit::Sign => {
                 let low = low_half(cursor, cursor.func.dfg.inst_args(inst)[0]);
                 let sign = cursor.ins().sshr_imm_u(low, i64::from(WORD_BITS - 1));
@@ -191,7 +200,7 @@ fn low_halves(cursor: &mut FuncCursor, inst: Inst) -> [Value; 2] {
     [0, 1].map(|index| low_half(cursor, cursor.func.dfg.inst_args(inst)[index]))
 }
 
-/// The count of a shift may be narrow already.
+/// The low half of a value, or the value if it is no wider, as the count of a shift may be.
 pub fn low_half(cursor: &mut FuncCursor, value: Value) -> Value {
     match definition(cursor.func, value) {
         _ if cursor.func.dfg.value_type(value).bits() <= WORD_BITS => value,
