@@ -1,6 +1,6 @@
 //! The machine's addresses of loads and stores.
 
-use crate::emitter::{Anchor, Place};
+use crate::emitter::{Anchor, FieldAddress};
 use crate::plan::Plan;
 use crate::range::{constant, split_address};
 use crate::widening::Widener;
@@ -25,7 +25,7 @@ pub struct Accesses {
     pub memory: u32,
     pub all: Vec<Access>,
     pub base: Option<Anchor>,
-    pub size: Place,
+    pub size: FieldAddress,
 }
 
 impl Accesses {

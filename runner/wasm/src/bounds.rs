@@ -5,7 +5,7 @@
 //! first to the last is. A memory never shrinks, so what a check proves holds wherever it dominates.
 
 use crate::access::{Access, address_operand};
-use crate::emitter::Place;
+use crate::emitter::FieldAddress;
 use crate::induction::Ranges;
 use crate::layout::{Field, Memory};
 use crate::plan::Plan;
@@ -63,7 +63,7 @@ pub fn check(
     memory: &Memory,
     function: &mut Function,
     accesses: &[Access],
-    size: Place,
+    size: FieldAddress,
 ) {
     // Splitting a block costs as much as its tail is long, so the last check goes in first.
     for check in choose(plan, memory, function, accesses).iter().rev() {
@@ -149,7 +149,13 @@ fn is_visible(plan: &Plan, function: &Function, inst: Inst) -> bool {
     }
 }
 
-fn insert(plan: &Plan, memory: &Memory, cursor: &mut FuncCursor, check: &Check, size: Place) {
+fn insert(
+    plan: &Plan,
+    memory: &Memory,
+    cursor: &mut FuncCursor,
+    check: &Check,
+    size: FieldAddress,
+) {
     let Check { root, span, .. } = *check;
     let length = span.end - span.start;
     if length > memory.capacity_bytes as i64 {
@@ -187,7 +193,7 @@ fn insert(plan: &Plan, memory: &Memory, cursor: &mut FuncCursor, check: &Check, 
     cursor.ins().jump(rest, &[]);
 }
 
-fn exact(plan: &Plan, memory: &Memory, cursor: &mut FuncCursor, check: &Check, size: Place) {
+fn exact(plan: &Plan, memory: &Memory, cursor: &mut FuncCursor, check: &Check, size: FieldAddress) {
     let (length, initial) = (check.span.end - check.span.start, memory.initial_bytes as i64);
     // Out of line, a constant would be hoisted from loops and take a register there.
     let is_inline = check.safe_limit.is_none() || length > GUARD;

@@ -58,9 +58,9 @@ impl Anchor {
     }
 }
 
-/// Where a field of the state is.
+/// How code reaches a field of the state.
 #[derive(Clone, Copy)]
-pub struct Place {
+pub struct FieldAddress {
     pub anchor: Anchor,
     pub offset: i32,
     pub flags: MemFlagsData,
@@ -68,7 +68,7 @@ pub struct Place {
     pub is_short: bool,
 }
 
-impl Place {
+impl FieldAddress {
     /// Loads it, given its anchor's value.
     pub fn load<'f>(self, at: impl InstBuilder<'f>, ty: Type, anchor: Value) -> Value {
         match self.is_short {
@@ -77,6 +77,7 @@ impl Place {
         }
     }
 
+    /// Stores to it, given its anchor's value.
     pub fn store<'f>(self, at: impl InstBuilder<'f>, value: Value, anchor: Value) -> Inst {
         match self.is_short {
             true => at.istore16(self.flags, value, anchor, self.offset),
@@ -251,12 +252,12 @@ impl<'a> Emitter<'a> {
         }
         let call = self.ins().call(callee, &arguments);
         let results = Values::from_slice(self.inst_results(call));
-        // Only a host call gives such a word, and it is signed.
+        // Only a host call gives an `i16`, which is negative for an error.
         let widened = |it| if self.type_of(it) == I16 { self.ins().sextend(I32, it) } else { it };
         results.into_iter().map(widened).collect()
     }
 
-    /// A word as data and C have it.
+    /// A word as data and C have it: on a small machine, only its low half.
     pub fn stored(&mut self, word: Value) -> Value {
         if self.plan.is_small() { self.ins().ireduce(I16, word) } else { word }
     }

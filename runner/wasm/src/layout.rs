@@ -14,8 +14,9 @@ use rustc_hash::FxHashMap;
 
 /// The elements by which a table may grow.
 const TABLE_GROWTH: u64 = 4096;
-const SMALL_TABLE_ELEMENTS: u64 = 16_000;
 const SMALL_TABLE_GROWTH: u64 = 64;
+/// About as many references, of four bytes each, as 16 bits address.
+const SMALL_TABLE_ELEMENTS: u64 = 16_000;
 
 /// A variable of the instance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -91,7 +92,7 @@ pub struct Table {
 pub struct Slot {
     /// From the end of the state, so it is negative.
     pub offset: i32,
-    /// An `i32` may have only two, and is then below 2^16.
+    /// Its size. An `i32` that has only two bytes is always below 2^16.
     pub bytes: u32,
 }
 

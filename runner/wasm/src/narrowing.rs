@@ -14,6 +14,7 @@ pub fn complete(plan: &Plan, routine: Routine, mut unit: Unit) -> Unit {
     let Some((stack_pointer, most)) = stack_pointer(plan) else { return unit };
     for &(inst, _) in unit.variables.iter().filter(|access| access.1 == stack_pointer) {
         let dfg = &unit.function.dfg;
+        // What a load gives, or else what a store stores.
         let value = *dfg.inst_results(inst).first().unwrap_or(&dfg.inst_args(inst)[0]);
         unit.assumptions.push(Assumption { inst, value, most });
     }

@@ -1,79 +1,19 @@
 //! Everything that is decided about an image before any code is made.
 
+mod contents;
+mod signatures;
+
+pub use contents::{Control, Datum, Routine};
+
 use crate::layout::{Field, Layout, Needs};
 use crate::module::{Code, Mode, Wasm};
-use crate::runtime::host::Host;
 use crate::runtime::wasi;
 use crate::survey::Survey;
 use crate::translate::fuel::Tank;
 use crate::value::FunctionType;
-use crate::{Embedding, Entry, Error, Invocation, MemoryMode, Options, ValueType};
-use cranelift_codegen::ir::types::{I32, I64};
-use cranelift_codegen::ir::{AbiParam, Signature, Type};
-use cranelift_codegen::isa::CallConv;
-use std::collections::BTreeSet;
-
-/// A function of the image. Where C names clash, the earlier one keeps its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Routine {
-    Main,
-    TrapHandler,
-    LibraryInit,
-    LibraryMemory,
-    /// An export as C calls it.
-    Export(u32),
-    /// An export as a script calls it.
-    Step(u32),
-    Instantiate,
-    /// One of the module's functions. For an import, this has the internal convention.
-    Function(u32),
-    Copy,
-    Fill,
-    FillReferences,
-    FillExceptions,
-    Grow(u32),
-    /// The firmware's function for an import.
-    Foreign(u32),
-    Host(Host),
-    Control(Control),
-}
-
-/// A function by which the firmware governs a library.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Control {
-    /// Like [`Routine::LibraryMemory`], for a memory other than the main one.
-    Memory(u32),
-    Trap,
-    ExitStatus,
-    SetFuel,
-    Fuel,
-}
-
-/// A data object of the image.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Datum {
-    Memory(u32),
-    State,
-    /// The payloads of exceptions that do not fit in their references.
-    Boxes,
-    /// The instance that is running, on a machine with no register to keep it in.
-    Current,
-    Data(u32),
-    /// The references of an element segment.
-    Elements(u32),
-    /// The references of a table.
-    Table(u32),
-    /// The addresses of a constant table's functions.
-    TableCode(u32),
-    /// The address of each reference's function.
-    ReferenceCode,
-    ForeignGlobal(u32),
-    StackBottom,
-    Results,
-    Script,
-    TrapMessages,
-    ErrorNumbers,
-}
+use crate::{Embedding, Entry, Error, Invocation, MemoryMode, Options};
+use cranelift_codegen::ir::Type;
+use cranelift_codegen::ir::types::I32;
 
 pub struct Plan<'a> {
     pub wasm: Wasm<'a>,
@@ -97,7 +37,7 @@ impl<'a> Plan<'a> {
             let is_command = wasm.find_export("_start").is_ok();
             options.entry = if is_command { Entry::Command } else { Entry::Library };
         }
-        // Where any address is one constant, a register is worth more.
+        // A small machine names any address with one constant, so a pinned base would save it nothing.
         options.target.pinned_register &= !options.target.is_small();
         check_embedding(&options, &embedding)?;
         if let Some(intrinsics) = &embedding.intrinsics {
@@ -218,164 +158,6 @@ impl<'a> Plan<'a> {
             Mode::Declared => false,
         }
     }
-
-    pub fn internal_signature(&self, ty: &FunctionType) -> Signature {
-        let convention = if self.survey.makes_tail_calls { CallConv::Tail } else { CallConv::Fast };
-        let results = ty.results.iter().map(|ty| ty.clif());
-        signature(ty.parameters.iter().map(|ty| ty.clif()), results, convention)
-    }
-
-    pub fn signature(&self, routine: Routine) -> Signature {
-        let (word, stored) = (self.pointer(), self.stored_pointer());
-        let c = |parameters: &[Type], results: &[Type]| {
-            extended(signature(
-                parameters.iter().copied(),
-                results.iter().copied(),
-                CallConv::SystemV,
-            ))
-        };
-        // `uext` marks a pointer, which some conventions pass in an address register.
-        let pointer = AbiParam::new(stored).uext();
-        let clif = |types: &[ValueType]| Vec::from_iter(types.iter().map(|ty| ty.clif()));
-        let of_instance = |mut signature: Signature, pointers: usize| {
-            signature.params.splice(..0, self.embedding.instances.then_some(pointer));
-            signature.params.extend(std::iter::repeat_n(pointer, pointers));
-            signature
-        };
-        match routine {
-            Routine::Function(index) => self.internal_signature(self.wasm.function_type(index)),
-            Routine::Foreign(index) => {
-                let inside = self.wasm.function_type(index);
-                let ty = inside.outside();
-                match inside.returns_by_pointer() {
-                    true => of_instance(c(&clif(&ty.parameters), &[]), ty.results.len()),
-                    false => of_instance(c(&clif(&ty.parameters), &clif(&ty.results)), 0),
-                }
-            }
-            Routine::Export(export) => {
-                let ty = self.wasm.export_type(export);
-                of_instance(c(&clif(&ty.parameters), &[I32]), ty.results.len())
-            }
-            Routine::LibraryMemory | Routine::Control(Control::Memory(_)) => {
-                of_instance(Signature { returns: vec![pointer], ..c(&[], &[]) }, 1)
-            }
-            Routine::Control(Control::Trap) => of_instance(c(&[I32], &[]), 0),
-            Routine::Control(Control::SetFuel) => of_instance(c(&[word], &[]), 0),
-            Routine::Control(Control::Fuel) => of_instance(c(&[], &[word]), 0),
-            Routine::Main | Routine::TrapHandler => c(&[stored], &[]),
-            Routine::LibraryInit | Routine::Control(Control::ExitStatus) => {
-                of_instance(c(&[], &[I32]), 0)
-            }
-            Routine::Step(_) => c(&[word], &[word]),
-            Routine::Instantiate => c(&[], &[]),
-            Routine::Copy => c(&[word, word, word], &[]),
-            Routine::Fill | Routine::FillReferences => c(&[word, I32, word], &[]),
-            Routine::FillExceptions => c(&[word, I64, word], &[]),
-            Routine::Grow(_) => c(&[I32], &[I32]),
-            Routine::Host(host) => {
-                let results = if host.returns() { &[stored][..] } else { &[] };
-                c(&vec![stored; host.parameters().len()], results)
-            }
-        }
-    }
-
-    /// The functions that the image defines or refers to.
-    pub fn routines(&self) -> BTreeSet<Routine> {
-        let mut routines =
-            BTreeSet::from_iter(self.returns_traps().then_some(Routine::Instantiate));
-        let exports = self.used_exports.iter().copied();
-        let memories = 0..self.wasm.memories.len() as u32;
-        if self.is_library() {
-            routines.insert(Routine::LibraryInit);
-            routines.extend(self.wasm.main_memory().map(|_| Routine::LibraryMemory));
-            routines.extend(exports.map(Routine::Export));
-            let others = memories.clone().filter(|&index| Some(index) != self.wasm.main_memory());
-            routines.extend(others.map(|index| Routine::Control(Control::Memory(index))));
-            let is_metered = self.embedding.fuel.is_some();
-            let controls = [
-                (Control::Trap, self.calls_out),
-                (Control::ExitStatus, self.wasi.returns_on_exit),
-                (Control::SetFuel, is_metered),
-                (Control::Fuel, is_metered),
-            ];
-            routines.extend(controls.iter().filter(|it| it.1).map(|it| Routine::Control(it.0)));
-        } else {
-            routines.extend([Routine::Main, Routine::TrapHandler]);
-            routines.extend([Host::Write, Host::Exit].map(Routine::Host));
-            routines.extend(exports.filter(|_| self.returns_traps()).map(Routine::Step));
-        }
-        for &function in &self.survey.compiled {
-            routines.insert(Routine::Function(function));
-            if let Code::Foreign(_) = self.wasm.functions[function as usize].code {
-                routines.insert(Routine::Foreign(function));
-            }
-        }
-        routines.extend(self.wasi.hosts.iter().copied().map(Routine::Host));
-        routines.extend(self.survey.grown_memories.iter().copied().map(Routine::Grow));
-        let tables = || self.wasm.tables.iter().zip(&self.layout.tables);
-        let varies = |ty| tables().any(|(it, table)| it.element == ty && table.constant.is_none());
-        let copies_segments = !self.wasm.data.is_empty() || varies(I32) || varies(I64);
-        let clears = memories.clone().any(|memory| self.clears_memory(memory));
-        let helpers = [
-            (Routine::Copy, self.survey.copies || copies_segments),
-            (Routine::Fill, self.survey.fills_memory || clears),
-            (Routine::FillReferences, varies(I32)),
-            (Routine::FillExceptions, varies(I64)),
-        ];
-        routines.extend(helpers.into_iter().filter_map(|(helper, used)| used.then_some(helper)));
-        routines
-    }
-
-    /// The data that the image defines or refers to.
-    pub fn data(&self) -> BTreeSet<Datum> {
-        let count = |length: usize| 0..length as u32;
-        let mut data = BTreeSet::new();
-        data.extend(count(self.wasm.memories.len()).map(Datum::Memory));
-        data.extend(self.layout.boxes.map(|_| Datum::Boxes));
-        data.extend(self.survey.calls_references.then_some(Datum::ReferenceCode));
-        data.extend((!self.layout.state_before_memory).then_some(Datum::State));
-        data.extend(count(self.wasm.data.len()).map(Datum::Data));
-        let elements = count(self.wasm.elements.len());
-        data.extend(elements.filter(|&index| self.has_elements(index)).map(Datum::Elements));
-        for table in count(self.wasm.tables.len()) {
-            let is_called = self.survey.called_tables.contains(&table);
-            let is_constant = self.has_table_code(table);
-            let is_read = self.survey.read_tables.contains(&table);
-            if !is_constant || is_read || is_called && self.is_checked() {
-                data.insert(Datum::Table(table));
-            }
-            if is_called {
-                data.insert(if is_constant {
-                    Datum::TableCode(table)
-                } else {
-                    Datum::ReferenceCode
-                });
-            }
-        }
-        let foreign = (0..).zip(&self.wasm.globals).filter(|(_, global)| global.foreign.is_some());
-        data.extend(foreign.map(|(index, _)| Datum::ForeignGlobal(index)));
-        let transfers = [Host::Write, Host::Read].iter().any(|it| self.wasi.hosts.contains(it));
-        data.extend(transfers.then_some(Datum::ErrorNumbers));
-        if !self.is_library() {
-            data.insert(Datum::TrapMessages);
-            data.extend(self.is_checked().then_some(Datum::StackBottom));
-        }
-        match self.options.entry {
-            Entry::Invoke(_) => data.extend([Datum::Results]),
-            Entry::Script(_) => data.extend([Datum::Script]),
-            _ => {}
-        }
-        if self.embedding.instances {
-            let is_supplied = |datum: &Datum| match datum {
-                Datum::State => true,
-                Datum::Memory(0) => self.layout.state_before_memory,
-                _ => self.layout.in_instance.contains_key(datum),
-            };
-            data.retain(|datum| !is_supplied(datum));
-            data.extend(self.layout.pinned.is_none().then_some(Datum::Current));
-        }
-        data
-    }
 }
 
 fn returns_traps(options: &Options) -> bool {
@@ -446,23 +228,4 @@ fn reactor_initialiser(wasm: &Wasm, entry: &Entry) -> Option<u32> {
     };
     let function = wasm.exported_function(wasm.find_export(REACTOR_INITIALISER).ok()?)?;
     (is_wanted && *wasm.function_type(function) == FunctionType::default()).then_some(function)
-}
-
-fn signature(
-    parameters: impl IntoIterator<Item = Type>,
-    results: impl IntoIterator<Item = Type>,
-    call_conv: CallConv,
-) -> Signature {
-    Signature {
-        params: parameters.into_iter().map(AbiParam::new).collect(),
-        returns: results.into_iter().map(AbiParam::new).collect(),
-        call_conv,
-    }
-}
-
-/// C sees an `i32` as an `int32_t`.
-fn extended(mut signature: Signature) -> Signature {
-    let values = signature.params.iter_mut().chain(&mut signature.returns);
-    values.filter(|value| value.value_type == I32).for_each(|value| *value = value.sext());
-    signature
 }

@@ -71,7 +71,8 @@ impl<'a> Program<'a> {
     }
 
     /// The largest stack frame that a checked library or script allows for, or with 16-bit addresses any
-    /// checked image. It is an estimate: whoever compiles a function that takes more must refuse it, or use [`Declared::with_largest_frame`].
+    /// checked image. It is an estimate: whoever compiles a function that takes more must refuse it, or use
+    /// [`Declared::with_largest_frame`].
     pub fn most_frame_bytes(&self) -> Option<u64> {
         self.plan
             .has(Field::StackLimit)
@@ -226,6 +227,7 @@ impl Declared<'_> {
         })
     }
 
+    /// The same before it is narrowed, with what narrowing may assume of it.
     fn unit(&self, index: usize) -> Result<Unit, Error> {
         let routine = self.routines[index];
         let name = UserFuncName::user(0, self.functions[index].as_u32());

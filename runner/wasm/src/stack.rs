@@ -101,20 +101,19 @@ impl StackBudget {
 
     /// Sets the limit of an image that has the whole stack, if it keeps one.
     pub fn set_for_program(self, e: &mut Emitter) {
-        if e.plan.has(Field::StackLimit) {
-            let above_end = Margins::of(e.plan).host + self.library_stack - self.usable;
-            // A limit that wrapped round would let everything pass.
-            let limit = match e.plan.is_small() {
-                true => {
-                    let (end, most) =
-                        (e.address_of(Datum::StackBottom, 0), e.word(u16::MAX.into()));
-                    let limit = e.ins().iadd_imm_u(end, above_end);
-                    e.ins().umin(limit, most)
-                }
-                false => e.address_of(Datum::StackBottom, above_end),
-            };
-            e.store_field(Field::StackLimit, limit);
+        if !e.plan.has(Field::StackLimit) {
+            return;
         }
+        let above_end = Margins::of(e.plan).host + self.library_stack - self.usable;
+        let limit = if e.plan.is_small() {
+            // A limit that wrapped round would let everything pass.
+            let (end, most) = (e.address_of(Datum::StackBottom, 0), e.word(u16::MAX.into()));
+            let limit = e.ins().iadd_imm_u(end, above_end);
+            e.ins().umin(limit, most)
+        } else {
+            e.address_of(Datum::StackBottom, above_end)
+        };
+        e.store_field(Field::StackLimit, limit);
     }
 }
 

@@ -71,6 +71,7 @@ pub struct Survey {
     pub read_globals: BTreeSet<u32>,
     /// Whether a function takes a frame from global 0 as optimised C does.
     pub makes_frames: bool,
+    /// Whether it divides integers, which can trap.
     pub divides: bool,
     /// Whether it converts a float to an integer in a way that can trap.
     pub truncates: bool,
@@ -200,18 +201,12 @@ impl Survey {
         let (mut joins, mut last_set) = (0u32, FxHashMap::default());
         // For each open construct, whether it is a loop or inside one.
         let mut nest = vec![false];
-        // How many of the operators that start a frame have just been seen.
-        let mut of_frame = 0;
+        let mut frame_steps = 0;
         for operator in body.get_operators_reader()? {
             let in_loop = nest.last() == Some(&true);
             let operator = operator?;
-            of_frame = match (of_frame, &operator) {
-                (_, Operator::GlobalGet { global_index: 0 }) => 1,
-                (1, &Operator::I32Const { value }) if value > 0 && value % 16 == 0 => 2,
-                (2, Operator::I32Sub) => 3,
-                _ => 0,
-            };
-            self.makes_frames |= of_frame == 3;
+            frame_steps = frame_steps_after(frame_steps, &operator);
+            self.makes_frames |= frame_steps == FRAME_STEPS;
             let is_join =
                 matches!(operator, Operator::Loop { .. } | Operator::Else | Operator::End);
             joins += u32::from(is_join);
@@ -321,5 +316,18 @@ impl Survey {
             _ => return false,
         }
         true
+    }
+}
+
+/// Optimised C takes a frame by `global.get 0`, `i32.const` of a multiple of 16, and `i32.sub`.
+const FRAME_STEPS: u32 = 3;
+
+/// How many of those operators have just been seen, if `steps` had been before this one.
+fn frame_steps_after(steps: u32, operator: &Operator) -> u32 {
+    match (steps, operator) {
+        (_, Operator::GlobalGet { global_index: 0 }) => 1,
+        (1, &Operator::I32Const { value }) if value > 0 && value % 16 == 0 => 2,
+        (2, Operator::I32Sub) => FRAME_STEPS,
+        _ => 0,
     }
 }

@@ -4,7 +4,7 @@
 //! caller tests for a code after each call. An exception travels as a trap that a handler may clear.
 //! Where traps end the program, only the calls that may throw are followed by the test.
 
-use crate::emitter::{Emitter, Place, Values, block_arguments};
+use crate::emitter::{Emitter, FieldAddress, Values, block_arguments};
 use crate::layout::Field;
 use crate::plan::Plan;
 use crate::trap;
@@ -46,7 +46,7 @@ impl Emitter<'_> {
 }
 
 /// Replaces each trap that returns with a jump to a block that stores its code and does so.
-pub fn return_traps(plan: &Plan, function: &mut Function, field: Place) {
+pub fn return_traps(plan: &Plan, function: &mut Function, field: FieldAddress) {
     let mut exits: BTreeMap<_, Block> = BTreeMap::new();
     let blocks: Vec<_> = function.layout.blocks().collect();
     for block in blocks {

@@ -1,6 +1,6 @@
 //! Reaching an instance: its fields, and the base and size of its memories.
 
-use super::{Anchor, Emitter, Place, Region, Values};
+use super::{Anchor, Emitter, FieldAddress, Region, Values};
 use crate::layout::{Field, Pinned, Slot};
 use crate::plan::Datum;
 use cranelift_codegen::ir::types::I32;
@@ -12,7 +12,7 @@ impl Emitter<'_> {
         self.state_at(0)
     }
 
-    /// A place so far from there.
+    /// The address at `offset` from the end of the state.
     fn state_at(&mut self, offset: i64) -> Anchor {
         let layout = &self.plan.layout;
         let from_start = i64::from(layout.state_bytes) + offset;
@@ -116,7 +116,7 @@ impl Emitter<'_> {
         base.map_or(address, |base| self.ins().iadd(base, address))
     }
 
-    pub fn field(&mut self, field: Field) -> Place {
+    pub fn field(&mut self, field: Field) -> FieldAddress {
         let flags = match field {
             Field::MemorySize(_) | Field::SafeLimit => self.flags(Region::Size),
             Field::Global(index) => {
@@ -130,7 +130,7 @@ impl Emitter<'_> {
             true => (self.state_at(offset.into()), 0),
             false => (self.state(), offset),
         };
-        Place { anchor, offset, flags, is_short: bytes == 2 }
+        FieldAddress { anchor, offset, flags, is_short: bytes == 2 }
     }
 
     pub fn load_field(&mut self, ty: Type, field: Field) -> Value {
