@@ -20,8 +20,7 @@ pub struct Memory {
     regions: Vec<Region>,
     /// Bytes that are read-only, whatever their pages are.
     protected: Vec<RangeInclusive<u64>>,
-    /// The memory for code, if that has its own, and what ELF then adds to the addresses of this one.
-    code: Option<(Box<Memory>, u64)>,
+    code: Option<CodeApart>,
     /// Runs of pages that are also adjacent on the host, which backs a page when it is touched.
     /// Compiled code points into them, so none moves or goes away.
     spans: Vec<MmapMut>,
@@ -36,6 +35,13 @@ pub(crate) struct Window {
     pub first: u64,
     pub last: u64,
     pub host: usize,
+}
+
+/// The memory for code, on a machine where that has its own.
+struct CodeApart {
+    memory: Box<Memory>,
+    /// What ELF adds to the addresses of the other memory.
+    data_base: u64,
 }
 
 struct Region {
@@ -68,7 +74,10 @@ impl Memory {
     /// The memory of a machine, with nothing mapped.
     pub(crate) fn of(isa: &Isa) -> Self {
         Self {
-            code: isa.platform.elf_data_base.map(|base| (Box::default(), base)),
+            code: isa
+                .platform
+                .elf_data_base
+                .map(|data_base| CodeApart { memory: Box::default(), data_base }),
             ..Self::default()
         }
     }
@@ -76,14 +85,14 @@ impl Memory {
     /// The memory from which instructions are fetched: this one, unless code has its own.
     pub fn code(&mut self) -> &mut Self {
         match self.code {
-            Some((ref mut code, _)) => code,
+            Some(CodeApart { ref mut memory, .. }) => memory,
             None => self,
         }
     }
 
     /// The memory in which an address of an executable lies, and the address there.
     pub fn locate(&mut self, address: u64) -> (&mut Self, u64) {
-        match self.code.as_ref().and_then(|code| address.checked_sub(code.1)) {
+        match self.code.as_ref().and_then(|code| address.checked_sub(code.data_base)) {
             Some(address) => (self, address),
             None => (self.code(), address),
         }
@@ -213,11 +222,14 @@ impl Memory {
             pages = start.max(*allowed.start())..=*pages.end().min(allowed.end());
         }
         let (mut first, mut last) = (pages.start() * PAGE, pages.end() * PAGE + (PAGE - 1));
+        // A window for stores ends at the protected bytes on either side.
         for bytes in self.protected.iter().filter(|_| writable) {
-            match () {
-                () if *bytes.end() < address => first = first.max(bytes.end() + 1),
-                () if *bytes.start() > address => last = last.min(bytes.start() - 1),
-                () => return None,
+            if *bytes.end() < address {
+                first = first.max(bytes.end() + 1);
+            } else if *bytes.start() > address {
+                last = last.min(bytes.start() - 1);
+            } else {
+                return None;
             }
         }
         let bytes = &mut self.spans[span][(first - start * PAGE) as usize..];
@@ -255,6 +267,7 @@ impl Memory {
         let place = page as usize % RECENT_PAGES;
         if self.recent[place].readable != page {
             let (first, span) = self.span_at(page).map_or_else(|| self.allocate(address), Ok)?;
+            // Each store to a page with protected bytes must be checked, so it is never noted as writable.
             let touches =
                 |it: &RangeInclusive<u64>| (it.start() / PAGE..=it.end() / PAGE).contains(&page);
             let is_writable = self.is_writable(address) && !self.protected.iter().any(touches);

@@ -220,6 +220,7 @@ impl<'t, 'a> Behaviour<'t, 'a> {
     }
 
     fn load(&mut self, address: ExprId, bytes: u8, width: u8, when: Value) -> Result<Bits, Cause> {
+        // An address in the memory for code has one more bit.
         let is_code = self.instruction.graph[address].width > self.block.isa.address_width;
         let address = self.value(address, when)?.low;
         self.conditional = true;
