@@ -5,7 +5,7 @@ use anyhow::{Result, anyhow};
 use ccgen_debug::profile::HOST;
 use ccgen_model::Isa;
 use ccgen_object::Executable;
-use ccgen_sim::{Convention, Cost, Counts, Ending, Host, Process, Simulator, TRAP_SYMBOL};
+use ccgen_sim::{Convention, Cost, Counts, Ending, Host, Memory, Process, Simulator, TRAP_SYMBOL};
 use ccgen_tables::{BankId, Link};
 use cranelift_codegen::ir::TrapCode;
 use serde::Serialize;
@@ -67,18 +67,10 @@ pub fn load_with<'a>(
     }
     let segments = executable.segments();
     for segment in &segments {
-        let stored = (segment.load_address, segment.bytes.len() as u64, false);
-        let stored = Some(stored).filter(|_| segment.load_address != segment.address);
-        for (address, size, writable) in
-            stored.into_iter().chain([(segment.address, segment.size, segment.writable)])
-        {
-            let (memory, address) = memory.locate(address);
-            memory.map(address, size, writable);
-            // On a small machine, code and variables share pages.
-            if !writable && isa.has_small_addresses() {
-                memory.protect(address, size);
-            }
+        if segment.load_address != segment.address {
+            map(isa, memory, segment.load_address, segment.bytes.len() as u64, false);
         }
+        map(isa, memory, segment.address, segment.size, segment.writable);
     }
     let in_data =
         |name| executable.symbol(name).map(|it| it.checked_sub(isa.data_base()).unwrap_or(it));
@@ -106,6 +98,16 @@ pub fn load_with<'a>(
         process.set_word(stack_pointer, top.into())?;
     }
     Ok(process)
+}
+
+/// Maps bytes at an address of an executable.
+fn map(isa: &Isa, memory: &mut Memory, address: u64, size: u64, writable: bool) {
+    let (memory, address) = memory.locate(address);
+    memory.map(address, size, writable);
+    // On a small machine, code and variables share pages.
+    if !writable && isa.has_small_addresses() {
+        memory.protect(address, size);
+    }
 }
 
 /// The functions of an executable, by address.

@@ -51,8 +51,8 @@ pub fn run(bench: Bench, file: &ClifFile) -> Result<Vec<Outcome>> {
         }
     }
     let size = |case: &Case| driver::record_bytes(&file.functions[case.function].ir.signature);
-    for piece in super::pieces(&cases, bench.most_table_bytes(), size) {
-        run_piece(bench, file, &cases[piece], &mut outcomes);
+    for batch in super::batches(&cases, bench.most_table_bytes(), size) {
+        run_batch(bench, file, &cases[batch], &mut outcomes);
     }
     outcomes.sort_by_key(|outcome| outcome.0);
     Ok(outcomes)
@@ -60,7 +60,7 @@ pub fn run(bench: Bench, file: &ClifFile) -> Result<Vec<Outcome>> {
 
 /// Adds an outcome for every case. One that is too large, or whose function cannot be compiled, does
 /// not take the others with it.
-fn run_piece(bench: Bench, file: &ClifFile, cases: &[Case], all: &mut Vec<Outcome>) {
+fn run_batch(bench: Bench, file: &ClifFile, cases: &[Case], all: &mut Vec<Outcome>) {
     if cases.is_empty() {
         return;
     }
@@ -84,7 +84,7 @@ fn run_piece(bench: Bench, file: &ClifFile, cases: &[Case], all: &mut Vec<Outcom
         }
         _ => return all.extend(cases.iter().map(|case| (case.line, verdict.clone()))),
     };
-    parts.into_iter().for_each(|part| run_piece(bench, file, part, all));
+    parts.into_iter().for_each(|part| run_batch(bench, file, part, all));
 }
 
 /// Adds an outcome for every case, or for none.

@@ -71,16 +71,16 @@ impl Bench<'_> {
     }
 }
 
-/// Cuts a list into runs whose sizes add up to no more than `most`, but for those of one item.
-fn pieces<T>(items: &[T], most: usize, size: impl Fn(&T) -> usize) -> Vec<std::ops::Range<usize>> {
-    let (mut pieces, mut start, mut total) = (Vec::new(), 0, 0);
+/// Cuts a list into batches whose sizes add up to no more than `most`. A larger item is a batch alone.
+fn batches<T>(items: &[T], most: usize, size: impl Fn(&T) -> usize) -> Vec<std::ops::Range<usize>> {
+    let (mut batches, mut start, mut total) = (Vec::new(), 0, 0);
     for (index, size) in items.iter().map(size).enumerate() {
         if total + size > most && index > start {
-            pieces.push(start..index);
+            batches.push(start..index);
             (start, total) = (index, 0);
         }
         total += size;
     }
-    pieces.push(start..items.len());
-    pieces
+    batches.push(start..items.len());
+    batches
 }

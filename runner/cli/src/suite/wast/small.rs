@@ -7,7 +7,7 @@ use super::script::Instance;
 use super::{Judged, NO_GROWTH, execute, judge};
 use crate::build::Build;
 use crate::settings::{MemoryMode, Settings};
-use crate::suite::{Bench, MACHINE_IS_SMALL, NO_VECTORS, Verdict, pieces};
+use crate::suite::{Bench, MACHINE_IS_SMALL, NO_VECTORS, Verdict, batches};
 use ccgen_wasm::Invocation;
 use cranelift_codegen::ir::TrapCode;
 use std::ops::Range;
@@ -48,6 +48,7 @@ fn too_small() -> Verdict {
     Verdict::Skipped(MACHINE_IS_SMALL.into())
 }
 
+/// The calls of one module, in one mode of memory.
 struct Run<'a> {
     bench: Bench<'a>,
     name: &'a str,
@@ -57,37 +58,39 @@ struct Run<'a> {
     /// Whether a memory may start smaller than the script expects.
     is_cut: bool,
     keeps_state: bool,
+    /// On the instantiation, and then on each of the instance's calls. One that is never made stays skipped.
     verdicts: Vec<Verdict>,
 }
 
 impl Run<'_> {
     fn all(mut self) -> Vec<Verdict> {
+        // A script's table has eight bytes for a call's code address, and for each argument.
         let size = |&call: &usize| 8 + 8 * self.instance.calls[call].arguments.len();
         let most = if self.keeps_state { usize::MAX } else { self.bench.most_table_bytes() };
-        for piece in pieces(&self.calls, most, size) {
-            self.halving(piece);
+        for batch in batches(&self.calls, most, size) {
+            self.bisect(batch);
         }
         self.verdicts
     }
 
-    /// Makes those calls of a piece that fit, and says whether the last did.
-    fn halving(&mut self, piece: Range<usize>) -> bool {
-        let Range { start, end } = piece;
-        if self.attempt(piece) {
+    /// Makes those calls of a batch that fit, and says whether the last did.
+    fn bisect(&mut self, batch: Range<usize>) -> bool {
+        let Range { start, end } = batch;
+        if self.attempt(batch) {
             return true;
         }
-        // With no call at all, it may not fit either.
+        // Halving is of no use if not even an image without calls fits.
         if end - start < 2 || self.verdicts[0] == too_small() && !self.attempt(0..0) {
             return false;
         }
         let middle = start.midpoint(end);
-        (self.halving(start..middle) || !self.keeps_state) && self.halving(middle..end)
+        (self.bisect(start..middle) || !self.keeps_state) && self.bisect(middle..end)
     }
 
-    /// Makes the calls of a piece with one image, and says whether that fits.
-    fn attempt(&mut self, piece: Range<usize>) -> bool {
+    /// Makes the calls of a batch with one image, and says whether that fits.
+    fn attempt(&mut self, batch: Range<usize>) -> bool {
         let instance = self.instance;
-        let calls = &self.calls[if self.keeps_state { 0 } else { piece.start }..piece.end];
+        let calls = &self.calls[if self.keeps_state { 0 } else { batch.start }..batch.end];
         let invocations: Vec<Invocation> =
             calls.iter().map(|&it| instance.calls[it].clone()).collect();
         let places = std::iter::once(0).chain(calls.iter().map(|call| 1 + call));
@@ -96,11 +99,12 @@ impl Run<'_> {
                 let expectations = calls.iter().map(|&call| &instance.expectations[call]);
                 let judged = judge(std::iter::once(&instance.start).chain(expectations), &captured);
                 // After a call that had too little room, the state is not what later ones expect.
-                let mut is_astray = false;
+                let mut has_diverged = false;
                 for (place, judged) in places.zip(judged) {
                     let is_cramped = self.is_cramped(&judged);
-                    is_astray |= is_cramped && (self.keeps_state || place == 0);
-                    let is_excused = (is_cramped || is_astray) && judged.verdict != Verdict::Passed;
+                    has_diverged |= is_cramped && (self.keeps_state || place == 0);
+                    let is_excused =
+                        (is_cramped || has_diverged) && judged.verdict != Verdict::Passed;
                     self.verdicts[place] = if is_excused { too_small() } else { judged.verdict };
                 }
             }
