@@ -8,9 +8,9 @@ use ccgen::suite::Verdict;
 use ccgen_narrow::{Interfaces, Unit};
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::types::{I8, I16, I32};
+use cranelift_codegen::ir::types::{I8, I16, I32, I64};
 use cranelift_codegen::ir::{
-    AbiParam, ExtFuncData, ExternalName, Function, InstBuilder, Opcode, Signature, TrapCode,
+    AbiParam, ExtFuncData, ExternalName, Function, InstBuilder, Opcode, Signature, TrapCode, Type,
     UserExternalName, UserFuncName, Value,
 };
 use cranelift_codegen::isa::{self, CallConv, TargetIsa};
@@ -21,6 +21,7 @@ use cranelift_interpreter::interpreter::{Interpreter, InterpreterState};
 use cranelift_interpreter::step::ControlFlow;
 use fastrand::Rng;
 use rayon::prelude::*;
+use std::cmp::Ordering;
 use std::ops::Range;
 
 const FUNCTIONS: u32 = 3;
@@ -182,7 +183,7 @@ impl Maker<'_> {
 
     fn expression(&mut self, depth: u32) -> Value {
         use Opcode::*;
-        let choice = self.random.u8(..if depth == 0 { 4 } else { 12 });
+        let choice = self.random.u8(..if depth == 0 { 4 } else { 13 });
         if choice < 3 {
             let variable = self.pick(&self.variables.clone());
             return self.code.use_var(variable);
@@ -214,12 +215,46 @@ impl Maker<'_> {
                 let y = self.code.ins().select(is_zero, other, y);
                 self.binary(opcode, x, y)
             }
+            12 => self.overflowing(x),
             _ => {
                 let y = self.expression(depth - 1);
                 let opcode =
                     self.pick(&[Iadd, Iadd, Isub, Isub, Imul, Band, Bor, Bxor, Umin, Smax]);
                 self.binary(opcode, x, y)
             }
+        }
+    }
+
+    /// The result or the flag of an operation that can overflow, on any type. An `i64` has no range.
+    fn overflowing(&mut self, x: Value) -> Value {
+        use Opcode::*;
+        let ty = self.pick(&[I8, I16, I32, I64, I64]);
+        let (x, y) = (self.resize(x, ty), self.expression(0));
+        let y = match self.random.bool() {
+            true => self.resize(y, ty),
+            false => {
+                let bits = i64::from(number(self.random)) as u64 & u64::MAX >> (64 - ty.bits());
+                self.code.ins().iconst(ty, bits as i64)
+            }
+        };
+        let opcode = self.pick(&[
+            UaddOverflow,
+            SaddOverflow,
+            UsubOverflow,
+            SsubOverflow,
+            UmulOverflow,
+            SmulOverflow,
+        ]);
+        let (inst, dfg) = self.code.ins().Binary(opcode, ty, x, y);
+        let result = dfg.inst_results(inst)[self.random.usize(..2)];
+        self.resize(result, I32)
+    }
+
+    fn resize(&mut self, value: Value, to: Type) -> Value {
+        match self.code.func.dfg.value_type(value).bits().cmp(&to.bits()) {
+            Ordering::Less => self.code.ins().sextend(to, value),
+            Ordering::Equal => value,
+            Ordering::Greater => self.code.ins().ireduce(to, value),
         }
     }
 

@@ -176,9 +176,11 @@ impl<'a> Ranges<'a> {
         if depth == 0 || range.stride == 0 {
             return Some(range);
         }
-        // More may be known here of an operand than was where the value was computed.
+        // More may be known here of an operand than was where the value was computed. The overflow flag
+        // of a sum has an operand of another width, which may have no range at all.
         if let Some(InstructionData::Binary { opcode, args: [x, y] }) =
             definition(self.function, value)
+            && width(self.function, x) == Some(bits)
             && let Some(y) = constant(self.function, y)
         {
             range = range.meet(
