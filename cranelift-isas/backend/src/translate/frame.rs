@@ -98,8 +98,11 @@ pub(super) fn library_helper(call: LibCall) -> Option<Helper> {
 }
 
 impl Translator<'_> {
-    fn stack_alignment(&self) -> u64 {
-        self.context.machine.convention.stack_alignment.max(1).into()
+    /// The alignment of the frame's lowest byte. The convention aligns the stack pointer, which on
+    /// some machines points below that.
+    pub(super) fn stack_alignment(&self) -> u64 {
+        let convention = &self.context.machine.convention;
+        1 << (convention.stack_alignment.max(1) | u32::from(convention.stack_bias)).trailing_zeros()
     }
 
     /// Leaves room below the slots for the arguments of any call, before the first slot has an

@@ -178,9 +178,8 @@ impl Translator<'_> {
 
     pub(super) fn scratch_address(&mut self) -> Value {
         let bytes = self.register_type().map_or(0, Ty::bytes);
-        let alignment = self.context.machine.convention.stack_alignment.max(1);
-        let allocate =
-            || self.frame.allocate(LEAST_SCRATCH_BYTES.max(bytes.into()), alignment.into());
+        let alignment = self.stack_alignment();
+        let allocate = || self.frame.allocate(LEAST_SCRATCH_BYTES.max(bytes.into()), alignment);
         let offset = *self.vectors.scratch.get_or_insert_with(allocate);
         self.stack_address(offset)
     }
