@@ -90,6 +90,17 @@ impl<'a> Allocator<'a> {
             .filter(|start| start.checked_add(size).is_some_and(|end| end <= self.memory.end))
     }
 
+    /// The free ranges from `next` up to `end`, the lowest first.
+    pub fn gaps(&self, end: u64) -> Vec<Range<u64>> {
+        let (mut gaps, mut start) = (Vec::new(), self.next);
+        for taken in self.taken.iter().filter(|it| self.next < it.end && it.start < end) {
+            gaps.push(start..taken.start);
+            start = start.max(taken.end.checked_next_multiple_of(self.page).unwrap_or(end));
+        }
+        gaps.push(start..end);
+        gaps
+    }
+
     /// Gives the address of room for a section's bytes.
     pub fn take(&mut self, section: &Section, alignment: u64) -> Result<u64, LinkError> {
         let size = section.size();

@@ -89,7 +89,8 @@ fn destination(isa: &Isa, section: &Section, options: &LinkOptions) -> Key {
     Key { part, kind, has_own_name: name != kind.default_name(), name: name.into() }
 }
 
-/// The size of a stack that comes next in `data`: what the `later` sections leave, within limits.
+/// The size of a stack that comes next in `data`: the largest gap between the sections that have fixed
+/// addresses, less what the `later` ones need, within limits.
 fn default_stack_bytes(isa: &Isa, data: &Allocator, later: &[Section]) -> u64 {
     let (end, least) = match isa.has_small_addresses() {
         true => {
@@ -100,7 +101,12 @@ fn default_stack_bytes(isa: &Isa, data: &Allocator, later: &[Section]) -> u64 {
         false => (data.memory.end, LEAST_STACK_BYTES),
     };
     let later = later.iter().map(|it| it.size().saturating_add(it.alignment));
-    let spare = end.saturating_sub(later.fold(data.next, u64::saturating_add));
+    let later = later.fold(0, u64::saturating_add);
+    let room = |gap: &Range<u64>| {
+        let start = gap.start.checked_next_multiple_of(BLOCK_ALIGNMENT).unwrap_or(gap.end);
+        gap.end.saturating_sub(start).saturating_sub(later)
+    };
+    let spare = data.gaps(end).iter().map(room).max().unwrap_or(0);
     let per_call = u64::from(ccgen_model::STACK_BYTES_PER_CALL);
     let useful = isa.platform.call_depth.map_or(u64::MAX, |depth| u64::from(depth) * per_call);
     spare.min(useful).clamp(least, DEFAULT_STACK_BYTES) / BLOCK_ALIGNMENT * BLOCK_ALIGNMENT
