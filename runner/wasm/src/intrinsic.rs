@@ -8,6 +8,7 @@ use crate::emitter::{Emitter, Values};
 use crate::module::{Code, Wasm};
 use crate::value::{FunctionType, Ty, VECTOR};
 use crate::{Error, MemoryMode, ValueType};
+use cranelift_codegen::ir::types::{I16, I32};
 use cranelift_codegen::ir::{AbiParam, ExtFuncData, ExternalName, InstBuilder, Signature, Value};
 use cranelift_codegen::isa::CallConv;
 use std::fmt::Debug;
@@ -42,6 +43,8 @@ pub struct Intrinsic {
 pub enum IntrinsicType {
     /// A number.
     Scalar(ValueType),
+    /// A register of 16 bits, which the module has as the low half of an `i32`.
+    Short,
     /// A `v128`.
     Vector,
     /// A place in the module's main memory, which the instruction has as the machine's address.
@@ -65,6 +68,7 @@ impl Use {
 fn wasm_type(wasm: &Wasm, ty: IntrinsicType) -> Option<Ty> {
     Some(match ty {
         IntrinsicType::Scalar(ty) => Ty::Scalar(ty),
+        IntrinsicType::Short => Ty::Scalar(ValueType::I32),
         IntrinsicType::Vector => Ty::Vector,
         IntrinsicType::Address => {
             let is_wide = wasm.memories[wasm.main_memory()? as usize].index.bits() == 64;
@@ -145,11 +149,13 @@ impl Emitter<'_> {
     /// Runs an instruction, and gives all its results.
     pub fn call_intrinsic(&mut self, intrinsic: &Intrinsic, arguments: &[Value]) -> Values {
         let (word, memory) = (self.word_type(), self.plan.wasm.main_memory().unwrap_or(0));
+        let is_small = self.plan.is_small();
         let described = |ty: &IntrinsicType| {
             AbiParam::new(match ty {
                 IntrinsicType::Scalar(ty) => ty.clif(),
                 IntrinsicType::Vector => VECTOR,
-                IntrinsicType::Address => word,
+                IntrinsicType::Address if !is_small => word,
+                IntrinsicType::Short | IntrinsicType::Address => I16,
             })
         };
         let signature = self.import_signature(Signature {
@@ -173,14 +179,24 @@ impl Emitter<'_> {
             let offset = self.saturate(*argument);
             *argument = self.memory_address(memory, offset);
         }
+        for (argument, ty) in arguments.iter_mut().zip(&intrinsic.parameters) {
+            if described(ty).value_type == I16 {
+                *argument = self.ins().ireduce(I16, *argument);
+            }
+        }
         let call = self.ins().call(callee, &arguments);
         let mut results = Values::from_slice(self.inst_results(call));
+        for (result, ty) in results.iter_mut().zip(&intrinsic.results) {
+            if described(ty).value_type == I16 {
+                *result = self.ins().uextend(I32, *result);
+            }
+        }
         for (result, _) in
             results.iter_mut().zip(&intrinsic.results).filter(|it| *it.1 == IntrinsicType::Address)
         {
             let base = self.memory_base(memory).map(|base| self.reach(base));
             let offset = base.map_or(*result, |base| self.ins().isub(*result, base));
-            let offset = match self.plan.is_small() {
+            let offset = match is_small {
                 true => self.ins().band_imm_u(offset, i64::from(u16::MAX)),
                 false => offset,
             };

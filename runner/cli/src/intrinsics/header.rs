@@ -25,6 +25,7 @@ fn c_type(ty: IntrinsicType, is_signed: bool) -> &'static str {
         (IntrinsicType::Scalar(ValueType::F64), _) => "double",
         (IntrinsicType::Scalar(_), false) => "uint64_t",
         (IntrinsicType::Scalar(_), true) => "int64_t",
+        (IntrinsicType::Short, _) => "uint16_t",
         (IntrinsicType::Address, _) => "void *",
         _ => VECTOR,
     }
@@ -86,12 +87,14 @@ impl Entry<'_> {
         let results = Vec::from_iter(self.import.results.iter().map(|&ty| c_type(ty, false)));
         let first = results.first().copied().unwrap_or("void");
         let types = &self.import.parameters;
-        if results.len() < 2 && types.iter().all(|it| matches!(it, IntrinsicType::Scalar(_))) {
+        if results.len() < 2
+            && types.iter().all(|it| matches!(it, IntrinsicType::Scalar(_) | IntrinsicType::Short))
+        {
             return self.declaration(&format!("isa_{name}"), name, first, &parameters);
         }
         // An address may be any pointer or an integer, and a vector may have any lanes.
         let argument = |(at, &ty): (usize, &IntrinsicType)| match ty {
-            IntrinsicType::Scalar(_) => format!("(_{at})"),
+            IntrinsicType::Scalar(_) | IntrinsicType::Short => format!("(_{at})"),
             IntrinsicType::Address => format!("(void *)(uintptr_t)(_{at})"),
             _ => format!("({VECTOR})(_{at})"),
         };
@@ -133,7 +136,9 @@ impl Entry<'_> {
 /// The header for every instruction that a module can call.
 pub(crate) fn header(catalogue: &Catalogue) -> String {
     let (isa, names) = (&catalogue.machine.isa, intrinsic_names(&catalogue.machine.isa));
-    let entries = names.par_iter().enumerate().map(|(at, name)| {
+    // An 8-bit machine's compounds come after its own instructions.
+    let own = catalogue.machine.description().instructions.len();
+    let entries = names[..own].par_iter().enumerate().map(|(at, name)| {
         let (intrinsic, import) = catalogue.import(InstructionId::new(at), name)?;
         Ok(Entry { name, intrinsic, import }.text(&isa.instructions[at].name))
     });

@@ -33,6 +33,7 @@ fn value_type(value: &Value) -> Result<IntrinsicType, &'static str> {
         (VECTOR_BITS, _) => return Ok(IntrinsicType::Vector),
         _ if value.ty.is_vector() => return Err("only CLIF has vectors of its width"),
         _ if value.is_address => return Ok(IntrinsicType::Address),
+        (16, _) => return Ok(IntrinsicType::Short),
         (32, false) => ValueType::I32,
         (32, true) => ValueType::F32,
         (_, false) => ValueType::I64,
