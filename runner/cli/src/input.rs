@@ -41,7 +41,7 @@ impl Input {
         // A comment of WebAssembly may hold a zero byte, and its lexer refuses any other.
         if text.contains('\0') && !crate::source::is_wat(&text) {
             bail!(
-                "cannot read `{}`: it holds zero bytes, so it is not a text file that ccgen reads\n  \
+                "cannot read `{}`: it holds NUL bytes, so it is not a text file that ccgen reads\n  \
                  = help: if it is text, save it as UTF-8",
                 self.name
             );

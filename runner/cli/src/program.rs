@@ -121,7 +121,9 @@ impl Runnable {
     /// The results of the call, once the program has exited.
     pub fn results(&self, isa: &Isa, memory: &mut Memory) -> Result<Vec<DataValue>> {
         let mut bytes = vec![0; values::cell_bytes(&self.results)];
-        memory.read(self.executable.symbol(RESULTS_SYMBOL).unwrap_or_default(), &mut bytes)?;
+        let (memory, at) =
+            memory.locate(self.executable.symbol(RESULTS_SYMBOL).unwrap_or_default());
+        memory.read(at, &mut bytes)?;
         Ok(values::read_cells(&self.results, &bytes, self.native_order && isa.big_endian))
     }
 }

@@ -227,3 +227,24 @@ fn code_stays_near_clangs() {
         }
     }
 }
+
+#[test]
+fn the_stack_takes_the_larger_side_of_a_memory_at_a_fixed_address() {
+    for base in ["0x2000", "0xe000"] {
+        let mut command = ccgen_tests::ccgen();
+        command.args(["run", "--isa", "msp430", "--max-memory", "1K", "--memory-base", base]);
+        let printed = command.arg(ccgen_tests::repository().join("examples/hello.wat")).succeeds();
+        assert_eq!(printed, "Hello, world!\n");
+    }
+}
+
+#[test]
+fn a_module_calls_an_intrinsic_on_16_bit_registers() {
+    let module = r#"(module (import "ccgen:isa" "swpb_r" (func $swap (param i32) (result i32)))
+        (func (export "f") (param i32) (result i32) (call $swap (local.get 0))))"#;
+    let folder = Folder::with(&[("m.wat", module)]);
+    let printed = folder.ccgen("run --isa msp430 m.wat --invoke f -- 0x701ff").succeeds();
+    assert_eq!(printed, format!("{}\n", 0xff01));
+    let header = folder.ccgen("intrinsics --isa msp430").succeeds();
+    assert!(header.contains("uint16_t isa_swpb_r(uint16_t);"), "{header}");
+}

@@ -33,8 +33,9 @@ pub fn place(needs: &Needs) -> Result<Vec<Memory>, Error> {
             let relink =
                 if used > limit { format!("{SMALLER_LAYOUT}, and ") } else { String::new() };
             return Err(Error::Limit(format!(
-                "the module starts with {declared} bytes of memory, of which its initial data and its stack \
-                 reach byte {used}, and the limit is {limit}; {relink}give `--max-memory` what it uses"
+                "the module starts with {declared} bytes of memory, and the limit is {limit}\n  \
+                 = its initial data and its stack reach byte {used}\n  \
+                 = help: {relink}give `--max-memory` the bytes that it uses, its heap included"
             )));
         }
         if initial > limit.min(left) {

@@ -13,7 +13,7 @@ use crate::{messages, output};
 use anyhow::{Context, Result, bail};
 use rayon::prelude::*;
 use serde::Serialize;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -146,12 +146,15 @@ fn measure(args: &Args, target: &Target, input: &Input) -> Result<Captured> {
 
 /// Nothing is new in a target that is not mostly the baseline.
 fn new_instructions(baseline: &Target, target: &Target, report: &Report) -> BTreeMap<String, u64> {
-    let names = |target: &Target| -> HashSet<String> {
-        target.backend.description().instructions.iter().map(|it| it.name.clone()).collect()
+    // Unrelated machines share many names, but not their opcodes too.
+    let opcodes = |target: &Target| -> HashMap<String, u128> {
+        let instructions = target.backend.description().instructions.iter();
+        instructions.map(|it| (it.name.clone(), it.fixed_bits)).collect()
     };
-    let (old, all) = (names(baseline), names(target));
-    let is_extension = 2 * old.intersection(&all).count() > old.len();
-    let added = all.difference(&old).filter(|_| is_extension);
+    let (old, all) = (opcodes(baseline), opcodes(target));
+    let kept = old.iter().filter(|&(name, opcode)| all.get(name) == Some(opcode));
+    let is_extension = 2 * kept.count() > old.len();
+    let added = all.keys().filter(|&name| is_extension && !old.contains_key(name));
     added
         .map(|name| (name.clone(), report.by_instruction.get(name).copied().unwrap_or(0)))
         .collect()

@@ -120,6 +120,12 @@ impl<'a> Trials<'a> {
         let mut this =
             Self { args, inputs, folder, import: import.text(None)?, expected: Vec::new() };
         let target = this.target("")?;
+        if target.backend.tables().pairing.is_some() {
+            bail!(
+                "cannot propose instructions for `{}`, whose registers have 8 bits\n  = compiled code works on pairs of them\n  = help: `ccgen profile` shows the code that runs most",
+                args.target.isa
+            );
+        }
         let loaded = target::read(&this.path(), args.target.abi.as_deref())?;
         let (Some(memory), Some(program_counter)) = (loaded.memory, loaded.program_counter) else {
             bail!("`{}` needs a memory and a program counter", args.target.isa);
