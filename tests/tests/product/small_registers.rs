@@ -133,3 +133,111 @@ fn an_8_bit_machine_is_told_what_it_lacks() {
         assert!(message.contains(cause), "{message}");
     }
 }
+
+/// A small test machine, in which each line that defines the named instruction is replaced.
+fn changed(machine: &str, changes: &[(&str, &str)]) -> Folder {
+    let path = repository().join(format!("tests/machines/small/{machine}.vadl"));
+    let mut text = std::fs::read_to_string(path).unwrap();
+    for (name, new) in changes {
+        let old = text.lines().find(|line| line.contains(&format!("({name};"))).unwrap();
+        text = text.replace(old, new);
+    }
+    Folder::with(&[("a.vadl", &text)])
+}
+
+#[test]
+fn any_right_shift_or_rotation_by_one_bit_will_do() {
+    let mut text = String::new();
+    for (name, count) in [("ushr", 1), ("sshr", 1), ("ushr", 5), ("sshr", 9)] {
+        text += &format!(
+            "function %{name}{count}(i16) -> i16 {{
+            block0(v0: i16):
+                v1 = iconst.i16 {count}
+                v2 = {name} v0, v1
+                return v2
+            }}\n"
+        );
+        for x in [0x0181, 0x7efe, -0x7f01, -0x0180, -1_i16] {
+            let y = if name == "ushr" { (x as u16 >> count) as i16 } else { x >> count };
+            text += &format!("; run: %{name}{count}({x}) == {y}\n");
+        }
+    }
+    let cases: [(&str, &[(&str, &str)]); 6] = [
+        // Only through the carry, which no instruction clears by itself.
+        ("bitwise", &[("LSR", ""), ("ASR", "")]),
+        ("plain8", &[("SHR", "")]),
+        // Nothing takes in the carry, which a borrow clears on the first machine and sets on the second.
+        ("plain8", &[("RRC", "")]),
+        (
+            "plain8",
+            &[
+                ("RRC", ""),
+                (
+                    "SBC",
+                    "$Binary(SBC; 5; let r, f = VADL::subb(R(d), R(s), F.C) in { R(d) := r  F.C := f.carry })",
+                ),
+                (
+                    "SUB",
+                    "$Binary(SUB; 4; let r, f = VADL::subsb(R(d), R(s)) in { R(d) := r  F.C := f.carry })",
+                ),
+            ],
+        ),
+        ("plain8", &[("RRC", ""), ("SHR", "$Unary(SAR; 16; $Shift(R(d)(7)))")]),
+        ("plain8", &[("RRC", ""), ("SHR", "$Unary(ROR; 16; $Shift(R(d)(0)))")]),
+    ];
+    for (machine, changes) in cases {
+        let folder = changed(machine, changes);
+        folder.write("shifts.clif", &text);
+        let summary = folder.ccgen("test --isa a.vadl --check-allocation shifts.clif").succeeds();
+        assert_eq!(summary, "20 passed, 0 failed, 0 skipped\n", "{machine}: {changes:?}");
+    }
+}
+
+#[test]
+fn an_8_bit_machine_that_cannot_add_pairs_is_told_so() {
+    let folder = changed("plain8", &[("ADC", ""), ("SBC", ""), ("ACI", "")]);
+    let message = folder.ccgen("check --isa a.vadl").fails(1);
+    assert!(message.contains("`iadd`") && message.contains("takes in a carry"), "{message}");
+}
+
+#[test]
+fn a_function_is_invoked_where_code_has_a_memory_of_its_own() {
+    let mut command = ccgen();
+    command.args(["run", "--isa", "avr"]).arg(repository().join("examples/gcd.clif"));
+    assert_eq!(command.args(["--invoke", "gcd", "--", "48", "18"]).succeeds(), "6\n");
+}
+
+#[test]
+fn no_instruction_is_proposed_for_8_bit_registers() {
+    let folder = changed("plain8", &[]);
+    let mut command = folder.ccgen("suggest --isa a.vadl");
+    let message = command.arg(repository().join("examples/gcd.clif")).fails(1);
+    assert!(message.contains("whose registers have 8 bits"), "{message}");
+}
+
+#[test]
+fn slots_are_aligned_where_the_stack_pointer_points_below_the_stack() {
+    let folder = Folder::default();
+    folder.ccgen("new a.vadl --bits 8").succeeds();
+    let text = String::from_utf8(folder.read("a.vadl")).unwrap();
+    let biased = text.replace("M<2>(P(15) - 2) :=", "M<2>(P(15) - 1) :=");
+    let biased = biased.replace("PC := M<2>(P(15))", "PC := M<2>(P(15) + 1)");
+    assert_eq!(biased.len(), text.len() + " + 1".len());
+    folder.write("a.vadl", biased);
+    let function = |bytes: u32| {
+        format!(
+            "function %low{bytes}() -> i32 {{
+                ss0 = explicit_slot {bytes}, align = {bytes}
+            block0:
+                v0 = stack_addr.i32 ss0
+                v1 = iconst.i32 {bytes}
+                v2 = urem v0, v1
+                return v2
+            }}
+            ; run: %low{bytes}() == 0\n"
+        )
+    };
+    folder.write("slots.clif", [2, 8].map(function).concat());
+    let summary = folder.ccgen("test --isa a.vadl slots.clif").succeeds();
+    assert_eq!(summary, "2 passed, 0 failed, 0 skipped\n");
+}

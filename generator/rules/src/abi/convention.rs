@@ -217,8 +217,14 @@ pub fn settle_convention(forms: &Forms) -> Result<Calling, Gap> {
         < FEWEST_REGISTERS
     {
         let isa = forms.isa;
-        return Err(Gap::new(isa, format!("`{}` has too few general registers", isa.name))
-            .note(format!("compiled code needs {FEWEST_REGISTERS} beside the stack pointer and the reserved ones")).help("reserve fewer registers"));
+        let note = format!(
+            "compiled code needs {FEWEST_REGISTERS}, or as many pairs of 8-bit ones, beside the reserved ones and `{}`, through which it reaches the stack",
+            names(forms, &[stack_pointer])
+        );
+        let help =
+            if abi.reserved.is_empty() { "add registers" } else { "reserve fewer registers" };
+        let message = format!("`{}` has too few general registers", isa.name);
+        return Err(Gap::new(isa, message).note(note).help(help));
     }
     let word_bytes = u32::from(forms.datapath.word.bits() / 8);
     // Stack is scarce where addresses have 16 bits.

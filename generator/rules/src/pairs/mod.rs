@@ -18,7 +18,7 @@ pub use fixups::share_fixups;
 
 use crate::Gap;
 use crate::forms::{byte_file, split};
-use ccgen_model::{Abi, Expr, FileId, Instruction, Isa, Register, RegisterFile, Text};
+use ccgen_model::{Abi, BinaryOp, Expr, FileId, Instruction, Isa, Register, RegisterFile, Text};
 use ccgen_tables::{Pairing, Variant};
 use compound::Draft;
 use primitives::Primitive;
@@ -197,9 +197,38 @@ fn is_addressed(runs: &[(Run, Vec<Operand>)]) -> bool {
     })
 }
 
+fn adds(runs: &[(Run, Vec<Operand>)]) -> bool {
+    runs.iter().any(|(run, _)| {
+        let cone = run.terms.graph.reachable(run.values);
+        cone.into_iter().any(|id| {
+            matches!(run.terms[id].expr, Expr::Binary(BinaryOp::Add | BinaryOp::Sub, ..))
+                && run.terms.width(id) >= 16
+                && run.loads.is_empty()
+                && run.stores.is_empty()
+        })
+    })
+}
+
+/// Refuses an ABI that gives a role to a byte which is in no pair.
+fn check_roles(isa: &Isa, file: FileId, pairs: u16) -> Result<(), Gap> {
+    let Some(abi) = &isa.abi else { return Ok(()) };
+    let single = [abi.stack_pointer, abi.frame_pointer, abi.return_address, abi.struct_return];
+    let listed = abi.arguments.iter().chain(&abi.results).copied();
+    let mut roles = single.into_iter().flatten().chain(abi.zero).chain(listed);
+    let Some(stray) = roles.find(|it| it.file == file && it.index / 2 >= pairs) else {
+        return Ok(());
+    };
+    let message =
+        format!("`{}` is in no pair that compiled code can use", isa.register_name(stray));
+    Err(Gap { origin: abi.origin.clone(), ..Gap::new(isa, message) }
+        .help(format!("give its role to one of the first {} registers", 2 * pairs)))
+}
+
 /// The description with pairs and compounds added, if its general registers are bytes.
 pub fn pair(isa: &Isa) -> Result<Option<(Isa, Pairing)>, Gap> {
     let Some(file) = byte_file(isa) else { return Ok(None) };
+    let count = (isa[file].names.len() / 2).min(MOST_PAIRS) as u16;
+    check_roles(isa, file, count)?;
     let splits = split(isa, Some(file));
     let primitives = primitives::find(isa, file, &splits);
     // The pairs that addresses are in show which register is the low one.
@@ -212,6 +241,11 @@ pub fn pair(isa: &Isa) -> Result<Option<(Isa, Pairing)>, Gap> {
             .note("no load takes its address from two neighbouring registers, of which the first is even")
             .help("a load through such a pair would do; so would one through a file of four 16-bit registers")
     })?;
+    if !adds(&runs) {
+        return Err(Gap::cannot(isa, "iadd")
+            .note("no run of instructions adds or subtracts two pairs of registers")
+            .help("an addition that takes in a carry flag would do; so would a comparison that gives 0 or 1"));
+    }
     protect_stack_pointer(&bytes, &mut runs);
     let is_possible =
         |run: &Run| Operand::ALL.iter().all(|&it| !run.names(it) || run.classes[it as usize] != 0);
@@ -227,7 +261,6 @@ pub fn pair(isa: &Isa) -> Result<Option<(Isa, Pairing)>, Gap> {
             .map(|it| isa.register_name(Register { file, index: bytes.half(pair, it) }));
         vec![format!("{high}:{low}")]
     };
-    let count = (isa[file].names.len() / 2).min(MOST_PAIRS) as u16;
     for (name, names) in [
         (format!("{}_PAIRS", isa[file].name), (0..count).map(name).collect()),
         ("UNKNOWN".to_owned(), vec![vec!["unknown".to_owned()]]),

@@ -12,6 +12,8 @@ use ccgen_model::{Expr, ExprId};
 const SMALL: [i64; 4] = [0, 1, -1, 7];
 /// Those that are tried beside in a step that shifts: the other counts, and the mask of a nibble.
 const COUNTS: [i64; 6] = [2, 3, 4, 5, 6, 15];
+/// The one that is tried beside in a step with a value of its own.
+const BELOW_SIGN: i64 = 0x7f;
 /// The most runs of a recipe that are carried from one slot to the next.
 const MOST_RUNS: usize = 48;
 /// The same after a slot with a value of its own, whose runs differ only in their flags and classes.
@@ -107,8 +109,12 @@ fn constants(primitive: &Primitive, slot: &Slot, run: &Run) -> Vec<Option<Fillin
             steps.map(|it| Some(Filling::Following(it))).collect()
         }
         _ => {
-            let counts = if matches!(slot.check, Check::Shifted(..)) { &COUNTS[..] } else { &[] };
-            SMALL.iter().chain(counts).map(|&it| Some(Filling::Fixed(it))).collect()
+            let further: &[i64] = match slot.check {
+                Check::Shifted(..) => &COUNTS,
+                Check::Value(_) => &[BELOW_SIGN],
+                _ => &[],
+            };
+            SMALL.iter().chain(further).map(|&it| Some(Filling::Fixed(it))).collect()
         }
     }
 }

@@ -8,12 +8,12 @@ use super::lift::{FLAGS_PARAM, Lifter};
 use super::trees::{is_useful, rule_for, specialised, translations};
 use crate::forms::Forms;
 use crate::pattern::{Pattern, is_constant};
-use crate::prove::{proved_reader, proved_writer};
+use crate::prove::{proved, proved_reader, proved_writer};
 use crate::rank::by_price;
 use crate::rule::Rule;
 use ccgen_ir::{Builder, Cond, Op, Ty, Value};
 use ccgen_model::{Expr, ExprId, Graph, Register, Terms};
-use ccgen_tables::{FormId, Source, Step};
+use ccgen_tables::{FormId, Input, Source, Step};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -199,25 +199,46 @@ pub fn compose_flags(forms: &Forms) -> Composed {
     Composed { rules, writers }
 }
 
-/// A shift right by one, as a rotation through a flag that the instruction before it clears.
+/// A shift right by one, as a rotation through a flag that the instruction before it clears. That
+/// has no operands if the machine has such a one. Otherwise it works on the value to be shifted, as a
+/// comparison with itself or a sum with zero does.
 fn after_clear(forms: &Forms, reader: &Reader, test: &Graph) -> Option<Rule> {
     let pattern = &reader.rule.pattern;
     (pattern.top().op == Op::Bor && pattern.nodes.iter().any(|it| it.op == Op::Ushr))
         .then_some(())?;
+    let mut builder = Builder::new();
+    let root = pattern.build(&mut builder, |builder, _, node| {
+        (node.op == Op::Param && node.imm == reader.hole).then(|| builder.constant(node.ty, 0))
+    });
+    let shift = reader.rule.with_pattern(Pattern::of(builder.nodes(), root));
+    let shift = shift.filter(|it| it.pattern.size() == 1)?;
+    let after = |form: FormId, inputs: Vec<Source>| {
+        let mut rule = shift.clone();
+        rule.code.insert(0, Step { form, inputs });
+        rule
+    };
     let clears = |&id: &FormId| {
         let (form, behaviour) = (&forms[id], forms.behaviour(id));
         let is_bare = form.inputs.is_empty() && form.outputs.is_empty() && behaviour.is_total();
         let mut terms = if is_bare { behaviour.terms.clone() } else { return false };
         outcome(forms, id, &mut terms, test).is_some_and(|it| terms.value(it) == Some(0))
     };
-    let mut rule = reader.rule.clone();
-    rule.code.insert(0, Step { form: forms.ids().find(clears)?, inputs: Vec::new() });
-    let mut builder = Builder::new();
-    let root = pattern.build(&mut builder, |builder, _, node| {
-        (node.op == Op::Param && node.imm == reader.hole).then(|| builder.constant(node.ty, 0))
-    });
-    rule.pattern = Pattern::of(builder.nodes(), root);
-    rule.tidied().filter(|it| it.pattern.size() == 1)
+    if let Some(bare) = forms.ids().find(clears) {
+        return Some(after(bare, Vec::new()));
+    }
+    let bank = shift.operands.first()?.bank;
+    let fed = |id: FormId| {
+        let source = |input: &Input| match *input {
+            Input::Register(operand) if forms.bank(operand) == bank => Some(Source::Operand(0)),
+            Input::Immediate(_) => Some(Source::Fields(0)),
+            _ => None,
+        };
+        forms[id].distinct.is_empty().then_some(())?;
+        Some(after(id, forms[id].inputs.iter().map(source).collect::<Option<_>>()?))
+    };
+    let mut rules = Vec::from_iter(writers(forms).into_iter().filter_map(fed));
+    rules.sort_by_cached_key(|it| (forms[it.code[0].form].outputs.len(), forms.expense(&it.code)));
+    rules.into_iter().find_map(|rule| proved(forms, rule))
 }
 
 /// What a comparison tests, at which type, and whether against a constant.

@@ -1,7 +1,8 @@
 //! Sums, logic, shifts and extensions.
 
 use super::{
-    A, B, Check, Constant, D, Goal, HIGH, LOW, Second, Slot, T, copy, giving, set, was, with_second,
+    A, B, Check, Constant, D, Goal, HIGH, LOW, Second, Slot, T, copy, giving, set, shifted, was,
+    with_second,
 };
 use crate::pairs::run::{Half, Run};
 use ccgen_model::{BinaryOp, ExprId};
@@ -29,6 +30,11 @@ pub fn bytewise(d: [Half; 2], add: &mut dyn FnMut(Goal, Vec<Slot>)) {
     add(shift(LShr, 8, false), vec![copy(d[LOW], A[HIGH]), set(d[HIGH], &[])]);
 }
 
+/// The slot after which `to` holds what `from` did at the start, shifted.
+fn moved(to: Half, from: Half, op: BinaryOp, count: u8) -> Slot {
+    Slot { check: Check::Shifted(from, op, count), ..set(to, &[]) }
+}
+
 /// What takes more steps, and leaves its result in the left operand.
 pub fn in_place(add: &mut dyn FnMut(Goal, Vec<Slot>)) {
     use BinaryOp::*;
@@ -43,27 +49,13 @@ pub fn in_place(add: &mut dyn FnMut(Goal, Vec<Slot>)) {
         add(shift(AShr, 15), [&fill[..], &[set(A[LOW], &[A[HIGH]])]].concat());
     }
     let zero = |run: &mut Run| run.terms.constant(0, 8);
-    let moved = |to: Half, from: Half, op, count| Slot {
-        check: Check::Shifted(from, op, count),
-        ..set(to, &[])
-    };
     let doubled = A.map(|it| moved(it, it, Shl, 1));
     add(
         shift(LShr, 15),
         vec![doubled[HIGH].clone(), giving(A[LOW], &[], zero), low.clone(), high.clone()],
     );
     add(shift(Rotl, 1), vec![doubled[LOW].clone(), high.clone(), low.clone()]);
-    // With no rotation through the carry, the bit between the halves goes through a temporary.
-    for op in [LShr, AShr] {
-        let slots = vec![
-            moved(A[LOW], A[LOW], LShr, 1),
-            copy(T[LOW], A[HIGH]),
-            moved(T[LOW], A[HIGH], Shl, 7),
-            set(A[LOW], &[T[LOW]]),
-            high.clone(),
-        ];
-        add(shift(op, 1), slots);
-    }
+    without_rotation(add);
     // Past eight, one byte moves and is shifted by itself.
     for count in 1..7 {
         for (op, to, from) in [(LShr, A[LOW], A[HIGH]), (Shl, A[HIGH], A[LOW])] {
@@ -94,6 +86,59 @@ pub fn in_place(add: &mut dyn FnMut(Goal, Vec<Slot>)) {
         let fill = vec![copied, high.clone(), high.clone()];
         add(Goal::ShiftByte { op: AShr, count }, [stepped(AShr, 1), fill].concat());
     }
+}
+
+/// Shifts right by one on a machine that cannot rotate through its carry. Each half is shifted by
+/// itself, and the bit between them goes through a temporary.
+fn without_rotation(add: &mut dyn FnMut(Goal, Vec<Slot>)) {
+    use BinaryOp::*;
+    let shift = |op| Goal::Shift { op, count: 1, carries: false };
+    let (halved, high) = (moved(A[LOW], A[LOW], LShr, 1), set(A[HIGH], &[]));
+    let joined = set(A[LOW], &[T[LOW]]);
+    // A machine that only rotates, or only shifts in the sign, masks what enters.
+    let mask = giving(T[HIGH], &[], |run| run.terms.constant(0x7f, 8));
+    let masked = |half: Half, op| {
+        vec![moved(half, half, op, 1), Slot { reads: vec![T[HIGH]], ..moved(half, half, LShr, 1) }]
+    };
+    // The bit gets to the top at once, or by seven doublings.
+    for first in [7, 1] {
+        let raised = (first..=7).map(|count| moved(T[LOW], A[HIGH], Shl, count));
+        let crossing = Vec::from_iter(
+            [copy(T[LOW], A[HIGH])].into_iter().chain(raised).chain([joined.clone()]),
+        );
+        let mut around = |op, before: &[Slot], after: &[Slot]| {
+            add(shift(op), [before, &crossing, after].concat());
+        };
+        let (halved, high) = (std::slice::from_ref(&halved), std::slice::from_ref(&high));
+        around(LShr, halved, high);
+        around(AShr, halved, high);
+        for op in [Rotr, AShr] {
+            let low = [vec![mask.clone()], masked(A[LOW], op)].concat();
+            around(LShr, &low, &masked(A[HIGH], op));
+            around(AShr, &low, high);
+        }
+    }
+    // Or the shift leaves it in the carry, of which a borrow makes 0xff. That and its half differ in the top bit.
+    let spread = giving(T[LOW], &[], filled);
+    let flipped = giving(A[LOW], &[T[LOW]], |run| {
+        let (low, ones) = (shifted(run, A[LOW], LShr, 1), filled(run));
+        run.terms.binary(Xor, low, ones)
+    });
+    let lower = giving(T[LOW], &[], |run| {
+        let ones = filled(run);
+        run.terms.with_constant(LShr, ones, 1)
+    });
+    for op in [LShr, AShr] {
+        let steps = [&halved, &high, &spread, &flipped, &lower, &joined];
+        add(shift(op), steps.map(Slot::clone).into());
+    }
+}
+
+/// A byte that is filled with the lowest bit of the high half of `a`.
+fn filled(run: &mut Run) -> ExprId {
+    let high = was(run, A[HIGH]);
+    let bit = run.terms.slice(high, 0, 1);
+    run.terms.resize(bit, 8, true)
 }
 
 /// Whether one byte is below another, as a byte.
