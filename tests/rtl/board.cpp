@@ -1,5 +1,6 @@
 // A board for VexRiscv under Verilator: memory that answers in the same cycle, a console and a way to stop.
-// It runs the ELF file that it is given, and prints the cycles that this took to standard error.
+// It runs the ELF file that it is given, and prints to standard error the cycles that this took,
+// and those of them in which the instruction cache was being filled.
 #include "VVexRiscv.h"
 
 #include <elf.h>
@@ -49,15 +50,16 @@ int main(int argc, char **argv) {
   };
   core.reset = 1, tick(), tick(), core.reset = 0;
 
-  for (uint64_t cycles = 0; cycles < MOST_CYCLES; cycles++) {
+  for (unsigned long long cycles = 0, filling = 0; cycles < MOST_CYCLES; cycles++) {
     core.iBusWishbone_ACK = core.iBusWishbone_CYC && core.iBusWishbone_STB;
+    filling += core.iBusWishbone_ACK;
     core.iBusWishbone_DAT_MISO = words[core.iBusWishbone_ADR];
     core.dBusWishbone_ACK = core.dBusWishbone_CYC && core.dBusWishbone_STB;
     core.dBusWishbone_DAT_MISO = words[core.dBusWishbone_ADR];
     if (core.dBusWishbone_ACK && core.dBusWishbone_WE) {
       const uint32_t address = core.dBusWishbone_ADR << 2, data = core.dBusWishbone_DAT_MOSI;
       if (address == EXIT) {
-        std::fprintf(stderr, "%llu\n", static_cast<unsigned long long>(cycles));
+        std::fprintf(stderr, "%llu %llu\n", cycles, filling);
         return static_cast<int>(data);
       }
       if (address == CONSOLE) std::putchar(static_cast<int>(data));

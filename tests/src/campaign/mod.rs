@@ -145,7 +145,8 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub(crate) fn of(case: &str, verdict: Verdict) -> Self {
+    /// The tally of a single case.
+    pub fn of(case: &str, verdict: Verdict) -> Self {
         let mut tally = Self::default();
         match verdict {
             Verdict::Passed => tally.passed = 1,
