@@ -1,20 +1,16 @@
-//! Assigns a signature's arguments and results to registers and stack slots.
+//! Hands out the registers and the stack space for one signature.
 //!
 //! Each value is first classified: passed directly in a bank, split over general registers, or
 //! replaced by an address. An [`Assigner`] then hands out each bank's registers in order, and word
 //! slots on the stack once they run out. Results are assigned first, because any that overflow
 //! their registers add a hidden argument: the address of the memory that receives them.
-//!
-//! The C convention must agree with other compilers, so it follows the description to the letter.
-//! `fast` and `tail` connect only our own code. They add registers, and drop the rules that exist
-//! for other compilers' sake.
 
+use super::{Assignment, Layout, Locations, PassMode, split, unsaved_jump_registers};
 use crate::Reason;
 use ccgen_ir::{Convention, Location, Ty};
 use ccgen_model::Register;
-use ccgen_tables::{BankId, Extension, Link, Machine};
-use cranelift_codegen::ir::{AbiParam, ArgumentExtension, ArgumentPurpose, Signature, Type};
-use cranelift_codegen::isa::CallConv;
+use ccgen_tables::{BankId, Link, Machine};
+use cranelift_codegen::ir::{AbiParam, ArgumentExtension, ArgumentPurpose, Signature};
 use smallvec::{SmallVec, smallvec};
 use std::cell::OnceCell;
 
@@ -24,97 +20,12 @@ const SPARE_REGISTERS: usize = 4;
 /// The most bytes of arguments, or of results, in memory.
 const MOST_BYTES: u32 = 1 << 20;
 
-type Locations = SmallVec<[Location; 2]>;
-
-/// How a value crosses a call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum PassMode {
-    /// Each register-sized part has a location, the least significant first.
-    Direct,
-    /// The one location holds the address of a copy, which the callee may overwrite.
-    Indirect,
-    /// A structure of this many bytes lies among the stack arguments, from this offset.
-    Structure { bytes: u32, offset: u32 },
-}
-
-/// Where one argument or result travels.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Assignment {
-    pub mode: PassMode,
-    pub locations: Locations,
-}
-
-impl std::ops::Deref for Assignment {
-    type Target = [Location];
-
-    fn deref(&self) -> &[Location] {
-        &self.locations
-    }
-}
-
-/// Where all the values of a signature travel.
-pub(crate) struct Layout {
-    pub convention: Convention,
-    /// Whether another compiler's code may be at the other end.
-    pub is_public: bool,
-    /// Whether a byte on the stack is the first of the word at its location, and has no word to itself.
-    pub packs_bytes: bool,
-    pub parameters: Vec<Assignment>,
-    /// These are all direct, and `Location::Stack` is an offset in the result area.
-    pub results: Vec<Assignment>,
-    /// The location of the result area's address, and the area's size, if there is one.
-    pub result_area: Option<(Location, u32)>,
-    /// The linkage area and the stack arguments, rounded up to the stack's alignment.
-    pub stack_bytes: u32,
-    /// Where a caller's frame holds the result area and the copies of indirect arguments. They are
-    /// dead between calls, so all its calls with this signature share them.
-    pub temporaries: OnceCell<u64>,
-}
-
-/// The type of each part of a CLIF value, and their number.
-pub(crate) fn split(ty: Type, word: Ty) -> (Ty, usize) {
-    match ty.bits() {
-        bits if bits <= word.narrowest().bits().into() => (word.narrowest(), 1),
-        bits => (word, (bits / u32::from(word.bits())) as usize),
-    }
-}
-
-/// The same for the parts that cross a call. What is known to be a pointer takes one word.
+/// As [`split`], for a value that crosses a call. What is known to be a pointer takes one word.
 fn split_passed(value: &AbiParam, word: Ty) -> (Ty, usize) {
     match (split(value.value_type, word), value.purpose) {
         ((Ty::I16, _), ArgumentPurpose::VMContext | ArgumentPurpose::StructReturn) => (word, 1),
         (parts, _) => parts,
     }
-}
-
-/// Whether another compiler leaves `value` in a general register as our own code would hold it.
-///
-/// Conventions that extend at all widen an integer to 32 bits by its own signedness, and then with
-/// the sign. Cranelift's back ends fill the rest of an `i32 uext` with zeros instead, so that one
-/// could arrive either way. Nothing is promised of a value without a flag, or of a float.
-pub(crate) fn arrives_extended(value: &AbiParam, machine: &Machine) -> bool {
-    let is_promised = match value.extension {
-        ArgumentExtension::Sext => true,
-        ArgumentExtension::Uext => value.value_type.bits() < 32,
-        ArgumentExtension::None => false,
-    };
-    is_promised
-        && value.value_type.is_int()
-        && machine.narrow == Extension::Sign
-        && !machine.convention.passing.unspecified_upper_bits
-}
-
-/// The registers that can hold the address of a jump after an epilogue.
-pub(crate) fn unsaved_jump_registers(machine: &Machine) -> impl Iterator<Item = Register> {
-    let convention = &machine.convention;
-    machine.operand_class(&machine.glue.jump_register).into_iter().flat_map(move |class| {
-        let bank = &machine.banks[machine.classes[class.index()].bank.index()];
-        machine.members(class).filter(move |register| {
-            bank.allocatable.contains(&register.index)
-                && !convention.callee_saved.contains(register)
-                && convention.link != Link::Register(*register)
-        })
-    })
 }
 
 /// The registers in which any convention may pass an argument.
@@ -211,6 +122,7 @@ impl<'a> Assigner<'a> {
         u32::from(self.machine.word.bits() / 8)
     }
 
+    /// Takes `bytes` of memory, and gives their offset.
     fn memory(&mut self, bytes: u32, alignment: u32) -> u32 {
         let start = self.stack.next_multiple_of(if self.packs_bytes { 1 } else { alignment });
         // Saturating keeps an absurd signature in range until `lay_out` refuses it.
@@ -347,6 +259,7 @@ impl<'a> Assigner<'a> {
             }
             (ty, 1) => {
                 let location = self.single(self.bank(value), ty);
+                // `single` has taken a whole word, of which a byte gives half back.
                 if self.packs_bytes && matches!(location, Location::Stack(_)) {
                     self.stack -= self.word_bytes().saturating_sub(value.value_type.bytes());
                 }
@@ -383,40 +296,8 @@ impl<'a> Assigner<'a> {
     }
 }
 
-/// Assigns a signature, or says why its convention cannot be honoured on this machine.
-pub(crate) fn lay_out(signature: &Signature, machine: &Machine) -> Result<Layout, Reason> {
-    let (convention, is_public) = match signature.call_conv {
-        CallConv::Fast => (Convention::Plain, false),
-        CallConv::Tail => (Convention::Tail, false),
-        CallConv::SystemV => (Convention::Plain, true),
-        CallConv::PreserveAll => (Convention::PreserveAll, true),
-        _ => return lay_out_compatible(signature, machine),
-    };
-    assign(signature, machine, convention, is_public)
-}
-
-/// Another platform's convention is accepted only as far as the description says that it is ours.
-fn lay_out_compatible(signature: &Signature, machine: &Machine) -> Result<Layout, Reason> {
-    let name = signature.call_conv.to_string();
-    let refuse = |problem: &str| {
-        Err(Reason::Unsupported(format!(
-            "the calling convention `{name}` {problem}; `system_v` is this machine's C convention"
-        )))
-    };
-    if !machine.convention.passing.register_compatible.contains(&name) {
-        return refuse("is not supported");
-    }
-    let layout = assign(signature, machine, Convention::Plain, true)?;
-    let takes_one_register = |value: &Assignment| {
-        value.mode == PassMode::Direct && matches!(value.locations[..], [Location::Register(_)])
-    };
-    if !layout.parameters.iter().chain(&layout.results).all(takes_one_register) {
-        return refuse("is supported only where each argument and result takes one register");
-    }
-    Ok(layout)
-}
-
-fn assign(
+/// The layout of a signature. See [`Layout::is_public`].
+pub(super) fn assign(
     signature: &Signature,
     machine: &Machine,
     convention: Convention,
@@ -458,7 +339,8 @@ fn assign(
                     .into(),
             ));
         }
-        // A byte is stored as a word, whose other half the next argument overwrites. This is the last one's.
+        // A byte is stored as a word, and the next argument overwrites the excess. The last one needs
+        // room for its own.
         arguments.stack += 1;
     }
     if arguments.stack.max(returned.stack) > MOST_BYTES {
