@@ -5,6 +5,8 @@
 //! gets a register for the length of one instruction. This ends, since an interval is evicted only
 //! by a denser one, and is split only so many times.
 
+mod choose;
+mod evict;
 mod split;
 
 use super::numbering::{Numbering, Segment, Split};
@@ -21,10 +23,6 @@ use std::collections::BinaryHeap;
 
 /// Added to an interval's length, so that very short ones do not count as endlessly dense.
 const LEAST_LENGTH: f32 = 60.0;
-/// The points past which an interval counts as long.
-const LONG: u32 = 8192;
-/// The most registers that an interval has hints for.
-const MOST_HINTS: usize = 8;
 /// An interval is not held to fewer registers than this. An operand of a smaller class gets a copy.
 const FEWEST_CHOICES: u32 = 3;
 
@@ -39,11 +37,13 @@ pub(super) struct Interval {
     pub register: Option<PReg>,
     pub kind: Kind,
     bank: BankId,
-    /// The mask of the registers that it may have, and of those that suit all its operands.
+    /// The mask of the registers that it may have.
     allowed: u64,
+    /// The mask of those that suit all its operands, so that none needs a copy.
     ideal: u64,
-    /// The loads and stores that it would cost on the stack, and the same for each point.
+    /// Its spill weight: the loads and stores that it would cost on the stack.
     pub weight: f32,
+    /// Its weight for each point of its length.
     density: f32,
     /// The loads that it would cost in a register, were the rest of its web on the stack.
     border: f32,
@@ -85,9 +85,9 @@ pub(super) struct Colouring<'a> {
     pub order: Vec<Vec<PReg>>,
 }
 
-struct Colourer<'a> {
+struct Colourer<'a, 'f> {
     out: Colouring<'a>,
-    banks: &'a [BankId],
+    banks: &'f [BankId],
     usable: RegSet,
     preserved: RegSet,
     /// What calls and operands claim.
@@ -151,18 +151,7 @@ pub(super) fn colour<'a>(
         },
     };
     colourer.run()?;
-    let Colouring { remat_costs, intervals, has_own, taken, cheap, order, .. } = colourer.out;
-    Ok(Colouring {
-        numbering,
-        ranges,
-        recipes,
-        remat_costs,
-        intervals,
-        has_own,
-        taken,
-        cheap,
-        order,
-    })
+    Ok(colourer.out)
 }
 
 /// When fixed operands and calls take registers.
@@ -188,7 +177,7 @@ fn claims(
     fixed
 }
 
-impl Colourer<'_> {
+impl Colourer<'_, '_> {
     fn run(&mut self) -> Result<(), Reason> {
         let (numbering, ranges) = (self.out.numbering, self.out.ranges);
         for (index, web) in (0..).zip(&ranges.webs).filter(|web| !web.1.segments.is_empty()) {
@@ -232,6 +221,7 @@ impl Colourer<'_> {
         Ok(())
     }
 
+    /// Makes an interval, with its register masks and its weight, and gives its number.
     fn add(
         &mut self,
         web: u32,
@@ -312,63 +302,8 @@ impl Colourer<'_> {
         self.out.order[bank.index()].iter().copied().filter(move |preg| mask & preg.bit() != 0)
     }
 
-    /// The registers in which the interval would save moves, the best first.
-    fn hints(&self, interval: &Interval) -> SmallVec<[(PReg, f32); MOST_HINTS]> {
-        let ranges = self.out.ranges;
-        let mut hints: SmallVec<[(PReg, f32); MOST_HINTS]> = SmallVec::new();
-        let mut hint = |preg: Option<PReg>, weight: f32| match (preg, hints.len()) {
-            (None, _) => {}
-            (Some(preg), count) => match hints.iter_mut().find(|hint| hint.0 == preg) {
-                Some(hint) => hint.1 += weight,
-                None if count < MOST_HINTS => hints.push((preg, weight)),
-                None => {}
-            },
-        };
-        hint(self.latest[interval.web as usize], 0.75);
-        let partners = &ranges.webs[interval.web as usize].partners;
-        for &(partner, weight) in partners.iter().take(4 * MOST_HINTS) {
-            hint(self.latest[partner as usize], weight);
-        }
-        for &index in &interval.occurrences {
-            let it = &ranges.occurrences[index as usize];
-            if let Need::Fixed(preg) = it.need {
-                hint(Some(preg), self.out.numbering.frequency(it.group));
-            } else if it.is_def && !self.spreads {
-                // An instruction that overwrites its first input often has a shorter encoding.
-                let before =
-                    it.operand - self.out.numbering.groups[it.group as usize].operands.start;
-                let first =
-                    Some(&ranges.occurrences[(index - before) as usize]).filter(|_| before > 0);
-                let register =
-                    first.and_then(|it| self.latest[ranges.web_of[it.vreg as usize] as usize]);
-                hint(register.filter(|&preg| !self.preserved.contains(preg)), f32::MIN_POSITIVE);
-            }
-        }
-        if hints.len() > 1 {
-            hints.sort_by(|a, b| b.1.total_cmp(&a.1));
-        }
-        hints
-    }
-
-    fn free_register(&self, interval: &Interval) -> Option<PReg> {
-        let (numbering, bank) = (self.out.numbering, interval.bank);
-        let is_free = |&preg: &PReg| self.out.taken.is_free(preg, &interval.segments);
-        let is_early = numbering.blocks[numbering.block_at(interval.segments[0].0)].is_early;
-        let hints = self.hints(interval);
-        let among = |mask: u64| {
-            let hinted = mask & if is_early { !self.preserved.mask(bank) } else { !0 };
-            let mut hints = hints.iter().map(|hint| hint.0);
-            let cheap = self.out.cheap.mask(bank);
-            hints
-                .find(|hint| hint.bank() == bank && hinted & hint.bit() != 0 && is_free(hint))
-                .or_else(|| self.choices(bank, mask & cheap).find(is_free))
-                .or_else(|| self.choices(bank, mask & !cheap).find(is_free))
-        };
-        let ideal = Some(interval.ideal).filter(|&ideal| ideal != 0 && ideal != interval.allowed);
-        ideal.and_then(among).or_else(|| among(interval.allowed))
-    }
-
-    /// Lets an interval try the registers that some of its operands cannot name, if that is worth it.
+    /// Where a copy is cheaper than a spill, queues an interval once more with all the registers of its
+    /// bank. The operands that cannot name the one that it gets are then copied.
     fn widen(&mut self, id: u32) -> bool {
         let interval = &mut self.out.intervals[id as usize];
         let all = self.usable.mask(interval.bank);
@@ -404,61 +339,13 @@ impl Colourer<'_> {
         if interval.ideal & preg.bit() == 0 {
             self.give_operands_registers(id, preg.bit());
         }
+        // The register goes behind the other caller-saved ones, so that they are taken in turn.
         if self.spreads && !self.preserved.contains(preg) {
             let order = &mut self.out.order[preg.bank().index()];
             let turning = order.partition_point(|&other| !self.preserved.contains(other));
             let position = order.iter().position(|&other| other == preg).unwrap_or(0);
             order[position..turning].rotate_left(1);
         }
-    }
-
-    /// Takes the register whose holders use it least, if they all use it less than this interval.
-    fn evict_for(&mut self, id: u32) -> bool {
-        let intervals = &self.out.intervals;
-        let owners = self.owners.take().unwrap_or_else(|| {
-            let mut owners = Owners::new(&self.out.taken);
-            for (id, it) in (0..).zip(intervals) {
-                it.register.into_iter().for_each(|preg| owners.insert(preg, &it.segments, id));
-            }
-            owners
-        });
-        let interval = &intervals[id as usize];
-        // Among thousands of long intervals that are nearly alike, each would evict the last, at a
-        // cost of its length. So a long one must be much denser, and is not scanned until it has won.
-        let is_long = length(&interval.segments) > LONG;
-        let (mut best, mut least) = (None, interval.density / if is_long { 1.5 } else { 1.0 });
-        for preg in self.choices(interval.bank, interval.allowed) {
-            let mut densest = 0f32;
-            let yields = |owner: u32| {
-                densest = densest.max(intervals[owner as usize].density);
-                densest < least
-            };
-            let is_unclaimed = || self.fixed.is_free(preg, &interval.segments);
-            let all_yield =
-                (is_long || is_unclaimed()) && owners.all(preg, &interval.segments, yields);
-            if all_yield && densest < least && (!is_long || is_unclaimed()) {
-                (best, least) = (Some(preg), densest);
-            }
-        }
-        let mut evicted = SmallVec::<[u32; 16]>::new();
-        if let Some(preg) = best {
-            owners.all(preg, &interval.segments, |owner| {
-                evicted.push(owner);
-                true
-            });
-        }
-        self.owners = Some(owners);
-        let Some(preg) = best else { return false };
-        for other in evicted {
-            let interval = &mut self.out.intervals[other as usize];
-            if interval.register.take().is_some() {
-                self.out.taken.mark(preg, &interval.segments, false);
-                self.owners.iter_mut().for_each(|owners| owners.remove(preg, &interval.segments));
-                self.enqueue(other);
-            }
-        }
-        self.assign(id, preg);
-        true
     }
 
     fn spill(&mut self, id: u32) {

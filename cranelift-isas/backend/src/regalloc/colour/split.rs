@@ -16,7 +16,7 @@ struct Part {
 
 type Parts = SmallVec<[Part; 4]>;
 
-impl Colourer<'_> {
+impl Colourer<'_, '_> {
     /// Replaces an interval by its parts under the next split that gives several, if there is one.
     pub(super) fn split(&mut self, id: u32, kind: Kind) -> bool {
         loop {

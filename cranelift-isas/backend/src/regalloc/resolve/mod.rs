@@ -2,13 +2,16 @@
 //!
 //! A value has a *home* at each point where it is live. Moves join an operand to the home of its
 //! value, and the two homes on either side of an edge. The moves at one place happen at once, and
-//! are put in an order in which none overwrites what a later one reads.
+//! [`parallel`] puts them in order.
+
+mod parallel;
+mod reloads;
 
 use super::colour::{Colouring, Kind};
 use super::numbering::point;
 use super::ranges::Need;
 use super::slots::Slots;
-use super::{Assignment, Home, Move, copy_only};
+use super::{Assignment, Home, copy_only};
 use crate::mir::{Function, PReg, RegSet, Registers, Subtarget, VReg};
 use ccgen_ir::BankId;
 use smallvec::SmallVec;
@@ -184,78 +187,6 @@ impl Resolver<'_> {
         }
     }
 
-    /// Keeps a spilled value in its register from one operand to the next in a block, where that
-    /// register is free between. Drops the definitions of constants that nothing then reads.
-    fn reuse_reloads(&mut self) {
-        let Colouring { numbering, ranges, ref remat_costs, ref intervals, ref mut taken, .. } =
-            self.colouring;
-        let mut unread = Vec::new();
-        for interval in intervals.iter().filter(|it| it.kind != Kind::Gone && it.register.is_none())
-        {
-            for pair in interval.occurrences.windows(2) {
-                let [first, second] = [pair[0], pair[1]].map(|index| index as usize);
-                let (before, now) = (ranges.occurrences[first], ranges.occurrences[second]);
-                let (Some(kept), Some(own)) =
-                    (self.placements[first].register, self.placements[second].register)
-                else {
-                    continue;
-                };
-                let is_same_block =
-                    numbering.block_at(before.segment.0) == numbering.block_at(now.segment.0);
-                let fits = now.allowed & kept.bit() != 0 && before.group < now.group;
-                let gap =
-                    [(before.segment.1, if kept == own { now.segment.0 } else { now.segment.1 })];
-                if before.vreg == now.vreg && is_same_block && fits && taken.is_free(kept, &gap) {
-                    taken.mark(own, &[now.segment], kept == own);
-                    taken.mark(kept, &gap, true);
-                    self.placements[second] = Placement { register: Some(kept), is_kept: true };
-                }
-            }
-            for (position, &index) in interval.occurrences.iter().enumerate() {
-                let def = ranges.occurrences[index as usize];
-                if !def.is_def {
-                    continue;
-                }
-                let later = &interval.occurrences[position + 1..];
-                let kept = later
-                    .iter()
-                    .take_while(|&&next| self.placements[next as usize].is_kept)
-                    .count();
-                let last = kept.checked_sub(1).map(|n| ranges.occurrences[later[n] as usize]);
-                let next = later.get(kept).map(|&next| ranges.occurrences[next as usize].vreg);
-                // A value that dies in the register it was born in is never stored.
-                let segments = &ranges.segments[def.vreg as usize][..];
-                self.placements[index as usize].is_kept = next != Some(def.vreg)
-                    && matches!(segments, [(_, end)] if *end <= last.unwrap_or(def).segment.1);
-                if remat_costs[interval.web as usize] != 0 && last.is_none() {
-                    unread.push(VReg(def.vreg));
-                }
-            }
-        }
-        self.drop_definitions(unread);
-    }
-
-    /// Drops the definitions of these values, and of the links of their chains that serve nothing else.
-    fn drop_definitions(&mut self, mut unread: Vec<VReg>) {
-        let Colouring { ranges, recipes, .. } = self.colouring;
-        let mut uses = vec![0u32; if unread.is_empty() { 0 } else { ranges.webs.len() }];
-        if !unread.is_empty() {
-            let passed = self.function.blocks.iter().flat_map(|block| &block.args).map(|arg| arg.0);
-            let read = ranges.occurrences.iter().filter(|it| !it.is_def).map(|it| it.vreg);
-            passed.chain(read).for_each(|vreg| uses[vreg as usize] += 1);
-        }
-        while let Some(recipe) = unread.pop().and_then(|vreg| recipes.of(vreg)) {
-            self.out.dropped.push(recipe.group);
-            if let Some(input) = recipe.input.filter(|input| uses[input.index()] == 1) {
-                unread.push(input);
-                let first = ranges.occurrences.partition_point(|it| it.group < recipe.group);
-                self.placements[first].is_kept = true;
-            }
-        }
-        self.out.dropped.sort_unstable();
-        self.out.dropped.dedup();
-    }
-
     /// The group at which the moves of an edge are made.
     fn on_edge(&self, from: usize, to: usize) -> (u32, Phase) {
         let blocks = &self.colouring.numbering.blocks;
@@ -308,6 +239,7 @@ impl Resolver<'_> {
         }
     }
 
+    /// Moves the arguments of each jump to the homes of its target's parameters.
     fn pass_arguments(&mut self) {
         let (function, numbering) = (self.function, self.colouring.numbering);
         for (index, block) in function.blocks.iter().enumerate().filter(|it| !it.1.args.is_empty())
@@ -324,6 +256,7 @@ impl Resolver<'_> {
         }
     }
 
+    /// Settles the register of each operand, and moves its value between that and its home.
     fn connect_operands(&mut self) {
         let ranges = self.colouring.ranges;
         for (index, it) in ranges.occurrences.iter().enumerate() {
@@ -356,120 +289,4 @@ impl Resolver<'_> {
             }
         }
     }
-
-    fn spare_slot(&mut self, bank: BankId, which: usize) -> Home {
-        let bytes = self.slot_bytes[bank.index()];
-        *self.spare_slots[bank.index()][which]
-            .get_or_insert_with(|| Home::Slot(self.slots.private(bytes)))
-    }
-
-    /// Whether a move needs no register on its way.
-    fn is_direct(&self, from: Home, to: Home) -> bool {
-        let is_copied = |home| matches!(home, Home::Register(_) | Home::Aside(_));
-        let is_ordinary = |home| matches!(home, Home::Register(it) if !self.copy_only.contains(it));
-        is_ordinary(from) || is_ordinary(to) || is_copied(from) && is_copied(to)
-    }
-
-    /// Writes moves that happen at once as moves that happen in turn.
-    fn sequence(&mut self, set: &[ParallelMove]) {
-        let ParallelMove { when: (group, phase), bank, .. } = set[0];
-        let is_after = phase >= Phase::Outputs;
-        if let [ParallelMove { from, to, .. }] = *set
-            && self.is_direct(from, to)
-        {
-            return self.out.moves.push(Move { group, is_after, from, to });
-        }
-        let mut pending: SmallVec<[(Home, Home); 8]> =
-            set.iter().map(|it| (it.from, it.to)).collect();
-        // An instruction may read one value twice from one register.
-        if phase == Phase::Inputs {
-            pending.sort_by_key(|it| it.1);
-            pending.dedup();
-        }
-        let free = self.free_registers(set, is_after);
-        let has_memory_moves = set.iter().any(|it| !self.is_direct(it.from, it.to));
-        let (between, for_cycles) = match free[..] {
-            [only] if has_memory_moves => (Some(only), None),
-            _ => (free.first().copied(), free.last().copied()),
-        };
-        let victim = Home::Register(self.colouring.order[bank.index()][0]);
-        for (from, to) in order_moves(pending) {
-            let [from, to] =
-                [from, to].map(|it| it.or(for_cycles).unwrap_or_else(|| self.spare_slot(bank, 0)));
-            let steps: SmallVec<[_; 4]> = match between.filter(|&it| Some(it) != for_cycles) {
-                _ if self.is_direct(from, to) => [(from, to)].into_iter().collect(),
-                Some(between) => [(from, between), (between, to)].into_iter().collect(),
-                None => {
-                    let saved = self.spare_slot(bank, 1);
-                    [(victim, saved), (from, victim), (victim, to), (saved, victim)].into()
-                }
-            };
-            self.out.moves.extend(steps.into_iter().map(|(from, to)| Move {
-                group,
-                is_after,
-                from,
-                to,
-            }));
-        }
-    }
-
-    /// Up to two registers that hold nothing while these moves are made.
-    fn free_registers(&self, set: &[ParallelMove], is_after: bool) -> SmallVec<[Home; 2]> {
-        let (ParallelMove { when: (group, _), bank, .. }, colouring) = (set[0], &self.colouring);
-        let meanwhile = [match is_after {
-            true => (point::after(group), point::before(group + 1)),
-            false => (point::before(group), point::late(group)),
-        }];
-        let ends = set.iter().flat_map(|it| [it.from, it.to]);
-        let moved =
-            ends.filter_map(|it| if let Home::Register(preg) = it { Some(preg) } else { None });
-        let candidates = colouring.cheap - moved.collect();
-        let registers = colouring.order[bank.index()].iter().copied();
-        let free = registers
-            .filter(|&it| candidates.contains(it) && colouring.taken.is_free(it, &meanwhile));
-        free.take(2).map(Home::Register).collect()
-    }
-}
-
-/// Puts a parallel move in order, in time linear in its size. `None` stands for a place that holds
-/// one value while a cycle is broken.
-///
-/// A move is ready once nothing is left to read its destination, and making it may ready the one
-/// that writes its source. When none is ready, only cycles are left.
-fn order_moves(moves: SmallVec<[(Home, Home); 8]>) -> SmallVec<[(Option<Home>, Option<Home>); 8]> {
-    let mut by_destination: SmallVec<[(Home, usize); 8]> =
-        moves.iter().map(|it| it.1).zip(0..).collect();
-    by_destination.sort_unstable();
-    let writer_of = |home: Home| {
-        by_destination.binary_search_by_key(&home, |it| it.0).ok().map(|at| by_destination[at].1)
-    };
-    let mut readers: SmallVec<[u32; 8]> = smallvec::smallvec![0; moves.len()];
-    moves.iter().filter_map(|it| writer_of(it.0)).for_each(|writer| readers[writer] += 1);
-    let mut is_done: SmallVec<[bool; 8]> = smallvec::smallvec![false; moves.len()];
-    let mut ordered = SmallVec::new();
-    for first in 0..moves.len() {
-        let mut next = Some(first);
-        while let Some(at) = next.filter(|&at| !is_done[at] && readers[at] == 0) {
-            is_done[at] = true;
-            ordered.push((Some(moves[at].0), Some(moves[at].1)));
-            next = writer_of(moves[at].0);
-            next.into_iter().for_each(|writer| readers[writer] -= 1);
-        }
-    }
-    // A cycle is best broken at a register, whose value can go to a slot in one step.
-    let starts = (0..moves.len()).filter(|&at| moves[at].0.is_register()).chain(0..moves.len());
-    for first in starts {
-        if std::mem::replace(&mut is_done[first], true) {
-            continue;
-        }
-        ordered.push((Some(moves[first].0), None));
-        let mut next = writer_of(moves[first].0);
-        while let Some(at) = next.filter(|&at| at != first) {
-            is_done[at] = true;
-            ordered.push((Some(moves[at].0), Some(moves[at].1)));
-            next = writer_of(moves[at].0);
-        }
-        ordered.push((None, Some(moves[first].1)));
-    }
-    ordered
 }
