@@ -4,22 +4,25 @@
 //! The bytes and flags with known values are propagated forwards. An instruction with few enough
 //! unknown inputs is simply run on all their values.
 
-use super::{Followed, Item, Units, members};
+use super::tracked::{RegMask, Summary, Tracked, members};
 use crate::mir::Function;
 use ccgen_model::{Action, FieldId, FieldValues, FileId, Leaves, Register, mask};
 
 /// The most unknown bits on whose every value an instruction is run.
 const MOST_UNKNOWN_BITS: u32 = 10;
 
-/// The values of some of the registers that are followed.
+/// A value for each tracked register, by its number.
+type Values = [u8; RegMask::BITS as usize];
+
+/// The tracked registers whose values are known, and those values.
 #[derive(Clone, PartialEq)]
 struct Known {
-    set: Units,
-    values: [u8; Units::BITS as usize],
+    set: RegMask,
+    values: Values,
 }
 
 impl Known {
-    /// Keeps what `other` knows too, and tells whether that is less.
+    /// Keeps only what `other` agrees on, and tells whether anything was lost.
     fn meet(&mut self, other: &Self) -> bool {
         let common =
             members(self.set & other.set).filter(|&it| self.values[it] == other.values[it]);
@@ -29,7 +32,7 @@ impl Known {
 }
 
 struct Inputs<'a> {
-    followed: &'a Followed<'a>,
+    tracked: &'a Tracked<'a>,
     fields: &'a FieldValues,
     values: &'a [u8],
 }
@@ -40,31 +43,32 @@ impl Leaves for Inputs<'_> {
     }
 
     fn register(&mut self, file: FileId, index: u128) -> u128 {
-        let number = self.followed.number(Register { file, index: index as u16 });
+        let number = self.tracked.number(Register { file, index: index as u16 });
         number.map_or(0, |it| self.values[it].into())
     }
 }
 
 /// What an instruction does to the registers that are live after it.
 struct Outcome {
-    /// Those that it leaves as they were, and those that it gives a constant.
-    kept: Units,
+    /// Those that it writes, but leaves as they were.
+    unchanged: RegMask,
+    /// Those that it gives a constant.
     constant: Known,
 }
 
-impl Followed<'_> {
-    /// The registers after an instruction, if it reads nothing but those that are followed.
+impl Tracked<'_> {
+    /// The registers after an instruction, if it reads nothing but tracked registers.
     fn run(
         &self,
-        item: &Item,
+        item: &Summary,
         fields: &FieldValues,
-        before: &[u8; 128],
+        before: &Values,
         scratch: &mut Vec<u128>,
-    ) -> [u8; 128] {
+    ) -> Values {
         let (instruction, mut after) = (self.subtarget.instruction(&item.inst), *before);
         instruction
             .graph
-            .evaluate_all(&mut Inputs { followed: self, fields, values: before }, scratch);
+            .evaluate_all(&mut Inputs { tracked: self, fields, values: before }, scratch);
         for effect in instruction
             .effects
             .iter()
@@ -81,25 +85,27 @@ impl Followed<'_> {
         after
     }
 
-    fn outcome(&self, item: &Item, known: &Known, live: Units) -> Option<Outcome> {
+    /// Runs an instruction on every value of its unknown inputs. There is no outcome if those are too
+    /// many, or if it neither is redundant nor gives a constant.
+    fn outcome(&self, item: &Summary, known: &Known, live: RegMask) -> Option<Outcome> {
         let (subtarget, inst) = (self.subtarget, &item.inst);
         let width =
             |number: usize| u32::from(subtarget.machine.isa[self.registers[number].file].width);
         let unknown = item.uses & !known.set;
-        let is_closed = item.is_removable
+        let is_self_contained = item.is_removable
             && inst.reference.is_none()
             && subtarget.use_def(inst).accesses.is_empty()
             && !subtarget.use_def(inst).is_pc_relative
             && subtarget.uses(inst).all(|it| self.number(it).is_some());
-        let bits = is_closed.then(|| members(unknown).map(width).sum::<u32>());
+        let bits = is_self_contained.then(|| members(unknown).map(width).sum::<u32>());
         let bits = bits.filter(|&it| it <= MOST_UNKNOWN_BITS)?;
 
         let (fields, mut scratch) = (subtarget.instruction(inst).fields_of(inst.word), Vec::new());
         let written = item.defs & live;
-        // What it overwrites unread is kept only if its old value is known.
-        let mut kept = written & (item.uses | known.set);
+        // A register that it writes without reading it can be unchanged only if its old value is known.
+        let mut unchanged = written & (item.uses | known.set);
         let mut constant = None::<Known>;
-        // The stride visits every value, and varies all bits early.
+        // An odd stride visits every value. This one varies all bits early, so most instructions fail soon.
         for mut choice in (0..1u32 << bits).map(|it| it * 0x2a5 + 0x155) {
             let mut before = known.values;
             for number in members(unknown) {
@@ -108,42 +114,42 @@ impl Followed<'_> {
             }
             let after =
                 Known { set: written, values: self.run(item, &fields, &before, &mut scratch) };
-            kept = members(kept)
+            unchanged = members(unchanged)
                 .filter(|&it| after.values[it] == before[it])
                 .fold(0, |set, it| set | 1 << it);
             let constant = constant.get_or_insert_with(|| after.clone());
             constant.meet(&after);
-            if kept != written && constant.set == 0 {
+            if unchanged != written && constant.set == 0 {
                 return None;
             }
         }
-        Some(Outcome { kept, constant: constant? })
+        Some(Outcome { unchanged, constant: constant? })
     }
 
-    /// Passes an instruction, and tells whether it can be deleted. What it writes in vain becomes
-    /// unknown, so that nothing later counts on it having run.
-    fn pass(&self, item: &Item, known: &mut Known, live: Units) -> bool {
+    /// Updates `known` for an instruction, and tells whether that can be deleted. A dead register that
+    /// it writes becomes unknown, so that nothing later counts on it having run.
+    fn transfer(&self, item: &Summary, known: &mut Known, live: RegMask) -> bool {
         // Later passes count on flags living only within a glued group.
         if !item.inst.glued {
             known.set &= !self.flags;
         }
         let outcome = self.outcome(item, known, live);
-        known.set &= !self.lost(item);
-        let Some(Outcome { kept, constant }) = outcome else { return false };
+        known.set &= !self.clobbers(item);
+        let Some(Outcome { unchanged, constant }) = outcome else { return false };
         members(constant.set).for_each(|it| known.values[it] = constant.values[it]);
         known.set |= constant.set;
-        kept == item.defs & live
+        unchanged == item.defs & live
     }
 }
 
-/// `live` is what is live after each instruction.
-pub(super) fn remove_idle(
-    followed: &Followed,
+/// What is known on entry to each block that can be reached.
+fn known_on_entry(
+    tracked: &Tracked,
     function: &Function,
-    blocks: &mut [Vec<Item>],
-    live: &[Vec<Units>],
-) {
-    let (positions, start) = (function.positions(), Known { set: followed.zero, values: [0; 128] });
+    blocks: &[Vec<Summary>],
+    live: &[Vec<RegMask>],
+) -> Vec<Option<Known>> {
+    let (positions, start) = (function.positions(), Known { set: tracked.zero, values: [0; _] });
     let mut entries = vec![None::<Known>; blocks.len()];
     // Code whose address is taken, or that catches an exception, may be entered in any state.
     let addressed = blocks
@@ -158,7 +164,7 @@ pub(super) fn remove_idle(
     while let Some(position) = pending.pop_first() {
         let Some(mut known) = entries[position].clone() else { continue };
         let mut reach = |at: usize, known: &Known| {
-            let known = &Known { set: known.set & !followed.flags, ..*known };
+            let known = &Known { set: known.set & !tracked.flags, ..*known };
             let has_changed = match entries.get_mut(at) {
                 Some(Some(entry)) => entry.meet(known),
                 Some(entry) => entry.replace(known.clone()).is_none(),
@@ -167,7 +173,7 @@ pub(super) fn remove_idle(
             pending.extend(has_changed.then_some(at));
         };
         for (item, &live) in blocks[position].iter().zip(&live[position]) {
-            followed.pass(item, &mut known, live);
+            tracked.transfer(item, &mut known, live);
             function.for_each_target(&item.inst, |label| {
                 reach(positions[label.index()] as usize, &known)
             });
@@ -176,9 +182,21 @@ pub(super) fn remove_idle(
             reach(positions[next.index()] as usize, &known);
         }
     }
+    entries
+}
+
+/// `live` is what is live after each instruction.
+pub(super) fn remove_redundant(
+    tracked: &Tracked,
+    function: &Function,
+    blocks: &mut [Vec<Summary>],
+    live: &[Vec<RegMask>],
+) {
+    let entries = known_on_entry(tracked, function, blocks, live);
     for ((items, live), entry) in blocks.iter_mut().zip(live).zip(entries) {
         let (Some(mut known), mut live) = (entry, live.iter()) else { continue };
-        items
-            .retain(|item| !live.next().is_some_and(|&live| followed.pass(item, &mut known, live)));
+        items.retain(|item| {
+            !live.next().is_some_and(|&live| tracked.transfer(item, &mut known, live))
+        });
     }
 }

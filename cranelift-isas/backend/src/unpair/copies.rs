@@ -1,11 +1,11 @@
 //! Propagates copies of bytes within a block: a reader takes the original while that is still there,
 //! and a copy of what a register holds already is deleted. Most other copies are then dead.
 
-use super::{Followed, Item};
+use super::tracked::{RegMask, Summary, Tracked, members};
 use crate::mir::{Flow, Inst};
 use ccgen_tables::with_field;
 
-/// For each register that is followed, the one whose value it has a copy of, or else itself.
+/// For each tracked register, the one whose value it has a copy of, or else itself.
 struct Originals(Vec<usize>);
 
 impl Originals {
@@ -22,7 +22,7 @@ impl Originals {
     }
 }
 
-impl Followed<'_> {
+impl Tracked<'_> {
     /// The same instruction, reading originals where its fields can name them.
     fn with_originals(&self, mut inst: Inst, originals: &Originals) -> Inst {
         let (subtarget, instruction) = (self.subtarget, self.subtarget.instruction(&inst));
@@ -54,38 +54,40 @@ impl Followed<'_> {
         inst
     }
 
-    /// Passes an instruction, and tells whether it is still needed.
-    fn follow_copies(&self, item: &mut Item, originals: &mut Originals) -> bool {
+    /// Has an instruction read originals, notes the copies that it makes, and tells whether it is
+    /// still needed.
+    fn follow_copies(&self, item: &mut Summary, originals: &mut Originals) -> bool {
         let subtarget = self.subtarget;
-        let is_whole = subtarget.machine.variants(item.inst.instruction).is_some();
-        if !is_whole && item.inst.flow == Flow::Next && item.uses != super::Units::MAX {
-            *item = self.item(self.with_originals(item.inst, originals), item.starts_flags);
+        let is_compound = subtarget.machine.variants(item.inst.instruction).is_some();
+        if !is_compound && item.inst.flow == Flow::Next && item.uses != RegMask::MAX {
+            *item = self.summarise(self.with_originals(item.inst, originals), item.kills_flags);
         }
+        // A copy is a step by zero from one register to another.
         let steps = subtarget.footprint(&item.inst).steps.into_iter().filter(|it| it.amount == 0);
         let copies = steps.filter_map(|it| Some((self.number(it.to)?, self.number(it.from)?)));
-        let copies = copies.filter(|it| self.flags >> it.0 & 1 == 0);
+        let copies = copies.filter(|&(to, _)| self.flags >> to & 1 == 0);
         let copies = Vec::from_iter(copies.map(|(to, from)| (to, originals.0[from])));
-        let copied = copies.iter().fold(0, |set, it| set | 1 << it.0);
+        let copied = copies.iter().fold(0, |set, &(to, _)| set | 1 << to);
         if item.is_removable
             && copied == item.defs
-            && copies.iter().all(|it| originals.0[it.0] == it.1)
+            && copies.iter().all(|&(to, from)| originals.0[to] == from)
         {
             return false;
         }
-        let lost = self.lost(item);
-        super::members(lost)
+        let lost = self.clobbers(item);
+        members(lost)
             .filter(|&it| it < self.registers.len())
             .for_each(|it| originals.overwrite(it));
-        for (to, from) in copies.into_iter().filter(|it| lost >> it.1 & 1 == 0) {
+        for (to, from) in copies.into_iter().filter(|&(_, from)| lost >> from & 1 == 0) {
             originals.0[to] = from;
         }
         true
     }
 }
 
-pub(super) fn propagate(followed: &Followed, blocks: &mut [Vec<Item>]) {
+pub(super) fn propagate(tracked: &Tracked, blocks: &mut [Vec<Summary>]) {
     for items in blocks {
-        let mut originals = Originals((0..followed.registers.len()).collect());
-        items.retain_mut(|item| followed.follow_copies(item, &mut originals));
+        let mut originals = Originals((0..tracked.registers.len()).collect());
+        items.retain_mut(|item| tracked.follow_copies(item, &mut originals));
     }
 }

@@ -1,17 +1,21 @@
-//! Which bytes and flags are still to be read. An instruction whose results are all dead reads nothing.
+//! Which bytes and flags are live, and the removal of dead code.
+//!
+//! This is strong liveness: an instruction whose results are all dead reads nothing. So a value that
+//! only feeds itself round a loop, as the upper half of a byte counter does, is dead too.
 
-use super::{Followed, Item, Units};
+use super::tracked::{RegMask, Summary, Tracked};
 use crate::mir::{Constraint, Flow, Function, RegSet};
 
 pub(super) struct Liveness<'a> {
-    followed: &'a Followed<'a>,
+    tracked: &'a Tracked<'a>,
     function: &'a Function,
-    at_label: Vec<Units>,
+    /// What is live on entry to each block, by its label.
+    at_label: Vec<RegMask>,
 }
 
 impl<'a> Liveness<'a> {
-    pub fn new(followed: &'a Followed<'a>, function: &'a Function, blocks: &[Vec<Item>]) -> Self {
-        let mut this = Self { followed, function, at_label: vec![0; function.labels as usize] };
+    pub fn new(tracked: &'a Tracked<'a>, function: &'a Function, blocks: &[Vec<Summary>]) -> Self {
+        let mut this = Self { tracked, function, at_label: vec![0; function.labels as usize] };
         let mut changed = true;
         while std::mem::take(&mut changed) {
             for (position, items) in blocks.iter().enumerate().rev() {
@@ -26,21 +30,23 @@ impl<'a> Liveness<'a> {
         this
     }
 
-    fn at_end(&self, position: usize) -> Units {
+    /// What is live where a block falls through. The zero register always is.
+    fn at_end(&self, position: usize) -> RegMask {
         let next = self.function.blocks[position].next;
-        next.map_or(0, |it| self.at_label[it.index()]) | self.followed.zero
+        next.map_or(0, |it| self.at_label[it.index()]) | self.tracked.zero
     }
 
-    fn of_set(&self, set: RegSet) -> Units {
-        self.followed.units(set.iter().map(|it| self.followed.subtarget.registers.register(it)))
+    fn of_set(&self, set: RegSet) -> RegMask {
+        self.tracked.mask(set.iter().map(|it| self.tracked.subtarget.registers.register(it)))
     }
 
-    fn before(&self, item: &Item, mut live: Units) -> Units {
+    /// What is live before an instruction, given what is live after it.
+    fn before(&self, item: &Summary, mut live: RegMask) -> RegMask {
         let (function, inst) = (self.function, &item.inst);
         let (registers, convention) =
-            (&self.followed.subtarget.registers, &self.followed.subtarget.machine.convention);
+            (&self.tracked.subtarget.registers, &self.tracked.subtarget.machine.convention);
         if item.is_removable && item.defs & live == 0 {
-            return live & !if item.starts_flags { self.followed.flags } else { 0 };
+            return live & !if item.kills_flags { self.tracked.flags } else { 0 };
         }
         let operands = |reads: bool| {
             let all =
@@ -49,16 +55,16 @@ impl<'a> Liveness<'a> {
         };
         // Any other code may count on the stack pointer, and on the registers that hold no values.
         let unmanaged = !(self.of_set(registers.all - function.reserved)
-            | self.followed.flags
-            | self.followed.scratch);
-        let fixed = unmanaged | self.followed.units([convention.stack_pointer]);
+            | self.tracked.flags
+            | self.tracked.scratch);
+        let fixed = unmanaged | self.tracked.mask([convention.stack_pointer]);
         live = match inst.flow {
             Flow::Next | Flow::Branch => live,
-            // A far jump's label is on an earlier instruction.
-            Flow::Jump if inst.target().is_none() => !self.followed.flags,
-            Flow::Jump | Flow::Switch(_) | Flow::Stop => self.followed.zero,
+            // A far jump's label is on an earlier instruction, so its target may read anything but flags.
+            Flow::Jump if inst.target().is_none() => !self.tracked.flags,
+            Flow::Jump | Flow::Switch(_) | Flow::Stop => self.tracked.zero,
             Flow::Call(call) => {
-                let lost = self.of_set(function.calls[call.index()].clobbers) | self.followed.flags;
+                let lost = self.of_set(function.calls[call.index()].clobbers) | self.tracked.flags;
                 live & !(lost | operands(false))
                     | operands(true)
                     | self.of_set(registers.link) & !item.defs
@@ -72,18 +78,19 @@ impl<'a> Liveness<'a> {
         };
         function.for_each_target(inst, |label| live |= self.at_label[label.index()]);
         let live = live & !item.defs | item.uses;
-        live & !if item.starts_flags { self.followed.flags } else { 0 }
+        live & !if item.kills_flags { self.tracked.flags } else { 0 }
     }
 
     /// Deletes what is dead, and gives what is live after each instruction that is left.
-    pub fn remove_dead(&self, blocks: &mut [Vec<Item>]) -> Vec<Vec<Units>> {
-        let sweep = |(position, items): (usize, &mut Vec<Item>)| {
-            let (mut live, mut kept) = (self.at_end(position), Vec::<(Item, Units)>::new());
+    pub fn remove_dead(&self, blocks: &mut [Vec<Summary>]) -> Vec<Vec<RegMask>> {
+        let sweep = |(position, items): (usize, &mut Vec<Summary>)| {
+            let (mut live, mut kept) = (self.at_end(position), Vec::<(Summary, RegMask)>::new());
             for item in items.iter().rev() {
                 if !item.is_removable || item.defs & live != 0 {
                     kept.push((*item, live));
-                } else if let Some(next) = kept.last_mut().filter(|_| item.starts_flags) {
-                    next.0.starts_flags = true;
+                } else if let Some(next) = kept.last_mut().filter(|_| item.kills_flags) {
+                    // The next instruction now starts the group.
+                    next.0.kills_flags = true;
                 }
                 live = self.before(item, live);
             }
