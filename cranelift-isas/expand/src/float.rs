@@ -2,7 +2,6 @@
 
 use crate::Expander;
 use crate::expander::Site;
-
 use ccgen_ir::FloatCond::{self, *};
 use ccgen_ir::Op::{self, *};
 use ccgen_ir::{Ty, Value};

@@ -1,7 +1,7 @@
 //! The integer and memory helpers of a 16-bit machine: plain loops that shift by one bit only.
 //!
-//! A helper leaves to the one of half its width what that can do, and a signed one leaves the
-//! division to the unsigned one. None uses its own operation, so none reaches itself.
+//! A division whose operands fit half its width calls the narrower helper, and a signed one calls the
+//! unsigned one. No helper is written with the operation that calls it, so none is recursive.
 
 use super::code::{Code, Value};
 use super::integer::Part::{self, Quotient, Remainder};
@@ -9,7 +9,7 @@ use super::{Helper, Int};
 use cranelift_codegen::ir::MemFlagsData;
 use cranelift_codegen::ir::types::{I8, I16, I64};
 
-/// What a machine does to 16 bits by an instruction.
+/// Which 16-bit operations a machine has instructions for.
 #[derive(Clone, Copy, Default)]
 pub struct Hardware {
     pub multiplies: bool,
@@ -26,7 +26,7 @@ pub fn write(helper: Helper, c: &Code, Hardware { multiplies, .. }: Hardware) ->
         }
         Helper::Imul(Int::I64) if multiplies => multiply_halves(c),
         Helper::Imul(_) => multiply(c),
-        // Translation takes both from the one routine that gives them together.
+        // Translation turns both into a call of `Routine::Divide`.
         Helper::Udiv(Int::I32) | Helper::Urem(Int::I32) => {
             let [a, b] = c.parameters();
             c.ret(if helper == Helper::Udiv(Int::I32) { a / b } else { a % b });
@@ -43,12 +43,14 @@ pub fn write(helper: Helper, c: &Code, Hardware { multiplies, .. }: Hardware) ->
     true
 }
 
+/// The low 64 bits of a product, from three products of halves.
 fn multiply_halves(c: &Code) {
     let [(a_high, a_low), (b_high, b_low)] = c.parameters().map(Value::halves);
     let across = a_high * b_low + a_low * b_high;
     c.ret(a_low.to(I64) * b_low.to(I64) + across.top(I64));
 }
 
+/// Shift and add, until no bit of the multiplier is left.
 pub fn multiply(c: &Code) {
     let [a, b] = c.parameters();
     // The loop runs once for each bit of the multiplier, and a wide one is often a small negative number.
@@ -67,14 +69,17 @@ fn divided<'c>(a: Value<'c>, b: Value<'c>, part: Part) -> Value<'c> {
 
 /// Restoring division. The dividend moves into the remainder, and the quotient in behind it. The
 /// remainder is never more than the bits that have moved, so doubling it cannot overflow.
-pub fn unsigned(c: &Code, parts: &[Part], tries_halves: bool) {
+///
+/// It returns each of `results`. If it `tries_halves`, operands that fit half the width are divided there.
+pub fn unsigned(c: &Code, results: &[Part], tries_halves: bool) {
     let [a, b] = c.parameters();
     let (ty, half) = (a.ty(), a.bits() / 2);
     let rounds = c.constant(I8, a.bits());
+    // A dividend whose upper half is zero skips half the rounds.
     let [a, rounds] = c.update(a.halves().0.eq(0), [a, rounds], || {
         if tries_halves {
             let ((_, a), (b_high, b)) = (a.halves(), b.halves());
-            c.when(b_high.eq(0), || c.ret_all(parts.iter().map(|&it| divided(a, b, it).to(ty))));
+            c.when(b_high.eq(0), || c.ret_all(results.iter().map(|&it| divided(a, b, it).to(ty))));
         }
         [a << half, rounds.like(half)]
     });
@@ -84,9 +89,10 @@ pub fn unsigned(c: &Code, parts: &[Part], tries_halves: bool) {
         let [a, left] = c.update(left.ge(b), [a, left], || [a | 1, left - b]);
         ([a, left, rounds - 1], (rounds - 1).ne(0))
     });
-    c.ret_all(parts.iter().map(|&it| if it == Quotient { quotient } else { remainder }));
+    c.ret_all(results.iter().map(|&it| if it == Quotient { quotient } else { remainder }));
 }
 
+/// Divides the magnitudes, and gives the result its sign.
 pub fn signed(c: &Code, part: Part) {
     let [a, b] = c.parameters();
     let sign = if part == Quotient { a ^ b } else { a }.top(I16);
@@ -103,6 +109,7 @@ fn copy(c: &Code, may_overlap: bool) {
     let [start, from, length] = c.parameters();
     let end = start + length;
     if may_overlap {
+        // The destination starts within the source, so the copy must run backwards.
         c.when((start - from).lt(length), || {
             c.repeat_while([end, from + length], |both| {
                 let [to, from] = both.map(|at| at - 1);

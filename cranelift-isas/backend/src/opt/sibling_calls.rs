@@ -62,12 +62,13 @@ fn final_call(function: &Function, block: &Block, context: Context) -> Option<us
         block.body[position + 1..].contains(&value)
             && call.results[function[value].imm as usize] == register
     };
+    // The epilogue would restore a callee-saved register over an argument.
     let saved = &context.machine.convention.callee_saved;
     let is_restored = |place| matches!(place, Location::Register(it) if saved.contains(&it));
     let can_jump = matches!(call.callee, Callee::Symbol(_))
         && (call.convention, call.stack_bytes) == (Convention::Plain, 0)
         && !call.args.iter().any(|it| is_restored(it.0))
-&& returned(function, block)?.iter().all(is_in_place)
+        && returned(function, block)?.iter().all(is_in_place)
         // A far jump needs a register beside the arguments and a pinned one.
         && call.args.len() + 1 < unsaved_jump_registers(context.machine).count();
     can_jump.then_some(position)

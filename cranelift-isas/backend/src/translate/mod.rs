@@ -38,6 +38,7 @@ use cranelift_codegen::ir::{self as clif, InstructionData, Opcode, TrapCode, Typ
 use cranelift_codegen::traversals::Dfs;
 use frame::Frame;
 pub(crate) use frame::SlotRecords;
+use integer::Division;
 use prepare::Optimiser;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
@@ -118,10 +119,10 @@ struct Translator<'a> {
     chains: FxHashMap<Value, usize>,
     traps: FxHashMap<(TrapCode, u32), BlockId>,
     handlers: FxHashMap<(clif::Block, usize), BlockId>,
-    /// The divisors checked in this CLIF block, by operation and operands.
-    divisors: FxHashMap<(bool, clif::Value, clif::Value), Parts>,
-    /// The quotient and the remainder that a call in this block has given, by the same key.
-    divisions: FxHashMap<(bool, clif::Value, clif::Value), Vec<Parts>>,
+    /// The divisors that have been checked in this CLIF block.
+    divisors: FxHashMap<Division, Parts>,
+    /// The quotient and the remainder that a call in this block has given.
+    divisions: FxHashMap<Division, Vec<Parts>>,
 }
 
 /// What translation works out once for a machine.

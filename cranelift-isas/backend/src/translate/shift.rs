@@ -1,4 +1,9 @@
 //! Shifts and rotations of any number of parts.
+//!
+//! In general each part of the result is a funnel shift of two neighbours, and a variable count then
+//! selects how many whole parts those move. A machine with slow shifts has two other ways. For a
+//! constant count it moves whole parts or bytes to a nearby distance, and goes the rest of the way bit
+//! by bit, each *step* a carry chain. For a variable count it loops.
 
 use super::{Parts, Translator};
 use ccgen_expand::Action;
@@ -7,14 +12,15 @@ use ccgen_ir::{Cond, Edge, Exit, Value};
 use cranelift_codegen::ir::Type;
 use smallvec::smallvec;
 
-/// The part from which bits arrive in part `n` of `length`, when they come `distance` parts.
+/// Which of `length` parts ends up in part `n`, when all move by `distance` parts. There is none
+/// where a shift fills in.
 fn source(op: Op, length: usize, n: usize, distance: usize) -> Option<usize> {
     let from = if matches!(op, Ishl | Rotl) { n.wrapping_sub(distance) } else { n + distance };
     Some(if matches!(op, Rotl | Rotr) { from % length } else { from }).filter(|&it| it < length)
 }
 
 impl Translator<'_> {
-    /// Whether a shift by this count is made bit by bit, as the machine shifts by no register.
+    /// Whether a shift by this count needs a loop, because the machine cannot shift by a register.
     pub(super) fn shifts_in_loop(&self, op: Op, count: Value) -> bool {
         let has = |op| self.context.legality.action(op, self.word, self.word) == Some(Action::Rule);
         self.is_small()
@@ -54,7 +60,8 @@ impl Translator<'_> {
         self.shift(op, ty, x, count)
     }
 
-    /// For a shift by a constant that is best made of carry chains, the distance from which those start.
+    /// If a shift by a constant is best made in steps, the distance to move at once before them. It is
+    /// a number of whole bytes, and may be more than `count`.
     fn start_of_steps(&mut self, op: Op, x: &[Value], count: u32) -> Option<u32> {
         let (legality, word) = (self.context.legality, self.word);
         let (bits, length) = (u32::from(word.bits()), x.len());
@@ -66,13 +73,13 @@ impl Translator<'_> {
                 length - (count / bits) as usize == 1 || self.is_narrow_shift(op, x, count.into())
             }
         };
-        if is_short || !self.chains(Carry, length) || !self.chains(ShiftOut, length) {
+        if is_short || !self.has_chain(Carry, length) || !self.has_chain(ShiftOut, length) {
             return None;
         } else if !legality.shifts_by_one() {
             return (within == 1).then_some(count - within);
         }
-        // In sixteenths of an instruction for each part. Going too far takes one more part, and each
-        // step of a rotation starts with a copy and a link for its carry.
+        // Costs are for one part, in sixteenths of an instruction. A shift that goes too far and steps
+        // back needs one more part, and each step of a rotation needs a copy and a link for its carry.
         let step = legality.cost_with(Ishl, word, 1)?;
         let by_bytes = match length {
             1 => legality.cost_with(Rotr, word, 8)?,
@@ -178,8 +185,8 @@ impl Translator<'_> {
         let mut count = self.with(Band, count, (ty.bits() - 1).into());
         let mut x =
             if op == Ishl { Parts::from_slice(x) } else { self.extended(ty, x, op == Sshr) };
-        // What is already extended stays so, and need not be in each round.
-        let each = if matches!(op, Rotl | Rotr) { ty } else { self.filled(ty) };
+        // A shift keeps a narrow value extended, so the loop can treat it as a whole part.
+        let loop_ty = if matches!(op, Rotl | Rotr) { ty } else { self.filled(ty) };
         let steps = [u32::from(self.word.bits()), 1];
         for step in steps.into_iter().skip(usize::from(x.len() <= 2)) {
             let [body, done] = [(); 2].map(|()| self.next_block());
@@ -200,7 +207,7 @@ impl Translator<'_> {
             go_on(self, &x, count);
             let (so_far, left) = enter(self, body);
             let (moved, left) =
-                (self.shifted(op, each, &so_far, step), self.with(Isub, left, step.into()));
+                (self.shifted(op, loop_ty, &so_far, step), self.with(Isub, left, step.into()));
             go_on(self, &moved, left);
             (x, count) = enter(self, done);
         }

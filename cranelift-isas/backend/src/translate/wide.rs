@@ -56,8 +56,9 @@ impl Translator<'_> {
         self.resize(below, self.ty(x), false)
     }
 
-    /// Whether values of so many parts pass `carry` on in a chain. On a wider machine, the rules serve two.
-    pub(super) fn chains(&self, carry: Op, parts: usize) -> bool {
+    /// Whether values of so many parts pass `carry` on in a carry chain. With registers of 32 bits or
+    /// more, two parts are left to the selection rules.
+    pub(super) fn has_chain(&self, carry: Op, parts: usize) -> bool {
         (self.is_small() || parts > 2) && self.context.machine.chains.has(carry)
     }
 
@@ -71,7 +72,7 @@ impl Translator<'_> {
     ) -> (Parts, Value) {
         let mut parts = Parts::new();
         let (result, passed) = if op == Iadd { (AddCarry, Carry) } else { (SubBorrow, Borrow) };
-        let is_chained = self.chains(passed, x.len());
+        let is_chained = self.has_chain(passed, x.len());
         for (&x, &y) in x.iter().zip(y) {
             if is_chained {
                 parts.push(self.node(result, self.word, &[x, y, carry]));
@@ -102,10 +103,11 @@ impl Translator<'_> {
             {
                 self.narrowed(op, x[0], y[0])
             }
-            // With two operands, a complement and an increment need no other registers.
+            // A negation as a complement and an increment works in place, where `0 - y` would need
+            // registers for the zero.
             _ if op == Isub
                 && self.is_small()
-                && self.chains(Carry, x.len())
+                && self.has_chain(Carry, x.len())
                 && self.as_wide_number(x) == Some(0) =>
             {
                 let inverted: Parts = y.iter().map(|&part| self.with(Bxor, part, !0)).collect();
@@ -114,7 +116,7 @@ impl Translator<'_> {
             }
             // The simplifier adds a constant to the lowest part, so the carries must be those of a sum.
             _ if op == Isub
-                && self.chains(Carry, x.len())
+                && self.has_chain(Carry, x.len())
                 && let Some(k) = self.as_wide_number(y) =>
             {
                 let (bits, word) = (self.part_bits(x) as usize, self.word);
@@ -124,7 +126,7 @@ impl Translator<'_> {
                 self.sum(Iadd, x, &negated)
             }
             (&[_, x_high], &[_, y_high])
-                if !self.chains(if op == Iadd { Carry } else { Borrow }, 2) =>
+                if !self.has_chain(if op == Iadd { Carry } else { Borrow }, 2) =>
             {
                 let zero = self.number(self.ty(x_high), 0);
                 let (low, carry) = self.sum_with_carry(op, &x[..1], &y[..1], zero);
@@ -172,7 +174,7 @@ impl Translator<'_> {
             }
         }
         let mut total: Parts = smallvec![zero; count];
-        if self.is_small() && self.chains(Carry, count) {
+        if self.is_small() && self.has_chain(Carry, count) {
             for (row, &factor) in y.iter().enumerate() {
                 for (place, &part) in (row..count).zip(x) {
                     let mut term: Parts = smallvec![zero; count + 1];
@@ -258,7 +260,7 @@ impl Translator<'_> {
     }
 
     fn is_less(&mut self, x: &[Value], y: &[Value], signed: bool) -> Value {
-        if x.len() > 1 && self.chains(Borrow, x.len()) {
+        if x.len() > 1 && self.has_chain(Borrow, x.len()) {
             return self.borrow(x, y, signed);
         }
         let mut less = self.number(self.narrowest, 0);
@@ -302,10 +304,10 @@ impl Translator<'_> {
             SignedGreaterThan | UnsignedGreaterThan => (y, x, false),
             SignedLessThanOrEqual | UnsignedLessThanOrEqual => (y, x, true),
         };
-        // A link holds only its second operand, and `k < y` is `y >= k + 1`.
+        // Only the second operand of a link can be an immediate, and `k < y` is `y >= k + 1`.
         let greatest = u128::MAX >> (128 - ty.bits() + u32::from(signed));
         let (x, y, negated) = match self.as_wide_number(&x) {
-            Some(k) if k != greatest && x.len() > 1 && self.chains(Borrow, x.len()) => {
+            Some(k) if k != greatest && x.len() > 1 && self.has_chain(Borrow, x.len()) => {
                 (y, self.constant(ty, k.wrapping_add(1)), !negated)
             }
             _ => (x, y, negated),

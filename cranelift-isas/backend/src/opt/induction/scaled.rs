@@ -1,4 +1,7 @@
 //! Gives a scaled index a variable of its own, on a machine where scaling takes a shift for each bit.
+//!
+//! This is strength reduction: if `i` steps by `k`, then `base + (i << n)` steps by `k << n`, also when
+//! either wraps.
 
 use super::{Loop, Optimiser, Variable};
 use ccgen_ir::{Node, Op, Value};
@@ -6,9 +9,19 @@ use ccgen_ir::{Node, Op, Value};
 /// Each new variable takes a register throughout its loop.
 const MOST_NEW: usize = 2;
 
+/// `sum` is `base + scaled`, where `scaled` is `variable << count` and `base` is invariant.
+struct ScaledSum {
+    variable: Variable,
+    scaled: Value,
+    count: u64,
+    sum: Value,
+    base: Value,
+}
+
 impl Optimiser<'_> {
-    /// The sum with an invariant that is the only use of `scaled`, and that invariant.
-    fn only_sum(&self, this: &Loop, scaled: Value) -> Option<(Value, Value)> {
+    /// The sum with an invariant that is the only use of `scaled`, if that is a shift of `variable`.
+    fn scaled_sum(&self, this: &Loop, variable: Variable, scaled: Value) -> Option<ScaledSum> {
+        let (_, count) = self.graph.as_with_constant(Op::Ishl, scaled)?;
         let mut users = self.users.iter(scaled.index());
         let sum = users.next().filter(|&it| self.graph[it].op == Op::Iadd)?;
         let is_alone = users.next().is_none() && self.readers.is_empty(scaled.index());
@@ -18,21 +31,19 @@ impl Optimiser<'_> {
             && 2.0 * self.cfg[self.latest[sum.index()]?].frequency >= rounds;
         self.invariant_beside(sum, scaled, this.header)
             .filter(|_| is_alone && is_usual)
-            .map(|base| (sum, base))
+            .map(|base| ScaledSum { variable, scaled, count, sum, base })
     }
 
     /// Steps `base + (variable << count)` along with each variable.
     pub(super) fn step_scaled_sums(&mut self, this: &Loop, variables: &[Variable]) {
         let mut found = Vec::new();
         for &variable in variables {
-            for scaled in self.users.iter(variable.value.index()) {
-                let count = self.graph.as_with_constant(Op::Ishl, scaled).map(|it| it.1);
-                found.extend(count.and_then(|count| {
-                    Some((variable, scaled, count, self.only_sum(this, scaled)?))
-                }));
-            }
+            let users = self.users.iter(variable.value.index());
+            found.extend(users.filter_map(|scaled| self.scaled_sum(this, variable, scaled)));
         }
-        for (old, scaled, count, (sum, base)) in found.into_iter().take(MOST_NEW) {
+        for ScaledSum { variable: old, scaled, count, sum, base } in
+            found.into_iter().take(MOST_NEW)
+        {
             let (ty, graph) = (self.graph[sum].ty, &mut self.graph);
             let value = graph.unique(Node::new(Op::Param, ty, &[], 0));
             let next = graph.with_constant(Op::Iadd, value, old.step.unbounded_shl(count as u32));

@@ -16,6 +16,14 @@ const USUAL_DIVISION: u32 = 8;
 /// What a quotient by a reciprocal takes beside its product: a constant, a shift and a correction.
 const BESIDE_PRODUCT: u32 = 3;
 
+/// What a quotient and a remainder have in common if they can share their checks and their division.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(in crate::translate) struct Division {
+    signed: bool,
+    dividend: clif::Value,
+    divisor: clif::Value,
+}
+
 impl Translator<'_> {
     fn equals(&mut self, ty: Type, x: &[Value], k: u128) -> Value {
         let k = self.constant(ty, k);
@@ -56,46 +64,45 @@ impl Translator<'_> {
     ) -> Result<Parts, Reason> {
         let signed = matches!(op, Sdiv | Srem);
         let [x, y] = [0, 1].map(|n| self.extended(ty, &self.get(args[n]), signed));
-        self.divide_parts(op, ty, (signed, args[0], args[1]), &x, &y)
+        self.divide_parts(op, ty, Division { signed, dividend: args[0], divisor: args[1] }, &x, &y)
     }
 
-    /// Whether the upper half of a value only extends the lower, which is then not the least number.
+    /// Whether the upper half of a value only extends the lower. A signed one must have a bit to spare,
+    /// since the least number divided by -1 overflows in half the width but not in the whole.
     fn fits_half(&mut self, x: &[Value], signed: bool) -> bool {
         let (low, high) = x.split_at(x.len() / 2);
-        if signed && self.width(low, true) == self.width_of(low) {
+        let half_bits = low.len() as u32 * u32::from(self.word.bits());
+        if signed && self.needed_bits(low, true) == half_bits {
             return false;
         }
         let fill = if signed { self.sign_of(low) } else { self.number(self.word, 0) };
         high.iter().all(|&it| it == fill)
     }
 
-    fn width_of(&self, x: &[Value]) -> u32 {
-        x.len() as u32 * u32::from(self.word.bits())
-    }
-
-    /// `key` names the operands, which are extended.
+    /// Divides `x` by `y`, which are the operands of `key`, extended or cut to `ty`.
     fn divide_parts(
         &mut self,
         op: Op,
         ty: Type,
-        key: (bool, clif::Value, clif::Value),
+        key: Division,
         x: &[Value],
         y: &[Value],
     ) -> Result<Parts, Reason> {
         let unsigned = if matches!(op, Sdiv | Udiv) { Udiv } else { Urem };
+        // A small machine divides in half the width if the operands fit, and without signs if it can.
         if let Some(half) = ty.half_width().filter(|_| self.is_small() && x.len() > 1) {
-            for (op, signed) in [(unsigned, false), (op, key.0)] {
+            for (op, signed) in [(unsigned, false), (op, key.signed)] {
                 if self.fits_half(x, signed) && self.fits_half(y, signed) {
                     let (x, y) = (&x[..x.len() / 2], &y[..y.len() / 2]);
-                    let result = self.divide_parts(op, half, (signed, key.1, key.2), x, y)?;
+                    let result = self.divide_parts(op, half, Division { signed, ..key }, x, y)?;
                     return Ok(self.convert(half, &result, ty, signed));
                 }
             }
         }
         if let Some(result) = self.by_constant(op, ty, x, y)? {
             return Ok(result);
-        } // The checks of a quotient cover the remainder's, which can then share its division.
-
+        }
+        // The checks of a quotient cover the remainder's, which can then share its division.
         let y = match self.divisors.get(&key) {
             Some(checked) => checked.clone(),
             None => self.checked_divisor(op, ty, x, y),
@@ -132,7 +139,7 @@ impl Translator<'_> {
         let is_negative = matches!(op, Sdiv | Srem) && k >> (ty.bits() - 1) == 1;
         let divisor =
             if is_negative { k.wrapping_neg() & u128::MAX >> (128 - ty.bits()) } else { k };
-        let signed = matches!(op, Sdiv | Srem) && self.width(x, false) == ty.bits();
+        let signed = matches!(op, Sdiv | Srem) && self.needed_bits(x, false) == ty.bits();
         if divisor < 2 || !self.avoids_division(signed, ty, x, divisor) {
             return Ok(None);
         }
@@ -176,7 +183,7 @@ impl Translator<'_> {
     }
 
     /// The bits that a value needs, with or without a sign.
-    pub(super) fn width(&self, x: &[Value], signed: bool) -> u32 {
+    pub(super) fn needed_bits(&self, x: &[Value], signed: bool) -> u32 {
         let (top, bits) = (x[x.len() - 1], u32::from(self.ty(x[0]).bits()));
         let known = self.program.graph.known(top);
         let used = match signed {
@@ -210,7 +217,7 @@ impl Translator<'_> {
     }
 
     fn unsigned_quotient(&mut self, ty: Type, x: &[Value], divisor: u128) -> Result<Parts, Reason> {
-        let width = self.width(x, false);
+        let width = self.needed_bits(x, false);
         if divisor.is_power_of_two() {
             return Ok(self.shifted(Ushr, ty, x, divisor.ilog2()));
         } else if (2 * divisor).unbounded_shr(width) != 0 {
@@ -249,7 +256,7 @@ impl Translator<'_> {
 
     /// By a positive divisor. A shift rounds down, and a quotient towards zero.
     fn signed_quotient(&mut self, ty: Type, x: &[Value], divisor: u128) -> Result<Parts, Reason> {
-        let (width, sign) = (self.width(x, true), self.shifted(Sshr, ty, x, ty.bits() - 1));
+        let (width, sign) = (self.needed_bits(x, true), self.shifted(Sshr, ty, x, ty.bits() - 1));
         if divisor.is_power_of_two() {
             let bias = self.shifted(Ushr, ty, &sign, ty.bits() - divisor.ilog2());
             let biased = self.sum(Iadd, x, &bias);

@@ -4,9 +4,10 @@ mod division;
 mod product;
 mod reciprocal;
 
+pub(super) use division::Division;
+
 use super::{MOST_PARTS, Parts, Translator};
 use crate::Reason;
-
 use ccgen_ir::Op::{self, *};
 use ccgen_ir::{Cond, Ty, Value};
 use cranelift_codegen::ir::condcodes::IntCC;

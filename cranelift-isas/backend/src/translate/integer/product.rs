@@ -10,11 +10,17 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Type, types};
 use smallvec::smallvec;
 
-/// The most products of parts that a 16-bit machine makes in line, for size and otherwise. The
-/// helpers count on four: they multiply halves of 32 bits.
-const MOST_PRODUCTS: [usize; 2] = [1, 4];
-/// The same for the shifts and additions of parts that stand for a product with a constant.
-const MOST_STEPS: [usize; 2] = [12, 48];
+/// How much a 16-bit machine does in line before it calls a helper.
+#[derive(Clone, Copy)]
+struct Budget {
+    for_size: usize,
+    otherwise: usize,
+}
+
+/// The products of parts. The helpers count on four: they multiply halves of 32 bits.
+const MOST_PRODUCTS: Budget = Budget { for_size: 1, otherwise: 4 };
+/// The shifts and additions of parts that stand for a product with a constant.
+const MOST_STEPS: Budget = Budget { for_size: 12, otherwise: 48 };
 
 impl Translator<'_> {
     /// Whether a product of two registers needs no helper.
@@ -30,10 +36,13 @@ impl Translator<'_> {
         parts.iter().rev().try_fold(0, joined)
     }
 
-    fn limit(&self, limits: [usize; 2]) -> usize {
-        limits[usize::from(self.context.options.opt_level != OptLevel::Size || self.is_helper)]
+    /// A helper always has the larger budget, or it would call itself.
+    fn allowed(&self, budget: Budget) -> usize {
+        let is_for_size = self.context.options.opt_level == OptLevel::Size && !self.is_helper;
+        if is_for_size { budget.for_size } else { budget.otherwise }
     }
 
+    /// The lower half of a product.
     pub(in crate::translate) fn multiply(
         &mut self,
         ty: Type,
@@ -48,13 +57,15 @@ impl Translator<'_> {
             true if let Some(product) = constant.and_then(|k| self.by_doubling(ty, x, k)) => {
                 return Ok(product);
             }
-            true => self.multiplies() && self.products_of_parts(x, y) <= self.limit(MOST_PRODUCTS),
+            true => {
+                self.multiplies() && self.products_of_parts(x, y) <= self.allowed(MOST_PRODUCTS)
+            }
             false => self.multiplies() || constant.is_some(),
         };
         if is_in_line {
             return Ok(self.product(x, y, x.len()));
         }
-        // Its loop runs once for each bit of the second factor.
+        // The helper's loop runs once for each bit of the second factor.
         let is_swapped = self.is_small() && self.factor_bits(x) < self.factor_bits(y);
         let factors = if is_swapped { [y, x] } else { [x, y] };
         self.call_helper(Helper::Imul(Int::holding(ty.bits())), &factors.map(Parts::from))
@@ -63,7 +74,7 @@ impl Translator<'_> {
     /// The bits that the magnitude of a value is known to fit.
     fn factor_bits(&mut self, x: &[Value]) -> u32 {
         let used = x.iter().rposition(|&it| self.as_number(it) != Some(0)).unwrap_or(0);
-        self.signed_bits(x).map_or(self.width(&x[..=used], false), |bits| bits as u32)
+        self.signed_bits(x).map_or(self.needed_bits(&x[..=used], false), |bits| bits as u32)
     }
 
     /// How many products of two parts the product of two values has in it.
@@ -85,12 +96,13 @@ impl Translator<'_> {
         }
         let unused = 128 - ty.bits();
         let digits = signed_digits((k << unused) as i128 >> unused, ty.bits());
-        // A shift by a byte is about two steps.
+        // A digit costs an addition, and a shift from the one before it. That takes a step for each bit,
+        // about two for a byte, and none for a whole part.
         let distances =
             digits.iter().scan(0, |below, it| Some(it.1 - std::mem::replace(below, it.1)));
         let steps =
             distances.map(|it| (it % 8 + it % 16 / 8 * 2) as usize + 1).sum::<usize>() * x.len();
-        let limit = if self.multiplies() { MOST_STEPS[0] } else { self.limit(MOST_STEPS) };
+        let limit = if self.multiplies() { MOST_STEPS.for_size } else { self.allowed(MOST_STEPS) };
         if digits.len() > 1 && steps > limit {
             return None;
         }
@@ -131,7 +143,7 @@ impl Translator<'_> {
         Ok(if signed { self.with_signs(high, x, y) } else { high })
     }
 
-    /// Without a sign, from the four products of halves.
+    /// The upper half of an unsigned product of `i128`s, from the four products of their halves.
     fn widest_high_half(&mut self, x: &[Value], y: &[Value]) -> Result<Parts, Reason> {
         let halves = |this: &mut Self, whole: &[Value]| {
             let (low, high) = whole.split_at(whole.len() / 2);
