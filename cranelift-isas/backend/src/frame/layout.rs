@@ -42,7 +42,7 @@ pub(super) struct Layout<'a> {
     /// The instructions that push and pop the last of the saves.
     pub lists: Option<Lists<'a>>,
     /// Whether each save is a push of its own.
-    pub is_stacked: bool,
+    pub pushes_singly: bool,
     /// Whether the function saves the frame base, and sets it.
     pub has_base: bool,
     /// Whether the stack's limit is checked, or its pages probed, before the body's part of the frame is made.
@@ -189,7 +189,7 @@ impl<'a> Layout<'a> {
             order.extend(&push.registers);
         }
         let is_pushed = |&register: &Register| push_and_pop(machine, register).is_some();
-        let is_stacked = convention.own_stack_pointer.is_some()
+        let pushes_singly = convention.own_stack_pointer.is_some()
             || list.is_none() && !order.is_empty() && order.iter().all(is_pushed);
         let top = round(entry_depth + demands.growth, word);
         let mut bottom = top;
@@ -225,7 +225,7 @@ impl<'a> Layout<'a> {
         let is_one_step = [single.first(), single.last()].into_iter().flatten().all(in_reach)
             && (moves_directly(depth) || registers.spare.len() >= 2 && !moves_directly(near));
         let save_depth = match saves.is_empty() {
-            _ if is_stacked => bottom,
+            _ if pushes_singly => bottom,
             _ if is_one_step && !is_guarded => depth,
             true => entry_depth,
             false => near,
@@ -237,7 +237,7 @@ impl<'a> Layout<'a> {
             save_depth,
             saves,
             lists,
-            is_stacked,
+            pushes_singly,
             has_base,
             is_guarded,
             spill_distance: locals - depth,

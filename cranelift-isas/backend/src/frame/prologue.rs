@@ -142,14 +142,14 @@ impl Framer<'_> {
             self.set_state(count - singles);
             self.stashed = registers.set(push.registers.iter().copied());
         }
-        let is_stacked = self.layout.is_stacked;
-        let depth = if is_stacked { self.layout.top } else { self.layout.save_depth };
+        let pushes_singly = self.layout.pushes_singly;
+        let depth = if pushes_singly { self.layout.top } else { self.layout.save_depth };
         self.move_to(depth, count - singles, known, busy)?;
-        for at in (0..singles).rev().filter(|_| is_stacked) {
+        for at in (0..singles).rev().filter(|_| pushes_singly) {
             self.writer.push_register(self.layout.saves[at].register)?;
             self.set_state(count - at);
         }
-        for at in (0..singles).filter(|_| !is_stacked) {
+        for at in (0..singles).filter(|_| !pushes_singly) {
             let save = self.layout.saves[at];
             let busy = busy | registers.set([save.register]);
             self.write_parking(known, busy, &mut |it| it.save(save))?;
@@ -198,7 +198,7 @@ impl Framer<'_> {
         let registers = &self.writer.subtarget.registers;
         self.move_to(self.layout.save_depth, self.layout.saves.len(), registers.all, live)?;
         (self.is_framed, self.stashed) = (false, self.saved);
-        if self.layout.is_stacked {
+        if self.layout.pushes_singly {
             self.writer.base_depth = None;
             for at in 0..count {
                 self.writer.pop_register(self.layout.saves[at].register)?;

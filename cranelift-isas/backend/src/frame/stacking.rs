@@ -58,7 +58,8 @@ impl Writer<'_> {
                 self.sequence(write, Binding { operands: &[pointer], ..Binding::default() })?;
                 self.base_depth = Some(depth);
             }
-            // Only arguments of the `tail` convention come here, while the frame base is the caller's.
+            // The frame base is still, or again, the caller's, so only pushes and pops can move the
+            // stack pointer. That is needed only for the arguments of the `tail` convention.
             (Some(_), None) => {
                 let registers = &self.subtarget.registers;
                 let popped =
@@ -78,8 +79,8 @@ impl Writer<'_> {
         Ok(())
     }
 
-    /// How far above the stack pointer, or the frame base, lies what is `distance` bytes above the
-    /// top of the caller's stack.
+    /// Turns a distance from the top of the caller's stack into an offset from the stack pointer, or
+    /// from the frame base if that is set.
     pub(super) fn offset(&self, distance: i64) -> i64 {
         self.base_depth.unwrap_or(self.depth)
             + distance

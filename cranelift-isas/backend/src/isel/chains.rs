@@ -1,7 +1,7 @@
 //! Carry chains, as one glued group of the machine's links.
 //!
-//! Every result takes the register of its link's first operand, also where the instruction could name
-//! another. All operands of a group are in registers at once, and this way a link takes two, not three.
+//! Every result is tied to its link's first operand, even where the instruction could name another
+//! register. All operands of a group are in registers at once, and a tied link needs two, not three.
 
 use super::{Pending, Reg, Selector};
 use crate::mir::VReg;
@@ -21,8 +21,9 @@ impl Selector<'_> {
         Reg::Virtual(self.chain_results[&key])
     }
 
+    /// Emits a `Chain`. Selection runs backwards, so the results that are needed have been asked for.
     pub(super) fn chain(&mut self, chain: Value) {
-        for (number, output) in (0..).zip(self.links(self.function[chain].args[0])) {
+        for (number, output) in (0..).zip(self.emit_links(self.function[chain].args[0])) {
             if let Some(wanted) = self.chain_results.remove(&(chain, number)) {
                 self.aliases[wanted.index()] = output;
             }
@@ -36,7 +37,7 @@ impl Selector<'_> {
         let Some(branch) = tested.and_then(|it| self.machine.chains.branch(it)) else {
             return false;
         };
-        self.links(last);
+        self.emit_links(last);
         let form = branch.forms[usize::from((op == Op::Icmp(Cond::Ne)) != reverse)];
         self.body.push(Pending { outputs: self.code.banks.len() as u32, ..self.glued(form) });
         true
@@ -54,7 +55,7 @@ impl Selector<'_> {
     }
 
     /// Emits the links up to `last`, and gives the register that each writes.
-    fn links(&mut self, last: Value) -> SmallVec<[VReg; 8]> {
+    fn emit_links(&mut self, last: Value) -> SmallVec<[VReg; 8]> {
         let (machine, function) = (self.machine, &*self.function);
         let nodes = std::iter::successors(Some(function[last]), |it| {
             Some(function[it.carry()]).filter(|it| it.op.is_link())
@@ -94,7 +95,9 @@ impl Selector<'_> {
         }
         let start = self.body.len();
         let outputs = group.into_iter().map(|(clear, pending)| {
-            clear.map(|form| self.append(self.glued(form)));
+            if let Some(form) = clear {
+                self.append(self.glued(form));
+            }
             self.append(pending)
         });
         let outputs = outputs.collect();

@@ -7,7 +7,7 @@
 //! computed apart, which is only slower. A chain that would take too many registers is cut, and
 //! the carry crosses the cut in a register.
 
-use super::places::{Place, Places};
+use super::bounds::{Bounds, ProgramPoint};
 use crate::Reason;
 use crate::context::Context;
 use ccgen_ir::Op::{self, *};
@@ -24,6 +24,7 @@ enum Operand {
 
 const ABSENT: Operand = Operand::Value(Value::NONE);
 
+/// One instruction of a chain. `op` is the operation that gives its carry.
 #[derive(Clone, Copy)]
 struct Link {
     op: Op,
@@ -38,7 +39,7 @@ struct Chain {
     end: Value,
     links: Vec<Link>,
     /// Whether a carry comes into it from a register.
-    is_entered: bool,
+    has_carry_in: bool,
 }
 
 struct Joiner<'a> {
@@ -46,7 +47,7 @@ struct Joiner<'a> {
     graph: Builder,
     /// For each carry, the number of links up to its own.
     lengths: FxHashMap<Value, u8>,
-    /// The live nodes that a link might give.
+    /// The live nodes that a link might give, by their operation and operands.
     results: FxHashMap<(Op, [Operand; 3]), Value>,
 }
 
@@ -60,13 +61,13 @@ pub(crate) fn join_chains(
         return Ok(());
     }
     cfg.find_loops(function);
-    let places = Places::new(function, cfg);
+    let bounds = Bounds::new(function, cfg);
     let graph = Builder::resume(function);
     let mut joiner =
         Joiner { table, graph, lengths: FxHashMap::default(), results: FxHashMap::default() };
-    places.order.iter().for_each(|&value| joiner.survey(value));
-    let mut chains = joiner.propose(&places);
-    joiner.settle(&mut chains, places, cfg);
+    bounds.order.iter().for_each(|&value| joiner.survey(value));
+    let mut chains = joiner.propose(&bounds);
+    joiner.release_early_results(&mut chains, bounds, cfg);
     chains.into_iter().for_each(|chain| joiner.build(chain));
     joiner.graph.finish(function);
     Ok(())
@@ -77,9 +78,12 @@ impl Joiner<'_> {
         self.graph.as_constant(value).map_or(Operand::Value(value), Operand::Constant)
     }
 
+    /// Records a node in `lengths` or in `results`. Its operands have been surveyed before it.
     fn survey(&mut self, value: Value) {
         let node = self.graph[value];
         if node.op.is_link() {
+            // A chain that goes on needs room for this link, and for one that takes its carry to a
+            // register. One that starts here needs a link more if a carry comes in.
             let before = match self.earlier_link(value, 2) {
                 Some(earlier) => self.lengths[&earlier],
                 None => (self.operand(node.carry()) != Operand::Constant(0)).into(),
@@ -100,21 +104,22 @@ impl Joiner<'_> {
             .then(|| node.carry())
     }
 
-    /// The node of `op` with a constant, which the simplifier merges with an equal one before it.
+    /// The live node for `x op k`. If `x` is `y op j`, the simplifier has made it `y op (j + k)`.
     fn with_constant(&self, op: Op, x: Value, k: u64) -> Option<Value> {
         let (x, first) = self.graph.as_with_constant(op, x).unwrap_or((x, 0));
         let total = first.wrapping_add(k) & self.graph[x].ty.mask();
         self.results.get(&(op, [Operand::Value(x), Operand::Constant(total), ABSENT])).copied()
     }
 
-    /// The live node that has the result of the instruction that gives `carry`.
-    fn result_beside(&self, carry: Value) -> Option<Value> {
+    /// The live node for the sum, difference or shift that comes with `carry`, in whichever form the
+    /// simplifier has left it.
+    fn result_with(&self, carry: Value) -> Option<Value> {
         let node = &self.graph[carry];
         let ([x, y, z], first) = (node.args.map(|it| self.operand(it)), node.args[0]);
         let find = |op, operands| self.results.get(&(op, operands)).copied();
         let shifts = |result| self.table.link(ShiftOut, result, false, SecondValue::Same).is_some();
         match (node.op, y, self.operand(node.carry())) {
-            // The simplifier makes a negation of this sum.
+            // The simplifier has turned `!x + 1` into `0 - x`.
             (Carry, Operand::Constant(1), zero @ Operand::Constant(0))
                 if let Some((inverted, mask)) = self.graph.as_with_constant(Bxor, first)
                     && mask == node.ty.mask() =>
@@ -146,8 +151,8 @@ impl Joiner<'_> {
         }
     }
 
-    /// The carry of which a node is a test, if a branch can make that.
-    fn tested(&self, value: Value) -> Option<Value> {
+    /// The carry that a node compares with zero, if the machine can branch on it.
+    fn tested_carry(&self, value: Value) -> Option<Value> {
         let Node { op: Icmp(Cond::Eq | Cond::Ne), args: [x, y, _], .. } = self.graph[value] else {
             return None;
         };
@@ -157,18 +162,23 @@ impl Joiner<'_> {
 
     /// The chain that gives the value of `end`. `adopt` says whether it may take a result over.
     fn chain(&self, end: Value, mut adopt: impl FnMut(Value) -> bool) -> Chain {
-        let (last, zero) = (self.tested(end).unwrap_or(end), Operand::Constant(0));
+        let (last, zero) = (self.tested_carry(end).unwrap_or(end), Operand::Constant(0));
         let (op, mut links) = (self.graph[last].op, Vec::new());
         let kind = op.carried_by().expect("only what reads a carry ends a chain");
         // A carry gets into a register as the result of one more link, on zeros.
-        let is_fetched = end == last && op.is_link() && op != SignedBorrow;
-        links.extend(is_fetched.then_some(Link { op: kind, x: zero, y: zero, result: Some(end) }));
-        let (mut next, mut room) = (last, 1 + u8::from(is_fetched));
+        let needs_register = end == last && op.is_link() && op != SignedBorrow;
+        links.extend(needs_register.then_some(Link {
+            op: kind,
+            x: zero,
+            y: zero,
+            result: Some(end),
+        }));
+        let (mut next, mut room) = (last, 1 + u8::from(needs_register));
         loop {
             let node = &self.graph[next];
             let result = match node.op.is_link() {
                 true => self
-                    .result_beside(next)
+                    .result_with(next)
                     .filter(|&it| end == last && op != SignedBorrow && adopt(it)),
                 false => Some(next),
             };
@@ -178,7 +188,8 @@ impl Joiner<'_> {
             let Some(earlier) = self.earlier_link(next, room) else { break };
             (next, room) = (earlier, 2);
         }
-        // And it gets out of one as the carry of a first link.
+        // A carry in a register gets into the flag by one more link at the start: `carry + !0`,
+        // `0 - carry` or `carry >> 1`.
         let (carry, ones) =
             (self.operand(self.graph[next].carry()), Operand::Constant(self.graph[next].ty.mask()));
         let (x, y) = match kind {
@@ -188,16 +199,16 @@ impl Joiner<'_> {
         };
         links.extend((carry != zero).then_some(Link { op: kind, x, y, result: None }));
         links.reverse();
-        Chain { end, links, is_entered: carry != zero }
+        Chain { end, links, has_carry_in: carry != zero }
     }
 
     /// The chains, users first, so that the longest has the first right to a result.
-    fn propose(&self, places: &Places) -> Vec<Chain> {
-        let mut in_registers = FxHashSet::from_iter(places.roots.iter().copied());
+    fn propose(&self, bounds: &Bounds) -> Vec<Chain> {
+        let mut in_registers = FxHashSet::from_iter(bounds.roots.iter().copied());
         let (mut adopted, mut chains) = (FxHashSet::default(), Vec::new());
-        for &value in places.order.iter().rev() {
+        for &value in bounds.order.iter().rev() {
             let node = &self.graph[value];
-            if node.op.carried_by().is_none() && self.tested(value).is_none() {
+            if node.op.carried_by().is_none() && self.tested_carry(value).is_none() {
                 in_registers.extend(node.operands().filter(|&it| self.graph[it].op.is_link()));
             } else if (!node.op.is_link() || in_registers.contains(&value)) && adopted.insert(value)
             {
@@ -209,28 +220,31 @@ impl Joiner<'_> {
         chains
     }
 
-    /// Takes from each chain the results that are needed too soon for it.
-    fn settle(&self, chains: &mut Vec<Chain>, places: Places, cfg: &Cfg) {
+    /// Takes from each chain the results that are needed before all its operands are there. One that
+    /// reads a carry then gets a chain of its own.
+    fn release_early_results(&self, chains: &mut Vec<Chain>, bounds: Bounds, cfg: &Cfg) {
         let mut owners = FxHashMap::default();
         for (number, chain) in chains.iter().enumerate() {
             let results =
                 chain.links.iter().filter_map(|it| it.result).filter(|&it| it != chain.end);
             owners.extend(results.map(|it| (it, number)));
         }
-        let mut ready = Vec::from_iter(places.defined.into_iter().map(Some));
-        places.order.iter().for_each(|it| ready[it.index()] = None);
-        for value in places.order {
+        // The earliest point for each node. It is `None` until the node has been visited, so that no
+        // chain adopts a result on which one of its own operands depends.
+        let mut ready = Vec::from_iter(bounds.defined.into_iter().map(Some));
+        bounds.order.iter().for_each(|it| ready[it.index()] = None);
+        for value in bounds.order {
             let all_ready = |operands: &mut dyn Iterator<Item = Value>| {
                 let mut each = operands.map(|it| ready[it.index()]);
-                each.try_fold(Place::default(), |all, it| Some(all.later(it?, cfg)))
+                each.try_fold(ProgramPoint::default(), |all, it| Some(all.later(it?, cfg)))
             };
-            let mut place = all_ready(&mut self.graph[value].operands());
+            let mut point = all_ready(&mut self.graph[value].operands());
             if let Some(&owner) = owners.get(&value) {
-                let is_in_time = |it: &Place| {
-                    places.needed[value.index()].is_some_and(|by| it.dominates(by, cfg))
+                let is_in_time = |it: &ProgramPoint| {
+                    bounds.needed[value.index()].is_some_and(|by| it.dominates(by, cfg))
                 };
                 let together = all_ready(&mut chains[owner].operands()).filter(is_in_time);
-                place = together.or(place);
+                point = together.or(point);
                 if together.is_none() {
                     chains[owner]
                         .links
@@ -240,11 +254,12 @@ impl Joiner<'_> {
                     chains.extend(is_carried.then(|| self.chain(value, |_| false)));
                 }
             }
-            ready[value.index()] = place;
+            ready[value.index()] = point;
         }
     }
 
-    /// Some machines can only subtract a constant. The borrows are then the carries' complements.
+    /// Turns the addition of a constant into the subtraction of its negation, if more links then take
+    /// an immediate. Each borrow is the complement of the carry that it replaces.
     fn subtract_constants(&self, chain: &mut Chain) {
         let mask = self.graph[chain.end].ty.mask();
         let negated = chain.links.iter().enumerate().map(|(position, link)| match link.y {
@@ -255,13 +270,15 @@ impl Joiner<'_> {
             }),
             _ => None,
         });
-        let held = |links: &[Link]| {
-            let holds = |(position, link): &(usize, &Link)| matches!(link.y, Operand::Constant(k) if self.table.link(link.op, LinkResult::Plain, *position > 0, SecondValue::Constant(k)).is_some());
-            links.iter().enumerate().filter(holds).count()
+        let takes_immediate = |&(position, link): &(usize, &Link)| {
+            let Operand::Constant(k) = link.y else { return false };
+            let second = SecondValue::Constant(k);
+            self.table.link(link.op, LinkResult::Plain, position > 0, second).is_some()
         };
+        let immediates = |links: &[Link]| links.iter().enumerate().filter(takes_immediate).count();
         if let Some(negated) = negated.collect::<Option<Vec<_>>>()
-            && !chain.is_entered
-            && held(&negated) > held(&chain.links)
+            && !chain.has_carry_in
+            && immediates(&negated) > immediates(&chain.links)
         {
             chain.links = negated;
         }
@@ -270,7 +287,10 @@ impl Joiner<'_> {
     /// What a link must give for its result.
     fn link_result(&self, link: &Link) -> LinkResult {
         let Some(result) = link.result else { return LinkResult::None };
-        let is_positive = matches!(link.x, Operand::Value(x) if self.graph.known(x).non_negative(self.graph[x].ty));
+        let is_positive = match link.x {
+            Operand::Value(x) => self.graph.known(x).non_negative(self.graph[x].ty),
+            Operand::Constant(_) => false,
+        };
         let has_signed =
             self.table.link(ShiftOut, LinkResult::Signed, false, SecondValue::Same).is_some();
         match self.graph[result].op {
@@ -280,6 +300,7 @@ impl Joiner<'_> {
         }
     }
 
+    /// Adds the nodes of a chain, and redefines its end and its results in terms of them.
     fn build(&mut self, mut chain: Chain) {
         let Node { op: end_op, ty, .. } = self.graph[chain.end];
         if !end_op.is_comparison() {

@@ -2,9 +2,9 @@
 //!
 //! The expansions themselves are in `ccgen_expand`, and the generator has chosen among them.
 
+mod bounds;
 mod chains;
 mod expand;
-mod places;
 mod tiles;
 
 pub(crate) use chains::join_chains;

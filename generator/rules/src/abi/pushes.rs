@@ -15,7 +15,7 @@ pub struct Pushes {
 }
 
 /// The fields with which a form takes `register` in its operand numbered `at`, and `pointer` in any other.
-fn aimed(
+fn fields_for(
     forms: &Forms,
     id: FormId,
     at: usize,
@@ -88,18 +88,19 @@ pub fn find_pushes(forms: &Forms, pointer: Register, convention: &CallingConvent
                 .filter(|&&id| forms[id].stores == stores)
                 .flat_map(|&id| (0..forms.operands(id).count()).map(move |at| (id, at)));
             ways.find_map(|(id, at)| {
-                let fields = aimed(forms, id, at, register, pointer)?;
+                let fields = fields_for(forms, id, at, register, pointer)?;
                 let bias = bias(forms, id, &fields, register, pointer)?;
                 let (instruction, registers) = (forms[id].instruction, vec![register]);
                 Some((RegisterList { instruction, fields, registers, bytes }, bias))
             })
         });
-        if let Some((push, pop)) = push.zip(pop)
-            && push.1 == pop.1
-            && *found.bias.get_or_insert(push.1) == push.1
+        // The first register settles the bias, and the others must agree with it.
+        if let Some(((push, push_bias), (pop, pop_bias))) = push.zip(pop)
+            && push_bias == pop_bias
+            && *found.bias.get_or_insert(push_bias) == push_bias
         {
-            found.pushes.push(push.0);
-            found.pops.push(pop.0);
+            found.pushes.push(push);
+            found.pops.push(pop);
         }
     }
     found

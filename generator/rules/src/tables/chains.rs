@@ -14,7 +14,7 @@ use ccgen_tables::{
 };
 use rustc_hash::FxHashMap;
 
-/// A chain of four parts can then also take in or give out a carry.
+/// Enough for four parts, and one more link to take a carry in from a register or out to one.
 const MOST_LINKS: usize = 5;
 /// A piece of a chain that was cut needs a link at each end to pass the carry.
 const FEWEST_LINKS: usize = 3;
@@ -31,14 +31,15 @@ struct Candidate {
     condition: Option<ExprId>,
 }
 
-/// A link, with what the branches after it are proved by.
+/// A link, with what is needed to prove the branches after it.
 struct Found {
     link: ChainLink,
     candidate: usize,
-    /// Whether its first operand is below its second and the carry, with their signs.
+    /// Whether `x < y + carry` as signed numbers, among the terms of its candidate.
     is_less: ExprId,
 }
 
+/// How many registers the allocator can give an operand.
 fn choices(forms: &Forms, operand: RegisterOperand) -> usize {
     forms.members(operand).filter(|&it| forms.is_allocatable(it)).count()
 }
@@ -59,11 +60,12 @@ fn candidate(forms: &Forms, id: FormId) -> Option<Candidate> {
     let mut result = None;
     if !form.outputs.is_empty() {
         // The same case has a form for its result, just before this one.
-        let twin = FormId::new(id.index().checked_sub(1)?);
-        let inputs = forms[twin].inputs.iter().filter(|it| **it != Input::Flags);
-        let is_twin =
-            (forms[twin].instruction, &forms[twin].fields) == (form.instruction, &form.fields);
-        let own = Some(forms.behaviour(twin)).filter(|_| is_twin && inputs.eq(&form.inputs))?;
+        let for_result = FormId::new(id.index().checked_sub(1)?);
+        let inputs = forms[for_result].inputs.iter().filter(|it| **it != Input::Flags);
+        let is_same_case = (forms[for_result].instruction, &forms[for_result].fields)
+            == (form.instruction, &form.fields);
+        let own = Some(forms.behaviour(for_result))
+            .filter(|_| is_same_case && inputs.eq(&form.inputs))?;
         result = Some(terms.import(&own.terms.graph, &[own.result?], |_, _| None)[0]);
     }
     let condition = terms.all(behaviour.constraints.iter().copied());
@@ -87,7 +89,7 @@ impl Candidate {
     /// The constant that it adds or subtracts: what it does to zero, without a carry.
     fn constant(&mut self, job: ChainJob, flag: CarryFlag) -> Option<ExprId> {
         let terms = &mut self.terms;
-        let at_rest = |terms: &mut Terms, root| {
+        let at_zero = |terms: &mut Terms, root| {
             let mut roots = [root];
             terms.substitute(&mut roots, |terms, id| {
                 let ones = match terms[id].expr {
@@ -99,7 +101,7 @@ impl Candidate {
             });
             roots[0]
         };
-        let value = at_rest(terms, self.result?);
+        let value = at_zero(terms, self.result?);
         Some(if job == ChainJob::Add { value } else { terms.neg(value) })
     }
 
@@ -131,8 +133,8 @@ impl Candidate {
         }
     }
 
-    /// If it is a link for this job, with the input `first` as its first operand: that link, and
-    /// whether that operand is the lesser.
+    /// The link that it is for this job, if any, with the input `first` as `x`. Also gives the term for
+    /// [`Found::is_less`].
     fn as_link(
         &mut self,
         forms: &Forms,
@@ -166,7 +168,7 @@ impl Candidate {
                 (_, Some(k)) => Second::Constant(k as u64),
                 _ => (x == y).then_some(Second::Same)?,
             };
-            let difference = exactly(terms, BinaryOp::Sub, [x, y, carry], true);
+            let difference = widened(terms, BinaryOp::Sub, [x, y, carry], true);
             Some((
                 ChainLink { job, continues, clear: None, form: self.id, first, second, flag },
                 terms.sign(difference),
@@ -176,7 +178,7 @@ impl Candidate {
 }
 
 /// A sum or a difference with a carry, in one more bit than its operands have.
-fn exactly(terms: &mut Terms, op: BinaryOp, [x, y, carry]: [ExprId; 3], signed: bool) -> ExprId {
+fn widened(terms: &mut Terms, op: BinaryOp, [x, y, carry]: [ExprId; 3], signed: bool) -> ExprId {
     let width = terms.width(x) + 1;
     let [x, y, carry] =
         [(x, signed), (y, signed), (carry, false)].map(|it| terms.resize(it.0, width, it.1));
@@ -199,7 +201,7 @@ fn meaning(
         return (terms.concat(top, rest), terms.slice(x, 0, 1));
     }
     let op = if job == ChainJob::Add { BinaryOp::Add } else { BinaryOp::Sub };
-    let whole = exactly(terms, op, [x, y, carry], false);
+    let whole = widened(terms, op, [x, y, carry], false);
     (terms.slice(whole, 0, bits), terms.sign(whole))
 }
 
@@ -275,7 +277,8 @@ impl Finder<'_> {
         })
     }
 
-    /// Whether `branch`, after a link, is taken just if that has a carry, or if `signed` is below.
+    /// Whether `branch`, after a link, is taken exactly if the link leaves a carry. If `signed`, it must
+    /// test [`Found::is_less`] instead.
     fn tests(&mut self, found: &Found, branch: FormId, signed: bool) -> bool {
         let (behaviour, candidate) =
             (self.forms.behaviour(branch), &mut self.candidates[found.candidate]);
@@ -296,7 +299,7 @@ impl Finder<'_> {
             .proves(candidate.condition, &[(if signed { found.is_less } else { carry }, taken)])
     }
 
-    /// The branch on `test`, which drops the links that it cannot follow.
+    /// Finds the branch on `test`, and drops from `links` those after which it would be wrong.
     fn branch(&mut self, test: Op, links: &mut Vec<Found>) -> Option<ChainBranch> {
         let signed = test == Op::SignedBorrow;
         let usual = links.iter().find(|it| it.link.continues && is_general(&it.link))?;
@@ -350,13 +353,15 @@ pub fn find(forms: &Forms, inverses: &FxHashMap<FormId, FormId>) -> Chains {
     let order = |id: FormId| (forms.cost(id), forms.instruction(id).bytes, id);
     let registers = forms.datapath.banks[BankId::GENERAL.index()].allocatable.len();
     let most_links = (registers.saturating_sub(RESERVED) / 2).min(MOST_LINKS);
-    // The operands that are not a link's first may be as many again.
+    // All operands of a chain are in registers at once, so a class must have room for one or two of
+    // each link.
     let has_room = |it: &Candidate| {
         let needed = if forms.registers(it.id).count() == 2 { 2 * most_links } else { most_links };
         forms.operands(it.id).all(|operand| choices(forms, operand) > needed)
     };
     let mut candidates =
         Vec::from_iter(forms.ids().filter_map(|id| candidate(forms, id)).filter(has_room));
+    // A form with no second input saves a register or an immediate, so it gets a small bonus.
     candidates.sort_by_key(|it| {
         (order(it.id).0 - 2 * i32::from(forms[it.id].inputs.len() == 1), order(it.id))
     });

@@ -105,7 +105,7 @@ pub fn tabulate(
         Chains::default()
     };
     let mut steps = Vec::from_iter(steps.map(|step| &mut step.form));
-    let named_first = with_inverses(&Vec::from_iter(steps.iter().map(|id| **id)));
+    let outside_chains = with_inverses(&Vec::from_iter(steps.iter().map(|id| **id)));
     steps.extend(chains::forms_in(&mut chains));
     let mut kept = with_inverses(&Vec::from_iter(steps.iter().map(|id| **id)));
     let used = kept.iter().map(|&id| form(id).instruction).collect();
@@ -115,7 +115,7 @@ pub fn tabulate(
     let clobbers = bases.flat_map(|id| &forms.behaviour(id).clobbers);
     let scratch_files = Vec::from_iter(BTreeSet::from_iter(clobbers.map(|it| it.file)));
     let spare = with_inverses(&spare_forms(forms, dialect));
-    let named_first = FxHashSet::from_iter(with_inverses(&[&named_first[..], &spare].concat()));
+    let named_first = FxHashSet::from_iter(with_inverses(&[&outside_chains[..], &spare].concat()));
     kept.extend(spare);
     kept = with_inverses(&kept);
     // A form that only a carry chain needs must not take the name of one that rule files know.

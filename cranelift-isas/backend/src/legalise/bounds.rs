@@ -1,16 +1,16 @@
-//! Where the floating nodes of a function could be computed.
+//! The bounds on where a floating node can be computed: after its operands, and before all its uses.
 
 use ccgen_ir::{BlockId, Cfg, Function, Op, Value};
 
-/// The place in a block after so many of its effects.
+/// The point in a block after so many of its effects.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Place {
+pub(super) struct ProgramPoint {
     block: BlockId,
     effects: usize,
 }
 
-impl Place {
-    /// Whether every way to `other` comes past it.
+impl ProgramPoint {
+    /// Whether every path to `other` goes through it.
     pub fn dominates(self, other: Self, cfg: &Cfg) -> bool {
         match self.block == other.block {
             true => self.effects <= other.effects,
@@ -18,12 +18,12 @@ impl Place {
         }
     }
 
-    /// Of two places of which one dominates the other, the other.
+    /// Of two points of which one dominates the other, the other.
     pub fn later(self, other: Self, cfg: &Cfg) -> Self {
         if self.dominates(other, cfg) { other } else { self }
     }
 
-    /// The last place that dominates both.
+    /// The last point that dominates both.
     fn common(self, other: Self, cfg: &Cfg) -> Self {
         let block = cfg.common_dominator(self.block, other.block);
         let within = [self, other].into_iter().filter(|it| it.block == block);
@@ -31,29 +31,29 @@ impl Place {
     }
 }
 
-pub(super) struct Places {
+pub(super) struct Bounds {
     /// The live floating nodes that have operands, each after those. It is close to the order of
     /// their creation.
     pub order: Vec<Value>,
     /// Where each parameter and effect is defined. Any other node has the entry.
-    pub defined: Vec<Place>,
-    /// For each live node, the last place that dominates all its uses.
-    pub needed: Vec<Option<Place>>,
+    pub defined: Vec<ProgramPoint>,
+    /// For each live node, the last point that dominates all its uses.
+    pub needed: Vec<Option<ProgramPoint>>,
     /// The values that effects and exits read.
     pub roots: Vec<Value>,
 }
 
-impl Places {
+impl Bounds {
     pub fn new(function: &Function, cfg: &Cfg) -> Self {
         let count = function.nodes.len();
-        let (mut defined, mut roots) = (vec![Place::default(); count], Vec::new());
-        let mut needed = vec![None::<Place>; count];
-        let need = |needed: &mut [Option<Place>], value: Value, place: Place| {
+        let (mut defined, mut roots) = (vec![ProgramPoint::default(); count], Vec::new());
+        let mut needed = vec![None::<ProgramPoint>; count];
+        let need = |needed: &mut [Option<ProgramPoint>], value: Value, point: ProgramPoint| {
             let old = &mut needed[value.index()];
-            *old = Some(old.map_or(place, |it| it.common(place, cfg)));
+            *old = Some(old.map_or(point, |it| it.common(point, cfg)));
         };
         for &block in cfg.order() {
-            let (at, body) = (|effects| Place { block, effects }, &function[block].body);
+            let (at, body) = (|effects| ProgramPoint { block, effects }, &function[block].body);
             let mut read = |value, effects| {
                 need(&mut needed, value, at(effects));
                 roots.push(value);
@@ -67,8 +67,8 @@ impl Places {
         }
         let mut order = topological_order(function);
         for &value in order.iter().rev() {
-            if let Some(place) = needed[value.index()] {
-                function[value].for_each_operand(|operand| need(&mut needed, operand, place));
+            if let Some(point) = needed[value.index()] {
+                function[value].for_each_operand(|operand| need(&mut needed, operand, point));
             }
         }
         order.retain(|it| needed[it.index()].is_some());
@@ -76,7 +76,8 @@ impl Places {
     }
 }
 
-/// Induction variables may have left an operand after its user.
+/// The floating nodes, each after its operands. Their numbers will not do, as the pass on induction
+/// variables may give a node an operand that is newer than itself.
 fn topological_order(function: &Function) -> Vec<Value> {
     let floats =
         |node: &ccgen_ir::Node| node.op.is_pure() && node.op != Op::Param && node.op.arity() > 0;
