@@ -8,7 +8,7 @@ use ccgen_ir::Op;
 use ccgen_model::BinaryOp;
 use ccgen_tables::{CarryFlag, ChainJob, ChainLink, Input, Machine, Second, Source, Step};
 
-fn carry_in(terms: &mut Terms, flag: CarryFlag, register: Term) -> Term {
+fn carry_of(terms: &mut Terms, flag: CarryFlag, register: Term) -> Term {
     let bit = terms.slice(register, flag.bit, 1);
     if flag.is_inverted { terms.not(bit) } else { bit }
 }
@@ -64,7 +64,7 @@ pub fn claim<'m>(machine: &'m Machine, link: &'m ChainLink) -> Claim<'m> {
     };
     let before = claim.input("the flags", machine.isa[flag.register.file].width);
     let carry = if link.continues {
-        carry_in(&mut claim.terms, flag, before)
+        carry_of(&mut claim.terms, flag, before)
     } else {
         claim.terms.truth(false)
     };
@@ -86,7 +86,7 @@ pub fn claim<'m>(machine: &'m Machine, link: &'m ChainLink) -> Claim<'m> {
         done.expect_result(&mut sequence.claim, machine.word, result);
     }
     let after = sequence.state().clone();
-    let left = carry_in(&mut sequence.claim.terms, flag, after[&flag.register]);
+    let left = carry_of(&mut sequence.claim.terms, flag, after[&flag.register]);
     sequence.claim.expect("the carry", out, left);
 
     for branch in &machine.chains.branches {
