@@ -1,4 +1,9 @@
 //! The rewrites that give each computation one form.
+//!
+//! A node is simplified as it is built, so its operands already are. It is folded if its value is
+//! known, a constant goes to the right, and then at most one rewrite applies, whose nodes are built in
+//! the same way. Every rewrite is an identity in wrapping arithmetic. Most of those that rebuild an
+//! operand first check that nothing else uses it, as both forms would then be computed.
 
 use crate::Op::*;
 use crate::{Builder, Cond, Node, Op, Ty, Value, evaluate, low_bits};
@@ -58,6 +63,7 @@ impl Builder {
         evaluate(node.op, node.ty, self[node.operands().next()?].ty, operands)
     }
 
+    /// A simpler value for a node whose operands are in order, if there is one.
     fn rewritten(&mut self, node: Node) -> Option<Value> {
         let [x, y, z] = node.args;
         let ty = node.ty;
@@ -108,6 +114,7 @@ impl Builder {
         self.as_with_constant(op, value).filter(|_| !self.is_shared(value))
     }
 
+    /// `x`, if `value` is `0 - x`.
     fn negated(&self, value: Value) -> Option<Value> {
         let node = &self[value];
         (node.op == Isub && self.as_constant(node.args[0]) == Some(0)).then_some(node.args[1])
@@ -157,7 +164,8 @@ impl Builder {
         self.with_constant(Smax, capped, least)
     }
 
-    /// The value of whose sign `sign` is all copies, if `x` is `op` of those two.
+    /// `v`, if `sign` is `v >> (bits - 1)` with its sign, and `x` is `v op sign`. Both idioms for a
+    /// magnitude start so.
     fn beside_own_sign(&self, op: Op, ty: Ty, x: Value, sign: Value) -> Option<Value> {
         let (of, count) = self.as_with_constant(Sshr, sign)?;
         let Node { op: inner, args: [a, b, _], .. } = self[x];
@@ -185,6 +193,7 @@ impl Builder {
         if matches!(right.op, Iconst | Immediate) {
             return None;
         }
+        // A constant term moves outwards, where it can join another or become an offset.
         let offset = |b: &Self, value: Value| {
             let node = b[value];
             let fixed = node.op == Iadd && matches!(b[node.args[1]].op, Iconst | Immediate);
@@ -219,10 +228,12 @@ impl Builder {
         if op != Band {
             return None;
         }
+        // An operand that has no bit under the mask makes no difference.
         if matches!(inner.op, Bor | Bxor) {
             let hidden = (0..2).find(|&n| self.known(inner.args[n]).most(ty) & k == 0)?;
             return Some(self.with_constant(Band, inner.args[1 - hidden], k));
         }
+        // A mask that hides the copies of the sign makes the shift a logical one.
         let (shifted, n) = self.as_with_constant(Sshr, x)?;
         if k & !ty.mask().unbounded_shr(n as u32) != 0 {
             return None;
@@ -239,6 +250,7 @@ impl Builder {
         if x == y {
             return Some(if op == Bxor { self.constant(ty, 0) } else { x });
         }
+        // `a == 0 & b == 0` is `(a | b) == 0`, and likewise for its opposite.
         let test = Icmp(if op == Band { Cond::Eq } else { Cond::Ne });
         if let [Some((a, 0)), Some((b, 0))] = [x, y].map(|it| self.owned_with_constant(test, it))
             && op != Bxor
@@ -263,6 +275,8 @@ impl Builder {
         })
     }
 
+    /// `(x << up) op (x >> down)` as a rotation, if the counts add up to the width. Variable counts may
+    /// both be zero, where only `Bor` gives `x`.
     fn rotation(&mut self, op: Op, ty: Ty, x: Value, up: Value, down: Value) -> Option<Value> {
         let bits = u64::from(ty.bits());
         if let (Some(up), Some(count)) = (self.as_constant(up), self.as_constant(down)) {
@@ -285,6 +299,7 @@ impl Builder {
         }
     }
 
+    /// A shift or a rotation by a constant `n` that is above zero and below the width.
     fn shift(&mut self, op: Op, ty: Ty, x: Value, n: u64) -> Option<Value> {
         let bits = u64::from(ty.bits());
         if op == Rotl {
@@ -422,6 +437,7 @@ impl Builder {
             let bit = self.with_constant(Bxor, test, a ^ 1);
             return Some(if ty <= Ty::I32 { bit } else { self.node(Uextend, ty, &[bit], 0) });
         }
+        // What is left finds minima, maxima, clamps and magnitudes.
         let Node { op: Icmp(cond), args: [x, y, _], .. } = self[test] else { return None };
         let (least, most, below, above) = match cond {
             Cond::Slt => (Smin, Smax, yes, no),
