@@ -1,6 +1,6 @@
 //! Writes a run as an instruction on pairs, with the table that turns it back into its steps.
 
-use super::Bytes;
+use super::bytes::Bytes;
 use super::run::{Operand, Run, Step};
 use ccgen_model::{
     Action, BinaryOp, Effect, Expr, ExprId, Field, FieldId, FileId, Instruction, Node, Register,
@@ -9,7 +9,7 @@ use ccgen_model::{
 use ccgen_tables::{Part, PartField, Variant};
 
 /// The width of a field that names a pair.
-const OPERAND_BITS: u8 = 6;
+pub const OPERAND_BITS: u8 = 6;
 
 /// A compound without a name or an encoding, and what it consists of.
 pub struct Draft {
@@ -40,6 +40,7 @@ impl Writer<'_> {
         self.terms.node(Expr::Field(field), OPERAND_BITS)
     }
 
+    /// A value of which nothing is known, for what a temporary or the scratch register holds.
     fn unknown(&mut self) -> ExprId {
         self.terms.register(Register { file: self.bytes.unknown, index: 0 }, 16)
     }
@@ -49,7 +50,9 @@ impl Writer<'_> {
         self.terms.node(Expr::Field(field), self.run.constants.iter().sum())
     }
 
+    /// Copies a term of the run, in terms of the compound's registers and fields.
     fn import(&mut self, root: ExprId) -> ExprId {
+        // `leaf` adds to `self.terms`, which the import has borrowed, so they are lent back for each call.
         let (run, mut terms) = (self.run, std::mem::take(&mut self.terms));
         let copy = terms.import(&run.terms.graph, &[root], |terms, node| {
             std::mem::swap(terms, &mut self.terms);
@@ -82,14 +85,14 @@ impl Writer<'_> {
         })
     }
 
-    fn effects(&mut self, kept: &[Operand]) -> Vec<Effect> {
+    fn effects(&mut self, results: &[Operand]) -> Vec<Effect> {
         let (run, mut actions) = (self.run, Vec::new());
         for operand in self.operands.clone() {
             let value = run.values[operand as usize];
             if run.terms[value].expr != Expr::Param(operand as u8) {
                 // No rule may take what is left in a temporary for a result.
                 let value =
-                    if kept.contains(&operand) { self.import(value) } else { self.unknown() };
+                    if results.contains(&operand) { self.import(value) } else { self.unknown() };
                 let (file, index) = (self.file(operand), self.index(operand));
                 actions.push((None, Action::Register { file, index, low: 0, value }));
             }
@@ -124,6 +127,7 @@ impl Writer<'_> {
         self.terms.not(holds)
     }
 
+    /// A step as a part of the compound: what fills each field of its instruction.
     fn part(&mut self, step: &Step) -> Part {
         let (bytes, primitive) = (self.bytes, step.primitive);
         let count = bytes.isa[primitive.instruction].fields.len();
@@ -132,7 +136,7 @@ impl Writer<'_> {
             let constant = primitive.constants.iter().position(|&it| it == field);
             match (port, constant) {
                 (Some(port), _) => {
-                    let operand = step.halves[port].0;
+                    let operand = step.halves[port].operand;
                     let encoding = |pair| step.encoding(bytes, port, pair).unwrap_or(0);
                     let class = self.run.classes[operand as usize];
                     let end = (u64::BITS - class.leading_zeros()) as u16;
@@ -170,17 +174,17 @@ impl Writer<'_> {
     }
 }
 
-/// The compound for a run. Of the operands that it changes, only the `kept` ones are its results.
-pub fn draft(bytes: &Bytes, run: &Run, kept: &[Operand]) -> Draft {
+/// The compound for a run. Of the operands that it changes, any but `results` is a temporary.
+pub fn draft(bytes: &Bytes, run: &Run, results: &[Operand]) -> Draft {
     let mut operands = Operand::ALL.to_vec();
     operands.retain(|&it| it != Operand::Reserved && run.names(it));
-    draft_on(bytes, run, operands, kept)
+    draft_on(bytes, run, operands, results)
 }
 
 /// The same, with a field for each of `operands`.
-pub fn draft_on(bytes: &Bytes, run: &Run, operands: Vec<Operand>, kept: &[Operand]) -> Draft {
+pub fn draft_on(bytes: &Bytes, run: &Run, operands: Vec<Operand>, results: &[Operand]) -> Draft {
     let mut writer = Writer { bytes, run, operands, terms: Terms::default() };
-    let (effects, undefined) = (writer.effects(kept), writer.undefined_when());
+    let (effects, undefined) = (writer.effects(results), writer.undefined_when());
     let steps = || run.steps.iter().map(|step| &bytes.isa[step.primitive.instruction]);
 
     let field = |name: String, at: usize, width| Field {
@@ -216,17 +220,4 @@ pub fn draft_on(bytes: &Bytes, run: &Run, operands: Vec<Operand>, kept: &[Operan
     let parts = run.steps.iter().map(|step| writer.part(step)).collect();
     instruction.graph = writer.terms.graph;
     Draft { instruction, variant: Variant { classes, parts } }
-}
-
-/// Restricts a compound to the registers that some of its variants can name.
-pub fn restrict(instruction: &mut Instruction, classes: &[u64]) {
-    let graph = &mut instruction.graph;
-    for (at, &class) in classes.iter().enumerate() {
-        let field = graph.push(Expr::Field(FieldId::new(at)), OPERAND_BITS);
-        let others = graph.push(Expr::Const((!class).into()), 64);
-        let shifted = graph.push(Expr::Binary(BinaryOp::LShr, others, field), 64);
-        let excluded = graph.push(Expr::Slice(shifted, 0), 1);
-        let either = |other| graph.push(Expr::Binary(BinaryOp::Or, other, excluded), 1);
-        instruction.undefined_when = Some(instruction.undefined_when.map_or(excluded, either));
-    }
 }

@@ -3,7 +3,7 @@
 //! A sum of two pairs comes out of a run as two bytes side by side. Once that is proved to be the sum,
 //! it is replaced by it, so that the later phases read a compound as they do any 16-bit instruction.
 
-use super::Bytes;
+use super::bytes::Bytes;
 use super::recipes::{Goal, Recipe, Second};
 use super::run::{Operand, Run};
 use ccgen_model::{BinaryOp, Expr, ExprId, FieldId, Store};
@@ -17,7 +17,7 @@ fn constant_byte(run: &mut Run, number: usize) -> ExprId {
 
 fn second_operand(run: &mut Run, second: Second) -> ExprId {
     match second {
-        Second::Register => run.first(Operand::Right),
+        Second::Register => run.initial(Operand::Right),
         Second::Zero => run.terms.constant(0, 16),
         Second::Constant | Second::Byte => {
             let (low, high) = (constant_byte(run, 0), constant_byte(run, 1));
@@ -35,7 +35,7 @@ fn carry(run: &mut Run, result: Operand, bit: u8) -> Option<ExprId> {
 
 /// The value that a recipe is to give, as far as the run has come, if it gives one.
 pub fn value(bytes: &Bytes, recipe: &Recipe, run: &mut Run) -> Option<ExprId> {
-    let a = run.first(Operand::Left);
+    let a = run.initial(Operand::Left);
     Some(match recipe.goal {
         Goal::Binary { op, second, carries } => {
             let b = second_operand(run, second);
@@ -68,7 +68,7 @@ pub fn value(bytes: &Bytes, recipe: &Recipe, run: &mut Run) -> Option<ExprId> {
             run.terms.resize(byte, 16, false)
         }
         Goal::ReadStackPointer => run.terms.register(bytes.stack_pointer?, 16),
-        Goal::FromWide => run.first(Operand::Wide),
+        Goal::FromWide => run.initial(Operand::Wide),
         _ => return None,
     })
 }
@@ -121,7 +121,7 @@ fn word_address(bytes: &Bytes, run: &mut Run, low: ExprId, high: ExprId) -> Opti
 /// Whether a finished run meets its goal. If so, its effects are now in the goal's terms.
 pub fn conclude(bytes: &Bytes, recipe: &Recipe, run: &mut Run) -> Option<()> {
     let (a, b, result) =
-        (run.first(Operand::Left), run.first(Operand::Right), recipe.result as usize);
+        (run.initial(Operand::Left), run.initial(Operand::Right), recipe.result as usize);
     match recipe.goal {
         // The slots have shown each partial product and their sum.
         Goal::Product => run.values[result] = run.terms.binary(BinaryOp::Mul, a, b),
@@ -175,8 +175,8 @@ pub fn conclude(bytes: &Bytes, recipe: &Recipe, run: &mut Run) -> Option<()> {
         }
         Goal::Sign => explain_flag(run, |run, _| Some(run.terms.sign(a)))?,
         Goal::Load { bytes: 2 } => {
-            let loaded = [false, true].map(|is_high| {
-                let byte = run.half((recipe.result, is_high));
+            let loaded = recipe.result.halves().map(|half| {
+                let byte = run.half(half);
                 if let Expr::Memory(address) = run.terms[byte].expr { Some(address) } else { None }
             });
             let address = word_address(bytes, run, loaded[0]?, loaded[1]?)?;

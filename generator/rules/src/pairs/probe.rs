@@ -47,7 +47,7 @@ impl Leaves for Inputs<'_> {
     }
 
     fn param(&mut self, port: u8) -> u128 {
-        let (operand, is_high) = self.halves[usize::from(port)];
+        let Half { operand, is_high } = self.halves[usize::from(port)];
         let whole = self.values[self.run.values[operand as usize].index()];
         if is_high && operand != Operand::Wide { whole >> 8 } else { whole }
     }

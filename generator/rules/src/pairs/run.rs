@@ -4,12 +4,12 @@
 //! another operand was written, the two are recorded as having to differ. So the result holds for
 //! every choice of registers that the run allows.
 
-use super::Bytes;
+use super::bytes::{Bytes, ZeroRegister};
 use super::primitives::{Port, Primitive};
 use ccgen_model::{Action, Expr, ExprId, FieldId, FileId, Guard, Register, Store, Terms};
 
-/// A pair that a compound works on. While it is sought, its first value is the `Param` of its number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A pair that a compound works on. In a run, its initial value is the `Param` of its number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Operand {
     Result,
     Left,
@@ -24,10 +24,45 @@ pub enum Operand {
 impl Operand {
     pub const ALL: [Self; 6] =
         [Self::Result, Self::Left, Self::Right, Self::Temporary, Self::Reserved, Self::Wide];
+
+    pub const fn half(self, is_high: bool) -> Half {
+        Half { operand: self, is_high }
+    }
+
+    /// Its low byte and its high byte.
+    pub const fn halves(self) -> [Half; 2] {
+        [self.half(false), self.half(true)]
+    }
 }
 
-/// The low byte of an operand or, with `true`, its high byte. Of a wide one, it is all.
-pub type Half = (Operand, bool);
+/// A byte of an operand.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Half {
+    pub operand: Operand,
+    pub is_high: bool,
+}
+
+impl Half {
+    /// A 16-bit register is only named as a whole, which counts as its low half.
+    pub const WIDE: Self = Operand::Wide.half(false);
+
+    /// The number of its lowest bit in its operand.
+    pub fn low_bit(self) -> u8 {
+        8 * u8::from(self.is_high)
+    }
+
+    /// The other half of its operand.
+    pub fn other(self) -> Self {
+        self.operand.half(!self.is_high)
+    }
+}
+
+/// What a step writes to.
+enum Destination {
+    Operand(Half),
+    /// A register that is no operand, such as a flag.
+    State(Register),
+}
 
 /// One instruction of a run.
 #[derive(Clone)]
@@ -48,9 +83,8 @@ impl Step<'_> {
         let pair_of = move |port: usize, choice: usize| {
             let register = ports[port].choices[choice].0;
             match ports[port].file == bytes.file {
-                true => {
-                    Some(register / 2).filter(|&it| bytes.half(it, self.halves[port].1) == register)
-                }
+                true => Some(register / 2)
+                    .filter(|&it| bytes.half(it, self.halves[port].is_high) == register),
                 false => Some(register),
             }
         };
@@ -81,8 +115,9 @@ pub struct Run<'a> {
     pub terms: Terms,
     /// The present value of each operand.
     pub values: [ExprId; 6],
-    /// The registers that each operand can be.
+    /// The registers that each operand can be, as a mask.
     pub classes: [u64; 6],
+    /// The file of [`Operand::Wide`], once a step has named that.
     pub wide_file: Option<FileId>,
     /// The other registers that have been written, flags among them.
     pub state: Vec<(Register, ExprId)>,
@@ -92,7 +127,9 @@ pub struct Run<'a> {
     pub jumps: Vec<(Guard, ExprId)>,
     /// The width of each of the compound's constants. Constant `n` is `Field(n)`.
     pub constants: Vec<u8>,
+    /// What the constants must meet for the steps to take them.
     pub conditions: Vec<ExprId>,
+    /// The operands that must be different pairs.
     pub apart: Vec<[Operand; 2]>,
     pub written: Vec<Half>,
     pub steps: Vec<Step<'a>>,
@@ -106,9 +143,9 @@ impl<'a> Run<'a> {
         let mut values = Operand::ALL.map(|it| terms.node(Expr::Param(it as u8), 16));
         let mut classes = [bytes.usable; 6];
         (classes[Operand::Reserved as usize], classes[Operand::Wide as usize]) = (0, u64::MAX);
-        if let Some((pair, is_high)) = bytes.zero {
+        if let Some(ZeroRegister { pair, half }) = bytes.zero {
             let (reserved, zero) = (Operand::Reserved as usize, terms.constant(0, 8));
-            values[reserved] = terms.insert(values[reserved], 8 * u8::from(is_high), zero);
+            values[reserved] = terms.insert(values[reserved], half.low_bit(), zero);
             classes[reserved] = 1 << pair;
         }
         Self {
@@ -130,16 +167,16 @@ impl<'a> Run<'a> {
     }
 
     /// What an operand held at the start.
-    pub fn first(&mut self, operand: Operand) -> ExprId {
+    pub fn initial(&mut self, operand: Operand) -> ExprId {
         self.terms.node(Expr::Param(operand as u8), 16)
     }
 
     /// What a half holds now.
-    pub fn half(&mut self, (operand, is_high): Half) -> ExprId {
-        let whole = self.values[operand as usize];
-        match operand {
+    pub fn half(&mut self, half: Half) -> ExprId {
+        let whole = self.values[half.operand as usize];
+        match half.operand {
             Operand::Wide => whole,
-            _ => self.terms.slice(whole, 8 * u8::from(is_high), 8),
+            _ => self.terms.slice(whole, half.low_bit(), 8),
         }
     }
 
@@ -188,22 +225,30 @@ impl<'a> Run<'a> {
         roots.iter().map(|root| copies[root.index()]).collect()
     }
 
-    /// Runs one more step, unless no registers or constants would suit both it and the others.
-    pub fn push(&mut self, bytes: &Bytes, step: Step<'a>) -> Option<()> {
-        let primitive = step.primitive;
-        for (at, (port, &(operand, is_high))) in
-            primitive.ports.iter().zip(&step.halves).enumerate()
-        {
+    /// Narrows each operand's class to the registers that a step can name, and notes the operands that
+    /// must differ for it. Fails if a class is then empty.
+    fn constrain(&mut self, bytes: &Bytes, step: &Step<'a>) -> Option<()> {
+        let is_pair = |it: Operand| !matches!(it, Operand::Reserved | Operand::Wide);
+        let ports = step.primitive.ports.iter().zip(&step.halves);
+        for (at, (port, &Half { operand, is_high })) in ports.enumerate() {
             self.classes[operand as usize] &= step.class(bytes, at);
             (self.classes[operand as usize] != 0).then_some(())?;
             if operand == Operand::Wide {
                 (*self.wide_file.get_or_insert(port.file) == port.file).then_some(())?;
             }
-            let is_pair = |it: Operand| !matches!(it, Operand::Reserved | Operand::Wide);
-            let rivals = self.written.iter().filter(|it| it.1 == is_high && it.0 != operand);
-            let rivals = rivals.filter(|it| is_pair(it.0) && is_pair(operand));
-            self.apart.extend(rivals.map(|it| [it.0, operand]));
+            // Had the two operands the same pair, an earlier step would have overwritten this half.
+            let rivals =
+                self.written.iter().filter(|it| it.is_high == is_high).map(|it| it.operand);
+            let rivals = rivals.filter(|&it| it != operand && is_pair(it) && is_pair(operand));
+            self.apart.extend(rivals.map(|it| [it, operand]));
         }
+        Some(())
+    }
+
+    /// Runs one more step, unless no registers or constants would suit both it and the others.
+    pub fn push(&mut self, bytes: &Bytes, step: Step<'a>) -> Option<()> {
+        let primitive = step.primitive;
+        self.constrain(bytes, &step)?;
         let conditions = self.import(&step, &primitive.conditions);
         conditions.iter().all(|&it| self.terms.value(it) != Some(0)).then_some(())?;
         self.conditions.extend(conditions);
@@ -214,6 +259,7 @@ impl<'a> Run<'a> {
         let copy = |id: ExprId| copies[roots.iter().take_while(|&&it| it != id).count()];
         for id in primitive.terms.graph.reachable(roots.iter().copied()) {
             if let Expr::Memory(address) = primitive.terms[id].expr {
+                // Loads are not followed through the stores before them.
                 self.stores.is_empty().then_some(())?;
                 let address = self.import(&step, &[address])[0];
                 self.loads.push(address);
@@ -226,11 +272,14 @@ impl<'a> Run<'a> {
                 Action::Register { file, index, low, value } => {
                     let at =
                         primitive.ports.iter().position(|it| (it.file, it.index) == (file, index));
-                    let place = match at.map(|at| step.halves[at]) {
-                        Some(half) => Err(half),
-                        None => Ok(Register { file, index: self.terms.value(copy(index))? as u16 }),
+                    let to = match at.map(|at| step.halves[at]) {
+                        Some(half) => Destination::Operand(half),
+                        None => Destination::State(Register {
+                            file,
+                            index: self.terms.value(copy(index))? as u16,
+                        }),
                     };
-                    self.write(bytes, place, guard, low, copy(value));
+                    self.write(bytes, to, guard, low, copy(value));
                 }
                 Action::Memory { address, value } => {
                     self.stores.push(Store { guard, address: copy(address), value: copy(value) });
@@ -241,7 +290,7 @@ impl<'a> Run<'a> {
         }
         let own = self.written[before..].to_vec();
         for operand in Operand::ALL {
-            if own.contains(&(operand, false)) && own.contains(&(operand, true)) {
+            if operand.halves().iter().all(|it| own.contains(it)) {
                 self.values[operand as usize] = self.rejoined(self.values[operand as usize]);
             }
         }
@@ -250,16 +299,9 @@ impl<'a> Run<'a> {
         Some(())
     }
 
-    fn write(
-        &mut self,
-        bytes: &Bytes,
-        place: Result<Register, Half>,
-        guard: Guard,
-        low: u8,
-        value: ExprId,
-    ) {
-        let (holder, low) = match place {
-            Ok(register) => {
+    fn write(&mut self, bytes: &Bytes, to: Destination, guard: Guard, low: u8, value: ExprId) {
+        let (holder, low) = match to {
+            Destination::State(register) => {
                 let at = self.state.iter().position(|it| it.0 == register).unwrap_or_else(|| {
                     let first = self.terms.register(register, bytes.isa[register.file].width);
                     self.state.push((register, first));
@@ -267,16 +309,17 @@ impl<'a> Run<'a> {
                 });
                 (&mut self.state[at].1, low)
             }
-            Err(half) => {
+            Destination::Operand(half) => {
                 self.written.push(half);
-                (&mut self.values[half.0 as usize], low + 8 * u8::from(half.1))
+                (&mut self.values[half.operand as usize], low + half.low_bit())
             }
         };
         let new = self.terms.insert(*holder, low, value);
         *holder = guard.map_or(new, |guard| self.terms.select(guard, new, *holder));
     }
 
-    /// The 16-bit term that one instruction wrote as two bytes, if it is among their operands.
+    /// For a pair that one instruction wrote as two bytes, the 16-bit term that those were cut from.
+    /// Without one, `value` itself.
     fn rejoined(&mut self, value: ExprId) -> ExprId {
         let mut cone = self.terms.graph.reachable([value]);
         cone.retain(|&it| self.terms.width(it) == 16);
@@ -293,7 +336,7 @@ impl<'a> Run<'a> {
 
     /// Whether some step names an operand.
     pub fn names(&self, operand: Operand) -> bool {
-        self.steps.iter().any(|step| step.halves.iter().any(|half| half.0 == operand))
+        self.steps.iter().any(|step| step.halves.iter().any(|half| half.operand == operand))
     }
 
     /// A term with zero for every operand and constant.

@@ -1,18 +1,23 @@
-//! Finds the instructions that fill the slots of a recipe, and those that work on pairs by themselves.
+//! Finds the instructions that fill the slots of a recipe.
+//!
+//! This is a beam search. Each run so far is extended by every instruction that has the next slot's
+//! registers, and is kept if it is proved to leave what the slot expects. Only the best few go on to the
+//! next slot. That may lose a compound but cannot admit a wrong one, as every slot's value and the
+//! goal itself are proved.
 
-use super::Bytes;
+use super::bytes::Bytes;
 use super::goals;
 use super::primitives::Primitive;
 use super::probe::Probe;
 use super::recipes::{Check, Constant, Goal, Recipe, Slot, shifted, was};
 use super::run::{Half, Operand, Run, Step};
-use ccgen_model::{Expr, ExprId};
+use ccgen_model::ExprId;
 
 /// The constants that are tried in a step which holds none of the compound's.
 const SMALL: [i64; 4] = [0, 1, -1, 7];
-/// Those that are tried beside in a step that shifts: the other counts, and the mask of a nibble.
+/// Those that are also tried in a step that shifts: the other counts, and the mask of a nibble.
 const COUNTS: [i64; 6] = [2, 3, 4, 5, 6, 15];
-/// The one that is tried beside in a step with a value of its own.
+/// The one that is also tried in a step with a value of its own.
 const BELOW_SIGN: i64 = 0x7f;
 /// The most runs of a recipe that are carried from one slot to the next.
 const MOST_RUNS: usize = 48;
@@ -20,13 +25,15 @@ const MOST_RUNS: usize = 48;
 const MOST_CHECKED_RUNS: usize = 4;
 
 /// Every way to give each port one of its `choices`. The ports of one field are one operand's.
-fn bindings(primitive: &Primitive, choices: impl Fn(usize) -> Vec<Half>) -> Vec<Vec<Half>> {
+pub fn bindings(primitive: &Primitive, choices: impl Fn(usize) -> Vec<Half>) -> Vec<Vec<Half>> {
     let mut all = vec![Vec::new()];
     for (at, port) in primitive.ports.iter().enumerate() {
         let fits = |bound: &[Half], half: Half| {
             primitive.ports.iter().zip(bound).all(|(other, &taken)| match port.field {
                 _ if port.is_written && other.is_written && taken == half => false,
-                Some(_) if other.field == port.field => taken.0 == half.0 && taken != half,
+                Some(_) if other.field == port.field => {
+                    taken.operand == half.operand && taken != half
+                }
                 _ => true,
             })
         };
@@ -46,15 +53,15 @@ fn placements(bytes: &Bytes, primitive: &Primitive, slot: &Slot) -> Vec<Vec<Half
     if (primitive.loads, primitive.stores) != accesses || primitive.jumps != slot.jumps {
         return Vec::new();
     }
-    let zero = bytes.zero.map(|it| (Operand::Reserved, it.1));
+    let zero = bytes.zero.map(|it| it.half);
     let mut all = bindings(primitive, |at| {
         let port = &primitive.ports[at];
         let mut halves = [&slot.writes[..], &slot.base].concat();
         if !port.is_written {
             halves.extend(slot.reads.iter().copied().chain(zero));
         }
-        halves.retain(|it| (it.0 == Operand::Wide) == (port.file != bytes.file));
-        halves.sort_by_key(|it| (it.0 as u8, it.1));
+        halves.retain(|it| (it.operand == Operand::Wide) == (port.file != bytes.file));
+        halves.sort();
         halves.dedup();
         halves
     });
@@ -119,41 +126,34 @@ fn constants(primitive: &Primitive, slot: &Slot, run: &Run) -> Vec<Option<Fillin
     }
 }
 
-/// What the first half that a slot writes must hold after `run`, if anything. There is no answer for a
-/// run that cannot meet the goal.
-fn expectation(bytes: &Bytes, recipe: &Recipe, at: usize, run: &mut Run) -> Option<Option<ExprId>> {
+/// What the first half that a slot writes must hold.
+enum Expectation {
+    Anything,
+    Value(ExprId),
+    /// The run cannot meet its goal.
+    Hopeless,
+}
+
+/// That for the slot numbered `at`, as far as `run` has come.
+fn expectation(bytes: &Bytes, recipe: &Recipe, at: usize, run: &mut Run) -> Expectation {
     let slot = &recipe.slots[at];
-    let Some(&half) = slot.writes.first() else { return Some(None) };
-    let is_final = half.0 == recipe.result
+    let Some(&half) = slot.writes.first() else { return Expectation::Anything };
+    let is_final = half.operand == recipe.result
         && recipe.slots[at + 1..].iter().all(|it| !it.writes.contains(&half));
     let has_value = !matches!(
         recipe.goal,
         Goal::Compare { .. } | Goal::Test(_) | Goal::Load { bytes: 2 } | Goal::ToWide
     );
-    Some(match slot.check {
-        Check::Was(from) => Some(was(run, from)),
-        Check::Shifted(from, op, count) => Some(shifted(run, from, op, count)),
-        Check::Value(value) => Some(value(run)),
-        Check::Goal if is_final && has_value => {
-            let whole = goals::value(bytes, recipe, run)?;
-            Some(run.terms.slice(whole, 8 * u8::from(half.1), 8))
-        }
-        Check::Goal => None,
+    Expectation::Value(match slot.check {
+        Check::Was(from) => was(run, from),
+        Check::Shifted(from, op, count) => shifted(run, from, op, count),
+        Check::Value(value) => value(run),
+        Check::Goal if is_final && has_value => match goals::value(bytes, recipe, run) {
+            Some(whole) => run.terms.slice(whole, half.low_bit(), 8),
+            None => return Expectation::Hopeless,
+        },
+        Check::Goal => return Expectation::Anything,
     })
-}
-
-/// Whether `a` is as short as `b`, takes all its constants and registers, and changes no more.
-pub fn is_as_good(a: &Run, b: &Run) -> bool {
-    let takes_registers = |&it: &Operand| {
-        !a.names(it) || b.names(it) && b.classes[it as usize] & !a.classes[it as usize] == 0
-    };
-    a.length <= b.length
-        && a.constants.iter().sum::<u8>() >= b.constants.iter().sum()
-        && Operand::ALL.iter().filter(|&&it| it != Operand::Reserved).all(takes_registers)
-        && a.written
-            .iter()
-            .all(|it| it.0 == Operand::Result || b.written.iter().any(|other| other.0 == it.0))
-        && a.state.iter().all(|it| b.state.iter().any(|other| other.0 == it.0))
 }
 
 /// The runs that fill the slot numbered `at` after `run`.
@@ -167,14 +167,19 @@ fn extend<'a>(
     let slot = &recipe.slots[at];
     // A goal that depends on the step, by its constant or its carry, is not known beforehand.
     let is_known = slot.constant == Constant::Fixed && !slot.loads;
-    let wanted = is_known.then(|| expectation(bytes, recipe, at, &mut run)).flatten().flatten();
-    let probe = wanted.filter(|_| at > 0 || !recipe.goal.carries()).map(|it| Probe::new(&run, it));
+    let probe = match is_known.then(|| expectation(bytes, recipe, at, &mut run)) {
+        Some(Expectation::Value(wanted)) if at > 0 || !recipe.goal.carries() => {
+            Some(Probe::new(&run, wanted))
+        }
+        _ => None,
+    };
     let holds = |run: &mut Run| match expectation(bytes, recipe, at, run) {
-        Some(Some(wanted)) => {
+        Expectation::Anything => true,
+        Expectation::Value(wanted) => {
             let actual = run.half(slot.writes[0]);
             run.proves(actual, wanted)
         }
-        other => other.is_some(),
+        Expectation::Hopeless => false,
     };
     let mut found = Vec::new();
     for (primitive, halves) in steps {
@@ -226,8 +231,8 @@ pub fn follow<'a>(bytes: &Bytes, primitives: &'a [Primitive<'a>], recipe: &Recip
                 goals::conclude(bytes, recipe, run).is_some() && keeps_zero(bytes, run)
             });
         }
-        let freedom = |run: &Run| run.classes.iter().map(|it| it.count_zeros()).sum::<u32>();
-        runs.sort_by_key(|run| (run.length, run.state.len(), freedom(run)));
+        let excluded = |run: &Run| run.classes.iter().map(|it| it.count_zeros()).sum::<u32>();
+        runs.sort_by_key(|run| (run.length, run.state.len(), excluded(run)));
         let is_checked = !matches!(recipe.slots[at].check, Check::Goal);
         runs.truncate(if is_checked { MOST_CHECKED_RUNS } else { MOST_RUNS });
     }
@@ -236,55 +241,8 @@ pub fn follow<'a>(bytes: &Bytes, primitives: &'a [Primitive<'a>], recipe: &Recip
 
 /// Whether a run leaves the zero register at zero.
 fn keeps_zero(bytes: &Bytes, run: &mut Run) -> bool {
-    bytes.zero.is_none_or(|(_, is_high)| {
-        let (now, zero) = (run.half((Operand::Reserved, is_high)), run.terms.constant(0, 8));
+    bytes.zero.is_none_or(|register| {
+        let (now, zero) = (run.half(register.half), run.terms.constant(0, 8));
         run.proves(now, zero)
     })
-}
-
-/// An instruction as a compound of its own, if it treats its bytes as whole pairs.
-pub fn alone<'a>(bytes: &Bytes, primitive: &'a Primitive<'a>) -> Vec<Run<'a>> {
-    const ORDER: [Operand; 3] = [Operand::Left, Operand::Right, Operand::Result];
-    let mut all = bindings(primitive, |at| match primitive.ports[at].file == bytes.file {
-        true => ORDER.into_iter().flat_map(|it| [(it, false), (it, true)]).collect(),
-        false => vec![(Operand::Wide, false)],
-    });
-    all.retain(|halves| {
-        let mut used = Vec::new();
-        for half in halves.iter().filter(|it| it.0 != Operand::Wide) {
-            used.extend((!used.contains(&half.0)).then_some(half.0));
-        }
-        let count = |half: Half| halves.iter().filter(|&&it| it == half).count();
-        ORDER.starts_with(&used)
-            && count((Operand::Wide, false)) <= 1
-            && used.iter().all(|&it| count((it, false)) == 1 && count((it, true)) == 1)
-    });
-    let run_with = |halves| {
-        let mut run = Run::new(bytes);
-        let fields = &bytes.isa[primitive.instruction].fields;
-        let constants =
-            primitive.constants.iter().map(|it| run.open_constant(fields[it.index()].width()));
-        let step = Step { primitive, halves, constants: constants.collect() };
-        run.push(bytes, step)?;
-        let stores = run.stores.iter().map(|it| it.address);
-        let jump = run.jumps.iter().flat_map(|it| it.0.into_iter().chain([it.1]));
-        let mut roots = Vec::from_iter(stores.chain(jump).chain(run.loads.iter().copied()));
-        let results = ORDER.into_iter().chain([Operand::Wide]).map(|it| run.values[it as usize]);
-        roots.extend(results);
-        let is_whole = run.takes_whole_pairs(roots);
-        // Flags are made of single bits, but come of an operation on a whole pair.
-        let flags = run.terms.graph.reachable(run.state.iter().map(|it| it.1));
-        let is_on_pair = |&id: &ExprId| {
-            !matches!(run.terms[id].expr, Expr::Slice(..))
-                && run.terms[id]
-                    .expr
-                    .operands()
-                    .any(|it| matches!(run.terms[it].expr, Expr::Param(_)))
-        };
-        let only_sets_flags =
-            run.written.is_empty() && run.stores.is_empty() && run.jumps.is_empty();
-        let copies = run.state.iter().any(|it| matches!(run.terms[it.1].expr, Expr::Param(_)));
-        (is_whole && (!only_sets_flags || copies || flags.iter().any(is_on_pair))).then_some(run)
-    };
-    all.into_iter().filter_map(run_with).collect()
 }

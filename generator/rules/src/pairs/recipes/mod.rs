@@ -25,7 +25,7 @@ pub enum Second {
 /// What a compound is to do. `a` is its left operand.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Goal {
-    /// Gives `a op second`, which for an order is 0 or 1, and for a sum or a difference perhaps takes a carry too.
+    /// Gives `a op second`. A comparison gives 0 or 1. With `carries`, a sum or a difference takes a carry in.
     Binary {
         op: BinaryOp,
         second: Second,
@@ -37,7 +37,7 @@ pub enum Goal {
         count: u8,
         carries: bool,
     },
-    /// Gives the low byte of `a`, extended as the shift fills it, and shifted right.
+    /// Gives the low byte of `a` shifted right. It is first extended, with its sign if the shift is arithmetic.
     ShiftByte {
         op: BinaryOp,
         count: u8,
@@ -52,7 +52,7 @@ pub enum Goal {
     },
     /// Gives the product of two registers, which its slots' values add up to.
     Product,
-    /// Sets a flag to whether `a` is below the second operand, and perhaps a borrow.
+    /// Sets a flag to whether `a < second` or, with `carries`, `a < second + borrow`.
     Compare {
         second: Second,
         carries: bool,
@@ -72,11 +72,13 @@ pub enum Goal {
     Store {
         bytes: u8,
     },
-    /// Copies the stack pointer, which is in no pair, to the result or from `a`.
+    /// Gives the stack pointer, which is in no pair.
     ReadStackPointer,
+    /// Copies `a` to it.
     WriteStackPointer,
-    /// Copies `a` to a register of a 16-bit file, or that to the result.
+    /// Copies `a` to a register of a 16-bit file.
     ToWide,
+    /// Gives such a register.
     FromWide,
 }
 
@@ -133,15 +135,12 @@ pub struct Recipe {
     pub slots: Vec<Slot>,
 }
 
-const fn halves(operand: Operand) -> [Half; 2] {
-    [(operand, false), (operand, true)]
-}
-
-const A: [Half; 2] = halves(Operand::Left);
-const B: [Half; 2] = halves(Operand::Right);
-const D: [Half; 2] = halves(Operand::Result);
-const T: [Half; 2] = halves(Operand::Temporary);
-const WIDE: Half = (Operand::Wide, false);
+// Recipes write `d = a op b`, with a temporary `t`. `A[LOW]` is the low byte of `a`.
+const A: [Half; 2] = Operand::Left.halves();
+const B: [Half; 2] = Operand::Right.halves();
+const D: [Half; 2] = Operand::Result.halves();
+const T: [Half; 2] = Operand::Temporary.halves();
+const WIDE: Half = Half::WIDE;
 const LOW: usize = 0;
 const HIGH: usize = 1;
 
@@ -158,6 +157,7 @@ fn slot(writes: &[Half], reads: &[Half]) -> Slot {
     }
 }
 
+/// The slot that writes one half.
 fn set(to: Half, reads: &[Half]) -> Slot {
     slot(&[to], reads)
 }
@@ -166,6 +166,7 @@ fn copy(to: Half, from: Half) -> Slot {
     Slot { check: Check::Was(from), ..set(to, &[from]) }
 }
 
+/// The slot after which `to` holds `value`.
 fn giving(to: Half, reads: &[Half], value: fn(&mut Run) -> ExprId) -> Slot {
     Slot { check: Check::Value(value), ..set(to, reads) }
 }
@@ -182,11 +183,12 @@ fn with_second(writes: &[Half], half: usize, second: Second) -> Slot {
 }
 
 /// What a half held at the start.
-pub fn was(run: &mut Run, (operand, is_high): Half) -> ExprId {
-    let whole = run.first(operand);
-    run.terms.slice(whole, 8 * u8::from(is_high), 8)
+pub fn was(run: &mut Run, half: Half) -> ExprId {
+    let whole = run.initial(half.operand);
+    run.terms.slice(whole, half.low_bit(), 8)
 }
 
+/// The same, shifted by a count.
 pub fn shifted(run: &mut Run, half: Half, op: BinaryOp, count: u8) -> ExprId {
     let byte = was(run, half);
     run.terms.with_constant(op, byte, count.into())

@@ -1,6 +1,6 @@
 //! The low word of a product, from three products of bytes.
 
-use super::{A, B, Check, D, Goal, HIGH, LOW, Slot, T, copy, giving, halves, slot, was};
+use super::{A, B, Check, D, Goal, HIGH, LOW, Slot, T, copy, giving, slot, was};
 use crate::pairs::run::{Half, Operand, Run};
 use ccgen_model::{BinaryOp, ExprId};
 
@@ -25,7 +25,7 @@ pub fn all(add: &mut dyn FnMut(Goal, Vec<Slot>)) {
     // A multiplier that writes a whole pair. If that has the zero register, it is cleared again.
     for (pair, cleared) in [(T, None)]
         .into_iter()
-        .chain(halves(Operand::Reserved).map(|it| (halves(Operand::Reserved), Some(it))))
+        .chain(Operand::Reserved.halves().map(|it| (Operand::Reserved.halves(), Some(it))))
     {
         let multiply = |x: usize, y: usize, low| Slot {
             check: Check::Value(low),

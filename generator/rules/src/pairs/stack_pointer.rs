@@ -1,16 +1,46 @@
-//! The description's own way to write the stack pointer.
+//! Keeps the stack pointer valid for an interrupt.
 //!
-//! A stack pointer that is written a byte at a time is nowhere between the two. Only the description
-//! knows how to keep interrupts away meanwhile, so a pseudo instruction that does the job replaces the
-//! plain two writes.
+//! One that is written a byte at a time points anywhere between the two writes. If it is a pair, only
+//! instructions that write a whole pair may write it. If it is a register of its own, only the
+//! description knows how to keep interrupts away meanwhile, so a pseudo instruction that does the job
+//! replaces the two plain writes.
 
-use super::Bytes;
+use super::bytes::Bytes;
+use super::candidates::Candidate;
 use super::compound::{self, Draft};
 use super::run::{Operand, Run};
 use ccgen_model::{
-    Action, Arguments, FieldValues, Pseudo, Register, Solver, State, Terms, WithFields,
+    Action, Arguments, Expr, FieldValues, Pseudo, Register, Solver, State, Terms, WithFields,
 };
 use ccgen_tables::{Part, PartField};
+
+/// Keeps a stack pointer that is a pair from being written a byte at a time, if one instruction can
+/// copy to it.
+pub fn forbid_byte_writes(bytes: &Bytes, candidates: &mut [Candidate]) {
+    let pointer = bytes.isa.abi.as_ref().and_then(|abi| abi.stack_pointer);
+    let Some(pointer) = pointer.filter(|it| it.file == bytes.file) else { return };
+    let bit = 1u64.unbounded_shl((pointer.index / 2).into());
+    let copies = |run: &Run, to: Operand| {
+        matches!(run.terms[run.values[to as usize]].expr, Expr::Param(from) if from != to as u8)
+            && run.classes[to as usize] & bit != 0
+    };
+    let copies_at_once =
+        |run: &Run| run.steps.len() == 1 && Operand::ALL.iter().any(|&it| copies(run, it));
+    if !candidates.iter().any(|it| copies_at_once(&it.run)) {
+        return;
+    }
+    for Candidate { run, .. } in candidates {
+        for step in &run.steps {
+            let ports = step.primitive.ports.iter().zip(&step.halves);
+            let written = Vec::from_iter(ports.filter(|it| it.0.is_written).map(|it| *it.1));
+            for half in &written {
+                if half.operand != Operand::Wide && !written.contains(&half.other()) {
+                    run.classes[half.operand as usize] &= !bit;
+                }
+            }
+        }
+    }
+}
 
 /// The pair that a pseudo instruction without parameters copies to the stack pointer, and its parts.
 /// It may change nothing else but the scratch register.
@@ -30,7 +60,7 @@ fn stack_write(bytes: &Bytes, pseudo: &Pseudo) -> Option<(u16, Vec<Part>)> {
     }
     let written = state.written(pointer)?;
     let byte = |index| Register { file: bytes.file, index };
-    let scratch = bytes.zero.map(|(pair, is_high)| byte(bytes.half(pair, !is_high)));
+    let scratch = bytes.zero.map(|it| byte(bytes.half(it.pair, !it.half.is_high)));
     let others = state.writes.iter().filter(|it| it.0 != pointer && Some(it.0) != scratch);
     let kept = Vec::from_iter(others.map(|it| (it.1, terms.register(it.0, isa[it.0.file].width))));
     let is_plain = !state.opaque && state.stores.is_empty() && state.jumps.is_empty();
@@ -44,11 +74,11 @@ fn stack_write(bytes: &Bytes, pseudo: &Pseudo) -> Option<(u16, Vec<Part>)> {
 }
 
 /// The drafts, in which the description's writes of the stack pointer replace those that were found.
-pub fn with_stack_writes(bytes: &Bytes, mut drafts: Vec<Draft>) -> Vec<Draft> {
+pub fn with_described_write(bytes: &Bytes, mut drafts: Vec<Draft>) -> Vec<Draft> {
     let found = bytes.isa.pseudos.iter().find_map(|pseudo| stack_write(bytes, pseudo));
     let Some(((pair, parts), pointer)) = found.zip(bytes.stack_pointer) else { return drafts };
     let mut run = Run::new(bytes);
-    let value = run.first(Operand::Left);
+    let value = run.initial(Operand::Left);
     run.state.push((pointer, value));
     run.classes[Operand::Left as usize] = 1 << pair;
     run.length = parts.iter().map(|it| bytes.isa[it.instruction].bytes).fold(0, u8::saturating_add);
