@@ -8,7 +8,7 @@ use super::recipes::{Goal, Recipe, Second};
 use super::run::{Operand, Run};
 use ccgen_model::{BinaryOp, Expr, ExprId, FieldId, Store};
 
-/// The constant with this number, as a byte. Until a step has it, it is zero.
+/// The compound's constant with this number, as a byte. It is zero until a step has opened it.
 fn constant_byte(run: &mut Run, number: usize) -> ExprId {
     let Some(&width) = run.constants.get(number) else { return run.terms.constant(0, 8) };
     let field = run.terms.node(Expr::Field(FieldId::new(number)), width);
@@ -73,8 +73,9 @@ pub fn value(bytes: &Bytes, recipe: &Recipe, run: &mut Run) -> Option<ExprId> {
     })
 }
 
-/// Finds the flag that is `meaning` or its opposite, and says so. `meaning` is given that flag.
-fn explain_flag(run: &mut Run, meaning: impl Fn(&mut Run, ExprId) -> Option<ExprId>) -> Option<()> {
+/// Finds a flag that is proved to be `meaning` or its opposite, and rewrites it as that. `meaning` is
+/// given each flag that is tried.
+fn restate_flag(run: &mut Run, meaning: impl Fn(&mut Run, ExprId) -> Option<ExprId>) -> Option<()> {
     for at in 0..run.state.len() {
         let whole = run.state[at].1;
         for (bit, is_opposite) in
@@ -105,6 +106,7 @@ fn word_address(bytes: &Bytes, run: &mut Run, low: ExprId, high: ExprId) -> Opti
                 .then(|| terms.constant(0, terms.width(id)))
         });
         let follows = run.terms.binary(BinaryOp::Eq, offsets[0], offsets[1]);
+        // The condition must hold for an ordinary offset, or the proof below would be vacuous.
         let mut typical = [follows];
         run.terms.substitute(&mut typical, |terms, id| {
             matches!(terms[id].expr, Expr::Field(_)).then(|| terms.constant(2, terms.width(id)))
@@ -118,6 +120,53 @@ fn word_address(bytes: &Bytes, run: &mut Run, low: ExprId, high: ExprId) -> Opti
     run.proves(second, next).then_some(first)
 }
 
+/// Some flag must be the borrow of `a - second`. Those for equality and for signed order are restated
+/// too, if the run has them.
+fn conclude_comparison(run: &mut Run, a: ExprId, second: Second, carries: bool) -> Option<()> {
+    let b = second_operand(run, second);
+    restate_flag(run, |run, flag| {
+        let below = run.terms.binary(BinaryOp::ULt, a, b);
+        if !carries {
+            return Some(below);
+        }
+        let borrow = Some(run.at_zero(flag)).filter(|&it| run.terms.value(it).is_none())?;
+        let equal = run.terms.binary(BinaryOp::Eq, a, b);
+        let tipped = run.terms.and(equal, borrow);
+        Some(run.terms.or(below, tipped))
+    })?;
+    for op in [BinaryOp::Eq, BinaryOp::SLt].into_iter().filter(|_| !carries) {
+        restate_flag(run, |run, _| Some(run.terms.binary(op, a, b)));
+    }
+    Some(())
+}
+
+/// Some flag must tell whether the low bytes are equal. One for their order is restated too.
+fn conclude_byte_comparison(run: &mut Run, a: ExprId, second: Second) -> Option<()> {
+    let low = run.terms.with_constant(BinaryOp::And, a, 0xff);
+    let mut b = second_operand(run, second);
+    if second == Second::Register {
+        b = run.terms.with_constant(BinaryOp::And, b, 0xff);
+    }
+    restate_flag(run, |run, _| Some(run.terms.binary(BinaryOp::Eq, low, b)))?;
+    // Nothing is below zero.
+    restate_flag(run, |run, _| {
+        Some(run.terms.binary(BinaryOp::ULt, low, b)).filter(|_| second != Second::Zero)
+    });
+    Some(())
+}
+
+/// An access must take its address from whole pairs. `a` is what its base held at the start.
+fn conclude_address(run: &mut Run, a: ExprId) -> Option<()> {
+    let first = run.loads.first().copied().or(run.stores.first().map(|it| it.address));
+    run.takes_whole_pairs(first).then_some(())?;
+    // The base may have been stepped a byte at a time.
+    let now = run.values[Operand::Left as usize];
+    let stepped = (-2..=2).map(|step| run.terms.plus(a, step)).collect::<Vec<_>>();
+    run.values[Operand::Left as usize] =
+        stepped.into_iter().find(|&it| run.proves(now, it)).unwrap_or(now);
+    Some(())
+}
+
 /// Whether a finished run meets its goal. If so, its effects are now in the goal's terms.
 pub fn conclude(bytes: &Bytes, recipe: &Recipe, run: &mut Run) -> Option<()> {
     let (a, b, result) =
@@ -125,44 +174,14 @@ pub fn conclude(bytes: &Bytes, recipe: &Recipe, run: &mut Run) -> Option<()> {
     match recipe.goal {
         // The slots have shown each partial product and their sum.
         Goal::Product => run.values[result] = run.terms.binary(BinaryOp::Mul, a, b),
-        Goal::Compare { second, carries } => {
-            let b = second_operand(run, second);
-            explain_flag(run, |run, flag| {
-                let below = run.terms.binary(BinaryOp::ULt, a, b);
-                if !carries {
-                    return Some(below);
-                }
-                let borrow = Some(run.at_zero(flag)).filter(|&it| run.terms.value(it).is_none())?;
-                let equal = run.terms.binary(BinaryOp::Eq, a, b);
-                let tipped = run.terms.and(equal, borrow);
-                Some(run.terms.or(below, tipped))
-            })?;
-            for op in [BinaryOp::Eq, BinaryOp::SLt].into_iter().filter(|_| !carries) {
-                explain_flag(run, |run, _| Some(run.terms.binary(op, a, b)));
-            }
-        }
-        Goal::CompareByte(second) => {
-            let (low, b) =
-                (run.terms.with_constant(BinaryOp::And, a, 0xff), second_operand(run, second));
-            let b = if second == Second::Register {
-                run.terms.with_constant(BinaryOp::And, b, 0xff)
-            } else {
-                b
-            };
-            let found = [BinaryOp::Eq, BinaryOp::ULt].map(|op| {
-                explain_flag(run, |run, _| {
-                    Some(run.terms.binary(op, low, b))
-                        .filter(|_| op == BinaryOp::Eq || second != Second::Zero)
-                })
-            });
-            found[0]?;
-        }
+        Goal::Compare { second, carries } => conclude_comparison(run, a, second, carries)?,
+        Goal::CompareByte(second) => conclude_byte_comparison(run, a, second)?,
         Goal::Test(second) => {
             let tested = second.map_or(a, |it| {
                 let mask = second_operand(run, it);
                 run.terms.and(a, mask)
             });
-            explain_flag(run, |run, _| Some(run.terms.equals(tested, 0)))?;
+            restate_flag(run, |run, _| Some(run.terms.equals(tested, 0)))?;
         }
         Goal::Branch(second) => {
             let [(Some(low), target), (Some(high), other)] = run.jumps[..] else { return None };
@@ -173,7 +192,7 @@ pub fn conclude(bytes: &Bytes, recipe: &Recipe, run: &mut Run) -> Option<()> {
             run.proves(target, other).then_some(())?;
             run.jumps = vec![(Some(differs), target)];
         }
-        Goal::Sign => explain_flag(run, |run, _| Some(run.terms.sign(a)))?,
+        Goal::Sign => restate_flag(run, |run, _| Some(run.terms.sign(a)))?,
         Goal::Load { bytes: 2 } => {
             let loaded = recipe.result.halves().map(|half| {
                 let byte = run.half(half);
@@ -209,13 +228,7 @@ pub fn conclude(bytes: &Bytes, recipe: &Recipe, run: &mut Run) -> Option<()> {
         }
     }
     if matches!(recipe.goal, Goal::Load { .. } | Goal::Store { .. }) {
-        let first = run.loads.first().copied().or(run.stores.first().map(|it| it.address));
-        run.takes_whole_pairs(first).then_some(())?;
-        // The base may have been stepped a byte at a time.
-        let now = run.values[Operand::Left as usize];
-        let stepped = (-2..=2).map(|step| run.terms.plus(a, step)).collect::<Vec<_>>();
-        run.values[Operand::Left as usize] =
-            stepped.into_iter().find(|&it| run.proves(now, it)).unwrap_or(now);
+        conclude_address(run, a)?;
     }
     Some(())
 }
