@@ -4,7 +4,7 @@
 //! comes back, the state in between shows where the link is, and the state after it what the
 //! hardware saved. Only instructions that act alike at every address take part.
 
-use super::special::{LinkMoves, link_moves, relay};
+use super::special::{SpecialMoves, relay, special_moves};
 use super::uniform::is_uniform;
 use super::world::World;
 use crate::Gap;
@@ -50,9 +50,9 @@ pub struct Control {
     pub call_register: Option<Indirect>,
     /// Without one, a return is a jump to the link register.
     pub ret: Option<FormId>,
-    pub link_moves: Option<LinkMoves>,
+    pub link_moves: Option<SpecialMoves>,
     /// The copies between the machine's own stack pointer and the frame base.
-    pub stack_moves: Option<LinkMoves>,
+    pub stack_moves: Option<SpecialMoves>,
     pub linkage: Linkage,
 }
 
@@ -345,7 +345,9 @@ pub fn find_control(forms: &Forms, stack: Option<Register>) -> Result<Control, G
     shortest_first(forms, &mut calls);
     for Pair { ret, linkage: found, .. } in pairs(forms, &calls, stack) {
         let link_moves = match found.link {
-            Link::Special(link) if let Some(moves) = link_moves(forms, link, None) => Some(moves),
+            Link::Special(link) if let Some(moves) = special_moves(forms, link, None) => {
+                Some(moves)
+            }
             Link::Special(_) => continue,
             _ => None,
         };

@@ -2,7 +2,7 @@
 
 use super::control::{Control, Linkage, find_control, pushed_on};
 use super::pushes::{Pushes, find_pushes};
-use super::special::{LinkMoves, link_moves};
+use super::special::{SpecialMoves, special_moves};
 use crate::Gap;
 use crate::forms::Forms;
 use ccgen_model::{Abi, Register};
@@ -172,7 +172,7 @@ pub fn describe_convention(forms: &Forms, convention: &CallingConvention) -> Vec
 }
 
 /// The register that stands in for a stack pointer which is in no bank, and the copies between the two.
-fn frame_base(forms: &Forms, abi: &Abi, own: Register) -> Option<(Register, LinkMoves)> {
+fn frame_base(forms: &Forms, abi: &Abi, own: Register) -> Option<(Register, SpecialMoves)> {
     let is_kept = |it: &Register| {
         let is_taken =
             abi.caller_saved.contains(it) || abi.results.contains(it) || abi.arguments.contains(it);
@@ -184,35 +184,20 @@ fn frame_base(forms: &Forms, abi: &Abi, own: Register) -> Option<(Register, Link
     let usable = allocatable(forms, forms.datapath.address_bank).into_iter().filter(is_kept);
     let usable =
         usable.filter(|&it| can_address(forms, it) && forms.datapath.bank_of(own.file).is_none());
-    let found = usable.filter_map(|base| Some((base, link_moves(forms, own, Some(base))?)));
+    let found = usable.filter_map(|base| Some((base, special_moves(forms, own, Some(base))?)));
     found.max_by_key(|it| Some(it.0) == abi.frame_pointer)
 }
 
-/// The calling convention, and the forms that jump, call and return.
-pub fn settle_convention(forms: &Forms) -> Result<Calling, Gap> {
-    let abi = forms.isa.abi.clone().unwrap_or_default();
-    let own = abi.stack_pointer.filter(|&stack| !can_address(forms, stack));
-    let unusable = |stack: Register| {
-        let name = names(forms, &[stack]);
-        let message =
-            format!("no load can use the stack pointer `{name}` as it uses any other address");
-        Gap { origin: abi.origin.clone(), ..Gap::new(forms.isa, message) }.help(
+fn unusable_stack_pointer(forms: &Forms, abi: &Abi, stack: Register) -> Gap {
+    let name = names(forms, &[stack]);
+    let message =
+        format!("no load can use the stack pointer `{name}` as it uses any other address");
+    Gap { origin: abi.origin.clone(), ..Gap::new(forms.isa, message) }.help(
             "make it a register of the file that holds addresses, which a load can name; or add a push, a pop, and copies to and from a callee-saved register that loads can use",
         )
-    };
-    let base =
-        own.map(|own| frame_base(forms, &abi, own).ok_or_else(|| unusable(own))).transpose()?;
-    let known =
-        abi.stack_pointer.or_else(|| pushed_on(forms)).or_else(|| set_apart_for_stack(forms, &abi));
-    let control = Control { stack_moves: base.map(|it| it.1), ..find_control(forms, known)? };
-    let linkage = &control.linkage;
-    let stack_pointer =
-        base.map(|it| it.0).or(known).or_else(|| spare_register(forms, linkage.link)).ok_or_else(
-            || {
-                Gap::cannot(forms.isa, "load")
-                    .help("a load of a whole register, from an address in a register, would do")
-            },
-        )?;
+}
+
+fn check_register_count(forms: &Forms, abi: &Abi, stack_pointer: Register) -> Result<(), Gap> {
     if allocatable(forms, BankId::GENERAL).into_iter().filter(|&r| r != stack_pointer).count()
         < FEWEST_REGISTERS
     {
@@ -226,6 +211,43 @@ pub fn settle_convention(forms: &Forms) -> Result<Calling, Gap> {
         let message = format!("`{}` has too few general registers", isa.name);
         return Err(Gap::new(isa, message).note(note).help(help));
     }
+    Ok(())
+}
+
+/// Sets the stack's bias, and gives the pushes and pops that agree with it.
+fn settle_pushes(forms: &Forms, linkage: &Linkage, convention: &mut CallingConvention) -> Pushes {
+    let mut pushes = find_pushes(forms, convention.pushed_on(), convention);
+    // A call that pushes says where the top of the stack is, whatever other instructions do.
+    if matches!(linkage.link, Link::Stack(_)) && pushes.bias != Some(linkage.bias) {
+        pushes = Pushes { bias: Some(linkage.bias), ..Pushes::default() };
+    }
+    // A bias is taken on only where the call, or a frame base, leaves no choice.
+    let must_follow = convention.own_stack_pointer.is_some() || linkage.bias > 0;
+    convention.stack_bias = pushes.bias.filter(|_| must_follow).unwrap_or(0);
+    if pushes.bias == Some(convention.stack_bias) { pushes } else { Pushes::default() }
+}
+
+/// The calling convention, and the forms that jump, call and return.
+pub fn settle_convention(forms: &Forms) -> Result<Calling, Gap> {
+    let abi = forms.isa.abi.clone().unwrap_or_default();
+    let own = abi.stack_pointer.filter(|&stack| !can_address(forms, stack));
+    let base = own
+        .map(|own| {
+            frame_base(forms, &abi, own).ok_or_else(|| unusable_stack_pointer(forms, &abi, own))
+        })
+        .transpose()?;
+    let known =
+        abi.stack_pointer.or_else(|| pushed_on(forms)).or_else(|| set_apart_for_stack(forms, &abi));
+    let control = Control { stack_moves: base.map(|it| it.1), ..find_control(forms, known)? };
+    let linkage = &control.linkage;
+    let stack_pointer =
+        base.map(|it| it.0).or(known).or_else(|| spare_register(forms, linkage.link)).ok_or_else(
+            || {
+                Gap::cannot(forms.isa, "load")
+                    .help("a load of a whole register, from an address in a register, would do")
+            },
+        )?;
+    check_register_count(forms, &abi, stack_pointer)?;
     let word_bytes = u32::from(forms.datapath.word.bits() / 8);
     // Stack is scarce where addresses have 16 bits.
     let usual = if word_bytes == 2 { word_bytes } else { DEFAULT_STACK_ALIGNMENT };
@@ -243,19 +265,12 @@ pub fn settle_convention(forms: &Forms) -> Result<Calling, Gap> {
         ..CallingConvention::default()
     };
     assign(forms, &abi, linkage, &mut convention);
-    let mut pushes = find_pushes(forms, convention.pushed_on(), &convention);
-    // A call that pushes says where the top of the stack is, whatever other instructions do.
-    if matches!(linkage.link, Link::Stack(_)) && pushes.bias != Some(linkage.bias) {
-        pushes = Pushes { bias: Some(linkage.bias), ..Pushes::default() };
-    }
-    convention.stack_bias = pushes.bias.filter(|_| own.is_some() || linkage.bias > 0).unwrap_or(0);
-    if pushes.bias != Some(convention.stack_bias) {
-        pushes = Pushes::default();
-    }
+    let pushes = settle_pushes(forms, linkage, &mut convention);
+    // A function must push the frame base before it can set it.
     if let Some(own) =
         own.filter(|_| pushes.pushes.iter().all(|it| it.registers != [stack_pointer]))
     {
-        return Err(unusable(own));
+        return Err(unusable_stack_pointer(forms, &abi, own));
     }
     Ok(Calling { warnings: contradictions(forms, &abi, &convention), convention, control, pushes })
 }

@@ -1,4 +1,4 @@
-//! Registers outside the banks that hold a return address or the target of a jump.
+//! Registers outside the banks that hold a return address, the target of a jump, or the stack pointer.
 
 use super::control::{CALLEE, CALLER, jumps_always};
 use super::world::World;
@@ -6,9 +6,9 @@ use crate::forms::Forms;
 use ccgen_model::{Expr, Register};
 use ccgen_tables::FormId;
 
-/// The forms that copy a return address, or the stack pointer, between a register outside the banks and a general one.
+/// The forms that copy between a register outside the banks and a general one.
 #[derive(Clone, Copy)]
-pub struct LinkMoves {
+pub struct SpecialMoves {
     pub read: FormId,
     pub write: FormId,
 }
@@ -49,21 +49,25 @@ pub fn relay(forms: &Forms, id: FormId) -> Option<(Register, FormId)> {
     })
 }
 
-/// The copies of `link` to and from a general register, which is `other` if that is given.
-pub fn link_moves(forms: &Forms, link: Register, other: Option<Register>) -> Option<LinkMoves> {
+/// The copies of `special` to and from a general register, which is `other` if that is given.
+pub fn special_moves(
+    forms: &Forms,
+    special: Register,
+    other: Option<Register>,
+) -> Option<SpecialMoves> {
     let names_other = |&id: &FormId| {
         other.is_none_or(|other| forms.operands(id).all(|it| forms.encoding(it, other).is_some()))
     };
     let read = forms.ids().filter(names_other).find(|&id| {
         let behaviour = forms.behaviour(id);
         let source = behaviour.result.and_then(|result| behaviour.terms.as_register(result));
-        source == Some(link) && is_plain(forms, id, 1)
+        source == Some(special) && is_plain(forms, id, 1)
     })?;
-    Some(LinkMoves {
+    Some(SpecialMoves {
         read,
         write: forms
             .ids()
             .filter(names_other)
-            .find(|&id| special_written(forms, id) == Some(link))?,
+            .find(|&id| special_written(forms, id) == Some(special))?,
     })
 }
