@@ -61,8 +61,13 @@ pub fn derive(isa: &Isa, dialect: Dialect) -> Result<Derived, Vec<Gap>> {
         Some((paired, pairing)) => derive_paired(&paired, pairing, dialect)?,
         None => derive_from(isa, &forms::split(isa, None), Wanted::ALL, dialect)?,
     };
-    // The address of a function is built as any other is, with relocations that scale it.
-    let machine = &mut derived.machine;
+    add_code_relocations(&mut derived.machine);
+    Ok(derived)
+}
+
+/// Where code is addressed in words, the address of a function is built by the same instructions as any
+/// other, but with relocations that scale it. This adds those.
+fn add_code_relocations(machine: &mut Machine) {
     let sources = machine.glue.address.iter().flat_map(|step| &step.inputs);
     let fixups =
         sources.filter_map(|it| if let Source::Part(fixup) = it { Some(*fixup) } else { None });
@@ -71,11 +76,11 @@ pub fn derive(isa: &Isa, dialect: Dialect) -> Result<Derived, Vec<Gap>> {
     if let Some(pairing) = &mut machine.pairing {
         pairing.description.relocations.clone_from(&machine.isa.relocations);
     }
-    Ok(derived)
 }
 
 /// The back end of an 8-bit machine, from its description with pairs and compounds.
 fn derive_paired(paired: &Isa, pairing: Pairing, dialect: Dialect) -> Result<Derived, Vec<Gap>> {
+    // An instruction on bytes gives no rules of its own. It is only ever a part of a compound.
     let mut splits = forms::split(paired, None);
     for split in splits.iter_mut().filter(|it| paired[it.instruction].names_file(pairing.bytes)) {
         split.cases.clear();
@@ -87,7 +92,7 @@ fn derive_paired(paired: &Isa, pairing: Pairing, dialect: Dialect) -> Result<Der
             *reason = pairs::UNPAIRED.into();
         }
     }
-    // Bytes need no alignment.
+    // The other phases align the stack to a word at least, but pairs are accessed a byte at a time.
     let described = paired.abi.as_ref().and_then(|abi| abi.stack_alignment);
     machine.convention.stack_alignment = described.unwrap_or(machine.convention.stack_alignment);
     machine.pairing = Some(pairing);

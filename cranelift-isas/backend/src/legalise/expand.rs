@@ -110,6 +110,7 @@ impl State {
 }
 
 impl Legaliser<'_> {
+    /// Marks what parameters, effects and exits need.
     fn mark_roots(&mut self, function: &Function, cfg: &Cfg) {
         for &id in cfg.order() {
             let block = &function[id];
@@ -156,8 +157,8 @@ impl Legaliser<'_> {
         }
     }
 
-    /// Induction variables may leave an operand after its user. The sweep has then passed it, and
-    /// visits it at once.
+    /// The backward sweep. The pass on induction variables may leave an operand after its user. The
+    /// sweep has then passed it, and visits it at once.
     fn mark_inputs(&mut self) {
         let Self { old, legality, states, tiles, is_reordered, .. } = self;
         let (counts_addresses, mut passed) =
@@ -195,6 +196,7 @@ impl Legaliser<'_> {
         }
     }
 
+    /// The forward sweep. A node that comes before one of its inputs waits for that.
     fn expand_nodes(&mut self) {
         let mut waiting = Vec::new();
         for index in 0..self.states.len() {
@@ -237,6 +239,7 @@ impl Legaliser<'_> {
         found
     }
 
+    /// Puts the new nodes into the blocks and their exits, in place of the old ones.
     fn rewrite_blocks(&mut self, function: &mut Function, cfg: &Cfg) {
         let Function { blocks, calls, locations, .. } = function;
         *locations = vec![0; self.expander.graph.nodes().len()];

@@ -2,8 +2,8 @@
 //!
 //! This is a beam search. Each run so far is extended by every instruction that has the next slot's
 //! registers, and is kept if it is proved to leave what the slot expects. Only the best few go on to the
-//! next slot. That may lose a compound but cannot admit a wrong one, as every slot's value and the
-//! goal itself are proved.
+//! next slot. That may lose a compound but cannot admit a wrong one, as a finished run is proved
+//! to meet its goal.
 
 use super::bytes::Bytes;
 use super::goals;

@@ -8,8 +8,7 @@
 use super::conditions::{Comparison, recognise, ty_of};
 use super::samples::Samples;
 use ccgen_ir::{Builder, Cond, LoadKind, Op, Ty, Value};
-use ccgen_model::Terms;
-use ccgen_model::{BinaryOp, Expr, ExprId, FloatOp, Rounding, UnaryOp, mask};
+use ccgen_model::{BinaryOp, Expr, ExprId, FloatOp, Rounding, Terms, UnaryOp, mask};
 
 /// Stands for the condition that a form reads from the flags.
 pub const FLAGS_PARAM: u8 = 100;
@@ -24,11 +23,13 @@ pub enum Fill {
     Sign,
 }
 
+/// Lifts the terms of one form into `builder`. What it makes is only a proposal, which is proved later.
 pub struct Lifter {
     pub terms: Terms,
     pub builder: Builder,
     /// The expression of each `Immediate`.
     pub constants: Vec<ExprId>,
+    /// The conditions on the fields under which the tree holds.
     pub constraints: Vec<ExprId>,
     /// Whether the low half of a 64-bit register is a masked `I64`, rather than an `I32`.
     pub whole_registers: bool,
@@ -147,6 +148,7 @@ impl Lifter {
         Some(self.filled(value, width, ty, fill))
     }
 
+    /// A value whose low `width` bits are `expr`, with anything above them.
     fn low_bits(&mut self, expr: Expr, width: u8, ty: Ty) -> Option<Value> {
         let whole = width == ty.bits();
         Some(match expr {
@@ -212,6 +214,7 @@ impl Lifter {
         }
     }
 
+    /// The bits of `a` from `low` on, as a right shift, or as the upper half of a product.
     fn slice(&mut self, a: ExprId, low: u8, width: u8, ty: Ty) -> Option<Value> {
         let bits = ty.bits();
         match self.terms[a].expr {
@@ -354,6 +357,7 @@ impl Lifter {
         Some(self.node(op, ty.narrowest(), &operands))
     }
 
+    /// The comparison that agrees with the bit `id` on all samples, however that is computed.
     pub fn recognise(&mut self, id: ExprId) -> Option<Comparison> {
         let samples =
             self.samples.get_or_insert_with(|| Samples::new(&self.terms, &self.constraints));
@@ -363,6 +367,7 @@ impl Lifter {
     /// An `Icmp` or `Fcmp` that holds when the bit `id` is set.
     pub fn condition(&mut self, id: ExprId) -> Option<Value> {
         let compare = |cond, a, b| Comparison { op: Op::Icmp(cond), a, b };
+        // A test of a difference is left to `recognise`, which finds the operands behind it.
         let is_plain = |a: ExprId| {
             self.terms[a].width <= self.word.bits()
                 && self.terms[a].width > 1
@@ -391,6 +396,7 @@ impl Lifter {
         self.comparison(comparison).filter(|&value| self.builder[value].op.is_comparison())
     }
 
+    /// A single bit of a value, as a comparison of the masked value with zero.
     fn bit_test(&mut self, id: ExprId) -> Option<Comparison> {
         let Expr::Slice(a, low) = self.terms[id].expr else { return None };
         let one = self.terms.constant(1 << low, self.terms[a].width);

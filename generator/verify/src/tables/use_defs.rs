@@ -42,7 +42,12 @@ impl Subject<'_> {
     }
 
     /// Adds the goals that another run has the same guards and values for its stores and jumps.
-    fn expect_alike(&mut self, what: &'static str, condition: Term, second: &Effects) {
+    fn expect_same_stores_and_jumps(
+        &mut self,
+        what: &'static str,
+        condition: Term,
+        second: &Effects,
+    ) {
         let (claim, first) = (&mut self.claim, &self.first.effects);
         let stores =
             |it: &Effects| Vec::from_iter(it.stores.iter().map(|it| (it.guard, it.access.value)));
@@ -59,7 +64,7 @@ impl Subject<'_> {
         condition: Term,
         second: &Effects,
     ) {
-        self.expect_alike(what, condition, second);
+        self.expect_same_stores_and_jumps(what, condition, second);
         let (claim, first) = (&mut self.claim, &self.first.effects);
         for (a, b) in first.stores.iter().zip(&second.stores) {
             let [a, b] = [a, b].map(|it| (it.guard, it.access.address));
@@ -69,6 +74,7 @@ impl Subject<'_> {
         claim.expect_if(condition, what, a, b);
     }
 
+    /// It is a barrier, is partial and has a bundle field only as its entry says.
     fn traits(&mut self) {
         let Self { entry, word: Word { isa, instruction, .. }, .. } = *self;
         if !entry.is_barrier {
@@ -149,15 +155,7 @@ impl Subject<'_> {
         for (a, b) in first.into_iter().zip(written(&second.effects)).filter(|(a, b)| a != b) {
             match link {
                 Some(link) => {
-                    let width = self.claim.terms.width(a.1);
-                    let terms = &mut self.claim.terms;
-                    let high = terms.with(BinaryOp::LShr, link, 8);
-                    let [mut link, high] = [link, high].map(|it| terms.resize(it, width, false));
-                    // An 8-bit machine leaves it as two bytes.
-                    if width == 8 {
-                        let is_high = terms.equal(a.1, high);
-                        link = terms.select(is_high, high, link);
-                    }
+                    let link = share_of_link(&mut self.claim.terms, link, a.1);
                     expect_guarded(&mut self.claim, "its link", condition, (a.0, link), a);
                     links = true;
                 }
@@ -252,6 +250,7 @@ impl Subject<'_> {
         defs.map(|it| self.word.names(terms, (&it.register, &it.when), file, index)).collect()
     }
 
+    /// Every register that it changes is among its definitions.
     fn definitions(&mut self) {
         for write in self.first.effects.writes.clone() {
             let (file, index) = (write.file, write.index);
@@ -280,6 +279,7 @@ impl Subject<'_> {
         terms.binary(BinaryOp::Add, base, offset)
     }
 
+    /// Every access that it makes lies within one that is listed.
     fn accesses(&mut self) {
         let loads =
             self.first.effects.loads(&mut self.claim.terms).into_iter().map(|it| (it, false));
@@ -303,6 +303,7 @@ impl Subject<'_> {
         }
     }
 
+    /// Each listed sum is what its register holds afterwards, unless two definitions name that register.
     fn sums(&mut self) {
         for sum in &self.entry.sums {
             let (isa, RegisterName(file, formula)) = (self.word.isa, &sum.to);
@@ -344,7 +345,7 @@ impl Subject<'_> {
             }
             _ => Some(self.first.values[place.index()]),
         });
-        self.expect_alike(WHAT, condition, &second.effects);
+        self.expect_same_stores_and_jumps(WHAT, condition, &second.effects);
         for (a, b) in self.first.effects.writes.iter().zip(&second.effects.writes) {
             let terms = &mut self.claim.terms;
             let is_other =
@@ -359,6 +360,19 @@ impl Subject<'_> {
             );
         }
     }
+}
+
+/// What a write of `written` must be to count as the return address `link`. An 8-bit machine leaves
+/// that as two bytes, so a byte may be either.
+fn share_of_link(terms: &mut Terms, link: Term, written: Term) -> Term {
+    let width = terms.width(written);
+    let high = terms.with(BinaryOp::LShr, link, 8);
+    let [low, high] = [link, high].map(|it| terms.resize(it, width, false));
+    if width != 8 {
+        return low;
+    }
+    let is_high = terms.equal(written, high);
+    terms.select(is_high, high, low)
 }
 
 /// Adds the goals that two guards agree and, where they hold, two values.
