@@ -8,7 +8,7 @@
 use crate::Assumption;
 use crate::graph::{Graph, Point, as_masked, as_multiple, constant, definition, width};
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
-use cranelift_codegen::ir::{Function, InstructionData, Opcode, Value};
+use cranelift_codegen::ir::{Function, Inst, InstructionData, Opcode, Value};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 

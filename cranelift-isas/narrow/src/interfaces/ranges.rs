@@ -62,7 +62,8 @@ impl Interfaces {
     ) -> bool {
         let Progress { units, cells, writes, changed } = progress;
         for ((unit, cells), writes) in units.iter().zip(*cells).zip(&mut *writes) {
-            let reads_any = |set: &FxHashSet<_>| cells.sources.values().any(|it| set.contains(it));
+            let reads_any =
+                |set: &FxHashSet<Cell>| cells.sources.values().any(|it| set.contains(it));
             if changed.as_ref().is_none_or(reads_any) {
                 *writes = self.writes(unit, cells);
             }
