@@ -1,7 +1,11 @@
 //! Making a random case keep to its own memory, and end at a landing.
+//!
+//! The description is run on the case, to see where it would load, store or jump. The inputs or the
+//! fields that such an address comes from are then changed until it is a wanted one. Aiming may fail, or
+//! undo an earlier aim, so the finished case is run once more and refused if it strays.
 
 use crate::cases::{Case, Cases, Obstacle};
-use crate::harness::{WINDOW_BYTES, Way};
+use crate::harness::{Dispatch, WINDOW_BYTES};
 use crate::random::{self, Flavour};
 use crate::step::{Access, Op, Outcome, State, steer, to_bytes};
 use ccgen_model::{Expr, ExprId, FloatOp, Isa, Node, Register, mask};
@@ -60,13 +64,13 @@ impl Cases<'_> {
         }
     }
 
-    /// The same on a machine that puts an address together from bytes, a bit at a time.
+    /// The same for a machine that puts an address together from bytes. It clears those, and sets one bit at a time.
     fn aim_bytes(&self, case: &mut Case, op: &Op, expr: ExprId, wanted: u64) -> bool {
         let (isa, ports, pc) = (self.isa, &self.harness.ports, case.site.pc);
-        if !matches!(self.harness.way, Way::Unrolled(_)) {
+        if !matches!(self.harness.dispatch, Dispatch::Unrolled(_)) {
             return false;
         }
-        let (graph, outcome) = (&isa[op.id].graph, self.initial(case).step(isa, op, pc));
+        let (graph, outcome) = (&isa[op.id].graph, self.outcome(case, op));
         let (mut bytes, mut pending) = (Vec::new(), vec![expr]);
         while let Some(id) = pending.pop() {
             match graph[id].expr {
@@ -106,7 +110,13 @@ impl Cases<'_> {
 
     /// The input that an access takes its address from, if the instruction itself sees to the low
     /// bits of that: it drops them, or chooses bytes by them. Then no address is misaligned for it.
-    fn takes_any_address(&self, case: &Case, op: &Op, access: &Access, step: u64) -> Option<usize> {
+    fn takes_any_address(
+        &self,
+        case: &Case,
+        op: &Op,
+        access: &Access,
+        alignment: u64,
+    ) -> Option<usize> {
         let (isa, graph, pc) = (self.isa, &self.isa[op.id].graph, case.site.pc);
         let mut state = self.initial(case);
         let outcome = state.step(isa, op, pc);
@@ -139,7 +149,7 @@ impl Cases<'_> {
         };
         let (address, results) = with_low_bits(&mut state, 0)?;
         let is_seen_to = |other: (u128, Vec<u128>)| other.0 == address || other.1 != results;
-        (1..step)
+        (1..alignment)
             .filter_map(|bits| with_low_bits(&mut state, bits))
             .any(is_seen_to)
             .then_some(input)
@@ -147,27 +157,28 @@ impl Cases<'_> {
 
     /// Points an access into the case's window, or else at its code. It says whether the address
     /// may be misaligned.
-    fn place(
+    fn place_access(
         &self,
         case: &mut Case,
         op: &mut Op,
         access: &Access,
-        step: u64,
+        alignment: u64,
         rng: &mut Rng,
     ) -> bool {
         let (isa, site) = (self.isa, case.site.clone());
-        let offset = rng.u64(64..80) & !(step - 1);
-        let literal = (site.landings[rng.usize(..2)] + rng.u64(..8)).next_multiple_of(step);
+        let offset = rng.u64(64..80) & !(alignment - 1);
+        let literal = (site.landings[rng.usize(..2)] + rng.u64(..8)).next_multiple_of(alignment);
         let is_code = access.address & self.code_mark() != 0;
         if is_code || !self.aim(case, op, access.expr, site.window + offset) {
             self.aim(case, op, access.expr, self.code_mark() + literal);
             return false;
         }
-        let base = (step > 1).then(|| self.takes_any_address(case, op, access, step)).flatten();
-        base.inspect(|&at| case.inputs[at] ^= u128::from(rng.u64(..step)));
+        let base =
+            (alignment > 1).then(|| self.takes_any_address(case, op, access, alignment)).flatten();
+        base.inspect(|&at| case.inputs[at] ^= u128::from(rng.u64(..alignment)));
         if !access.is_store {
             // Memory that repeats a register makes a comparison with it succeed now and then.
-            let outcome = self.initial(case).step(isa, op, site.pc);
+            let outcome = self.outcome(case, op);
             let other = rng.choice(self.inputs_of(&outcome)).map_or(0, |at| case.inputs[at]);
             let fresh = Flavour::new(isa, op.id, rng).value(rng, access.bytes * 8, other);
             let place = &mut case.window[offset as usize..][..access.bytes.into()];
@@ -176,48 +187,70 @@ impl Cases<'_> {
         base.is_some()
     }
 
+    /// Places the accesses of a case. It says whether the first may be misaligned.
+    fn place_accesses(&self, case: &mut Case, op: &mut Op, rng: &mut Rng) -> bool {
+        let most = self.most_alignment(op);
+        let alignment = |access: &Access| u64::from(access.bytes.min(most)).next_power_of_two();
+        let outcome = self.outcome(case, op);
+        let Some(&first) = outcome.active().next().or(outcome.accesses.first()) else {
+            return false;
+        };
+        let may_be_misaligned = self.place_access(case, op, &first, alignment(&first), rng);
+        // An instruction from memory to memory has a second address.
+        let (state, outcome) = (self.initial(case), self.outcome(case, op));
+        let stray = outcome.active().find(|it| state.bytes(it.address, it.bytes).is_none());
+        if let Some(&other) = stray.filter(|it| it.expr != first.expr) {
+            self.place_access(case, op, &other, alignment(&other), rng);
+        }
+        may_be_misaligned
+    }
+
+    /// Points a case's jump at a landing, if it has one. It gives the landings that the case may reach.
+    fn place_jump(
+        &self,
+        case: &mut Case,
+        op: &mut Op,
+        rng: &mut Rng,
+    ) -> Result<[u64; 3], Obstacle> {
+        let mut reached = case.site.landings;
+        let Some(jump) = self.outcome(case, op).jump else { return Ok(reached) };
+        // Far landings exercise the high bits of an offset.
+        let own = self.sites.partition_point(|it| it.pc < case.site.pc);
+        let far = own.checked_add_signed(rng.isize(..) >> rng.u32(isize::BITS - 13..isize::BITS));
+        // In an unrolled harness, a landing leads on to its own case.
+        let far = far.filter(|_| matches!(self.harness.dispatch, Dispatch::Linked { .. }));
+        let landings = far.and_then(|at| self.sites.get(at)).unwrap_or(&case.site).landings;
+        // The middle landing is where an instruction that does not jump goes.
+        let kind = 2 * rng.usize(..2);
+        // A branch that is not taken here may be on the chip, and had better have somewhere to go.
+        let stateful = self.isa[op.id].graph.dependents(|it| matches!(it, Expr::Register(..)));
+        let is_branch =
+            !stateful[jump.expr.index()] && jump.guard.is_some_and(|it| stateful[it.index()]);
+        if jump.is_taken || is_branch {
+            reached[kind] = landings[kind];
+            if !self.aim(case, op, jump.expr, landings[kind]) {
+                return Err(Obstacle::Target);
+            }
+        }
+        Ok(reached)
+    }
+
+    /// What the description says that `op` does in a case.
+    fn outcome(&self, case: &Case, op: &Op) -> Outcome {
+        self.initial(case).step(self.isa, op, case.site.pc)
+    }
+
+    /// An access of `op` must be aligned to its size or to this, whichever is less.
+    fn most_alignment(&self, op: &Op) -> u8 {
+        self.isa[op.id].traits.alignment.or(self.isa.platform.access_alignment).unwrap_or(1)
+    }
+
     /// Makes a case access only its own memory, and end at a landing.
     pub fn confine(&self, case: &mut Case, op: &mut Op, rng: &mut Rng) -> Result<(), Obstacle> {
-        let (isa, site, instruction) = (self.isa, case.site.clone(), &self.isa[op.id]);
-        let step = |case: &Case, op: &Op| self.initial(case).step(isa, op, site.pc);
-        let alignment = instruction.traits.alignment.or(isa.platform.access_alignment).unwrap_or(1);
-        let mut outcome = step(case, op);
-        let first = outcome.active().next().or(outcome.accesses.first()).copied();
-        let step_of = |access: &Access| u64::from(access.bytes.min(alignment)).next_power_of_two();
-        let mut is_free = false;
-        if let Some(access) = first {
-            is_free = self.place(case, op, &access, step_of(&access), rng);
-            outcome = step(case, op);
-            // An instruction from memory to memory has a second address.
-            let state = self.initial(case);
-            let stray = outcome.active().find(|it| state.bytes(it.address, it.bytes).is_none());
-            if let Some(&other) = stray.filter(|it| it.expr != access.expr) {
-                self.place(case, op, &other, step_of(&other), rng);
-                outcome = step(case, op);
-            }
-        }
-        let mut reached = site.landings;
-        if let Some(jump) = outcome.jump {
-            // Far landings exercise the high bits of an offset.
-            let own = self.sites.partition_point(|it| it.pc < site.pc);
-            let far =
-                own.checked_add_signed(rng.isize(..) >> rng.u32(isize::BITS - 13..isize::BITS));
-            // In an unrolled harness, a landing leads on to its own case.
-            let far = far.filter(|_| matches!(self.harness.way, Way::Linked { .. }));
-            let near = far.and_then(|at| self.sites.get(at)).unwrap_or(&site).landings;
-            let kind = 2 * rng.usize(..2);
-            // A branch that is not taken here may be on the chip, and had better have somewhere to go.
-            let stateful = instruction.graph.dependents(|it| matches!(it, Expr::Register(..)));
-            let is_branch =
-                !stateful[jump.expr.index()] && jump.guard.is_some_and(|it| stateful[it.index()]);
-            if jump.is_taken || is_branch {
-                reached[kind] = near[kind];
-                if !self.aim(case, op, jump.expr, near[kind]) {
-                    return Err(Obstacle::Target);
-                }
-                outcome = step(case, op);
-            }
-        }
+        let (isa, instruction, alignment) = (self.isa, &self.isa[op.id], self.most_alignment(op));
+        let may_be_misaligned = self.place_accesses(case, op, rng);
+        let reached = self.place_jump(case, op, rng)?;
+        let (outcome, window) = (self.outcome(case, op), case.site.window);
         let state = self.initial(case);
         let mut touched = outcome.read().chain(outcome.written());
         if let Some(register) = touched.find(|it| self.harness.reserved.contains(it)) {
@@ -230,8 +263,8 @@ impl Cases<'_> {
         let mut accesses = outcome.accesses.iter().filter(|it| it.is_active || !any_active);
         let is_confined = accesses.all(|it| {
             state.bytes(it.address, it.bytes).is_some()
-                && (!it.is_store || it.address.wrapping_sub(site.window) < WINDOW_BYTES)
-                && (is_free || it.address.is_multiple_of(it.bytes.min(alignment).into()))
+                && (!it.is_store || it.address.wrapping_sub(window) < WINDOW_BYTES)
+                && (may_be_misaligned || it.address.is_multiple_of(it.bytes.min(alignment).into()))
         });
         let landing =
             outcome.target().map_or(Some(1), |to| reached.iter().position(|&it| it == to));

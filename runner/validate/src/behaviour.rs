@@ -7,7 +7,7 @@
 
 use crate::cases::{Case, Cases, Obstacle, Site};
 use crate::harness::bring_up::{Blame, BringUp};
-use crate::harness::{Harness, Image, Way, size_of};
+use crate::harness::{Dispatch, Harness, Image, size_of};
 use crate::step::{from_bytes, to_bytes};
 use crate::{Difference, Mismatch, Options, Verdict, random};
 use anyhow::{Result, ensure};
@@ -147,10 +147,10 @@ impl Bench<'_> {
 
     /// The most cases in one executable.
     fn capacity(&self) -> Result<usize> {
-        let (Harness { code, way, record, .. }, image) = (self.harness, self.image);
-        let landings = match way {
-            Way::Linked { landings, .. } => landings,
-            Way::Unrolled(unrolled) => return Ok(unrolled.slots.len()),
+        let (Harness { code, dispatch, record, .. }, image) = (self.harness, self.image);
+        let landings = match dispatch {
+            Dispatch::Linked { landings, .. } => landings,
+            Dispatch::Unrolled(unrolled) => return Ok(unrolled.slots.len()),
         };
         let bodies =
             (0..self.isa.instructions.len()).map(|at| self.body_bytes(InstructionId::new(at)));
@@ -163,17 +163,18 @@ impl Bench<'_> {
 
     /// Lays out cases whose instructions take so many bytes, and gives the image without them.
     fn lay_out(&self, bodies: impl Iterator<Item = u64>) -> (Image, Vec<Site>) {
-        let (Harness { code, way, record, .. }, mut image) = (self.harness, self.image.clone());
+        let (Harness { code, dispatch, record, .. }, mut image) =
+            (self.harness, self.image.clone());
         image.put_code(image.code.start, code);
         let mut at = image.code.start + code.len() as u64;
         let site = |(number, body): (usize, u64)| {
-            let (pc, landings, code) = match way {
-                Way::Linked { landings: code, .. } => {
+            let (pc, landings, code) = match dispatch {
+                Dispatch::Linked { landings: code, .. } => {
                     let (start, pc) = (at, at + code[0].len() as u64);
                     at = pc + body + (code[1].len() + code[2].len()) as u64;
                     (pc, [start, pc + body, pc + body + code[1].len() as u64], code.clone())
                 }
-                Way::Unrolled(unrolled) => {
+                Dispatch::Unrolled(unrolled) => {
                     let slot = unrolled.slots[number];
                     let landings = unrolled.landings(self.isa, slot, body);
                     (slot.pc, landings.each_ref().map(|it| it.0), landings.map(|it| it.1))
@@ -189,9 +190,9 @@ impl Bench<'_> {
 
     /// Runs cases one after another.
     fn run(&self, mut image: Image, judge: &Cases, cases: &[Case]) -> Result<Results> {
-        let (isa, Harness { record, ports, way, tag, padding, .. }) = (self.isa, self.harness);
+        let (isa, Harness { record, ports, dispatch, tag, padding, .. }) = (self.isa, self.harness);
         let word = self.harness.word;
-        if let Way::Unrolled(unrolled) = way {
+        if let Dispatch::Unrolled(unrolled) = dispatch {
             unrolled.chain(isa, &mut image, cases.iter().map(|case| case.site.pc));
         }
         let start = |case: &Case| case.site.window - record.window;

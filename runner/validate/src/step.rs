@@ -69,7 +69,7 @@ pub fn steer<T, B: Copy + Ord>(
     value: impl Fn(&T) -> u64,
 ) -> bool {
     let miss = |subject: &T| wanted.wrapping_sub(value(subject)) & mask(width.min(64)) as u64;
-    let (start, mut telling) = (miss(subject), Vec::new());
+    let (start, mut effective) = (miss(subject), Vec::new());
     if start == 0 {
         return true;
     }
@@ -78,11 +78,11 @@ pub fn steer<T, B: Copy + Ord>(
         let changed = miss(subject) ^ start;
         flip(subject, bit);
         if changed != 0 {
-            telling.push((changed.trailing_zeros(), changed.count_ones(), bit));
+            effective.push((changed.trailing_zeros(), changed.count_ones(), bit));
         }
     }
-    telling.sort_unstable();
-    for (power, _, bit) in telling {
+    effective.sort_unstable();
+    for (power, _, bit) in effective {
         if miss(subject) >> power & 1 == 1 {
             flip(subject, bit);
         }
@@ -179,7 +179,7 @@ impl Outcome {
 }
 
 /// The condition under which the chip leaves an instruction undefined. For one that only assembly
-/// may use, that is what the description adds to the compiler's "always".
+/// may use, the front end writes `1 | condition`, so that no rule is derived from it, or just `1`.
 pub fn undefined_when(instruction: &Instruction) -> Option<ExprId> {
     let condition = instruction.undefined_when?;
     match instruction.graph[condition].expr {

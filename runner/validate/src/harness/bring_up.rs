@@ -9,7 +9,7 @@ use super::ports::registers_of;
 use super::search::Direction::{Load, Store};
 use super::search::Search;
 use super::writer::{Roles, Writer};
-use super::{Harness, Image, Way, image::FRAME_BYTES, size_of, unrolled};
+use super::{Dispatch, Harness, Image, image::FRAME_BYTES, size_of, unrolled};
 use crate::behaviour::{Bench, Emulator};
 use crate::{Difference, Options};
 use anyhow::{Context, Result, bail};
@@ -47,7 +47,7 @@ impl BringUp<'_> {
         let all = Vec::from_iter(files.iter().flat_map(|&file| registers_of(self.isa, file)));
         let whole = self.build(None, &all)?;
         let Some(difference) = self.failure(&whole)? else { return Ok(Ok(whole)) };
-        let Way::Linked { roles, .. } = &whole.way else {
+        let Dispatch::Linked { roles, .. } = &whole.dispatch else {
             let other = self.replace(&whole, &whole.used, &all)?;
             return Ok(other.ok_or(Blame { suspects: whole.used, difference }));
         };
@@ -138,9 +138,9 @@ impl BringUp<'_> {
         let mut first = None;
         while let Ok(harness) = self.build(None, &arguments) {
             let Some(difference) = self.failure(&harness)? else { return Ok(Ok(harness)) };
-            let probed = match &harness.way {
-                Way::Linked { roles, .. } => self.probe(roles)?,
-                Way::Unrolled(_) => None,
+            let probed = match &harness.dispatch {
+                Dispatch::Linked { roles, .. } => self.probe(roles)?,
+                Dispatch::Unrolled(_) => None,
             };
             let blame = match probed {
                 Some(blame) => blame,
@@ -205,7 +205,7 @@ impl BringUp<'_> {
                     failure.results.iter().any(|result| result.place == self.isa.register_name(it))
                 };
                 let loads = registers.iter().filter(|&&it| is_wrong(it)).filter_map(|&it| {
-                    let Way::Linked { roles, .. } = &harness.way else { return None };
+                    let Dispatch::Linked { roles, .. } = &harness.dispatch else { return None };
                     self.search(None).access((Load, it), (roles.base, harness.word), true)
                 });
                 findings.extend(loads.map(|op| {

@@ -37,7 +37,7 @@ pub const WINDOW_BYTES: u64 = 160;
 
 /// The code, and where it keeps what in a record.
 pub struct Harness {
-    pub way: Way,
+    pub dispatch: Dispatch,
     /// The size of an address in a record.
     pub word: u64,
     pub ports: Ports,
@@ -49,13 +49,13 @@ pub struct Harness {
     pub used: Vec<InstructionId>,
     /// What a code address is given in order to be jumped to.
     pub tag: u64,
-    /// What it shows against the description, if it works at all.
+    /// The mistakes in the description that came to light in making it work.
     pub findings: Vec<(InstructionId, Difference)>,
     pub record: Record,
 }
 
 /// How the code gets from one case to the next.
-pub enum Way {
+pub enum Dispatch {
     /// One piece of code follows the list of records.
     Linked {
         roles: Roles,
@@ -202,7 +202,7 @@ impl Harness {
         let Writer { code, pages, .. } = code;
         let record = Record { pages, ..record };
         Ok(Self {
-            way: Way::Linked { roles: roles.clone(), landings },
+            dispatch: Dispatch::Linked { roles: roles.clone(), landings },
             word,
             ports,
             reserved,

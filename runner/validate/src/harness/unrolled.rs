@@ -7,7 +7,7 @@
 use super::ports::Ports;
 use super::search::Direction::{self, Load, Store};
 use super::search::Search;
-use super::{Harness, Image, Record, WINDOW_BYTES, Way, size_of};
+use super::{Dispatch, Harness, Image, Record, WINDOW_BYTES, size_of};
 use crate::step::{Op, State, steer};
 use anyhow::{Context, Result, ensure};
 use ccgen_model::{InstructionId, Isa, Register};
@@ -36,29 +36,30 @@ pub struct Slot {
     end: u64,
 }
 
-impl Unrolled {
-    fn jump(&self, isa: &Isa, pc: u64, target: u64) -> Vec<u8> {
-        let mut op = self.jump.clone();
-        op.aim(isa, pc, target);
-        op.bytes(isa)
-    }
+/// The code of `jump` at `pc`, pointed at `target`. It reaches across the whole harness.
+fn jump_code(isa: &Isa, jump: &Op, pc: u64, target: u64) -> Vec<u8> {
+    let mut op = jump.clone();
+    op.aim(isa, pc, target);
+    op.bytes(isa)
+}
 
+impl Unrolled {
     /// The address and the code of each landing, round an instruction of so many bytes.
     pub fn landings(&self, isa: &Isa, slot: Slot, body: u64) -> [(u64, Vec<u8>); 3] {
         let size = u64::from(isa[self.jump.id].bytes);
         let places = [slot.pc - size, slot.pc + body, slot.pc + body + size];
-        [0, 1, 2].map(|at| (places[at], self.jump(isa, places[at], slot.tails[at])))
+        [0, 1, 2].map(|at| (places[at], jump_code(isa, &self.jump, places[at], slot.tails[at])))
     }
 
     /// Makes the program run the cases whose instructions are at these addresses, and then exit.
     pub fn chain(&self, isa: &Isa, image: &mut Image, sites: impl Iterator<Item = u64>) {
         let mut from = image.code.start;
         for slot in sites.filter_map(|pc| self.slots.iter().find(|slot| slot.pc == pc)) {
-            image.put_code(from, &self.jump(isa, from, slot.start));
+            image.put_code(from, &jump_code(isa, &self.jump, from, slot.start));
             from = slot.end;
         }
         let exit = image.exit;
-        image.put_code(from, &self.jump(isa, from, exit));
+        image.put_code(from, &jump_code(isa, &self.jump, from, exit));
     }
 }
 
@@ -117,21 +118,25 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// Loads or stores a register at a new offset of the record, and gives that.
     fn transfer(&mut self, direction: Direction, register: Register) -> Result<u64> {
-        let slot = self.reserve(size_of(self.search.isa, register));
-        self.access((direction, register), slot).map(|()| slot)
+        let offset = self.reserve(size_of(self.search.isa, register));
+        self.access((direction, register), offset).map(|()| offset)
     }
 
-    /// Loads the word at `slot` into a register of the ABI.
-    fn load_word(&mut self, low: Register, slot: u64) -> Result<()> {
+    /// Loads the word at `offset` into a register of the ABI.
+    fn load_word(&mut self, low: Register, offset: u64) -> Result<()> {
         let (isa, size) = (self.search.isa, size_of(self.search.isa, low));
         group(isa, low).zip((0..WORD).step_by(size as usize)).try_for_each(|(register, at)| {
-            self.access((Load, register), slot + if isa.big_endian { WORD - size - at } else { at })
+            self.access(
+                (Load, register),
+                offset + if isa.big_endian { WORD - size - at } else { at },
+            )
         })
     }
 
-    /// Makes `slot` nonzero unless `branch` is taken, and leaves all registers as they were.
-    fn mark(&mut self, slot: u64, spare: Spare, branch: Option<&Op>) -> Result<()> {
+    /// Makes the word at `offset` nonzero unless `branch` is taken, and leaves all registers as they were.
+    fn mark(&mut self, offset: u64, spare: Spare, branch: Option<&Op>) -> Result<()> {
         self.access((Store, spare.register), spare.saved)?;
         self.access((Load, spare.register), spare.ones)?;
         if let Some(branch) = branch {
@@ -139,7 +144,7 @@ impl Writer<'_> {
             let length: u8 = ops.iter().map(|op| self.search.isa[op.id].bytes).sum();
             self.emit_aimed(branch, self.pc() + u64::from(length))?;
         }
-        self.access((Store, spare.register), slot)?;
+        self.access((Store, spare.register), offset)?;
         self.access((Load, spare.register), spare.saved)
     }
 
@@ -149,39 +154,73 @@ impl Writer<'_> {
         self.pc() - bytes
     }
 
+    /// Writes the code of one case, and lays out its record.
     fn case(&mut self, plan: &Plan, image: &Image) -> Result<(Slot, Record)> {
-        let (isa, ports, jump) = (self.search.isa, plan.ports, self.jump);
         let (mut slot, mut record) =
             (Slot { start: self.pc(), ..Slot::default() }, Record::default());
-        let jump_bytes = u64::from(isa[jump.id].bytes);
-        for setter in &ports.setters {
-            for &input in &setter.inputs {
-                record.inputs.push(self.transfer(Load, input)?);
-            }
-            self.emit(&setter.op);
-        }
-        for &register in &ports.loaded {
-            record.inputs.push(self.transfer(Load, register)?);
-        }
-        self.emit_aimed(jump, self.pc() + 2 * jump_bytes)?;
+        record.inputs = self.load_inputs(plan.ports)?;
+        // A jump passes the first landing. The instruction and all three landings are filled in later.
+        let jump_bytes = self.jump_bytes();
+        self.emit_aimed(self.jump, self.pc() + 2 * jump_bytes)?;
         slot.pc = self.skip(3 * jump_bytes + BODY_BYTES) + jump_bytes;
 
         let [saved, ones, zero, stream, length, buffer, next, onward, site] =
             [(); 9].map(|()| self.reserve(WORD));
         (record.buffer, record.next, record.site) = (buffer, [next, onward], site);
         let spare = Spare { register: plan.arguments[0], saved, ones };
-        let mut joins = Vec::new();
-        for (tail, mark) in slot.tails.iter_mut().zip(&mut record.marks) {
+        slot.tails = self.write_tails(spare, &mut record)?;
+        self.store_outputs(plan.ports, spare, &mut record)?;
+
+        self.prepare_call(plan, zero, &mut record)?;
+        for (register, at) in plan.arguments.into_iter().zip([stream, buffer, length]) {
+            self.load_word(register, at)?;
+        }
+        self.emit_aimed(plan.call, image.write)?;
+        slot.end = self.skip(jump_bytes);
+
+        record.window = self.end.next_multiple_of(16);
+        record.bytes = record.window + WINDOW_BYTES;
+        record.constants.extend([(ones, u64::MAX), (stream, 1), (length, record.bytes - site)]);
+        Ok((slot, record))
+    }
+
+    fn jump_bytes(&self) -> u64 {
+        self.search.isa[self.jump.id].bytes.into()
+    }
+
+    /// Sets all registers from the record, and gives the offset of each of [`Ports::inputs`].
+    fn load_inputs(&mut self, ports: &Ports) -> Result<Vec<u64>> {
+        let mut offsets = Vec::new();
+        for setter in &ports.setters {
+            for &input in &setter.inputs {
+                offsets.push(self.transfer(Load, input)?);
+            }
+            self.emit(&setter.op);
+        }
+        for &register in &ports.loaded {
+            offsets.push(self.transfer(Load, register)?);
+        }
+        Ok(offsets)
+    }
+
+    /// For each landing, writes code that sets its mark and jumps to what follows all three. It gives
+    /// their addresses.
+    fn write_tails(&mut self, spare: Spare, record: &mut Record) -> Result<[u64; 3]> {
+        let (mut tails, mut joins) = ([0; 3], Vec::new());
+        for (tail, mark) in tails.iter_mut().zip(&mut record.marks) {
             (*tail, *mark) = (self.pc(), self.reserve(WORD));
             self.mark(*mark, spare, None)?;
-            joins.push(self.skip(jump_bytes));
+            joins.push(self.skip(self.jump_bytes()));
         }
         for join in joins {
-            let mut op = jump.clone();
-            op.aim(isa, join, self.pc());
-            self.code[(join - self.start) as usize..][..jump_bytes as usize]
-                .copy_from_slice(&op.bytes(isa));
+            let bytes = jump_code(self.search.isa, self.jump, join, self.pc());
+            self.code[(join - self.start) as usize..][..bytes.len()].copy_from_slice(&bytes);
         }
+        Ok(tails)
+    }
+
+    /// Puts all registers in the record.
+    fn store_outputs(&mut self, ports: &Ports, spare: Spare, record: &mut Record) -> Result<()> {
         for &register in &ports.stored {
             record.stored.push(self.transfer(Store, register)?);
         }
@@ -197,17 +236,20 @@ impl Writer<'_> {
                 }
             });
         }
+        Ok(())
+    }
 
-        // A callee needs its stack, and may count on a register that the ABI reserves being zero.
+    /// Sets the stack pointer, which the case has overwritten. It also clears the registers that the
+    /// ABI reserves, from the word at `zero`, as a callee may count on that.
+    fn prepare_call(&mut self, plan: &Plan, zero: u64, record: &mut Record) -> Result<()> {
+        let (isa, ports) = (self.search.isa, plan.ports);
         let mut values = plan.stack_inputs.iter();
         for setter in ports.setters.iter().filter(|it| it.sets(isa, plan.stack_pointer)) {
             for (&input, &value) in setter.inputs.iter().zip(&mut values) {
                 let at = self.reserve(WORD);
                 record.constants.push((at, value as u64));
-                self.access(
-                    (Load, input),
-                    at + if isa.big_endian { WORD - size_of(isa, input) } else { 0 },
-                )?;
+                let low_part = if isa.big_endian { WORD - size_of(isa, input) } else { 0 };
+                self.access((Load, input), at + low_part)?;
             }
             self.emit(&setter.op);
         }
@@ -220,20 +262,11 @@ impl Writer<'_> {
         for &register in reserved.filter(|it| ports.loaded.contains(it)) {
             self.access((Load, register), zero)?;
         }
-        for (register, at) in plan.arguments.into_iter().zip([stream, buffer, length]) {
-            self.load_word(register, at)?;
-        }
-        self.emit_aimed(plan.call, image.write)?;
-        slot.end = self.skip(jump_bytes);
-
-        record.window = self.end.next_multiple_of(16);
-        record.bytes = record.window + WINDOW_BYTES;
-        record.constants.extend([(ones, u64::MAX), (stream, 1), (length, record.bytes - site)]);
-        Ok((slot, record))
+        Ok(())
     }
 }
 
-/// A register that marks are made with, the slot in which it waits meanwhile, and a slot of ones.
+/// A register that marks are made with, the offset at which it is saved meanwhile, and that of a word of ones.
 #[derive(Clone, Copy)]
 struct Spare {
     register: Register,
@@ -252,6 +285,7 @@ struct Plan<'a> {
     stack_inputs: Vec<u128>,
 }
 
+/// The inputs with which the setters of the stack pointer make it `top`, if any do.
 fn stack_inputs(isa: &Isa, ports: &Ports, pointer: Register, top: u64) -> Option<Vec<u128>> {
     let mut setters = ports.setters.clone();
     setters.retain(|it| it.sets(isa, pointer));
@@ -267,6 +301,7 @@ fn stack_inputs(isa: &Isa, ports: &Ports, pointer: Register, top: u64) -> Option
         .then_some(inputs)
 }
 
+/// A harness for as many cases as the image has room for, which sets and shows what it can of `registers`.
 pub(super) fn build(search: &Search, image: &Image, registers: &[Register]) -> Result<Harness> {
     let (isa, abi) = (search.isa, search.isa.abi.as_ref().context("the description has no ABI")?);
     let stack_pointer = abi.stack_pointer.context("the ABI names no stack pointer")?;
@@ -296,7 +331,8 @@ pub(super) fn build(search: &Search, image: &Image, registers: &[Register]) -> R
     let (code, used, start, base) = (Vec::new(), Vec::new(), image.code.start, image.data.start);
     let mut writer =
         Writer { search, accesses: &accesses, jump: &jump, code, start, used, base, end: 0 };
-    writer.skip(isa[jump.id].bytes.into());
+    // The first jump is left for `Unrolled::chain`. The first case shows how much room each takes.
+    writer.skip(writer.jump_bytes());
     let (first, record) = writer.case(&plan, image)?;
     let room = (image.code.end - BODY_BYTES - start) / (writer.pc() - start);
     let mut slots = vec![first];
@@ -307,6 +343,17 @@ pub(super) fn build(search: &Search, image: &Image, registers: &[Register]) -> R
     ensure!(writer.pc() <= image.code.end, "the machine's memory is too small for the harness");
     let Writer { code, used, .. } = writer;
     let (reserved, padding, findings) = Default::default();
-    let way = Way::Unrolled(Unrolled { jump, slots });
-    Ok(Harness { way, word: WORD, ports, reserved, code, padding, used, tag: 0, findings, record })
+    let dispatch = Dispatch::Unrolled(Unrolled { jump, slots });
+    Ok(Harness {
+        dispatch,
+        word: WORD,
+        ports,
+        reserved,
+        code,
+        padding,
+        used,
+        tag: 0,
+        findings,
+        record,
+    })
 }
