@@ -1,4 +1,8 @@
 //! Where code is, and how a program holds its addresses.
+//!
+//! Some machines count code in units larger than a byte, so a function's address in a register is shifted
+//! right. No annotation says so. The shift is read off the indirect call, by running it with one register
+//! set. A function's address then needs a relocation that shifts it alike, which is found or made up.
 
 use crate::{Action, BinaryOp, Expr, ExprId, FieldId, FileId, Fixup, Graph, Instruction, Isa};
 use crate::{Leaves, Relocation, RelocationId, RelocationKind, Site, mask};
@@ -62,8 +66,30 @@ fn shift_of(graph: &Graph, target: ExprId) -> Option<u8> {
     shifts.min()
 }
 
+/// The relocation that shifts its symbol right, and then does what `plain` does, if there is one.
+fn of_shifted_symbol(plain: Option<&Relocation>, shift: u8, address_width: u8) -> Relocation {
+    let mut graph = Graph::default();
+    let symbol = graph.push(Expr::Param(0), address_width);
+    let count = graph.push(Expr::Const(shift.into()), address_width);
+    let shifted = graph.push(Expr::Binary(BinaryOp::LShr, symbol, count), address_width);
+    let Some(plain) = plain else {
+        return Relocation { name: "code".into(), graph, value: shifted, ..Relocation::default() };
+    };
+    let mut copies: Vec<ExprId> = Vec::new();
+    for node in &plain.graph.nodes {
+        let expr = match node.expr {
+            Expr::Param(0) if node.width > address_width => Expr::ZeroExtend(shifted),
+            Expr::Param(0) => Expr::Slice(shifted, 0),
+            other => other.map(|operand| copies[operand.index()]),
+        };
+        copies.push(graph.push(expr, node.width));
+    }
+    let (name, value) = (format!("code_{}", plain.name), copies[plain.value.index()]);
+    Relocation { name, graph, value, ..Relocation::default() }
+}
+
 impl Isa {
-    /// Whether an address has at most 16 bits, so that no tool has any to waste.
+    /// Whether an address has at most 16 bits.
     pub fn has_small_addresses(&self) -> bool {
         self.address_width <= 16
     }
@@ -87,6 +113,7 @@ impl Isa {
         };
         let shifts = self.instructions.iter().filter(is_jump).filter_map(|instruction| {
             let shift = shift_of(&instruction.graph, indirect_target(instruction)?)?;
+            // A call sorts before a jump.
             Some((!links(instruction), shift))
         });
         // No machine counts in more than its instructions are aligned to.
@@ -94,8 +121,8 @@ impl Isa {
         least.filter(|&shift| shift <= self.code_alignment().ilog2() as u8).unwrap_or(0)
     }
 
-    /// The relocation that does for a shifted code address what `plain` does for any other. No
-    /// relocation stands for the whole address.
+    /// The relocation that does for a shifted code address what `plain` does for any other. A `plain`
+    /// of `None` is an operand that holds the whole address.
     pub fn shifted_relocation(
         &self,
         plain: Option<RelocationId>,
@@ -105,6 +132,7 @@ impl Isa {
         let is_absolute = |it: &Relocation| {
             it.kind == RelocationKind::Absolute && !it.graph.reads(it.value, Expr::Param(1))
         };
+        // The two are compared on each single bit, each run of high ones, and one irregular number.
         let all = mask(self.address_width) as u64;
         let bits = (0..self.address_width).flat_map(|bit| [1u64 << bit, !0 << bit]);
         let samples = bits.chain([0x6a09_e667_f3bc_c908]).map(|bits| bits & all);
@@ -128,33 +156,15 @@ impl Isa {
             {
                 continue;
             }
-            let mut graph = Graph::default();
-            let symbol = graph.push(Expr::Param(0), self.address_width);
-            let count = graph.push(Expr::Const(shift.into()), self.address_width);
-            let shifted =
-                graph.push(Expr::Binary(BinaryOp::LShr, symbol, count), self.address_width);
-            let (mut name, mut value) = (String::from("code"), shifted);
-            if let Some(plain) = fixup.relocation.map(|id| &self.relocations[id.index()]) {
-                if plain.kind != RelocationKind::Absolute {
-                    continue;
-                }
-                let mut copies: Vec<ExprId> = Vec::new();
-                for node in &plain.graph.nodes {
-                    let expr = match node.expr {
-                        Expr::Param(0) if node.width > self.address_width => {
-                            Expr::ZeroExtend(shifted)
-                        }
-                        Expr::Param(0) => Expr::Slice(shifted, 0),
-                        other => other.map(|operand| copies[operand.index()]),
-                    };
-                    copies.push(graph.push(expr, node.width));
-                }
-                (name, value) = (format!("code_{}", plain.name), copies[plain.value.index()]);
+            let plain = fixup.relocation.map(|id| &self.relocations[id.index()]);
+            if plain.is_some_and(|plain| plain.kind != RelocationKind::Absolute) {
+                continue;
             }
-            while self.relocations.iter().any(|other| other.name == name) {
-                name.push('_');
+            let mut shifted = of_shifted_symbol(plain, shift, self.address_width);
+            while self.relocations.iter().any(|other| other.name == shifted.name) {
+                shifted.name.push('_');
             }
-            self.relocations.push(Relocation { name, graph, value, ..Relocation::default() });
+            self.relocations.push(shifted);
         }
     }
 
@@ -170,6 +180,7 @@ impl Isa {
         }));
         let reads_operand = |node| graph.fields_read(node) & graph.fields_read(fixup.operand) != 0;
         let mut seen = vec![false; graph.nodes.len()];
+        // A conditional jump may choose its target by a `Select`, of which one direct arm is enough.
         while let Some(target) = pending.pop() {
             match graph[target].expr {
                 _ if std::mem::replace(&mut seen[target.index()], true) => {}

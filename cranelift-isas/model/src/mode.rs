@@ -9,7 +9,7 @@ impl Isa {
     }
 
     /// The bits below the code alignment that are set in each code address that a program holds, as
-    /// bit 0 is in Thumb state. They are those that a call sets in its return address.
+    /// where bit 0 chooses the instruction set. They are those that a call sets in its return address.
     pub fn mode_bits(&self) -> u64 {
         let low = self.code_alignment() - 1;
         let is_jump = |it: &&Instruction| {

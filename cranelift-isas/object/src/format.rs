@@ -98,7 +98,7 @@ impl<'a> Format<'a> {
     pub(crate) fn with_conventions(description: Description<'a>, compiler: Conventions) -> Self {
         let Conventions { mut fixups, nop, jumps } = compiler;
         let isa = description.live();
-        // The compiler's own operands take a function's address too.
+        // An operand in which the compiler puts an address may also get a function's, which is shifted.
         if isa.has_small_addresses()
             && let shift @ 1.. = isa.code_shift()
         {

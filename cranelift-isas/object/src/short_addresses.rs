@@ -28,6 +28,7 @@ impl Format<'_> {
         let mut blank = Vec::new();
         instruction.encode(&vec![0; instruction.fields.len()], isa.big_endian, &mut blank);
         let patcher = self.patcher_for(fixup)?;
+        // Both are applied to a blank instruction, for a few addresses, and must give the same bytes.
         let is_alike = |&(offset, datum): &(u8, Patch)| {
             [0x7654, 0x89aa, 0xfffe].into_iter().all(|symbol| {
                 let (symbol, pc) = (symbol & mask(isa.address_width) as u64, 0x120);

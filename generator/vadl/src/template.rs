@@ -14,6 +14,7 @@ pub fn template(name: &str, bits: u8, big_endian: bool) -> String {
         16 => include_str!("template16.vadl"),
         _ => include_str!("template.vadl"),
     };
+    // A line that starts with a mark is only for some machines.
     let marks = [("@64@", bits == 64), ("@big@", big_endian), ("@little@", !big_endian)];
     let kept = text.split_inclusive('\n').filter_map(|line| {
         let marked = marks.iter().find_map(|it| Some((line.strip_prefix(it.0)?, it.1)));

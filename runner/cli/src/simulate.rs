@@ -48,17 +48,7 @@ pub fn load<'a>(
     host: Host<'a>,
     on_trap: OnTrap,
 ) -> Result<Process<'a>> {
-    load_with(target.backend.description(), convention(target)?, executable, host, on_trap)
-}
-
-/// The same, for a machine that need not have a compiler.
-pub fn load_with<'a>(
-    isa: &'a Isa,
-    convention: Convention,
-    executable: &Executable,
-    host: Host<'a>,
-    on_trap: OnTrap,
-) -> Result<Process<'a>> {
+    let (isa, convention) = (target.backend.description(), convention(target)?);
     let mut simulator = Simulator::new(isa);
     simulator.set_pc(executable.entry);
     let memory = simulator.memory_mut();

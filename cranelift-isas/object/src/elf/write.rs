@@ -82,14 +82,15 @@ impl<'a> Tables<'a> {
                 }
             }
         }
-        let (mut types, mut data) = (FxHashMap::default(), FxHashMap::default());
+        let (mut types, mut as_data) = (FxHashMap::default(), FxHashMap::default());
         let mut relocations = Vec::new();
         for (index, section) in object.sections.iter().enumerate() {
             let entries = in_place::order(format, section).into_iter().map(|at| {
                 let mut reference = section.references[at];
+                // An operand that is two plain bytes of its instruction is relocated as data.
                 if let Patch::Instruction(fixup) = reference.patch
                     && let Some((inside, patch)) =
-                        *data.entry(fixup).or_insert_with(|| format.as_datum(fixup))
+                        *as_data.entry(fixup).or_insert_with(|| format.as_datum(fixup))
                 {
                     (reference.offset, reference.patch) =
                         (reference.offset + u64::from(inside), patch);

@@ -161,8 +161,8 @@ impl Elaborator<'_> {
         fields.retain(|&field| self.build.value(field).is_none());
         instruction.graph =
             self.build.finish(roots(&mut instruction).into_iter().chain(&mut fields).collect());
-        // For the compiler it is always undefined. The `or` is left unfolded, so that the operands
-        // for which the chip is too can still be told.
+        // The compiler must take an instruction that is only for assembly to be always undefined.
+        // `1 | condition` is left unfolded, so that validation can still find the chip's own condition.
         let graph = &mut instruction.graph;
         if let Some(own) = instruction.undefined_when.filter(|_| instruction.traits.assembly_only)
             && graph[own].expr != Expr::Const(1)

@@ -165,6 +165,7 @@ impl Elaborator<'_> {
                 let width = self.total_within_limit(cells.saturating_mul(8), tree)?;
                 let mut address = self.evaluate_as(address, address_type)?;
                 if is_code {
+                    // One more bit, which is set, tells an address of code from one of data.
                     let mark = self.build.truth(true);
                     (address, self.frame.reads_code) = (self.build.concat(mark, address), true);
                 }

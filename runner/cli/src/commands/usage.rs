@@ -55,7 +55,13 @@ pub(super) fn survey<'a>(derived: &'a Derived, rule_file: Option<&Companion>) ->
 
     // One replacement may open the way to another.
     while add_replacements(machine, &mut usages) {}
-    // An 8-bit machine's own instructions are as useful as the compounds that they are parts of.
+    credit_parts(machine, &mut usages);
+    usages
+}
+
+/// Takes the compounds off the end of `usages`. An 8-bit machine's own instructions are as useful as
+/// the compounds that they are parts of.
+fn credit_parts(machine: &Machine, usages: &mut Vec<Usage>) {
     let count = machine.description().instructions.len();
     for (number, usage) in (count..).zip(usages.split_off(count)) {
         let variants = machine.variants(InstructionId::new(number)).unwrap_or_default();
@@ -68,7 +74,6 @@ pub(super) fn survey<'a>(derived: &'a Derived, rule_file: Option<&Companion>) ->
             };
         }
     }
-    usages
 }
 
 /// The name of an instruction's intrinsic, or why it has none. `names` are those of them all.

@@ -203,6 +203,22 @@ impl Reader<'_> {
         bytes
     }
 
+    /// One operand of a directive that lists integers.
+    fn datum(&mut self, directive: &str, text: &str) -> Result<Action, String> {
+        let size = datum_bytes(self.syntax.format.description(), directive).unwrap_or(1);
+        if let Some(inner) = self.syntax.code_address_in(text) {
+            return match size {
+                2 => self.expression(inner).map(Action::CodeAddress),
+                _ => Err("a shifted code address takes two bytes".into()),
+            };
+        }
+        let value = self.expression(text)?;
+        Ok(match value.constant().filter(|&value| super::layout::fits(value, size)) {
+            Some(value) => Action::Bytes(self.stored(value as u64, size.into())),
+            None => Action::Datum(size, value),
+        })
+    }
+
     fn data_directive(&mut self, directive: &str, operands: &[&str]) -> Result<bool, String> {
         let item: fn(&mut Self, &str, &str) -> Result<Action, String> = match directive {
             ".ascii" => |_, _, text| string_in(text).map(Action::Bytes),
@@ -221,23 +237,7 @@ impl Reader<'_> {
                 let word: u32 = this.constant(text)?;
                 Ok(Action::Code(this.stored(word.into(), 4)))
             },
-            _ if datum_bytes(self.syntax.format.description(), directive).is_some() => {
-                |this, directive, text| {
-                    let size =
-                        datum_bytes(this.syntax.format.description(), directive).unwrap_or(1);
-                    if let Some(inner) = this.syntax.code_address_in(text) {
-                        return match size {
-                            2 => this.expression(inner).map(Action::CodeAddress),
-                            _ => Err("a shifted code address takes two bytes".into()),
-                        };
-                    }
-                    let value = this.expression(text)?;
-                    Ok(match value.constant().filter(|&value| super::layout::fits(value, size)) {
-                        Some(value) => Action::Bytes(this.stored(value as u64, size.into())),
-                        None => Action::Datum(size, value),
-                    })
-                }
-            }
+            _ if datum_bytes(self.syntax.format.description(), directive).is_some() => Self::datum,
             _ => return Ok(false),
         };
         for operand in operands {

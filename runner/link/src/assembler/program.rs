@@ -18,6 +18,7 @@ pub(super) enum Action {
     Instruction(Vec<Reading>),
     Bytes(Vec<u8>),
     Datum(u8, Expression),
+    /// Two bytes with a code address, shifted as the machine holds it.
     CodeAddress(Expression),
     Fill {
         count: Expression,

@@ -53,7 +53,7 @@ pub(crate) struct Syntax<'a> {
     longest_register: usize,
     /// What is written around the symbol of each relocation.
     brackets: Vec<(String, String)>,
-    /// Their indices, longest first, since `lo8(-(` also starts as `lo8(` does.
+    /// Their indices, longest first, since one such as `low(-(` also starts as `low(` does.
     bracket_order: Vec<usize>,
     /// An operand this wide may be written as negative, whatever its type.
     word_bits: u8,
@@ -183,6 +183,7 @@ impl<'a> Syntax<'a> {
         let brackets = Vec::from_iter(isa.relocations.iter().map(|it| it.brackets()));
         let mut bracket_order = Vec::from_iter(0..brackets.len());
         bracket_order.sort_by_key(|&index| std::cmp::Reverse(brackets[index].0.len()));
+        // On a small machine, the narrowest register that an operand names is a word. Elsewhere 32 bits are.
         let operands = isa.files.iter().zip(&named).filter(|it| *it.1 && isa.has_small_addresses());
         Self {
             format,

@@ -41,7 +41,7 @@ impl Process<'_> {
     }
 
     /// The word in a register of the convention.
-    pub fn word(&self, register: Register) -> u64 {
+    pub(super) fn word(&self, register: Register) -> u64 {
         let parts = self.group(register).map(|(part, low)| self.simulator.register(part) << low);
         parts.sum::<u128>() as u64
     }

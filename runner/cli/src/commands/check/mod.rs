@@ -164,10 +164,8 @@ impl Compiler {
                 let mut types = Vec::from_iter(widest.scalars());
                 let all = types.len();
                 types.retain(|&ty| {
-                    match legality
-                        .action(op, ty, ty)
-                        .filter(|_| ty.narrowest() == machine.word.narrowest())
-                    {
+                    let is_of_machine = ty.narrowest() == machine.word.narrowest();
+                    match legality.action(op, ty, ty).filter(|_| is_of_machine) {
                         // A float that no bank holds is computed in software.
                         None => op.gives_float() && action == Action::Helper,
                         Some(way) => way == action,
