@@ -241,3 +241,17 @@ fn slots_are_aligned_where_the_stack_pointer_points_below_the_stack() {
     let summary = folder.ccgen("test --isa a.vadl slots.clif").succeeds();
     assert_eq!(summary, "2 passed, 0 failed, 0 skipped\n");
 }
+
+#[test]
+fn an_intrinsic_that_only_writes_a_flag_is_kept() {
+    let code = on_avr(
+        "function %f(i16, i16) -> i16 {
+            fn0 = %__ccgen_isa_sec()
+        block0(v0: i16, v1: i16):
+            call fn0()
+            v2 = iadd v0, v1
+            return v2
+        }",
+    );
+    assert!(code.iter().any(|it| it == "sec"), "{code:?}");
+}

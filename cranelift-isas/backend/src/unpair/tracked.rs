@@ -3,7 +3,7 @@
 //! They are the bytes and the flags, as many as a [`RegMask`] has bits. An instruction that writes any
 //! other register is never deleted.
 
-use crate::mir::{Flow, Inst, Subtarget};
+use crate::mir::{Flow, Inst, Subtarget, Tag};
 use ccgen_model::Register;
 use ccgen_tables::{Input, Machine, Pairing};
 
@@ -80,6 +80,8 @@ impl Tracked<'_> {
         let is_compound = subtarget.machine.variants(inst.instruction).is_some();
         let is_removable = inst.flow == Flow::Next
             && inst.trap.is_none()
+            // The program asked for it, perhaps for a flag that enables interrupts.
+            && !matches!(inst.tag, Tag::Intrinsic(_))
             && !(is_compound
                 || footprint.is_barrier
                 || footprint.stores()

@@ -240,6 +240,13 @@ pub fn settle_convention(forms: &Forms) -> Result<Calling, Gap> {
         abi.stack_pointer.or_else(|| pushed_on(forms)).or_else(|| set_apart_for_stack(forms, &abi));
     let control = Control { stack_moves: base.map(|it| it.1), ..find_control(forms, known)? };
     let linkage = &control.linkage;
+    // A prologue pushes its saves before it has a frame base, and so has no place for a copy.
+    if let (Some(own), Link::Special(link)) = (own, linkage.link) {
+        let [own, link] = [own, link].map(|it| names(forms, &[it]));
+        return Err(Gap::new(forms.isa, format!("no function can save its return address, `{link}`"))
+            .note(format!("no load can use the stack pointer `{own}`, so only general registers can be saved"))
+            .help("a call that leaves its return address on the stack, or in a general register, would do"));
+    }
     let stack_pointer =
         base.map(|it| it.0).or(known).or_else(|| spare_register(forms, linkage.link)).ok_or_else(
             || {

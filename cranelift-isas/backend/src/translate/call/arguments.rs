@@ -42,10 +42,9 @@ impl Translator<'_> {
             let described = signature.params.iter().zip(&layout.parameters);
             let copies = described.filter(|(_, assigned)| assigned.mode == PassMode::Indirect);
             let copies = copies.map(|(parameter, _)| u64::from(parameter.value_type.bytes()));
-            let alignment =
-                TEMPORARY_ALIGNMENT.min(self.context.machine.convention.stack_alignment);
+            let alignment = self.stack_alignment().min(TEMPORARY_ALIGNMENT.into());
             let bytes = first_copy(layout) + copies.sum::<u64>();
-            self.frame.allocate(bytes, alignment.max(1).into())
+            self.frame.allocate(bytes, alignment)
         });
         self.stack_address(offset)
     }
