@@ -8,6 +8,7 @@ mod amendments;
 mod annotated;
 mod builtins;
 mod dialect;
+mod elements;
 mod expressions;
 mod floats;
 mod forall;

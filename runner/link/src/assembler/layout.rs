@@ -40,11 +40,18 @@ pub(super) struct Output {
     is_last: bool,
 }
 
+/// Where a statement lies in its section.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Extent {
+    offset: u64,
+    size: u64,
+}
+
 struct Passes<'a> {
     syntax: &'a Syntax<'a>,
     values: Values<'a>,
-    /// The offset and size of each statement.
-    extents: Vec<(u64, u64)>,
+    /// Of each statement, from the last pass that has reached it.
+    extents: Vec<Extent>,
 }
 
 pub(super) fn lay_out(syntax: &Syntax, program: Program) -> Result<Object, Vec<Fault>> {
@@ -55,7 +62,8 @@ pub(super) fn lay_out(syntax: &Syntax, program: Program) -> Result<Object, Vec<F
     });
     let mut values = Values { declarations: &program.symbols, meanings: meanings.collect() };
     values.meanings[ORIGIN] = Meaning::Constant(0);
-    let mut passes = Passes { syntax, values, extents: vec![(0, 0); program.statements.len()] };
+    let mut passes =
+        Passes { syntax, values, extents: vec![Extent::default(); program.statements.len()] };
     let mut moved = None;
     for _ in 0..MOST_PASSES {
         moved = passes.run(&program, false).1;
@@ -92,22 +100,23 @@ impl Passes<'_> {
                 output.faults.push((statement.line, message));
                 // An instruction keeps its size, so that one error does not make others.
                 let kept = if let Action::Instruction(readings) = &statement.action {
-                    self.least(readings, self.extents[index].1)
+                    self.least(readings, self.extents[index].size)
                 } else {
                     0
                 };
                 let _ = output.fill(statement.section, kept, &[0]);
             }
-            let extent = (start, output.ends[statement.section] - start);
+            let extent = Extent { offset: start, size: output.ends[statement.section] - start };
             if std::mem::replace(&mut self.extents[index], extent) != extent {
                 moved.get_or_insert(statement.line);
             }
         }
+        // All labels move first, so that an equate sees the new place of a later one.
         for equates in [false, true] {
             for (statement, extent) in program.statements.iter().zip(&self.extents) {
                 let (symbol, meaning) = match &statement.action {
                     &Action::Label(symbol) => {
-                        (symbol, Meaning::At { section: statement.section, offset: extent.0 })
+                        (symbol, Meaning::At { section: statement.section, offset: extent.offset })
                     }
                     Action::Equate(symbol, value) if equates => {
                         (*symbol, self.values.meaning(value).unwrap_or(Meaning::Pending))
@@ -129,7 +138,7 @@ impl Passes<'_> {
     fn statement(
         &self,
         statement: &Statement,
-        last: (u64, u64),
+        last: Extent,
         output: &mut Output,
     ) -> Result<(), String> {
         let &Statement { line, section, ref action } = statement;
@@ -210,13 +219,13 @@ impl Passes<'_> {
         &self,
         readings: &[Reading],
         section: usize,
-        last: (u64, u64),
+        last: Extent,
     ) -> Result<crate::syntax::Encoded, String> {
         let failure = Cell::new(String::new());
         let evaluate =
             |it: &Expression| self.values.operand(section, it).map_err(|why| failure.set(why)).ok();
-        let place = Place { offset: last.0, evaluate: &evaluate, origin: ORIGIN };
-        self.syntax.choose(readings, last.1 as usize, &place).map_err(|misfit| match misfit {
+        let place = Place { offset: last.offset, evaluate: &evaluate, origin: ORIGIN };
+        self.syntax.choose(readings, last.size as usize, &place).map_err(|misfit| match misfit {
             Misfit::Unevaluated => failure.take(),
             Misfit::Operands => "no form of this instruction takes these operands together".into(),
             Misfit::Symbolic => "this instruction needs a constant here, and not an address".into(),

@@ -12,9 +12,12 @@ pub const TOO_LARGE: Cause = Cause::Unsupported("a behaviour of over 16,000 oper
 
 /// What must hold when a block ends.
 pub struct Ending<'a> {
+    /// The condition that chooses between the exits.
     pub taken: Value,
     pub exits: [Value; 2],
+    /// The new content of each slot that the block writes.
     pub written: Vec<(Slot, Value)>,
+    /// The slots whose new contents nothing will read.
     pub dead: &'a [Slot],
 }
 
@@ -25,6 +28,7 @@ pub fn allocate(mut values: Values, ending: Ending, address_mask: u64) -> Result
     let Ending { mut taken, mut exits, mut written, dead } = ending;
     let writes = written.iter().map(|write| write.0).collect();
     written.retain(|write| !dead.contains(&write.0));
+    // A negated condition costs nothing if the exits change places. `jump` follows the one that jumps.
     let mut jump = 1;
     while let Some(inner) = values.negated(taken) {
         (taken, jump) = (inner, 1 - jump);
@@ -94,6 +98,8 @@ fn count_uses(nodes: &[Node], roots: impl Iterator<Item = Value>) -> Vec<u32> {
     uses
 }
 
+/// The test that ends the block, with its `extra` and its operands. It takes over a comparison that
+/// nothing else reads, and is otherwise `0 < taken`.
 fn fold_comparison(nodes: &[Node], uses: &mut [u32], taken: Value) -> (Comparison, u8, [Value; 2]) {
     if let Some(index) = node_index(taken).filter(|&index| uses[index] == 1) {
         let Node { kind, operands: [a, b, ..], extra, .. } = nodes[index];
@@ -142,6 +148,7 @@ fn fold_shifts(nodes: &mut [Node], uses: &mut [u32]) {
             else {
                 return None;
             };
+            // The merged operation rotates right and masks, which can do any shift, or only the mask.
             let rotation = match kind {
                 Kind::Code(Code::LShr) => count,
                 Kind::Code(Code::Shl) => 64 - count,
