@@ -2,11 +2,13 @@
 //! that is zero already, or an or with zero.
 //!
 //! The bytes and flags with known values are propagated forwards. An instruction with few enough
-//! unknown inputs is simply run on all their values.
+//! unknown inputs is simply run on all their values. That is slow, and the same few instructions come
+//! up again and again, so each outcome is kept.
 
 use super::tracked::{RegMask, Summary, Tracked, members};
 use crate::mir::Function;
-use ccgen_model::{Action, FieldId, FieldValues, FileId, Leaves, Register, mask};
+use ccgen_model::{Action, FieldId, FieldValues, FileId, InstructionId, Leaves, Register, mask};
+use rustc_hash::FxHashMap;
 
 /// The most unknown bits on whose every value an instruction is run.
 const MOST_UNKNOWN_BITS: u32 = 10;
@@ -15,13 +17,20 @@ const MOST_UNKNOWN_BITS: u32 = 10;
 type Values = [u8; RegMask::BITS as usize];
 
 /// The tracked registers whose values are known, and those values.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct Known {
     set: RegMask,
     values: Values,
 }
 
 impl Known {
+    /// What it says of some registers, with no trace of the others.
+    fn of(&self, registers: RegMask) -> Self {
+        let mut part = Self { set: self.set & registers, values: [0; _] };
+        members(part.set).for_each(|it| part.values[it] = self.values[it]);
+        part
+    }
+
     /// Keeps only what `other` agrees on, and tells whether anything was lost.
     fn meet(&mut self, other: &Self) -> bool {
         let common =
@@ -56,6 +65,19 @@ struct Outcome {
     constant: Known,
 }
 
+/// All that an [`Outcome`] depends on.
+#[derive(PartialEq, Eq, Hash)]
+struct Situation {
+    instruction: InstructionId,
+    word: u128,
+    /// The live registers that it writes.
+    written: RegMask,
+    /// What is known of those, and of the ones that it reads.
+    known: Known,
+}
+
+type Outcomes = FxHashMap<Situation, Option<Outcome>>;
+
 impl Tracked<'_> {
     /// The registers after an instruction, if it reads nothing but tracked registers.
     fn run(
@@ -85,23 +107,39 @@ impl Tracked<'_> {
         after
     }
 
-    /// Runs an instruction on every value of its unknown inputs. There is no outcome if those are too
-    /// many, or if it neither is redundant nor gives a constant.
-    fn outcome(&self, item: &Summary, known: &Known, live: RegMask) -> Option<Outcome> {
+    fn width(&self, number: usize) -> u32 {
+        self.subtarget.machine.isa[self.registers[number].file].width.into()
+    }
+
+    /// There is no outcome if an instruction has too many unknown inputs, or if it neither is redundant
+    /// nor gives a constant.
+    fn outcome<'o>(
+        &self,
+        item: &Summary,
+        known: &Known,
+        live: RegMask,
+        outcomes: &'o mut Outcomes,
+    ) -> Option<&'o Outcome> {
         let (subtarget, inst) = (self.subtarget, &item.inst);
-        let width =
-            |number: usize| u32::from(subtarget.machine.isa[self.registers[number].file].width);
-        let unknown = item.uses & !known.set;
         let is_self_contained = item.is_removable
             && inst.reference.is_none()
             && subtarget.use_def(inst).accesses.is_empty()
             && !subtarget.use_def(inst).is_pc_relative
             && subtarget.uses(inst).all(|it| self.number(it).is_some());
-        let bits = is_self_contained.then(|| members(unknown).map(width).sum::<u32>());
-        let bits = bits.filter(|&it| it <= MOST_UNKNOWN_BITS)?;
-
-        let (fields, mut scratch) = (subtarget.instruction(inst).fields_of(inst.word), Vec::new());
+        let widths = members(item.uses & !known.set).map(|it| self.width(it));
+        let bits = is_self_contained.then(|| widths.sum()).filter(|&it| it <= MOST_UNKNOWN_BITS)?;
         let written = item.defs & live;
+        let known = known.of(item.uses | written);
+        let situation =
+            Situation { instruction: inst.instruction, word: inst.word, written, known };
+        outcomes.entry(situation).or_insert_with_key(|it| self.try_all(item, it, bits)).as_ref()
+    }
+
+    /// Runs an instruction on every value of its unknown inputs, which have so many bits.
+    fn try_all(&self, item: &Summary, situation: &Situation, bits: u32) -> Option<Outcome> {
+        let &Situation { word, written, ref known, .. } = situation;
+        let fields = self.subtarget.instruction(&item.inst).fields_of(word);
+        let (unknown, mut scratch) = (item.uses & !known.set, Vec::new());
         // A register that it writes without reading it can be unchanged only if its old value is known.
         let mut unchanged = written & (item.uses | known.set);
         let mut constant = None::<Known>;
@@ -109,8 +147,8 @@ impl Tracked<'_> {
         for mut choice in (0..1u32 << bits).map(|it| it * 0x2a5 + 0x155) {
             let mut before = known.values;
             for number in members(unknown) {
-                before[number] = (choice & ((1 << width(number)) - 1)) as u8;
-                choice >>= width(number);
+                before[number] = (choice & ((1 << self.width(number)) - 1)) as u8;
+                choice >>= self.width(number);
             }
             let after =
                 Known { set: written, values: self.run(item, &fields, &before, &mut scratch) };
@@ -128,17 +166,23 @@ impl Tracked<'_> {
 
     /// Updates `known` for an instruction, and tells whether that can be deleted. A dead register that
     /// it writes becomes unknown, so that nothing later counts on it having run.
-    fn transfer(&self, item: &Summary, known: &mut Known, live: RegMask) -> bool {
+    fn transfer(
+        &self,
+        item: &Summary,
+        known: &mut Known,
+        live: RegMask,
+        outcomes: &mut Outcomes,
+    ) -> bool {
         // Later passes count on flags living only within a glued group.
         if !item.inst.glued {
             known.set &= !self.flags;
         }
-        let outcome = self.outcome(item, known, live);
+        let outcome = self.outcome(item, known, live, outcomes);
         known.set &= !self.clobbers(item);
         let Some(Outcome { unchanged, constant }) = outcome else { return false };
         members(constant.set).for_each(|it| known.values[it] = constant.values[it]);
         known.set |= constant.set;
-        unchanged == item.defs & live
+        *unchanged == item.defs & live
     }
 }
 
@@ -148,6 +192,7 @@ fn known_on_entry(
     function: &Function,
     blocks: &[Vec<Summary>],
     live: &[Vec<RegMask>],
+    outcomes: &mut Outcomes,
 ) -> Vec<Option<Known>> {
     let (positions, start) = (function.positions(), Known { set: tracked.zero, values: [0; _] });
     let mut entries = vec![None::<Known>; blocks.len()];
@@ -173,7 +218,7 @@ fn known_on_entry(
             pending.extend(has_changed.then_some(at));
         };
         for (item, &live) in blocks[position].iter().zip(&live[position]) {
-            tracked.transfer(item, &mut known, live);
+            tracked.transfer(item, &mut known, live, outcomes);
             function.for_each_target(&item.inst, |label| {
                 reach(positions[label.index()] as usize, &known)
             });
@@ -192,11 +237,12 @@ pub(super) fn remove_redundant(
     blocks: &mut [Vec<Summary>],
     live: &[Vec<RegMask>],
 ) {
-    let entries = known_on_entry(tracked, function, blocks, live);
+    let outcomes = &mut Outcomes::default();
+    let entries = known_on_entry(tracked, function, blocks, live, outcomes);
     for ((items, live), entry) in blocks.iter_mut().zip(live).zip(entries) {
         let (Some(mut known), mut live) = (entry, live.iter()) else { continue };
         items.retain(|item| {
-            !live.next().is_some_and(|&live| tracked.transfer(item, &mut known, live))
+            !live.next().is_some_and(|&live| tracked.transfer(item, &mut known, live, outcomes))
         });
     }
 }
