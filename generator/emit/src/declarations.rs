@@ -110,12 +110,17 @@ fn range(encoder: &Inverse) -> String {
 /// The declarations that the machine's rules need beside the [`PRELUDE`](crate::PRELUDE), with
 /// every immediate a `u64`.
 pub fn declarations(machine: &Machine) -> String {
-    typed_declarations(machine, &ImmediateTypes::default())
+    typed_declarations(machine, &ImmediateTypes::default(), &|_| true)
 }
 
-pub(crate) fn typed_declarations(machine: &Machine, types: &ImmediateTypes) -> String {
+/// ISLE refuses a term without rules, so only a bank that `is_computed_in` gets an entry term.
+pub(crate) fn typed_declarations(
+    machine: &Machine,
+    types: &ImmediateTypes,
+    is_computed_in: &dyn Fn(BankId) -> bool,
+) -> String {
     let mut text = String::new();
-    let written = write_banks(machine, &mut text)
+    let written = write_banks(machine, is_computed_in, &mut text)
         .and_then(|()| write_lane_operations(machine, &mut text))
         .and_then(|()| write_immediates(machine, types, &mut text))
         .and_then(|()| write_forms(machine, types, &mut text));
@@ -123,13 +128,19 @@ pub(crate) fn typed_declarations(machine: &Machine, types: &ImmediateTypes) -> S
     text
 }
 
-fn write_banks(machine: &Machine, out: &mut String) -> std::fmt::Result {
+fn write_banks(
+    machine: &Machine,
+    is_computed_in: &dyn Fn(BankId) -> bool,
+    out: &mut String,
+) -> std::fmt::Result {
     for (bank, id) in machine.banks.iter().zip((0..).map(BankId)) {
         let (ty, file) = (&bank.name, machine.isa[bank.file].name.escape_default());
         let [test, copy] = [Extern::InBank(id), Extern::ToBank(id)].map(|it| it.method(machine));
         let name = bank_name(machine, id);
         writeln!(out, ";;;; The registers {file}\n\n(type {ty} (primitive {ty}))")?;
-        writeln!(out, "(decl partial {} (Value) {ty})", entry_term(machine, id))?;
+        if is_computed_in(id) {
+            writeln!(out, "(decl partial {} (Value) {ty})", entry_term(machine, id))?;
+        }
         writeln!(out, "(decl {test} (Value) Value)\n(extern extractor {test} {test})")?;
         writeln!(out, "(decl to_{name} (Value) {ty})\n(extern constructor to_{name} {copy})")?;
         writeln!(out, "(convert Value {ty} to_{name})\n")?;

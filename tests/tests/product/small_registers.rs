@@ -255,3 +255,10 @@ fn an_intrinsic_that_only_writes_a_flag_is_kept() {
     );
     assert!(code.iter().any(|it| it == "sec"), "{code:?}");
 }
+
+#[test]
+fn address_registers_that_only_copies_write_need_no_rule() {
+    let description = ccgen_tests::deletion::Description::of("tests/machines/small/pointers8.vadl");
+    description.delete("LEA");
+    assert_eq!(description.judge(), ccgen_tests::deletion::Outcome::Compiles);
+}

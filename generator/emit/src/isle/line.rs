@@ -106,8 +106,8 @@ impl Printer<'_> {
         let (pattern, top) = (&self.rule.pattern, self.rule.pattern.top());
         let entry = match top.op {
             Op::Brif => return term("lower_branch", [self.pattern(top.args[0]), word("target")]),
-            Op::Store(_) | Op::AtomicStore(_) | Op::Fence => "lower_effect".into(),
-            _ => entry_term(self.machine, self.rule.bank),
+            _ if gives_value(self.rule) => entry_term(self.machine, self.rule.bank),
+            _ => "lower_effect".into(),
         };
         term(entry, [self.pattern(pattern.root())])
     }
@@ -252,4 +252,9 @@ pub fn merge_types(lines: Vec<Line>) -> Vec<Line> {
         }
     }
     groups.concat()
+}
+
+/// Whether a rule belongs to the entry term of its bank, and not to that of branches or of effects.
+pub(super) fn gives_value(rule: &Rule) -> bool {
+    !matches!(rule.pattern.top().op, Op::Brif | Op::Store(_) | Op::AtomicStore(_) | Op::Fence)
 }

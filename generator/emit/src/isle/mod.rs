@@ -52,7 +52,12 @@ pub fn text(derived: &Derived) -> String {
             group.iter_mut().zip(0..).for_each(|(line, place)| line.priority = -place);
         }
     }
-    let mut text = typed_declarations(machine, &derived.types);
+    // A rule file of format 1 may have all of a bank's rules, and no declaration.
+    let is_computed_in = |bank| {
+        let mut values = derived.rules.iter().filter(|it| line::gives_value(it));
+        derived.dialect == Dialect::Format1 || values.any(|it| it.bank == bank)
+    };
+    let mut text = typed_declarations(machine, &derived.types, &is_computed_in);
     if !helpers.text.is_empty() {
         let _ = write!(text, "\n;;;; Comparisons and conditions\n{}", helpers.text);
     }
