@@ -4,18 +4,25 @@
 //! only feeds itself round a loop, as the upper half of a byte counter does, is dead too.
 
 use super::tracked::{RegMask, Summary, Tracked};
-use crate::mir::{Constraint, Flow, Function, RegSet};
+use crate::mir::{Constraint, Flow, Function, RegSet, Subtarget};
 
 pub(super) struct Liveness<'a> {
     tracked: &'a Tracked<'a>,
     function: &'a Function,
     /// What is live on entry to each block, by its label.
     at_label: Vec<RegMask>,
+    /// What any other code may count on: the stack pointer, and the registers that hold no values.
+    fixed: RegMask,
 }
 
 impl<'a> Liveness<'a> {
     pub fn new(tracked: &'a Tracked<'a>, function: &'a Function, blocks: &[Vec<Summary>]) -> Self {
-        let mut this = Self { tracked, function, at_label: vec![0; function.labels as usize] };
+        let at_label = vec![0; function.labels as usize];
+        let mut this = Self { tracked, function, at_label, fixed: 0 };
+        let Subtarget { registers, machine, .. } = tracked.subtarget;
+        let managed =
+            this.of_set(registers.all - function.reserved) | tracked.flags | tracked.scratch;
+        this.fixed = !managed | tracked.mask([machine.convention.stack_pointer]);
         let mut changed = true;
         while std::mem::take(&mut changed) {
             for (position, items) in blocks.iter().enumerate().rev() {
@@ -43,8 +50,7 @@ impl<'a> Liveness<'a> {
     /// What is live before an instruction, given what is live after it.
     fn before(&self, item: &Summary, mut live: RegMask) -> RegMask {
         let (function, inst) = (self.function, &item.inst);
-        let (registers, convention) =
-            (&self.tracked.subtarget.registers, &self.tracked.subtarget.machine.convention);
+        let (registers, fixed) = (&self.tracked.subtarget.registers, self.fixed);
         if item.is_removable && item.defs & live == 0 {
             return live & !if item.kills_flags { self.tracked.flags } else { 0 };
         }
@@ -53,11 +59,6 @@ impl<'a> Liveness<'a> {
                 function.operands_of(inst).iter().filter(|it| it.constraint != Constraint::Stack);
             self.of_set(all.filter(|it| it.reads() == reads).map(|it| it.register).collect())
         };
-        // Any other code may count on the stack pointer, and on the registers that hold no values.
-        let unmanaged = !(self.of_set(registers.all - function.reserved)
-            | self.tracked.flags
-            | self.tracked.scratch);
-        let fixed = unmanaged | self.tracked.mask([convention.stack_pointer]);
         live = match inst.flow {
             Flow::Next | Flow::Branch => live,
             // A far jump's label is on an earlier instruction, so its target may read anything but flags.

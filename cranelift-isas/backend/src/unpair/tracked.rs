@@ -23,6 +23,8 @@ pub(super) fn members(mut set: RegMask) -> impl Iterator<Item = usize> + Clone {
 pub(super) struct Tracked<'a> {
     pub subtarget: &'a Subtarget,
     pub registers: Vec<Register>,
+    /// The number of each file's first register. The others follow it.
+    firsts: Vec<Option<usize>>,
     /// The zero register, if there is one.
     pub zero: RegMask,
     /// The other half of its pair, which compounds use as they like.
@@ -37,9 +39,11 @@ impl<'a> Tracked<'a> {
         let all = files.flat_map(|file| {
             (0..isa[file].names.len() as u16).map(move |index| Register { file, index })
         });
-        let registers =
+        let registers: Vec<Register> =
             all.filter(|it| isa[it.file].width <= 8).take(RegMask::BITS as usize).collect();
-        let mut this = Self { subtarget, registers, zero: 0, scratch: 0, flags: 0 };
+        let first = |file| registers.iter().position(|it| it.file.index() == file);
+        let firsts = (0..isa.files.len()).map(first).collect();
+        let mut this = Self { subtarget, registers, firsts, zero: 0, scratch: 0, flags: 0 };
         [this.zero, this.scratch] = [0, 1].map(|other| {
             this.mask(pairing.zero.map(|it| Register { file: pairing.bytes, index: it ^ other }))
         });
@@ -49,7 +53,8 @@ impl<'a> Tracked<'a> {
     }
 
     pub fn number(&self, register: Register) -> Option<usize> {
-        self.registers.iter().position(|&it| it == register)
+        let number = self.firsts[register.file.index()]? + usize::from(register.index);
+        (self.registers.get(number) == Some(&register)).then_some(number)
     }
 
     /// The tracked ones among `registers`, with both halves for a pair.
