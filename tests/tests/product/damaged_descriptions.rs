@@ -22,3 +22,9 @@ fn in_the_front_end() {
 fn in_the_generator() {
     assert!((20..200).contains(&reaching(Stage::Compiler, 3000..3300)));
 }
+
+/// Its jump cannot reach the island after it, so that each round of relaxation adds more.
+#[test]
+fn relaxation_that_cannot_end_is_an_error() {
+    assert_eq!(exercise(&mutant(12278), Stage::Compiler), Stage::Model);
+}

@@ -14,6 +14,11 @@ use crate::mir::{Block, Flow, Function, Inst, Label, RegSet, Subtarget, sequence
 use crate::{Options, Reason, schedule};
 use ccgen_model::Register;
 
+/// The most replacements for each instruction that has a target. It needs one for each of the
+/// machine's jumps, and so do the jumps around its islands and pads. But if the shortest jump cannot
+/// even pass those, each replacement calls for more, without end.
+const MOST_REPLACEMENTS: usize = 64;
+
 fn beyond_reach() -> Reason {
     Reason::TooLarge("a jump cannot reach its label".into())
 }
@@ -42,12 +47,18 @@ pub(crate) fn relax(
     function: &mut Function,
 ) -> Result<Offsets, Reason> {
     let first_detour = function.labels;
+    let mut budget = None;
     loop {
         schedule::close_last_bundle(subtarget, function)?;
         let out_of_reach = match settle(subtarget, function, first_detour)? {
             Ok(offsets) => return Ok(offsets),
             Err(positions) => positions,
         };
+        let left = budget.get_or_insert_with(|| {
+            let insts = function.blocks.iter().flat_map(|block| &block.insts);
+            MOST_REPLACEMENTS * insts.filter(|it| it.reference.is_some()).count()
+        });
+        *left = left.checked_sub(out_of_reach.len()).ok_or_else(beyond_reach)?;
         let writer = Writer::new(subtarget, options, function.scratch);
         Relaxer { writer, function, first_detour, label: Label(0), pads: Vec::new() }
             .run(&out_of_reach)?;
