@@ -248,3 +248,15 @@ fn a_module_calls_an_intrinsic_on_16_bit_registers() {
     let header = folder.ccgen("intrinsics --isa msp430").succeeds();
     assert!(header.contains("uint16_t isa_swpb_r(uint16_t);"), "{header}");
 }
+
+#[test]
+fn a_script_that_counts_on_a_page_of_growth_is_skipped() {
+    let script = r#"(module (memory 0)
+            (func (export "grow") (drop (memory.grow (i32.const 1))))
+            (func (export "size") (result i32) (memory.size)))
+        (assert_return (invoke "size") (i32.const 0))
+        (assert_return (invoke "grow"))
+        (assert_return (invoke "size") (i32.const 1))"#;
+    let summary = Folder::with(&[("s.wast", script)]).ccgen("test --isa msp430 s.wast").succeeds();
+    assert!(summary.ends_with(" passed, 0 failed, 1 skipped\n"), "{summary}");
+}

@@ -26,12 +26,16 @@ pub fn verdicts(bench: Bench, name: &str, instance: &Instance) -> Vec<Verdict> {
         let bytes = memory.initial.saturating_mul(1 << memory.page_size_log2.unwrap_or(16));
         max_memory.is_some_and(|most| bytes > most)
     });
+    let cannot_grow = (0..types.memory_count()).map(|index| types.memory_at(index)).any(|memory| {
+        max_memory.is_some_and(|most| 1 << memory.page_size_log2.unwrap_or(16) > most)
+    });
+    let hides_growth = cannot_grow && drops_growth(&instance.binary);
     let keeps_state = keeps_state(&instance.binary);
     let run = |memory, calls: Vec<usize>| {
         let settings = &Settings { memory, max_memory, ..given.clone() };
         let bench = Bench { build: Build { settings, ..bench.build }, ..bench };
         let verdicts = vec![too_small(); 1 + instance.calls.len()];
-        Run { bench, name, instance, calls, is_cut, keeps_state, verdicts }.all()
+        Run { bench, name, instance, calls, is_cut, hides_growth, keeps_state, verdicts }.all()
     };
     let checked = run(MemoryMode::Checked, (0..instance.calls.len()).collect());
     if given.memory == MemoryMode::Checked || checked[0] == too_small() {
@@ -57,6 +61,8 @@ struct Run<'a> {
     calls: Vec<usize>,
     /// Whether a memory may start smaller than the script expects.
     is_cut: bool,
+    /// Whether a memory may fail to grow, with no result to show it.
+    hides_growth: bool,
     keeps_state: bool,
     /// On the instantiation, and then on each of the instance's calls. One that is never made stays skipped.
     verdicts: Vec<Verdict>,
@@ -125,8 +131,18 @@ impl Run<'_> {
         let is_trap = |trap: TrapCode| u64::from(trap.as_raw().get()) == judged.trap;
         is_trap(TrapCode::STACK_OVERFLOW)
             || is_trap(TrapCode::HEAP_OUT_OF_BOUNDS) && self.is_cut
-            || judged.results == [NO_GROWTH] && judged.verdict != Verdict::Passed
+            || (judged.results == [NO_GROWTH] || self.hides_growth)
+                && judged.verdict != Verdict::Passed
     }
+}
+
+/// Whether a module drops the result of a `memory.grow`.
+fn drops_growth(binary: &[u8]) -> bool {
+    Parser::new(0).parse_all(binary).flatten().any(|payload| {
+        let Payload::CodeSectionEntry(body) = payload else { return false };
+        let code = Vec::from_iter(body.get_operators_reader().into_iter().flatten().flatten());
+        code.windows(2).any(|it| matches!(it, [Operator::MemoryGrow { .. }, Operator::Drop]))
+    })
 }
 
 /// Whether one call may change what another does.
