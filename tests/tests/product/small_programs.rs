@@ -256,7 +256,9 @@ fn a_script_that_counts_on_a_page_of_growth_is_skipped() {
             (func (export "size") (result i32) (memory.size)))
         (assert_return (invoke "size") (i32.const 0))
         (assert_return (invoke "grow"))
-        (assert_return (invoke "size") (i32.const 1))"#;
+        (assert_return (invoke "size") (i32.const 1))
+        (module (memory i64 0) (func (export "grow") (result i64) (memory.grow (i64.const 1))))
+        (assert_return (invoke "grow") (i64.const 0))"#;
     let summary = Folder::with(&[("s.wast", script)]).ccgen("test --isa msp430 s.wast").succeeds();
-    assert!(summary.ends_with(" passed, 0 failed, 1 skipped\n"), "{summary}");
+    assert!(summary.ends_with(" passed, 0 failed, 2 skipped\n"), "{summary}");
 }

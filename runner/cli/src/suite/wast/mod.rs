@@ -18,8 +18,6 @@ use std::collections::BTreeMap;
 
 /// The module of the specification's test harness.
 const HARNESS: &str = "spectest";
-/// What `memory.grow` gives when it fails.
-const NO_GROWTH: u64 = u32::MAX as u64;
 
 pub fn run(bench: Bench, name: &str, text: &str) -> Result<Vec<Outcome>> {
     let is_flat = bench.build.settings.memory == MemoryMode::Flat;
@@ -62,7 +60,7 @@ fn verdicts(bench: Bench, name: &str, instance: &Instance) -> Vec<Verdict> {
     let is_cramped = bench.build.wasm_options().memory_limit != bench.build.settings.max_memory;
     let mut has_not_grown = false;
     let excuse = |Judged { verdict, results, .. }| {
-        has_not_grown |= is_cramped && verdict != Verdict::Passed && results == [NO_GROWTH];
+        has_not_grown |= is_cramped && verdict != Verdict::Passed && is_refused_growth(&results);
         if has_not_grown { Verdict::Skipped(BOARD_IS_SMALL.into()) } else { verdict }
     };
     judge(expectations, &captured).into_iter().map(excuse).collect()
@@ -130,4 +128,9 @@ fn harness() -> BTreeMap<(String, String), Provided> {
         ("memory", Provided::Memory(Size { initial: 1, maximum: Some(2) })),
     ];
     items.into_iter().map(|(name, item)| ((HARNESS.into(), name.into()), item)).collect()
+}
+
+/// Whether a call gave the -1 of a memory that did not grow, in either width of address.
+fn is_refused_growth(results: &[u64]) -> bool {
+    results == [u64::from(u32::MAX)] || results == [u64::MAX]
 }

@@ -4,7 +4,7 @@
 //! many images as it takes. If the module keeps state, an image repeats the calls before its own.
 
 use super::script::Instance;
-use super::{Judged, NO_GROWTH, execute, judge};
+use super::{Judged, execute, is_refused_growth, judge};
 use crate::build::Build;
 use crate::settings::{MemoryMode, Settings};
 use crate::suite::{Bench, MACHINE_IS_SMALL, NO_VECTORS, Verdict, batches};
@@ -131,7 +131,7 @@ impl Run<'_> {
         let is_trap = |trap: TrapCode| u64::from(trap.as_raw().get()) == judged.trap;
         is_trap(TrapCode::STACK_OVERFLOW)
             || is_trap(TrapCode::HEAP_OUT_OF_BOUNDS) && self.is_cut
-            || (judged.results == [NO_GROWTH] || self.hides_growth)
+            || (is_refused_growth(&judged.results) || self.hides_growth)
                 && judged.verdict != Verdict::Passed
     }
 }
