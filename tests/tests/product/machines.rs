@@ -147,6 +147,11 @@ fn a_stack_argument_may_take_many_registers_to_load() {
 }
 
 #[test]
+fn a_tail_call_restores_registers_without_a_load_of_words() {
+    assert_eq!(without("tests/machines/eight.vadl", "LDW ADDI"), Outcome::Compiles);
+}
+
+#[test]
 fn what_cannot_be_supplied_is_named() {
     let outcome = without("isa-specs/riscv/rv32im.vadl", "BEQ BNE BLT BGE BLTU BGEU");
     assert!(

@@ -9,7 +9,7 @@ use super::{Assignment, Layout, Locations, PassMode, split, unsaved_jump_registe
 use crate::Reason;
 use ccgen_ir::{Convention, Location, Ty};
 use ccgen_model::Register;
-use ccgen_tables::{BankId, Link, Machine};
+use ccgen_tables::{BankId, Job, Link, Machine};
 use cranelift_codegen::ir::{AbiParam, ArgumentExtension, ArgumentPurpose, Signature};
 use smallvec::{SmallVec, smallvec};
 use std::cell::OnceCell;
@@ -17,6 +17,8 @@ use std::cell::OnceCell;
 /// How many caller-saved registers carry nothing, unless the description names them. Far calls and
 /// frame code use them.
 const SPARE_REGISTERS: usize = 4;
+/// The temporaries of a load that puts a word together from narrower ones.
+const LOAD_TEMPORARIES: usize = 2;
 /// The most bytes of arguments, or of results, in memory.
 const MOST_BYTES: u32 = 1 << 20;
 
@@ -101,13 +103,19 @@ impl<'a> Assigner<'a> {
         list.extend(free.into_iter().map(Some));
     }
 
-    /// Keeps a register for the address of an indirect tail call, where arguments would take all that
-    /// the epilogue does not restore.
-    fn leave_one_for_a_jump(&mut self) {
-        let is_taken = |register| self.registers.iter().any(|list| list.contains(&Some(register)));
-        if unsaved_jump_registers(self.machine).all(is_taken) {
-            let last = unsaved_jump_registers(self.machine).last();
-            self.registers.iter_mut().for_each(|list| list.retain(|register| *register != last));
+    /// Takes registers from the arguments until a tail call has those that it needs beside them, and
+    /// that its epilogue does not restore: one for the address, and any that restoring itself takes.
+    fn leave_room_for_a_tail_call(&mut self) {
+        let machine = self.machine;
+        let loads_whole_words = machine.frame.templates.iter().any(|it| {
+            (it.job, it.ty, it.bank, it.code.len()) == (Job::Load, machine.word, BankId::GENERAL, 1)
+        });
+        let wanted = if loads_whole_words { 1 } else { 1 + LOAD_TEMPORARIES };
+        let is_listed = |it: &_| self.registers.iter().any(|list| list.contains(&Some(*it)));
+        let (listed, free): (SmallVec<[_; 32]>, SmallVec<[_; 32]>) =
+            unsaved_jump_registers(machine).partition(is_listed);
+        for &register in listed.iter().rev().take(wanted.saturating_sub(free.len())) {
+            self.registers.iter_mut().for_each(|list| list.retain(|it| *it != Some(register)));
         }
     }
 
@@ -312,7 +320,7 @@ pub(super) fn assign(
         (arguments.stack, arguments.packs_bytes) = (rules.linkage_bytes, rules.passing.byte_stack);
     }
     if convention == Convention::Tail {
-        arguments.leave_one_for_a_jump();
+        arguments.leave_room_for_a_tail_call();
     }
     // The register for a structure result may also be an argument register, so it is claimed before
     // any argument is assigned. The result area has the first right to it.
