@@ -151,6 +151,22 @@ fn a_tail_call_restores_registers_without_a_load_of_words() {
     assert_eq!(without("tests/machines/eight.vadl", "LDW ADDI"), Outcome::Compiles);
 }
 
+/// Five pairs are left, and a carry takes four inputs and a result that is written among them.
+#[test]
+fn a_glued_group_may_take_every_register() {
+    let text = std::fs::read_to_string(repository().join("tests/machines/small/pointers8.vadl"));
+    let is_kept = |line: &&str| !["SAR", "LEA", "XOR"].iter().any(|name| line.contains(name));
+    let description = String::from_iter(text.unwrap().split_inclusive('\n').filter(is_kept));
+    let root = "function %root(f64) -> f64 {
+        block0(v0: f64):
+            v1 = sqrt v0
+            return v1
+        }
+        ; run: %root(0x1.9p4) == 0x1.4p2";
+    let folder = Folder::with(&[("mine.vadl", &description), ("root.clif", root)]);
+    assert_passes(&mut folder.ccgen("test --isa mine.vadl root.clif"), 1);
+}
+
 #[test]
 fn what_cannot_be_supplied_is_named() {
     let outcome = without("isa-specs/riscv/rv32im.vadl", "BEQ BNE BLT BGE BLTU BGEU");

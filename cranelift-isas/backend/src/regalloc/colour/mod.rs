@@ -257,8 +257,11 @@ impl Colourer<'_, '_> {
                 };
         }
         let density = match kind {
-            // Of two operands, the one with fewer choices may evict the other.
-            Kind::Operand => f32::MAX / allowed.count_ones() as f32,
+            // Of two operands, the one with fewer choices may evict the other. Failing that, one that
+            // lasts from the uses to the definitions may: they could have taken a register each.
+            Kind::Operand => {
+                f32::MAX / (2 * allowed.count_ones() + u32::from(length(&segments) == 1)) as f32
+            }
             _ => weight / (length(&segments) as f32 + LEAST_LENGTH),
         };
         self.out.intervals.push(Interval {
