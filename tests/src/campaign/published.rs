@@ -3,7 +3,7 @@
 use super::Tally;
 use super::engine::Effects;
 use crate::programs::{cached, output, source_folder};
-use crate::{Folder, ccgen, shapes};
+use crate::{Folder, shapes};
 use anyhow::{Context, Result, ensure};
 use ccgen::suite::Verdict;
 use std::fs;
@@ -108,23 +108,16 @@ fn with_design(package: &Path) -> Result<impl Fn(&Folder)> {
     })
 }
 
-/// It is compiled once. The second run ends in a C++ exception, which `main` catches.
+/// The second run ends in a C++ exception, which `main` catches. Each run compiles the module, since
+/// an executable must fit the target's board, and 7 MB of code do not fit every one.
 fn nextpnr(target: &str) -> Result<()> {
-    let (package, scratch) = (yowasp()?, Folder::default());
-    let (wasm, executable) = (package.join("nextpnr-ice40.wasm"), scratch.path("nextpnr"));
-    let mut lower = ccgen();
-    output(
-        lower
-            .args(["lower", "--emit", "exe", "--isa", target])
-            .arg(&wasm)
-            .arg("-o")
-            .arg(&executable),
-    )?;
+    let package = yowasp()?;
+    let wasm = package.join("nextpnr-ice40.wasm");
     for (arguments, status) in [(ROUTE.to_owned(), 0), (ROUTE.replace("qn32", "none"), 125)] {
         let arguments = Vec::from_iter(arguments.split(' '));
         let wanted = Effects::in_wasmtime(&wasm, &arguments, with_design(&package)?)?;
         ensure!(wanted.finished.status == Some(status), "Wasmtime gives {:?}", wanted.finished);
-        Effects::in_ccgen(&["--isa", target], &executable, &arguments, with_design(&package)?)?
+        Effects::in_ccgen(&["--isa", target], &wasm, &arguments, with_design(&package)?)?
             .compare(&wanted)?;
     }
     Ok(())
@@ -273,9 +266,11 @@ fn rust(target: &str) -> Result<()> {
     sleeper(target, "rs", "slept: true", rustc)
 }
 
-/// Its imports are JavaScript's, so it cannot be run.
+/// Its imports are JavaScript's, so it cannot be run. Its memory is larger than some boards' own.
 fn esbuild(target: &str) -> Result<()> {
     let (wasm, folder) = (from_npm(ESBUILD)?.join("esbuild.wasm"), Folder::default());
-    let line = format!("lower --isa {target} --emit obj --import-prefix go_ -o esbuild.o");
+    let line = format!(
+        "lower --isa {target} --emit obj --max-memory 16M --import-prefix go_ -o esbuild.o"
+    );
     output(folder.ccgen(&line).arg(wasm)).map(drop)
 }

@@ -159,6 +159,15 @@ fn only_as_much_memory_exists_as_is_given() {
 }
 
 #[test]
+fn a_memory_that_is_larger_than_the_board_can_be_allowed() {
+    let folder = Folder::with(&[("large.wat", "(module (memory 100))")]);
+    let lower = "lower --isa tricore large.wat --emit obj -o large.o";
+    let refusal = folder.ccgen(lower).fails(1);
+    assert!(refusal.contains("6553600 bytes") && refusal.contains("--max-memory"), "{refusal}");
+    folder.ccgen(&format!("{lower} --max-memory 7M")).succeeds();
+}
+
+#[test]
 fn a_prefix_confines_imports_and_its_absence_is_warned_of() {
     let Some(cases) = shared("cases/wasm") else { return };
     let folder = Folder::default();

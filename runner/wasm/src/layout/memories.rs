@@ -39,9 +39,10 @@ pub fn place(needs: &Needs) -> Result<Vec<Memory>, Error> {
             )));
         }
         if initial > limit.min(left) {
+            let raise = if initial <= left { ", or give `--max-memory` another limit" } else { "" };
             return Err(Error::Limit(format!(
                 "the module starts with {declared} bytes of memory, and the limit is {}; link it \
-                 with a smaller `--initial-memory` or `-z stack-size`",
+                 with a smaller `--initial-memory` or `-z stack-size`{raise}",
                 limit.min(left)
             )));
         }
