@@ -24,7 +24,7 @@ fn tour_output() -> Output {
 fn with_tour(flags: &str) -> Option<Folder> {
     let source = std::fs::read_to_string(repository().join("tests/programs/chips/tour.c")).unwrap();
     let (folder, clang) = (Folder::with(&[("tour.c", &source)]), tool(CLANG)?);
-    let clang = format!("{} {flags} -Os", clang.display());
+    let clang = format!("{} {flags} -nostdlibinc -Os", clang.display());
     folder.shell(&format!("{clang} -c tour.c && {clang} -S tour.c")).succeeds();
     Some(folder)
 }
